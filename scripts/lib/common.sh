@@ -1,0 +1,39 @@
+# shellcheck shell=bash
+# Paths and messages that every script shares.
+
+set -euo pipefail
+shopt -s inherit_errexit
+umask 022
+
+REPO=$(realpath "${BASH_SOURCE[0]%/*}/../..")
+BUILD=$REPO/build
+SCRIPTS=$REPO/scripts
+CACHE_DIR=$(realpath -m "${CACHE_DIR:-/var/cache/space-node}")
+export BUILD SCRIPTS CACHE_DIR
+
+say() {
+    printf '==> %s\n' "$*" >&2
+}
+
+die() {
+    printf 'error: %s\n' "$*" >&2
+    exit 1
+}
+
+need_root() {
+    ((EUID == 0)) || die "this needs root, for namespaces and mounts: try sudo"
+}
+
+# Restarts the calling script in the tools tree, unless it is there already.
+enter_tools() {
+    [[ -n ${SPACE_TOOLS:-} ]] || exec "$SCRIPTS/in-tools" "$(realpath "$0")" "$@"
+}
+
+# Runs a command and shows its output only if it fails.
+quietly() {
+    local output
+    output=$("$@" 2>&1) || {
+        printf '%s\n' "$output" >&2
+        return 1
+    }
+}
