@@ -1,0 +1,46 @@
+# A thin front over scripts/. docs/development.md describes the targets and variables.
+
+# CMD is a shell script: hand it on as it was typed.
+override SHELL_SCRIPT := $(value CMD)
+unexport CMD
+export SHELL_SCRIPT
+
+MAKEFLAGS += --no-print-directory
+.NOTPARALLEL:
+.PHONY: all run vm stop destroy shell journal lint format test test-unit test-system test-appliance \
+	bench fuzz clean clean-cache
+
+all:
+	@scripts/build
+
+run: all
+	@scripts/run container
+
+vm: all
+	@scripts/run vm
+
+stop destroy journal:
+	@scripts/node/$@
+
+shell:
+	@scripts/node/shell "$$SHELL_SCRIPT"
+
+test: lint test-unit test-system
+
+lint format test-unit fuzz:
+	@scripts/$@
+
+test-system: all
+	@scripts/test-system container $(PYTEST_ARGS)
+
+test-appliance: all
+	@scripts/test-system vm $(PYTEST_ARGS)
+
+bench: all
+	@scripts/in-tools python3 -m tests.bench $(BENCH_ARGS)
+
+clean:
+	rm -rf build
+
+clean-cache:
+	@scripts/clean-cache

@@ -1,0 +1,114 @@
+"""A real node for tests and benchmarks, driven through the scripts that `make run` and `make vm` use."""
+
+import os
+import secrets
+import subprocess
+from pathlib import Path
+from typing import Self
+
+REPO = Path(__file__).resolve().parents[2]
+KINDS = ("container", "vm")
+
+
+class Node:
+    """A node with fresh data, a free port and no route out. As a context manager: start, then destroy."""
+
+    spacectl = REPO / "build" / "spacectl"
+
+    def __init__(self, kind: str = "container", name: str | None = None) -> None:
+        if kind not in KINDS:
+            raise ValueError(f"kind must be one of {KINDS}, not {kind!r}")
+        self.kind = kind
+        self.name = name or f"{os.environ.get('TEST_NODE_PREFIX', 'test')}-{secrets.token_hex(4)}"
+        self._directory = REPO / ".nodes" / self.name
+
+    @classmethod
+    def attach(cls, name: str) -> Self:
+        """The running node that was started with NODE=name."""
+        node = cls(name=name)
+        node._script("shell", "true")
+        node.kind = node._setting("kind")
+        return node
+
+    def __enter__(self) -> Self:
+        try:
+            self.start()
+        except BaseException:
+            self.destroy()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.destroy()
+
+    @property
+    def url(self) -> str:
+        return f"http://127.0.0.1:{self._setting('port')}"
+
+    @property
+    def admin_key(self) -> str:
+        return self._setting(f"{self.kind}/admin-key")
+
+    @property
+    def root(self) -> Path:
+        """A container's file system with its mounts. The path changes with every boot."""
+        return Path("/proc", self._script("leader").strip(), "root")
+
+    def start(self) -> None:
+        """Returns when the node is ready. A node that has run before keeps its port."""
+        self._script("start", self.kind, PORT="" if (self._directory / "port").exists() else "auto")
+
+    def stop(self) -> None:
+        self._script("stop")
+
+    def restart(self) -> None:
+        """A clean shutdown and a boot, with the same URL and key."""
+        self.stop()
+        self.start()
+
+    def destroy(self) -> None:
+        self._script("destroy")
+
+    def wait_ready(self) -> None:
+        self._script("wait-ready")
+
+    def journal(self, lines: int = 100) -> str:
+        return self._script("journal", str(lines))
+
+    def run(
+        self, script: str, *, check: bool = True, timeout: float = 120, input: str | None = None
+    ) -> subprocess.CompletedProcess[str]:
+        """Runs a bash script as root inside the node."""
+        result = self._call("shell", script or ":", timeout=timeout, input=input)
+        if check and result.returncode != 0:
+            error = subprocess.CalledProcessError(result.returncode, script, result.stdout, result.stderr)
+            error.add_note(result.stdout + result.stderr)
+            raise error
+        return result
+
+    def _setting(self, name: str) -> str:
+        return (self._directory / name).read_text().strip()
+
+    def _script(self, name: str, *arguments: str, **variables: str) -> str:
+        result = self._call(name, *arguments, variables=variables)
+        if result.returncode != 0:
+            raise RuntimeError(f"scripts/node/{name} failed for node {self.name}:\n{result.stderr}")
+        return result.stdout
+
+    def _call(
+        self,
+        name: str,
+        *arguments: str,
+        timeout: float | None = None,
+        input: str | None = None,
+        variables: dict[str, str] | None = None,
+    ) -> subprocess.CompletedProcess[str]:
+        return subprocess.run(
+            [REPO / "scripts" / "node" / name, *arguments],
+            env=os.environ | {"NODE": self.name, "OFFLINE": "1"} | (variables or {}),
+            input=input or "",
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=timeout,
+        )
