@@ -43,12 +43,12 @@ layer_key() (
 )
 
 # layer_begin NAME TITLE [INPUT...]: ends the script if the layer is cached.
-# The script itself is always an input, and so is $LAYER_PARENTS.
+# The script, this file and $LAYER_PARENTS are always inputs.
 layer_begin() {
     local title=$2
     layer_name=$1
     shift 2
-    layer=$CACHE_DIR/$layer_name-$(layer_key "scripts/layers/$layer_name" "$@")
+    layer=$CACHE_DIR/$layer_name-$(layer_key scripts/lib/layer.sh "scripts/layers/$layer_name" "$@")
 
     if [[ ! -d $layer ]]; then
         need_root

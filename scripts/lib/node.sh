@@ -13,6 +13,7 @@ enter_tools "$@"
 export NODE=${NODE:-default}
 [[ $NODE =~ ^[a-zA-Z0-9][a-zA-Z0-9_-]{0,39}$ ]] || die "NODE takes up to 40 letters, digits, - and _"
 NODE_DIR=$REPO/.nodes/$NODE
+# shellcheck disable=SC2034 # for the scripts that source this
 NODE_RUN=$NODE_DIR/run
 
 CGROUP_ROOT=/sys/fs/cgroup
@@ -45,7 +46,7 @@ node_running() {
 # One start or stop at a time. Scripts called by the holder share its lock.
 node_lock() {
     [[ ${NODE_LOCKED:-} != "$NODE" ]] || return 0
-    mkdir -p -m 700 "$REPO/.nodes"
+    install -d -m 700 "$REPO/.nodes"
     mkdir -p "$NODE_DIR"
     exec 6<"$NODE_DIR"
     flock 6

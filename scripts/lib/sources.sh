@@ -13,6 +13,7 @@ source_files() {
 
 # scripts_for PATTERN: files whose first line names such an interpreter.
 scripts_for() {
+    # shellcheck disable=SC2016 # awk expands it
     source_files | xargs --delimiter='\n' awk -v pattern="^#!.*[/ ]($1)( |\$)" \
         '$0 ~ pattern { print FILENAME } { nextfile }'
 }
