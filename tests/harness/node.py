@@ -1,7 +1,9 @@
 """A real node for tests and benchmarks, driven through the scripts that `make run` and `make vm` use."""
 
+import contextlib
 import os
 import secrets
+import signal
 import subprocess
 from pathlib import Path
 from typing import Self
@@ -103,12 +105,21 @@ class Node:
         input: str | None = None,
         variables: dict[str, str] | None = None,
     ) -> subprocess.CompletedProcess[str]:
-        return subprocess.run(
+        with subprocess.Popen(
             [REPO / "scripts" / "node" / name, *arguments],
             env=os.environ | {"NODE": self.name, "OFFLINE": "1"} | (variables or {}),
-            input=input or "",
-            capture_output=True,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
             text=True,
             errors="replace",
-            timeout=timeout,
-        )
+            process_group=0,
+        ) as process:
+            try:
+                stdout, stderr = process.communicate(input, timeout)
+            except BaseException:
+                # The whole group, or a script that timed out would live on in the container.
+                with contextlib.suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+                raise
+        return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
