@@ -1,0 +1,20 @@
+executable(
+    'spacectl',
+    files(
+        'admin.c',
+        'api.c',
+        'exec.c',
+        'interrupt.c',
+        'list.c',
+        'main.c',
+        'options.c',
+        'output.c',
+        'report.c',
+        'sandbox.c',
+        'sse.c',
+        'status.c',
+        'transfer.c',
+    ),
+    dependencies: [lib_base, dependency('libcurl')],
+    install: true,
+)

@@ -1,0 +1,185 @@
+/* options.c: see options.h. */
+#include "options.h"
+
+#include <getopt.h>
+
+#include "lib/base/text.h"
+#include "report.h"
+
+#define COMMON_OPTIONS (BIT(OPTION_JSON) | BIT(OPTION_HELP) | BIT(OPTION_VERSION))
+#define NUMERIC_OPTIONS (BIT(OPTION_VCPU) | BIT(OPTION_MEMORY) | BIT(OPTION_DISK))
+/* getopt_long() gives smaller values meanings of its own. */
+#define GETOPT_BASE 256
+#define GETOPT_ARGUMENT 1
+
+/* clang-format off */
+static const struct {
+        const char *name, *placeholder, *field, *help;
+} known[OPTION_COUNT] = {
+        [OPTION_TEMPLATE]     = { "template", "NAME", "template", "The template to start from (seed)" },
+        [OPTION_NAME]         = { "name", "NAME", "name", "A name to use in place of the ID" },
+        [OPTION_VCPU]         = { "vcpu", "COUNT", "resources.vcpu", "Virtual CPUs (1)" },
+        [OPTION_MEMORY]       = { "memory", "MIB", "resources.memory_mib", "Memory (512)" },
+        [OPTION_DISK]         = { "disk", "MIB", "resources.disk_mib", "Disk size (4096)" },
+        [OPTION_IDLE_TIMEOUT] = { "idle-timeout", "TIME", "idle_timeout", "Suspend when this idle (6h)" },
+        [OPTION_ENV]          = { "env", "KEY=VALUE", "env", "Set a variable; may be repeated" },
+        [OPTION_USER]         = { "user", "NAME", "user", "The guest account to run as (user)" },
+        [OPTION_CWD]          = { "cwd", "PATH", "cwd", "The working directory (the account's home)" },
+        [OPTION_TIMEOUT]      = { "timeout", "TIME", "timeout", "A time limit for the program, like 90s" },
+        [OPTION_KEEP]         = { "keep", NULL, NULL, "Keep the sandbox; its ID goes to standard error" },
+        [OPTION_ROLE]         = { "role", "ROLE", "role", "user or admin (user)" },
+        [OPTION_ORG]          = { "org", "ORG", "organization_id", "The key's organization (your own)" },
+        [OPTION_JSON]         = { "json", NULL, NULL, "Print the API's JSON" },
+        [OPTION_HELP]         = { "help", NULL, NULL, "Print this text" },
+        [OPTION_VERSION]      = { "version", NULL, NULL, "Print the version" },
+};
+/* clang-format on */
+
+static int add_variable(Options *options, const char *text) {
+        const char *equals = strchr(text, '=');
+        if (!equals || equals == text)
+                return report(-EINVAL, "--env takes KEY=VALUE, not '%s'", text);
+
+        if (!options->env)
+                options->env = json_object();
+        if (json_object_setn_new(options->env, text, (size_t) (equals - text), json_string(equals + 1)) < 0)
+                return report_oom();
+        return 0;
+}
+
+static int add_option(Options *options, OptionId id, const char *value) {
+        int64_t number;
+
+        options->value[id] = value;
+        if ((BIT(id) & NUMERIC_OPTIONS) && parse_decimal(value, INT64_MAX, &number) < 0)
+                return report(-EINVAL, "--%s takes a whole number with no unit, not '%s'", known[id].name,
+                              value);
+        return id == OPTION_ENV ? add_variable(options, value) : 0;
+}
+
+/* The first word or two name the command, and are taken out of the arguments once they do. */
+static int add_word(Options *options, const Command *commands, const char *word) {
+        if (options->command) {
+                options->arguments[options->argument_count++] = word;
+                return 0;
+        }
+
+        const char *name = options->argument_count > 0 ? FORMAT("%s %s", options->arguments[0], word) : word;
+        bool is_group = false;
+        for (const Command *command = commands; command->name; command++) {
+                if (streq(command->name, name)) {
+                        options->command = command;
+                        options->argument_count = 0;
+                        return 0;
+                }
+                if (startswith(command->name, FORMAT("%s ", name)))
+                        is_group = true;
+        }
+        if (!is_group)
+                return report(-EINVAL, "there is no command '%s'; see 'spacectl --help'", name);
+
+        options->arguments[options->argument_count++] = word;
+        return 0;
+}
+
+static bool reached_program(const Options *options) {
+        const Command *command = options->command;
+
+        return command && command->rest == REST_IS_PROGRAM && options->argument_count >= command->required;
+}
+
+static int check_complete(const Options *options) {
+        const Command *command = options->command;
+
+        if (options->value[OPTION_HELP] || options->value[OPTION_VERSION])
+                return 0;
+        if (!command)
+                return report(-EINVAL, "a command is missing; see 'spacectl --help'");
+
+        for (OptionId id = 0; id < OPTION_COUNT; id++)
+                if (options->value[id] && !((command->options | COMMON_OPTIONS) & BIT(id)))
+                        return report(-EINVAL, "%s has no option --%s; see 'spacectl %s --help'",
+                                      command->name, known[id].name, command->name);
+
+        if (options->argument_count < command->required ||
+            (options->argument_count > command->required && command->rest == REST_NONE))
+                return report(-EINVAL, "usage: spacectl %s [OPTION...] %s", command->name,
+                              command->arguments);
+        return 0;
+}
+
+int options_parse(const Command *commands, int argc, char **argv, Options *options) {
+        struct option table[OPTION_COUNT + 1] = {};
+        for (int id = 0; id < OPTION_COUNT; id++)
+                table[id] = (struct option) {
+                        .name = known[id].name,
+                        .has_arg = known[id].placeholder ? required_argument : no_argument,
+                        .val = GETOPT_BASE + id,
+                };
+
+        for (int i = 1; i < argc; i++) {
+                auto_json json_t *text = json_string(argv[i]);
+                if (!text)
+                        return report(-EINVAL, "'%s' is not UTF-8, which the API requires", argv[i]);
+        }
+
+        options->arguments = calloc((size_t) argc + 1, sizeof(*options->arguments));
+        if (!options->arguments)
+                return report_oom();
+
+        /* "-" keeps the order of the words, so that parsing can stop where the program begins. */
+        while (!reached_program(options)) {
+                const char *word = argv[optind];
+                int r, found = getopt_long(argc, argv, "-:h", table, NULL);
+                if (found == -1)
+                        break;
+
+                if (found == GETOPT_ARGUMENT)
+                        r = add_word(options, commands, optarg);
+                else if (found == 'h')
+                        r = add_option(options, OPTION_HELP, "");
+                else if (found >= GETOPT_BASE)
+                        r = add_option(options, (OptionId) (found - GETOPT_BASE), optarg ? optarg : "");
+                else if (found == ':')
+                        r = report(-EINVAL, "%s needs a value", word);
+                else
+                        r = report(-EINVAL, "there is no option %s; see 'spacectl --help'", word);
+                if (r < 0)
+                        return r;
+        }
+        for (int i = optind; i < argc; i++) {
+                int r = add_word(options, commands, argv[i]);
+                if (r < 0)
+                        return r;
+        }
+        return check_complete(options);
+}
+
+void options_done(Options *options) {
+        json_decref(options->env);
+        free(options->arguments);
+}
+
+json_t *options_number(const Options *options, OptionId id) {
+        int64_t number;
+
+        return parse_decimal(options->value[id], INT64_MAX, &number) < 0 ? NULL : json_integer(number);
+}
+
+const char *option_for_field(const char *field_name) {
+        for (OptionId id = 0; id < OPTION_COUNT; id++)
+                if (streq(known[id].field, field_name))
+                        return known[id].name;
+        return NULL;
+}
+
+void options_print_help(const Command *command) {
+        printf("Usage: spacectl %s [OPTION...] %s\n\n%s.\n\nOptions:\n", command->name, command->arguments,
+               command->summary);
+        for (OptionId id = 0; id < OPTION_COUNT; id++)
+                if ((command->options | COMMON_OPTIONS) & BIT(id))
+                        printf("  --%-20s%s\n",
+                               FORMAT("%s %s", known[id].name,
+                                      known[id].placeholder ? known[id].placeholder : ""),
+                               known[id].help);
+}

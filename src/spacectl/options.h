@@ -1,0 +1,67 @@
+/* options.h: the command line. Values are checked for form here; their ranges are the server's business. */
+#pragma once
+
+#include "api.h"
+
+typedef enum OptionId {
+        OPTION_TEMPLATE,
+        OPTION_NAME,
+        OPTION_VCPU,
+        OPTION_MEMORY,
+        OPTION_DISK,
+        OPTION_IDLE_TIMEOUT,
+        OPTION_ENV,
+        OPTION_USER,
+        OPTION_CWD,
+        OPTION_TIMEOUT,
+        OPTION_KEEP,
+        OPTION_ROLE,
+        OPTION_ORG,
+        OPTION_JSON,
+        OPTION_HELP,
+        OPTION_VERSION,
+        OPTION_COUNT,
+} OptionId;
+
+#define BIT(option) (1U << (option))
+
+/* What may follow a command's last required argument. */
+typedef enum Rest {
+        REST_NONE,
+        REST_REPEATS,
+        /* That argument is a program, and all after it is the program's, options too. */
+        REST_IS_PROGRAM,
+} Rest;
+
+typedef struct Options Options;
+
+typedef struct Command {
+        const char *name, *arguments, *summary;
+        int (*run)(Api *api, const Options *options);
+        unsigned options;
+        size_t required;
+        Rest rest;
+} Command;
+
+struct Options {
+        /* NULL only with --help or --version. */
+        const Command *command;
+        /* NULL if not given; "" for a switch. */
+        const char *value[OPTION_COUNT];
+        /* Every --env, or NULL. */
+        json_t *env;
+        const char **arguments;
+        size_t argument_count;
+};
+
+/* The table of commands ends with an empty entry. */
+int options_parse(const Command *commands, int argc, char **argv, Options *options);
+void options_done(Options *options);
+
+/* A new reference to a numeric option's value, or NULL if it was not given. */
+json_t *options_number(const Options *options, OptionId id);
+
+/* The option that fills a field of the API, without its dashes, or NULL. */
+const char *option_for_field(const char *field_name);
+
+void options_print_help(const Command *command);

@@ -1,0 +1,95 @@
+/* output.c: see output.h. */
+#include "output.h"
+
+#include <inttypes.h>
+#include <wchar.h>
+
+#include "lib/base/clock.h"
+#include "lib/base/text.h"
+
+#define COLUMN_GAP 2
+#define CELL_SIZE 32
+
+/* These count as printable, but reorder the rest of the line. */
+static bool changes_direction(wchar_t c) {
+        return (c >= 0x202a && c <= 0x202e) || (c >= 0x2066 && c <= 0x2069) || c == 0x200e || c == 0x200f;
+}
+
+size_t print_escaped(FILE *file, const char *text) {
+        size_t width = 0;
+
+        for (size_t left = strlen(text); left > 0;) {
+                wchar_t c;
+                size_t size = mbrtowc(&c, text, left, &(mbstate_t) {});
+                int columns = size > left || changes_direction(c) ? -1 : wcwidth(c);
+
+                if (columns < 0) {
+                        size = 1;
+                        columns = sizeof("\\xNN") - 1;
+                        if (file)
+                                fprintf(file, "\\x%02x", (unsigned char) *text);
+                } else if (file)
+                        fwrite(text, 1, size, file);
+
+                width += (size_t) columns;
+                text += size;
+                left -= size;
+        }
+        return width;
+}
+
+void print_line(const char *text) {
+        print_escaped(stdout, text);
+        putchar('\n');
+}
+
+void print_json(const json_t *value) {
+        json_dumpf(value, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII);
+        putchar('\n');
+}
+
+/* With no row, the title. */
+static const char *cell(const Column *column, const json_t *row, char scratch[CELL_SIZE]) {
+        if (!row)
+                return column->title;
+
+        const char *key = column->key, *dot = strchr(key, '.');
+        const json_t *value =
+                dot ? field(json_object_getn(row, key, (size_t) (dot - key)), dot + 1) : field(row, key);
+        if (json_is_integer(value))
+                return text_format(scratch, CELL_SIZE, "%" PRId64, (int64_t) json_integer_value(value));
+
+        const char *text = json_string_value(value);
+        usec_t time;
+        if (streq(key, "created_at") && timestamp_parse(text, &time) >= 0)
+                return text_format(scratch, CELL_SIZE, "%.19sZ", timestamp_format(time).text);
+        return text && *text ? text : "-";
+}
+
+static void print_row(const Column *columns, const size_t *widths, const json_t *row) {
+        char scratch[CELL_SIZE];
+
+        for (size_t i = 0; i < COLUMNS_MAX && columns[i].title; i++) {
+                size_t width = print_escaped(stdout, cell(&columns[i], row, scratch));
+                if (columns[i + 1].title)
+                        printf("%*s", (int) (widths[i] - width + COLUMN_GAP), "");
+        }
+        putchar('\n');
+}
+
+void print_table(const Column *columns, const json_t *rows) {
+        size_t widths[COLUMNS_MAX] = {};
+        char scratch[CELL_SIZE];
+
+        /* One past the last row is no row, which measures the titles. */
+        for (size_t row = 0; row <= json_array_size(rows); row++)
+                for (size_t i = 0; i < COLUMNS_MAX && columns[i].title; i++) {
+                        size_t width =
+                                print_escaped(NULL, cell(&columns[i], json_array_get(rows, row), scratch));
+                        widths[i] = MAX(widths[i], width);
+                }
+
+        print_row(columns, widths, NULL);
+        for (size_t row = 0; row < json_array_size(rows); row++)
+                print_row(columns, widths, json_array_get(rows, row));
+}

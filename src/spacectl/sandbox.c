@@ -1,0 +1,156 @@
+/* sandbox.c: the commands that create, list, use, change and delete sandboxes. */
+#include "commands.h"
+#include "exec.h"
+#include "interrupt.h"
+#include "lib/base/text.h"
+#include "list.h"
+#include "report.h"
+
+#define DEFAULT_TEMPLATE "seed"
+
+static const Collection sandboxes = { "/v1/sandboxes", "sbx_", "sandbox", "ls" };
+
+/* With no action, deletes. ret gets the operation and may be NULL. */
+static int change(Api *api, const Id *id, const char *action, json_t **ret) {
+        const char *path = FORMAT("%s/%s", sandboxes.path, id->text);
+        auto_json json_t *handle = NULL;
+
+        int r = action ? api_change(api, "POST", FORMAT("%s:%s", path, action), NULL, &handle)
+                       : api_change(api, "DELETE", path, NULL, &handle);
+        return r < 0 ? r : api_await(api, handle, ret);
+}
+
+/* Deletes a sandbox that this run made. */
+static int discard(Api *api, const Id *id) {
+        /* The signals that led here must not cut the clean-up short. A new one ends only the wait. */
+        while (interrupt_take() != 0)
+                continue;
+
+        int r = change(api, id, NULL, NULL);
+        if (r < 0 && r != -EINTR)
+                return report(r, "the sandbox may be left behind; run 'spacectl rm %s'", id->text);
+        return 0;
+}
+
+/* Ends with a running sandbox or with none. Returns -EINTR, with nothing reported, after a signal. */
+static int create(Api *api, const Options *options, Id *ret) {
+        const char *const *value = options->value;
+        auto_json json_t *body = json_pack(
+                "{ss ss* ss* sO* s{so* so* so*}}", "template",
+                value[OPTION_TEMPLATE] ? value[OPTION_TEMPLATE] : DEFAULT_TEMPLATE, "name",
+                value[OPTION_NAME], "idle_timeout", value[OPTION_IDLE_TIMEOUT], "env", options->env,
+                "resources", "vcpu", options_number(options, OPTION_VCPU), "memory_mib",
+                options_number(options, OPTION_MEMORY), "disk_mib", options_number(options, OPTION_DISK));
+        if (!body)
+                return report_oom();
+
+        auto_json json_t *handle = NULL;
+        Id id;
+        int r = interrupt_catch();
+        if (r >= 0)
+                r = api_change(api, "POST", sandboxes.path, body, &handle);
+        if (r >= 0)
+                r = id_from_field(handle, "sandbox_id", &id);
+        if (r < 0)
+                return r;
+
+        r = interrupt_status() != 0 ? -EINTR : api_await(api, handle, NULL);
+        if (r < 0) {
+                (void) discard(api, &id);
+                return r;
+        }
+
+        *ret = id;
+        return 0;
+}
+
+int command_create(Api *api, const Options *options) {
+        Id id;
+        int r = create(api, options, &id);
+        if (r < 0)
+                return r == -EINTR ? interrupt_status() : r;
+
+        if (!options->value[OPTION_JSON]) {
+                print_line(id.text);
+                return 0;
+        }
+
+        auto_json json_t *record = NULL;
+        r = api_get(api, FORMAT("%s/%s", sandboxes.path, id.text), &record);
+        if (r < 0)
+                return report(r, "the sandbox was created all the same: %s", id.text);
+        print_json(record);
+        return 0;
+}
+
+int command_run(Api *api, const Options *options) {
+        Id id;
+        int r = create(api, options, &id);
+        if (r < 0)
+                return r == -EINTR ? interrupt_status() : r;
+
+        if (options->value[OPTION_KEEP]) {
+                notice("keeping %s", id.text);
+                return exec_program(api, options, &id, 0);
+        }
+
+        int status = exec_program(api, options, &id, 0);
+        r = discard(api, &id);
+        return status != 0 ? status : r;
+}
+
+int command_exec(Api *api, const Options *options) {
+        Id id;
+        int r = api_resolve(api, &sandboxes, options->arguments[0], &id);
+        if (r >= 0)
+                r = interrupt_catch();
+        return r < 0 ? r : exec_program(api, options, &id, 1);
+}
+
+int command_list(Api *api, const Options *options) {
+        static const Column columns[] = {
+                { "ID", "id" },
+                { "NAME", "name" },
+                { "STATE", "state" },
+                { "REASON", "state_reason" },
+                { "TEMPLATE", "template" },
+                { "VCPU", "allocated.vcpu" },
+                { "MEMORY", "allocated.memory_mib" },
+                { "DISK", "allocated.disk_mib" },
+                { "CREATED", "created_at" },
+                {},
+        };
+
+        return list_collection(api, options, &sandboxes, columns);
+}
+
+/* One failure does not spare the other sandboxes. */
+static int change_each(Api *api, const Options *options, const char *action) {
+        auto_json json_t *operations = json_array();
+        int result = 0;
+
+        for (size_t i = 0; i < options->argument_count; i++) {
+                auto_json json_t *operation = NULL;
+                Id id;
+
+                int r = api_resolve(api, &sandboxes, options->arguments[i], &id);
+                if (r >= 0)
+                        r = change(api, &id, action, &operation);
+                if (r >= 0 && json_array_append(operations, operation) < 0)
+                        r = report_oom();
+                if (r < 0)
+                        result = r;
+        }
+
+        if (options->value[OPTION_JSON])
+                print_json(operations);
+        return result;
+}
+
+int command_action(Api *api, const Options *options) {
+        return change_each(api, options, options->command->name);
+}
+
+int command_remove(Api *api, const Options *options) {
+        return change_each(api, options, NULL);
+}
