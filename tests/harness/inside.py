@@ -1,0 +1,140 @@
+"""What root sees inside a node: the evidence that the API cannot give about itself."""
+
+import time
+from contextlib import contextmanager
+
+from tests.harness.client import Client
+from tests.harness.wait import wait_for
+
+DAEMONS = ("space-api", "space-worker", "space-hostd")
+POOL = "/var/lib/space/pool"
+VM_CGROUPS = "/sys/fs/cgroup/system.slice/space-vms.service"
+SETTINGS = "/var/lib/space/node.conf"
+
+
+def output(node, script, **options):
+    return node.run(script, **options).stdout.strip()
+
+
+def fields(text, separator):
+    pairs = (line.partition(separator) for line in text.splitlines())
+    return {key.strip(): value.strip() for key, _, value in pairs}
+
+
+def sql(node, statement):
+    return output(node, "cd / && runuser -u postgres -- psql -At -v ON_ERROR_STOP=1 space", input=statement)
+
+
+def unit(node, name):
+    return fields(output(node, f"systemctl show {name}"), "=")
+
+
+def main_pid(node, name):
+    return int(output(node, f"systemctl show -P MainPID {name}"))
+
+
+def daemon_pids(node):
+    pids = output(node, f"systemctl show -P MainPID {' '.join(DAEMONS)}").split()
+    return dict(zip(DAEMONS, map(int, pids), strict=True))
+
+
+def status(node, pid):
+    return fields(output(node, f"cat /proc/{pid}/status"), ":")
+
+
+def kib(value):
+    return int(value.removesuffix(" kB"))
+
+
+def cpu_ticks(node, pid):
+    after_name = output(node, f"cat /proc/{pid}/stat").rpartition(")")[2].split()
+    return int(after_name[11]) + int(after_name[12])
+
+
+def clock(node):
+    return float(output(node, "date +%s.%N")) if node.kind == "vm" else time.time()
+
+
+def cgroup(sandbox):
+    return f"{VM_CGROUPS}/vm-{sandbox.uuid}"
+
+
+def vmm_pid(node, sandbox):
+    """The sandbox's VMM, or None when it has no VM."""
+    pids = output(node, f"cat {cgroup(sandbox)}/cgroup.procs 2>/dev/null || true").split()
+    assert len(pids) <= 1, f"the VMM is not alone in its cgroup: {pids}"
+    return int(pids[0]) if pids else None
+
+
+def exists(node, path):
+    return node.run(f"test -e {path}", check=False).returncode == 0
+
+
+@contextmanager
+def memory_growth(node):
+    """Yields a dict that, on leaving, holds how many MiB each daemon's peak lay above its starting size."""
+    pids = daemon_pids(node)
+    # 5 resets the peak that the kernel keeps, so no sampling can miss one.
+    node.run(" && ".join(f"echo 5 > /proc/{pid}/clear_refs" for pid in pids.values()))
+    before = {name: kib(status(node, pid)["VmRSS"]) for name, pid in pids.items()}
+    growth = {}
+    yield growth
+    assert daemon_pids(node) == pids, "a daemon restarted"
+    for name, pid in pids.items():
+        growth[name] = (kib(status(node, pid)["VmHWM"]) - before[name]) / 1024
+
+
+@contextmanager
+def settings(node, **values):
+    """Runs the worker with more lines in node.conf, and puts the file back."""
+    admin = Client(node, node.admin_key)
+    original = node.run(f"cat {SETTINGS} 2>/dev/null || true").stdout
+    capacity = admin.node_status()["capacity"]
+
+    def apply(text, takes_effect):
+        node.run(f"cat > {SETTINGS} && systemctl reset-failed space-worker", input=text)
+        node.run("systemctl restart space-worker")
+        wait_for(admin.node_status, "the new capacity", until=lambda now: now["ready"] and takes_effect(now))
+
+    try:
+        lines = "".join(f"{name}={value}\n" for name, value in values.items())
+        apply(f"{original}\n{lines}", lambda now: now["capacity"] != capacity)
+        yield
+    finally:
+        apply(original, lambda now: now["capacity"]["memory_mib"] == capacity["memory_mib"])
+
+
+CENSUS = rf"""
+set -u
+echo "vmms=$(ps -eo comm= | grep -cE '^(qemu|firecracker|jailer)')"
+echo "zombies=$(ps -eo stat= | grep -c '^Z')"
+echo "vm cgroups=$(find {VM_CGROUPS} -name 'vm-*' | wc -l)"
+echo "net namespaces=$(readlink /proc/[0-9]*/ns/net /proc/[0-9]*/fd/* | grep '^net:' | sort -u | wc -l)"
+echo "pid namespaces=$(readlink /proc/[0-9]*/ns/pid | sort -u | wc -l)"
+echo "links=$(ip -o link | wc -l)"
+echo "subvolumes=$(btrfs subvolume list {POOL} | wc -l)"
+echo "pool files=$(find {POOL} -maxdepth 3 | wc -l)"
+echo "runtime files=$(find /run/space* | wc -l)"
+echo "mounts=$(wc -l < /proc/1/mountinfo)"
+for unit in {" ".join(DAEMONS)}; do
+    pid=$(systemctl show -P MainPID $unit)
+    echo "$unit processes=$(wc -l < /sys/fs/cgroup/system.slice/$unit.service/cgroup.procs)"
+    echo "$unit mounts=$(wc -l < /proc/$pid/mountinfo)"
+    echo "$unit descriptors=$(ls /proc/$pid/fd | wc -l)"
+done
+"""
+
+
+def census(node):
+    """Counts of everything that a sandbox could leave behind."""
+    return {name: int(count) for name, count in fields(output(node, CENSUS), "=").items()}
+
+
+def settled_census(node):
+    seen = []
+
+    def probe():
+        seen.append(census(node))
+        return seen[-3:]
+
+    return wait_for(probe, "the node to settle", until=lambda last: last == [last[0]] * 3, interval=0.5)[0]

@@ -1,0 +1,54 @@
+"""Runs spacectl, and ends whatever a failed test left running."""
+
+import os
+import select
+import subprocess
+
+
+class Spacectl:
+    def __init__(self, path, url, key, *, timeout):
+        self.path = path
+        self.environment = os.environ | {"SPACE_API_URL": url, "SPACE_DATA_PLANE_URL": "", "SPACE_API_TOKEN": key}
+        self.timeout = timeout
+        self._started = []
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for process in self._started:
+            with process:
+                process.kill()
+
+    def start(self, *arguments):
+        pipe = subprocess.PIPE
+        process = subprocess.Popen(
+            [self.path, *arguments], env=self.environment, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, bufsize=0
+        )
+        self._started.append(process)
+        return process
+
+    def line(self, process):
+        assert select.select([process.stdout], [], [], self.timeout)[0], "spacectl printed nothing"
+        line = process.stdout.readline()
+        assert line, process.stderr.read()
+        return line
+
+    def finish(self, process):
+        stdout, stderr = process.communicate(timeout=self.timeout)
+        return process.returncode, stdout, stderr
+
+    def run(self, *arguments):
+        return subprocess.CompletedProcess(arguments, *self.finish(self.start(*arguments)))
+
+    def text(self, *arguments):
+        result = self.run(*arguments)
+        assert result.returncode == 0, result
+        return result.stdout.decode().removesuffix("\n")
+
+    def failure(self, *arguments, status=125):
+        """The message of a run that must fail."""
+        result = self.run(*arguments)
+        assert result.returncode == status, result
+        assert result.stderr.startswith(b"spacectl: "), result
+        return result.stderr.decode()

@@ -1,0 +1,36 @@
+"""Every test works in an organization of its own, which is emptied afterwards."""
+
+import pytest
+
+from tests.harness.client import Client
+
+
+@pytest.fixture(scope="session")
+def admin(node):
+    return Client(node, node.admin_key)
+
+
+@pytest.fixture(scope="session")
+def base_snapshot(admin):
+    """The first create boots a guest to make the snapshot. No test should pay for that by chance."""
+    admin.create().delete()
+
+
+@pytest.fixture
+def api(admin, base_snapshot):
+    tenant = admin.new_tenant()
+    yield tenant
+    tenant.delete_all()
+
+
+@pytest.fixture
+def sandbox(api):
+    return api.create()
+
+
+@pytest.fixture(scope="module")
+def shared(admin, base_snapshot):
+    """One running sandbox for the tests of a module that leave it as they found it."""
+    tenant = admin.new_tenant()
+    yield tenant.create()
+    tenant.delete_all()

@@ -1,0 +1,122 @@
+"""A sandbox gets what it asked for, no more, and survives using all of it."""
+
+import pytest
+
+from tests.harness import inside
+
+MIB = 2**20
+SHAPE = "nproc; awk '/MemTotal/ { print int($2 / 1024) }' /proc/meminfo"
+
+
+def disk_mib(sandbox):
+    return int(sandbox.sh("df -m --output=size / | tail -n 1"))
+
+
+def cgroup_file(node, sandbox, name):
+    return inside.output(node, f"cat {inside.cgroup(sandbox)}/{name}")
+
+
+@pytest.fixture
+def controllers(node):
+    present = set(inside.output(node, f"cat {inside.VM_CGROUPS}/cgroup.controllers").split())
+    if missing := {"cpu", "memory", "pids"} - present:
+        assert node.kind != "vm", f"the virtual machine lacks the controllers {missing}"
+        pytest.skip(f"this host gives the node no {', '.join(sorted(missing))} cgroup controller")
+
+
+def test_new_shape_applies_at_the_next_start(api, sandbox):
+    cpus, memory = map(int, sandbox.sh(SHAPE).split())
+    assert cpus == 1
+    assert 400 < memory <= 512
+
+    sandbox.patch(resources={"vcpu": 2, "memory_mib": 768})
+    assert api.get(f"{sandbox.path}/stats")["cpu_max"].split()[0] == "200000"
+    # The snapshot holds the old shape, and must still be restored.
+    sandbox.act("suspend")
+    assert sandbox.sh(SHAPE).split() == [str(cpus), str(memory)]
+    assert sandbox.get()["state_reason"] == "access"
+
+    sandbox.act("stop")
+    sandbox.act("start")
+    cpus, memory = map(int, sandbox.sh(SHAPE).split())
+    assert cpus == 2
+    assert 640 < memory <= 768
+
+
+def test_guest_may_be_larger_than_8_gib(admin, api):
+    wanted = 9 * 1024
+    if admin.node_status()["capacity"]["memory_mib"] < wanted:
+        pytest.skip(f"this node has less than {wanted} MiB for guests")
+    sandbox = api.create(resources={"vcpu": 2, "memory_mib": wanted})
+    cpus, memory = map(int, sandbox.sh(SHAPE).split())
+    assert cpus == 2
+    assert 8192 < memory <= wanted
+
+
+@pytest.mark.vm
+def test_disk_is_grown_to_the_size_asked_for(api):
+    sandbox = api.create(resources={"disk_mib": 6000})
+    assert 5500 < disk_mib(sandbox) <= 6000
+    sandbox.sh("fallocate -l 4300M large")
+    sandbox.act("suspend")
+    assert sandbox.sh("stat -c %s large") == str(4300 * MIB)
+
+
+def test_guest_with_a_full_disk_still_answers(api, shared):
+    sandbox = api.create(resources={"disk_mib": 1})
+    size = sandbox.get()["allocated"]["disk_mib"]
+    assert 0.85 * size < disk_mib(sandbox) <= size < 2048
+
+    # Reserving most of it first spares the test from writing it.
+    fill = 'fallocate -l "$(($(df -m --output=avail / | tail -n 1) - 8))M" /most; head -c 300M /dev/zero > /rest'
+    result = sandbox.run(fill, user="root")
+    assert result.code != 0
+    assert b"No space left on device" in result.stderr
+
+    assert sandbox.sh("echo alive") == "alive"
+    shared.sh("head -c 4M /dev/zero > fits; sync; rm fits")
+    sandbox.act("suspend")
+    assert sandbox.sh("rm /most /rest; echo again > /file; cat /file", user="root") == "again"
+
+
+def test_guest_out_of_memory_still_answers(node, sandbox):
+    pid = inside.vmm_pid(node, sandbox)
+    # tail keeps a line in memory until it ends, and this one never does.
+    hog = sandbox.run(["tail", "/dev/zero"], user="root")
+    assert hog.code == 128 + 9, hog.stderr
+    assert sandbox.sh("echo alive") == "alive"
+    assert inside.vmm_pid(node, sandbox) == pid
+
+
+def test_guest_out_of_processes_still_answers(api):
+    sandbox = api.create(resources={"max_processes": 64})
+    # The shell gives up at the first failed fork, and the sleepers that it leaves keep the table full.
+    # No one command may take all of it, so it takes several.
+    for _ in range(3):
+        result = sandbox.run("i=0; while [ $i -lt 200 ]; do sleep 600 & i=$((i + 1)); done")
+        assert result.code != 0
+        assert b"fork" in result.stderr
+    stats = api.get(f"{sandbox.path}/stats")
+    assert stats["pids_max"] == 64
+    assert 60 <= stats["pids_current"] <= 64
+
+    holder = sandbox.spawn(["sleep", "600"])
+    assert sandbox.sh(["echo", "alive"]) == "alive"
+    holder.kill()
+    assert holder.collect().code == 137
+
+
+@pytest.mark.vm
+@pytest.mark.usefixtures("controllers")
+def test_host_cgroup_bounds_the_vmm(node, sandbox):
+    assert cgroup_file(node, sandbox, "cpu.max") == "100000 100000"
+    assert 512 * MIB < int(cgroup_file(node, sandbox, "memory.max")) <= 1024 * MIB
+    assert int(cgroup_file(node, sandbox, "pids.current")) < int(cgroup_file(node, sandbox, "pids.max")) <= 1024
+
+    # What the guest touches is charged to its own cgroup.
+    before = int(cgroup_file(node, sandbox, "memory.current"))
+    sandbox.sh(["dd", "if=/dev/zero", "of=/dev/null", "bs=64M", "count=1"])
+    assert int(cgroup_file(node, sandbox, "memory.peak")) > before + 32 * MIB
+
+    sandbox.patch(resources={"vcpu": 2})
+    assert cgroup_file(node, sandbox, "cpu.max") == "200000 100000"

@@ -1,0 +1,157 @@
+"""The OpenAPI documents are valid, and describe what the server really does."""
+
+import json
+import re
+from urllib.parse import urlsplit
+
+import pytest
+from jsonschema import Draft202012Validator
+from openapi_spec_validator import OpenAPIV31SpecValidator
+
+from tests.harness.client import ADMIN, Client, refused, unique, unknown_id
+
+DOCUMENTS = ("/openapi-m1.json", "/openapi.json", "/openapi-full.json")
+METHODS = ("get", "post", "put", "patch", "delete")
+SUPPORTED = {
+    *(f"{verb}Sandbox" for verb in ("create", "get", "delete", "pause", "suspend", "wake")),
+    *(f"{verb}Process" for verb in ("get", "signal", "kill")),
+    *("listSandboxes", "getOperation", "createCommand", "listProcesses", "streamSessionEvents"),
+}
+
+
+def operations(document):
+    """Yields the method, the absolute path and the description of each operation."""
+    for path, item in document["paths"].items():
+        for method in set(item) & set(METHODS):
+            servers = item[method].get("servers") or item.get("servers") or document["servers"]
+            yield method.upper(), urlsplit(servers[0]["url"]).path.rstrip("/") + path, item[method]
+
+
+def operation_ids(document):
+    return {operation["operationId"] for _, _, operation in operations(document)}
+
+
+def resolve(document, value):
+    if "$ref" not in value:
+        return value
+    target = document
+    for part in value["$ref"].split("/")[1:]:
+        target = target[part]
+    return target
+
+
+def validator(document, holder):
+    schema = resolve(document, holder)["content"]["application/json"]["schema"]
+    return Draft202012Validator({**schema, "components": document["components"]})
+
+
+def describing(document, request):
+    path = urlsplit(request.url).path
+    for method, template, operation in operations(document):
+        if method == request.method and re.fullmatch(re.sub(r"{\w+}", "[^/:]+", template), path):
+            return operation
+    raise AssertionError(f"{request.method} {path} is not in the document")
+
+
+@pytest.fixture(scope="module")
+def full(admin):
+    return admin.get(DOCUMENTS[-1])
+
+
+@pytest.mark.parametrize("path", DOCUMENTS)
+def test_document_is_valid(admin, path):
+    OpenAPIV31SpecValidator(admin.get(path)).validate()
+
+
+def test_documents_nest_and_only_the_full_one_needs_a_key(node, full):
+    anonymous = Client(node, None)
+    supported, incubating = (operation_ids(anonymous.get(path)) for path in DOCUMENTS[:2])
+    assert supported == SUPPORTED
+    assert supported < incubating < operation_ids(full)
+    assert "/sandboxes" in full["paths"]
+    refused(anonymous.request("GET", DOCUMENTS[-1]), 401, "unauthorized")
+
+
+def test_every_documented_route_exists_and_needs_credentials(node, full):
+    anonymous = Client(node, None)
+    for method, template, operation in operations(full):
+        if operation.get("security") == []:
+            continue
+        path = template
+        for name, prefix in [("sandbox", "sbx"), ("operation", "op"), ("session", "proc"), ("process", "proc")]:
+            path = path.replace(f"{{{name}_id}}", unknown_id(prefix))
+        path = re.sub(r"{\w+}", unknown_id("key"), path)
+        assert anonymous.request(method, path).status_code == 401, f"{method} {template}"
+
+
+def exercise(admin, api):
+    admin.new_tenant()
+    key = admin.call("POST", f"{ADMIN}/api-keys", {"name": unique("key")}, status=201)
+    admin.call("DELETE", f"{ADMIN}/api-keys/{key['id']}")
+    for path in (f"{ADMIN}/organizations", f"{ADMIN}/api-keys", "/v1/status"):
+        admin.get(path)
+
+    sandbox = api.create(
+        name="documented",
+        metadata={"a": 1, "b": "c", "d": True},
+        env={"A": "b"},
+        resources={"vcpu": 1, "memory_mib": 512},
+        network_policy={"egress": {"default_action": "deny", "allow": [{"cidr": "192.0.2.0/24"}]}},
+    )
+    command = sandbox.spawn(["sleep", "600"], cwd="/tmp", timeout="10m")
+    api.call("POST", f"{sandbox.path}/process-sessions", {"command": ["true"]}, status=201)
+    api.call("POST", f"{sandbox.path}:set_timeout", {"timeout": "1h"})
+    operation = f"/v1/operations/{sandbox.patch(metadata={})['id']}"
+    parts = ("", "/stats", "/transitions", "/network-policy", "/sessions", "/processes")
+    for path in (
+        *("/v1/status", "/v1/templates", "/v1/templates/seed", "/v1/sandboxes"),
+        *(sandbox.path + part for part in parts),
+        *(operation, f"{operation}/events", command.session_path, command.process_path),
+    ):
+        api.get(path)
+    command.signal(18)
+    command.kill()
+    command.wait_exited()
+    api.call("POST", f"{command.session_path}:attach")
+    api.call("DELETE", command.session_path)
+
+    for action in ("pause", "resume", "suspend", "restore", "wake", "start", "stop", "kill"):
+        sandbox.act(action)
+    api.get(f"/v1/operations/{sandbox.begin('pause')['operation_id']}")
+    sandbox.get()
+    refused(sandbox.try_command(), 409)
+    refused(api.try_create(template=1), 422)
+    sandbox.delete()
+    refused(api.request("GET", sandbox.path), 404)
+
+
+def test_real_traffic_conforms(node, api, full):
+    admin = Client(node, node.admin_key)
+    responses = []
+    admin.on_response = api.on_response = responses.append
+    exercise(admin, api)
+
+    covered = set()
+    for response in responses:
+        request = response.request
+        operation = describing(full, request)
+        covered.add(operation["operationId"])
+        listed = operation["responses"]
+        status = str(response.status_code)
+        described = listed[status] if response.ok else listed.get(status) or listed["default"]
+        check = validator(full, described)
+        check.validate(response.json())
+        assert not check.is_valid({}), f"the schema of {operation['operationId']} says nothing"
+        if request.body and response.ok:
+            validator(full, operation["requestBody"]).validate(json.loads(request.body))
+
+    def answers_in_json(operation):
+        successes = (value for status, value in operation["responses"].items() if status.startswith("2"))
+        return any("application/json" in resolve(full, value).get("content", {}) for value in successes)
+
+    expected = {
+        operation["operationId"]
+        for _, path, operation in operations(full)
+        if answers_in_json(operation) and path not in DOCUMENTS
+    }
+    assert expected - covered == set(), "these operations need a call in exercise()"
