@@ -1,0 +1,90 @@
+"""Measures a fresh local node against its targets: python3 -m tests.bench"""
+
+import argparse
+import statistics
+import sys
+import time
+
+from tests.bench import idle
+from tests.bench.bare import BareRestore
+from tests.bench.through_api import ApiCreate
+from tests.harness.client import Client
+from tests.harness.node import Node
+
+COMMAND = ["echo", "hello"]
+WARM_UP = 3
+RATIO_MAX = 1.3
+MEMORY_MAX_MIB = 30
+WAKE_UPS_BELOW = 1
+
+
+def verdict(text, met):
+    print(f"{text}: {'met' if met else 'MISSED'}\n")
+    return met
+
+
+def sample_in_turns(ways, count):
+    """Seconds per way. Turns and a changing order spread the machine's other load evenly."""
+    samples = {name: [] for name in ways}
+    for turn in range(-WARM_UP, count):
+        for name in sorted(ways, reverse=turn % 2 == 1):
+            # Lets the last sample's teardown finish.
+            time.sleep(0.2)
+            seconds = ways[name].measure(COMMAND)
+            if turn >= 0:
+                samples[name].append(seconds)
+        if turn % 10 == 9 and turn > 0:
+            print(f"{turn + 1} of {count} samples", file=sys.stderr)
+    return samples
+
+
+def percentiles(seconds):
+    deciles = statistics.quantiles(seconds, n=10, method="inclusive")
+    return deciles[4], deciles[8]
+
+
+def bench_create(node, admin, count):
+    model = admin.create()
+    bare = BareRestore(node, model)
+    model.delete()
+    samples = sample_in_turns({"api": ApiCreate(admin), "bare": bare}, count)
+    (api_p50, api_p90), (bare_p50, bare_p90) = percentiles(samples["api"]), percentiles(samples["bare"])
+
+    print(f"{f'To first output, {count} samples':<32}{'p50':>10}{'p90':>10}")
+    print(f"{'  create through the API':<32}{api_p50 * 1000:7.1f} ms{api_p90 * 1000:7.1f} ms")
+    print(f"{'  bare restore':<32}{bare_p50 * 1000:7.1f} ms{bare_p90 * 1000:7.1f} ms")
+    print(f"{'  ratio':<32}{api_p50 / bare_p50:10.2f}{api_p90 / bare_p90:10.2f}")
+    return verdict(f"Ratio at p50 at most {RATIO_MAX}", api_p50 / bare_p50 <= RATIO_MAX)
+
+
+def bench_idle(node):
+    daemons = idle.measure(node)
+    pss, rss = sum(each.pss_mib for each in daemons), sum(each.rss_mib for each in daemons)
+
+    print(f"{f'Idle for {idle.WINDOW} s, afterwards':<32}{'PSS':>10}{'RSS':>10}{'wake-ups':>12}")
+    for each in daemons:
+        print(f"  {each.name:<30}{each.pss_mib:6.1f} MiB{each.rss_mib:6.1f} MiB{each.wake_ups:10.2f}/s")
+    print(f"  {'together':<30}{pss:6.1f} MiB{rss:6.1f} MiB")
+    met = pss <= MEMORY_MAX_MIB and all(each.wake_ups < WAKE_UPS_BELOW for each in daemons)
+    return verdict(f"At most {MEMORY_MAX_MIB} MiB PSS, and under {WAKE_UPS_BELOW} wake-up a second each", met)
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python3 -m tests.bench", description=__doc__)
+    parser.add_argument("--samples", type=int, default=100, help="per way of starting a sandbox (default 100)")
+    count = parser.parse_args().samples
+    if count < 2:
+        parser.error("percentiles need at least 2 samples")
+
+    with Node("container") as node:
+        admin = Client(node, node.admin_key)
+        driver = admin.node_status()["driver"]
+        if driver != "qemu":
+            sys.exit(f"The bare restore is written for QEMU, and this node's driver is {driver}.")
+        print("Guests run under emulation (QEMU without KVM): read the ratios, not the times.\n")
+        results = [bench_create(node, admin, count), bench_idle(node)]
+    return 0 if all(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
