@@ -1,0 +1,160 @@
+/* client.c: see client.h. */
+#include "lib/agent/client.h"
+
+#include <arpa/inet.h>
+#include <netinet/tcp.h>
+
+#include "lib/ipc/ipc.h"
+#include "lib/task/task.h"
+
+/* A SYN sent as the guest comes up can be lost, and the kernel would wait a second to send another. */
+#define CONNECT_FIRST_TRY (250 * MSEC)
+#define CONNECT_LONGEST_TRY (2 * SEC)
+#define REFUSED_DELAY (20 * MSEC)
+
+/* Bounds the output that is in flight, and lost, when a daemon dies. */
+#define RECEIVE_BUFFER_SIZE (256 * KIB)
+
+void agent_link_done(AgentLink *link) {
+        fd_close(&link->fd);
+        buffer_done(&link->input);
+        link->consumed = 0;
+}
+
+static int open_socket(const char *machine, usec_t deadline) {
+        auto_reply IpcReply reply = {};
+        Fault ignored = {};
+
+        int r = ipc_call(HOSTD_ADDRESS, HOSTD_METHOD("OpenSocket"), json_pack("{ss}", "machine", machine),
+                         deadline, &reply, &ignored);
+        if (r < 0)
+                return r;
+        if (reply.n_fds != 1)
+                return -EPROTO;
+
+        /* Close with a reset: a socket that lingered would keep the sandbox's namespace alive. */
+        static const struct linger reset = { .l_onoff = 1, .l_linger = 0 };
+        static const int on = 1, receive_size = RECEIVE_BUFFER_SIZE;
+        if (setsockopt(reply.fds[0], SOL_SOCKET, SO_LINGER, &reset, sizeof(reset)) < 0 ||
+            setsockopt(reply.fds[0], SOL_SOCKET, SO_RCVBUF, &receive_size, sizeof(receive_size)) < 0 ||
+            setsockopt(reply.fds[0], IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on)) < 0)
+                return negative_errno();
+        return TAKE_FD(reply.fds[0]);
+}
+
+static int try_connect(int fd, usec_t deadline) {
+        const struct sockaddr_in agent = {
+                .sin_family = AF_INET,
+                .sin_port = htons(AGENT_PORT),
+                .sin_addr.s_addr = inet_addr(GUEST_ADDRESS),
+        };
+
+        while (connect(fd, (const struct sockaddr *) &agent, sizeof(agent)) < 0 && errno != EISCONN) {
+                if (errno != EINPROGRESS && errno != EALREADY)
+                        return negative_errno();
+
+                int r = task_wait_fd(fd, EPOLLOUT, deadline);
+                if (r < 0)
+                        return r;
+        }
+        return 0;
+}
+
+int agent_connect(AgentLink *link, const char *machine, usec_t deadline) {
+        for (usec_t span = CONNECT_FIRST_TRY;; span = MIN(2 * span, CONNECT_LONGEST_TRY)) {
+                auto_fd int fd = open_socket(machine, deadline);
+                if (fd < 0)
+                        return fd;
+
+                usec_t try_deadline = after(span);
+                int r = try_connect(fd, MIN(try_deadline, deadline));
+                if (r >= 0) {
+                        link->fd = TAKE_FD(fd);
+                        return 0;
+                }
+                if (r != -ETIMEDOUT)
+                        task_sleep(span / CONNECT_FIRST_TRY * REFUSED_DELAY);
+                if (monotonic() >= deadline)
+                        return r;
+        }
+}
+
+int agent_send(AgentLink *link, const char *token, const char *call, const json_t *arguments,
+               usec_t deadline) {
+        auto_json json_t *request =
+                json_pack("{si ss? ss}", "version", AGENT_PROTOCOL_VERSION, "token", token, "call", call);
+        if (!request || (arguments && json_object_update(request, (json_t *) arguments) < 0))
+                return -ENOMEM;
+
+        auto_buffer Buffer output = {};
+        int r = frame_append_json(&output, request);
+        return r < 0 ? r : task_send(link->fd, &output, deadline);
+}
+
+int agent_poll(AgentLink *link, usec_t deadline, Frame *ret) {
+        buffer_consume(&link->input, link->consumed);
+        link->consumed = 0;
+
+        int r = frame_parse(&link->input, FRAME_REPLY_MAX, ret);
+        if (r == 0) {
+                r = task_wait_fd(link->fd, EPOLLIN, deadline);
+                if (r < 0)
+                        return r;
+
+                ssize_t count = buffer_read(&link->input, link->fd, FRAME_OUTPUT_MAX);
+                if (count <= 0)
+                        return count == -EAGAIN ? 0 : count == 0 ? -ECONNRESET : (int) count;
+                r = frame_parse(&link->input, FRAME_REPLY_MAX, ret);
+        }
+        if (r > 0)
+                link->consumed = ret->wire_size;
+        return r;
+}
+
+int agent_receive(AgentLink *link, usec_t deadline, json_t **ret) {
+        Frame frame;
+        int r;
+
+        do
+                r = agent_poll(link, deadline, &frame);
+        while (r == 0);
+        if (r < 0)
+                return r;
+
+        auto_json json_t *reply = frame_to_json(&frame);
+        if (!reply)
+                return -EBADMSG;
+
+        r = field(reply, "error") ? -EREMOTE : 0;
+        if (ret)
+                *ret = TAKE_PTR(reply);
+        return r;
+}
+
+int agent_call(const char *machine, const char *token, const char *call, const json_t *arguments,
+               usec_t deadline, json_t **ret) {
+        auto_agent_link AgentLink link = AGENT_LINK_INIT;
+
+        int r = agent_connect(&link, machine, deadline);
+        if (r >= 0)
+                r = agent_send(&link, token, call, arguments, deadline);
+        return r < 0 ? r : agent_receive(&link, deadline, ret);
+}
+
+const char *agent_strerror(int error) {
+        switch (error) {
+        case -ETIMEDOUT:
+                return "did not answer in time";
+        case -ESRCH:
+                return "is gone, with its VM";
+        case -EBADMSG:
+                return "sent something that is not the protocol";
+        case -EREMOTE:
+                return "refused the call";
+        case -ECONNRESET:
+        case -EPIPE:
+                return "closed the connection";
+        default:
+                return "cannot be reached";
+        }
+}

@@ -1,0 +1,38 @@
+/* client.h: the host's side of the agent protocol, for tasks. Whatever comes back is hostile input. */
+#pragma once
+
+#include "lib/agent/protocol.h"
+#include "lib/base/clock.h"
+#include "lib/base/fault.h"
+#include "lib/base/json.h"
+
+typedef struct AgentLink {
+        int fd;
+        Buffer input;
+        size_t consumed; /* The size of the frame last handed out. */
+} AgentLink;
+
+#define AGENT_LINK_INIT { .fd = -EBADF }
+void agent_link_done(AgentLink *link);
+#define auto_agent_link auto_cleanup(agent_link_done)
+
+/* Connects to the agent of a machine. -ESRCH if the machine has no VM. A guest that is still booting refuses
+ * or drops the attempt, so this keeps trying until the deadline. */
+int agent_connect(AgentLink *link, const char *machine, usec_t deadline);
+
+/* Adds the version, the token and the call's name to the arguments (which may be NULL) and sends them. */
+int agent_send(AgentLink *link, const char *token, const char *call, const json_t *arguments,
+               usec_t deadline);
+
+/* Returns 1 and a frame, valid until the next call, or 0 if the task was woken before one had come. */
+int agent_poll(AgentLink *link, usec_t deadline, Frame *ret);
+
+/* Waits for a JSON frame. If it reports an error, returns -EREMOTE with the reply all the same. */
+int agent_receive(AgentLink *link, usec_t deadline, json_t **ret);
+
+/* Connects, sends and receives. */
+int agent_call(const char *machine, const char *token, const char *call, const json_t *arguments,
+               usec_t deadline, json_t **ret);
+
+/* Why a call failed, in words that can follow "the guest's agent". */
+const char *agent_strerror(int error);

@@ -1,0 +1,55 @@
+/* encoding.c: see encoding.h. */
+#include "lib/base/encoding.h"
+
+#include <limits.h>
+#include <openssl/evp.h>
+#include <openssl/sha.h>
+
+#include "lib/base/text.h"
+
+int base64_encode(const void *data, size_t size, Buffer *out) {
+        if (size > INT_MAX / 2)
+                return -E2BIG;
+
+        char *room = buffer_reserve(out, (size + 2) / 3 * 4 + 1);
+        if (!room)
+                return -ENOMEM;
+
+        out->size += (size_t) EVP_EncodeBlock((unsigned char *) room, data, (int) size);
+        return 0;
+}
+
+int base64_decode(const char *text, size_t length, Buffer *out) {
+        if (length % 4 != 0 || length > INT_MAX)
+                return -EINVAL;
+
+        /* OpenSSL skips white space and takes padding anywhere. */
+        size_t padding = 0;
+        while (padding < 2 && padding < length && text[length - 1 - padding] == '=')
+                padding++;
+        for (size_t i = 0; i < length - padding; i++)
+                if (text[i] == '\0' || !strchr(LETTERS DIGITS "+/", text[i]))
+                        return -EINVAL;
+
+        char *room = buffer_reserve(out, length / 4 * 3 + 1);
+        if (!room)
+                return -ENOMEM;
+
+        int size = EVP_DecodeBlock((unsigned char *) room, (const unsigned char *) text, (int) length);
+        if (size < (int) padding)
+                return -EINVAL;
+
+        out->size += (size_t) size - padding;
+        return 0;
+}
+
+Digest sha256_hex(const void *data, size_t size) {
+        unsigned char bytes[SHA256_DIGEST_LENGTH];
+        Digest digest;
+
+        /* It fails only when OpenSSL cannot start. Going on would make every key hash alike. */
+        if (!SHA256(data, size, bytes))
+                abort();
+        hex_encode(bytes, sizeof(bytes), digest.text);
+        return digest;
+}

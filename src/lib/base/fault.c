@@ -1,0 +1,77 @@
+/* fault.c: see fault.h. */
+#include "lib/base/fault.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "lib/base/text.h"
+
+static const struct {
+        const char *code;
+        unsigned status;
+        bool retryable;
+} kinds[] = {
+        [FAULT_NONE] = { "internal", 500, true },
+        [FAULT_INVALID] = { "invalid_request", 400, false },
+        [FAULT_UNAUTHORIZED] = { "unauthorized", 401, false },
+        [FAULT_FORBIDDEN] = { "forbidden", 403, false },
+        [FAULT_NOT_FOUND] = { "not_found", 404, false },
+        [FAULT_METHOD] = { "invalid_request", 405, false },
+        [FAULT_STALLED] = { "invalid_request", 408, false },
+        [FAULT_CONFLICT] = { "conflict", 409, false },
+        [FAULT_KEY_REUSED] = { "idempotency_conflict", 409, false },
+        [FAULT_PRECONDITION] = { "failed_precondition", 412, false },
+        [FAULT_TOO_LARGE] = { "invalid_request", 413, false },
+        [FAULT_MEDIA_TYPE] = { "invalid_request", 415, false },
+        [FAULT_SHAPE] = { "invalid_request", 422, false },
+        [FAULT_RATE_LIMITED] = { "rate_limited", 429, true },
+        [FAULT_INTERNAL] = { "internal", 500, true },
+        [FAULT_RUNTIME] = { "operation_failed", 503, true },
+        [FAULT_FULL] = { "capacity_unavailable", 503, true },
+        [FAULT_NEVER_FITS] = { "capacity_unavailable", 503, false },
+        [FAULT_UNAVAILABLE] = { "service_unavailable", 503, true },
+        [FAULT_NOT_READY] = { "service_unavailable", 503, true },
+};
+
+void fault_set(Fault *fault, FaultKind kind, const char *format, ...) {
+        /* A copy, because the arguments may quote the message being replaced. */
+        Fault next = { .kind = kind };
+        va_list arguments;
+
+        va_start(arguments, format);
+        vsnprintf(next.message, sizeof(next.message), format, arguments);
+        va_end(arguments);
+        text_make_printable(next.message);
+        *fault = next;
+}
+
+void fault_add_detail(Fault *fault, const char *key, const char *value) {
+        if (fault->n_details == ELEMENTSOF(fault->details))
+                return;
+
+        fault->details[fault->n_details].key = key;
+        text_make_printable(text_set(fault->details[fault->n_details].value, "%s", value));
+        fault->n_details++;
+}
+
+void fault_ensure(Fault *fault, int error) {
+        if (fault->kind != FAULT_NONE)
+                return;
+
+        if (error == -ENOLINK)
+                fault_set(fault, FAULT_UNAVAILABLE, "the node's database is not answering; try again");
+        else
+                fault_set(fault, FAULT_INTERNAL, "internal error: %s", strerror(-error));
+}
+
+unsigned fault_status(const Fault *fault) {
+        return kinds[fault->kind].status;
+}
+
+const char *fault_code(const Fault *fault) {
+        return kinds[fault->kind].code;
+}
+
+bool fault_retryable(const Fault *fault) {
+        return kinds[fault->kind].retryable;
+}

@@ -1,0 +1,54 @@
+/* fault.h: a failure in words for the user, as it travels from where it happened to the API's reply. */
+#pragma once
+
+#include "lib/base/macro.h"
+
+typedef enum FaultKind {
+        FAULT_NONE,
+        FAULT_INVALID,
+        FAULT_UNAUTHORIZED,
+        FAULT_FORBIDDEN,
+        FAULT_NOT_FOUND,
+        FAULT_METHOD,
+        FAULT_STALLED,
+        FAULT_CONFLICT,
+        FAULT_KEY_REUSED,
+        FAULT_PRECONDITION,
+        FAULT_TOO_LARGE,
+        FAULT_MEDIA_TYPE,
+        FAULT_SHAPE,
+        FAULT_RATE_LIMITED,
+        FAULT_INTERNAL,
+        FAULT_RUNTIME, /* A VMM or a guest let an operation down. */
+        FAULT_FULL,    /* It may fit later. */
+        FAULT_NEVER_FITS,
+        FAULT_UNAVAILABLE,
+        FAULT_NOT_READY, /* The sandbox is on its way. */
+} FaultKind;
+
+typedef struct Fault {
+        FaultKind kind;
+        char message[512];
+        size_t n_details;
+        struct {
+                const char *key;
+                char value[128];
+        } details[3];
+} Fault;
+
+/* What a function returns after it has filled in its Fault. */
+#define FAULTED (-EREMOTEIO)
+
+void fault_set(Fault *fault, FaultKind kind, const char *format, ...) printf_like(3, 4);
+void fault_add_detail(Fault *fault, const char *key, const char *value);
+
+#define fail(fault, kind, ...) (fault_set((fault), (kind), __VA_ARGS__), FAULTED)
+#define fail_field(fault, kind, name, ...)                                                                   \
+        (fault_set((fault), (kind), __VA_ARGS__), fault_add_detail((fault), "field", (name)), FAULTED)
+
+/* Describes a bare errno, unless the fault is filled in already. */
+void fault_ensure(Fault *fault, int error);
+
+unsigned fault_status(const Fault *fault);
+const char *fault_code(const Fault *fault);
+bool fault_retryable(const Fault *fault);

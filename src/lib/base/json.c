@@ -1,0 +1,57 @@
+/* json.c: see json.h. */
+#include "lib/base/json.h"
+
+json_t *json_pick_list(const json_t *object, const char *const *keys) {
+        auto_json json_t *result = json_object();
+
+        for (; *keys; keys++) {
+                json_t *value = json_object_get(object, *keys);
+                if (json_object_set(result, *keys, value ? value : json_null()) < 0)
+                        return NULL;
+        }
+        return TAKE_PTR(result);
+}
+
+json_t *json_merge(json_t *object, json_t *more) {
+        if (json_object_update_new(object, more) < 0) {
+                json_decref(object);
+                return NULL;
+        }
+        return object;
+}
+
+int json_scan(const char *text, size_t size, size_t max_values, char key[JSON_SCAN_KEY_SIZE]) {
+        size_t depth = 0, values = 0, string_start = 0, string_end = 0;
+
+        if (key)
+                key[0] = '\0';
+
+        for (size_t i = 0; i < size; i++) {
+                char c = text[i];
+
+                if (c == '"') {
+                        string_start = ++i;
+                        while (i < size && text[i] != '"')
+                                i += text[i] == '\\' ? 2 : 1;
+                        string_end = MIN(i, size);
+                } else if (c == '{' || c == '[') {
+                        values++;
+                        if (++depth > JSON_DEPTH_MAX)
+                                return -ELOOP;
+                } else if ((c == '}' || c == ']') && depth > 0)
+                        depth--;
+                else if (c == ',') {
+                        values++;
+                        if (key && depth == 1)
+                                key[0] = '\0';
+                } else if (c == ':' && key && depth == 1) {
+                        size_t length = MIN(string_end - string_start, JSON_SCAN_KEY_SIZE - 1);
+                        memcpy(key, text + string_start, length);
+                        key[length] = '\0';
+                }
+
+                if (values > max_values)
+                        return -E2BIG;
+        }
+        return 0;
+}

@@ -1,0 +1,30 @@
+/* text.h: checking, formatting and parsing short strings. */
+#pragma once
+
+#include "lib/base/macro.h"
+
+#define DIGITS "0123456789"
+#define LOWER_HEX DIGITS "abcdef"
+#define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+
+/* Formats into an array, cutting what does not fit. Evaluates to the array. */
+#define text_set(array, ...) text_format((array), sizeof(array), __VA_ARGS__)
+char *text_format(char *out, size_t size, const char *format, ...) printf_like(3, 4);
+
+/* A formatted string that lives until the enclosing block ends; for paths and other short text. */
+#define FORMAT(...) text_format((char[512]) {}, 512, __VA_ARGS__)
+
+/* True if the text has between min and max bytes, all from the alphabet. */
+bool text_is_made_of(const char *text, const char *alphabet, size_t min, size_t max);
+
+/* Replaces control bytes, and bytes that are not UTF-8, so that the text is safe in a log and in JSON. */
+void text_make_printable(char *text);
+
+/* Digits only: no sign, space or suffix. -EINVAL or -ERANGE. */
+int parse_decimal(const char *text, int64_t max, int64_t *ret);
+
+/* out needs 2 * size + 1 bytes. */
+char *hex_encode(const void *data, size_t size, char *out);
+
+/* Compares in time that does not depend on where the two differ. */
+bool secret_equal(const char *a, const char *b);

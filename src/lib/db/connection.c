@@ -1,0 +1,174 @@
+/* connection.c: see connection.h. */
+#include "lib/db/connection.h"
+
+#include <inttypes.h>
+
+#include "lib/base/log.h"
+#include "lib/base/text.h"
+#include "lib/task/task.h"
+
+#define CONNECTION_OPTIONS                                                                                   \
+        "host=/run/postgresql dbname=space sslmode=disable gssencmode=disable client_encoding=UTF8 "         \
+        "options='-c timezone=UTC -c datestyle=ISO -c client_min_messages=warning'"
+#define CONNECT_TIMEOUT (10 * SEC)
+#define STATEMENT_TIMEOUT (60 * SEC)
+
+/* From pg_type; libpq has no header for them. */
+enum {
+        TYPE_BOOL = 16,
+        TYPE_INT8 = 20,
+        TYPE_INT2 = 21,
+        TYPE_INT4 = 23,
+        TYPE_JSON = 114,
+        TYPE_TIMESTAMPTZ = 1184,
+        TYPE_JSONB = 3802,
+};
+
+DEFINE_CLEANUP(PGresult *, PQclear)
+
+int connection_open(PGconn **ret) {
+        auto_cleanup(PQfinishp) PGconn *connection = PQconnectStart(CONNECTION_OPTIONS);
+        if (!connection)
+                return -ENOMEM;
+
+        usec_t deadline = after(CONNECT_TIMEOUT);
+        for (PostgresPollingStatusType step = PGRES_POLLING_WRITING; step != PGRES_POLLING_OK;
+             step = PQconnectPoll(connection)) {
+                uint32_t events = step == PGRES_POLLING_READING ? EPOLLIN : EPOLLOUT;
+                if (PQstatus(connection) == CONNECTION_BAD ||
+                    task_wait_fd(PQsocket(connection), events, deadline) < 0)
+                        return -ENOLINK;
+        }
+        if (PQsetnonblocking(connection, true) < 0)
+                return -ENOLINK;
+
+        *ret = TAKE_PTR(connection);
+        return 0;
+}
+
+static int send_query(PGconn *connection, const Query *query) {
+        const char *values[QUERY_PARAMETERS_MAX];
+        char *owned[QUERY_PARAMETERS_MAX] = {};
+        char numbers[QUERY_PARAMETERS_MAX][24];
+        int count = 0, r = 0;
+
+        for (const Parameter *p = query->parameters; p->type != PARAMETER_END; p++, count++)
+                if (p->type == PARAMETER_TEXT)
+                        values[count] = p->text;
+                else if (p->type == PARAMETER_INTEGER)
+                        values[count] = text_set(numbers[count], "%" PRId64, p->integer);
+                else {
+                        values[count] = owned[count] = json_dumps(p->json, JSON_COMPACT | JSON_ENCODE_ANY);
+                        if (p->json && !owned[count])
+                                r = -ENOMEM;
+                }
+
+        if (r >= 0 &&
+            !(count > 0 ? PQsendQueryParams(connection, query->text, count, NULL, values, NULL, NULL, 0)
+                        : PQsendQuery(connection, query->text)))
+                r = -ENOLINK;
+
+        for (int i = 0; i < count; i++)
+                free(owned[i]);
+        return r;
+}
+
+static json_t *value_to_json(Oid type, const char *text) {
+        switch (type) {
+        case TYPE_BOOL:
+                return json_boolean(streq(text, "t"));
+        case TYPE_INT2:
+        case TYPE_INT4:
+        case TYPE_INT8:
+                return json_integer(strtoll(text, NULL, 10));
+        case TYPE_JSON:
+        case TYPE_JSONB:
+                return json_loads(text, JSON_DECODE_ANY, NULL);
+        case TYPE_TIMESTAMPTZ: {
+                /* "2030-01-02 03:04:05.6+00", with the fraction padded so that the text sorts as time does.
+                 */
+                const char *fraction = strchr(text, '.');
+                int digits = fraction ? (int) strspn(fraction + 1, DIGITS) : 0;
+                return json_sprintf("%.10sT%.8s.%.*s%.*sZ", text, text + 11, digits,
+                                    fraction ? fraction + 1 : "", 6 - digits, "000000");
+        }
+        default:
+                return json_string(text);
+        }
+}
+
+static json_t *result_to_json(const PGresult *result) {
+        auto_json json_t *rows = json_array();
+
+        for (int i = 0; i < PQntuples(result); i++) {
+                json_t *row = json_object();
+                if (json_array_append_new(rows, row) < 0)
+                        return NULL;
+
+                for (int column = 0; column < PQnfields(result); column++) {
+                        json_t *value = PQgetisnull(result, i, column)
+                                                ? json_null()
+                                                : value_to_json(PQftype(result, column),
+                                                                PQgetvalue(result, i, column));
+                        if (json_object_set_new(row, PQfname(result, column), value) < 0)
+                                return NULL;
+                }
+        }
+        return TAKE_PTR(rows);
+}
+
+static int await_result(PGconn *connection, usec_t deadline, PGresult **ret) {
+        for (;;) {
+                int unsent = PQflush(connection);
+                if (unsent < 0)
+                        return -ENOLINK;
+                if (!unsent && !PQisBusy(connection))
+                        break;
+
+                if (task_wait_fd(PQsocket(connection), EPOLLIN | (unsent ? EPOLLOUT : 0), deadline) < 0 ||
+                    !PQconsumeInput(connection))
+                        return -ENOLINK;
+        }
+        *ret = PQgetResult(connection);
+        return 0;
+}
+
+static int result_error(PGconn *connection, const PGresult *result, const Query *query) {
+        const char *state = PQresultErrorField(result, PG_DIAG_SQLSTATE);
+
+        /* Class 57 is a server on its way down; class 40 a deadlock, which a second try gets past. */
+        if (!state || PQstatus(connection) == CONNECTION_BAD || startswith(state, "57") ||
+            startswith(state, "40"))
+                return -ENOLINK;
+
+        /* The primary message only: the details would quote the row, secrets included. */
+        return log_errno(-EIO, "PostgreSQL: %s, in \"%.200s\"",
+                         PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY), query->text);
+}
+
+int connection_run(PGconn *connection, const Query *query, json_t **ret_rows) {
+        auto_cleanup(PQclearp) PGresult *last = NULL;
+        usec_t deadline = after(STATEMENT_TIMEOUT);
+
+        int r = send_query(connection, query);
+        while (r >= 0) {
+                PGresult *next = NULL;
+                r = await_result(connection, deadline, &next);
+                if (!next)
+                        break;
+                PQclear(last);
+                last = next;
+        }
+        if (r < 0)
+                return r;
+
+        if (PQresultStatus(last) != PGRES_TUPLES_OK && PQresultStatus(last) != PGRES_COMMAND_OK)
+                return result_error(connection, last, query);
+
+        if (ret_rows) {
+                *ret_rows = result_to_json(last);
+                if (!*ret_rows)
+                        return -ENOMEM;
+        }
+        return (int) strtol(PQcmdTuples(last), NULL, 10);
+}

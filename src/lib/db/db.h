@@ -1,0 +1,32 @@
+/* db.h: PostgreSQL for tasks. Rows come back as JSON objects.
+ *
+ * When the server goes away, a statement or a whole transaction is sent again on a new connection, so each
+ * must be safe to repeat: the first try may have committed. After the pool's patience, it fails with
+ * -ENOLINK. Other errors are logged here and give -EIO. */
+#pragma once
+
+#include "lib/base/clock.h"
+#include "lib/base/json.h"
+#include "lib/db/query.h"
+
+typedef struct Db Db;
+
+/* Connections are opened when needed, as the role named after the process's user. */
+int db_new(size_t max_connections, usec_t patience, Db **ret);
+
+/* Returns the number of rows that the statement changed. */
+int db_exec(Db *db, const Query *query);
+
+/* Returns 1 and the first row, or 0 and NULL. Releases what *row held before, so that a retry leaks nothing.
+ */
+int db_row(Db *db, json_t **row, const Query *query);
+int db_rows(Db *db, json_t **rows, const Query *query);
+
+/* Commits if the body returns zero or more, which is passed on. The body's queries, and those of a nested
+ * call, join the transaction. It should wait for nothing but the database. */
+int db_transact(Db *db, int (*body)(void *userdata), void *userdata);
+
+/* Calls back, from a task of its own, for each notification on the channels of a LISTEN statement. After each
+ * (re)connect it calls back with NULL for both, since notifications may have been missed. */
+typedef void (*DbNotify)(const char *channel, const char *payload, void *userdata);
+int db_listen(const char *statement, DbNotify notify, void *userdata);

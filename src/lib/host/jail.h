@@ -1,0 +1,32 @@
+/* jail.h: what space-hostd and space-worker agree on: where shipped files lie, and what a jailed VMM sees. */
+#pragma once
+
+#define KIT_SOURCE "/usr/lib/space/kit"
+#define TEMPLATE_SOURCE "/usr/lib/space/templates"
+
+/* Inside the jail. */
+#define JAIL_DISK "/disk.img"
+#define JAIL_MODULES "/modules.img"
+#define JAIL_KERNEL "/vmlinux"
+#define JAIL_INITRAMFS "/initramfs"
+#define JAIL_MEMORY "/memory"
+#define JAIL_VMSTATE "/vmstate"
+#define JAIL_SAVED_MEMORY "/saved-memory"
+#define JAIL_SAVED_VMSTATE "/saved-vmstate"
+#define JAIL_TAP "tap0"
+
+#define DRIVER_FIRECRACKER "firecracker"
+#define DRIVER_QEMU "qemu"
+
+/* A panic or a reboot ends the VMM. The rest skips probes and self-tests that only cost time in a microVM. */
+#define KERNEL_ARGUMENTS                                                                                     \
+        "console=ttyS0 quiet loglevel=3 panic=-1 pci=off i8042.noaux i8042.nomux i8042.nopnp i8042.dumbkbd " \
+        "cryptomgr.notests no_timer_check tsc=reliable nowatchdog audit=0"
+
+#define VCPU_MAX 32
+#define MEMORY_MIB_MAX (4 << 20)
+#define DISK_MIB_MAX (8 << 20)
+#define CPU_PERIOD_USEC 100000
+
+/* The start of what the VMM and the guest's console print is kept, up to this size. */
+#define CONSOLE_SIZE (64 * KIB)

@@ -1,0 +1,36 @@
+/* ipc.h: calls between the daemons, over Varlink. sd-json stays inside this library. */
+#pragma once
+
+#include "lib/base/clock.h"
+#include "lib/base/fault.h"
+#include "lib/base/json.h"
+
+#define HOSTD_ADDRESS "/run/space/hostd.varlink"
+#define HOSTD_METHOD(name) "io.space.Host." name
+
+typedef struct IpcReply {
+        json_t *body;
+        size_t n_fds;
+        int fds[2];
+} IpcReply;
+
+void ipc_reply_done(IpcReply *reply);
+#define auto_reply auto_cleanup(ipc_reply_done)
+
+/* Takes the descriptor, or passes on the error that stands in its place. */
+int ipc_reply_add_fd(IpcReply *reply, int fd);
+
+/* Consumes the parameters. A call is sent again if the server restarts meanwhile, so every method must be
+ * safe to repeat. On failure it returns the method's errno and fills in the fault. reply may be NULL. */
+int ipc_call(const char *address, const char *method, json_t *parameters, usec_t deadline, IpcReply *reply,
+             Fault *fault);
+
+typedef struct IpcMethod {
+        const char *name;
+        /* Runs in a task of its own. On failure it returns -errno, and may say more in the fault. */
+        int (*handler)(void *userdata, const json_t *parameters, IpcReply *reply, Fault *fault);
+        const char *callers[2]; /* User names. Root may call everything. */
+} IpcMethod;
+
+/* Serves the methods, which end with an empty entry, on the socket that systemd passed. */
+int ipc_serve(const IpcMethod *methods, void *userdata);

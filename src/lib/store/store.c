@@ -1,0 +1,74 @@
+/* store.c: see store.h. */
+#include "lib/store/store.h"
+
+#include <inttypes.h>
+
+#include "lib/base/text.h"
+
+Shape shape_of(const json_t *row) {
+        return (Shape) { field_int(row, "vcpu"), field_int(row, "memory_mib"), field_int(row, "disk_mib") };
+}
+
+int64_t cpu_quota_of(const json_t *sandbox) {
+        int64_t vcpu = field_int(sandbox, "vcpu");
+        return MIN(field_int_or(field(sandbox, "requested"), "vcpu", vcpu), vcpu);
+}
+
+static int check_room(const char *name, const char *unit, int64_t wanted, const json_t *capacity,
+                      const json_t *used, Fault *fault) {
+        int64_t total = field_int(capacity, name), left = MAX(total - field_int(used, name), 0);
+        const char *path = FORMAT("resources.%s", name);
+
+        if (wanted > total)
+                return fail_field(fault, FAULT_NEVER_FITS, path,
+                                  "%s is %" PRId64 ", and the node can give at most %" PRId64 " %s", path,
+                                  wanted, total, unit);
+        if (wanted > left)
+                return fail_field(fault, FAULT_FULL, path,
+                                  "the node is full: %" PRId64 " %s wanted, %" PRId64 " of %" PRId64
+                                  " left; %s a sandbox, or try again later",
+                                  wanted, unit, left, total,
+                                  streq(name, "disk_mib") ? "delete" : "suspend or delete");
+        return 0;
+}
+
+int admit(Db *db, const char *node, const char *sandbox, Shape shape, Fault *fault) {
+        auto_json json_t *capacity = NULL, *used = NULL;
+
+        /* Two statements, so that the second sees what the lock's last holder committed. */
+        int r = db_row(
+                db, &capacity,
+                SQL("SELECT vcpu, memory_mib, disk_mib FROM nodes WHERE id = $1 FOR NO KEY UPDATE", node));
+        if (r >= 0)
+                r = db_row(db, &used,
+                           SQL("SELECT (sum(vcpu) FILTER (WHERE resident))::bigint AS vcpu, "
+                               " (sum(memory_mib) FILTER (WHERE resident))::bigint AS memory_mib, "
+                               " sum(disk_mib)::bigint AS disk_mib "
+                               "FROM sandbox_usage WHERE node_id = $1 AND id <> $2",
+                               node, sandbox));
+        if (r >= 0)
+                r = check_room("memory_mib", "MiB of memory", shape.memory_mib, capacity, used, fault);
+        if (r >= 0)
+                r = check_room("vcpu", "vCPUs", shape.vcpu, capacity, used, fault);
+        if (r >= 0)
+                r = check_room("disk_mib", "MiB of disk", shape.disk_mib, capacity, used, fault);
+        return r;
+}
+
+int admit_to_memory(Db *db, const json_t *sandbox, Fault *fault) {
+        if (!STR_IN_SET(field_text(sandbox, "state"), "suspended", "stopped", "starting"))
+                return 0;
+
+        Shape shape = shape_of(sandbox);
+        shape.disk_mib = 0; /* It never gave its disk up. */
+        return admit(db, field_text(sandbox, "node_id"), field_text(sandbox, "id"), shape, fault);
+}
+
+int operation_enqueue(Db *db, const Uuid *id, const json_t *sandbox, const char *verb, const char *reason,
+                      const json_t *input) {
+        return db_exec(db,
+                       SQL("INSERT INTO operations (id, organization_id, sandbox_id, verb, reason, input) "
+                           "VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT DO NOTHING",
+                           id->text, field_text(sandbox, "organization_id"), field_text(sandbox, "id"), verb,
+                           reason, input));
+}

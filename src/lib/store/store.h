@@ -1,0 +1,44 @@
+/* store.h: the rules about rows that space-api and space-worker both follow.
+ * A transaction that locks both a sandbox and its node takes the sandbox first. */
+#pragma once
+
+#include "lib/base/fault.h"
+#include "lib/base/uuid.h"
+#include "lib/db/db.h"
+
+#define DEFAULT_VCPU 1
+#define DEFAULT_MEMORY_MIB 512
+#define DEFAULT_DISK_MIB 4096
+#define DEFAULT_PROCESSES_PER_MIB 2
+#define PROCESSES_MAX 4194304 /* The kernel's own limit. */
+
+typedef struct Shape {
+        int64_t vcpu, memory_mib, disk_mib;
+} Shape;
+
+static inline int64_t default_max_processes(Shape shape) {
+        return MIN(shape.memory_mib * DEFAULT_PROCESSES_PER_MIB, PROCESSES_MAX);
+}
+
+/* From a row of sandboxes, snapshots or nodes. */
+Shape shape_of(const json_t *row);
+
+/* A sandbox may be told to use fewer vCPUs than its VM has. */
+int64_t cpu_quota_of(const json_t *sandbox);
+
+/* Locks the node until the transaction ends, and fails with capacity_unavailable unless the shape fits beside
+ * all that the node has promised to other sandboxes. */
+int admit(Db *db, const char *node, const char *sandbox, Shape shape, Fault *fault);
+
+/* The same for a row of sandboxes that is to be woken or started. One that is in memory has its room. */
+int admit_to_memory(Db *db, const json_t *sandbox, Fault *fault);
+
+/* Adds to the end of the sandbox's queue. The transaction must hold the sandbox's row lock. */
+int operation_enqueue(Db *db, const Uuid *id, const json_t *sandbox, const char *verb, const char *reason,
+                      const json_t *input);
+
+/* A column for a query on sandboxes: the verbs of its unfinished operations, in order. A statement that had
+ * to wait for a row lock may see it stale, so read it after the lock is taken. */
+#define PENDING_VERBS                                                                                        \
+        "(SELECT coalesce(jsonb_agg(verb ORDER BY position), '[]') FROM operations "                         \
+        " WHERE sandbox_id = sandboxes.id AND completed_at IS NULL) AS pending"

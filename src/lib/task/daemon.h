@@ -1,0 +1,8 @@
+/* daemon.h: the start and the main loop that the daemons share. */
+#pragma once
+
+/* Runs start() as the first task, reports readiness when it returns, and loops with the watchdog on until
+ * SIGTERM. Returns main()'s exit status. start() logs its own failure.
+ *
+ * Nothing is wound down at the end: the daemons must survive SIGKILL, so stopping takes that same path. */
+int daemon_run(int (*start)(void *userdata), void *userdata);

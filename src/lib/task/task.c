@@ -1,0 +1,216 @@
+/* task.c: see task.h. */
+#include "lib/task/task.h"
+
+#include <assert.h>
+#include <sys/mman.h>
+#include <ucontext.h>
+
+/* Address space, not memory: a task pays for the pages that it touches. */
+#define STACK_SIZE (512 * KIB)
+#define GUARD_SIZE (64 * KIB)
+
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#define switch_begin(...) __sanitizer_start_switch_fiber(__VA_ARGS__)
+#define switch_end(...) __sanitizer_finish_switch_fiber(__VA_ARGS__)
+#else
+static void switch_begin(void **frames, const void *stack, size_t size) {
+        (void) frames, (void) stack, (void) size;
+}
+
+static void switch_end(void *frames, const void **stack, size_t *size) {
+        (void) frames, (void) stack, (void) size;
+}
+#endif
+
+struct Task {
+        void (*function)(void *userdata);
+        void *userdata;
+        ucontext_t context, loop_context;
+        char *mapping;
+        const void *loop_stack;
+        size_t loop_stack_size;
+        sd_event_source *wake;
+        bool finished;
+};
+
+typedef struct Waiter {
+        LIST_ENTRY(Waiter) link;
+        Task *task;
+} Waiter;
+
+static Task *current;
+
+Task *task_current(void) {
+        return current;
+}
+
+sd_event *task_event(void) {
+        static sd_event *event;
+
+        if (!event && sd_event_default(&event) < 0)
+                abort();
+        return event;
+}
+
+static void task_free(Task *task) {
+        sd_event_source_disable_unref(task->wake);
+        if (task->mapping != MAP_FAILED)
+                munmap(task->mapping, GUARD_SIZE + STACK_SIZE);
+        free(task);
+}
+
+DEFINE_CLEANUP(Task *, task_free)
+
+static void task_main(void) {
+        Task *task = current;
+
+        switch_end(NULL, &task->loop_stack, &task->loop_stack_size);
+        task->function(task->userdata);
+        task->finished = true;
+        switch_begin(NULL, task->loop_stack, task->loop_stack_size);
+}
+
+static int task_resume(Task *task) {
+        void *frames = NULL;
+
+        assert(!current);
+        sd_event_source_set_enabled(task->wake, SD_EVENT_OFF);
+        current = task;
+        switch_begin(&frames, task->mapping + GUARD_SIZE, STACK_SIZE);
+        swapcontext(&task->loop_context, &task->context);
+        switch_end(frames, NULL, NULL);
+        current = NULL;
+
+        if (task->finished)
+                task_free(task);
+        return 0;
+}
+
+static int on_wake(sd_event_source *, void *task) {
+        return task_resume(task);
+}
+
+static int on_deadline(sd_event_source *, uint64_t, void *task) {
+        return task_resume(task);
+}
+
+static int on_ready(sd_event_source *, int, uint32_t, void *task) {
+        return task_resume(task);
+}
+
+static int prepare_context(Task *task) {
+        if (getcontext(&task->context) < 0)
+                return negative_errno();
+
+        task->context.uc_stack = (stack_t) { .ss_sp = task->mapping + GUARD_SIZE, .ss_size = STACK_SIZE };
+        task->context.uc_link = &task->loop_context;
+        makecontext(&task->context, task_main, 0);
+        return 0;
+}
+
+int task_spawn(void (*function)(void *userdata), void *userdata, Task **ret) {
+        auto_cleanup(task_freep) Task *task = calloc(1, sizeof(Task));
+        if (!task)
+                return -ENOMEM;
+
+        task->function = function;
+        task->userdata = userdata;
+        task->mapping = mmap(NULL, GUARD_SIZE + STACK_SIZE, PROT_READ | PROT_WRITE,
+                             MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK | MAP_NORESERVE, -1, 0);
+        if (task->mapping == MAP_FAILED || mprotect(task->mapping, GUARD_SIZE, PROT_NONE) < 0)
+                return negative_errno();
+
+        int r = prepare_context(task);
+        if (r >= 0)
+                r = sd_event_add_defer(task_event(), &task->wake, on_wake, task);
+        if (r < 0)
+                return r;
+
+        if (ret)
+                *ret = task;
+        TAKE_PTR(task);
+        return 0;
+}
+
+void task_wake(Task *task) {
+        if (task)
+                sd_event_source_set_enabled(task->wake, SD_EVENT_ONESHOT);
+}
+
+int task_park(usec_t deadline) {
+        auto_cleanup(sd_event_source_disable_unrefp) sd_event_source *timer = NULL;
+        Task *task = current;
+
+        assert(task);
+        if (deadline != NEVER) {
+                if (deadline <= monotonic())
+                        return -ETIMEDOUT;
+
+                int r = sd_event_add_time(task_event(), &timer, CLOCK_MONOTONIC, (uint64_t) deadline, 1,
+                                          on_deadline, task);
+                if (r < 0)
+                        return r;
+        }
+
+        void *frames = NULL;
+        switch_begin(&frames, task->loop_stack, task->loop_stack_size);
+        swapcontext(&task->context, &task->loop_context);
+        switch_end(frames, &task->loop_stack, &task->loop_stack_size);
+
+        return deadline <= monotonic() ? -ETIMEDOUT : 0;
+}
+
+int task_wait_fd(int fd, uint32_t events, usec_t deadline) {
+        auto_cleanup(sd_event_source_disable_unrefp) sd_event_source *source = NULL;
+
+        int r = sd_event_add_io(task_event(), &source, fd, events, on_ready, current);
+        return r < 0 ? r : task_park(deadline);
+}
+
+void task_sleep(usec_t span) {
+        usec_t deadline = after(span);
+
+        while (task_park(deadline) >= 0)
+                continue;
+}
+
+int task_read(int fd, Buffer *buffer, size_t max, usec_t deadline) {
+        for (;;) {
+                int r = task_wait_fd(fd, EPOLLIN, deadline);
+                if (r < 0)
+                        return r;
+
+                ssize_t count = buffer_read(buffer, fd, max);
+                if (count != -EAGAIN)
+                        return count == 0 ? -ECONNRESET : (int) MIN(count, 0);
+        }
+}
+
+int task_send(int fd, Buffer *buffer, usec_t deadline) {
+        for (;;) {
+                int r = buffer_send(buffer, fd);
+                if (r != -EAGAIN)
+                        return r;
+
+                r = task_wait_fd(fd, EPOLLOUT, deadline);
+                if (r < 0)
+                        return r;
+        }
+}
+
+int wait_queue_wait(WaitQueue *queue, usec_t deadline) {
+        Waiter waiter = { .task = current };
+
+        LIST_INSERT_HEAD(queue, &waiter, link);
+        int r = task_park(deadline);
+        LIST_REMOVE(&waiter, link);
+        return r;
+}
+
+void wait_queue_wake(WaitQueue *queue) {
+        Waiter *waiter;
+
+        LIST_FOREACH(waiter, queue, link)
+                task_wake(waiter->task);
+}

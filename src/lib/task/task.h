@@ -1,0 +1,42 @@
+/* task.h: coroutines on the thread's sd-event loop.
+ *
+ * A task is a function with a stack of its own. Where a thread would block, it parks, and the loop runs
+ * something else. So a request or a lifecycle step reads from top to bottom, with scope cleanup, and nothing
+ * needs a mutex: other code runs only during the calls below and the functions built on them.
+ *
+ * A parked task may be woken early. Every wait belongs in a loop that checks what it waits for. */
+#pragma once
+
+#include <sys/epoll.h>
+#include <sys/queue.h>
+#include <systemd/sd-event.h>
+
+#include "lib/base/buffer.h"
+#include "lib/base/clock.h"
+
+typedef struct Task Task;
+
+/* The task starts on a later turn of the loop, and frees itself when the function returns. */
+int task_spawn(void (*function)(void *userdata), void *userdata, Task **ret);
+Task *task_current(void);
+sd_event *task_event(void);
+
+/* Both return 0 when woken, or -ETIMEDOUT. Only one task at a time may wait on a descriptor. */
+int task_park(usec_t deadline);
+int task_wait_fd(int fd, uint32_t events, usec_t deadline);
+
+/* Accepts NULL. */
+void task_wake(Task *task);
+
+void task_sleep(usec_t span);
+
+/* Appends at least one byte and at most max; -ECONNRESET at the end of the stream. It gives the loop a turn
+ * first, so that a peer that floods cannot starve the others. */
+int task_read(int fd, Buffer *buffer, size_t max, usec_t deadline);
+int task_send(int fd, Buffer *buffer, usec_t deadline);
+
+/* Tasks that wait for the same thing. Zero-initialised, it is empty. */
+typedef LIST_HEAD(WaitQueue, Waiter) WaitQueue;
+
+int wait_queue_wait(WaitQueue *queue, usec_t deadline);
+void wait_queue_wake(WaitQueue *queue);
