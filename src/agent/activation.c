@@ -1,0 +1,128 @@
+/* activation.c: the two calls around a snapshot.
+ *
+ * "freeze" stops users' processes, so that they are still stopped when a restored VM starts to run.
+ * "activate" then gives the guest its identity, the time and fresh entropy, and only then lets them go. */
+#include <fcntl.h>
+#include <linux/ext4.h>
+#include <linux/fs.h>
+#include <linux/random.h>
+#include <poll.h>
+#include <sys/ioctl.h>
+#include <sys/statfs.h>
+#include <time.h>
+
+#include "agent/calls.h"
+#include "agent/cgroup.h"
+#include "lib/base/file.h"
+
+#define FREEZE_TIMEOUT (2 * SEC)
+#define DISK_GROWTH_TIMEOUT (10 * SEC)
+#define ENTROPY_TEXT_SIZE 64
+
+static int set_clock(usec_t time) {
+        return checked(clock_settime(CLOCK_REALTIME, &(struct timespec) { time / SEC, time % SEC * 1000 }));
+}
+
+static int reseed(const char *hex) {
+        struct {
+                int bits, size;
+                char text[ENTROPY_TEXT_SIZE];
+        } seed = { .bits = 4 * ENTROPY_TEXT_SIZE, .size = ENTROPY_TEXT_SIZE };
+
+        if (!hex || strlen(hex) != ENTROPY_TEXT_SIZE)
+                return -EINVAL;
+        memcpy(seed.text, hex, sizeof(seed.text));
+
+        /* Kept open, so that a user who removes the device node can still be woken. */
+        static int fd = -EBADF;
+        if (fd < 0)
+                fd = open("/dev/urandom", O_WRONLY | O_CLOEXEC);
+        if (fd < 0 || ioctl(fd, RNDADDENTROPY, &seed) < 0 || ioctl(fd, RNDRESEEDCRNG) < 0)
+                return negative_errno();
+        return 0;
+}
+
+static int grow_disk(int device, uint64_t size) {
+        /* The kernel learns of the larger device from an interrupt, a moment after the VMM was told. */
+        for (usec_t deadline = after(DISK_GROWTH_TIMEOUT);; usleep(2 * MSEC)) {
+                uint64_t device_size;
+                if (ioctl(device, BLKGETSIZE64, &device_size) < 0)
+                        return negative_errno();
+                if (device_size >= size)
+                        break;
+                if (monotonic() > deadline)
+                        return -ETIMEDOUT;
+        }
+
+        struct statfs filesystem;
+        auto_fd int root = open("/", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+        if (root < 0 || fstatfs(root, &filesystem) < 0)
+                return negative_errno();
+
+        return checked(ioctl(root, EXT4_IOC_RESIZE_FS, &(uint64_t) { size / (uint64_t) filesystem.f_bsize }));
+}
+
+json_t *call_activate(Connection *connection, json_t *request) {
+        Agent *agent = connection->agent;
+        const char *hostname = field_text(request, "hostname"), *token = field_text(request, "new_token");
+        if (!hostname || !token || field_int(request, "max_processes") <= 0)
+                return call_error("invalid", "an activation needs hostname, new_token and max_processes");
+
+        int r = set_clock(field_int(request, "time_usec"));
+        if (r >= 0)
+                r = reseed(field_text(request, "entropy"));
+        if (r < 0)
+                return call_error("failed", "cannot set the clock or the entropy: %s", strerror(-r));
+
+        if (!field_is(agent->activation, "new_token", token))
+                server_drop_others(connection);
+
+        if (!field_is(agent->activation, "hostname", hostname)) {
+                process_forget_ended(agent);
+                r = checked(sethostname(hostname, strlen(hostname)));
+        }
+        if (r >= 0 && field_int(request, "max_processes") != field_int(agent->activation, "max_processes"))
+                r = cgroup_limit_processes(field_int(request, "max_processes"));
+        if (r < 0)
+                return call_error("failed", "cannot set the host name or the limits: %s", strerror(-r));
+
+        /* A file system with errors refuses to grow. Its owner can repair it only if it runs. */
+        if (field_int(request, "disk_mib") > field_int(agent->activation, "disk_mib"))
+                r = grow_disk(agent->root_device, (uint64_t) field_int(request, "disk_mib") * MIB);
+        if (r < 0 && agent->activation)
+                return call_error("failed", "cannot grow the disk: %s", strerror(-r));
+
+        json_decref(agent->activation);
+        agent->activation = json_incref(request);
+
+        r = cgroup_thaw();
+        return r < 0 ? call_error("failed", "cannot thaw: %s", strerror(-r)) : json_object();
+}
+
+/* In a child, because a sync can hang, on a frozen file system for one. */
+static int sync_with_deadline(usec_t timeout) {
+        int ends[2];
+        if (pipe2(ends, O_CLOEXEC) < 0)
+                return negative_errno();
+
+        auto_fd int done = ends[0];
+        pid_t pid = fork();
+        if (pid == 0) {
+                (void) close_range(3, (unsigned) ends[1] - 1, 0);
+                sync();
+                _exit(EXIT_SUCCESS);
+        }
+        fd_close(&ends[1]);
+        if (pid < 0)
+                return negative_errno();
+
+        return poll(&(struct pollfd) { .fd = done }, 1, (int) (timeout / MSEC)) > 0 ? 0 : -ETIMEDOUT;
+}
+
+json_t *call_freeze(Connection *, json_t *request) {
+        bool frozen = cgroup_freeze(after(FREEZE_TIMEOUT)) >= 0;
+        usec_t timeout = field_int(request, "sync_timeout_usec");
+
+        return json_pack("{sb sb}", "frozen", frozen, "synced",
+                         timeout > 0 && sync_with_deadline(timeout) >= 0);
+}

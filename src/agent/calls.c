@@ -1,0 +1,113 @@
+/* calls.c: the table of calls, who may make them, and the ones that only look at or signal processes. */
+#include "agent/calls.h"
+
+#include <stdarg.h>
+
+#include "agent/cgroup.h"
+#include "lib/base/text.h"
+
+/* A page stops growing here. One more record, at its largest, still fits a reply. */
+#define PAGE_TEXT_MAX (256 * KIB)
+#define PAGE_VALUES_MAX (FRAME_VALUES_MAX / 2)
+#define RECORD_VALUES 8
+
+json_t *call_error(const char *error, const char *format, ...) {
+        va_list arguments;
+
+        va_start(arguments, format);
+        json_t *message = json_vsprintf(format, arguments);
+        va_end(arguments);
+        return json_pack("{ss so?}", "error", error, "message", message);
+}
+
+/* The running process with the lowest ID above that one. */
+static const Process *next_running(const Agent *agent, const char *after_id) {
+        const Process *best = NULL, *process;
+
+        TAILQ_FOREACH(process, &agent->processes, link) {
+                const char *id = field_text(process->description, "process_id");
+                if (process->state == PROCESS_RUNNING && strcmp(id, after_id) > 0 &&
+                    (!best || strcmp(id, field_text(best->description, "process_id")) < 0))
+                        best = process;
+        }
+        return best;
+}
+
+static json_t *call_list(Connection *connection, json_t *request) {
+        json_t *page = json_array();
+        size_t text = 0, values = 0;
+
+        const Process *process = next_running(connection->agent, field_text_or(request, "after", ""));
+        while (process && (int64_t) json_array_size(page) < field_int(request, "limit") &&
+               text < PAGE_TEXT_MAX && values < PAGE_VALUES_MAX) {
+                json_array_append_new(page, process_to_json(process));
+                text += json_dumpb(process->description, NULL, 0, JSON_COMPACT);
+                values += RECORD_VALUES + json_array_size(field(process->description, "command"));
+                process = next_running(connection->agent, field_text(process->description, "process_id"));
+        }
+        return json_pack("{so sb}", "processes", page, "more", process != NULL);
+}
+
+static Process *named_process(const Connection *connection, const json_t *request) {
+        Process *process = process_find(connection->agent, field_text(request, "process_id"));
+        return process && process->state != PROCESS_FAILED ? process : NULL;
+}
+
+static json_t *call_get(Connection *connection, json_t *request) {
+        const Process *process = named_process(connection, request);
+        return process ? process_to_json(process) : call_error("not_found", "no such process");
+}
+
+static json_t *call_signal(Connection *connection, json_t *request) {
+        Process *process = named_process(connection, request);
+        if (!process)
+                return call_error("not_found", "no such process");
+
+        int r = process_signal(process, (int) field_int(request, "signal"));
+        return r < 0 ? call_error("failed", "cannot signal the process: %s", strerror(-r)) : json_object();
+}
+
+static json_t *call_stats(Connection *, json_t *) {
+        return cgroup_stats();
+}
+
+static const struct {
+        const char *name;
+        json_t *(*handler)(Connection *connection, json_t *request);
+} calls[] = {
+        { "activate", call_activate }, { "freeze", call_freeze }, { "attach", call_attach },
+        { "list", call_list },         { "get", call_get },       { "signal", call_signal },
+        { "stats", call_stats },
+};
+
+static bool is_authorized(const Agent *agent, const json_t *request) {
+        const char *token = field_text(agent->activation, "new_token");
+
+        /* An activation whose reply was lost may be repeated. */
+        if (field_is(request, "call", "activate") &&
+            (!agent->activation || secret_equal(field_text(request, "new_token"), token)))
+                return true;
+        return secret_equal(field_text(request, "token"), token);
+}
+
+static json_t *answer(Connection *connection, json_t *request) {
+        if (field_int(request, "version") != AGENT_PROTOCOL_VERSION)
+                return call_error("unsupported_version", "this agent speaks version %d",
+                                  AGENT_PROTOCOL_VERSION);
+        if (!is_authorized(connection->agent, request))
+                return call_error("unauthorized", "the token is not that of the current activation");
+
+        for (size_t i = 0; i < ELEMENTSOF(calls); i++)
+                if (field_is(request, "call", calls[i].name))
+                        return calls[i].handler(connection, request);
+        return call_error("unknown_call", "this agent does not have that call");
+}
+
+void call_dispatch(Connection *connection, json_t *request) {
+        json_t *reply = answer(connection, request);
+
+        if (!connection->refill) {
+                connection_put(connection, reply);
+                connection->complete = true;
+        }
+}

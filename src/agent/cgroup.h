@@ -1,0 +1,22 @@
+/* cgroup.h: users' processes live in one cgroup, apart from the agent, with a child group per command.
+ * The outer group is what gets frozen and limited; the inner ones let a kill reach every descendant. */
+#pragma once
+
+#include "lib/base/clock.h"
+#include "lib/base/json.h"
+
+int cgroup_setup(void);
+int cgroup_limit_processes(int64_t max);
+
+/* Waits until everything has stopped, or until the deadline. */
+int cgroup_freeze(usec_t deadline);
+int cgroup_thaw(void);
+
+json_t *cgroup_stats(void);
+
+int cgroup_create(uint64_t group, int64_t max_processes);
+int cgroup_enter(uint64_t group);
+int cgroup_kill(uint64_t group);
+
+/* -EBUSY while a process is left in it. */
+int cgroup_remove(uint64_t group);

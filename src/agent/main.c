@@ -1,0 +1,48 @@
+/* main.c: boots the guest, then serves the host and reaps orphans for ever. */
+#include <signal.h>
+#include <sys/wait.h>
+
+#include "agent/boot.h"
+#include "agent/cgroup.h"
+#include "agent/process.h"
+#include "agent/server.h"
+#include "lib/base/log.h"
+
+static int on_child_signal(sd_event_source *, const struct signalfd_siginfo *, void *agent) {
+        int status;
+
+        for (pid_t pid = waitpid(-1, &status, WNOHANG); pid > 0; pid = waitpid(-1, &status, WNOHANG))
+                process_reaped(agent, pid, status);
+        return 0;
+}
+
+static int run(Agent *agent) {
+        int r = boot_guest(&agent->root_device);
+        if (r < 0)
+                return r;
+
+        r = cgroup_setup();
+        if (r < 0)
+                return log_errno(r, "Cannot set up cgroups");
+
+        r = sd_event_default(&agent->event);
+        if (r >= 0)
+                r = sd_event_add_signal(agent->event, NULL, SIGCHLD | SD_EVENT_SIGNAL_PROCMASK,
+                                        on_child_signal, agent);
+        if (r >= 0)
+                r = server_start(agent);
+        if (r >= 0)
+                r = sd_event_loop(agent->event);
+        return log_errno(r, "Cannot serve the host");
+}
+
+int main(void) {
+        if (getpid() != 1) {
+                log_warning("space-agent runs only as the first process of a guest.");
+                return EXIT_FAILURE;
+        }
+
+        Agent agent = { .processes = TAILQ_HEAD_INITIALIZER(agent.processes) };
+        run(&agent);
+        return EXIT_FAILURE; /* The kernel panics, the VMM ends, and the host logs the console. */
+}

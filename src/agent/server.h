@@ -1,0 +1,29 @@
+/* server.h: connections from the host. Each carries one request, then its reply or its stream. */
+#pragma once
+
+#include "agent/process.h"
+
+struct Connection {
+        LIST_ENTRY(Connection) link;
+        Agent *agent;
+        sd_event_source *socket;
+        Buffer input, output;
+        bool requested; /* The request has come. */
+        bool complete;  /* Nothing follows what is in the output. */
+
+        /* For a stream: adds more to the output once it has all been sent. */
+        void (*refill)(Connection *connection);
+        Reader reader;
+        bool announced, truncated;
+};
+
+int server_start(Agent *agent);
+
+/* Closes every connection but this one. */
+void server_drop_others(Connection *connection);
+
+/* Queues a message, and consumes it. */
+void connection_put(Connection *connection, json_t *message);
+
+/* Sends what it can. It may free the connection. */
+void connection_flush(Connection *connection);
