@@ -1,0 +1,44 @@
+/* child.c: see child.h. */
+#include "hostd/child.h"
+
+#include <limits.h>
+#include <poll.h>
+#include <sys/pidfd.h>
+#include <sys/wait.h>
+
+#include "lib/task/task.h"
+
+int await_exit(int pidfd, usec_t deadline) {
+        while (poll(&(struct pollfd) { .fd = pidfd, .events = POLLIN }, 1, 0) <= 0) {
+                int r = task_wait_fd(pidfd, EPOLLIN, deadline);
+                if (r < 0)
+                        return r;
+        }
+
+        siginfo_t info = {};
+        if (waitid(P_PIDFD, (id_t) pidfd, &info, WEXITED | WNOHANG) < 0)
+                return negative_errno();
+        return info.si_code == CLD_EXITED ? info.si_status : -ECANCELED;
+}
+
+int run_in_child(int (*function)(const void *userdata), const void *userdata) {
+        pid_t pid = fork();
+        if (pid < 0)
+                return negative_errno();
+        if (pid == 0) {
+                /* A copy of a client's socket would keep it open after the daemon has closed it. */
+                (void) close_range(3, UINT_MAX, 0);
+                _exit(-function(userdata));
+        }
+
+        auto_fd int pidfd = pidfd_open(pid, 0);
+        if (pidfd < 0) {
+                int error = negative_errno();
+                kill(pid, SIGKILL);
+                waitpid(pid, NULL, 0);
+                return error;
+        }
+
+        int r = await_exit(pidfd, NEVER);
+        return r > 0 ? -r : r;
+}

@@ -1,0 +1,10 @@
+/* child.h: slow work in a child process, so that the loop never waits for a disk. */
+#pragma once
+
+#include "lib/base/clock.h"
+
+/* Returns what the function returned: zero or a negative errno. */
+int run_in_child(int (*function)(const void *userdata), const void *userdata);
+
+/* Waits for the process to end, and reaps it if it is ours. Returns its exit code, or -errno. */
+int await_exit(int pidfd, usec_t deadline);

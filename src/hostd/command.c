@@ -1,0 +1,85 @@
+/* command.c: see command.h. */
+#include "hostd/command.h"
+
+#include <inttypes.h>
+
+#include "hostd/jail.h"
+#include "hostd/pool.h"
+#include "lib/agent/protocol.h"
+#include "lib/host/jail.h"
+
+static int execute(const char *const *arguments) {
+        execve(arguments[0], (char *const *) arguments, (char *const[]) { NULL });
+        return negative_errno();
+}
+
+int exec_jailer(const LaunchSpec *spec, const char *jail_base) {
+        const char *uid = FORMAT("%u", spec->uid);
+
+        /* The cgroup and the namespaces are made already, so the jailer keeps its PID, and the pidfd holds.
+         */
+        /* clang-format off */
+        return execute((const char *[]) {
+                POOL_PATH("kits", spec->kit, "/jailer"),
+                "--id", spec->machine.text,
+                "--exec-file", POOL_PATH("kits", spec->kit, "/firecracker"),
+                "--uid", uid,
+                "--gid", uid,
+                "--chroot-base-dir", jail_base,
+                "--cgroup-version", "2",
+                "--",
+                "--api-sock", JAIL_CONTROL_SOCKET,
+                "--level", "Warning",
+                NULL,
+        });
+        /* clang-format on */
+}
+
+int exec_qemu(const LaunchSpec *spec) {
+        /* A base keeps its memory in a file, which its clones map privately and so share. */
+        const char *memory = "memory-backend-ram";
+        if (spec->for_base)
+                memory = "memory-backend-file,mem-path=" JAIL_SAVED_MEMORY ",share=on";
+        else if (spec->has_memory_file)
+                memory = "memory-backend-file,mem-path=" JAIL_MEMORY ",share=off,readonly=on,rom=off";
+
+        /* clang-format off */
+        const char *arguments[64] = {
+                "/usr/bin/qemu-system-x86_64",
+                "-name", spec->machine.text,
+                "-nodefaults", "-no-user-config", "-no-reboot", "-S",
+                "-display", "none",
+                "-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny",
+                "-machine", "microvm,acpi=on,rtc=on,memory-backend=ram",
+                "-accel", "tcg,tb-size=128",
+                /* x86-64-v2, which current wheels need. Emulated AVX would only slow the C library down. */
+                "-cpu", "Westmere,+rdrand",
+                "-smp", FORMAT("%" PRId64, spec->vcpu),
+                "-object", FORMAT("%s,id=ram,size=%" PRId64 "M", memory, spec->memory_mib),
+                "-chardev", FORMAT("socket,id=control,fd=%d,server=on,wait=off", QEMU_CONTROL_FD),
+                "-mon", "chardev=control,mode=control",
+                "-chardev", "stdio,id=console,signal=off",
+                "-serial", "chardev:console",
+                "-blockdev", ("driver=file,node-name=disk,locking=off,discard=unmap,filename=" JAIL_DISK),
+                "-device", "virtio-blk-device,drive=disk,werror=report",
+                "-blockdev", ("driver=file,node-name=modules,locking=off,read-only=on,filename=" JAIL_MODULES),
+                "-device", "virtio-blk-device,drive=modules",
+                "-netdev", FORMAT("tap,id=net,fd=%d", QEMU_TAP_FD),
+                "-device", ("virtio-net-device,netdev=net,guest_announce=off,mac=" GUEST_MAC),
+        };
+        const char *const restore[] = { "-incoming", "defer", NULL };
+        const char *const boot[] = {
+                "-kernel", JAIL_KERNEL,
+                "-initrd", JAIL_INITRAMFS,
+                "-append", (KERNEL_ARGUMENTS " reboot=t"),
+                NULL,
+        };
+        /* clang-format on */
+
+        size_t count = 0;
+        while (arguments[count])
+                count++;
+        for (const char *const *more = spec->snapshot ? restore : boot; *more; more++)
+                arguments[count++] = *more;
+        return execute(arguments);
+}

@@ -1,0 +1,35 @@
+/* host.h: the state of space-hostd, the node's only root daemon.
+ *
+ * Trusts: the UID of its peer, and arguments only after verbs.c has checked them. It takes IDs and numbers,
+ * never paths or command lines, and reads nothing that a guest or a VMM wrote.
+ *
+ * It keeps nothing that it could lose. A "machine" is a directory in the pool and, while it has a VM, a
+ * cgroup whose one process is the VMM. The VMM alone holds the namespaces, the tap and the jail's mounts, so
+ * they all go when it does, whoever else has died meanwhile. */
+#pragma once
+
+#include "lib/base/fault.h"
+#include "lib/base/uuid.h"
+#include "lib/task/keyed.h"
+
+typedef struct Host {
+        int pool, cgroups, own_network, inotify;
+        bool has_controllers;
+        KeyedList locks;       /* By machine, snapshot or digest. */
+        WaitQueue jail_events; /* Woken when a file appears in a watched jail. */
+        LIST_HEAD(, Lease) leases;
+} Host;
+
+typedef struct LaunchSpec {
+        Uuid machine;
+        bool firecracker;
+        const char *kit;
+        const char *snapshot; /* To restore; NULL for a cold boot. */
+        const char *template; /* The first disk of a machine that has none. May be NULL. */
+        int64_t vcpu, memory_mib, disk_mib;
+        bool for_base; /* Its memory will be mapped by many clones. */
+
+        /* Filled in during the launch. */
+        uid_t uid;
+        bool has_vmstate, has_memory_file;
+} LaunchSpec;

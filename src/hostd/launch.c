@@ -1,0 +1,216 @@
+/* launch.c: see launch.h. */
+#include "hostd/launch.h"
+
+#include <fcntl.h>
+#include <linux/sched.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/inotify.h>
+#include <sys/mman.h>
+#include <sys/pidfd.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/un.h>
+#include <sys/wait.h>
+
+#include "hostd/cgroup.h"
+#include "hostd/jail.h"
+#include "hostd/uid.h"
+#include "lib/base/text.h"
+#include "lib/host/jail.h"
+
+#define LAUNCH_TIMEOUT (60 * SEC)
+
+static int on_jail_event(sd_event_source *, int fd, uint32_t, void *host) {
+        char events[4096];
+
+        while (read(fd, events, sizeof(events)) > 0)
+                continue;
+        wait_queue_wake(&((Host *) host)->jail_events);
+        return 0;
+}
+
+int launch_setup(Host *host) {
+        /* One for the daemon's life: closing an inotify descriptor takes milliseconds. */
+        host->inotify = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+        if (host->inotify < 0)
+                return negative_errno();
+
+        return sd_event_add_io(task_event(), NULL, host->inotify, EPOLLIN, on_jail_event, host);
+}
+
+int end_vmm(Host *host, const char *machine) {
+        int r = cgroup_destroy(host, machine);
+        if (r >= 0)
+                uid_release(host, machine);
+        return r;
+}
+
+/* A guest decides how much its console prints. A file that cannot grow bounds that, and needs no reader. */
+static int make_console(void) {
+        auto_fd int fd = memfd_create("console", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+        if (fd < 0 || ftruncate(fd, CONSOLE_SIZE) < 0 ||
+            fcntl(fd, F_ADD_SEALS, F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL) < 0)
+                return negative_errno();
+        return TAKE_FD(fd);
+}
+
+static int on_vmm_exit(sd_event_source *source, int pidfd, uint32_t, void *host) {
+        (void) waitid(P_PIDFD, (id_t) pidfd, &(siginfo_t) {}, WEXITED | WNOHANG);
+        wait_queue_wake(&((Host *) host)->jail_events);
+        sd_event_source_disable_unref(source);
+        return 0;
+}
+
+static int reap_on_exit(Host *host, int pidfd) {
+        sd_event_source *source;
+        auto_fd int copy = fcntl(pidfd, F_DUPFD_CLOEXEC, 0);
+
+        int r = copy < 0 ? negative_errno()
+                         : sd_event_add_io(task_event(), &source, copy, EPOLLIN, on_vmm_exit, host);
+        if (r < 0)
+                return r;
+
+        TAKE_FD(copy);
+        return sd_event_source_set_io_fd_own(source, true);
+}
+
+/* Returns the VMM's pidfd once it has been executed. */
+static int spawn(Host *host, LaunchSpec *spec, int root, int console, usec_t deadline, Fault *fault) {
+        auto_fd int group = cgroup_create(host, spec);
+        if (group < 0)
+                return group;
+
+        int ends[2];
+        if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
+                return negative_errno();
+
+        /* Born in its cgroup: a later move would wait for an RCU grace period. */
+        auto_fd int report = ends[0], pidfd = -EBADF;
+        struct clone_args arguments = {
+                .flags = CLONE_INTO_CGROUP | CLONE_PIDFD | CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWIPC |
+                         CLONE_NEWUTS | CLONE_NEWCGROUP,
+                .pidfd = (uintptr_t) &pidfd,
+                .exit_signal = SIGCHLD,
+                .cgroup = (uint64_t) group,
+        };
+        int r = checked(syscall(SYS_clone3, &arguments, sizeof(arguments)));
+        if (r == 0)
+                jail_run(spec, root, console, ends[1]);
+        fd_close(&ends[1]);
+        if (r >= 0)
+                r = reap_on_exit(host, pidfd);
+        if (r < 0)
+                return r;
+
+        auto_buffer Buffer message = {};
+        r = task_read(report, &message, sizeof(JailFailure), deadline);
+        if (r == -ECONNRESET)
+                return TAKE_FD(pidfd);
+        if (r < 0 || message.size != sizeof(JailFailure))
+                return r < 0 ? r : -EPROTO;
+
+        JailFailure failure;
+        memcpy(&failure, buffer_data(&message), sizeof(failure));
+        fault_set(fault, FAULT_RUNTIME, "the VM could not %s: %s", failure.step, strerror(-failure.error));
+        return failure.error;
+}
+
+/* The VMM owns its root, so the socket's name is not followed anywhere. */
+static int connect_in(int root) {
+        struct stat status;
+        auto_fd int file = openat(root, JAIL_CONTROL_SOCKET, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+        if (file < 0 || fstat(file, &status) < 0)
+                return negative_errno();
+        if (!S_ISSOCK(status.st_mode))
+                return -ENOTSOCK;
+
+        struct sockaddr_un address = { .sun_family = AF_UNIX };
+        text_set(address.sun_path, "/proc/self/fd/%d", file);
+
+        auto_fd int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+        if (fd < 0 || connect(fd, (const struct sockaddr *) &address, sizeof(address)) < 0)
+                return negative_errno();
+        return TAKE_FD(fd);
+}
+
+static bool has_exited(int pidfd) {
+        return poll(&(struct pollfd) { .fd = pidfd, .events = POLLIN }, 1, 0) > 0;
+}
+
+/* Firecracker makes its own socket, since its jailer lets no descriptor through. */
+static int await_firecracker(Host *host, int root, int pidfd, usec_t deadline) {
+        int watch = inotify_add_watch(host->inotify, FORMAT("/proc/self/fd/%d", root), IN_CREATE);
+        if (watch < 0)
+                return negative_errno();
+
+        int r = 0;
+        while (r >= 0) {
+                auto_fd int control = connect_in(root);
+                if (control >= 0)
+                        break;
+
+                if (has_exited(pidfd))
+                        r = -ESRCH;
+                else if (control == -ECONNREFUSED && monotonic() < deadline)
+                        task_sleep(MSEC); /* It is between bind() and listen(). */
+                else
+                        r = control == -ENOENT ? wait_queue_wait(&host->jail_events, deadline) : control;
+        }
+        inotify_rm_watch(host->inotify, watch);
+        return r;
+}
+
+static int start_vmm(Host *host, LaunchSpec *spec, int console, Fault *fault) {
+        usec_t deadline = after(LAUNCH_TIMEOUT);
+
+        int r = uid_acquire(host, spec->machine.text, &spec->uid);
+        if (r < 0)
+                return r;
+
+        auto_fd int root = jail_make_root(spec->uid);
+        if (root < 0)
+                return root;
+
+        auto_fd int pidfd = spawn(host, spec, root, console, deadline, fault);
+        if (pidfd < 0 || !spec->firecracker)
+                return TAKE_FD(pidfd);
+
+        /* A VMM that has exited counts as launched: the caller finds that out, and reads why on the console.
+         */
+        r = await_firecracker(host, root, pidfd, deadline);
+        return r < 0 && r != -ESRCH ? r : TAKE_FD(pidfd);
+}
+
+int launch_vmm(Host *host, LaunchSpec *spec, int *ret_pidfd, int *ret_console, Fault *fault) {
+        int r = end_vmm(host, spec->machine.text);
+        if (r < 0)
+                return r;
+
+        auto_fd int console = make_console();
+        if (console < 0)
+                return console;
+
+        int pidfd = start_vmm(host, spec, console, fault);
+        if (pidfd < 0) {
+                (void) end_vmm(host, spec->machine.text);
+                return pidfd;
+        }
+
+        *ret_pidfd = pidfd;
+        *ret_console = TAKE_FD(console);
+        return 0;
+}
+
+int connect_vmm(const Host *host, const char *machine) {
+        pid_t pid;
+        auto_fd int pidfd = cgroup_open_vmm(host, machine, &pid);
+        if (pidfd < 0)
+                return pidfd;
+
+        auto_fd int root = open(FORMAT("/proc/%d/root", pid), O_PATH | O_DIRECTORY | O_CLOEXEC);
+        if (root < 0 || has_exited(pidfd))
+                return root < 0 && errno != ENOENT ? negative_errno() : -ESRCH;
+        return connect_in(root);
+}

@@ -1,0 +1,42 @@
+/* main.c: space-hostd's start. See host.h. */
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "hostd/cgroup.h"
+#include "hostd/launch.h"
+#include "hostd/pool.h"
+#include "hostd/uid.h"
+#include "hostd/verbs.h"
+#include "lib/base/log.h"
+#include "lib/task/daemon.h"
+
+static int start(void *userdata) {
+        Host *host = userdata;
+
+        umask(022);
+        host->pool = pool_open();
+        if (host->pool == -EMEDIUMTYPE)
+                return log_errno(host->pool, POOL " must be on btrfs");
+        if (host->pool < 0)
+                return log_errno(host->pool, "Cannot open " POOL);
+
+        host->own_network = open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC);
+        if (host->own_network < 0)
+                return log_errno(negative_errno(), "Cannot open the node's network namespace");
+
+        int r = cgroup_setup(host);
+        if (r < 0)
+                return log_errno(r, "Cannot use the cgroup of space-vms.service");
+
+        r = uid_scan(host);
+        if (r >= 0)
+                r = launch_setup(host);
+        if (r >= 0)
+                r = ipc_serve(host_verbs, host);
+        return r < 0 ? log_errno(r, "Cannot serve") : 0;
+}
+
+int main(void) {
+        Host host = {};
+        return daemon_run(start, &host);
+}

@@ -1,0 +1,16 @@
+executable(
+  'space-hostd',
+  'cgroup.c',
+  'child.c',
+  'command.c',
+  'jail.c',
+  'launch.c',
+  'main.c',
+  'network.c',
+  'pool.c',
+  'uid.c',
+  'verbs.c',
+  dependencies: [lib_daemon, dependency('libbtrfsutil'), dependency('libmnl')],
+  install: true,
+  install_dir: program_directory,
+)

@@ -1,0 +1,241 @@
+/* pool.c: see pool.h. */
+#include "hostd/pool.h"
+
+#include <btrfsutil.h>
+#include <linux/fs.h>
+#include <linux/magic.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <sys/statfs.h>
+
+#include "lib/base/file.h"
+#include "lib/host/jail.h"
+
+#define SEEDED_MARK "/seeded"
+
+/* Holes smaller than this are filled: the cost of a clone follows the number of extents. */
+#define COPY_BLOCK MIB
+
+int pool_open(void) {
+        static const char *const areas[] = { "kits", "templates", "snapshots", "machines", "jail" };
+        struct statfs filesystem;
+
+        auto_fd int pool = directory_ensure(AT_FDCWD, POOL, 0700);
+        if (pool < 0)
+                return pool;
+        if (fstatfs(pool, &filesystem) < 0 || fchmod(pool, 0700) < 0)
+                return negative_errno();
+        if (filesystem.f_type != BTRFS_SUPER_MAGIC)
+                return -EMEDIUMTYPE;
+
+        for (size_t i = 0; i < ELEMENTSOF(areas); i++)
+                if (mkdirat(pool, areas[i], 0700) < 0 && errno != EEXIST)
+                        return negative_errno();
+        return TAKE_FD(pool);
+}
+
+static int sync_path(const char *path) {
+        auto_fd int fd = open(path, O_RDONLY | O_CLOEXEC);
+        return fd < 0 ? negative_errno() : checked(fsync(fd));
+}
+
+static int remove_file(const char *path) {
+        return unlink(path) < 0 && errno != ENOENT ? negative_errno() : 0;
+}
+
+/* Into the same inode, if the destination exists: a jail may have it mounted. */
+static int clone_file(const char *from, const char *to, mode_t mode) {
+        auto_fd int source = open(from, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+        if (source < 0)
+                return negative_errno();
+
+        auto_fd int target = open(to, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, mode);
+        return target < 0 ? negative_errno() : checked(ioctl(target, FICLONE, source));
+}
+
+static int copy_sparse(const char *from, const char *to) {
+        struct stat status;
+        auto_free char *block = malloc(COPY_BLOCK);
+        auto_fd int source = open(from, O_RDONLY | O_CLOEXEC);
+        if (!block || source < 0 || fstat(source, &status) < 0)
+                return negative_errno();
+
+        auto_fd int target =
+                open(to, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0444 | (status.st_mode & 0111));
+        if (target < 0)
+                return negative_errno();
+
+        for (off_t offset = 0; offset < status.st_size;) {
+                ssize_t size = pread(source, block, COPY_BLOCK, offset);
+                if (size <= 0)
+                        return size < 0 ? negative_errno() : -EIO;
+
+                bool is_zero = block[0] == 0 && memcmp(block, block + 1, (size_t) size - 1) == 0;
+                if (!is_zero)
+                        size = pwrite(target, block, (size_t) size, offset);
+                if (size < 0)
+                        return negative_errno();
+                offset += size;
+        }
+        return ftruncate(target, status.st_size) < 0 ? negative_errno() : checked(fsync(target));
+}
+
+static const char *next_name(DIR *directory) {
+        for (const struct dirent *entry = readdir(directory); entry; entry = readdir(directory))
+                if (entry->d_name[0] != '.')
+                        return entry->d_name;
+        return NULL;
+}
+
+int pool_remove(const char *path) {
+        if (btrfs_util_is_subvolume(path) == BTRFS_UTIL_OK)
+                return btrfs_util_delete_subvolume(path, 0) == BTRFS_UTIL_OK ? 0 : negative_errno();
+
+        auto_dir DIR *directory = opendir(path);
+        if (!directory)
+                return errno == ENOENT ? 0 : negative_errno();
+
+        for (const char *name = next_name(directory); name; name = next_name(directory))
+                if (unlinkat(dirfd(directory), name, 0) < 0)
+                        return negative_errno();
+        return checked(rmdir(path));
+}
+
+/* In place of whatever an interrupted try left there. */
+static int make_subvolume(const char *path) {
+        int r = pool_remove(path);
+        if (r < 0)
+                return r;
+
+        return btrfs_util_create_subvolume(path, 0, NULL, NULL) == BTRFS_UTIL_OK ? 0 : negative_errno();
+}
+
+int pool_import(const char *source, const char *destination) {
+        if (access(destination, F_OK) >= 0)
+                return 0;
+
+        auto_dir DIR *directory = opendir(source);
+        if (!directory)
+                return negative_errno();
+
+        const char *partial = FORMAT("%s.partial", destination);
+        int r = make_subvolume(partial);
+        for (const char *name = next_name(directory); r >= 0 && name; name = next_name(directory))
+                r = copy_sparse(FORMAT("%s/%s", source, name),
+                                FORMAT("%s/%s", partial, streq(name, "root.img") ? "disk.img" : name));
+        if (r >= 0)
+                r = checked(rename(partial, destination));
+        if (r >= 0)
+                return sync_path(destination);
+
+        (void) pool_remove(partial);
+        return r;
+}
+
+static int remove_saved_files(const char *machine) {
+        int r = remove_file(POOL_PATH("machines", machine, SEEDED_MARK));
+        if (r >= 0)
+                r = remove_file(POOL_PATH("machines", machine, JAIL_SAVED_MEMORY));
+        return r < 0 ? r : remove_file(POOL_PATH("machines", machine, JAIL_SAVED_VMSTATE));
+}
+
+/* Creates the file if need be, never shrinks it, and hands it to the VMM's user. */
+static int provide_file(const char *path, int64_t min_mib, uid_t uid) {
+        struct stat status;
+        off_t size = min_mib * (off_t) MIB;
+
+        auto_fd int fd = open(path, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+        if (fd < 0 || fstat(fd, &status) < 0 || (status.st_size < size && ftruncate(fd, size) < 0))
+                return negative_errno();
+        return fchown(fd, uid, uid) < 0 ? negative_errno() : checked(fchmod(fd, 0600));
+}
+
+static int replace_disk(const char *machine, const char *origin) {
+        const char *next = POOL_PATH("machines", machine, "/disk.next");
+
+        int r = clone_file(origin, next, 0600);
+        return r < 0 ? r : checked(rename(next, POOL_PATH("machines", machine, JAIL_DISK)));
+}
+
+int pool_prepare_machine(const LaunchSpec *spec) {
+        const char *machine = spec->machine.text, *disk = POOL_PATH("machines", machine, JAIL_DISK);
+        int r = 0;
+
+        if (mkdir(POOL_PATH("machines", machine, ""), 0700) < 0)
+                r = errno == EEXIST ? remove_saved_files(machine) : negative_errno();
+        if (r < 0)
+                return r;
+
+        /* Saved memory fits only the disk that was saved with it, not one that an earlier try ran on. */
+        if (spec->snapshot)
+                r = replace_disk(machine, POOL_PATH("snapshots", spec->snapshot, JAIL_DISK));
+        else if (access(disk, F_OK) < 0)
+                r = spec->template ? replace_disk(machine, POOL_PATH("templates", spec->template, JAIL_DISK))
+                                   : -ENOENT;
+
+        if (r >= 0)
+                r = provide_file(disk, spec->disk_mib, spec->uid);
+        if (r >= 0)
+                r = provide_file(POOL_PATH("machines", machine, JAIL_SAVED_MEMORY), 0, spec->uid);
+        if (r >= 0)
+                r = provide_file(POOL_PATH("machines", machine, JAIL_SAVED_VMSTATE), 0, spec->uid);
+        return r;
+}
+
+int pool_seed_memory(const char *machine, const char *snapshot) {
+        /* Once in a VM's life: each save writes what changed since the one before, finished or not. */
+        const char *mark = POOL_PATH("machines", machine, SEEDED_MARK);
+        if (access(mark, F_OK) >= 0)
+                return 0;
+
+        int r = clone_file(POOL_PATH("snapshots", snapshot, JAIL_MEMORY),
+                           POOL_PATH("machines", machine, JAIL_SAVED_MEMORY), 0600);
+        return r < 0 ? r : checked(mknod(mark, S_IFREG | 0600, 0));
+}
+
+static int seal_file(const char *from, const char *to) {
+        struct stat status;
+
+        if (stat(from, &status) < 0)
+                return negative_errno();
+        if (status.st_size == 0)
+                return 0; /* QEMU puts a clone's memory in vmstate. */
+
+        int r = clone_file(from, to, 0444);
+        return r < 0 ? r : sync_path(to);
+}
+
+int pool_seal(const char *machine, const char *snapshot) {
+        static const char *const files[][2] = {
+                { JAIL_DISK, JAIL_DISK },
+                { JAIL_SAVED_MEMORY, JAIL_MEMORY },
+                { JAIL_SAVED_VMSTATE, JAIL_VMSTATE },
+        };
+
+        int r = make_subvolume(POOL_PATH("snapshots", snapshot, ""));
+        for (size_t i = 0; r >= 0 && i < ELEMENTSOF(files); i++)
+                r = seal_file(POOL_PATH("machines", machine, files[i][0]),
+                              POOL_PATH("snapshots", snapshot, files[i][1]));
+        if (r >= 0)
+                r = checked(access(POOL_PATH("snapshots", snapshot, JAIL_VMSTATE), F_OK));
+        return r < 0 ? r : sync_path(POOL "/snapshots");
+}
+
+int pool_settle_machine(const char *machine) {
+        int r = remove_saved_files(machine);
+        if (r >= 0)
+                r = sync_path(POOL_PATH("machines", machine, JAIL_DISK));
+        return r == -ENOENT ? 0 : r;
+}
+
+int pool_prune(const char *path, const json_t *keep) {
+        auto_dir DIR *directory = opendir(path);
+        if (!directory)
+                return negative_errno();
+
+        int r = 0;
+        for (const char *name = next_name(directory); r >= 0 && name; name = next_name(directory))
+                if (!array_has_text(keep, name))
+                        r = pool_remove(FORMAT("%s/%s", path, name));
+        return r;
+}

@@ -1,0 +1,40 @@
+/* pool.h: the btrfs pool. Everything here may wait for the disk, so it runs in a child.
+ *
+ *   kits/<digest>/        kernel, initramfs, modules and Firecracker, kept while a snapshot needs them
+ *   templates/<digest>/   disk.img
+ *   snapshots/<id>/       disk.img, vmstate and perhaps memory: all that a restore needs, and never changed
+ *   machines/<id>/        disk.img, and the files into which its VMM saves
+ *
+ * The first three are subvolumes. A machine is a plain directory, because it is made on the create path. */
+#pragma once
+
+#include "hostd/host.h"
+#include "lib/base/json.h"
+#include "lib/base/text.h"
+
+#define POOL "/var/lib/space/pool"
+#define POOL_PATH(area, id, file) FORMAT(POOL "/" area "/%s%s", (id), (file))
+
+/* Makes the pool's directories, and returns it open. */
+int pool_open(void);
+
+/* Copies shipped files into the pool, unless they are there. */
+int pool_import(const char *source, const char *destination);
+
+/* Gives a machine its disk, and empty files to save into. */
+int pool_prepare_machine(const LaunchSpec *spec);
+
+/* Makes the saved memory start out as that of a snapshot, so that the VMM need write only the difference. */
+int pool_seed_memory(const char *machine, const char *snapshot);
+
+/* Clones a paused machine's disk and what its VMM saved into a new snapshot, durably. */
+int pool_seal(const char *machine, const char *snapshot);
+
+/* For a machine whose VM is gone: drops what the VMM saved and makes the disk durable. */
+int pool_settle_machine(const char *machine);
+
+/* Removes a directory or a subvolume of plain files, if it exists. */
+int pool_remove(const char *path);
+
+/* Removes the entries of a directory that the array does not name. */
+int pool_prune(const char *path, const json_t *keep);

@@ -1,0 +1,266 @@
+/* verbs.c: checks each verb's arguments and takes its lock. Every verb may be repeated. */
+#include "hostd/verbs.h"
+
+#include <inttypes.h>
+#include <sys/statvfs.h>
+
+#include "hostd/cgroup.h"
+#include "hostd/child.h"
+#include "hostd/launch.h"
+#include "hostd/network.h"
+#include "hostd/pool.h"
+#include "lib/host/jail.h"
+
+/* Left for the sandboxes that run, when deciding whether another may start or be saved. */
+#define POOL_RESERVE_MIB 512
+
+/* Checked arguments. Those that were not given are empty. */
+typedef struct Arguments {
+        Uuid machine, snapshot;
+        const json_t *all;
+} Arguments;
+
+enum {
+        NEEDS_MACHINE = 1 << 0,
+        NEEDS_SNAPSHOT = 1 << 1,
+};
+
+static bool is_digest(const char *text) {
+        return text_is_made_of(text, LOWER_HEX, 64, 64);
+}
+
+static bool is_within(int64_t value, int64_t max) {
+        return value >= 1 && value <= max;
+}
+
+static int parse_arguments(const json_t *parameters, int needs, Arguments *ret) {
+        *ret = (Arguments) { .all = parameters };
+
+        if ((needs & NEEDS_MACHINE) && uuid_parse(field_text(parameters, "machine"), &ret->machine) < 0)
+                return -EINVAL;
+        if ((needs & NEEDS_SNAPSHOT) || field(parameters, "snapshot"))
+                return uuid_parse(field_text(parameters, "snapshot"), &ret->snapshot);
+        return 0;
+}
+
+/* Runs one piece of disk work while no other verb works on the same machine, or else the same snapshot. */
+static int locked_disk_work(Host *host, const json_t *parameters, int needs, bool end_first,
+                            int (*work)(const void *arguments)) {
+        Arguments arguments;
+        int r = parse_arguments(parameters, needs, &arguments);
+        if (r < 0)
+                return r;
+
+        auto_keyed Keyed lock;
+        keyed_lock(&lock, &host->locks,
+                   needs & NEEDS_MACHINE ? arguments.machine.text : arguments.snapshot.text);
+        if (end_first)
+                r = end_vmm(host, arguments.machine.text);
+        return r < 0 ? r : run_in_child(work, &arguments);
+}
+
+static int pool_size(const Host *host, int64_t *ret_total_mib, int64_t *ret_free_mib) {
+        struct statvfs pool;
+
+        if (fstatvfs(host->pool, &pool) < 0)
+                return negative_errno();
+
+        *ret_total_mib = (int64_t) (pool.f_blocks * pool.f_frsize / MIB);
+        *ret_free_mib = (int64_t) (pool.f_bavail * pool.f_frsize / MIB);
+        return 0;
+}
+
+static int require_room(const Host *host, Fault *fault) {
+        int64_t total_mib, free_mib;
+        int r = pool_size(host, &total_mib, &free_mib);
+        if (r < 0 || free_mib >= POOL_RESERVE_MIB)
+                return r;
+
+        fault_set(fault, FAULT_FULL, "the node's storage is full (%" PRId64 " MiB free); delete a sandbox",
+                  free_mib);
+        return -ENOSPC;
+}
+
+static int verb_describe(void *userdata, const json_t *, IpcReply *reply, Fault *) {
+        const Host *host = userdata;
+        int64_t total_mib, free_mib;
+
+        int r = pool_size(host, &total_mib, &free_mib);
+        if (r < 0)
+                return r;
+
+        reply->body =
+                json_pack("{sI sb sb}", "pool_mib", (json_int_t) total_mib, "has_kvm",
+                          access("/dev/kvm", R_OK | W_OK) >= 0, "has_controllers", host->has_controllers);
+        return 0;
+}
+
+static int import_work(const void *parameters) {
+        const char *name = field_text(parameters, "template"), *digest = field_text(parameters, "digest");
+
+        return name ? pool_import(FORMAT(TEMPLATE_SOURCE "/%s", name), POOL_PATH("templates", digest, ""))
+                    : pool_import(KIT_SOURCE, POOL_PATH("kits", digest, ""));
+}
+
+static int prune_work(const void *parameters) {
+        int r = pool_prune(POOL "/kits", field(parameters, "kits"));
+        return r < 0 ? r : pool_prune(POOL "/templates", field(parameters, "templates"));
+}
+
+/* Copies the shipped kit, or the named shipped template, into the pool. */
+static int verb_import(void *userdata, const json_t *parameters, IpcReply *, Fault *) {
+        if (!is_digest(field_text(parameters, "digest")) ||
+            (field(parameters, "template") &&
+             !text_is_made_of(field_text(parameters, "template"), LETTERS DIGITS "-_", 1, 255)))
+                return -EINVAL;
+
+        auto_keyed Keyed lock;
+        keyed_lock(&lock, &((Host *) userdata)->locks, "imports");
+        return run_in_child(import_work, parameters);
+}
+
+/* Removes the kits and templates that are not named. */
+static int verb_prune(void *userdata, const json_t *parameters, IpcReply *, Fault *) {
+        if (!json_is_array(field(parameters, "kits")) || !json_is_array(field(parameters, "templates")))
+                return -EINVAL;
+
+        auto_keyed Keyed lock;
+        keyed_lock(&lock, &((Host *) userdata)->locks, "imports");
+        return run_in_child(prune_work, parameters);
+}
+
+/* Replies with the VMM's pidfd and its console. */
+static int verb_launch(void *userdata, const json_t *parameters, IpcReply *reply, Fault *fault) {
+        Host *host = userdata;
+        Arguments arguments;
+        int r = parse_arguments(parameters, NEEDS_MACHINE, &arguments);
+        if (r < 0)
+                return r;
+
+        LaunchSpec spec = {
+                .machine = arguments.machine,
+                .firecracker = field_is(parameters, "driver", DRIVER_FIRECRACKER),
+                .kit = field_text(parameters, "kit"),
+                .snapshot = field(parameters, "snapshot") ? arguments.snapshot.text : NULL,
+                .template = field_text(parameters, "template"),
+                .vcpu = field_int(parameters, "vcpu"),
+                .memory_mib = field_int(parameters, "memory_mib"),
+                .disk_mib = field_int(parameters, "disk_mib"),
+                .for_base = field_bool(parameters, "for_base"),
+        };
+        if ((!spec.firecracker && !field_is(parameters, "driver", DRIVER_QEMU)) || !is_digest(spec.kit) ||
+            (spec.template && !is_digest(spec.template)) || !is_within(spec.vcpu, VCPU_MAX) ||
+            !is_within(spec.memory_mib, MEMORY_MIB_MAX) || !is_within(spec.disk_mib, DISK_MIB_MAX))
+                return -EINVAL;
+
+        auto_keyed Keyed lock;
+        keyed_lock(&lock, &host->locks, spec.machine.text);
+        r = require_room(host, fault);
+        if (r >= 0)
+                r = launch_vmm(host, &spec, &reply->fds[0], &reply->fds[1], fault);
+        if (r >= 0)
+                reply->n_fds = 2;
+        return r;
+}
+
+/* Replies with the VMM's pidfd and, if "control" is set, a connection to its API. */
+static int verb_connect(void *userdata, const json_t *parameters, IpcReply *reply, Fault *) {
+        Host *host = userdata;
+        Arguments arguments;
+        int r = parse_arguments(parameters, NEEDS_MACHINE, &arguments);
+        if (r < 0)
+                return r;
+
+        auto_keyed Keyed lock;
+        keyed_lock(&lock, &host->locks, arguments.machine.text);
+        r = ipc_reply_add_fd(reply, cgroup_open_vmm(host, arguments.machine.text, NULL));
+        if (r < 0 || !field_bool(parameters, "control"))
+                return r;
+        return ipc_reply_add_fd(reply, connect_vmm(host, arguments.machine.text));
+}
+
+/* Replies with a socket from which the guest can be dialled. */
+static int verb_open_socket(void *userdata, const json_t *parameters, IpcReply *reply, Fault *) {
+        Host *host = userdata;
+        Arguments arguments;
+        int r = parse_arguments(parameters, NEEDS_MACHINE, &arguments);
+        if (r < 0)
+                return r;
+
+        auto_fd int vmm = cgroup_open_vmm(host, arguments.machine.text, NULL);
+        return vmm < 0 ? vmm : ipc_reply_add_fd(reply, network_open_socket(host, vmm));
+}
+
+static int verb_set_cpu(void *host, const json_t *parameters, IpcReply *, Fault *) {
+        Arguments arguments;
+        int64_t vcpu = field_int(parameters, "vcpu");
+
+        if (parse_arguments(parameters, NEEDS_MACHINE, &arguments) < 0 || !is_within(vcpu, VCPU_MAX))
+                return -EINVAL;
+        return cgroup_set_cpu(host, arguments.machine.text, vcpu);
+}
+
+static int seed_work(const void *userdata) {
+        const Arguments *arguments = userdata;
+        return field(arguments->all, "snapshot")
+                       ? pool_seed_memory(arguments->machine.text, arguments->snapshot.text)
+                       : 0;
+}
+
+static int verb_prepare_save(void *host, const json_t *parameters, IpcReply *, Fault *fault) {
+        int r = require_room(host, fault);
+        return r < 0 ? r : locked_disk_work(host, parameters, NEEDS_MACHINE, false, seed_work);
+}
+
+static int seal_work(const void *userdata) {
+        const Arguments *arguments = userdata;
+        return pool_seal(arguments->machine.text, arguments->snapshot.text);
+}
+
+static int verb_seal(void *host, const json_t *parameters, IpcReply *, Fault *) {
+        return locked_disk_work(host, parameters, NEEDS_MACHINE | NEEDS_SNAPSHOT, false, seal_work);
+}
+
+static int settle_work(const void *arguments) {
+        return pool_settle_machine(((const Arguments *) arguments)->machine.text);
+}
+
+/* Ends the VM, and keeps the disk. */
+static int verb_kill(void *host, const json_t *parameters, IpcReply *, Fault *) {
+        return locked_disk_work(host, parameters, NEEDS_MACHINE, true, settle_work);
+}
+
+static int remove_machine_work(const void *arguments) {
+        return pool_remove(POOL_PATH("machines", ((const Arguments *) arguments)->machine.text, ""));
+}
+
+static int verb_remove_machine(void *host, const json_t *parameters, IpcReply *, Fault *) {
+        return locked_disk_work(host, parameters, NEEDS_MACHINE, true, remove_machine_work);
+}
+
+static int remove_snapshot_work(const void *arguments) {
+        return pool_remove(POOL_PATH("snapshots", ((const Arguments *) arguments)->snapshot.text, ""));
+}
+
+static int verb_remove_snapshot(void *host, const json_t *parameters, IpcReply *, Fault *) {
+        return locked_disk_work(host, parameters, NEEDS_SNAPSHOT, false, remove_snapshot_work);
+}
+
+#define WORKER "space-worker"
+#define API "space-api"
+
+const IpcMethod host_verbs[] = {
+        { HOSTD_METHOD("Describe"), verb_describe, { WORKER } },
+        { HOSTD_METHOD("Import"), verb_import, { WORKER } },
+        { HOSTD_METHOD("Prune"), verb_prune, { WORKER } },
+        { HOSTD_METHOD("Launch"), verb_launch, { WORKER } },
+        { HOSTD_METHOD("Connect"), verb_connect, { WORKER } },
+        { HOSTD_METHOD("OpenSocket"), verb_open_socket, { WORKER, API } },
+        { HOSTD_METHOD("SetCpu"), verb_set_cpu, { WORKER } },
+        { HOSTD_METHOD("PrepareSave"), verb_prepare_save, { WORKER } },
+        { HOSTD_METHOD("Seal"), verb_seal, { WORKER } },
+        { HOSTD_METHOD("Kill"), verb_kill, { WORKER } },
+        { HOSTD_METHOD("RemoveMachine"), verb_remove_machine, { WORKER } },
+        { HOSTD_METHOD("RemoveSnapshot"), verb_remove_snapshot, { WORKER } },
+        {},
+};
