@@ -1,0 +1,88 @@
+/* main.c: space-setup, the two things that must happen before anyone can use the API. */
+#include <grp.h>
+#include <pwd.h>
+
+#include "lib/base/log.h"
+#include "lib/base/uuid.h"
+#include "lib/store/key.h"
+#include "lib/task/task.h"
+#include "setup/migrate.h"
+
+#define DATABASE_PATIENCE (2 * MINUTE)
+
+static const char usage[] = "Usage: space-setup migrate            Bring the database up to this release.\n"
+                            "       space-setup admin-key [NAME]   Print a new admin key.\n";
+
+typedef struct Invocation {
+        int (*command)(Db *db, const char *argument);
+        const char *argument;
+} Invocation;
+
+static int run_migrate(Db *db, const char *) {
+        return migrate(db);
+}
+
+static int run_admin_key(Db *db, const char *name) {
+        auto_json json_t *organization = NULL, *key = NULL;
+        Uuid id = uuid_new();
+
+        int r = migrate(db);
+        if (r < 0)
+                return r;
+
+        r = db_row(db, &organization,
+                   SQL("INSERT INTO organizations (id, name) VALUES ($1, 'default') "
+                       "ON CONFLICT (name) DO UPDATE SET name = excluded.name RETURNING id",
+                       id.text));
+        if (r >= 0)
+                r = key_create(db, field_text(organization, "id"), name ? name : "admin", "admin", &key);
+        if (r <= 0)
+                return log_errno(r < 0 ? r : -ENOENT, "Cannot make a key");
+
+        return checked(puts(field_text(key, "key")));
+}
+
+static void run(void *userdata) {
+        const Invocation *invocation = userdata;
+        static Db *db;
+
+        int r = db_new(1, DATABASE_PATIENCE, &db);
+        if (r >= 0)
+                r = invocation->command(db, invocation->argument);
+        sd_event_exit(task_event(), r < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
+}
+
+/* PostgreSQL knows a local client by its user. */
+static int become_database_owner(void) {
+        const struct passwd *owner = getpwnam("postgres");
+        if (!owner)
+                return -ESRCH;
+        if (getuid() == owner->pw_uid)
+                return 0;
+
+        return setgroups(0, NULL) < 0 || setgid(owner->pw_gid) < 0 ? negative_errno()
+                                                                   : checked(setuid(owner->pw_uid));
+}
+
+int main(int argc, char **argv) {
+        Invocation invocation = { .argument = argc > 2 ? argv[2] : NULL };
+
+        if (argc == 2 && streq(argv[1], "migrate"))
+                invocation.command = run_migrate;
+        else if ((argc == 2 || argc == 3) && streq(argv[1], "admin-key"))
+                invocation.command = run_admin_key;
+        else {
+                bool asked = argc == 2 && streq(argv[1], "--help");
+                fputs(usage, asked ? stdout : stderr);
+                return asked ? EXIT_SUCCESS : EXIT_FAILURE;
+        }
+
+        int r = become_database_owner();
+        if (r < 0) {
+                log_errno(r, "Run this as root, on the node");
+                return EXIT_FAILURE;
+        }
+
+        return task_spawn(run, &invocation, NULL) >= 0 && sd_event_loop(task_event()) == 0 ? EXIT_SUCCESS
+                                                                                           : EXIT_FAILURE;
+}

@@ -1,0 +1,7 @@
+executable(
+  'space-setup',
+  'main.c',
+  'migrate.c',
+  dependencies: lib_daemon,
+  install: true,
+)
