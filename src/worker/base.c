@@ -1,0 +1,158 @@
+/* base.c: see base.h. */
+#include "worker/base.h"
+
+#include <inttypes.h>
+
+#include "lib/base/log.h"
+#include "lib/base/text.h"
+#include "worker/guest.h"
+#include "worker/snapshot.h"
+
+/* Tenants choose the shapes, so the number of unused bases needs a bound. */
+#define UNUSED_BASES_MAX 16
+
+static const json_t *find_template(const Worker *worker, const char *digest) {
+        const json_t *template;
+        size_t i;
+
+        json_array_foreach(worker->templates, i, template)
+                if (field_is(template, "digest", digest))
+                        return template;
+        return NULL;
+}
+
+static int find(Worker *worker, const Driver *driver, const char *digest, Shape shape, json_t **row) {
+        /* used_at keeps base_collect() away until the sandbox's row refers to it. Losing it costs nothing. */
+        return db_row(worker->db, row,
+                      SQL("UPDATE snapshots SET used_at = now() "
+                          "WHERE sandbox_id IS NULL AND ready AND node_id = $1 AND template_digest = $2 "
+                          " AND vcpu = $3 AND memory_mib = $4 AND disk_mib = $5 AND driver = $6 AND kit = $7 "
+                          " AND cpu = $8 "
+                          "RETURNING *, set_config('synchronous_commit', 'off', true)",
+                          worker->node.text, digest, shape.vcpu, shape.memory_mib, shape.disk_mib,
+                          driver->name, worker->kit, worker->cpu));
+}
+
+static int boot_and_save(Vm *vm, const json_t *template, const json_t *source, Fault *fault) {
+        const char *token = field_text(source, "agent_token");
+
+        int r = host_call(HOSTD_METHOD("Import"),
+                          json_pack("{sO sO}", "template", field(template, "name"), "digest",
+                                    field(template, "digest")),
+                          NULL, fault);
+        if (r >= 0)
+                r = snapshot_begin(vm, &vm->machine, source, true);
+        if (r >= 0)
+                r = vm_boot(vm, shape_of(source), field_text(template, "digest"), true, fault);
+        if (r >= 0)
+                r = guest_activate(vm, source, NULL, token, fault);
+
+        /* What it reads stays in the guest's page cache, which all clones share. */
+        if (r >= 0 && field(template, "warmup"))
+                r = guest_run(vm, token, field(template, "warmup"), fault);
+        if (r >= 0 && guest_freeze(vm, token, true) < 0)
+                r = fail(fault, FAULT_RUNTIME, "the template's guest did not freeze and sync in time");
+        return r < 0 ? r : snapshot_save(vm, &vm->machine, source, fault);
+}
+
+/* The machine that builds a base has the base's ID, so a row that is not ready leads to both. */
+static int build(Worker *worker, const Driver *driver, const json_t *template, Shape shape, Fault *fault) {
+        auto_cleanup(vm_done) Vm vm = VM_INIT(worker, uuid_new());
+        Secret token = secret_new();
+        usec_t began = monotonic();
+
+        auto_json json_t *source = json_pack(
+                "{ss s{} sO sO ss ss sI sI sI sI}", "id", vm.machine.text, "env", "default_user",
+                field(template, "user"), "template_digest", field(template, "digest"), "kit", worker->kit,
+                "agent_token", token.text, "vcpu", (json_int_t) shape.vcpu, "memory_mib",
+                (json_int_t) shape.memory_mib, "disk_mib", (json_int_t) shape.disk_mib, "max_processes",
+                (json_int_t) default_max_processes(shape));
+        if (!source)
+                return -ENOMEM;
+
+        vm.driver = driver;
+        int r = boot_and_save(&vm, template, source, fault);
+        if (r < 0)
+                vm_log_console(&vm);
+        else
+                log_info("Built a base snapshot of %s for %" PRId64 " vCPU and %" PRId64
+                         " MiB with %s in %.1f s",
+                         field_text(template, "name"), shape.vcpu, shape.memory_mib, driver->name,
+                         (double) (monotonic() - began) / SEC);
+
+        Fault ignored = {};
+        if (vm_remove(&vm, &ignored) >= 0)
+                (void) snapshot_remove_selected(
+                        worker, SQL("SELECT id FROM snapshots WHERE id = $1 AND NOT ready", vm.machine.text));
+        (void) base_collect(worker, false);
+        return r;
+}
+
+int base_acquire(Worker *worker, const Driver *driver, const char *template_digest, Shape shape, json_t **row,
+                 Fault *fault) {
+        const json_t *template = find_template(worker, template_digest);
+        if (!template)
+                return fail(fault, FAULT_NOT_FOUND,
+                            "an upgrade replaced the template; create the sandbox again");
+
+        /* Growing a disk takes time, so the usual size comes grown. */
+        int64_t smallest = field_int(template, "disk_mib");
+        shape.disk_mib = shape.disk_mib >= DEFAULT_DISK_MIB ? MAX(smallest, DEFAULT_DISK_MIB) : smallest;
+
+        int r = find(worker, driver, template_digest, shape, row);
+        if (r != 0)
+                return MIN(r, 0);
+
+        const char *key = FORMAT("%s %" PRId64 " %" PRId64 " %" PRId64, template_digest, shape.vcpu,
+                                 shape.memory_mib, shape.disk_mib);
+        auto_keyed Keyed lock;
+        keyed_lock(&lock, &worker->base_locks, key);
+
+        r = find(worker, driver, template_digest, shape, row);
+        if (r == 0) {
+                r = build(worker, driver, template, shape, fault);
+                if (r >= 0)
+                        r = find(worker, driver, template_digest, shape, row);
+        }
+        return r == 0 ? -ENOENT : MIN(r, 0);
+}
+
+/* A retired base is one that no CPU matches. */
+int base_retire(Worker *worker, const json_t *base) {
+        return db_exec(worker->db,
+                       SQL("UPDATE snapshots SET cpu = '' WHERE id = $1", field_text(base, "id")));
+}
+
+static int remove_builders(Worker *worker) {
+        auto_json json_t *bases = NULL;
+
+        int r = db_rows(
+                worker->db, &bases,
+                SQL("SELECT id FROM snapshots WHERE sandbox_id IS NULL AND node_id = $1", worker->node.text));
+        for (size_t i = 0; r >= 0 && i < json_array_size(bases); i++) {
+                Fault fault = {};
+                r = host_call(HOSTD_METHOD("RemoveMachine"),
+                              json_pack("{sO}", "machine", field(json_array_get(bases, i), "id")), NULL,
+                              &fault);
+        }
+        return r;
+}
+
+int base_collect(Worker *worker, bool at_start) {
+        int r = at_start ? remove_builders(worker) : 0;
+        if (r < 0)
+                return r;
+
+        /* One statement retires and selects, so that find() cannot hand out a base that is being removed. */
+        return snapshot_remove_selected(
+                worker, SQL("WITH unused AS ("
+                            " SELECT id, row_number() OVER (ORDER BY used_at DESC) AS place FROM snapshots "
+                            " WHERE sandbox_id IS NULL AND node_id = $1 "
+                            "  AND NOT EXISTS (SELECT FROM sandboxes WHERE snapshot_id = snapshots.id)) "
+                            "UPDATE snapshots SET cpu = '' FROM unused WHERE snapshots.id = unused.id "
+                            " AND ($2 OR (ready AND used_at < now() - interval '1 minute')) "
+                            " AND (NOT ready OR place > $3 OR kit <> $4 OR cpu <> $5 "
+                            "  OR template_digest NOT IN (SELECT digest FROM templates)) "
+                            "RETURNING snapshots.id",
+                            worker->node.text, at_start, UNUSED_BASES_MAX, worker->kit, worker->cpu));
+}

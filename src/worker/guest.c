@@ -1,0 +1,117 @@
+/* guest.c: see guest.h. */
+#include "worker/guest.h"
+
+#include "lib/agent/client.h"
+#include "lib/base/text.h"
+
+#define BOOT_TIMEOUT_FACTOR 4
+#define FREEZE_TIMEOUT (5 * SEC)
+
+/* The guest's clock is behind by at most the time that the call took. */
+#define CLOCK_ERROR_MAX (500 * MSEC)
+#define CLOCK_TRIES 3
+
+#define BUSY_SAMPLE SEC
+#define BUSY_CPU_USEC (50 * MSEC)
+
+static int activate_once(Vm *vm, json_t *arguments, const char *token, usec_t deadline, usec_t *ret_took,
+                         Fault *fault) {
+        auto_agent_link AgentLink link = AGENT_LINK_INIT;
+        auto_json json_t *reply = NULL;
+
+        int r = agent_connect(&link, vm->machine.text, deadline);
+        usec_t sent = monotonic();
+        if (r >= 0)
+                r = json_object_set_new(arguments, "time_usec", json_integer(wall_clock())) < 0 ? -ENOMEM : 0;
+        if (r >= 0)
+                r = agent_send(&link, token, "activate", arguments, deadline);
+        if (r >= 0)
+                r = agent_receive(&link, deadline, &reply);
+        if (r < 0)
+                return fail(fault, FAULT_RUNTIME, "the guest's agent %s%s%.200s", agent_strerror(r),
+                            reply ? ": " : "", field_text_or(reply, "message", ""));
+
+        *ret_took = monotonic() - sent;
+        return 0;
+}
+
+int guest_activate(Vm *vm, const json_t *sandbox, const char *old_token, const char *new_token,
+                   Fault *fault) {
+        usec_t deadline = after(vm->worker->guest_timeout * (old_token ? 1 : BOOT_TIMEOUT_FACTOR)),
+               took = NEVER;
+        const char *id = field_text(sandbox, "id");
+        Secret entropy = secret_new();
+
+        json_t *env = json_merge(json_copy(field(sandbox, "env")),
+                                 json_pack("{ss+}", "SPACE_SANDBOX_ID", "sbx_", id));
+        auto_json json_t *arguments = json_merge(
+                json_pack("{ss ss ss+ so sO}", "new_token", new_token, "entropy", entropy.text, "hostname",
+                          "sbx-", id, "env", env, "user", field(sandbox, "default_user")),
+                json_pick(sandbox, "max_processes", "disk_mib"));
+        if (!arguments)
+                return -ENOMEM;
+
+        int r = 0;
+        for (int tries = 0; r >= 0 && tries < CLOCK_TRIES && took > CLOCK_ERROR_MAX; tries++) {
+                r = activate_once(vm, arguments, old_token, deadline, &took, fault);
+                deadline = after(vm->worker->guest_timeout);
+        }
+        return r;
+}
+
+int guest_freeze(Vm *vm, const char *token, bool sync) {
+        usec_t sync_timeout = sync ? vm->worker->guest_timeout : 0;
+        auto_json json_t *arguments = json_pack("{sI}", "sync_timeout_usec", (json_int_t) sync_timeout),
+                         *reply = NULL;
+        auto_agent_link AgentLink link = AGENT_LINK_INIT;
+
+        int r = agent_connect(&link, vm->machine.text, after(FREEZE_TIMEOUT));
+        if (r >= 0)
+                r = agent_send(&link, token, "freeze", arguments, after(FREEZE_TIMEOUT));
+        if (r >= 0)
+                r = agent_receive(&link, after(FREEZE_TIMEOUT + sync_timeout), &reply);
+        if (r < 0)
+                return r;
+        return field_bool(reply, "frozen") && field_bool(reply, "synced") == sync ? 0 : -ETIMEDOUT;
+}
+
+int guest_run(Vm *vm, const char *token, const json_t *command, Fault *fault) {
+        auto_json json_t *arguments =
+                json_pack("{ss s{sO}}", "process_id", "warmup", "start", "command", command);
+        auto_agent_link AgentLink link = AGENT_LINK_INIT;
+        usec_t deadline = after(vm->worker->guest_timeout * BOOT_TIMEOUT_FACTOR);
+
+        int r = arguments ? agent_connect(&link, vm->machine.text, deadline) : -ENOMEM;
+        if (r >= 0)
+                r = agent_send(&link, token, "attach", arguments, deadline);
+
+        while (r >= 0) {
+                Frame frame;
+                r = agent_poll(&link, deadline, &frame);
+
+                auto_json json_t *message = r > 0 ? frame_to_json(&frame) : NULL;
+                if (field(message, "error") || field_int(message, "exit_code") != 0)
+                        return fail(fault, FAULT_RUNTIME, "the template's warm-up command failed: %.200s",
+                                    field_text_or(message, "message", "it did not exit with 0"));
+                if (field_is(message, "event", "exited"))
+                        return 0;
+        }
+        return fail(fault, FAULT_RUNTIME, "during the warm-up, the guest's agent %s", agent_strerror(r));
+}
+
+static int64_t cpu_usage(const char *machine, const char *token) {
+        auto_json json_t *stats = NULL;
+
+        int r = agent_call(machine, token, "stats", NULL, after(FREEZE_TIMEOUT), &stats);
+        return r < 0 ? r : field_int(stats, "cpu_usage_usec");
+}
+
+bool guest_is_busy(const char *machine, const char *token) {
+        int64_t before = cpu_usage(machine, token);
+        if (before < 0)
+                return false;
+
+        task_sleep(BUSY_SAMPLE);
+        int64_t later = cpu_usage(machine, token);
+        return later > before && later - before > BUSY_CPU_USEC;
+}

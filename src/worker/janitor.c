@@ -1,0 +1,59 @@
+/* janitor.c: see janitor.h. */
+#include "worker/janitor.h"
+
+#include "lib/base/log.h"
+#include "worker/base.h"
+
+static int expire_rows(void *userdata) {
+        Db *db = ((Worker *) userdata)->db;
+        auto_json json_t *lock = NULL;
+
+        /* The rows are the whole rack's, so one worker at a time is enough. */
+        int r = db_row(db, &lock, SQL("SELECT pg_try_advisory_xact_lock(0, 1) AS taken"));
+        if (r < 0 || !field_bool(lock, "taken"))
+                return r;
+
+        /* An open session stays: its command may still run, and can be reattached however old it is. */
+        return db_exec(db, SQL("DELETE FROM idempotency_keys WHERE created_at < now() - interval '24 hours'; "
+                               "DELETE FROM sessions WHERE expires_at < now() AND state <> 'open' "
+                               " AND updated_at < now() - interval '1 hour'; "
+                               "DELETE FROM operations WHERE completed_at < now() - interval '7 days'; "
+                               "DELETE FROM sandboxes WHERE state = 'deleted' "
+                               " AND updated_at < now() - interval '7 days'"));
+}
+
+/* Kits and templates that earlier releases shipped stay for as long as something was made from them. */
+static int prune_pool(Worker *worker) {
+        auto_json json_t *keep = NULL;
+        Fault fault = {};
+
+        int r = db_row(
+                worker->db, &keep,
+                SQL("WITH used AS ("
+                    " SELECT kit, template_digest FROM snapshots WHERE node_id = $1 UNION "
+                    " SELECT CASE WHEN state <> 'stopped' THEN kit END, template_digest FROM sandboxes "
+                    "  WHERE node_id = $1 AND state <> 'deleted' UNION "
+                    " SELECT $2, digest FROM templates) "
+                    "SELECT jsonb_agg(DISTINCT kit) AS kits, jsonb_agg(DISTINCT template_digest) AS templates "
+                    "FROM used",
+                    worker->node.text, worker->kit));
+        return r < 0 ? r : host_call(HOSTD_METHOD("Prune"), TAKE_PTR(keep), NULL, &fault);
+}
+
+static void sweep_forever(void *userdata) {
+        Worker *worker = userdata;
+
+        for (;; task_sleep(HOUR)) {
+                int r = db_transact(worker->db, expire_rows, worker);
+                if (r >= 0)
+                        r = base_collect(worker, false);
+                if (r >= 0)
+                        r = prune_pool(worker);
+                if (r < 0)
+                        log_errno(r, "Cannot drop what has expired");
+        }
+}
+
+int janitor_start(Worker *worker) {
+        return task_spawn(sweep_forever, worker, NULL);
+}

@@ -1,0 +1,160 @@
+/* job.c: see job.h. */
+#include "worker/job.h"
+
+#include "lib/store/policy.h"
+#include "worker/idle.h"
+
+#define OWN_ROW " WHERE id = $1 AND node_id = $2 AND generation = $3 "
+#define OWN_ROW_OF(job) job_text(job, "id"), (job)->worker->node.text, field_int((job)->sandbox, "generation")
+
+/* Otherwise an automatic action that fails would be tried again at once, without end. */
+#define IDLE_RETRY_DELAY MINUTE
+
+void job_done(Job *job) {
+        json_decref(TAKE_PTR(job->sandbox));
+}
+
+/* Runs an update that returns the sandbox's row, and takes that as the job's. */
+static int write_row(Job *job, const Query *query) {
+        json_t *row = NULL;
+
+        int r = db_row(job->worker->db, &row, query);
+        if (r <= 0)
+                return r < 0 ? r : -ESTALE;
+
+        json_decref(job->sandbox);
+        job->sandbox = row;
+        return 0;
+}
+
+typedef struct Change {
+        Job *job;
+        const char *state;
+        usec_t idle_check_at;
+} Change;
+
+static int write_state(Job *job, const char *state) {
+        /* The reason belongs to the state: an operation that changes nothing leaves it alone. */
+        return write_row(job, SQL("UPDATE sandboxes SET state = $4, updated_at = now(), "
+                                  " state_reason = CASE WHEN state = $4 THEN state_reason ELSE $5 END, "
+                                  " state_message = CASE WHEN state = $4 THEN state_message ELSE $6 END, "
+                                  " state_operation_id = $7, agent_token = $8" OWN_ROW "RETURNING *",
+                                  OWN_ROW_OF(job), state, job->reason, job->message,
+                                  field_text(job->operation, "id"), job_text(job, "agent_token")));
+}
+
+static int begin(void *userdata) {
+        const Change *change = userdata;
+        Job *job = change->job;
+
+        int r = write_state(job, change->state ? change->state : job_text(job, "state"));
+        if (r >= 0)
+                r = db_exec(
+                        job->worker->db,
+                        SQL("UPDATE operations SET state = 'running', started_at = coalesce(started_at, now()), "
+                            " updated_at = now() WHERE id = $1 AND completed_at IS NULL",
+                            field_text(job->operation, "id")));
+        return r == 0 ? -ECANCELED : MIN(r, 0);
+}
+
+int job_begin(Job *job, const char *passing_state) {
+        return db_transact(job->worker->db, begin, &(Change) { .job = job, .state = passing_state });
+}
+
+int job_record_vm(Job *job, const char *kit, const char *snapshot) {
+        /* Also matches the next generation, in case a first try committed and its reply was lost. */
+        return write_row(
+                job, SQL("UPDATE sandboxes SET generation = $3::bigint + 1, driver = $4, kit = $5, "
+                         " snapshot_id = $6 "
+                         "WHERE id = $1 AND node_id = $2 AND generation IN ($3, $3::bigint + 1) RETURNING *",
+                         OWN_ROW_OF(job), job->vm->driver->name, kit, snapshot));
+}
+
+int job_record_snapshot(Job *job, const char *snapshot) {
+        return write_row(job, SQL("UPDATE sandboxes SET snapshot_id = $4" OWN_ROW "RETURNING *",
+                                  OWN_ROW_OF(job), snapshot));
+}
+
+int job_record_update(Job *job, const json_t *changes) {
+        return write_row(
+                job,
+                SQL("UPDATE sandboxes SET metadata = coalesce($4::jsonb->'metadata', metadata), "
+                    " requested = requested || coalesce($4->'resources', '{}'), "
+                    " auto_lifecycle = coalesce($4->'auto_lifecycle', auto_lifecycle), "
+                    " network_policy = nullif(coalesce($4->'network_policy', network_policy), 'null')" OWN_ROW
+                    "RETURNING *",
+                    OWN_ROW_OF(job), changes));
+}
+
+int job_close_sessions(Job *job) {
+        return db_exec(job->worker->db,
+                       SQL("UPDATE sessions SET state = 'closed', request = NULL, updated_at = now() "
+                           "WHERE sandbox_id = $1 AND state IN ('attaching', 'open')",
+                           job_text(job, "id")));
+}
+
+/* What follows from being in a state, however the sandbox got there. */
+static int apply_consequences(Job *job, const char *state, bool woke) {
+        int r = 0;
+
+        if (woke)
+                return write_row(job, SQL("UPDATE sandboxes SET accessed_at = now(), commanded_at = now(), "
+                                          " guest_active_at = now()" OWN_ROW "RETURNING *",
+                                          OWN_ROW_OF(job)));
+        if (!STR_IN_SET(state, "stopped", "failed", "deleted"))
+                return 0;
+
+        /* With no memory to keep, it can take the shape that was last asked for. */
+        r = write_row(job,
+                      SQL("UPDATE sandboxes SET snapshot_id = NULL, agent_token = NULL, "
+                          " vcpu = coalesce((requested->>'vcpu')::bigint, vcpu), "
+                          " memory_mib = coalesce((requested->>'memory_mib')::bigint, memory_mib), "
+                          " env = CASE WHEN state = 'deleted' THEN '{}' ELSE env END" OWN_ROW "RETURNING *",
+                          OWN_ROW_OF(job)));
+        if (r >= 0 && streq(state, "deleted"))
+                r = db_exec(job->worker->db, SQL("UPDATE sessions SET request = NULL WHERE sandbox_id = $1",
+                                                 job_text(job, "id")));
+        return r < 0 ? r : job_close_sessions(job);
+}
+
+static int finish(void *userdata) {
+        Change *change = userdata;
+        Job *job = change->job;
+        bool failed = job->fault.kind != FAULT_NONE;
+        bool woke = !failed && streq(change->state, "running") &&
+                    STR_IN_SET(field_text(job->operation, "verb"), "create", "wake", "resume", "restore",
+                               "start");
+
+        int r = write_state(job, change->state);
+        if (r >= 0)
+                r = apply_consequences(job, change->state, woke);
+        if (r < 0)
+                return r;
+
+        usec_t time = wall_clock(), next = policy_next_event(job->sandbox, time).at;
+        change->idle_check_at = failed && field_is(job->operation, "reason", "idle")
+                                        ? MAX(next, time + IDLE_RETRY_DELAY)
+                                        : next;
+        r = idle_store_check(job->worker, job_text(job, "id"), change->idle_check_at);
+        if (r < 0 || !job->operation)
+                return r;
+
+        return db_exec(
+                job->worker->db,
+                SQL("UPDATE operations SET state = $2, result_state = $3, error_code = $4, error_message = $5, "
+                    " input = NULL, completed_at = now(), updated_at = now() "
+                    "WHERE id = $1 AND completed_at IS NULL",
+                    field_text(job->operation, "id"), failed ? "failed" : "succeeded", change->state,
+                    failed ? fault_code(&job->fault) : NULL, failed ? job->fault.message : NULL));
+}
+
+int job_finish(Job *job, const char *state) {
+        /* The state may be borrowed from the row, which each write replaces. */
+        auto_free char *copy = strdup(state);
+        Change change = { .job = job, .state = copy };
+
+        int r = copy ? db_transact(job->worker->db, finish, &change) : -ENOMEM;
+        if (r >= 0)
+                idle_check_by(job->worker, change.idle_check_at);
+        return MIN(r, 0);
+}

@@ -1,0 +1,42 @@
+/* job.h: one operation on one sandbox, and the writes that record it. Each write names the node and the
+ * generation that it knows, and fails with -ESTALE if the row has moved on. */
+#pragma once
+
+#include "worker/vm.h"
+
+typedef struct Job {
+        Worker *worker;
+        Vm *vm;
+        json_t *sandbox;         /* Its row, as last written. */
+        const json_t *operation; /* NULL for a change that nobody asked for. */
+        bool was_paused;
+        bool interrupted; /* An earlier worker began it. */
+
+        const char *reason; /* For the state changes. */
+        char message[512];
+        Fault fault;
+} Job;
+
+void job_done(Job *job);
+
+static inline const char *job_text(const Job *job, const char *column) {
+        return field_text(job->sandbox, column);
+}
+
+/* Marks the operation as running, and puts the sandbox in a passing state, if one is given. */
+int job_begin(Job *job, const char *passing_state);
+
+/* Records that the sandbox gets a new VM: a new generation, with its driver, kit and snapshot (NULL for a
+ * boot). The agent's token is stored by job_finish(), since until then a new try starts from the old one. */
+int job_record_vm(Job *job, const char *kit, const char *snapshot);
+
+int job_record_snapshot(Job *job, const char *snapshot);
+
+/* Stores an update's metadata, resources and policies. */
+int job_record_update(Job *job, const json_t *changes);
+
+/* Its commands are gone with the guest's memory. */
+int job_close_sessions(Job *job);
+
+/* Ends the operation, as failed if the job has a fault, and leaves the sandbox in that state. */
+int job_finish(Job *job, const char *state);

@@ -1,0 +1,96 @@
+/* lifecycle.c: see lifecycle.h. */
+#include "worker/lifecycle.h"
+
+#include "lib/base/log.h"
+#include "lib/base/text.h"
+#include "worker/steps.h"
+
+typedef struct Transition {
+        const char *verbs[3];
+        const char *from[7];
+        const char *passing; /* While the step runs. An interrupted operation is found in it. */
+        const char *to;      /* NULL: it stays as it is. */
+        int (*step)(Job *job);
+        const char *(*undo)(Job *job);
+} Transition;
+
+/* clang-format off */
+static const Transition transitions[] = {
+        { { "create" },          { "creating" },                       "creating",   "running",   step_create,  undo_to_failed },
+        { { "pause" },           { "running" },                        "pausing",    "paused",    step_pause,   undo_to_resident },
+        { { "resume", "wake" },  { "paused" },                         "resuming",   "running",   step_resume,  undo_to_resident },
+        { { "suspend" },         { "running", "paused" },              "suspending", "suspended", step_suspend, undo_to_resident },
+        { { "restore", "wake" }, { "suspended" },                      "restoring",  "running",   step_restore, undo_to_suspended },
+        { { "stop" },            { "running", "paused", "suspended" }, "stopping",   "stopped",   step_stop,    undo_to_stopped },
+        { { "kill" },            { "running", "paused", "suspended" }, "stopping",   "stopped",   step_kill,    undo_to_stopped },
+        { { "start", "wake" },   { "stopped" },                        "starting",   "running",   step_start,   undo_to_stopped },
+        { { "update" },          { "running", "paused", "suspended", "stopped" }, NULL, NULL,     step_update,  NULL },
+        { { "delete" },          { "creating", "running", "paused", "suspended", "stopped", "failed" },
+                                                                       "deleting",   "deleted",   step_delete,  undo_to_failed },
+};
+/* clang-format on */
+
+/* The transition to run, or NULL. *ret_arrived says whether the sandbox is where the verb would take it. */
+static const Transition *find_transition(const char *verb, const char *state, bool *ret_arrived) {
+        *ret_arrived = false;
+
+        for (size_t i = 0; i < ELEMENTSOF(transitions); i++) {
+                const Transition *transition = &transitions[i];
+                if (!str_in_list(verb, transition->verbs))
+                        continue;
+                if (str_in_list(state, transition->from) || streq(state, transition->passing))
+                        return transition;
+                *ret_arrived |= streq(state, transition->to);
+        }
+        return NULL;
+}
+
+static const char *run_step(Job *job, const Transition *transition) {
+        int r = transition->step(job);
+        if (r >= 0) {
+                job->fault = (Fault) {};
+                return transition->to ? transition->to : job_text(job, "state");
+        }
+        if (r == -ESTALE)
+                return NULL;
+
+        fault_ensure(&job->fault, r);
+        log_warning("Cannot %s the sandbox %s: %s", field_text(job->operation, "verb"), job_text(job, "id"),
+                    job->fault.message);
+        vm_log_console(job->vm);
+        job->reason = "operation_failed";
+        text_set(job->message, "%s", job->fault.message);
+        return transition->undo ? transition->undo(job) : job_text(job, "state");
+}
+
+int lifecycle_run(Job *job) {
+        const char *verb = field_text(job->operation, "verb"), *state = job_text(job, "state");
+        bool arrived;
+        const Transition *transition = find_transition(verb, state, &arrived);
+
+        job->reason = field_text(job->operation, "reason");
+        job->was_paused = streq(state, "paused");
+        job->interrupted = field(job->operation, "started_at") != NULL;
+
+        /* A sandbox may have stopped since a call asked to wake it, and nothing but a request starts one. */
+        if (transition && transition->step == step_start && streq(job->reason, "access"))
+                transition = NULL;
+        if (!transition && !arrived)
+                fault_set(&job->fault, FAULT_CONFLICT, "cannot %s a sandbox that is %s", verb, state);
+
+        int r = job_begin(job, transition ? transition->passing : NULL);
+        if (r < 0)
+                return r == -ECANCELED ? 0 : r;
+
+        state = transition ? run_step(job, transition) : job_text(job, "state");
+        return state ? job_finish(job, state) : -ESTALE;
+}
+
+int lifecycle_record_exit(Job *job) {
+        log_warning("The VM of the sandbox %s is gone", job_text(job, "id"));
+        vm_log_console(job->vm);
+
+        job->reason = "vm_exited";
+        text_set(job->message, "the guest shut down or crashed, or the node lost its VM; its disk is kept");
+        return job_finish(job, undo_to_stopped(job));
+}

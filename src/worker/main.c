@@ -1,0 +1,79 @@
+/* main.c: space-worker's start. See worker.h. */
+#include "lib/base/log.h"
+#include "lib/base/setting.h"
+#include "lib/base/text.h"
+#include "lib/task/daemon.h"
+#include "worker/base.h"
+#include "worker/drain.h"
+#include "worker/idle.h"
+#include "worker/janitor.h"
+#include "worker/probe.h"
+#include "worker/runner.h"
+
+#define DATABASE_CONNECTIONS 6
+#define PROBE_RETRY_DELAY MINUTE
+
+typedef struct Startup {
+        Worker worker;
+        Hardware hardware;
+        char listen[256];
+} Startup;
+
+static void on_notification(const char *channel, const char *sandbox, void *userdata) {
+        Worker *worker = userdata;
+
+        if (streq(channel, "operation_queued")) {
+                runner_poke(worker, sandbox);
+                return;
+        }
+
+        idle_check_by(worker, 0);
+        if (!channel && runner_poke_all(worker) < 0)
+                sd_event_exit(task_event(), EXIT_FAILURE);
+}
+
+/* After readiness is reported, because a first boot takes a while. */
+static void prepare_node(void *userdata) {
+        Startup *startup = userdata;
+
+        int r = base_collect(&startup->worker, true);
+        if (r < 0)
+                log_errno(r, "Cannot remove old base snapshots");
+
+        r = probe_choose_driver(&startup->worker, startup->hardware);
+        if (janitor_start(&startup->worker) < 0)
+                sd_event_exit(task_event(), EXIT_FAILURE);
+        while (r < 0) {
+                task_sleep(PROBE_RETRY_DELAY);
+                r = probe_choose_driver(&startup->worker, startup->hardware);
+        }
+}
+
+static int start(void *userdata) {
+        Startup *startup = userdata;
+        Worker *worker = &startup->worker;
+
+        if (probe_check_setting() < 0 || setting_guest_timeout(&worker->guest_timeout) < 0 ||
+            db_new(DATABASE_CONNECTIONS, NEVER, &worker->db) < 0)
+                return -EINVAL;
+
+        int lock_key = node_register(worker, &startup->hardware);
+        if (lock_key < 0)
+                return lock_key;
+
+        text_set(startup->listen,
+                 "LISTEN operation_queued; LISTEN idle_changed; SELECT pg_advisory_lock(1, %d)", lock_key);
+        int r = idle_start(worker);
+        if (r >= 0)
+                r = db_listen(startup->listen, on_notification, worker);
+        if (r >= 0)
+                r = task_spawn(prepare_node, startup, NULL);
+        if (r >= 0)
+                r = ipc_serve(worker_methods, worker);
+        return r < 0 ? log_errno(r, "Cannot start") : 0;
+}
+
+int main(void) {
+        Startup startup = {};
+        return daemon_run(start, &startup);
+}

@@ -1,0 +1,11 @@
+/* probe.h: chooses the driver, by booting a guest with it. A /dev/kvm that opens proves nothing. */
+#pragma once
+
+#include "worker/node.h"
+
+/* Checks SPACE_DRIVER, and logs what is wrong with it. */
+int probe_check_setting(void);
+
+/* Sets the worker's driver, and records it and the node's readiness. The guest that it boots becomes the
+ * default base snapshot, so later starts need no boot. */
+int probe_choose_driver(Worker *worker, Hardware hardware);

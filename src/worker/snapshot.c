@@ -1,0 +1,47 @@
+/* snapshot.c: see snapshot.h. */
+#include "worker/snapshot.h"
+
+#include "lib/base/log.h"
+
+int snapshot_begin(Vm *vm, const Uuid *id, const json_t *source, bool is_base) {
+        Shape shape = shape_of(source);
+
+        return db_exec(
+                vm->worker->db,
+                SQL("INSERT INTO snapshots (id, node_id, sandbox_id, generation, template_digest, vcpu, "
+                    " memory_mib, disk_mib, driver, kit, cpu, agent_token) "
+                    "VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12) ON CONFLICT DO NOTHING",
+                    id->text, vm->worker->node.text, is_base ? NULL : field_text(source, "id"),
+                    field_int(source, "generation"), field_text(source, "template_digest"), shape.vcpu,
+                    shape.memory_mib, shape.disk_mib, vm->driver->name, field_text(source, "kit"),
+                    vm->worker->cpu, field_text(source, "agent_token")));
+}
+
+int snapshot_save(Vm *vm, const Uuid *id, const json_t *source, Fault *fault) {
+        char version[32];
+
+        int r = vm_save(vm, id->text, field_text(source, "snapshot_id"), version, fault);
+        if (r < 0)
+                return r;
+
+        return db_exec(
+                vm->worker->db,
+                SQL("UPDATE snapshots SET ready = true, vmm_version = $2 WHERE id = $1", id->text, version));
+}
+
+int snapshot_remove_selected(Worker *worker, const Query *query) {
+        auto_json json_t *rows = NULL;
+
+        int r = db_rows(worker->db, &rows, query);
+        for (size_t i = 0; r >= 0 && i < json_array_size(rows); i++) {
+                const char *id = field_text(json_array_get(rows, i), "id");
+                Fault fault = {};
+
+                r = host_call(HOSTD_METHOD("RemoveSnapshot"), json_pack("{ss}", "snapshot", id), NULL,
+                              &fault);
+                if (r < 0)
+                        return log_errno(r, "Cannot remove the snapshot %s", id);
+                r = db_exec(worker->db, SQL("DELETE FROM snapshots WHERE id = $1", id));
+        }
+        return MIN(r, 0);
+}

@@ -1,0 +1,21 @@
+/* steps.h: the work behind each transition of lifecycle.c. A step may find its own earlier try half done. */
+#pragma once
+
+#include "worker/job.h"
+
+int step_create(Job *job);
+int step_start(Job *job);
+int step_pause(Job *job);
+int step_resume(Job *job);
+int step_suspend(Job *job);
+int step_restore(Job *job);
+int step_stop(Job *job);
+int step_kill(Job *job);
+int step_delete(Job *job);
+int step_update(Job *job);
+
+/* After a failed step, each of these brings the VM to rest and returns the state that it is really in. */
+const char *undo_to_failed(Job *job);
+const char *undo_to_stopped(Job *job);
+const char *undo_to_suspended(Job *job);
+const char *undo_to_resident(Job *job);

@@ -1,0 +1,207 @@
+/* vm.c: see vm.h. */
+#include "worker/vm.h"
+
+#include <poll.h>
+
+#include "lib/base/log.h"
+#include "lib/base/text.h"
+#include "lib/host/jail.h"
+
+#define CONTROL_TIMEOUT MINUTE
+#define TRANSFER_TIMEOUT (15 * MINUTE) /* To write or read all of a large guest's memory. */
+#define CONSOLE_TAIL_SIZE 1500
+
+void vm_done(Vm *vm) {
+        fd_close(&vm->pidfd);
+        fd_close(&vm->console);
+}
+
+const Driver *driver_by_name(const char *name) {
+        return streq(name, DRIVER_FIRECRACKER) ? &firecracker_driver
+               : streq(name, DRIVER_QEMU)      ? &qemu_driver
+                                               : NULL;
+}
+
+/* Starting and saving VMs take turns, so that a burst of them cannot starve the ones that run. A guest has no
+ * say in how long a slot is held. */
+static Worker *slot_acquire(Worker *worker) {
+        while (worker->free_slots == 0)
+                (void) wait_queue_wait(&worker->progress, NEVER);
+        worker->free_slots--;
+        return worker;
+}
+
+static void slot_release(Worker *worker) {
+        worker->free_slots++;
+        wait_queue_wake(&worker->progress);
+}
+
+DEFINE_CLEANUP(Worker *, slot_release)
+#define HOLD_SLOT(worker)                                                                                    \
+        auto_cleanup(slot_releasep) __attribute__((unused)) Worker *slot = slot_acquire(worker)
+
+static json_t *about(const Vm *vm, json_t *more) {
+        json_t *parameters = json_pack("{ss}", "machine", vm->machine.text);
+        return more ? json_merge(parameters, more) : parameters;
+}
+
+int vm_is_alive(Vm *vm, Fault *fault) {
+        if (vm->pidfd < 0) {
+                auto_reply IpcReply reply = {};
+                Fault why = {};
+
+                int r = host_call(HOSTD_METHOD("Connect"), about(vm, NULL), &reply, &why);
+                if (r == -ESRCH)
+                        return 0;
+                if (r < 0) {
+                        *fault = why;
+                        return r;
+                }
+                vm->pidfd = reply.n_fds == 1 ? TAKE_FD(reply.fds[0]) : -EBADF;
+        }
+        return vm->pidfd < 0 ? -EPROTO
+                             : poll(&(struct pollfd) { .fd = vm->pidfd, .events = POLLIN }, 1, 0) == 0;
+}
+
+static void control_done(Control *control) {
+        fd_close(&control->fd);
+        buffer_done(&control->input);
+}
+
+#define auto_control auto_cleanup(control_done)
+
+static int control_open(Vm *vm, usec_t timeout, Control *control, Fault *fault) {
+        auto_reply IpcReply reply = {};
+
+        *control = (Control) { .fd = -EBADF, .fault = fault };
+        int r = host_call(HOSTD_METHOD("Connect"), about(vm, json_pack("{sb}", "control", true)), &reply,
+                          fault);
+        if (r == -ESRCH)
+                fault_set(fault, FAULT_RUNTIME, "the VMM has exited");
+        if (r < 0 || reply.n_fds != 2 || !vm->driver)
+                return r < 0 ? r : -EPROTO;
+
+        control->fd = TAKE_FD(reply.fds[1]);
+        control->deadline = after(timeout);
+        return vm->driver->greet(control);
+}
+
+static int explain(int result, const char *doing, Fault *fault) {
+        if (result < 0 && fault->kind == FAULT_NONE)
+                fault_set(fault, FAULT_RUNTIME, "the VMM failed while %s: %s", doing, strerror(-result));
+        return result;
+}
+
+static int launch(Vm *vm, const char *kit, Shape shape, json_t *origin, Fault *fault) {
+        auto_reply IpcReply reply = {};
+        json_t *parameters = json_pack("{ss ss sI sI sI}", "driver", vm->driver->name, "kit", kit, "vcpu",
+                                       (json_int_t) shape.vcpu, "memory_mib", (json_int_t) shape.memory_mib,
+                                       "disk_mib", (json_int_t) shape.disk_mib);
+
+        vm_done(vm);
+        int r = host_call(HOSTD_METHOD("Launch"), about(vm, json_merge(parameters, origin)), &reply, fault);
+        if (r < 0 || reply.n_fds != 2)
+                return r < 0 ? r : -EPROTO;
+
+        vm->pidfd = TAKE_FD(reply.fds[0]);
+        vm->console = TAKE_FD(reply.fds[1]);
+        return 0;
+}
+
+int vm_boot(Vm *vm, Shape shape, const char *template_digest, bool for_base, Fault *fault) {
+        HOLD_SLOT(vm->worker);
+
+        int r = launch(vm, vm->worker->kit, shape,
+                       json_pack("{ss sb}", "template", template_digest, "for_base", for_base), fault);
+        if (r < 0)
+                return r;
+
+        auto_control Control control;
+        r = control_open(vm, CONTROL_TIMEOUT, &control, fault);
+        return explain(r < 0 ? r : vm->driver->boot(&control, shape), "booting", fault);
+}
+
+int vm_restore(Vm *vm, const json_t *snapshot, int64_t disk_mib, Fault *fault) {
+        HOLD_SLOT(vm->worker);
+        Shape shape = shape_of(snapshot);
+        bool grows = disk_mib > shape.disk_mib;
+
+        shape.disk_mib = disk_mib;
+        int r = launch(vm, field_text(snapshot, "kit"), shape,
+                       json_pack("{ss}", "snapshot", field_text(snapshot, "id")), fault);
+        if (r < 0)
+                return r;
+
+        auto_control Control control;
+        r = control_open(vm, TRANSFER_TIMEOUT, &control, fault);
+        if (r >= 0)
+                r = vm->driver->restore(&control);
+
+        /* A VMM that dislikes a snapshot says so, or exits. */
+        if (r == -EREMOTE || r == -ESRCH || r == -ECONNRESET || r == -EPIPE) {
+                explain(r, "loading the snapshot", fault);
+                return -ENOEXEC;
+        }
+        if (r >= 0 && grows)
+                r = vm->driver->announce_disk_size(&control, disk_mib);
+        return explain(r, "restoring", fault);
+}
+
+int vm_pause(Vm *vm, Fault *fault) {
+        auto_control Control control;
+        int r = control_open(vm, CONTROL_TIMEOUT, &control, fault);
+        return explain(r < 0 ? r : vm->driver->pause(&control), "pausing", fault);
+}
+
+int vm_resume(Vm *vm, Fault *fault) {
+        auto_control Control control;
+        int r = control_open(vm, TRANSFER_TIMEOUT, &control, fault);
+        return explain(r < 0 ? r : vm->driver->resume(&control), "resuming", fault);
+}
+
+int vm_save(Vm *vm, const char *snapshot, const char *parent, char ret_version[32], Fault *fault) {
+        HOLD_SLOT(vm->worker);
+        const char *seed = vm->driver == &firecracker_driver ? parent : NULL;
+
+        int r = host_call(HOSTD_METHOD("PrepareSave"), about(vm, json_pack("{ss?}", "snapshot", seed)), NULL,
+                          fault);
+        if (r < 0)
+                return r;
+
+        auto_control Control control;
+        r = control_open(vm, TRANSFER_TIMEOUT, &control, fault);
+        if (r >= 0)
+                r = vm->driver->pause(&control);
+        if (r >= 0)
+                r = vm->driver->save(&control);
+        if (r < 0)
+                return explain(r, "saving", fault);
+
+        text_make_printable(text_format(ret_version, sizeof(control.version), "%s", control.version));
+        return host_call(HOSTD_METHOD("Seal"), about(vm, json_pack("{ss}", "snapshot", snapshot)), NULL,
+                         fault);
+}
+
+int vm_set_cpu(Vm *vm, int64_t vcpu, Fault *fault) {
+        return host_call(HOSTD_METHOD("SetCpu"), about(vm, json_pack("{sI}", "vcpu", (json_int_t) vcpu)),
+                         NULL, fault);
+}
+
+int vm_kill(Vm *vm, Fault *fault) {
+        vm_done(vm);
+        return host_call(HOSTD_METHOD("Kill"), about(vm, NULL), NULL, fault);
+}
+
+int vm_remove(Vm *vm, Fault *fault) {
+        vm_done(vm);
+        return host_call(HOSTD_METHOD("RemoveMachine"), about(vm, NULL), NULL, fault);
+}
+
+void vm_log_console(const Vm *vm) {
+        char tail[CONSOLE_TAIL_SIZE + 1] = {};
+
+        /* The VMM shares this file offset, so it tells how much was written. */
+        off_t end = lseek(vm->console, 0, SEEK_CUR);
+        if (end > 0 && pread(vm->console, tail, CONSOLE_TAIL_SIZE, MAX(end - CONSOLE_TAIL_SIZE, 0)) > 0)
+                log_warning("The console of %s ends: %s", vm->machine.text, tail);
+}

@@ -1,0 +1,45 @@
+/* vm.h: one machine's VM, through space-hostd and its driver. It knows nothing of the database. */
+#pragma once
+
+#include "worker/driver.h"
+#include "worker/worker.h"
+
+typedef struct Vm {
+        Worker *worker;
+        Uuid machine;
+        const Driver *driver;
+        int pidfd, console;
+} Vm;
+
+#define VM_INIT(worker_, machine_)                                                                           \
+        { .worker = (worker_), .machine = (machine_), .pidfd = -EBADF, .console = -EBADF }
+
+/* Lets go of the VM, which runs on. */
+void vm_done(Vm *vm);
+
+/* NULL for a name that this release does not know. */
+const Driver *driver_by_name(const char *name);
+
+/* Returns 1 if the machine has a live VMM, and adopts one that an earlier worker started. */
+int vm_is_alive(Vm *vm, Fault *fault);
+
+/* Both replace any VM that the machine has, and return with the vCPUs running. A cold boot keeps the
+ * machine's disk, or else clones the template. vm_restore() gives -ENOEXEC if the VMM does not take the
+ * snapshot. */
+int vm_boot(Vm *vm, Shape shape, const char *template_digest, bool for_base, Fault *fault);
+int vm_restore(Vm *vm, const json_t *snapshot, int64_t disk_mib, Fault *fault);
+
+int vm_pause(Vm *vm, Fault *fault);
+int vm_resume(Vm *vm, Fault *fault);
+
+/* Pauses the VM and makes a durable snapshot. parent is the snapshot that it was restored from, or NULL. */
+int vm_save(Vm *vm, const char *snapshot, const char *parent, char ret_version[32], Fault *fault);
+
+int vm_set_cpu(Vm *vm, int64_t vcpu, Fault *fault);
+
+/* vm_kill() keeps the disk and makes it durable; vm_remove() removes it. */
+int vm_kill(Vm *vm, Fault *fault);
+int vm_remove(Vm *vm, Fault *fault);
+
+/* Writes the last lines of its console to the log. */
+void vm_log_console(const Vm *vm);

@@ -1,0 +1,36 @@
+/* worker.h: the state of space-worker, which makes this node's sandboxes match what the database asks.
+ *
+ * Trusts: the database and space-hostd; neither a VMM nor a guest.
+ * Invariant: before a step does anything to a VM, the sandbox's row names a passing state, and each step can
+ * be run again from that state. So the worker may be killed at any point, and takes up where it was. */
+#pragma once
+
+#include "lib/ipc/ipc.h"
+#include "lib/store/store.h"
+#include "lib/task/keyed.h"
+
+typedef struct Driver Driver;
+
+typedef struct Worker {
+        Db *db;
+        Uuid node;
+        usec_t guest_timeout;
+
+        const Driver *driver; /* For cold boots. NULL until it is chosen. */
+        char kit[65];         /* The digest of the shipped kernel, initramfs and Firecracker. */
+        char cpu[128];        /* Saved memory may not run on another model. */
+        json_t *templates;    /* The shipped manifests, each with its name and digest. */
+
+        LIST_HEAD(, Runner) runners;
+        KeyedList base_locks;
+        WaitQueue progress; /* Woken when the driver is chosen, a runner ends or a slot is freed. */
+        unsigned free_slots;
+
+        Task *idle_task;
+        usec_t idle_check_at; /* When that task will next look, on the wall clock. */
+} Worker;
+
+/* Consumes the parameters. It waits out a restart of space-hostd. */
+static inline int host_call(const char *method, json_t *parameters, IpcReply *reply, Fault *fault) {
+        return ipc_call(HOSTD_ADDRESS, method, parameters, after(15 * MINUTE), reply, fault);
+}
