@@ -1,0 +1,166 @@
+/* gate.c: see gate.h. */
+#include "api/gate.h"
+
+#include "lib/agent/client.h"
+#include "lib/base/text.h"
+#include "lib/store/policy.h"
+
+#define WAKE_TIMEOUT (3 * MINUTE)
+#define WAKES_MAX 3
+#define GUEST_CALLS_MAX 64
+
+/* The state that the sandbox will be in once its queue has run. */
+static const char *destination(const json_t *sandbox) {
+        const char *state = field_text(sandbox, "state");
+        const json_t *entry;
+        size_t i;
+
+        json_array_foreach(field(sandbox, "pending"), i, entry) {
+                const char *verb = json_string_value(entry);
+                bool stopped = STR_IN_SET(state, "stopped", "stopping");
+
+                if (streq(verb, "delete"))
+                        return "deleting";
+                if (streq(state, "failed"))
+                        continue;
+
+                if (STR_IN_SET(verb, "stop", "kill"))
+                        state = stopped ? state : "stopping";
+                else if (STR_IN_SET(verb, "create", "wake", "start") ||
+                         (!stopped && STR_IN_SET(verb, "resume", "restore")))
+                        state = "running";
+                else if (!stopped && STR_IN_SET(verb, "pause", "suspend") && !streq(state, "suspended"))
+                        state = streq(verb, "pause") ? "pausing" : "suspending";
+        }
+        return state;
+}
+
+int gate_refuse(Caller *caller, const Uuid *sandbox, const char *state) {
+        const char *action = STR_IN_SET(state, "stopped", "stopping")             ? "start"
+                             : STR_IN_SET(state, "deleting", "deleted", "failed") ? NULL
+                                                                                  : "wake";
+        const char *remedy = FORMAT("POST /v1/sandboxes/sbx_%s:%s", sandbox->text, action ? action : "");
+
+        fault_set(&caller->fault, FAULT_CONFLICT, "the sandbox is %s%s%s", state, action ? "; first " : "",
+                  action ? remedy : "");
+        fault_add_detail(&caller->fault, "reason", "sandbox_not_running");
+        fault_add_detail(&caller->fault, "state", state);
+        if (action)
+                fault_add_detail(&caller->fault, "wake", remedy);
+        return FAULTED;
+}
+
+typedef struct Admission {
+        Caller *caller;
+        const Uuid *sandbox;
+        Use use;
+} Admission;
+
+/* Returns 1 if it queued a wake. */
+static int admit_use(void *userdata) {
+        const Admission *admission = userdata;
+        Caller *caller = admission->caller;
+        Db *db = caller->api->db;
+        auto_json json_t *row = NULL;
+
+        /* Takes the row's lock. A refusal rolls it back. */
+        int r = db_exec(db, SQL("UPDATE sandboxes SET accessed_at = now(), "
+                                " commanded_at = CASE WHEN $3 THEN now() ELSE commanded_at END "
+                                "WHERE id = $1 AND organization_id = $2",
+                                admission->sandbox->text, caller->organization.text,
+                                admission->use == USE_COMMAND));
+        if (r >= 0)
+                r = sandbox_load(caller, admission->sandbox, &row);
+        if (r < 0)
+                return r;
+
+        const char *state = destination(row);
+        if (streq(state, "running"))
+                return 0;
+        if (!STR_IN_SET(state, "pausing", "paused", "suspending", "suspended") ||
+            !policy_wakes(field(row, "auto_lifecycle"), admission->use == USE_COMMAND))
+                return gate_refuse(caller, admission->sandbox, state);
+
+        Uuid operation = uuid_new();
+        r = admit_to_memory(db, row, &caller->fault);
+        if (r >= 0)
+                r = operation_enqueue(db, &operation, row, "wake", "access", NULL);
+        return r < 0 ? r : 1;
+}
+
+int gate_admit(Caller *caller, const Uuid *sandbox, Use use) {
+        return db_transact(caller->api->db, admit_use, &(Admission) { caller, sandbox, use });
+}
+
+static bool is_open(const json_t *sandbox) {
+        const json_t *pending = field(sandbox, "pending");
+
+        for (size_t i = 0; i < json_array_size(pending); i++)
+                if (!streq(json_string_value(json_array_get(pending, i)), "update"))
+                        return false;
+        return field_is(sandbox, "state", "running");
+}
+
+int gate_enter(Caller *caller, const Uuid *sandbox, Use use, json_t **row) {
+        usec_t deadline = after(WAKE_TIMEOUT);
+        auto_keyed Keyed watcher;
+        keyed_join(&watcher, &caller->api->watchers, sandbox->text);
+
+        /* The usual case takes no flush to disk: losing this touch in a crash costs nothing. */
+        int r = db_exec(caller->api->db, SQL("UPDATE sandboxes SET accessed_at = now(), "
+                                             " commanded_at = CASE WHEN $3 THEN now() ELSE commanded_at END "
+                                             "WHERE id = $1 AND organization_id = $2 AND state = 'running' "
+                                             "RETURNING set_config('synchronous_commit', 'off', true)",
+                                             sandbox->text, caller->organization.text, use == USE_COMMAND));
+
+        for (int wakes = 0; r >= 0;) {
+                r = sandbox_load(caller, sandbox, row);
+                if (r < 0 || is_open(*row))
+                        return r;
+
+                if (!streq(destination(*row), "running")) {
+                        if (wakes > 0 && field_is(*row, "state_reason", "operation_failed"))
+                                return fail(&caller->fault, FAULT_UNAVAILABLE,
+                                            "the sandbox could not be woken: %s",
+                                            field_text(*row, "state_message"));
+                        if (wakes++ == WAKES_MAX)
+                                break;
+                        r = gate_admit(caller, sandbox, use);
+                }
+                if (r >= 0 && keyed_wait(&watcher, deadline) < 0)
+                        break;
+        }
+        return r < 0 ? r : fail(&caller->fault, FAULT_NOT_READY, "the sandbox is not running yet; try again");
+}
+
+int gate_explain(Caller *caller, int error, const json_t *reply) {
+        if (field_is(reply, "error", "not_found"))
+                return fail(&caller->fault, FAULT_NOT_FOUND,
+                            "there is no such process: it was never started, ended over 15 minutes ago, "
+                            "or was lost when the sandbox stopped");
+
+        return fail(&caller->fault, FAULT_UNAVAILABLE, "the guest's agent %s%s%.200s", agent_strerror(error),
+                    field(reply, "error") ? ": " : "",
+                    field(reply, "error") ? field_text_or(reply, "message", "") : "");
+}
+
+int gate_call(Caller *caller, const json_t *sandbox, const char *call, const json_t *arguments,
+              json_t **ret) {
+        const char *id = field_text(sandbox, "id");
+        auto_json json_t *reply = NULL;
+
+        if (keyed_count(&caller->api->guest_calls, id) >= GUEST_CALLS_MAX)
+                return fail(&caller->fault, FAULT_RATE_LIMITED, "the sandbox is serving %d calls already",
+                            GUEST_CALLS_MAX);
+
+        auto_keyed Keyed entry;
+        keyed_join(&entry, &caller->api->guest_calls, id);
+
+        int r = agent_call(id, field_text(sandbox, "agent_token"), call, arguments,
+                           after(caller->api->guest_timeout), &reply);
+        if (r < 0)
+                return gate_explain(caller, r, reply);
+
+        *ret = TAKE_PTR(reply);
+        return 0;
+}

@@ -1,0 +1,26 @@
+/* gate.h: every call into a guest passes here. It restarts the idle clock, and wakes the sandbox if the
+ * policy allows that. */
+#pragma once
+
+#include "api/service.h"
+
+typedef enum Use {
+        USE_ACCESS,
+        USE_COMMAND,
+} Use;
+
+/* Inside a transaction: succeeds if the sandbox runs or is on its way there, after queueing a wake if need
+ * be. Otherwise fails with sandbox_not_running. */
+int gate_admit(Caller *caller, const Uuid *sandbox, Use use);
+
+/* Admits, and waits until the sandbox runs. */
+int gate_enter(Caller *caller, const Uuid *sandbox, Use use, json_t **row);
+
+/* Fails with sandbox_not_running, for a sandbox in that state. */
+int gate_refuse(Caller *caller, const Uuid *sandbox, const char *state);
+
+/* One call to the agent of a row of sandboxes. The reply is hostile input. */
+int gate_call(Caller *caller, const json_t *sandbox, const char *call, const json_t *arguments, json_t **ret);
+
+/* Fills in the fault for an error from the agent's client, and the agent's reply if it gave one. */
+int gate_explain(Caller *caller, int error, const json_t *reply);

@@ -1,0 +1,559 @@
+/* http.c: see http.h.
+ *
+ * libmicrohttpd calls on_request() for the headers, for each piece of the body and once more after it, and
+ * takes a response only at the first or the last of those. While the task has not decided, the connection is
+ * suspended. A refusal in mid-body has no such moment, so it is written to the socket directly. */
+#include "api/http.h"
+
+#include <ctype.h>
+#include <microhttpd.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+
+#include "lib/base/text.h"
+
+#define CONNECTIONS_MAX 8192
+#define CONNECTION_MEMORY (32 * KIB) /* Also bounds the headers. */
+#define BODIES_TOTAL_MAX (128 * MIB)
+#define DISCARD_MAX                                                                                          \
+        (2 * MIB) /* Of a body that nobody wants; beyond it the connection is not worth keeping. */
+#define STREAM_BACKLOG (64 * KIB)
+
+#define STALL_TIMEOUT (10 * SEC)
+#define TRANSFER_TIMEOUT (2 * MINUTE)
+#define KEEP_ALIVE_TIMEOUT                                                                                   \
+        (330 * SEC)              /* Longer than clients keep theirs, so that they are the ones to close. */
+#define LINGER_TIMEOUT (5 * SEC) /* A close while the client still sends would destroy the refusal. */
+
+typedef struct Server {
+        struct MHD_Daemon *daemon;
+        sd_event_source *timer;
+        void (*handler)(HttpRequest *request, void *userdata);
+        void *userdata;
+        size_t bodies_size;
+} Server;
+
+typedef struct Connection {
+        Server *server;
+        struct MHD_Connection *mhd;
+        int fd;
+        HttpRequest *request;
+        sd_event_source *timer, *hangup;
+        bool suspended;
+        bool awaits_headers; /* A timeout now is the client's stall, and gets an answer. */
+        bool refused;        /* The answer is written; what still comes is thrown away. */
+} Connection;
+
+typedef enum BodyState {
+        BODY_UNDECIDED,
+        BODY_WANTED,   /* The task waits for it, or has answered without it. */
+        BODY_ARRIVING, /* libmicrohttpd has been told to go on. */
+        BODY_COMPLETE,
+} BodyState;
+
+struct HttpRequest {
+        Server *server;
+        Connection *connection; /* NULL once libmicrohttpd is done with it. */
+        Task *task;             /* NULL once the handler has returned. */
+        char *method, *path;
+        json_t *headers, *query, *response_headers;
+        bool stalled, path_invalid;
+
+        BodyState body_state;
+        Buffer body;
+        size_t body_limit;
+        usec_t body_deadline;
+        int body_error;
+
+        unsigned status;
+        bool is_stream;
+        Buffer output;
+};
+
+static void drop_body(HttpRequest *request) {
+        request->server->bodies_size -= request->body.size;
+        buffer_done(&request->body);
+}
+
+static void request_release(HttpRequest *request) {
+        if (request->connection || request->task)
+                return;
+
+        drop_body(request);
+        buffer_done(&request->output);
+        json_decref(request->headers);
+        json_decref(request->query);
+        json_decref(request->response_headers);
+        free(request->method);
+        free(request->path);
+        free(request);
+}
+
+static void set_timeout(Connection *connection, usec_t deadline) {
+        sd_event_source_set_time(connection->timer, (uint64_t) deadline);
+        sd_event_source_set_enabled(connection->timer, deadline == NEVER ? SD_EVENT_OFF : SD_EVENT_ONESHOT);
+}
+
+static enum MHD_Result suspend(Connection *connection) {
+        set_timeout(connection, NEVER);
+        MHD_suspend_connection(connection->mhd);
+        connection->suspended = true;
+        return MHD_YES;
+}
+
+static void resume(Connection *connection) {
+        if (connection && connection->suspended) {
+                connection->suspended = false;
+                MHD_resume_connection(connection->mhd);
+        }
+}
+
+static void detach_request(Connection *connection) {
+        HttpRequest *request = TAKE_PTR(connection->request);
+
+        connection->hangup = sd_event_source_disable_unref(connection->hangup);
+        if (!request)
+                return;
+
+        request->connection = NULL;
+        task_wake(request->task);
+        request_release(request);
+}
+
+static void run_handler(void *userdata) {
+        HttpRequest *request = userdata;
+
+        request->server->handler(request, request->server->userdata);
+        request->task = NULL;
+        if (request->is_stream && request->connection) {
+                resume(request->connection);
+                set_timeout(request->connection, after(KEEP_ALIVE_TIMEOUT));
+        }
+        request_release(request);
+}
+
+static char *unescape(const char *text) {
+        char *copy = strdup(text ? text : "");
+
+        /* A NUL would cut the text short, and make it pass for something else. */
+        for (size_t i = 0, size = copy ? MHD_http_unescape(copy) : 0; i < size; i++)
+                if (copy[i] == '\0')
+                        copy[i] = '?';
+        return copy;
+}
+
+static enum MHD_Result copy_value(void *object, enum MHD_ValueKind kind, const char *key, const char *value) {
+        auto_free char *name = kind == MHD_HEADER_KIND ? strdup(key) : unescape(key);
+        auto_free char *text = kind == MHD_HEADER_KIND ? strdup(value ? value : "") : unescape(value);
+
+        for (char *p = name; kind == MHD_HEADER_KIND && p && *p; p++)
+                *p = (char) tolower((unsigned char) *p);
+        return json_object_set_new_nocheck(object, name, json_string_nocheck(text)) < 0 ? MHD_NO : MHD_YES;
+}
+
+static HttpRequest *begin_request(Connection *connection, const char *method, const char *url) {
+        HttpRequest *request = malloc(sizeof(HttpRequest));
+        if (!request)
+                return NULL;
+
+        *request = (HttpRequest) {
+                .server = connection->server,
+                .connection = connection,
+                .method = strdup(method),
+                .path = unescape(url),
+                .path_invalid = strstr(url, "%00") || strcasestr(url, "%2f"),
+                .headers = json_object(),
+                .query = json_object(),
+                .response_headers = json_object(),
+        };
+        connection->request = request;
+        connection->awaits_headers = false;
+
+        if (!request->method || !request->path || !request->headers || !request->query ||
+            task_spawn(run_handler, request, &request->task) < 0) {
+                detach_request(connection);
+                return NULL;
+        }
+        return request;
+}
+
+static void fail_body(HttpRequest *request, int error) {
+        request->body_error = error;
+        drop_body(request);
+        task_wake(request->task);
+}
+
+static int on_timeout(sd_event_source *, uint64_t, void *userdata) {
+        Connection *connection = userdata;
+        HttpRequest *request = connection->request;
+
+        if (connection->awaits_headers) {
+                request = begin_request(connection, "", "");
+                if (request)
+                        request->stalled = true;
+        }
+        if (request && request->status == 0) {
+                fail_body(request, -ETIMEDOUT);
+                return 0;
+        }
+
+        /* libmicrohttpd sees the socket end, and cleans up. */
+        shutdown(connection->fd, SHUT_RDWR);
+        return 0;
+}
+
+static int on_hangup(sd_event_source *, int, uint32_t, void *userdata) {
+        Connection *connection = userdata;
+
+        connection->refused = true;
+        shutdown(connection->fd, SHUT_RDWR);
+        resume(connection);
+        detach_request(connection);
+        return 0;
+}
+
+static ssize_t read_stream(void *userdata, uint64_t, char *out, size_t max) {
+        Connection *connection = userdata;
+        HttpRequest *request = connection->request;
+        if (!request)
+                return MHD_CONTENT_READER_END_WITH_ERROR;
+
+        if (request->output.size == 0) {
+                if (!request->task)
+                        return MHD_CONTENT_READER_END_OF_STREAM;
+                suspend(connection);
+                return 0;
+        }
+
+        bool was_congested = http_stream_congested(request);
+        size_t size = MIN(max, request->output.size);
+        memcpy(out, buffer_data(&request->output), size);
+        buffer_consume(&request->output, size);
+        if (was_congested && !http_stream_congested(request))
+                task_wake(request->task);
+        return (ssize_t) size;
+}
+
+static enum MHD_Result queue_response(Connection *connection, HttpRequest *request) {
+        struct MHD_Response *response =
+                request->is_stream ? MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, 4 * KIB, read_stream,
+                                                                       connection, NULL)
+                                   : MHD_create_response_from_buffer_copy(request->output.size,
+                                                                          buffer_data(&request->output));
+        if (!response)
+                return MHD_NO;
+
+        const char *name;
+        json_t *value;
+        json_object_foreach(request->response_headers, name, value)
+                MHD_add_response_header(response, name, json_string_value(value));
+
+        /* A suspended connection does not notice that its client has left. */
+        if (request->is_stream)
+                (void) sd_event_add_io(task_event(), &connection->hangup, connection->fd, EPOLLRDHUP,
+                                       on_hangup, connection);
+        else
+                buffer_done(&request->output);
+        set_timeout(connection, request->is_stream ? NEVER : after(TRANSFER_TIMEOUT));
+
+        enum MHD_Result result = MHD_queue_response(connection->mhd, request->status, response);
+        MHD_destroy_response(response);
+        return result;
+}
+
+static void take_body(HttpRequest *request, const char *data, size_t size) {
+        if (request->status != 0 || request->body_error < 0)
+                return;
+
+        if (size > request->body_limit - request->body.size)
+                fail_body(request, -EMSGSIZE);
+        else if (request->server->bodies_size + size > BODIES_TOTAL_MAX ||
+                 buffer_append(&request->body, data, size) < 0)
+                fail_body(request, -ENOBUFS);
+        else
+                request->server->bodies_size += size;
+}
+
+/* The announced length; INT64_MAX if it is chunked. */
+static int64_t announced_length(const HttpRequest *request) {
+        const char *text = http_header(request, "content-length");
+        int64_t length = 0;
+
+        if (http_header(request, "transfer-encoding") ||
+            (text && parse_decimal(text, INT64_MAX, &length) < 0))
+                return INT64_MAX;
+        return length;
+}
+
+static enum MHD_Result on_headers(Connection *connection, const char *method, const char *url) {
+        HttpRequest *request = begin_request(connection, method, url);
+        if (!request)
+                return MHD_NO;
+
+        MHD_get_connection_values(connection->mhd, MHD_HEADER_KIND, copy_value, request->headers);
+        MHD_get_connection_values(connection->mhd, MHD_GET_ARGUMENT_KIND, copy_value, request->query);
+        if (announced_length(request) > 0)
+                return suspend(connection);
+
+        request->body_state = BODY_COMPLETE;
+        return MHD_YES;
+}
+
+static Connection *connection_of(struct MHD_Connection *mhd) {
+        return MHD_get_connection_info(mhd, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+}
+
+static enum MHD_Result on_request(void *, struct MHD_Connection *mhd, const char *url, const char *method,
+                                  const char *, const char *data, size_t *size, void **) {
+        Connection *connection = connection_of(mhd);
+        size_t taken = *size;
+
+        *size = 0;
+        if (!connection)
+                return MHD_NO;
+        if (connection->refused)
+                return MHD_YES;
+
+        HttpRequest *request = connection->request;
+        if (!request)
+                return on_headers(connection, method, url);
+        if (request->stalled)
+                return MHD_NO;
+
+        if (request->body_state == BODY_WANTED || taken > 0) {
+                if (request->body_state == BODY_WANTED)
+                        request->body_deadline = after(TRANSFER_TIMEOUT);
+                request->body_state = BODY_ARRIVING;
+                if (taken > 0)
+                        take_body(request, data, taken);
+
+                usec_t stall = after(STALL_TIMEOUT);
+                set_timeout(connection, MIN(stall, request->body_deadline));
+                return MHD_YES;
+        }
+
+        request->body_state = BODY_COMPLETE;
+        task_wake(request->task);
+        return request->status == 0 ? suspend(connection) : queue_response(connection, request);
+}
+
+static void *on_request_line(void *, const char *, struct MHD_Connection *mhd) {
+        Connection *connection = connection_of(mhd);
+
+        if (connection && !connection->awaits_headers && !connection->request && !connection->refused) {
+                connection->awaits_headers = true;
+                set_timeout(connection, after(STALL_TIMEOUT));
+        }
+        return NULL;
+}
+
+static void on_completed(void *, struct MHD_Connection *mhd, void **, enum MHD_RequestTerminationCode) {
+        Connection *connection = connection_of(mhd);
+        if (!connection)
+                return;
+
+        detach_request(connection);
+        connection->awaits_headers = false;
+        set_timeout(connection, after(connection->refused ? LINGER_TIMEOUT : KEEP_ALIVE_TIMEOUT));
+}
+
+static void on_connection(void *server, struct MHD_Connection *mhd, void **context,
+                          enum MHD_ConnectionNotificationCode code) {
+        auto_free Connection *connection = TAKE_PTR(*context);
+
+        if (code == MHD_CONNECTION_NOTIFY_CLOSED) {
+                if (connection) {
+                        detach_request(connection);
+                        sd_event_source_disable_unref(connection->timer);
+                }
+                return;
+        }
+
+        int fd = MHD_get_connection_info(mhd, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+        connection = malloc(sizeof(Connection));
+        if (connection)
+                *connection = (Connection) { .server = server, .mhd = mhd, .fd = fd, .awaits_headers = true };
+        if (!connection ||
+            sd_event_add_time(task_event(), &connection->timer, CLOCK_MONOTONIC,
+                              (uint64_t) after(STALL_TIMEOUT), 0, on_timeout, connection) < 0) {
+                shutdown(fd, SHUT_RDWR);
+                return;
+        }
+
+        /* So that a slow reader holds its process back, and not megabytes in the kernel. */
+        (void) setsockopt(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &(int) { 2 * STREAM_BACKLOG }, sizeof(int));
+        *context = TAKE_PTR(connection);
+}
+
+static size_t keep_escaped(void *, struct MHD_Connection *, char *text) {
+        return strlen(text);
+}
+
+static int run_daemon(Server *server) {
+        uint64_t timeout_msec;
+
+        MHD_run(server->daemon);
+
+        /* It may have work left that no descriptor will announce. */
+        if (MHD_get_timeout64(server->daemon, &timeout_msec) == MHD_YES) {
+                sd_event_source_set_time(server->timer, (uint64_t) after((usec_t) timeout_msec * MSEC));
+                sd_event_source_set_enabled(server->timer, SD_EVENT_ONESHOT);
+        }
+        return 0;
+}
+
+static int on_daemon_ready(sd_event_source *, int, uint32_t, void *server) {
+        return run_daemon(server);
+}
+
+static int on_daemon_timer(sd_event_source *, uint64_t, void *server) {
+        return run_daemon(server);
+}
+
+int http_serve(int listener, void (*handler)(HttpRequest *request, void *userdata), void *userdata) {
+        /* It lives as long as the process. */
+        Server *server = malloc(sizeof(Server));
+        if (!server)
+                return -ENOMEM;
+
+        *server = (Server) { .handler = handler, .userdata = userdata };
+        /* clang-format off */
+        server->daemon = MHD_start_daemon(
+                MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME, 0, NULL, NULL, on_request, NULL,
+                MHD_OPTION_LISTEN_SOCKET, listener,
+                MHD_OPTION_CONNECTION_LIMIT, (unsigned) CONNECTIONS_MAX,
+                MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_MEMORY,
+                MHD_OPTION_CLIENT_DISCIPLINE_LVL, 1,
+                MHD_OPTION_NOTIFY_CONNECTION, on_connection, server,
+                MHD_OPTION_NOTIFY_COMPLETED, on_completed, NULL,
+                MHD_OPTION_URI_LOG_CALLBACK, on_request_line, NULL,
+                MHD_OPTION_UNESCAPE_CALLBACK, keep_escaped, NULL,
+                MHD_OPTION_END);
+        /* clang-format on */
+        if (!server->daemon) {
+                free(server);
+                return -EIO;
+        }
+
+        int r = sd_event_add_time(task_event(), &server->timer, CLOCK_MONOTONIC, 0, 1, on_daemon_timer,
+                                  server);
+        if (r < 0)
+                return r;
+        return sd_event_add_io(task_event(), NULL,
+                               MHD_get_daemon_info(server->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd,
+                               EPOLLIN, on_daemon_ready, server);
+}
+
+bool http_stalled(const HttpRequest *request) {
+        return request->stalled;
+}
+
+const char *http_method(const HttpRequest *request) {
+        return request->method;
+}
+
+const char *http_path(const HttpRequest *request) {
+        return request->path_invalid ? NULL : request->path;
+}
+
+const char *http_header(const HttpRequest *request, const char *name) {
+        return field_text(request->headers, name);
+}
+
+const char *http_query(const HttpRequest *request, const char *name) {
+        return field_text(request->query, name);
+}
+
+static void want_body(HttpRequest *request) {
+        if (request->body_state == BODY_UNDECIDED)
+                request->body_state = BODY_WANTED;
+        resume(request->connection);
+}
+
+int http_read_body(HttpRequest *request, size_t limit, Buffer *ret) {
+        if (!http_header(request, "transfer-encoding") && announced_length(request) > (int64_t) limit)
+                return request->body_error = -EMSGSIZE;
+
+        request->body_limit = limit;
+        if (request->body_state == BODY_UNDECIDED)
+                want_body(request);
+        while (request->body_state != BODY_COMPLETE && request->body_error == 0) {
+                if (!request->connection)
+                        return -ECONNRESET;
+                (void) task_park(NEVER);
+        }
+        if (request->body_error < 0)
+                return request->body_error;
+
+        request->server->bodies_size -= request->body.size;
+        *ret = request->body;
+        request->body = (Buffer) {};
+        return 0;
+}
+
+void http_add_header(HttpRequest *request, const char *name, const char *value) {
+        json_object_set_new(request->response_headers, name, json_string(value));
+}
+
+static void refuse_directly(HttpRequest *request) {
+        Connection *connection = request->connection;
+        auto_buffer Buffer text = {};
+        const char *name;
+        json_t *value;
+
+        int r = buffer_append_text(&text,
+                                   FORMAT("HTTP/1.1 %u %s\r\nConnection: close\r\nContent-Length: %zu\r\n",
+                                          request->status, MHD_get_reason_phrase_for(request->status),
+                                          request->output.size));
+        json_object_foreach(request->response_headers, name, value)
+                if (r >= 0)
+                        r = buffer_append_text(&text, FORMAT("%s: %s\r\n", name, json_string_value(value)));
+        if (r >= 0 && buffer_append_text(&text, "\r\n") >= 0 &&
+            buffer_append(&text, buffer_data(&request->output), request->output.size) >= 0)
+                (void) buffer_send(&text, connection->fd);
+
+        shutdown(connection->fd, SHUT_WR);
+        connection->refused = true;
+        resume(connection);
+        set_timeout(connection, after(LINGER_TIMEOUT));
+}
+
+void http_respond(HttpRequest *request, unsigned status, const json_t *body) {
+        request->status =
+                buffer_append_json(&request->output, body) < 0 ? MHD_HTTP_INTERNAL_SERVER_ERROR : status;
+        http_add_header(request, "Content-Type", "application/json");
+        if (!request->connection)
+                return;
+
+        if (request->body_state != BODY_COMPLETE &&
+            (request->body_error < 0 || announced_length(request) > (int64_t) DISCARD_MAX))
+                refuse_directly(request);
+        else
+                want_body(request);
+}
+
+void http_stream_begin(HttpRequest *request, unsigned status) {
+        request->status = status;
+        request->is_stream = true;
+        want_body(request);
+}
+
+bool http_has_answered(const HttpRequest *request) {
+        return request->status != 0;
+}
+
+Buffer *http_stream_buffer(HttpRequest *request) {
+        return &request->output;
+}
+
+void http_stream_flush(HttpRequest *request) {
+        resume(request->connection);
+}
+
+bool http_stream_congested(const HttpRequest *request) {
+        return request->output.size > STREAM_BACKLOG;
+}
+
+bool http_client_gone(const HttpRequest *request) {
+        return !request->connection;
+}

@@ -1,0 +1,47 @@
+# Only so that Meson runs again when the file changes.
+configure_file(input: 'schemas.json', output: 'schemas.json', copy: true)
+
+# What reads requests, apart from the server, so that the unit tests and the fuzzers can link it.
+api_parsers = declare_dependency(
+  link_with: static_library(
+    'api-parsers',
+    'native/cursor.c',
+    'native/match.c',
+    'native/network_policy.c',
+    'schema.c',
+    # The compiler does not report the file that schema.c embeds, so its hash goes on the command line.
+    c_args: [
+      '-DSCHEMAS_PATH="@0@"'.format(meson.current_source_dir() / 'schemas.json'),
+      '-DSCHEMAS_HASH=_' + import('fs').hash('schemas.json', 'sha256'),
+    ],
+    dependencies: lib_base,
+  ),
+  dependencies: lib_daemon,
+)
+
+executable(
+  'space-api',
+  'follow.c',
+  'gate.c',
+  'http.c',
+  'main.c',
+  'native/admin.c',
+  'native/call.c',
+  'native/dispatch.c',
+  'native/events.c',
+  'native/node.c',
+  'native/openapi.c',
+  'native/operations.c',
+  'native/page.c',
+  'native/processes.c',
+  'native/routes.c',
+  'native/sandboxes.c',
+  'native/sessions.c',
+  'native/sse.c',
+  'native/stats.c',
+  'service.c',
+  'session.c',
+  dependencies: [api_parsers, dependency('libmicrohttpd', version: '>= 1.0')],
+  install: true,
+  install_dir: program_directory,
+)

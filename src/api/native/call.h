@@ -1,0 +1,34 @@
+/* call.h: one request to the native API, as its handler sees it: authenticated, with its IDs and body
+ * checked. */
+#pragma once
+
+#include "api/http.h"
+#include "api/service.h"
+
+typedef struct Route Route;
+
+typedef struct Call {
+        Caller caller;
+        HttpRequest *http;
+        const Route *route;
+        char request_id[132];
+
+        Uuid sandbox;    /* {sandbox_id} */
+        Uuid id;         /* {operation_id}, {session_id} or {key_id} */
+        char name[256];  /* {process_id} or {name} */
+        json_t *body;    /* If the route has a request schema. */
+        json_t *session; /* On the data plane, the one that the token is for. */
+} Call;
+
+/* Answers with the route's status. Consumes the body; NULL is taken for a lack of memory. */
+int call_reply(Call *call, json_t *body);
+
+/* Answers with the caller's fault, in the shape of the route's plane. */
+void call_reply_fault(Call *call);
+
+/* code, message, retryable and, if there are any, details. */
+json_t *fault_to_json(const Fault *fault, const char *code);
+
+/* "sbx_" and a UUID, or null. */
+json_t *id_to_json(const char *prefix, const char *uuid);
+int id_parse(const char *prefix, const char *text, const char *name, Uuid *ret, Fault *fault);

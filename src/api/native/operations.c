@@ -1,0 +1,160 @@
+/* operations.c: operations and their events. */
+#include "api/native/handlers.h"
+#include "api/native/page.h"
+#include "api/native/sse.h"
+#include "lib/base/text.h"
+
+#define HANDLE_WAIT (2 * SEC)
+#define EVENTS_PER_QUERY 256
+
+static json_t *render_operation(const json_t *row) {
+        const char *verb = field_text(row, "verb"), *sandbox = field_text(row, "sandbox_id");
+        json_t *result = NULL, *error = NULL;
+
+        if (field_is(row, "state", "succeeded"))
+                result = json_pack("{ss so sO ss? sn}", "type", "sandbox", "sandbox_id",
+                                   id_to_json("sbx_", sandbox), "state", field(row, "result_state"), "action",
+                                   streq(verb, "create") ? NULL : verb, "controller_response");
+        if (field(row, "error_code"))
+                error = json_pack("{sO sO}", "code", field(row, "error_code"), "message",
+                                  field(row, "error_message"));
+
+        /* clang-format off */
+        return json_merge(json_pack("{so ss+ ss so ss ss? so? so?}",
+                "id", id_to_json("op_", field_text(row, "id")),
+                "kind", verb, "_sandbox",
+                "target_type", "sandbox",
+                "target_id", id_to_json("sbx_", sandbox),
+                "progress_message", field_text_or(row, "error_message", field_text(row, "state")),
+                "terminal_error_code", field_text(row, "error_code"),
+                "terminal_error", error,
+                "result", result),
+                json_pick(row, "state", "created_at", "started_at", "completed_at", "updated_at"));
+        /* clang-format on */
+}
+
+int reply_with_handle(Call *call, const Uuid *operation) {
+        auto_json json_t *row = NULL;
+        int r = operation_await(&call->caller, operation, after(HANDLE_WAIT), &row);
+        if (r < 0)
+                return r;
+
+        return call_reply(call,
+                          json_pack("{so so so*}", "operation_id", id_to_json("op_", operation->text),
+                                    "sandbox_id", id_to_json("sbx_", field_text(row, "sandbox_id")),
+                                    "operation", field(row, "completed_at") ? render_operation(row) : NULL));
+}
+
+int handle_get_operation(Call *call) {
+        auto_json json_t *row = NULL;
+        int r = operation_load(&call->caller, &call->id, &row);
+        return r < 0 ? r : call_reply(call, render_operation(row));
+}
+
+#define SELECT_EVENTS                                                                                             \
+        "SELECT events.*, verb, sandbox_id, CASE WHEN events.state = 'failed' THEN error_message END AS message " \
+        "FROM operation_events AS events JOIN operations ON operations.id = operation_id "
+
+static json_t *render_event(const json_t *row) {
+        return json_merge(json_pack("{so s{sO ss+ so ss*}}", "operation_id",
+                                    id_to_json("op_", field_text(row, "operation_id")), "event", "state",
+                                    field(row, "state"), "kind", field_text(row, "verb"), "_sandbox",
+                                    "sandbox_id", id_to_json("sbx_", field_text(row, "sandbox_id")),
+                                    "message", field_text(row, "message")),
+                          json_pick(row, "sequence", "event_type", "created_at"));
+}
+
+/* Sends the events that a query finds, and moves *position past them. */
+static int send_events(Sse *sse, const Query *query, const char *column, bool with_ids, int64_t *position) {
+        auto_json json_t *rows = NULL;
+
+        int r = db_rows(sse->call->caller.api->db, &rows, query);
+        for (size_t i = 0; i < json_array_size(rows); i++) {
+                const json_t *row = json_array_get(rows, i);
+                *position = field_int(row, column);
+                sse_send(sse, field_text(row, "event_type"), with_ids ? *position : SSE_NO_ID,
+                         render_event(row));
+        }
+        return r;
+}
+
+static int stream_operation(Call *call, const char *sandbox) {
+        auto_json json_t *row = NULL;
+        auto_sse Sse sse = {};
+        int64_t sequence;
+
+        int r = sse_last_event_id(call, &sequence);
+        if (r >= 0)
+                r = sse_reserve(&sse, call, sandbox);
+        if (r < 0)
+                return r;
+
+        auto_keyed Keyed watcher;
+        keyed_join(&watcher, &call->caller.api->watchers, sandbox);
+        sse_begin(&sse);
+
+        /* The operation first: if it had ended by then, the events read after it are all that there will be.
+         */
+        do {
+                r = operation_load(&call->caller, &call->id, &row);
+                if (r >= 0)
+                        r = send_events(&sse,
+                                        SQL(SELECT_EVENTS
+                                            "WHERE operation_id = $1 AND sequence > $2 ORDER BY sequence",
+                                            call->id.text, sequence),
+                                        "sequence", true, &sequence);
+        } while (r >= 0 && !field(row, "completed_at") && sse_await_change(&sse, &watcher));
+        return sse_end(&sse, r);
+}
+
+int handle_operation_events(Call *call) {
+        auto_json json_t *row = NULL;
+        Page page;
+
+        int r = operation_load(&call->caller, &call->id, &row);
+        if (r < 0)
+                return r;
+        if (sse_is_wanted(call))
+                return stream_operation(call, field_text(row, "sandbox_id"));
+
+        r = page_begin(call, BY_SEQUENCE, &page);
+        if (r < 0)
+                return r;
+        return page_reply(call, &page,
+                          SQL(SELECT_EVENTS "WHERE operation_id = $1 AND sequence > coalesce($2::bigint, 0) "
+                                            "ORDER BY sequence LIMIT $3",
+                              call->id.text, page.after, page.limit + 1),
+                          render_event);
+}
+
+int handle_lifecycle_events(Call *call) {
+        auto_json json_t *row = NULL;
+        auto_sse Sse sse = {};
+
+        auto_keyed Keyed watcher;
+        keyed_join(&watcher, &call->caller.api->watchers, call->sandbox.text);
+
+        int r = sandbox_load(&call->caller, &call->sandbox, &row);
+        if (r >= 0)
+                r = sse_reserve(&sse, call, call->sandbox.text);
+        if (r >= 0)
+                r = db_row(call->caller.api->db, &row,
+                           SQL(SELECT_EVENTS "WHERE sandbox_id = $1 ORDER BY events.position DESC LIMIT 1",
+                               call->sandbox.text));
+        if (r < 0)
+                return r;
+
+        /* A sandbox's events are written under its row lock, so they commit in the order of their positions.
+         */
+        int64_t position = field_int(row, "position");
+        sse_begin(&sse);
+        while (r >= 0 && sse_await_change(&sse, &watcher)) {
+                r = send_events(&sse,
+                                SQL(SELECT_EVENTS "WHERE sandbox_id = $1 AND events.position > $2 "
+                                                  "ORDER BY events.position LIMIT $3",
+                                    call->sandbox.text, position, EVENTS_PER_QUERY),
+                                "position", false, &position);
+                watcher.signalled |= r == EVENTS_PER_QUERY;
+        }
+        return sse_end(&sse, r);
+}

@@ -1,0 +1,45 @@
+/* routes.h: the one table behind dispatch, permissions, body limits and the OpenAPI documents. */
+#pragma once
+
+#include "api/native/call.h"
+
+#define BODY_MAX (2 * MIB)
+
+typedef enum Access {
+        ACCESS_ADMIN, /* First, so that a route which names none is closed. Under /admin/api/v1. */
+        ACCESS_KEY,
+        ACCESS_SESSION, /* The data plane: an attach token. */
+        ACCESS_PUBLIC,
+} Access;
+
+/* Each OpenAPI document holds one tier and those before it. */
+typedef enum Tier {
+        TIER_SUPPORTED,
+        TIER_INCUBATING,
+        TIER_FULL,
+} Tier;
+
+typedef enum RouteFlags {
+        ROUTE_IDEMPOTENT = 1 << 0, /* Needs an Idempotency-Key. */
+        ROUTE_PAGED = 1 << 1,      /* The response is a page of its schema. */
+        ROUTE_STREAMS = 1 << 2,    /* May answer with server-sent events. */
+        ROUTE_RESUMES = 1 << 3,    /* Its stream honours Last-Event-ID. */
+        ROUTE_FILTERS_KIND = 1 << 4,
+        ROUTE_AT_ROOT = 1 << 5, /* Not under a version prefix. */
+} RouteFlags;
+
+struct Route {
+        const char *method, *path;
+        Access access;
+        Tier tier;
+        unsigned flags, status;
+        const char *request, *response; /* Names in schemas.json. */
+        int (*handler)(Call *call);
+        const char *operation_id, *summary;
+};
+
+/* Ends with an empty entry. */
+extern const Route routes[];
+
+/* The HTTP server's handler. userdata is the Api. */
+void dispatch(HttpRequest *request, void *userdata);

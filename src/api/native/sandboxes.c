@@ -1,0 +1,218 @@
+/* sandboxes.c: the routes that create, read and change sandboxes. */
+#include <inttypes.h>
+
+#include "api/native/handlers.h"
+#include "api/native/network_policy.h"
+#include "api/native/page.h"
+#include "api/native/routes.h"
+#include "lib/base/text.h"
+#include "lib/store/policy.h"
+
+static json_t *next_event_time(const json_t *row) {
+        usec_t at = policy_next_event(row, 0).at;
+        if (at == NEVER)
+                return json_null();
+
+        Timestamp time = timestamp_format(at);
+        return json_string(time.text);
+}
+
+static json_t *idle_timeout_of(const json_t *row) {
+        usec_t timeout;
+
+        if (duration_parse(field_text(policy_single_stage(field(row, "auto_lifecycle")), "at"), &timeout) < 0)
+                return json_null();
+        return json_sprintf("%" PRId64 "s", timeout / SEC);
+}
+
+static json_t *condition(const char *type, bool status, const char *reason, const char *message) {
+        return json_pack("{ss ss ss ss}", "condition_type", type, "status", status ? "true" : "false",
+                         "reason", reason, "message", message);
+}
+
+static json_t *render_sandbox(const json_t *row) {
+        const char *state = field_text(row, "state");
+
+        /* clang-format off */
+        return json_merge(json_pack("{so ss? s[oo] ss+ so so so so ss?}",
+                "id", id_to_json("sbx_", field_text(row, "id")),
+                "failure_code", streq(state, "failed") ? "runtime_failure" : NULL,
+                "conditions",
+                        condition("ready", streq(state, "running"), state, field_text(row, "state_message")),
+                        condition("network_ready", true, "placed", "the node has no egress gateway, so nothing leaves"),
+                "template_digest", "sha256:", field_text(row, "template_digest"),
+                "resources", json_pick(field(row, "requested"), "vcpu", "memory_mib", "disk_mib"),
+                "allocated", json_pick(row, "vcpu", "memory_mib", "disk_mib", "max_processes"),
+                "expires_at", next_event_time(row),
+                "idle_timeout", idle_timeout_of(row),
+                "idle_action", field_text(policy_single_stage(field(row, "auto_lifecycle")), "action")),
+                json_pick(row, "name", "metadata", "state", "state_reason", "state_message", "template", "driver",
+                          "node_id", "auto_lifecycle", "created_at", "updated_at"));
+        /* clang-format on */
+}
+
+static int resolve_lifecycle(json_t *body, Fault *fault) {
+        const char *timeout_text = field_text(body, "idle_timeout");
+        usec_t timeout;
+
+        if (field(body, "idle_action") && !timeout_text)
+                return fail_field(fault, FAULT_INVALID, "idle_action", "idle_action needs an idle_timeout");
+        if (timeout_text && field(body, "auto_lifecycle"))
+                return fail_field(fault, FAULT_INVALID, "idle_timeout",
+                                  "give idle_timeout or auto_lifecycle, not both");
+        if (field(body, "auto_lifecycle"))
+                return policy_check(field(body, "auto_lifecycle"), fault);
+        if (timeout_text && policy_parse_time(timeout_text, "idle_timeout", &timeout, fault) < 0)
+                return FAULTED;
+
+        json_t *policy =
+                timeout_text ? policy_from_shorthand(timeout, field_text_or(body, "idle_action", "suspend"))
+                             : policy_default();
+        return json_object_set_new(body, "auto_lifecycle", policy) < 0 ? -ENOMEM : 0;
+}
+
+int handle_create_sandbox(Call *call) {
+        Fault *fault = &call->caller.fault;
+        Uuid operation;
+
+        auto_json json_t *spec = json_merge(json_pack("{s{} s{} s{}}", "env", "metadata", "resources"),
+                                            json_incref(call->body));
+        int r = spec ? resolve_lifecycle(spec, fault) : -ENOMEM;
+        if (r >= 0 && field(spec, "network_policy"))
+                r = network_policy_normalize(field(spec, "network_policy"), fault);
+        if (r >= 0)
+                r = sandbox_create(&call->caller, spec, &operation);
+        return r < 0 ? r : reply_with_handle(call, &operation);
+}
+
+int handle_list_sandboxes(Call *call) {
+        Page page;
+        int r = page_begin(call, BY_ID, &page);
+        if (r < 0)
+                return r;
+
+        /* Without the environment and the network policy, which can be large and are not shown. */
+        return page_reply(
+                call, &page,
+                SQL("SELECT id, name, metadata, state, state_reason, state_message, template, template_digest, "
+                    " driver, node_id, requested, vcpu, memory_mib, disk_mib, max_processes, auto_lifecycle, "
+                    " accessed_at, commanded_at, guest_active_at, created_at, updated_at FROM sandboxes "
+                    "WHERE organization_id = $1 AND state <> 'deleted' AND ($2::uuid IS NULL OR id < $2) "
+                    "ORDER BY id DESC LIMIT $3",
+                    call->caller.organization.text, page.after, page.limit + 1),
+                render_sandbox);
+}
+
+int handle_get_sandbox(Call *call) {
+        auto_json json_t *row = NULL;
+        int r = sandbox_load(&call->caller, &call->sandbox, &row);
+        return r < 0 ? r : call_reply(call, render_sandbox(row));
+}
+
+static int enqueue(Call *call, const char *verb, const json_t *input) {
+        Uuid operation;
+        int r = sandbox_enqueue(&call->caller, &call->sandbox, verb, input, &operation);
+        return r < 0 ? r : reply_with_handle(call, &operation);
+}
+
+/* Replaces {"mode": ..., "policy": ...} by the policy, or by the template's. Consumes that one. Returns 1 if
+ * the request gave a policy, which is then still to be checked. */
+static int unwrap_policy(json_t *changes, const char *name, json_t *template_default, Fault *fault) {
+        auto_json json_t *inherited = template_default;
+        const json_t *patch = field(changes, name);
+        if (!patch)
+                return 0;
+
+        bool given = field_is(patch, "mode", "set");
+        if (given && !field(patch, "policy"))
+                return fail_field(fault, FAULT_SHAPE, FORMAT("%s.policy", name),
+                                  "%s.policy is required with mode set", name);
+        return json_object_set(changes, name, given ? field(patch, "policy") : inherited) < 0 ? -ENOMEM
+                                                                                              : given;
+}
+
+int handle_update_sandbox(Call *call) {
+        static const char *const fixed[] = { "disk_mib", "max_processes" };
+        Fault *fault = &call->caller.fault;
+        json_t *changes = call->body;
+
+        for (size_t i = 0; i < ELEMENTSOF(fixed); i++)
+                if (field(field(changes, "resources"), fixed[i]))
+                        return fail_field(fault, FAULT_INVALID, FORMAT("resources.%s", fixed[i]),
+                                          "resources.%s is fixed when a sandbox is created", fixed[i]);
+
+        int r = unwrap_policy(changes, "auto_lifecycle", policy_default(), fault);
+        if (r > 0)
+                r = policy_check(field(changes, "auto_lifecycle"), fault);
+        if (r >= 0)
+                r = unwrap_policy(changes, "network_policy", json_null(), fault);
+        if (r > 0)
+                r = network_policy_normalize(field(changes, "network_policy"), fault);
+        return r < 0 ? r : enqueue(call, "update", changes);
+}
+
+int handle_delete_sandbox(Call *call) {
+        return enqueue(call, "delete", NULL);
+}
+
+int handle_sandbox_action(Call *call) {
+        return enqueue(call, strrchr(call->route->path, ':') + 1, NULL);
+}
+
+int handle_set_timeout(Call *call) {
+        auto_json json_t *row = NULL;
+        usec_t timeout;
+
+        int r = policy_parse_time(field_text(call->body, "timeout"), "timeout", &timeout,
+                                  &call->caller.fault);
+        if (r >= 0)
+                r = sandbox_set_timeout(&call->caller, &call->sandbox, timeout);
+        if (r >= 0)
+                r = sandbox_load(&call->caller, &call->sandbox, &row);
+        if (r < 0)
+                return r;
+
+        return call_reply(call, json_pack("{so so so}", "sandbox_id", id_to_json("sbx_", call->sandbox.text),
+                                          "idle_timeout", json_sprintf("%" PRId64 "s", timeout / SEC),
+                                          "expires_at", next_event_time(row)));
+}
+
+int handle_get_network_policy(Call *call) {
+        auto_json json_t *row = NULL;
+        int r = sandbox_load(&call->caller, &call->sandbox, &row);
+        if (r < 0)
+                return r;
+        if (!field(row, "network_policy"))
+                return fail(&call->caller.fault, FAULT_NOT_FOUND, "the sandbox has no network policy");
+
+        auto_free char *text = json_dumps(field(row, "network_policy"), JSON_COMPACT | JSON_SORT_KEYS);
+        if (!text)
+                return -ENOMEM;
+
+        Digest digest = sha256_hex(text, strlen(text));
+        http_add_header(call->http, "ETag", FORMAT("\"%.32s\"", digest.text));
+        return call_reply(call, json_incref(field(row, "network_policy")));
+}
+
+static json_t *render_transition(const json_t *row) {
+        return json_merge(
+                json_pick(row, "sequence", "from_state", "to_state", "reason", "message", "created_at"),
+                json_pack("{so}", "operation_id", id_to_json("op_", field_text(row, "operation_id"))));
+}
+
+int handle_list_transitions(Call *call) {
+        auto_json json_t *row = NULL;
+        Page page;
+
+        int r = page_begin(call, BY_SEQUENCE, &page);
+        if (r >= 0)
+                r = sandbox_load(&call->caller, &call->sandbox, &row);
+        if (r < 0)
+                return r;
+
+        return page_reply(call, &page,
+                          SQL("SELECT * FROM sandbox_transitions WHERE sandbox_id = $1 "
+                              " AND sequence > coalesce($2::bigint, 0) ORDER BY sequence LIMIT $3",
+                              call->sandbox.text, page.after, page.limit + 1),
+                          render_transition);
+}

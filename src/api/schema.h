@@ -1,0 +1,18 @@
+/* schema.h: schemas.json both documents the API and checks its requests, so the two cannot disagree.
+ *
+ * The checker knows the keywords that the file uses: $ref, type, enum, required, properties,
+ * additionalProperties, propertyNames, items, pattern, the bounds on length, count and value, and x-max-bytes
+ * for all the text in a map or an array. Lengths are in bytes. No string may hold a NUL. */
+#pragma once
+
+#include "lib/base/fault.h"
+#include "lib/base/json.h"
+
+#define SCHEMA_REF_PREFIX "#/components/schemas/"
+
+/* By name. Borrowed; NULL if there was no memory to load them. */
+json_t *schemas(void);
+
+/* Parses a request's body and checks it against the named schema. Unknown fields and nulls are dropped, so
+ * that requests which mean the same compare equal. A fault names the field. */
+int schema_parse(const char *name, const char *text, size_t size, json_t **ret, Fault *fault);
