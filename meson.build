@@ -1,0 +1,44 @@
+project(
+  'space-node',
+  'c',
+  version: '0.1.0',
+  license: 'Apache-2.0',
+  meson_version: '>= 1.4',
+  default_options: ['c_std=gnu23', 'warning_level=2', 'werror=true', 'b_pie=true'],
+)
+
+cc = meson.get_compiler('c')
+
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-DSPACE_VERSION="@0@"'.format(meson.project_version()),
+  '-Wshadow',
+  '-Wformat=2',
+  '-Wno-format-nonliteral',
+  '-Wmissing-prototypes',
+  '-Wvla',
+  '-fstack-protector-strong',
+  '-fstack-clash-protection',
+  language: 'c',
+)
+if get_option('optimization') not in ['0', 'g'] and get_option('b_sanitize') == 'none'
+  add_project_arguments('-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=3', language: 'c')
+endif
+add_project_link_arguments('-Wl,-z,relro,-z,now', language: 'c')
+
+if get_option('fuzz')
+  add_project_arguments('-fsanitize=fuzzer-no-link,address,undefined', '-fno-sanitize-recover=all', language: 'c')
+  add_project_link_arguments('-fsanitize=fuzzer-no-link,address,undefined', language: 'c')
+endif
+
+program_directory = 'lib/space'
+
+subdir('src')
+subdir('units')
+subdir('tests/unit')
+if get_option('fuzz')
+  subdir('tests/fuzz')
+endif
+
+install_subdir('upgrade/migrations', install_dir: get_option('datadir') / 'space')
+install_data('upgrade/prepare-database', install_dir: program_directory)
