@@ -209,7 +209,7 @@ static int read_stream(Execution *e, Transfer *transfer) {
 /* One connection. If the program has not ended when this succeeds, it is time for the next. */
 static int attach(Execution *e) {
         auto_cleanup(transfer_done) Transfer transfer = {};
-        usec_t began = now();
+        usec_t began = monotonic();
         Request request = {
                 .origin = &e->api->data_plane,
                 .method = "GET",
@@ -226,7 +226,7 @@ static int attach(Execution *e) {
                 return r;
 
         bool streamed = transfer.status == 200;
-        e->failures = streamed && now() - began > HEALTHY_AFTER ? 1 : e->failures + 1;
+        e->failures = streamed && monotonic() - began > HEALTHY_AFTER ? 1 : e->failures + 1;
         if (streamed && e->failures >= FAILURES_MAX)
                 return report(-ECONNRESET,
                               "the output stream keeps breaking; the program may still be running");

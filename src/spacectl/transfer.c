@@ -134,7 +134,7 @@ void transfer_pull(Transfer *transfer, int wake_fd) {
                         return;
 
                 struct curl_waitfd extra = { .fd = wake_fd, .events = CURL_WAIT_POLLIN };
-                usec_t left = deadline - now();
+                usec_t left = deadline - monotonic();
                 if (left <= 0)
                         end(transfer, CURLE_OPERATION_TIMEDOUT);
                 else if (curl_multi_poll(transfer->multi, &extra, wake_fd >= 0, (int) (left / MSEC) + 1,
