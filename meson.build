@@ -36,9 +36,7 @@ program_directory = 'lib/space'
 subdir('src')
 subdir('units')
 subdir('tests/unit')
-if get_option('fuzz')
-  subdir('tests/fuzz')
-endif
+subdir('tests/fuzz')
 
 install_subdir('upgrade/migrations', install_dir: get_option('datadir') / 'space')
 install_data('upgrade/prepare-database', install_dir: program_directory)

@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <grp.h>
 #include <limits.h>
+#include <linux/capability.h>
 #include <sched.h>
 #include <signal.h>
 #include <sys/mount.h>
@@ -135,6 +136,18 @@ static int confine_qemu(uid_t uid, int tap) {
         return setgid(uid) < 0 ? negative_errno() : checked(setuid(uid));
 }
 
+/* setuid() empties the other sets, but not this one, which systemd fills. */
+static int clear_inheritable_capabilities(void) {
+        struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+        struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
+
+        if (syscall(SYS_capget, &header, sets) < 0)
+                return negative_errno();
+        for (size_t i = 0; i < ELEMENTSOF(sets); i++)
+                sets[i].inheritable = 0;
+        return checked(syscall(SYS_capset, &header, sets));
+}
+
 /* Sheds what the daemon had, and bounds what a VMM can leave on the host. */
 static int reset_process(const LaunchSpec *spec, int console) {
         rlim_t largest_file = (rlim_t) MAX(spec->disk_mib, 2 * spec->memory_mib) * MIB;
@@ -152,7 +165,7 @@ static int reset_process(const LaunchSpec *spec, int console) {
 
         /* When the host runs out of memory, a VM goes before a daemon or the database does. */
         (void) file_write(AT_FDCWD, "/proc/self/oom_score_adj", "500");
-        return 0;
+        return clear_inheritable_capabilities();
 }
 
 static int check(int report, const char *step, int result) {

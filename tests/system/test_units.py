@@ -1,5 +1,7 @@
 """The daemons run as their units promise, judged by the processes that result."""
 
+import json
+
 import pytest
 
 from tests.harness import inside
@@ -31,13 +33,24 @@ def test_only_hostd_is_root(node):
         assert inside.unit(node, name)["ProtectSystem"] == "strict"
 
 
-def test_api_user_cannot_read_guest_disks_or_call_hostd(node, sandbox):
+def test_api_user_cannot_read_guest_disks_or_control_vms(node, sandbox):
     user = inside.unit(node, "space-api")["User"]
     disk = f"{inside.POOL}/machines/{sandbox.uuid}/disk.img"
     hostd = inside.unit(node, "space-hostd.socket")["Listen"].split()[0]
     node.run(f"test -f {disk} && test -S {hostd} && runuser -u {user} -- test -r /etc/passwd")
-    for check in (f"-r {disk}", f"-w {hostd}"):
-        assert node.run(f"runuser -u {user} -- test {check}", check=False).returncode == 1, check
+    assert node.run(f"runuser -u {user} -- test -r {disk}", check=False).returncode == 1
+
+    def call(caller, verb, machine=sandbox.uuid):
+        arguments = json.dumps({"machine": machine})
+        script = f"runuser -u {caller} -- varlinkctl call {hostd} io.space.Host.{verb} '{arguments}'"
+        return node.run(script, check=False)
+
+    assert call(user, "OpenSocket").returncode == 0
+    for verb in ("Connect", "Kill", "RemoveMachine", "Launch"):
+        assert "Permission" in call(user, verb).stderr, verb
+    assert "Permission denied" in call("nobody", "OpenSocket").stderr
+    assert "Invalid argument" in call("space-worker", "RemoveMachine", f"../machines/{sandbox.uuid}").stderr
+    assert sandbox.sh("echo unharmed") == "unharmed"
 
 
 def test_database_is_local_and_each_daemon_has_a_plain_role(node):

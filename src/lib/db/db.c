@@ -26,6 +26,9 @@ int db_new(size_t max_connections, usec_t patience, Db **ret) {
 
         db->patience = patience;
         db->n_slots = max_connections;
+        for (size_t i = 0; i < max_connections && connection_open(&db->slots[i].connection) >= 0; i++)
+                continue;
+
         *ret = db;
         return 0;
 }

@@ -11,7 +11,8 @@
 
 typedef struct Db Db;
 
-/* Connections are opened when needed, as the role named after the process's user. */
+/* From a task. It connects as the role named after the process's user: at once, so that a first burst of work
+ * finds its connections ready, and again whenever one is missing. */
 int db_new(size_t max_connections, usec_t patience, Db **ret);
 
 /* Returns the number of rows that the statement changed. */

@@ -10,8 +10,7 @@ Shape shape_of(const json_t *row) {
 }
 
 int64_t cpu_quota_of(const json_t *sandbox) {
-        int64_t vcpu = field_int(sandbox, "vcpu");
-        return MIN(field_int_or(field(sandbox, "requested"), "vcpu", vcpu), vcpu);
+        return field_int_or(field(sandbox, "requested"), "vcpu", field_int(sandbox, "vcpu"));
 }
 
 static int check_room(const char *name, const char *unit, int64_t wanted, const json_t *capacity,

@@ -23,7 +23,7 @@ static inline int64_t default_max_processes(Shape shape) {
 /* From a row of sandboxes, snapshots or nodes. */
 Shape shape_of(const json_t *row);
 
-/* A sandbox may be told to use fewer vCPUs than its VM has. */
+/* In CPUs. An update changes it at once, while the VM keeps the vCPUs that it booted with. */
 int64_t cpu_quota_of(const json_t *sandbox);
 
 /* Locks the node until the transaction ends, and fails with capacity_unavailable unless the shape fits beside
