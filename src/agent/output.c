@@ -46,7 +46,8 @@ size_t output_cost_after(const Output *output, int64_t seq) {
 }
 
 void output_trim(Output *output, size_t max_cost, int64_t last_droppable) {
-        while (output->dropped < MIN(last_droppable, output->last_seq) && output_cost_after(output, 0) > max_cost) {
+        while (output->dropped < MIN(last_droppable, output->last_seq) &&
+               output_cost_after(output, 0) > max_cost) {
                 free(chunk_at(output, output->dropped + 1));
                 buffer_consume(&output->chunks, sizeof(Chunk *));
                 output->dropped++;

@@ -1,0 +1,30 @@
+/* fuzz-body.c: request bodies, through their schemas and the policy checks behind them. */
+#include "api/native/network_policy.h"
+#include "api/schema.h"
+#include "fuzz.h"
+#include "lib/store/policy.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+        static const char *const names[] = { "CreateSandbox", "UpdateSandbox", "CreateCommand" };
+
+        for (size_t i = 0; i < ELEMENTSOF(names); i++) {
+                auto_json json_t *body = NULL;
+                Fault fault = {};
+
+                int r = schema_parse(names[i], (const char *) data, size, &body, &fault);
+                if (r >= 0 && i == 0 && field(body, "network_policy"))
+                        r = network_policy_normalize(field(body, "network_policy"), &fault);
+                if (r >= 0 && i == 0)
+                        r = policy_check(field(body, "auto_lifecycle"), &fault);
+                if (r >= 0) {
+                        json_object_set_new(body, "state", json_string("running"));
+                        require(policy_next_event(body, 0).at > 0);
+                        continue;
+                }
+
+                /* Every refusal must be one that can be sent. */
+                auto_json json_t *reply = json_pack("[ss]", fault.message, fault.details[0].value);
+                require(r == FAULTED && reply && fault_status(&fault) < 500);
+        }
+        return 0;
+}

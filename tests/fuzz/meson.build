@@ -1,0 +1,9 @@
+# Always compiled, so that the linters see them; linked with libFuzzer only on request.
+foreach name : ['body', 'frame', 'text']
+  source = 'fuzz-@0@.c'.format(name)
+  if get_option('fuzz')
+    executable('fuzz-' + name, source, dependencies: api_parsers, link_args: '-fsanitize=fuzzer')
+  else
+    static_library('fuzz-' + name, source, dependencies: api_parsers, build_by_default: false)
+  endif
+endforeach
