@@ -19,6 +19,7 @@
 #define OUTPUT_KEPT_MAX (16 * MIB)
 #define OUTPUT_TOTAL_MAX (32 * MIB)
 #define OUTPUT_UNSENT_MAX (256 * KIB)
+#define OUTPUT_UNSENT_IN_GRACE_MAX (4 * MIB) /* Most commands that were simply left to run never notice. */
 #define READER_GRACE (30 * SEC)
 
 #define TIMED_OUT_EXIT_CODE 124
@@ -91,8 +92,9 @@ static int64_t last_delivered(const Process *process) {
 }
 
 void process_update_flow(Process *process) {
-        bool held = !has_ended(process) &&
-                    output_cost_after(&process->output, last_delivered(process)) >= OUTPUT_UNSENT_MAX;
+        size_t limit = process->grace ? OUTPUT_UNSENT_IN_GRACE_MAX : OUTPUT_UNSENT_MAX;
+        bool held =
+                !has_ended(process) && output_cost_after(&process->output, last_delivered(process)) >= limit;
 
         for (size_t i = 0; i < ELEMENTSOF(process->pipes); i++)
                 if (process->pipes[i])

@@ -6,6 +6,7 @@
 
 #define RENEW_INTERVAL (15 * SEC)
 #define FAILURES_MAX 5
+#define ATTACH_TRIES 32
 #define RECONNECT_DELAY (100 * MSEC)
 
 static const char *const start_failures[] = {
@@ -74,21 +75,34 @@ int follower_attach(Follower *follower, Caller *caller, const json_t *session, i
                 return -EINVAL;
 
         keyed_join(&follower->watcher, &caller->api->watchers, follower->sandbox_id.text);
-        int r = gate_enter(caller, &follower->sandbox_id,
-                           field(session, "request") ? USE_COMMAND : USE_ACCESS, &follower->sandbox);
-        if (r >= 0)
-                r = session_attach(caller, &follower->session_id, &row);
-        if (r < 0)
-                return r;
+        follower->link.interrupt = &follower->watcher.signalled;
 
-        keyed_join(&follower->attachment, &caller->api->attachments, follower->session_id.text);
-        r = connect_link(follower, field(row, "request"), &reply);
+        /* A pause or a suspend may slip in behind the gate, and the guest would then never answer. */
+        for (int tries = 0; tries < ATTACH_TRIES; tries++) {
+                follower->watcher.signalled = false;
+                int r = gate_enter(caller, &follower->sandbox_id,
+                                   field(session, "request") ? USE_COMMAND : USE_ACCESS, &follower->sandbox);
+                if (r >= 0 && !row)
+                        r = session_attach(caller, &follower->session_id, &row);
+                if (r < 0)
+                        return r;
+                if (!follower->attachment.list)
+                        keyed_join(&follower->attachment, &caller->api->attachments,
+                                   follower->session_id.text);
 
-        /* renew_at is zero, so the session becomes open once the client has been told. */
-        return r < 0 ? explain(follower, r, reply) : 0;
+                r = connect_link(follower, field(row, "request"), &reply);
+                if (r == -EINTR)
+                        continue;
+
+                /* For the first follower_next(): a revocation may be among the changes skipped here. */
+                follower->watcher.signalled |= tries > 0;
+                return r < 0 ? explain(follower, r, reply) : 0;
+        }
+        return fail(&caller->fault, FAULT_NOT_READY, "the sandbox keeps changing its state; try again");
 }
 
-/* A database that is away must not end a stream that does not need it, so its errors are ignored. */
+/* The first call makes the session open, after the client has been told of the start.
+ * A database that is away must not end a stream that does not need it, so its errors are ignored. */
 static void refresh(Follower *follower) {
         if (monotonic() >= follower->renew_at) {
                 (void) session_keep(follower->caller, &follower->session_id, "open");
@@ -122,7 +136,7 @@ static int reconnect(Follower *follower, FollowEvent *ret) {
         }
 
         /* The VM may be going, with the database yet to say so. */
-        if ((r == -ESRCH || follower->watcher.signalled) && follower->failures++ < FAILURES_MAX)
+        if (r == -EINTR || (r == -ESRCH && follower->failures++ < FAILURES_MAX))
                 return 0;
         return explain(follower, r, reply);
 }
@@ -165,7 +179,7 @@ static int interpret(Follower *follower, const Frame *frame, FollowEvent *ret) {
 }
 
 int follower_next(Follower *follower, bool take_output, usec_t deadline, FollowEvent *ret) {
-        *ret = (FollowEvent) { FOLLOW_NOTHING };
+        *ret = (FollowEvent) { .type = FOLLOW_NOTHING };
         refresh(follower);
 
         const char *state = field_text_or(follower->sandbox, "state", "deleted");
@@ -180,8 +194,10 @@ int follower_next(Follower *follower, bool take_output, usec_t deadline, FollowE
 
         /* A VM that is killed closes no connection. */
         if (linked && (streq(state, "suspended") ||
-                       field_int(follower->sandbox, "generation") != follower->link_generation))
+                       field_int(follower->sandbox, "generation") != follower->link_generation)) {
+                follower->failures = 0;
                 return lose_link(follower, ret);
+        }
         if (!linked && streq(state, "running"))
                 return reconnect(follower, ret);
         if (follower->watcher.signalled)

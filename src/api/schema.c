@@ -209,7 +209,7 @@ static int check(const json_t *schema, json_t *value, const Place *place, Fault 
 int schema_parse(const char *name, const char *text, size_t size, json_t **ret, Fault *fault) {
         char key[JSON_SCAN_KEY_SIZE];
         const Place top = {};
-        json_error_t error;
+        json_error_t error = {};
 
         int r = json_scan(text, size, BODY_VALUES_MAX, key);
         auto_json json_t *body =

@@ -53,7 +53,7 @@ int exec_qemu(const LaunchSpec *spec) {
                 "-machine", "microvm,acpi=on,rtc=on,memory-backend=ram",
                 "-accel", "tcg,tb-size=128",
                 /* x86-64-v2, which current wheels need. Emulated AVX would only slow the C library down. */
-                "-cpu", "Westmere,+rdrand",
+                "-cpu", "Westmere-v1,+rdrand",
                 "-smp", FORMAT("%" PRId64, spec->vcpu),
                 "-object", FORMAT("%s,id=ram,size=%" PRId64 "M", memory, spec->memory_mib),
                 "-chardev", FORMAT("socket,id=control,fd=%d,server=on,wait=off", QEMU_CONTROL_FD),

@@ -96,7 +96,7 @@ int pool_remove(const char *path) {
                 return errno == ENOENT ? 0 : negative_errno();
 
         for (const char *name = next_name(directory); name; name = next_name(directory))
-                if (unlinkat(dirfd(directory), name, 0) < 0)
+                if (unlink(FORMAT("%s/%s", path, name)) < 0)
                         return negative_errno();
         return checked(rmdir(path));
 }

@@ -21,6 +21,10 @@ int probe_check_setting(void) {
         return 0;
 }
 
+bool probe_may_emulate(void) {
+        return !streq(wanted_driver(), DRIVER_FIRECRACKER);
+}
+
 static int boot_default_base(Worker *worker, const Driver *driver, Fault *fault) {
         static const Shape shape = { DEFAULT_VCPU, DEFAULT_MEMORY_MIB, DEFAULT_DISK_MIB };
         auto_json json_t *base = NULL;
@@ -51,7 +55,7 @@ static int has_run_firecracker(Worker *worker) {
 }
 
 int probe_choose_driver(Worker *worker, Hardware hardware) {
-        bool automatic = streq(wanted_driver(), "auto");
+
         const char *obstacle =
                 streq(wanted_driver(), DRIVER_QEMU) ? "SPACE_DRIVER says so" : firecracker_obstacle(hardware);
         const Driver *driver = &firecracker_driver;
@@ -63,9 +67,8 @@ int probe_choose_driver(Worker *worker, Hardware hardware) {
 
         /* A boot that fails where Firecracker has worked is a fault to report, not a reason to isolate less.
          */
-        if (r < 0 && (streq(wanted_driver(), DRIVER_QEMU) ||
-                      (automatic &&
-                       (obstacle || (fault.kind == FAULT_RUNTIME && has_run_firecracker(worker) == 0))))) {
+        if (r < 0 && probe_may_emulate() &&
+            (obstacle || (fault.kind == FAULT_RUNTIME && has_run_firecracker(worker) == 0))) {
                 text_set(reason, "%s%s; emulation is slow, and is not a security boundary",
                          obstacle ? "" : "Firecracker could not boot a guest: ", fault.message);
                 driver = &qemu_driver;
@@ -79,6 +82,7 @@ int probe_choose_driver(Worker *worker, Hardware hardware) {
 
         /* Even so, operations run: sandboxes can be deleted, and creates fail with the reason. */
         worker->driver = driver;
+        text_make_printable(text_set(worker->trouble, "%s", r < 0 ? reason : ""));
         wait_queue_wake(&worker->progress);
 
         int stored = db_exec(worker->db,

@@ -5,6 +5,7 @@
 #include "lib/base/text.h"
 #include "worker/base.h"
 #include "worker/guest.h"
+#include "worker/probe.h"
 #include "worker/snapshot.h"
 
 static int apply_cpu_quota(Job *job) {
@@ -29,10 +30,17 @@ static int restore_from(Job *job, const json_t *snapshot) {
         return r < 0 ? r : activate_new_vm(job, field_text(snapshot, "agent_token"));
 }
 
+/* Fails at once where a boot would fail only at its deadline. */
+static int require_working_driver(Job *job) {
+        return job->worker->trouble[0] ? fail(&job->fault, FAULT_RUNTIME, "%s", job->worker->trouble) : 0;
+}
+
 static int boot_from_disk(Job *job) {
         job->vm->driver = job->worker->driver;
 
-        int r = job_record_vm(job, job->worker->kit, NULL);
+        int r = require_working_driver(job);
+        if (r >= 0)
+                r = job_record_vm(job, job->worker->kit, NULL);
         if (r >= 0)
                 r = vm_boot(job->vm, shape_of(job->sandbox), job_text(job, "template_digest"), false,
                             &job->fault);
@@ -40,6 +48,9 @@ static int boot_from_disk(Job *job) {
 }
 
 int step_create(Job *job) {
+        if (require_working_driver(job) < 0)
+                return FAULTED;
+
         for (bool may_retry = true;; may_retry = false) {
                 auto_json json_t *base = NULL;
 
@@ -134,6 +145,8 @@ static const char *incompatibility(const Worker *worker, const json_t *snapshot)
                 return "its snapshot is missing, or was made by an unknown VMM";
         if (driver == &firecracker_driver && !field_is(snapshot, "cpu", worker->cpu))
                 return "the node's CPU has changed";
+        if (driver == &qemu_driver && !probe_may_emulate())
+                return "it was saved under emulation, which SPACE_DRIVER forbids";
         return NULL;
 }
 
@@ -162,8 +175,8 @@ int step_restore(Job *job) {
                  why ? why : job->fault.message);
         job->fault = (Fault) {};
 
-        r = job_close_sessions(job);
-        return r < 0 ? r : boot_from_disk(job);
+        r = boot_from_disk(job);
+        return r < 0 ? r : job_close_sessions(job);
 }
 
 int step_stop(Job *job) {

@@ -17,6 +17,7 @@ typedef struct Worker {
         usec_t guest_timeout;
 
         const Driver *driver; /* For cold boots. NULL until it is chosen. */
+        char trouble[512];    /* Why it cannot boot a guest; empty if it can. */
         char kit[65];         /* The digest of the shipped kernel, initramfs and Firecracker. */
         char cpu[128];        /* Saved memory may not run on another model. */
         json_t *templates;    /* The shipped manifests, each with its name and digest. */

@@ -8,6 +8,8 @@ from tests.harness.client import Command, details, refused, unique, unknown_id
 from tests.harness.stream import Stream, Transcript
 from tests.harness.wait import parallel
 
+pytestmark = pytest.mark.vm
+
 # One plain child, one in a session of its own, and one whose parent is gone.
 TREE = "sleep 901 & setsid sleep 902 & (setsid sleep 903 &); echo ready; wait"
 COUNT_TREE = r"cat /proc/[0-9]*/cmdline 2>/dev/null | tr '\0' '\n' | grep -cx '90[123]' || true"
@@ -17,7 +19,6 @@ def wait_tree_size(sandbox, size):
     sandbox.api.wait_for(lambda: int(sandbox.sh(COUNT_TREE)), f"{size} sleepers", until=lambda n: n == size)
 
 
-@pytest.mark.vm
 def test_streams_stay_apart_and_binary_clean(shared):
     every_byte = "".join(f"\\{value:03o}" for value in range(256))
     result = shared.run(f"printf '{every_byte}'; printf 'warn\\377' >&2; printf end; exit 42")
@@ -34,7 +35,6 @@ def test_arguments_reach_the_program_untouched(shared):
     assert shared.run(["printf", r"%s\0", *arguments]).stdout.decode().split("\0")[:-1] == arguments
 
 
-@pytest.mark.vm
 def test_user_directory_and_environment(api):
     sandbox = api.create(env={"A": "sandbox", "B": "sandbox"})
     show = 'echo "$(id -un) $(pwd) $HOME $A $B $SPACE_SANDBOX_ID"'
@@ -120,7 +120,6 @@ def test_process_records(api, sandbox):
     refused(api.request("POST", f"{sandbox.path}/processes/{unknown_id('proc')}:kill"), 404, "not_found")
 
 
-@pytest.mark.vm
 def test_signal_reaches_a_handler(shared):
     command = shared.command("trap 'echo caught; exit 7' INT; echo ready; for i in $(seq 300); do sleep 1; done")
     with command.attach() as stream:
@@ -130,7 +129,6 @@ def test_signal_reaches_a_handler(shared):
     assert (result.stdout, result.code, result.exit["status"]) == (b"caught\n", 7, "exited")
 
 
-@pytest.mark.vm
 def test_kill_ends_the_whole_tree_and_nothing_else(sandbox):
     bystander = sandbox.spawn(["sleep", "600"])
     command = sandbox.spawn(TREE, through="stdout")

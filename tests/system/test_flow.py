@@ -55,11 +55,10 @@ def test_first_client_step_by_step(node, api):
 def test_guest_has_its_own_kernel_and_boot(node, shared):
     release, boot_id = shared.sh("uname -r; cat /proc/sys/kernel/random/boot_id").split()
     assert "cloud" in release
-    assert release != inside.output(node, "uname -r")
+    # The host may run the very same build, but not the same boot, with the same command line.
     assert boot_id != inside.output(node, "cat /proc/sys/kernel/random/boot_id")
     assert boot_id != Path("/proc/sys/kernel/random/boot_id").read_text().strip()
-    # The machine that runs the tests may have Debian's cloud kernel too, but never this command line.
-    assert shared.sh("cat /proc/cmdline") != Path("/proc/cmdline").read_text().strip()
+    assert shared.sh("cat /proc/cmdline") != inside.output(node, "cat /proc/cmdline")
 
 
 def test_node_and_sandbox_report_the_driver_that_runs(node, admin, shared):

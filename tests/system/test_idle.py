@@ -148,3 +148,25 @@ def test_access_wakes_but_reading_the_record_does_not(api, sandbox):
     with command.attach() as stream:
         stream.through("process_started")
     assert (sandbox.state, sandbox.reason_for("running")) == ("running", "access")
+
+
+def test_busy_guest_is_spared_until_it_rests(api, sandbox):
+    command = sandbox.spawn("while :; do :; done")
+    policy = {
+        "condition_sets": {"guest_activity": {"kind": "guest_activity"}},
+        "stages": [{"condition_set": "guest_activity", "at": "2s", "action": "pause"}],
+    }
+    sandbox.patch(auto_lifecycle={"mode": "set", "policy": policy})
+
+    deadlines = set()
+
+    def deadline_moved_twice():
+        record = sandbox.get()
+        assert record["state"] == "running"
+        deadlines.add(record["expires_at"])
+        return len(deadlines) > 2
+
+    api.wait_for(deadline_moved_twice, "the deadline to be put off")
+    command.kill()
+    sandbox.wait_state("paused")
+    assert sandbox.reason_for("paused") == "idle"

@@ -7,7 +7,9 @@ import pytest
 
 from tests.harness import inside
 from tests.harness.client import refused
-from tests.harness.wait import parallel, rounds
+from tests.harness.wait import parallel
+
+pytestmark = pytest.mark.vm
 
 # The count lives in the shell's memory, so a gap or a restart in the file shows that memory was lost.
 COUNTER = "i=0; while [ $i -lt 9999 ]; do i=$((i + 1)); echo $i >> count; sleep 0.3; done"
@@ -31,7 +33,6 @@ def assert_clock_is_right(node, sandbox):
     assert earliest - 1 <= guest <= inside.clock(node) + 1
 
 
-@pytest.mark.vm
 def test_paused_sandbox_keeps_its_vm_and_makes_no_progress(node, api, sandbox):
     busy = sandbox.spawn("while :; do :; done", timeout="10m")
     pid = inside.vmm_pid(node, sandbox)
@@ -54,10 +55,9 @@ def test_paused_sandbox_keeps_its_vm_and_makes_no_progress(node, api, sandbox):
     assert_clock_is_right(node, sandbox)
 
 
-@pytest.mark.vm
 def test_memory_and_unsynced_files_survive_rounds_of_suspend(node, sandbox):
     counter = sandbox.spawn(COUNTER)
-    total = rounds(node, 20, nested=3)
+    total = 20
     for number in range(1, total + 1):
         sandbox.sh(f"echo {number} >> rounds")
         pid = inside.vmm_pid(node, sandbox)
@@ -80,7 +80,6 @@ def test_edits_survive_every_pause_not_just_the_first(sandbox):
     assert sandbox.sh("cat rounds").split() == [str(number) for number in range(1, 11)]
 
 
-@pytest.mark.vm
 def test_sandboxes_survive_a_restart_of_the_node(node, api):
     suspended, running = api.create(), api.create()
     for sandbox in (suspended, running):
@@ -100,7 +99,6 @@ def test_sandboxes_survive_a_restart_of_the_node(node, api):
         assert_counter_advances(sandbox)
 
 
-@pytest.mark.vm
 def test_clones_of_one_snapshot_draw_different_random_bytes(node, api):
     def first_draw(_):
         sandbox = api.create()
@@ -110,13 +108,12 @@ def test_clones_of_one_snapshot_draw_different_random_bytes(node, api):
         sandbox.delete()
         return drawn, origin
 
-    total = rounds(node, 20, nested=4)
+    total = 20
     drawn, origins = zip(*parallel(first_draw, range(total), workers=2), strict=True)
     assert len(set(drawn)) == total
     assert len(set(origins)) == 1, "they are not clones of one clean snapshot"
 
 
-@pytest.mark.vm
 def test_stop_keeps_the_disk_and_drops_memory(node, api):
     sandbox = api.create(env={"KEPT": "yes"})
     sandbox.spawn("sleep 600")

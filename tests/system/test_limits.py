@@ -62,6 +62,7 @@ def test_disk_is_grown_to_the_size_asked_for(api):
     assert sandbox.sh("stat -c %s large") == str(4300 * MIB)
 
 
+@pytest.mark.vm
 def test_guest_with_a_full_disk_still_answers(api, shared):
     sandbox = api.create(resources={"disk_mib": 1})
     size = sandbox.get()["allocated"]["disk_mib"]
@@ -79,6 +80,7 @@ def test_guest_with_a_full_disk_still_answers(api, shared):
     assert sandbox.sh("rm /most /rest; echo again > /file; cat /file", user="root") == "again"
 
 
+@pytest.mark.vm
 def test_guest_out_of_memory_still_answers(node, sandbox):
     pid = inside.vmm_pid(node, sandbox)
     # tail keeps a line in memory until it ends, and this one never does.
@@ -88,6 +90,7 @@ def test_guest_out_of_memory_still_answers(node, sandbox):
     assert inside.vmm_pid(node, sandbox) == pid
 
 
+@pytest.mark.vm
 def test_guest_out_of_processes_still_answers(api):
     sandbox = api.create(resources={"max_processes": 64})
     # The shell gives up at the first failed fork, and the sleepers that it leaves keep the table full.

@@ -32,6 +32,7 @@ def slow_commands(shared):
     }
 
 
+@pytest.mark.vm
 def test_resume_continues_after_any_event(shared):
     command = shared.command("for i in 1 2 3 4; do echo out$i; sleep 0.2; echo err$i >&2; done; exit 3")
     whole = command.collect()
@@ -98,6 +99,7 @@ def test_100_mb_reach_a_slow_reader_intact_in_bounded_memory(node, sandbox):
     assert max(growth.values()) < 8, growth
 
 
+@pytest.mark.vm
 def test_stream_waits_through_pause_and_suspend(sandbox):
     command = sandbox.command(f"seq 1000; {until_exists('gate')}; seq 1001 2000")
     with command.attach() as stream:

@@ -49,7 +49,7 @@ def test_api_user_cannot_read_guest_disks_or_control_vms(node, sandbox):
     for verb in ("Connect", "Kill", "RemoveMachine", "Launch"):
         assert "Permission" in call(user, verb).stderr, verb
     assert "Permission denied" in call("nobody", "OpenSocket").stderr
-    assert "Invalid argument" in call("space-worker", "RemoveMachine", f"../machines/{sandbox.uuid}").stderr
+    assert "Invalid argument" in call("space-worker", "RemoveMachine", f"../machines/{sandbox.uuid}").stdout
     assert sandbox.sh("echo unharmed") == "unharmed"
 
 

@@ -4,10 +4,11 @@
 #include "lib/host/jail.h"
 
 static json_t *render_node(const json_t *row, bool for_admin) {
-        json_t *node =
-                json_merge(json_pick(row, "id", "driver", "driver_reason"),
-                           json_pack("{sb sb}", "ready", field_bool(row, "ready") && field_bool(row, "alive"),
-                                     "hardware_isolation", field_is(row, "driver", DRIVER_FIRECRACKER)));
+        bool ready = field_bool(row, "ready") && field_bool(row, "alive");
+        json_t *node = json_merge(
+                json_pick(row, "id", "driver", "driver_reason"),
+                json_pack("{sb sb}", "ready", ready, "hardware_isolation",
+                          field_bool(row, "ready") && field_is(row, "driver", DRIVER_FIRECRACKER)));
         if (!for_admin)
                 return node;
 

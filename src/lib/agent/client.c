@@ -42,7 +42,11 @@ static int open_socket(const char *machine, usec_t deadline) {
         return TAKE_FD(reply.fds[0]);
 }
 
-static int try_connect(int fd, usec_t deadline) {
+static bool is_interrupted(const AgentLink *link) {
+        return link->interrupt && *link->interrupt;
+}
+
+static int try_connect(const AgentLink *link, int fd, usec_t deadline) {
         const struct sockaddr_in agent = {
                 .sin_family = AF_INET,
                 .sin_port = htons(AGENT_PORT),
@@ -53,7 +57,7 @@ static int try_connect(int fd, usec_t deadline) {
                 if (errno != EINPROGRESS && errno != EALREADY)
                         return negative_errno();
 
-                int r = task_wait_fd(fd, EPOLLOUT, deadline);
+                int r = is_interrupted(link) ? -EINTR : task_wait_fd(fd, EPOLLOUT, deadline);
                 if (r < 0)
                         return r;
         }
@@ -67,11 +71,13 @@ int agent_connect(AgentLink *link, const char *machine, usec_t deadline) {
                         return fd;
 
                 usec_t try_deadline = after(span);
-                int r = try_connect(fd, MIN(try_deadline, deadline));
+                int r = try_connect(link, fd, MIN(try_deadline, deadline));
                 if (r >= 0) {
                         link->fd = TAKE_FD(fd);
                         return 0;
                 }
+                if (r == -EINTR)
+                        return r;
                 if (r != -ETIMEDOUT)
                         task_sleep(span / CONNECT_FIRST_TRY * REFUSED_DELAY);
                 if (monotonic() >= deadline)
@@ -116,7 +122,7 @@ int agent_receive(AgentLink *link, usec_t deadline, json_t **ret) {
         int r;
 
         do
-                r = agent_poll(link, deadline, &frame);
+                r = is_interrupted(link) ? -EINTR : agent_poll(link, deadline, &frame);
         while (r == 0);
         if (r < 0)
                 return r;

@@ -10,6 +10,9 @@ typedef struct AgentLink {
         int fd;
         Buffer input;
         size_t consumed; /* The size of the frame last handed out. */
+
+        /* Optional. Once it is true, agent_connect() and agent_receive() give up with -EINTR. */
+        const bool *interrupt;
 } AgentLink;
 
 #define AGENT_LINK_INIT { .fd = -EBADF }

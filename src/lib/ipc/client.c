@@ -29,6 +29,13 @@ int ipc_reply_add_fd(IpcReply *reply, int fd) {
         return 0;
 }
 
+static IpcReply take_reply(IpcReply *reply) {
+        IpcReply taken = *reply;
+
+        *reply = (IpcReply) {};
+        return taken;
+}
+
 static int on_reply(sd_varlink *link, sd_json_variant *parameters, const char *error,
                     sd_varlink_reply_flags_t flags, void *userdata) {
         Call *call = userdata;
@@ -99,10 +106,8 @@ int ipc_call(const char *address, const char *method, json_t *parameters, usec_t
                                   field_text_or(answer.body, "message", strerror(error)));
                         return -error;
                 }
-                if (reply) {
-                        *reply = answer;
-                        answer = (IpcReply) {};
-                }
+                if (reply)
+                        *reply = take_reply(&answer);
                 return 0;
         }
 }
