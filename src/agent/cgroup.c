@@ -8,9 +8,7 @@
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 
-#define ROOT "/sys/fs/cgroup"
-#define SANDBOX ROOT "/sandbox"
-#define GROUP_PATH(group, file) FORMAT(SANDBOX "/%" PRIu64 "%s", (group), (file))
+#define GROUP_PATH(group, file) FORMAT(SANDBOX_CGROUP "/%" PRIu64 "%s", (group), (file))
 
 /* Kept from users, so that the agent can still buffer output and talk when they have taken all they may. */
 #define AGENT_MEMORY (64 * MIB)
@@ -21,31 +19,31 @@
 int cgroup_setup(void) {
         int64_t available_kib;
 
-        int r = file_write(AT_FDCWD, ROOT "/cgroup.subtree_control", "+memory +pids");
+        int r = file_write(AT_FDCWD, CGROUP_ROOT "/cgroup.subtree_control", "+memory +pids");
         if (r >= 0)
-                r = checked(mkdir(SANDBOX, 0755));
+                r = checked(mkdir(SANDBOX_CGROUP, 0755));
         if (r >= 0)
-                r = file_write(AT_FDCWD, SANDBOX "/cgroup.subtree_control", "+pids");
+                r = file_write(AT_FDCWD, SANDBOX_CGROUP "/cgroup.subtree_control", "+pids");
         if (r >= 0)
                 r = file_read_number(AT_FDCWD, "/proc/meminfo", "MemAvailable:", &available_kib);
         if (r < 0)
                 return r;
 
         int64_t available = available_kib * (int64_t) KIB;
-        return file_write(AT_FDCWD, SANDBOX "/memory.max",
+        return file_write(AT_FDCWD, SANDBOX_CGROUP "/memory.max",
                           FORMAT("%" PRId64, MAX(available - (int64_t) AGENT_MEMORY, available / 2)));
 }
 
 int cgroup_limit_processes(int64_t max) {
-        return file_write(AT_FDCWD, SANDBOX "/pids.max", FORMAT("%" PRId64, max));
+        return file_write(AT_FDCWD, SANDBOX_CGROUP "/pids.max", FORMAT("%" PRId64, max));
 }
 
 int cgroup_freeze(usec_t deadline) {
-        auto_fd int events = open(SANDBOX "/cgroup.events", O_RDONLY | O_CLOEXEC);
+        auto_fd int events = open(SANDBOX_CGROUP "/cgroup.events", O_RDONLY | O_CLOEXEC);
         if (events < 0)
                 return negative_errno();
 
-        int r = file_write(AT_FDCWD, SANDBOX "/cgroup.freeze", "1");
+        int r = file_write(AT_FDCWD, SANDBOX_CGROUP "/cgroup.freeze", "1");
         if (r < 0)
                 return r;
 
@@ -64,18 +62,18 @@ int cgroup_freeze(usec_t deadline) {
 }
 
 int cgroup_thaw(void) {
-        return file_write(AT_FDCWD, SANDBOX "/cgroup.freeze", "0");
+        return file_write(AT_FDCWD, SANDBOX_CGROUP "/cgroup.freeze", "0");
 }
 
 json_t *cgroup_stats(void) {
         static const struct {
                 const char *name, *path, *key;
         } sources[] = {
-                { "memory_max", SANDBOX "/memory.max", "" },
-                { "memory_current", SANDBOX "/memory.current", "" },
-                { "pids_max", SANDBOX "/pids.max", "" },
-                { "pids_current", SANDBOX "/pids.current", "" },
-                { "cpu_usage_usec", SANDBOX "/cpu.stat", "usage_usec " },
+                { "memory_max", SANDBOX_CGROUP "/memory.max", "" },
+                { "memory_current", SANDBOX_CGROUP "/memory.current", "" },
+                { "pids_max", SANDBOX_CGROUP "/pids.max", "" },
+                { "pids_current", SANDBOX_CGROUP "/pids.current", "" },
+                { "cpu_usage_usec", SANDBOX_CGROUP "/cpu.stat", "usage_usec " },
                 { "network_tx_bytes", "/sys/class/net/eth0/statistics/tx_bytes", "" },
                 { "network_rx_bytes", "/sys/class/net/eth0/statistics/rx_bytes", "" },
         };

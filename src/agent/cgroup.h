@@ -5,6 +5,9 @@
 #include "lib/base/clock.h"
 #include "lib/base/json.h"
 
+#define CGROUP_ROOT "/sys/fs/cgroup"
+#define SANDBOX_CGROUP CGROUP_ROOT "/sandbox"
+
 int cgroup_setup(void);
 int cgroup_limit_processes(int64_t max);
 

@@ -6,6 +6,7 @@
 #include "agent/cgroup.h"
 #include "agent/process.h"
 #include "agent/server.h"
+#include "agent/thrash.h"
 #include "lib/base/log.h"
 
 static int on_child_signal(sd_event_source *, const struct signalfd_siginfo *, void *agent) {
@@ -29,6 +30,8 @@ static int run(Agent *agent) {
         if (r >= 0)
                 r = sd_event_add_signal(agent->event, NULL, SIGCHLD | SD_EVENT_SIGNAL_PROCMASK,
                                         on_child_signal, agent);
+        if (r >= 0)
+                r = thrash_watch(agent->event);
         if (r >= 0)
                 r = server_start(agent);
         if (r >= 0)

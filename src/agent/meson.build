@@ -21,6 +21,7 @@ if get_option('b_sanitize') == 'none' and not get_option('fuzz')
     'process.c',
     'server.c',
     'spawn.c',
+    'thrash.c',
     include_directories: sources,
     link_with: base_archive,
     dependencies: [dependency('jansson', static: true), dependency('libsystemd', static: true)],

@@ -15,6 +15,9 @@
 /* Children left in the background may keep the pipes open for good; the exit waits this long for them. */
 #define DRAIN_TIME (200 * MSEC)
 
+/* The exit of a command that was killed is reported when all its descendants are dead, or after this. */
+#define KILL_TIME (10 * SEC)
+
 /* Output is kept after it was sent, because what sits in socket buffers is lost when a stream breaks. */
 #define OUTPUT_KEPT_MAX (16 * MIB)
 #define OUTPUT_TOTAL_MAX (32 * MIB)
@@ -163,8 +166,18 @@ static void end(Process *process, ProcessState state) {
         (void) cgroup_remove(process->group);
 }
 
+static bool is_still_dying(const Process *process) {
+        return process->killed_at > 0 && monotonic() < process->killed_at + KILL_TIME &&
+               cgroup_remove(process->group) == -EBUSY;
+}
+
 static int on_drained(sd_event_source *, uint64_t, void *userdata) {
         Process *process = userdata;
+
+        if (is_still_dying(process)) {
+                arm(process, &process->timer, DRAIN_TIME, on_drained);
+                return 0;
+        }
 
         /* What the pipes hold now was written in time, however slow the reader is. */
         for (size_t i = 0; i < ELEMENTSOF(process->pipes); i++) {
@@ -184,7 +197,8 @@ static void advance(Process *process) {
                 process->state = PROCESS_DRAINING;
                 arm(process, &process->timer, DRAIN_TIME, on_drained);
         }
-        if (process->state == PROCESS_DRAINING && !process->pipes[0] && !process->pipes[1])
+        if (process->state == PROCESS_DRAINING && !process->pipes[0] && !process->pipes[1] &&
+            !is_still_dying(process))
                 end(process, PROCESS_EXITED);
         else
                 notify_readers(process);
@@ -230,6 +244,8 @@ void process_reaped(Agent *agent, pid_t pid, int wait_status) {
 
 int process_signal(Process *process, int signal) {
         if (signal == SIGKILL) {
+                process->killed_at = monotonic();
+
                 /* By its PID as well: it may not have entered its cgroup yet, or have left it. */
                 if (!process->reaped)
                         (void) kill(process->pid, SIGKILL);

@@ -32,6 +32,7 @@ struct Process {
         uint64_t group;
         bool reaped, timed_out;
         int wait_status;
+        usec_t killed_at; /* Monotonic; zero if it never was. */
         usec_t ended_at;
 
         sd_event_source *report, *pipes[2];

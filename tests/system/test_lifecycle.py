@@ -59,6 +59,8 @@ def test_memory_and_unsynced_files_survive_rounds_of_suspend(node, sandbox):
     counter = sandbox.spawn(COUNTER)
     total = 20
     for number in range(1, total + 1):
+        # Memory that only this round dirtied, and that every later snapshot must still hold.
+        sandbox.sh(f"head -c 256K /dev/urandom > /dev/shm/{number}; cksum /dev/shm/{number} >> sums")
         sandbox.sh(f"echo {number} >> rounds")
         pid = inside.vmm_pid(node, sandbox)
         sandbox.act("suspend")
@@ -69,6 +71,7 @@ def test_memory_and_unsynced_files_survive_rounds_of_suspend(node, sandbox):
         assert_clock_is_right(node, sandbox)
 
     assert sandbox.sh("cat rounds").split() == [str(number) for number in range(1, total + 1)]
+    assert sandbox.sh(f"cksum $(seq -f /dev/shm/%g {total})") == sandbox.sh("cat sums")
     assert_counter_advances(sandbox)
     assert [process["process_id"] for process in sandbox.processes()] == [counter.id]
 

@@ -91,6 +91,38 @@ def test_guest_out_of_memory_still_answers(node, sandbox):
 
 
 @pytest.mark.vm
+def test_guest_that_thrashes_just_under_its_limit_is_rescued(sandbox):
+    # It leaves less room than the file that it keeps reading needs, and never asks for more than there is.
+    hog = """
+import mmap, pathlib
+group = pathlib.Path("/sys/fs/cgroup/sandbox")
+held = b"x" * (int((group / "memory.max").read_text()) - 20 * 2**20)
+with open("file", "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as pages:
+    while True:
+        pages[::4096]
+"""
+    sandbox.sh("head -c 24M /dev/zero > file; sync")
+    assert sandbox.run(["python3", "-c", hog], timeout="80s").code == 128 + 9
+    assert sandbox.sh("grep '^oom ' /sys/fs/cgroup/sandbox/memory.events") == "oom 0"
+
+
+@pytest.mark.vm
+def test_fork_bomb_is_gone_when_its_end_is_reported(api):
+    sandbox = api.create(resources={"max_processes": 300})
+    bomb = "exec >/dev/null 2>&1; f() { f | f & sleep 60; }; f"
+    assert sandbox.run(["bash", "-c", bomb], timeout="6s").code == 124
+    assert sandbox.sh("ps -eo stat,comm | grep -cE '^[^Z].* (bash|sleep)$'; true") == "0"
+
+
+@pytest.mark.vm
+def test_flood_on_the_console_is_bounded_and_harmless(node, sandbox):
+    sandbox.sh("head -c 80000 /dev/zero | tr '\\0' x > /dev/ttyS0", user="root")
+    assert inside.output(node, f"stat -L -c %s /proc/{inside.vmm_pid(node, sandbox)}/fd/1") == "65536"
+    sandbox.act("suspend")
+    assert sandbox.sh("echo alive") == "alive"
+
+
+@pytest.mark.vm
 def test_guest_out_of_processes_still_answers(api):
     sandbox = api.create(resources={"max_processes": 64})
     # The shell gives up at the first failed fork, and the sleepers that it leaves keep the table full.
