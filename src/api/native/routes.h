@@ -1,4 +1,4 @@
-/* routes.h: the one table behind dispatch, permissions, body limits and the OpenAPI documents. */
+/* routes.h: the one table behind dispatch, permissions, body checks and the OpenAPI documents. */
 #pragma once
 
 #include "api/native/call.h"
