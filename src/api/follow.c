@@ -6,7 +6,6 @@
 
 #define RENEW_INTERVAL (15 * SEC)
 #define FAILURES_MAX 5
-#define ATTACH_TRIES 32
 #define RECONNECT_DELAY (100 * MSEC)
 
 static const char *const start_failures[] = {
@@ -77,8 +76,7 @@ int follower_attach(Follower *follower, Caller *caller, const json_t *session, i
         keyed_join(&follower->watcher, &caller->api->watchers, follower->sandbox_id.text);
         follower->link.interrupt = &follower->watcher.signalled;
 
-        /* A pause or a suspend may slip in behind the gate, and the guest would then never answer. */
-        for (int tries = 0; tries < ATTACH_TRIES; tries++) {
+        for (int tries = 0; tries < GATE_ENTRIES_MAX; tries++) {
                 follower->watcher.signalled = false;
                 int r = gate_enter(caller, &follower->sandbox_id,
                                    field(session, "request") ? USE_COMMAND : USE_ACCESS, &follower->sandbox);
@@ -98,7 +96,7 @@ int follower_attach(Follower *follower, Caller *caller, const json_t *session, i
                 follower->watcher.signalled |= tries > 0;
                 return r < 0 ? explain(follower, r, reply) : 0;
         }
-        return fail(&caller->fault, FAULT_NOT_READY, "the sandbox keeps changing its state; try again");
+        return gate_give_up(caller);
 }
 
 /* The first call makes the session open, after the client has been told of the start.

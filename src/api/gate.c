@@ -8,6 +8,7 @@
 #define WAKE_TIMEOUT (3 * MINUTE)
 #define WAKES_MAX 3
 #define GUEST_CALLS_MAX 64
+#define LAST_REPLY_TIMEOUT (10 * MSEC) /* It is in the socket already, or will never come. */
 
 /* The state that the sandbox will be in once its queue has run. */
 static const char *destination(const json_t *sandbox) {
@@ -48,6 +49,10 @@ int gate_refuse(Caller *caller, const Uuid *sandbox, const char *state) {
         if (action)
                 fault_add_detail(&caller->fault, "wake", remedy);
         return FAULTED;
+}
+
+int gate_give_up(Caller *caller) {
+        return fail(&caller->fault, FAULT_NOT_READY, "the sandbox keeps changing its state; try again");
 }
 
 typedef struct Admission {
@@ -144,23 +149,83 @@ int gate_explain(Caller *caller, int error, const json_t *reply) {
                     field(reply, "error") ? field_text_or(reply, "message", "") : "");
 }
 
-int gate_call(Caller *caller, const json_t *sandbox, const char *call, const json_t *arguments,
+static int look(Caller *caller, const Uuid *sandbox, json_t **row) {
+        int r = sandbox_load(caller, sandbox, row);
+        if (r < 0 || field_is(*row, "state", "running"))
+                return r;
+        return gate_refuse(caller, sandbox, field_text(*row, "state"));
+}
+
+typedef struct GuestCall {
+        const char *name;
+        const json_t *arguments;
+        AgentLink link;
+        int64_t generation; /* Of the VM that the link leads to. */
+        json_t *reply;
+} GuestCall;
+
+static void guest_call_done(GuestCall *call) {
+        agent_link_done(&call->link);
+        json_decref(call->reply);
+}
+
+/* Sends the request again only if its VM is gone and left no reply, so that a signal is not repeated. */
+static int advance_call(GuestCall *call, const json_t *sandbox, usec_t deadline) {
+        if (call->link.fd >= 0 && call->generation != field_int(sandbox, "generation")) {
+                const bool *interrupt = TAKE_PTR(call->link.interrupt);
+                int r = agent_receive(&call->link, after(LAST_REPLY_TIMEOUT), &call->reply);
+
+                call->link.interrupt = interrupt;
+                if (call->reply)
+                        return r;
+                agent_link_done(&call->link);
+        }
+
+        if (call->link.fd < 0) {
+                call->generation = field_int(sandbox, "generation");
+
+                int r = agent_connect(&call->link, field_text(sandbox, "id"), deadline);
+                if (r >= 0)
+                        r = agent_send(&call->link, field_text(sandbox, "agent_token"), call->name,
+                                       call->arguments, deadline);
+                if (r < 0)
+                        return r;
+        }
+        return agent_receive(&call->link, deadline, &call->reply);
+}
+
+int gate_call(Caller *caller, const Uuid *sandbox, Use use, const char *name, const json_t *arguments,
               json_t **ret) {
-        const char *id = field_text(sandbox, "id");
-        auto_json json_t *reply = NULL;
+        auto_cleanup(guest_call_done) GuestCall call = { name, arguments, .link = AGENT_LINK_INIT };
+        auto_json json_t *row = NULL;
+        auto_keyed Keyed watcher, turn = {};
 
-        if (keyed_count(&caller->api->guest_calls, id) >= GUEST_CALLS_MAX)
-                return fail(&caller->fault, FAULT_RATE_LIMITED, "the sandbox is serving %d calls already",
-                            GUEST_CALLS_MAX);
+        keyed_join(&watcher, &caller->api->watchers, sandbox->text);
+        call.link.interrupt = &watcher.signalled;
 
-        auto_keyed Keyed entry;
-        keyed_join(&entry, &caller->api->guest_calls, id);
+        for (int entries = 0; entries < GATE_ENTRIES_MAX; entries++) {
+                watcher.signalled = false;
+                int r = use == USE_LOOK ? look(caller, sandbox, &row)
+                                        : gate_enter(caller, sandbox, use, &row);
+                if (r < 0)
+                        return r;
 
-        int r = agent_call(id, field_text(sandbox, "agent_token"), call, arguments,
-                           after(caller->api->guest_timeout), &reply);
-        if (r < 0)
-                return gate_explain(caller, r, reply);
+                /* Only now, or another organization could use up the sandbox's turns. */
+                if (!turn.list) {
+                        if (keyed_count(&caller->api->guest_calls, sandbox->text) >= GUEST_CALLS_MAX)
+                                return fail(&caller->fault, FAULT_RATE_LIMITED,
+                                            "the sandbox is serving %d calls already", GUEST_CALLS_MAX);
+                        keyed_join(&turn, &caller->api->guest_calls, sandbox->text);
+                }
 
-        *ret = TAKE_PTR(reply);
-        return 0;
+                r = advance_call(&call, row, after(caller->api->guest_timeout));
+                if (r == -EINTR)
+                        continue;
+                if (r < 0)
+                        return gate_explain(caller, r, call.reply);
+
+                *ret = TAKE_PTR(call.reply);
+                return 0;
+        }
+        return gate_give_up(caller);
 }

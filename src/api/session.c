@@ -6,6 +6,7 @@
 
 #define TOKEN_PREFIX "dpt_"
 #define TOKEN_LIFETIME "interval '5 minutes'"
+#define UNSTARTED_MAX 1024 /* Each holds its request, of up to 330 KiB, in the database. */
 #define LEASE "interval '45 seconds'"
 
 #define OF_CALLER " sandbox_id IN (SELECT id FROM sandboxes WHERE id = $2 AND organization_id = $3) "
@@ -67,6 +68,20 @@ typedef struct Creation {
         json_t **row;
 } Creation;
 
+/* The gate has locked the sandbox's row, so the count holds until the commit. */
+static int require_room(Caller *caller, const Uuid *sandbox) {
+        auto_json json_t *row = NULL;
+
+        int r = db_row(caller->api->db, &row,
+                       SQL("SELECT count(*) FROM sessions WHERE sandbox_id = $1 AND state = 'pending'",
+                           sandbox->text));
+        if (r < 0 || field_int(row, "count") < UNSTARTED_MAX)
+                return MIN(r, 0);
+        return fail(&caller->fault, FAULT_RATE_LIMITED,
+                    "the sandbox has %d commands that nobody has attached to; start or revoke some",
+                    UNSTARTED_MAX);
+}
+
 static int create(void *userdata) {
         Creation *creation = userdata;
         Caller *caller = creation->caller;
@@ -77,6 +92,8 @@ static int create(void *userdata) {
                 return session_renew(caller, creation->sandbox, &creation->id, creation->row);
         if (r >= 0)
                 r = gate_admit(caller, creation->sandbox, USE_COMMAND);
+        if (r >= 0)
+                r = require_room(caller, creation->sandbox);
         if (r >= 0)
                 r = db_row(
                         caller->api->db, creation->row,

@@ -66,6 +66,15 @@ def vmm_pid(node, sandbox):
     return int(pids[0]) if pids else None
 
 
+@contextmanager
+def stopped_process(node, pid):
+    node.run(f"kill -STOP {pid}")
+    try:
+        yield
+    finally:
+        node.run(f"kill -CONT {pid}", check=False)
+
+
 def exists(node, path):
     return node.run(f"test -e {path}", check=False).returncode == 0
 

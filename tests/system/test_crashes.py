@@ -55,15 +55,12 @@ def test_killed_daemon_loses_nothing(node, api, victim):
         read_some(stream, transcript, 2)
 
         # A frozen VMM holds the suspend in flight, however long the kill takes to arrive.
-        node.run(f"kill -STOP {sleeper_vmm}")
-        try:
+        with inside.stopped_process(node, sleeper_vmm):
             suspend = pool.submit(api.insist, "POST", f"{sleeper.path}:suspend")
             sleeper.wait_state("suspending")
             create = pool.submit(api.insist, "POST", "/v1/sandboxes", {"template": "seed"})
             delete = pool.submit(api.insist, "DELETE", doomed.path)
             node.run(f"systemctl kill -s KILL {victim}.service")
-        finally:
-            node.run(f"kill -CONT {sleeper_vmm}", check=False)
 
         read_some(stream, transcript, 10)
         handles = [future.result() for future in (suspend, create, delete)]

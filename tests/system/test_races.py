@@ -1,15 +1,28 @@
 """Calls and crashes at moments that nobody chose. The seeds are fixed; the timing is the machine's."""
 
 import random
+import signal
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import pytest
 
 from tests.harness import inside
-from tests.harness.client import TERMINAL
+from tests.harness.client import TERMINAL, refused
 from tests.harness.wait import parallel
 
 VICTIMS = (*inside.DAEMONS, "space-postgresql")
+
+# Real-time signals queue, so one that was sent twice shows twice.
+PRINT_SIGNALS = """
+import signal
+wanted = {signal.SIGRTMIN, signal.SIGRTMIN + 1}
+signal.pthread_sigmask(signal.SIG_BLOCK, wanted)
+print("ready", flush=True)
+while signal.sigwait(wanted) == signal.SIGRTMIN:
+    print("signalled")
+"""
 
 
 @pytest.mark.vm
@@ -26,6 +39,48 @@ def test_commands_run_once_while_the_sandbox_is_paused_and_suspended_under_them(
 
     parallel(lambda step: step(), [commands, interruptions])
     assert sandbox.sh("cat log").split() == [str(turn) for turn in range(30)]
+
+
+def route_to_guest(node, sandbox, change):
+    node.run(f"nsenter --net -t {inside.vmm_pid(node, sandbox)} ip route {change} 10.11.0.2")
+
+
+@contextmanager
+def call_in_flight(node, sandbox, call):
+    """Yields the future of a call that was admitted while the sandbox ran, and cannot reach the agent."""
+    attached = f"SELECT FROM sessions WHERE sandbox_id = '{sandbox.uuid}' AND attached_until IS NOT NULL"
+    accessed_at = f"SELECT accessed_at FROM sandboxes WHERE id = '{sandbox.uuid}'"
+
+    # The end of a stream counts as access too.
+    sandbox.api.wait_for(lambda: inside.sql(node, f"SELECT EXISTS ({attached})") == "f", "its streams to end")
+    before = inside.sql(node, accessed_at)
+    route_to_guest(node, sandbox, "add blackhole")
+    with ThreadPoolExecutor() as pool:
+        future = pool.submit(call)
+        sandbox.api.wait_for(lambda: inside.sql(node, accessed_at) != before, "the call to be admitted")
+        yield future
+
+
+@pytest.mark.vm
+@pytest.mark.parametrize("action", ["pause", "suspend"])
+def test_call_that_is_overtaken_wakes_the_sandbox_and_acts_once(node, sandbox, action):
+    printer = sandbox.spawn(["python3", "-c", PRINT_SIGNALS], through="stdout")
+    with call_in_flight(node, sandbox, lambda: printer.signal(signal.SIGRTMIN)) as call:
+        sandbox.act(action)
+        if action == "pause":
+            sandbox.wait_state("resuming")
+            route_to_guest(node, sandbox, "delete blackhole")
+        call.result()
+
+    assert sandbox.reason_for("running") == "access"
+    printer.signal(signal.SIGRTMIN + 1)
+    assert printer.collect().stdout.split() == [b"ready", b"signalled"]
+
+
+def test_call_that_a_kill_overtakes_is_told_so(node, api, sandbox):
+    with call_in_flight(node, sandbox, lambda: api.request("GET", f"{sandbox.path}/processes")) as call:
+        sandbox.act("kill")
+        refused(call.result(), 409, "conflict", reason="sandbox_not_running")
 
 
 @pytest.mark.vm

@@ -177,6 +177,7 @@ CREATE TABLE sessions (
     expires_at timestamptz NOT NULL DEFAULT now() + interval '24 hours'
 );
 CREATE INDEX ON sessions (sandbox_id, id);
+CREATE INDEX ON sessions (sandbox_id) WHERE state = 'pending';
 
 -- Triggers keep the histories and send the notifications, so that no writer can forget to.
 

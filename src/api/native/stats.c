@@ -19,11 +19,9 @@ static int read_stats(Call *call, json_t **ret) {
         };
         auto_json json_t *row = NULL, *reply = NULL;
 
-        int r = sandbox_load(&call->caller, &call->sandbox, &row);
-        if (r >= 0 && !field_is(row, "state", "running"))
-                r = gate_refuse(&call->caller, &call->sandbox, field_text(row, "state"));
+        int r = gate_call(&call->caller, &call->sandbox, USE_LOOK, "stats", NULL, &reply);
         if (r >= 0)
-                r = gate_call(&call->caller, row, "stats", NULL, &reply);
+                r = sandbox_load(&call->caller, &call->sandbox, &row);
         if (r < 0)
                 return r;
 
