@@ -13,6 +13,7 @@ from tests.harness.client import TERMINAL, refused
 from tests.harness.wait import parallel
 
 VICTIMS = (*inside.DAEMONS, "space-postgresql")
+GUEST_MAC, NOBODYS_MAC = "02:00:0a:0b:00:02", "02:00:0a:0b:00:99"
 
 # Real-time signals queue, so one that was sent twice shows twice.
 PRINT_SIGNALS = """
@@ -41,8 +42,9 @@ def test_commands_run_once_while_the_sandbox_is_paused_and_suspended_under_them(
     assert sandbox.sh("cat log").split() == [str(turn) for turn in range(30)]
 
 
-def route_to_guest(node, sandbox, change):
-    node.run(f"nsenter --net -t {inside.vmm_pid(node, sandbox)} ip route {change} 10.11.0.2")
+def send_frames_to(node, sandbox, mac):
+    neighbour = f"10.11.0.2 lladdr {mac} dev tap0 nud permanent"
+    node.run(f"nsenter --net -t {inside.vmm_pid(node, sandbox)} ip neighbour replace {neighbour}")
 
 
 @contextmanager
@@ -54,7 +56,7 @@ def call_in_flight(node, sandbox, call):
     # The end of a stream counts as access too.
     sandbox.api.wait_for(lambda: inside.sql(node, f"SELECT EXISTS ({attached})") == "f", "its streams to end")
     before = inside.sql(node, accessed_at)
-    route_to_guest(node, sandbox, "add blackhole")
+    send_frames_to(node, sandbox, NOBODYS_MAC)
     with ThreadPoolExecutor() as pool:
         future = pool.submit(call)
         sandbox.api.wait_for(lambda: inside.sql(node, accessed_at) != before, "the call to be admitted")
@@ -69,7 +71,7 @@ def test_call_that_is_overtaken_wakes_the_sandbox_and_acts_once(node, sandbox, a
         sandbox.act(action)
         if action == "pause":
             sandbox.wait_state("resuming")
-            route_to_guest(node, sandbox, "delete blackhole")
+            send_frames_to(node, sandbox, GUEST_MAC)
         call.result()
 
     assert sandbox.reason_for("running") == "access"
