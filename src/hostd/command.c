@@ -5,6 +5,7 @@
 
 #include "hostd/jail.h"
 #include "hostd/pool.h"
+#include "hostd/tsc.h"
 #include "lib/agent/protocol.h"
 #include "lib/host/jail.h"
 
@@ -68,10 +69,12 @@ int exec_qemu(const LaunchSpec *spec) {
                 "-device", ("virtio-net-device,netdev=net,guest_announce=off,mac=" GUEST_MAC),
         };
         const char *const restore[] = { "-incoming", "defer", NULL };
+        /* The guest cannot measure its clock while the host preempts it, and would then hang as it boots. */
+        uint64_t tsc_khz = spec->snapshot ? 0 : tsc_measure_khz();
         const char *const boot[] = {
                 "-kernel", JAIL_KERNEL,
                 "-initrd", JAIL_INITRAMFS,
-                "-append", (KERNEL_ARGUMENTS " reboot=t"),
+                "-append", FORMAT(KERNEL_ARGUMENTS " reboot=t tsc_early_khz=%" PRIu64, tsc_khz),
                 NULL,
         };
         /* clang-format on */

@@ -8,6 +8,7 @@ executable(
   'main.c',
   'network.c',
   'pool.c',
+  'tsc.c',
   'uid.c',
   'verbs.c',
   dependencies: [lib_daemon, dependency('libbtrfsutil'), dependency('libmnl')],

@@ -14,6 +14,11 @@ pytestmark = pytest.mark.vm
 # The count lives in the shell's memory, so a gap or a restart in the file shows that memory was lost.
 COUNTER = "i=0; while [ $i -lt 9999 ]; do i=$((i + 1)); echo $i >> count; sleep 0.3; done"
 
+STUTTER = """
+until read -r pid < {procs} || ((SECONDS > 60)); do sleep 0.005; done 2>/dev/null
+for ((i = 0; i < 1000; i++)); do kill -STOP "$pid"; sleep 0.002; kill -CONT "$pid"; sleep 0.002; done
+"""
+
 
 def count(sandbox):
     values = [int(line) for line in sandbox.sh("cat count 2>/dev/null || true").split()]
@@ -129,6 +134,16 @@ def test_stop_keeps_the_disk_and_drops_memory(node, api):
     sandbox.act("start")
     assert sandbox.sh('cat file; echo "$KEPT"') == "unsynced\nyes"
     assert sandbox.processes() == []
+    assert_clock_is_right(node, sandbox)
+
+
+def test_guest_boots_and_keeps_time_on_a_host_that_keeps_preempting_it(node, sandbox):
+    sandbox.act("stop")
+    preempt = STUTTER.format(procs=f"{inside.cgroup(sandbox)}/cgroup.procs")
+    parallel(lambda step: step(), [lambda: node.run(preempt), lambda: (time.sleep(1), sandbox.act("start"))])
+
+    assert sandbox.sh("dmesg | grep -c 'TSC unstable' || true", user="root") == "0"
+    time.sleep(5)
     assert_clock_is_right(node, sandbox)
 
 
