@@ -28,10 +28,10 @@ static int connect_link(Follower *follower, const json_t *start, json_t **ret_re
                 json_pack("{ss+ sI sO*}", "process_id", "proc_", follower->session_id.text, "after",
                           (json_int_t) follower->seq, "start", start);
 
-        int r = arguments ? agent_connect(&follower->link, follower->sandbox_id.text, deadline) : -ENOMEM;
-        if (r >= 0)
-                r = agent_send(&follower->link, field_text(follower->sandbox, "agent_token"), "attach",
-                               arguments, deadline);
+        int r = arguments ? agent_begin(&follower->link, follower->sandbox_id.text,
+                                        field_text(follower->sandbox, "agent_token"), "attach", arguments,
+                                        deadline)
+                          : -ENOMEM;
         if (r >= 0)
                 r = agent_receive(&follower->link, deadline, ret_reply);
         if (r >= 0 && !field_is(*ret_reply, "event", "started"))

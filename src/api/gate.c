@@ -106,7 +106,17 @@ static bool is_open(const json_t *sandbox) {
         return field_is(sandbox, "state", "running");
 }
 
+static int look(Caller *caller, const Uuid *sandbox, json_t **row) {
+        int r = sandbox_load(caller, sandbox, row);
+        if (r < 0 || field_is(*row, "state", "running"))
+                return r;
+        return gate_refuse(caller, sandbox, field_text(*row, "state"));
+}
+
 int gate_enter(Caller *caller, const Uuid *sandbox, Use use, json_t **row) {
+        if (use == USE_LOOK)
+                return look(caller, sandbox, row);
+
         usec_t deadline = after(WAKE_TIMEOUT);
         auto_keyed Keyed watcher;
         keyed_join(&watcher, &caller->api->watchers, sandbox->text);
@@ -149,13 +159,6 @@ int gate_explain(Caller *caller, int error, const json_t *reply) {
                     field(reply, "error") ? field_text_or(reply, "message", "") : "");
 }
 
-static int look(Caller *caller, const Uuid *sandbox, json_t **row) {
-        int r = sandbox_load(caller, sandbox, row);
-        if (r < 0 || field_is(*row, "state", "running"))
-                return r;
-        return gate_refuse(caller, sandbox, field_text(*row, "state"));
-}
-
 typedef struct GuestCall {
         const char *name;
         const json_t *arguments;
@@ -184,10 +187,9 @@ static int advance_call(GuestCall *call, const json_t *sandbox, usec_t deadline)
         if (call->link.fd < 0) {
                 call->generation = field_int(sandbox, "generation");
 
-                int r = agent_connect(&call->link, field_text(sandbox, "id"), deadline);
-                if (r >= 0)
-                        r = agent_send(&call->link, field_text(sandbox, "agent_token"), call->name,
-                                       call->arguments, deadline);
+                int r = agent_begin(&call->link, field_text(sandbox, "id"),
+                                    field_text(sandbox, "agent_token"), call->name, call->arguments,
+                                    deadline);
                 if (r < 0)
                         return r;
         }
@@ -195,9 +197,8 @@ static int advance_call(GuestCall *call, const json_t *sandbox, usec_t deadline)
 }
 
 int gate_call(Caller *caller, const Uuid *sandbox, Use use, const char *name, const json_t *arguments,
-              json_t **ret) {
+              json_t **row, json_t **ret) {
         auto_cleanup(guest_call_done) GuestCall call = { name, arguments, .link = AGENT_LINK_INIT };
-        auto_json json_t *row = NULL;
         auto_keyed Keyed watcher, turn = {};
 
         keyed_join(&watcher, &caller->api->watchers, sandbox->text);
@@ -205,8 +206,7 @@ int gate_call(Caller *caller, const Uuid *sandbox, Use use, const char *name, co
 
         for (int entries = 0; entries < GATE_ENTRIES_MAX; entries++) {
                 watcher.signalled = false;
-                int r = use == USE_LOOK ? look(caller, sandbox, &row)
-                                        : gate_enter(caller, sandbox, use, &row);
+                int r = gate_enter(caller, sandbox, use, row);
                 if (r < 0)
                         return r;
 
@@ -218,7 +218,7 @@ int gate_call(Caller *caller, const Uuid *sandbox, Use use, const char *name, co
                         keyed_join(&turn, &caller->api->guest_calls, sandbox->text);
                 }
 
-                r = advance_call(&call, row, after(caller->api->guest_timeout));
+                r = advance_call(&call, *row, after(caller->api->guest_timeout));
                 if (r == -EINTR)
                         continue;
                 if (r < 0)

@@ -18,7 +18,7 @@ typedef enum Use {
  * be. Otherwise fails with sandbox_not_running. */
 int gate_admit(Caller *caller, const Uuid *sandbox, Use use);
 
-/* Admits, and waits until the sandbox runs. */
+/* Admits, and waits until the sandbox runs. A look does neither, and fails unless it runs already. */
 int gate_enter(Caller *caller, const Uuid *sandbox, Use use, json_t **row);
 
 /* Fails for a caller who has used up GATE_ENTRIES_MAX. */
@@ -29,7 +29,7 @@ int gate_refuse(Caller *caller, const Uuid *sandbox, const char *state);
 
 /* Enters, and makes one call to the agent. The reply is hostile input. */
 int gate_call(Caller *caller, const Uuid *sandbox, Use use, const char *name, const json_t *arguments,
-              json_t **ret);
+              json_t **row, json_t **ret);
 
 /* Fills in the fault for an error from the agent's client, and the agent's reply if it gave one. */
 int gate_explain(Caller *caller, int error, const json_t *reply);

@@ -2,14 +2,14 @@
 #include "hostd/child.h"
 
 #include <limits.h>
-#include <poll.h>
 #include <sys/pidfd.h>
 #include <sys/wait.h>
 
+#include "lib/base/file.h"
 #include "lib/task/task.h"
 
 int await_exit(int pidfd, usec_t deadline) {
-        while (poll(&(struct pollfd) { .fd = pidfd, .events = POLLIN }, 1, 0) <= 0) {
+        while (!pidfd_has_exited(pidfd)) {
                 int r = task_wait_fd(pidfd, EPOLLIN, deadline);
                 if (r < 0)
                         return r;

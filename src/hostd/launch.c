@@ -3,7 +3,6 @@
 
 #include <fcntl.h>
 #include <linux/sched.h>
-#include <poll.h>
 #include <signal.h>
 #include <sys/inotify.h>
 #include <sys/mman.h>
@@ -17,6 +16,7 @@
 #include "hostd/cgroup.h"
 #include "hostd/jail.h"
 #include "hostd/uid.h"
+#include "lib/base/file.h"
 #include "lib/base/text.h"
 #include "lib/host/jail.h"
 
@@ -135,10 +135,6 @@ static int connect_in(int root) {
         return TAKE_FD(fd);
 }
 
-static bool has_exited(int pidfd) {
-        return poll(&(struct pollfd) { .fd = pidfd, .events = POLLIN }, 1, 0) > 0;
-}
-
 /* Firecracker makes its own socket, since its jailer lets no descriptor through. */
 static int await_firecracker(Host *host, int root, int pidfd, usec_t deadline) {
         int watch = inotify_add_watch(host->inotify, FORMAT("/proc/self/fd/%d", root), IN_CREATE);
@@ -151,7 +147,7 @@ static int await_firecracker(Host *host, int root, int pidfd, usec_t deadline) {
                 if (control >= 0)
                         break;
 
-                if (has_exited(pidfd))
+                if (pidfd_has_exited(pidfd))
                         r = -ESRCH;
                 else if (control == -ECONNREFUSED && monotonic() < deadline)
                         task_sleep(MSEC); /* It is between bind() and listen(). */
@@ -210,7 +206,7 @@ int connect_vmm(const Host *host, const char *machine) {
                 return pidfd;
 
         auto_fd int root = open(FORMAT("/proc/%d/root", pid), O_PATH | O_DIRECTORY | O_CLOEXEC);
-        if (root < 0 || has_exited(pidfd))
+        if (root < 0 || pidfd_has_exited(pidfd))
                 return root < 0 && errno != ENOENT ? negative_errno() : -ESRCH;
         return connect_in(root);
 }

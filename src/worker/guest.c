@@ -65,9 +65,7 @@ int guest_freeze(Vm *vm, const char *token, bool sync) {
                          *reply = NULL;
         auto_agent_link AgentLink link = AGENT_LINK_INIT;
 
-        int r = agent_connect(&link, vm->machine.text, after(FREEZE_TIMEOUT));
-        if (r >= 0)
-                r = agent_send(&link, token, "freeze", arguments, after(FREEZE_TIMEOUT));
+        int r = agent_begin(&link, vm->machine.text, token, "freeze", arguments, after(FREEZE_TIMEOUT));
         if (r >= 0)
                 r = agent_receive(&link, after(FREEZE_TIMEOUT + sync_timeout), &reply);
         if (r < 0)
@@ -81,9 +79,8 @@ int guest_run(Vm *vm, const char *token, const json_t *command, Fault *fault) {
         auto_agent_link AgentLink link = AGENT_LINK_INIT;
         usec_t deadline = after(vm->worker->guest_timeout * BOOT_TIMEOUT_FACTOR);
 
-        int r = arguments ? agent_connect(&link, vm->machine.text, deadline) : -ENOMEM;
-        if (r >= 0)
-                r = agent_send(&link, token, "attach", arguments, deadline);
+        int r = arguments ? agent_begin(&link, vm->machine.text, token, "attach", arguments, deadline)
+                          : -ENOMEM;
 
         while (r >= 0) {
                 Frame frame;

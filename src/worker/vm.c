@@ -1,8 +1,7 @@
 /* vm.c: see vm.h. */
 #include "worker/vm.h"
 
-#include <poll.h>
-
+#include "lib/base/file.h"
 #include "lib/base/log.h"
 #include "lib/base/text.h"
 #include "lib/host/jail.h"
@@ -59,8 +58,7 @@ int vm_is_alive(Vm *vm, Fault *fault) {
                 }
                 vm->pidfd = reply.n_fds == 1 ? TAKE_FD(reply.fds[0]) : -EBADF;
         }
-        return vm->pidfd < 0 ? -EPROTO
-                             : poll(&(struct pollfd) { .fd = vm->pidfd, .events = POLLIN }, 1, 0) == 0;
+        return vm->pidfd < 0 ? -EPROTO : !pidfd_has_exited(vm->pidfd);
 }
 
 static void control_done(Control *control) {

@@ -43,8 +43,8 @@ static json_t *render_process(const json_t *record) {
 
 /* Consumes the arguments. */
 static int ask(Call *call, const char *name, json_t *arguments, json_t **ret) {
-        auto_json json_t *owned = arguments;
-        return owned ? gate_call(&call->caller, &call->sandbox, USE_ACCESS, name, owned, ret) : -ENOMEM;
+        auto_json json_t *owned = arguments, *row = NULL;
+        return owned ? gate_call(&call->caller, &call->sandbox, USE_ACCESS, name, owned, &row, ret) : -ENOMEM;
 }
 
 /* A command's ID is a UUID, whose hex may come in either case. */

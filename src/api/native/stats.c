@@ -19,9 +19,7 @@ static int read_stats(Call *call, json_t **ret) {
         };
         auto_json json_t *row = NULL, *reply = NULL;
 
-        int r = gate_call(&call->caller, &call->sandbox, USE_LOOK, "stats", NULL, &reply);
-        if (r >= 0)
-                r = sandbox_load(&call->caller, &call->sandbox, &row);
+        int r = gate_call(&call->caller, &call->sandbox, USE_LOOK, "stats", NULL, &row, &reply);
         if (r < 0)
                 return r;
 

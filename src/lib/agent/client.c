@@ -97,6 +97,12 @@ int agent_send(AgentLink *link, const char *token, const char *call, const json_
         return r < 0 ? r : task_send(link->fd, &output, deadline);
 }
 
+int agent_begin(AgentLink *link, const char *machine, const char *token, const char *call,
+                const json_t *arguments, usec_t deadline) {
+        int r = agent_connect(link, machine, deadline);
+        return r < 0 ? r : agent_send(link, token, call, arguments, deadline);
+}
+
 int agent_poll(AgentLink *link, usec_t deadline, Frame *ret) {
         buffer_consume(&link->input, link->consumed);
         link->consumed = 0;
@@ -141,9 +147,7 @@ int agent_call(const char *machine, const char *token, const char *call, const j
                usec_t deadline, json_t **ret) {
         auto_agent_link AgentLink link = AGENT_LINK_INIT;
 
-        int r = agent_connect(&link, machine, deadline);
-        if (r >= 0)
-                r = agent_send(&link, token, call, arguments, deadline);
+        int r = agent_begin(&link, machine, token, call, arguments, deadline);
         return r < 0 ? r : agent_receive(&link, deadline, ret);
 }
 

@@ -27,6 +27,10 @@ int agent_connect(AgentLink *link, const char *machine, usec_t deadline);
 int agent_send(AgentLink *link, const char *token, const char *call, const json_t *arguments,
                usec_t deadline);
 
+/* Connects and sends. */
+int agent_begin(AgentLink *link, const char *machine, const char *token, const char *call,
+                const json_t *arguments, usec_t deadline);
+
 /* Returns 1 and a frame, valid until the next call, or 0 if the task was woken before one had come. */
 int agent_poll(AgentLink *link, usec_t deadline, Frame *ret);
 

@@ -1,6 +1,7 @@
 /* file.c: see file.h. */
 #include "lib/base/file.h"
 
+#include <poll.h>
 #include <sys/stat.h>
 
 #include "lib/base/cleanup.h"
@@ -58,4 +59,8 @@ int directory_ensure(int dir, const char *path, mode_t mode) {
                 return negative_errno();
 
         return checked(openat(dir, path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+}
+
+bool pidfd_has_exited(int pidfd) {
+        return poll(&(struct pollfd) { .fd = pidfd, .events = POLLIN }, 1, 0) > 0;
 }

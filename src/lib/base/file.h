@@ -16,3 +16,5 @@ int file_read_number(int dir, const char *path, const char *key, int64_t *ret);
 
 /* Opens a directory, and makes it first if it is missing. */
 int directory_ensure(int dir, const char *path, mode_t mode);
+
+bool pidfd_has_exited(int pidfd);
