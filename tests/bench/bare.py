@@ -19,16 +19,16 @@ from pathlib import PurePath
 from tests.harness import inside
 
 DISK = f"{inside.POOL}/bench-disk.img"
-AGENT = ("10.11.0.2", 49982)
+AGENT = (inside.GUEST_ADDRESS, 49982)
 FRAME_JSON, FRAME_STDOUT = 1, 2
 TIMEOUT = 60
 
 TUNSETIFF, IFF_TAP, IFF_NO_PI, IFF_VNET_HDR = 0x400454CA, 0x2, 0x1000, 0x4000
-TAP_SETUP = """
-link set tap0 address 02:00:0a:0b:00:01 addrgenmode none
-address add 10.11.0.1/30 dev tap0
+TAP_SETUP = f"""
+link set tap0 address {inside.TAP_MAC} addrgenmode none
+address add {inside.TAP_ADDRESS}/30 dev tap0
 link set tap0 up
-neighbour replace 10.11.0.2 lladdr 02:00:0a:0b:00:02 dev tap0 nud permanent
+neighbour replace {inside.GUEST_ADDRESS} lladdr {inside.GUEST_MAC} dev tap0 nud permanent
 """
 
 

@@ -10,6 +10,8 @@ DAEMONS = ("space-api", "space-worker", "space-hostd")
 POOL = "/var/lib/space/pool"
 VM_CGROUPS = "/sys/fs/cgroup/system.slice/space-vms.service"
 SETTINGS = "/var/lib/space/node.conf"
+TAP_ADDRESS, TAP_MAC = "10.11.0.1", "02:00:0a:0b:00:01"
+GUEST_ADDRESS, GUEST_MAC = "10.11.0.2", "02:00:0a:0b:00:02"
 
 
 def output(node, script, **options):

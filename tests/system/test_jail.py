@@ -10,7 +10,6 @@ from tests.harness.wait import wait_for
 pytestmark = pytest.mark.vm
 
 NAMESPACES = ("mnt", "net", "pid", "ipc", "uts")
-TAP_ADDRESS, GUEST_ADDRESS = "10.11.0.1", "10.11.0.2"
 # From the range for documentation. It exists only on the node's loopback device, while a test runs.
 FIXTURE_ADDRESS = "192.0.2.77"
 PORT = 7077
@@ -112,13 +111,13 @@ def test_root_in_the_guest_reaches_nothing(node, api, shared, listener):
 
     shared.spawn(["perl", "-e", guest.source("listener.pl"), str(PORT), "heard"])
     shared.sh("until [ -e heard ]; do sleep 0.2; done", timeout="60s")
-    itself = f"{GUEST_ADDRESS}:{PORT}"
+    itself = f"{inside.GUEST_ADDRESS}:{PORT}"
     assert shared.sh(guest.python("dial.py", "control", itself)) == itself
 
     listening = inside.output(node, "ss -Hltn | awk '{ print $4 }'").split()
     ports = {int(local.rpartition(":")[2]) for local in listening}
     assert {PORT} < ports, "the API is not among the listeners"
-    addresses = ("127.0.0.1", TAP_ADDRESS, GUEST_ADDRESS, FIXTURE_ADDRESS)
+    addresses = ("127.0.0.1", inside.TAP_ADDRESS, inside.GUEST_ADDRESS, FIXTURE_ADDRESS)
     targets = [f"{address}:{port}" for address in addresses for port in ports]
 
     assert sandbox.sh(guest.python("dial.py", "escaped", *targets), user="root") == ""

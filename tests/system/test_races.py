@@ -13,7 +13,7 @@ from tests.harness.client import TERMINAL, refused
 from tests.harness.wait import parallel
 
 VICTIMS = (*inside.DAEMONS, "space-postgresql")
-GUEST_MAC, NOBODYS_MAC = "02:00:0a:0b:00:02", "02:00:0a:0b:00:99"
+NOBODYS_MAC = "02:00:0a:0b:00:99"
 
 # Real-time signals queue, so one that was sent twice shows twice.
 PRINT_SIGNALS = """
@@ -43,7 +43,7 @@ def test_commands_run_once_while_the_sandbox_is_paused_and_suspended_under_them(
 
 
 def send_frames_to(node, sandbox, mac):
-    neighbour = f"10.11.0.2 lladdr {mac} dev tap0 nud permanent"
+    neighbour = f"{inside.GUEST_ADDRESS} lladdr {mac} dev tap0 nud permanent"
     node.run(f"nsenter --net -t {inside.vmm_pid(node, sandbox)} ip neighbour replace {neighbour}")
 
 
@@ -71,7 +71,7 @@ def test_call_that_is_overtaken_wakes_the_sandbox_and_acts_once(node, sandbox, a
         sandbox.act(action)
         if action == "pause":
             sandbox.wait_state("resuming")
-            send_frames_to(node, sandbox, GUEST_MAC)
+            send_frames_to(node, sandbox, inside.GUEST_MAC)
         call.result()
 
     assert sandbox.reason_for("running") == "access"
