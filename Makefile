@@ -7,11 +7,14 @@ export SHELL_SCRIPT
 
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
-.PHONY: all run vm stop destroy shell journal lint format test test-unit test-system test-appliance \
+.PHONY: all image run vm stop destroy shell journal lint format test test-unit test-system test-appliance \
 	bench fuzz clean clean-cache
 
 all:
 	@scripts/build
+
+image: all
+	@scripts/image
 
 run: all
 	@scripts/run container

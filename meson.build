@@ -34,9 +34,9 @@ endif
 program_directory = 'lib/space'
 
 subdir('src')
+subdir('upgrade')
+subdir('firstboot')
+subdir('src/admin')
 subdir('units')
 subdir('tests/unit')
 subdir('tests/fuzz')
-
-install_subdir('upgrade/migrations', install_dir: get_option('datadir') / 'space')
-install_data('upgrade/prepare-database', install_dir: program_directory)

@@ -1,13 +1,16 @@
-sources = include_directories('.')
+sources = include_directories('.', '..')
 
 jansson = dependency('jansson')
 libcrypto = dependency('libcrypto')
+libssl = dependency('libssl')
 libsystemd = dependency('libsystemd', version: '>= 257')
 
 subdir('lib')
 subdir('agent')
 subdir('api')
 subdir('hostd')
+subdir('ingress')
+subdir('init')
 subdir('setup')
 subdir('spacectl')
 subdir('worker')

@@ -1,14 +1,33 @@
 unit_directory = 'lib/systemd/system'
 
 install_data(
+  'space-admin.socket',
+  'space-admin@.service',
+  'space-api-ingress.socket',
+  'space-api-tenant.socket',
   'space-api.service',
   'space-api.socket',
+  'space-boot.service',
+  'space-certificate.path',
+  'space-certificate.service',
+  'space-certificate.timer',
+  'space-claim.service',
+  'space-claim.socket',
+  'space-console@.service',
   'space-drain.service',
+  'space-health.service',
   'space-hostd.service',
   'space-hostd.socket',
+  'space-ingress.service',
+  'space-ingress.socket',
+  'space-journal.service',
   'space-migrate.service',
   'space-postgresql.service',
+  'space-scrub.service',
+  'space-scrub.timer',
+  'space-unattended.service',
   'space-vms.service',
+  'space-wake.service',
   'space-worker.service',
   'space-worker.socket',
   'space.target',
@@ -17,8 +36,10 @@ install_data(
 install_symlink('space.target', pointing_to: '../space.target', install_dir: unit_directory / 'multi-user.target.wants')
 
 drop_ins = {
-  'daemon.conf': ['api', 'hostd', 'postgresql', 'worker'],
-  'unprivileged.conf': ['api', 'drain', 'migrate', 'postgresql', 'worker'],
+  'daemon.conf': ['api', 'hostd', 'ingress', 'postgresql', 'worker'],
+  'part-of-target.conf': ['api', 'hostd', 'ingress', 'migrate', 'postgresql', 'worker'],
+  'unprivileged.conf': ['api', 'claim', 'drain', 'ingress', 'migrate', 'postgresql', 'wake', 'worker'],
+  'with-state.conf': ['api', 'drain', 'hostd', 'journal', 'migrate', 'postgresql', 'scrub', 'vms', 'wake', 'worker'],
 }
 foreach drop_in, services : drop_ins
   foreach service : services

@@ -11,7 +11,7 @@ LAYER_VERSIONS_KEPT=2
 
 apt_sources() {
     local mirror=${MIRROR:-http://deb.debian.org}
-    printf "deb [signed-by=$KEYRING] %s %s main\n" \
+    printf "deb [signed-by=$KEYRING] %s %s ${COMPONENTS:-main}\n" \
         "$mirror/debian" "$SUITE" \
         "$mirror/debian" "$SUITE-updates" \
         "$mirror/debian-security" "$SUITE-security"

@@ -10,6 +10,7 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 
+#include "lib/base/file.h"
 #include "lib/base/text.h"
 
 #define CONNECTIONS_MAX 8192
@@ -18,6 +19,7 @@
 #define DISCARD_MAX                                                                                          \
         (2 * MIB) /* Of a body that nobody wants; beyond it the connection is not worth keeping. */
 #define STREAM_BACKLOG (64 * KIB)
+#define PIECE_BACKLOG (256 * KIB)
 
 #define STALL_TIMEOUT (10 * SEC)
 #define TRANSFER_TIMEOUT (2 * MINUTE)
@@ -64,6 +66,7 @@ struct HttpRequest {
         size_t body_limit;
         usec_t body_deadline;
         int body_error;
+bool body_in_pieces;
 
         unsigned status;
         bool is_stream;
@@ -327,7 +330,13 @@ static enum MHD_Result on_request(void *, struct MHD_Connection *mhd, const char
                 if (taken > 0)
                         take_body(request, data, taken);
 
-                usec_t stall = after(STALL_TIMEOUT);
+                if (request->body_in_pieces && request->status == 0) {
+        task_wake(request->task);
+        set_timeout(connection, after(TRANSFER_TIMEOUT));
+        return request->body.size >= PIECE_BACKLOG ? suspend(connection) : MHD_YES;
+}
+
+usec_t stall = after(STALL_TIMEOUT);
                 set_timeout(connection, MIN(stall, request->body_deadline));
                 return MHD_YES;
         }
@@ -470,6 +479,37 @@ static void want_body(HttpRequest *request) {
         resume(request->connection);
 }
 
+static void hand_over_body(HttpRequest *request, Buffer *ret) {
+        request->server->bodies_size -= request->body.size;
+        *ret = request->body;
+        request->body = (Buffer) {};
+}
+
+int http_read_piece(HttpRequest *request, Buffer *ret) {
+        request->body_in_pieces = true;
+        request->body_limit = SIZE_MAX;
+
+        while (request->body.size == 0 && request->body_state != BODY_COMPLETE && request->body_error == 0) {
+                if (!request->connection)
+                        return -ECONNRESET;
+                want_body(request);
+                set_timeout(request->connection, after(TRANSFER_TIMEOUT));
+                (void) task_park(NEVER);
+        }
+        if (request->body_error < 0)
+                return request->body_error;
+
+        hand_over_body(request, ret);
+        return ret->size > 0;
+}
+
+const char *http_bearer_token(const HttpRequest *request) {
+        const char *header = http_header(request, "authorization");
+        if (!header || strncasecmp(header, "Bearer ", 7) != 0)
+                return NULL;
+        return header + 7 + strspn(header + 7, " ");
+}
+
 int http_read_body(HttpRequest *request, size_t limit, Buffer *ret) {
         if (!http_header(request, "transfer-encoding") && announced_length(request) > (int64_t) limit)
                 return request->body_error = -EMSGSIZE;
@@ -485,10 +525,8 @@ int http_read_body(HttpRequest *request, size_t limit, Buffer *ret) {
         if (request->body_error < 0)
                 return request->body_error;
 
-        request->server->bodies_size -= request->body.size;
-        *ret = request->body;
-        request->body = (Buffer) {};
-        return 0;
+        hand_over_body(request, ret);
+return 0;
 }
 
 void http_add_header(HttpRequest *request, const char *name, const char *value) {
@@ -518,10 +556,9 @@ static void refuse_directly(HttpRequest *request) {
         set_timeout(connection, after(LINGER_TIMEOUT));
 }
 
-void http_respond(HttpRequest *request, unsigned status, const json_t *body) {
-        request->status =
-                buffer_append_json(&request->output, body) < 0 ? MHD_HTTP_INTERNAL_SERVER_ERROR : status;
-        http_add_header(request, "Content-Type", "application/json");
+static void respond(HttpRequest *request, unsigned status, const char *type) {
+request->status = status;
+http_add_header(request, "Content-Type", type);
         if (!request->connection)
                 return;
 
@@ -530,6 +567,16 @@ void http_respond(HttpRequest *request, unsigned status, const json_t *body) {
                 refuse_directly(request);
         else
                 want_body(request);
+}
+
+void http_respond(HttpRequest *request, unsigned status, const json_t *body) {
+respond(request, buffer_append_json(&request->output, body) < 0 ? MHD_HTTP_INTERNAL_SERVER_ERROR : status, "application/json");
+}
+
+int http_respond_file(HttpRequest *request, const char *type, const char *path) {
+int r = file_load(path, MIB, &request->output);
+if (r < 0) buffer_done(&request->output); else respond(request, MHD_HTTP_OK, type);
+return r;
 }
 
 void http_stream_begin(HttpRequest *request, unsigned status) {
@@ -556,4 +603,9 @@ bool http_stream_congested(const HttpRequest *request) {
 
 bool http_client_gone(const HttpRequest *request) {
         return !request->connection;
+}
+
+void http_stream_abort(HttpRequest *request) {
+        if (request->connection)
+                on_hangup(NULL, -EBADF, 0, request->connection);
 }

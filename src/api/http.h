@@ -27,8 +27,17 @@ const char *http_query(const HttpRequest *request, const char *name);
 /* -EMSGSIZE, -ETIMEDOUT, -ENOBUFS if the server holds too many bodies, or -ECONNRESET. */
 int http_read_body(HttpRequest *request, size_t limit, Buffer *ret);
 
+/* For a body of any size: moves what has arrived into an empty buffer. Returns 1, or 0 at the end of the body. */
+int http_read_piece(HttpRequest *request, Buffer *ret);
+
+/* What follows "Bearer" in the Authorization header, or NULL. */
+const char *http_bearer_token(const HttpRequest *request);
+
 void http_add_header(HttpRequest *request, const char *name, const char *value);
 void http_respond(HttpRequest *request, unsigned status, const json_t *body);
+
+/* For a small file. If it cannot be read, nothing is answered. */
+int http_respond_file(HttpRequest *request, const char *type, const char *path);
 
 void http_stream_begin(HttpRequest *request, unsigned status);
 bool http_has_answered(const HttpRequest *request);
@@ -39,3 +48,6 @@ Buffer *http_stream_buffer(HttpRequest *request);
 void http_stream_flush(HttpRequest *request);
 bool http_stream_congested(const HttpRequest *request);
 bool http_client_gone(const HttpRequest *request);
+
+/* Ends the stream so that the client sees it as cut short. */
+void http_stream_abort(HttpRequest *request);

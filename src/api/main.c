@@ -5,6 +5,7 @@
 #include "api/schema.h"
 #include "lib/base/log.h"
 #include "lib/base/setting.h"
+#include "lib/node/paths.h"
 #include "lib/task/daemon.h"
 
 #define DATABASE_CONNECTIONS 4
@@ -15,10 +16,14 @@ static void on_sandbox_changed(const char *, const char *sandbox, void *api) {
 }
 
 static int start(void *userdata) {
-        Api *api = userdata;
+        static Listener everyone, tenants;
+Api *api = userdata;
 
-        if (sd_listen_fds(true) != 1)
-                return log_errno(-ENOTSOCK, "space-api.socket must have exactly one listener");
+everyone = (Listener) { api, .has_admin_routes = true };
+tenants = (Listener) { api, .has_admin_routes = false };
+
+        int count = sd_listen_fds(true);
+if (count < 1) return log_errno(-ENOTSOCK, "systemd passed no socket");
 
         int r = setting_guest_timeout(&api->guest_timeout);
         if (r < 0)
@@ -27,8 +32,8 @@ static int start(void *userdata) {
         r = schemas() ? db_new(DATABASE_CONNECTIONS, DATABASE_PATIENCE, &api->db) : -ENOMEM;
         if (r >= 0)
                 r = db_listen("LISTEN sandbox_changed", on_sandbox_changed, api);
-        if (r >= 0)
-                r = http_serve(SD_LISTEN_FDS_START, dispatch, api);
+        for (int fd = SD_LISTEN_FDS_START; r >= 0 && fd < SD_LISTEN_FDS_START + count; fd++)
+r = http_serve(fd, dispatch, sd_is_socket_unix(fd, SOCK_STREAM, true, TENANT_SOCKET, 0) > 0 ? &tenants : &everyone);
         return r < 0 ? log_errno(r, "Cannot serve") : 0;
 }
 

@@ -19,13 +19,18 @@ api_parsers = declare_dependency(
   dependencies: lib_daemon,
 )
 
+api_http = declare_dependency(
+  link_with: static_library('api-http', 'http.c', dependencies: [lib_daemon, dependency('libmicrohttpd', version: '>= 1.0')]),
+  dependencies: lib_daemon,
+)
+
 executable(
   'space-api',
   'follow.c',
   'gate.c',
-  'http.c',
   'main.c',
   'native/admin.c',
+  'native/appliance.c',
   'native/call.c',
   'native/dispatch.c',
   'native/events.c',
@@ -41,7 +46,7 @@ executable(
   'native/stats.c',
   'service.c',
   'session.c',
-  dependencies: [api_parsers, dependency('libmicrohttpd', version: '>= 1.0')],
+  dependencies: [api_parsers, api_http],
   install: true,
   install_dir: program_directory,
 )

@@ -11,8 +11,8 @@
 #include "hostd/host.h"
 #include "lib/base/json.h"
 #include "lib/base/text.h"
+#include "lib/node/paths.h"
 
-#define POOL "/var/lib/space/pool"
 #define POOL_PATH(area, id, file) FORMAT(POOL "/" area "/%s%s", (id), (file))
 
 /* Makes the pool's directories, and returns it open. */

@@ -4,14 +4,17 @@ base_archive = static_library(
   'base',
   'base/buffer.c',
   'base/clock.c',
+  'base/cmdline.c',
   'base/encoding.c',
   'base/fault.c',
   'base/file.c',
   'base/json.c',
   'base/log.c',
+  'base/program.c',
   'base/setting.c',
   'base/text.c',
   'base/uuid.c',
+  'base/version.c',
   'agent/protocol.c',
   include_directories: sources,
   dependencies: [jansson.partial_dependency(compile_args: true), libcrypto.partial_dependency(compile_args: true)],
@@ -36,4 +39,36 @@ lib_daemon = declare_dependency(
     dependencies: daemon_dependencies,
   ),
   dependencies: daemon_dependencies,
+)
+
+settings_dependencies = [lib_base, dependency('inih'), cc.find_library('m')]
+lib_settings = declare_dependency(
+  link_with: static_library(
+    'settings',
+    'settings/file.c',
+    'settings/settings.c',
+    'settings/values.c',
+    dependencies: settings_dependencies,
+  ),
+  dependencies: settings_dependencies,
+)
+
+node_dependencies = [lib_settings, libssl]
+lib_node = declare_dependency(
+  link_with: static_library(
+    'node',
+    'node/apply.c',
+    'node/certificate.c',
+    'node/disk.c',
+    'node/hardware.c',
+    'node/job.c',
+    'node/network.c',
+    'node/node.c',
+    'node/pool.c',
+    'node/pool_change.c',
+    'node/storage.c',
+    'node/volume.c',
+    dependencies: node_dependencies,
+  ),
+  dependencies: node_dependencies,
 )

@@ -1,9 +1,11 @@
-/* main.c: space-setup, the two things that must happen before anyone can use the API. */
+/* main.c: space-setup, for what must happen before anyone can use the API. */
 #include <grp.h>
 #include <pwd.h>
 
+#include "lib/base/file.h"
 #include "lib/base/log.h"
 #include "lib/base/uuid.h"
+#include "lib/node/paths.h"
 #include "lib/store/key.h"
 #include "lib/task/task.h"
 #include "setup/migrate.h"
@@ -11,29 +13,57 @@
 #define DATABASE_PATIENCE (2 * MINUTE)
 
 static const char usage[] = "Usage: space-setup migrate            Bring the database up to this release.\n"
-                            "       space-setup admin-key [NAME]   Print a new admin key.\n";
+                            "       space-setup admin-key [NAME]   Print a new admin key.\n"
+"       space-setup revoke-keys NAME   Revoke the keys of that name.\n";
 
 typedef struct Invocation {
         int (*command)(Db *db, const char *argument);
         const char *argument;
 } Invocation;
 
+static int provide_organization(Db *db, json_t **row) {
+        Uuid id = uuid_new();
+
+        return db_row(db, row,
+                   SQL("INSERT INTO organizations (id, name) VALUES ($1, 'default') "
+                       "ON CONFLICT (name) DO UPDATE SET name = excluded.name RETURNING id",
+                       id.text));
+}
+
+/* The node's set-up chose it before there was a database. */
+static int take_first_key(Db *db) {
+        auto_json json_t *key = json_load_file(FIRST_KEY_FILE, 0, NULL), *organization = NULL;
+        Uuid id = uuid_new();
+        if (!key)
+                return 0;
+
+        int r = provide_organization(db, &organization);
+        if (r >= 0)
+                r = db_exec(db, SQL("INSERT INTO api_keys (id, organization_id, name, role, prefix, key_hash) "
+                                    "VALUES ($1, $2, 'admin', 'admin', $3, $4) ON CONFLICT DO NOTHING",
+                                    id.text, field_text(organization, "id"), field_text(key, "prefix"), field_text(key, "hash")));
+        if (r >= 0)
+                r = file_remove(FIRST_KEY_FILE);
+        return r < 0 ? log_errno(r, "Cannot store the first admin key") : 0;
+}
+
 static int run_migrate(Db *db, const char *) {
-        return migrate(db);
+        int r = migrate(db);
+        return r < 0 ? r : take_first_key(db);
+}
+
+static int run_revoke_keys(Db *db, const char *name) {
+        return db_exec(db, SQL("DELETE FROM api_keys WHERE name = $1", name));
 }
 
 static int run_admin_key(Db *db, const char *name) {
         auto_json json_t *organization = NULL, *key = NULL;
-        Uuid id = uuid_new();
 
-        int r = migrate(db);
+int r = migrate(db);
         if (r < 0)
                 return r;
 
-        r = db_row(db, &organization,
-                   SQL("INSERT INTO organizations (id, name) VALUES ($1, 'default') "
-                       "ON CONFLICT (name) DO UPDATE SET name = excluded.name RETURNING id",
-                       id.text));
+        r = provide_organization(db, &organization);
         if (r >= 0)
                 r = key_create(db, field_text(organization, "id"), name ? name : "admin", "admin", &key);
         if (r <= 0)
@@ -71,6 +101,7 @@ int main(int argc, char **argv) {
                 invocation.command = run_migrate;
         else if ((argc == 2 || argc == 3) && streq(argv[1], "admin-key"))
                 invocation.command = run_admin_key;
+else if (argc == 3 && streq(argv[1], "revoke-keys")) invocation.command = run_revoke_keys;
         else {
                 bool asked = argc == 2 && streq(argv[1], "--help");
                 fputs(usage, asked ? stdout : stderr);

@@ -2,6 +2,7 @@
 #include <locale.h>
 
 #include "commands.h"
+#include "lib/base/version.h"
 #include "report.h"
 
 #define EXIT_OWN_FAILURE 125
@@ -68,7 +69,7 @@ static int run(int argc, char **argv) {
                 return r;
 
         if (options.value[OPTION_VERSION]) {
-                puts("spacectl " SPACE_VERSION);
+                printf("spacectl %s\n", release_version());
                 return 0;
         }
         if (options.value[OPTION_HELP]) {

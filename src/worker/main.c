@@ -4,7 +4,7 @@
 #include "lib/base/text.h"
 #include "lib/task/daemon.h"
 #include "worker/base.h"
-#include "worker/drain.h"
+#include "worker/methods.h"
 #include "worker/idle.h"
 #include "worker/janitor.h"
 #include "worker/probe.h"

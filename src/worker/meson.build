@@ -1,7 +1,7 @@
 executable(
   'space-worker',
   'base.c',
-  'drain.c',
+  'methods.c',
   'firecracker.c',
   'guest.c',
   'idle.c',

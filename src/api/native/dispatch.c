@@ -65,18 +65,11 @@ static int find_route(Call *call, PathMatch *match) {
                     method, path);
 }
 
-static const char *bearer_token(const Call *call) {
-        const char *header = http_header(call->http, "authorization");
-        if (!header || strncasecmp(header, "Bearer ", 7) != 0)
-                return NULL;
-        return header + 7 + strspn(header + 7, " ");
-}
-
 static int authenticate_key(Call *call) {
         Caller *caller = &call->caller;
         auto_json json_t *key = NULL;
 
-        const char *token = bearer_token(call);
+        const char *token = http_bearer_token(call->http);
         if (!token)
                 return fail(&caller->fault, FAULT_UNAUTHORIZED,
                             "send an API key as \"Authorization: Bearer <key>\"");
@@ -101,7 +94,7 @@ static int authenticate_session(Call *call) {
                         &call->caller.fault, FAULT_INVALID,
                         "a token in the query would end up in logs; send it as \"Authorization: Bearer\"");
 
-        return session_authenticate(&call->caller, &call->id, bearer_token(call), &call->session);
+        return session_authenticate(&call->caller, &call->id, http_bearer_token(call->http), &call->session);
 }
 
 static int take_parameter(Call *call, const char *name, const char *value) {
@@ -186,7 +179,7 @@ static int take_idempotency_key(Call *call) {
                                  &caller->request);
 }
 
-static int serve(Call *call) {
+static int serve(Call *call, const Listener *listener) {
         PathMatch match;
 
         if (http_stalled(call->http))
@@ -198,13 +191,15 @@ static int serve(Call *call) {
                 return r;
 
         const Route *route = call->route;
+if (route->access == ACCESS_ADMIN && !listener->has_admin_routes)
+return fail(&call->caller.fault, FAULT_FORBIDDEN, "the admin API answers only on the node's management address");
         if (route->access == ACCESS_KEY || route->access == ACCESS_ADMIN)
                 r = authenticate_key(call);
         for (size_t i = 0; r >= 0 && i < match.count; i++)
                 r = take_parameter(call, match.parameters[i].name, match.parameters[i].value);
         if (r >= 0 && route->access == ACCESS_SESSION)
                 r = authenticate_session(call);
-        if (r >= 0 && route->access != ACCESS_PUBLIC)
+        if (r >= 0 && route->access != ACCESS_PUBLIC && !(route->flags & ROUTE_UPLOADS))
                 r = take_body(call);
         if (r >= 0 && (route->flags & ROUTE_IDEMPOTENT))
                 r = take_idempotency_key(call);
@@ -212,10 +207,11 @@ static int serve(Call *call) {
 }
 
 void dispatch(HttpRequest *request, void *userdata) {
-        Call call = { .caller.api = userdata, .http = request };
+const Listener *listener = userdata;
+Call call = { .caller.api = listener->api, .http = request };
 
         choose_request_id(&call);
-        int r = serve(&call);
+        int r = serve(&call, listener);
         if (!http_has_answered(request)) {
                 fault_ensure(&call.caller.fault, r < 0 ? r : -EPROTO);
                 call_reply_fault(&call);

@@ -53,5 +53,12 @@ int handle_create_key(Call *call);
 int handle_list_keys(Call *call);
 int handle_delete_key(Call *call);
 
+/* appliance.c */
+int handle_appliance_call(Call *call);
+int handle_upload_bundle(Call *call);
+int handle_back_up(Call *call);
+int handle_restore(Call *call);
+int handle_get_ca(Call *call);
+
 /* openapi.c */
 int handle_get_openapi(Call *call);

@@ -1,5 +1,6 @@
 /* node.c: what the node is and offers: its status and its templates. */
 #include "api/native/handlers.h"
+#include "lib/base/version.h"
 #include "api/native/page.h"
 #include "lib/host/jail.h"
 
@@ -34,7 +35,7 @@ int handle_get_status(Call *call) {
                 ready |= field_bool(json_array_get(nodes, i), "ready");
         }
         return call_reply(call,
-                          json_pack("{ss sb sO}", "version", SPACE_VERSION, "ready", ready, "nodes", nodes));
+                          json_pack("{ss sb sO}", "version", release_version(), "ready", ready, "nodes", nodes));
 }
 
 #define SELECT_TEMPLATES                                                                                     \

@@ -2,6 +2,7 @@
 #include <ctype.h>
 
 #include "api/native/handlers.h"
+#include "lib/base/version.h"
 #include "api/native/match.h"
 #include "api/native/routes.h"
 #include "api/schema.h"
@@ -56,7 +57,8 @@ static json_t *describe_responses(const Route *route) {
                                                    "next_cursor", "type", "string", "null")));
         else if (route->response)
                 success = json_merge(success, content("application/json", reference(route->response)));
-        if (route->flags & ROUTE_STREAMS)
+        if (route->flags & ROUTE_DOWNLOADS) success = json_merge(success, content("application/octet-stream", json_object()));
+if (route->flags & ROUTE_STREAMS)
                 success = json_merge(success,
                                      content("text/event-stream", json_pack("{ss}", "type", "string")));
 
@@ -72,7 +74,8 @@ static json_t *describe_route(const Route *route) {
         if (route->request)
                 body = json_pack("{sb so}", "required", true, "content",
                                  content("application/json", reference(route->request)));
-        if (route->access == ACCESS_ADMIN)
+        if (route->flags & ROUTE_UPLOADS) body = json_pack("{sb so}", "required", true, "content", content("application/octet-stream", json_object()));
+if (route->access == ACCESS_ADMIN)
                 servers = json_pack("[{ss}]", "url", "/admin/api/v1");
 
         /* clang-format off */
@@ -109,7 +112,7 @@ int handle_get_openapi(Call *call) {
                 "openapi", "3.1.0",
                 "info",
                         "title", "SPACE node",
-                        "version", SPACE_VERSION,
+                        "version", release_version(),
                         "description", "In requests, null counts as left out, unknown fields are ignored, and "
                                        "lengths are in bytes of UTF-8.",
                 "servers", "url", "/v1",

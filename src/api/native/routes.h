@@ -26,6 +26,8 @@ typedef enum RouteFlags {
         ROUTE_RESUMES = 1 << 3,    /* Its stream honours Last-Event-ID. */
         ROUTE_FILTERS_KIND = 1 << 4,
         ROUTE_AT_ROOT = 1 << 5, /* Not under a version prefix. */
+        ROUTE_UPLOADS = 1 << 6, /* Its body is a file of any size, which the handler reads. */
+        ROUTE_DOWNLOADS = 1 << 7,
 } RouteFlags;
 
 struct Route {
@@ -41,5 +43,10 @@ struct Route {
 /* Ends with an empty entry. */
 extern const Route routes[];
 
-/* The HTTP server's handler. userdata is the Api. */
+typedef struct Listener {
+Api *api;
+bool has_admin_routes;
+} Listener;
+
+/* The HTTP server's handler. userdata is a Listener. */
 void dispatch(HttpRequest *request, void *userdata);

@@ -1,6 +1,7 @@
 /* buffer.c: see buffer.h. */
 #include "lib/base/buffer.h"
 
+#include <stdarg.h>
 #include <sys/socket.h>
 
 void buffer_done(Buffer *buffer) {
@@ -43,6 +44,20 @@ int buffer_append_text(Buffer *buffer, const char *text) {
 
 static int append_piece(const char *data, size_t size, void *buffer) {
         return buffer_append(buffer, data, size) < 0 ? -1 : 0;
+}
+
+int buffer_printf(Buffer *buffer, const char *format, ...) {
+        auto_free char *text = NULL;
+        va_list arguments;
+
+        va_start(arguments, format);
+        int length = vasprintf(&text, format, arguments);
+        va_end(arguments);
+        if (length < 0 || buffer_append(buffer, text, (size_t) length + 1) < 0)
+                return -ENOMEM;
+
+        buffer->size--;
+        return 0;
 }
 
 int buffer_append_json(Buffer *buffer, const json_t *value) {

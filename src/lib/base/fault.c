@@ -54,6 +54,12 @@ void fault_add_detail(Fault *fault, const char *key, const char *value) {
         fault->n_details++;
 }
 
+int fault_explain(Fault *fault, int result, const char *what) {
+        if (result >= 0 || result == FAULTED)
+                return result;
+        return fail(fault, result == -ENOSPC ? FAULT_FULL : FAULT_RUNTIME, "cannot %s: %s", what, strerror(-result));
+}
+
 void fault_ensure(Fault *fault, int error) {
         if (fault->kind != FAULT_NONE)
                 return;

@@ -46,6 +46,9 @@ void fault_add_detail(Fault *fault, const char *key, const char *value);
 #define fail_field(fault, kind, name, ...)                                                                   \
         (fault_set((fault), (kind), __VA_ARGS__), fault_add_detail((fault), "field", (name)), FAULTED)
 
+/* Passes on a result that is not an error; says of an errno what could not be done. */
+int fault_explain(Fault *fault, int result, const char *what);
+
 /* Describes a bare errno, unless the fault is filled in already. */
 void fault_ensure(Fault *fault, int error);
 

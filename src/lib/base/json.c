@@ -12,6 +12,15 @@ json_t *json_pick_list(const json_t *object, const char *const *keys) {
         return TAKE_PTR(result);
 }
 
+char *json_join(const json_t *array, const char *separator, char *out, size_t size) {
+        out[0] = '\0';
+        for_each_text(text, array) {
+                strlcat(out, out[0] ? separator : "", size);
+                strlcat(out, text, size);
+        }
+        return out;
+}
+
 json_t *json_merge(json_t *object, json_t *more) {
         if (json_object_update_new(object, more) < 0) {
                 json_decref(object);

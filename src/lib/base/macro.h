@@ -13,6 +13,7 @@
 
 #define KIB ((size_t) 1024)
 #define MIB (1024 * KIB)
+#define GIB (1024 * MIB)
 
 #define printf_like(format_index, first_argument)                                                            \
         __attribute__((format(printf, format_index, first_argument)))

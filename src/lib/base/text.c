@@ -34,6 +34,12 @@ void text_make_printable(char *text) {
                         *p = '?';
 }
 
+void text_to_lower(char *text) {
+        for (; *text; text++)
+                if (*text >= 'A' && *text <= 'Z')
+                        *text += 'a' - 'A';
+}
+
 int parse_decimal(const char *text, int64_t max, int64_t *ret) {
         if (!text_is_made_of(text, DIGITS, 1, SIZE_MAX))
                 return -EINVAL;

@@ -20,6 +20,9 @@ bool text_is_made_of(const char *text, const char *alphabet, size_t min, size_t 
 /* Replaces control bytes, and bytes that are not UTF-8, so that the text is safe in a log and in JSON. */
 void text_make_printable(char *text);
 
+/* ASCII letters only. */
+void text_to_lower(char *text);
+
 /* Digits only: no sign, space or suffix. -EINVAL or -ERANGE. */
 int parse_decimal(const char *text, int64_t max, int64_t *ret);
 

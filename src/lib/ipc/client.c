@@ -111,3 +111,28 @@ int ipc_call(const char *address, const char *method, json_t *parameters, usec_t
                 return 0;
         }
 }
+
+int ipc_call_once(const char *address, const char *method, json_t *parameters, usec_t deadline, IpcReply *reply,
+                  Fault *fault) {
+        auto_json json_t *owned = parameters;
+        auto_variant sd_json_variant *variant = NULL;
+        Call call = { .task = task_current() };
+
+        int r = owned ? variant_from_json(owned, &variant) : -ENOMEM;
+        if (r >= 0)
+                r = call_once(address, method, variant, deadline, &call);
+
+        auto_reply IpcReply answer = call.reply;
+        if (r < 0)
+                return fail(fault, FAULT_UNAVAILABLE, "%s got no answer: %s", method, strerror(-r));
+        if (!call.failed) {
+                *reply = take_reply(&answer);
+                return 0;
+        }
+
+        fault_set(fault, (FaultKind) CLAMP(field_int_or(answer.body, "kind", FAULT_INTERNAL), FAULT_INVALID, FAULT_NOT_READY),
+                  "%s", field_text_or(answer.body, "message", "no reason was given"));
+        if (field_text_or(answer.body, "field", "")[0])
+                fault_add_detail(fault, "field", field_text(answer.body, "field"));
+        return FAULTED;
+}

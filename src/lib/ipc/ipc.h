@@ -8,6 +8,11 @@
 #define HOSTD_ADDRESS "/run/space/hostd.varlink"
 #define HOSTD_METHOD(name) "io.space.Host." name
 
+#define WORKER_ADDRESS "/run/space/worker.varlink"
+#define WORKER_METHOD(name) "io.space.Worker." name
+#define ADMIN_ADDRESS "/run/space/admin.varlink"
+#define ADMIN_METHOD(name) "io.space.Admin." name
+
 typedef struct IpcReply {
         json_t *body;
         size_t n_fds;
@@ -25,6 +30,10 @@ int ipc_reply_add_fd(IpcReply *reply, int fd);
 int ipc_call(const char *address, const char *method, json_t *parameters, usec_t deadline, IpcReply *reply,
              Fault *fault);
 
+/* The same for a method that must not be repeated, and whose fault is meant for the user as it is. */
+int ipc_call_once(const char *address, const char *method, json_t *parameters, usec_t deadline, IpcReply *reply,
+                  Fault *fault);
+
 typedef struct IpcMethod {
         const char *name;
         /* Runs in a task of its own. On failure it returns -errno, and may say more in the fault. */
@@ -34,3 +43,6 @@ typedef struct IpcMethod {
 
 /* Serves the methods, which end with an empty entry, on the socket that systemd passed. */
 int ipc_serve(const IpcMethod *methods, void *userdata);
+
+/* The same for a program that systemd starts for one connection. Runs the event loop until that has ended. */
+int ipc_serve_connection(const IpcMethod *methods, void *userdata);

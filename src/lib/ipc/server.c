@@ -5,7 +5,7 @@
 #include "lib/ipc/variant.h"
 #include "lib/task/task.h"
 
-#define METHODS_MAX 16
+#define METHODS_MAX 24
 
 /* Varlink gives a callback neither its method's name nor data of its own, so each method gets a trampoline.
  */
@@ -57,7 +57,7 @@ static void run_call(void *userdata) {
         if (fault.kind == FAULT_NONE)
                 fault_set(&fault, FAULT_RUNTIME, "%s: %s", call->method->name, strerror(-r));
         sd_varlink_errorbo(call->link, IPC_ERROR, SD_JSON_BUILD_PAIR_INTEGER("errno", -r),
-                           SD_JSON_BUILD_PAIR_STRING("message", fault.message));
+                           SD_JSON_BUILD_PAIR_STRING("message", fault.message), SD_JSON_BUILD_PAIR_INTEGER("kind", fault.kind), SD_JSON_BUILD_PAIR_STRING("field", fault.details[0].value));
 }
 
 static int dispatch(sd_varlink *link, sd_json_variant *parameters, const Server *server, size_t index) {
@@ -85,7 +85,8 @@ static int dispatch(sd_varlink *link, sd_json_variant *parameters, const Server 
 }
 
 /* clang-format off */
-#define FOR_EACH_INDEX(f) f(0) f(1) f(2) f(3) f(4) f(5) f(6) f(7) f(8) f(9) f(10) f(11) f(12) f(13) f(14) f(15)
+#define FOR_EACH_INDEX(f) f(0) f(1) f(2) f(3) f(4) f(5) f(6) f(7) f(8) f(9) f(10) f(11) f(12) f(13) f(14) f(15) \
+        f(16) f(17) f(18) f(19) f(20) f(21) f(22) f(23)
 #define DEFINE_TRAMPOLINE(index)                                                                        \
         static int trampoline_##index(sd_varlink *link, sd_json_variant *parameters,                    \
                                       sd_varlink_method_flags_t, void *server) {                        \
@@ -111,7 +112,7 @@ static int bind_method(sd_varlink_server *varlink, Server *server, size_t index,
         return sd_varlink_server_bind_method(varlink, method->name, trampolines[index]);
 }
 
-int ipc_serve(const IpcMethod *methods, void *userdata) {
+static int serve(const IpcMethod *methods, void *userdata, bool exit_on_idle) {
         auto_cleanup(sd_varlink_server_unrefp) sd_varlink_server *varlink = NULL;
         auto_free Server *server = calloc(1, sizeof(Server));
         if (!server)
@@ -129,6 +130,7 @@ int ipc_serve(const IpcMethod *methods, void *userdata) {
                 r = sd_varlink_server_attach_event(varlink, task_event(), SD_EVENT_PRIORITY_NORMAL);
         if (r >= 0)
                 r = sd_varlink_server_listen_auto(varlink);
+if (r > 0 && exit_on_idle && sd_varlink_server_set_exit_on_idle(varlink, true) < 0) r = -EINVAL;
         if (r <= 0)
                 return r < 0 ? r : -ENOTSOCK;
 
@@ -136,4 +138,13 @@ int ipc_serve(const IpcMethod *methods, void *userdata) {
         TAKE_PTR(varlink);
         TAKE_PTR(server);
         return 0;
+}
+
+int ipc_serve(const IpcMethod *methods, void *userdata) {
+        return serve(methods, userdata, false);
+}
+
+int ipc_serve_connection(const IpcMethod *methods, void *userdata) {
+        int r = serve(methods, userdata, true);
+        return r < 0 ? r : sd_event_loop(task_event());
 }

@@ -5,8 +5,6 @@
 #include "lib/base/text.h"
 #include "lib/base/uuid.h"
 
-#define SHOWN_LENGTH 10
-
 int key_create(Db *db, const char *organization, const char *name, const char *role, json_t **row) {
         Secret secret = secret_new();
         const char *key = FORMAT(KEY_PREFIX "%.*s", KEY_HEX_DIGITS, secret.text);
@@ -17,7 +15,7 @@ int key_create(Db *db, const char *organization, const char *name, const char *r
                        SQL("INSERT INTO api_keys (id, organization_id, name, role, prefix, key_hash) "
                            "SELECT $1, id, $3, $4, $5, $6 FROM organizations WHERE id = $2 "
                            "ON CONFLICT (id) DO UPDATE SET name = excluded.name RETURNING *",
-                           id.text, organization, name, role, FORMAT("%.*s", SHOWN_LENGTH, key), hash.text));
+                           id.text, organization, name, role, FORMAT("%.*s", KEY_SHOWN_LENGTH, key), hash.text));
         if (r <= 0)
                 return r;
         return json_object_set_new(*row, "key", json_string(key)) < 0 ? -ENOMEM : 1;

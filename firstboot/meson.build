@@ -1,0 +1,25 @@
+lib_firstboot = declare_dependency(
+  link_with: static_library(
+    'firstboot',
+    'boot.c',
+    'install.c',
+    'setup.c',
+    'status.c',
+    'unattended.c',
+    dependencies: lib_upgrade,
+  ),
+  dependencies: lib_upgrade,
+)
+
+executable(
+  'space-console',
+  'console/dialog.c',
+  'console/main.c',
+  'console/screens.c',
+  'console/wizard.c',
+  dependencies: [lib_firstboot, lib_daemon, dependency('libnewt')],
+  install: true,
+  install_dir: program_directory,
+)
+
+executable('space-claim', 'claim.c', dependencies: api_http, install: true, install_dir: program_directory)

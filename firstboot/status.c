@@ -1,0 +1,80 @@
+/* status.c: see status.h. */
+#include "firstboot/status.h"
+
+#include "lib/base/clock.h"
+#include "lib/base/version.h"
+#include "lib/node/certificate.h"
+#include "lib/node/hardware.h"
+#include "lib/node/job.h"
+#include "lib/node/network.h"
+#include "lib/node/pool.h"
+#include "upgrade/slots.h"
+#include "upgrade/upgrade.h"
+
+#define NEARLY_FULL 20 /* One part in this many is free. */
+#define EXPIRY_WARNING (14 * DAY)
+
+#define warn(warnings, ...) json_array_append_new((warnings), json_sprintf(__VA_ARGS__))
+
+static void warn_of_pool(const json_t *pool, json_t *warnings) {
+        if (!pool && file_exists(SET_UP_FLAG))
+                warn(warnings, "The pool is not mounted, so no sandbox can run. One of its disks may be missing.");
+        if (pool && field_int(pool, "free_bytes") < field_int(pool, "size_bytes") / NEARLY_FULL)
+                warn(warnings, "The pool is nearly full. Delete sandboxes, or add a disk.");
+        if (field(field(pool, "last_scrub"), "error"))
+                warn(warnings, "The last scrub failed: %s", field_text(field(pool, "last_scrub"), "error"));
+
+        for_each_item(member, field(pool, "members"))
+                if (field_is(member, "state", "missing"))
+                        warn(warnings, "Disk %d of the pool is missing. Replace it.", (int) field_int(member, "id"));
+                else if (field_is(member, "state", "failing"))
+                        warn(warnings, "The pool's disk %s has had %lld errors. Replace it.", field_text(member, "disk"),
+                             (long long) field_int(member, "errors"));
+}
+
+static json_t *list_warnings(const json_t *node) {
+        auto_json json_t *pending = json_load_file(PENDING_SETTINGS_FILE, 0, NULL);
+        const json_t *upgrade = field(node, "upgrade");
+        json_t *warnings = json_array();
+        usec_t expiry;
+
+        for_each_item(finding, field(node, "hardware"))
+                if (field_is(finding, "verdict", "problem"))
+                        json_array_append(warnings, field(finding, "message"));
+        warn_of_pool(field(node, "pool"), warnings);
+        if (file_exists(RECOVERY_KEY_UNSAVED))
+                warn(warnings, "The recovery key has not been saved. Without it, a change of firmware or TPM loses all data.");
+        if (pending)
+                warn(warnings, "A network change reverts at %.19s UTC unless it is confirmed.", field_text_or(pending, "reverts_at", ""));
+        if (field_is(upgrade, "state", "rolled_back"))
+                warn(warnings, "Release %s was rolled back: %s", field_text(upgrade, "to"), field_text(upgrade, "reason"));
+        if (timestamp_parse(field_text(field(node, "certificate"), "expires_at"), &expiry) >= 0 && expiry < wall_clock() + EXPIRY_WARNING)
+                warn(warnings, "The certificate expires on %.10s.", field_text(field(node, "certificate"), "expires_at"));
+        return warnings;
+}
+
+json_t *status_describe(void) {
+        auto_json json_t *settings = node_settings();
+        Name hostname = node_hostname(settings), machine_id = node_machine_id();
+        json_t *slots = slots_list();
+
+        for_each_item(slot, slots)
+                json_object_del(slot, "file");
+
+        /* clang-format off */
+        json_t *node = json_pack("{ss ss ss sb so so so? so so so? so? so?}",
+                "version", release_version(),
+                "hostname", hostname.text,
+                "machine_id", machine_id.text,
+                "appliance", node_is_appliance(),
+                "addresses", network_addresses(),
+                "network_cards", network_cards(),
+                "certificate", certificate_describe(),
+                "hardware", node_is_appliance() ? hardware_check() : json_array(),
+                "slots", slots,
+                "upgrade", upgrade_describe(),
+                "pool", pool_describe(),
+                "job", job_describe());
+        /* clang-format on */
+        return json_merge(node, json_pack("{so}", "warnings", list_warnings(node)));
+}

@@ -1,0 +1,175 @@
+/* jobs.c: the calls that begin a job. Each checks what it can, answers with the job, and goes on alone. */
+#include <sys/socket.h>
+
+#include "admin/admin.h"
+#include "lib/node/job.h"
+#include "lib/node/pool.h"
+#include "upgrade/backup.h"
+#include "upgrade/reset.h"
+#include "upgrade/upgrade.h"
+
+int method_get_job(void *, const json_t *, IpcReply *reply, Fault *fault) {
+        reply->body = job_describe();
+        return reply->body ? 0 : fail(fault, FAULT_NOT_FOUND, "the node has had no job since it booted");
+}
+
+/* what is NULL for a job that a container can do too. */
+static int prepare(Admin *admin, const json_t *parameters, const char *what, Fault *fault) {
+        admin->request = json_deep_copy(parameters);
+
+        int r = what ? node_require_appliance(what, fault) : 0;
+        if (r >= 0)
+                r = admin_lock(admin, fault);
+        if (r >= 0 && file_exists(PENDING_SETTINGS_FILE))
+                return fail(fault, FAULT_CONFLICT, "a network change is on trial; confirm it, or wait until it has reverted");
+        return r;
+}
+
+static int begin(Admin *admin, const char *kind, int (*then)(Admin *admin, Fault *fault), IpcReply *reply) {
+        int r = job_begin(kind);
+        if (r < 0)
+                return r;
+
+        admin->then = then;
+        reply->body = job_describe();
+        return 0;
+}
+
+static int open_streams(Admin *admin, IpcReply *reply) {
+        int *const own[] = { &admin->data, &admin->verdict };
+
+        for (size_t i = 0; i < ELEMENTSOF(own); i++) {
+                int ends[2];
+                if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+                        return negative_errno();
+                *own[i] = ends[0];
+                (void) ipc_reply_add_fd(reply, ends[1]);
+        }
+        return 0;
+}
+
+/* Ends the stream, and tells the caller how it went. Passes the result on. */
+static int give_verdict(Admin *admin, int result, Fault *fault) {
+        if (result < 0) {
+                fault_ensure(fault, result);
+                job_end(result, fault);
+        }
+
+        auto_json json_t *verdict = json_pack("{so si}", "job", job_describe(), "fault", result < 0 ? fault->kind : FAULT_NONE);
+        (void) json_dumpfd(verdict, admin->verdict, 0);
+        fd_close(&admin->verdict);
+        fd_close(&admin->data);
+        return result;
+}
+
+static int then_reboot(Admin *, Fault *fault) {
+        job_restarting("rebooting");
+        admin_let_answer_leave();
+        return RUN(fault, "systemctl", "reboot");
+}
+
+int method_reboot(void *admin, const json_t *parameters, IpcReply *reply, Fault *fault) {
+        int r = prepare(admin, parameters, "a reboot", fault);
+        return r < 0 ? r : begin(admin, "reboot", then_reboot, reply);
+}
+
+static int then_change_pool(Admin *admin, Fault *fault) {
+        return pool_change(admin->request, fault);
+}
+
+int method_change_pool(void *userdata, const json_t *parameters, IpcReply *reply, Fault *fault) {
+        Admin *admin = userdata;
+
+        int r = prepare(admin, parameters, "a change of disks", fault);
+        if (r >= 0)
+                r = pool_check_change(admin->request, fault);
+        return r < 0 ? r : begin(admin, "disk", then_change_pool, reply);
+}
+
+static int then_upgrade(Admin *admin, Fault *fault) {
+        const char *url = field_text(admin->request, "url");
+        auto_json json_t *manifest = NULL;
+
+        int r = url ? upgrade_download(url, &manifest, fault) : give_verdict(admin, upgrade_receive(admin->data, &manifest, fault), fault);
+        if (r >= 0)
+                r = upgrade_install(manifest, fault);
+        return r < 0 || json_is_false(field(admin->request, "reboot")) ? r : then_reboot(admin, fault);
+}
+
+int method_upgrade(void *admin, const json_t *parameters, IpcReply *reply, Fault *fault) {
+        int r = prepare(admin, parameters, "an upgrade", fault);
+        if (r >= 0)
+                r = upgrade_check(fault);
+        if (r >= 0 && !field(parameters, "url"))
+                r = open_streams(admin, reply);
+        return r < 0 ? r : begin(admin, "upgrade", then_upgrade, reply);
+}
+
+static int then_nothing(Admin *, Fault *) {
+        return 0;
+}
+
+int method_roll_back(void *admin, const json_t *parameters, IpcReply *reply, Fault *fault) {
+        int r = prepare(admin, parameters, "a rollback", fault);
+        if (r >= 0)
+                r = upgrade_roll_back(fault);
+        return r < 0 ? r : begin(admin, "rollback", r > 0 ? then_reboot : then_nothing, reply);
+}
+
+/* Its sandboxes are not worth the wait for their suspension. */
+static int then_reset(Admin *admin, Fault *fault) {
+        (void) ATTEMPT("systemctl", "kill", "--signal=KILL", "space-vms.service");
+        return then_reboot(admin, fault);
+}
+
+int method_factory_reset(void *admin, const json_t *parameters, IpcReply *reply, Fault *fault) {
+        auto_json json_t *settings = node_settings();
+        Name hostname = node_hostname(settings);
+
+        int r = prepare(admin, parameters, "a factory reset", fault);
+        if (r >= 0 && !field_is(parameters, "hostname", hostname.text))
+                return fail_field(fault, FAULT_PRECONDITION, "hostname",
+                                  "this node is %s; a reset destroys all that it holds, so it must be named", hostname.text);
+        if (r >= 0)
+                r = reset_request(fault);
+        return r < 0 ? r : begin(admin, "factory-reset", then_reset, reply);
+}
+
+static int then_back_up(Admin *admin, Fault *fault) {
+        int r = backup_capture(fault);
+        if (r >= 0)
+                r = backup_send(admin->data, field_text(admin->request, "passphrase"), fault);
+        job_end(r, fault);
+        return give_verdict(admin, r, fault);
+}
+
+int method_back_up(void *admin, const json_t *parameters, IpcReply *reply, Fault *fault) {
+        int r = prepare(admin, parameters, NULL, fault);
+        if (r >= 0)
+                r = open_streams(admin, reply);
+        return r < 0 ? r : begin(admin, "backup", then_back_up, reply);
+}
+
+static int then_restore(Admin *admin, Fault *fault) {
+        int r = restore_receive(admin->data, field_text(admin->request, "passphrase"), fault);
+
+        /* Again, since a sandbox may have been made while the backup arrived. */
+        if (r >= 0 && (r = restore_check(field_bool(admin->request, "erase"), fault)) < 0)
+                backup_tidy();
+        if (r >= 0)
+                job_restarting("restoring");
+        if (give_verdict(admin, r, fault) < 0)
+                return r;
+
+        admin_let_answer_leave();
+        return restore_apply(fault);
+}
+
+int method_restore(void *admin, const json_t *parameters, IpcReply *reply, Fault *fault) {
+        int r = prepare(admin, parameters, NULL, fault);
+        if (r >= 0)
+                r = restore_check(field_bool(parameters, "erase"), fault);
+        if (r >= 0)
+                r = open_streams(admin, reply);
+        return r < 0 ? r : begin(admin, "restore", then_restore, reply);
+}

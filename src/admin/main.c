@@ -1,0 +1,61 @@
+/* main.c: space-admin's commands, one for each unit that runs it. See admin.h. */
+#include <signal.h>
+#include <sys/stat.h>
+
+#include "admin/admin.h"
+#include "firstboot/boot.h"
+#include "firstboot/unattended.h"
+#include "lib/base/log.h"
+#include "lib/node/certificate.h"
+#include "lib/node/job.h"
+#include "lib/node/pool.h"
+#include "upgrade/upgrade.h"
+
+static int serve(Fault *fault) {
+        static Admin admin = { .lock = -EBADF, .data = -EBADF, .verdict = -EBADF };
+
+        int r = ipc_serve_connection(admin_methods, &admin);
+        if (r < 0 || !admin.then)
+                return r;
+
+        r = admin.then(&admin, fault);
+        job_end(r, fault);
+        return r;
+}
+
+static int refresh_certificate(Fault *fault) {
+        auto_json json_t *settings = node_settings();
+        return certificate_refresh(settings, fault);
+}
+
+static const struct {
+        const char *name;
+        int (*run)(Fault *fault);
+} commands[] = {
+        { "boot", boot_prepare },       { "certificate", refresh_certificate },
+        { "health", upgrade_check_health }, { "revert", settings_revert },
+        { "scrub", pool_scrub },        { "serve", serve },
+        { "unattended", unattended_run },
+};
+
+int main(int argc, char **argv) {
+        Fault fault = {};
+
+        signal(SIGPIPE, SIG_IGN);
+        umask(022);
+        for (size_t i = 0; argc == 2 && i < ELEMENTSOF(commands); i++) {
+                if (!streq(argv[1], commands[i].name))
+                        continue;
+
+                int r = commands[i].run(&fault);
+                if (r >= 0)
+                        return EXIT_SUCCESS;
+
+                fault_ensure(&fault, r);
+                log_line(LOG_ERR, 0, "%s", fault.message);
+                return EXIT_FAILURE;
+        }
+
+        fputs("systemd runs this program. To manage the node, see 'spacectl --help'.\n", stderr);
+        return EXIT_FAILURE;
+}

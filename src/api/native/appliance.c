@@ -1,0 +1,149 @@
+/* appliance.c: the routes under /node. space-admin does the work; this passes requests and files to and fro. */
+#include <ctype.h>
+#include <fcntl.h>
+#include <sys/socket.h>
+
+#include "api/native/handlers.h"
+#include "api/native/routes.h"
+#include "lib/base/text.h"
+#include "lib/ipc/ipc.h"
+#include "lib/node/paths.h"
+
+#define ADMIN_PATIENCE (5 * MINUTE)
+#define JOB_SILENCE_MAX (30 * MINUTE)
+#define PIECE (64 * KIB)
+#define VERDICT_MAX (64 * KIB)
+
+/* The descriptors in the reply of a job that streams. */
+enum {
+        DATA,
+        VERDICT,
+};
+
+/* Consumes the parameters. */
+static int call_admin(Call *call, json_t *parameters, IpcReply *reply) {
+        const char *operation = call->route->operation_id;
+
+        int r = ipc_call_once(ADMIN_ADDRESS, FORMAT(ADMIN_METHOD("%c%s"), toupper(operation[0]), operation + 1), parameters,
+                              after(ADMIN_PATIENCE), reply, &call->caller.fault);
+        for (size_t i = 0; r >= 0 && i < reply->n_fds; i++)
+                r = checked(fcntl(reply->fds[i], F_SETFL, O_NONBLOCK));
+        return r;
+}
+
+int handle_appliance_call(Call *call) {
+        auto_reply IpcReply reply = {};
+
+        int r = call_admin(call, call->body ? json_incref(call->body) : json_object(), &reply);
+        return r < 0 ? r : call_reply(call, TAKE_PTR(reply.body));
+}
+
+/* Gives the job, or its failure as the call's. */
+static int await_verdict(Call *call, int fd, json_t **ret_job) {
+        auto_buffer Buffer text = {};
+
+        while (text.size < VERDICT_MAX && task_read(fd, &text, PIECE, after(JOB_SILENCE_MAX)) >= 0)
+                continue;
+
+        auto_json json_t *verdict = json_loadb(buffer_data(&text), text.size, 0, NULL);
+        if (!field(verdict, "job"))
+                return fail(&call->caller.fault, FAULT_RUNTIME, "the job was interrupted");
+        if (field_int(verdict, "fault") != FAULT_NONE)
+                return fail(&call->caller.fault, (FaultKind) CLAMP(field_int(verdict, "fault"), FAULT_INVALID, FAULT_NOT_READY), "%s",
+                            field_text_or(field(verdict, "job"), "error", "the job failed"));
+
+        *ret_job = json_incref(field(verdict, "job"));
+        return 0;
+}
+
+static int upload(Call *call, json_t *parameters) {
+        auto_reply IpcReply reply = {};
+        json_t *job = NULL;
+
+        int r = call_admin(call, parameters, &reply);
+        if (r < 0)
+                return r;
+
+        /* Whichever side stops first, the verdict says why. A job that has all it needs may stop before the end. */
+        for (bool is_read = true;;) {
+                auto_buffer Buffer piece = {};
+
+                if (http_read_piece(call->http, &piece) <= 0)
+                        break;
+                is_read = is_read && task_send(reply.fds[DATA], &piece, after(JOB_SILENCE_MAX)) >= 0;
+                if (!is_read && !job && (r = await_verdict(call, reply.fds[VERDICT], &job)) < 0)
+                        return r;
+        }
+        (void) shutdown(reply.fds[DATA], SHUT_WR);
+
+        r = job ? 0 : await_verdict(call, reply.fds[VERDICT], &job);
+        return r < 0 ? r : call_reply(call, job);
+}
+
+static int query_switch(Call *call, const char *name, bool *value) {
+        const char *text = http_query(call->http, name);
+
+        if (text && !STR_IN_SET(text, "true", "false"))
+                return fail_field(&call->caller.fault, FAULT_INVALID, name, "%s must be true or false", name);
+        if (text)
+                *value = streq(text, "true");
+        return 0;
+}
+
+int handle_upload_bundle(Call *call) {
+        bool reboot = true;
+
+        int r = query_switch(call, "reboot", &reboot);
+        return r < 0 ? r : upload(call, json_pack("{sb}", "reboot", reboot));
+}
+
+int handle_restore(Call *call) {
+        auto_json json_t *passphrase = json_string(http_header(call->http, "backup-passphrase"));
+        bool erase = false;
+
+        if (json_string_length(passphrase) == 0)
+                return fail_field(&call->caller.fault, FAULT_INVALID, "Backup-Passphrase", "send the backup's passphrase in a Backup-Passphrase header");
+
+        int r = query_switch(call, "erase", &erase);
+        return r < 0 ? r : upload(call, json_pack("{sO sb}", "passphrase", passphrase, "erase", erase));
+}
+
+int handle_back_up(Call *call) {
+        auto_reply IpcReply reply = {};
+        auto_json json_t *job = NULL;
+
+        int r = call_admin(call, json_incref(call->body), &reply);
+        if (r < 0)
+                return r;
+
+        /* The answer begins with the first bytes, so that a failure before them is an error like any other. */
+        while (!http_client_gone(call->http)) {
+                auto_buffer Buffer piece = {};
+
+                if (http_stream_congested(call->http)) {
+                        if (task_park(after(JOB_SILENCE_MAX)) < 0)
+                                break;
+                        continue;
+                }
+                if (task_read(reply.fds[DATA], &piece, PIECE, after(JOB_SILENCE_MAX)) < 0)
+                        break;
+                if (!http_has_answered(call->http)) {
+                        http_add_header(call->http, "Content-Type", "application/octet-stream");
+                        http_stream_begin(call->http, call->route->status);
+                }
+                if ((r = buffer_append(http_stream_buffer(call->http), buffer_data(&piece), piece.size)) < 0)
+                        break;
+                http_stream_flush(call->http);
+        }
+
+        fd_close(&reply.fds[DATA]);
+        if (r >= 0)
+                r = await_verdict(call, reply.fds[VERDICT], &job);
+        if (r < 0 && http_has_answered(call->http))
+                http_stream_abort(call->http);
+        return r;
+}
+
+int handle_get_ca(Call *call) {
+        return http_respond_file(call->http, "application/x-pem-file", CA_CERTIFICATE);
+}

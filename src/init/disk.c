@@ -1,0 +1,104 @@
+/* disk.c: drivers and the boot disk, without udev: starting it twice would double its share of the boot. */
+#include <glob.h>
+#include <libgen.h>
+#include <poll.h>
+
+#include "init/init.h"
+#include "lib/base/file.h"
+#include "lib/base/json.h"
+#include "lib/base/text.h"
+
+#define DISK_PATIENCE (3 * MINUTE) /* RAID controllers take their time. */
+#define LOADER_PARTITION "/sys/firmware/efi/efivars/LoaderDevicePartUUID-4a67b082-0a4c-41cf-b6c7-440b29bb8c4f"
+#define UUID_LENGTH 36
+#define ALIASES_MAX 1024
+
+void load_drivers(void) {
+        static json_t *seen;
+        auto_cleanup(globfree) glob_t files = {};
+        const char *argv[ALIASES_MAX + 3] = { "modprobe", "-abq" };
+        size_t count = 0;
+
+        if (!seen)
+                seen = json_object();
+        (void) glob("/sys/bus/*/devices/*/modalias", GLOB_NOSORT, NULL, &files);
+        for (size_t i = 0; i < files.gl_pathc && count < ALIASES_MAX; i++) {
+                char alias[4096];
+                if (file_read_line(AT_FDCWD, files.gl_pathv[i], alias, sizeof(alias)) < 0 || !alias[0] ||
+                    field(seen, alias) || json_object_set_new(seen, alias, json_string(alias)) < 0)
+                        continue;
+                argv[2 + count++] = field_text(seen, alias);
+        }
+
+        /* It fails whenever a device has no driver here, which is most of them. */
+        if (count > 0)
+                (void) program_run(&(Program) { .argv = argv }, &(Fault) {});
+}
+
+/* The variable is four bytes of attributes, then UTF-16. */
+static bool read_loader_partition(char out[UUID_LENGTH + 1]) {
+        char raw[4 + 2 * UUID_LENGTH + 1] = {};
+
+        if (file_read(AT_FDCWD, LOADER_PARTITION, raw, sizeof(raw)) < 0)
+                return false;
+        for (size_t i = 0; i < UUID_LENGTH; i++)
+                out[i] = raw[4 + 2 * i];
+        out[UUID_LENGTH] = '\0';
+        return true;
+}
+
+/* The next partition in blkid's listing with this UUID, on the disk if one is named. Returns where to go on. */
+static const char *find_partition(const char *listing, const char *uuid, char disk[32], Device *ret) {
+        for (const char *at = strcasestr(listing, uuid); at; at = strcasestr(at + 1, uuid)) {
+                const char *line = at;
+                while (line > listing && line[-1] != '\n')
+                        line--;
+                text_set(ret->path, "%.*s", (int) strcspn(line, ":"), line);
+
+                auto_free char *parent = realpath(FORMAT("/sys/class/block/%s/..", basename(ret->path)), NULL);
+                if (parent && (!disk[0] || streq(disk, basename(parent)))) {
+                        text_format(disk, 32, "%s", basename(parent));
+                        return at + 1;
+                }
+        }
+        return NULL;
+}
+
+#define UUID_FROM_HEX(hex) FORMAT("%.8s-%.4s-%.4s-%.4s-%.12s", (hex), (hex) + 8, (hex) + 12, (hex) + 16, (hex) + 20)
+
+static bool find_slot(const char *listing, const char *root_hash, BootDisk *disk) {
+        return find_partition(listing, UUID_FROM_HEX(root_hash), disk->name, &disk->root) &&
+               find_partition(listing, UUID_FROM_HEX(root_hash + 32), disk->name, &disk->verity);
+}
+
+static bool search(const char *listing, const char *root_hash, const char *esp, BootDisk *ret) {
+        *ret = (BootDisk) {};
+        if (!esp) {
+                if (!find_slot(listing, root_hash, ret))
+                        return false;
+                text_set(ret->esp.path, "%.*s1", (int) strlen(ret->root.path) - 1, ret->root.path);
+                return true;
+        }
+
+        /* A stick and the disk installed from it have the same root, so the ESP decides. */
+        for (const char *rest = listing; (rest = find_partition(rest, esp, ret->name, &ret->esp)); ret->name[0] = '\0')
+                if (find_slot(listing, root_hash, ret))
+                        return true;
+        return false;
+}
+
+int find_boot_disk(const char *root_hash, BootDisk *ret, Fault *fault) {
+        char esp[UUID_LENGTH + 1];
+        bool knows_esp = read_loader_partition(esp);
+
+        for (usec_t deadline = after(DISK_PATIENCE); monotonic() < deadline; (void) poll(NULL, 0, 50)) {
+                auto_buffer Buffer listing = {};
+
+                load_drivers();
+                if (RUN_INTO(&(Fault) {}, &listing, "blkid", "--cache-file", "/dev/null", "--match-tag", "PARTUUID") >= 0 &&
+                    search(buffer_data(&listing), root_hash, knows_esp ? esp : NULL, ret))
+                        return 0;
+        }
+        return fail(fault, FAULT_NOT_FOUND,
+                    "the system disk did not appear; this image may have no driver for its controller");
+}

@@ -1,0 +1,12 @@
+/* version.c: see version.h. */
+#include "lib/base/version.h"
+
+#include "lib/base/file.h"
+
+const char *release_version(void) {
+        static char version[VERSION_LENGTH_MAX + 1];
+
+        if (version[0] == '\0' && file_read_line(AT_FDCWD, "/usr/lib/space/version", version, sizeof(version)) < 0)
+                return SPACE_VERSION;
+        return version;
+}

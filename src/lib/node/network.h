@@ -1,0 +1,19 @@
+/* network.h: the node's network cards and addresses, and its settings as systemd-networkd's files. */
+#pragma once
+
+#include "lib/node/node.h"
+
+/* Each with name, mac, link and driver. */
+json_t *network_cards(void);
+json_t *network_macs(void);
+
+/* Those that other hosts can reach, without prefix lengths. */
+json_t *network_addresses(void);
+
+/* Whether the settings fit this machine's cards. Names the one card that a static address can mean. */
+int network_check(json_t *settings, Fault *fault);
+
+int network_write(const json_t *settings);
+
+/* Drops all that the last settings made, and has systemd-networkd begin again. */
+int network_restart(Fault *fault);

@@ -1,0 +1,61 @@
+/* health.c: the trial of a new release. See upgrade.h. */
+#include "lib/base/log.h"
+#include "lib/base/uuid.h"
+#include "lib/node/network.h"
+#include "upgrade/slots.h"
+#include "upgrade/upgrade.h"
+
+#define TRIES 4
+#define SECONDS_BETWEEN 15
+#define KEY_NAME "space-health-check"
+
+static int check_reachable(Fault *fault) {
+        auto_json json_t *record = json_load_file(UPGRADE_FILE, 0, NULL), *addresses = network_addresses();
+
+        if (field_bool(record, "had_network") && json_array_size(addresses) == 0)
+                return fail(fault, FAULT_UNAVAILABLE, "the node has no address");
+
+        /* An uploaded certificate does not name the loopback address. */
+        return RUN(fault, "curl", "--fail", "--silent", "--show-error", "--insecure", "--max-time", "60", "https://127.0.0.1/ca.crt");
+}
+
+static int check_sandbox(Fault *fault) {
+        auto_buffer Buffer key = {}, output = {};
+        Secret word = secret_new();
+
+        int r = RUN_INTO(fault, &key, "space-setup", "admin-key", KEY_NAME);
+        if (r >= 0)
+                r = checked(setenv("SPACE_API_TOKEN", FORMAT("%.*s", (int) strcspn(buffer_data(&key), "\n"), buffer_data(&key)), true));
+        if (r >= 0)
+                r = RUN_INTO(fault, &output, "spacectl", "run", "--", "echo", word.text);
+        (void) ATTEMPT("space-setup", "revoke-keys", KEY_NAME);
+        if (r >= 0 && !startswith(buffer_data(&output), word.text))
+                return fail(fault, FAULT_RUNTIME, "a command in a sandbox gave the wrong output");
+        return r;
+}
+
+int upgrade_check_health(Fault *fault) {
+        int r = node_is_set_up() ? -EAGAIN : fail(fault, FAULT_RUNTIME, "the node's state could not be opened");
+
+        for (int tries = 0; r < 0 && node_is_set_up() && tries < TRIES; tries++) {
+                sleep(tries > 0 ? SECONDS_BETWEEN : 0);
+                r = check_sandbox(fault);
+                if (r >= 0)
+                        r = check_reachable(fault);
+                if (r < 0)
+                        log_warning("The health check failed: %s", fault->message);
+        }
+        if (r >= 0) {
+                log_info("This release ran a command in a sandbox, and is kept");
+                return 0;
+        }
+
+        /* With nowhere to go back to, a reboot would only lead here again. */
+        auto_json json_t *slots = slots_list();
+        if (!field_is(slots_other(slots), "state", "good"))
+                return 0;
+
+        (void) upgrade_note("reason", FORMAT("its health check failed: %.450s", fault->message));
+        (void) slot_mark_bad(slots_running(slots));
+        return r;
+}

@@ -1,0 +1,157 @@
+/* restore.c: restoring a backup. See backup.h.
+ * Once what was received is renamed, the node's own data is forfeit, and commit() is repeated until it has ended. */
+#include <btrfsutil.h>
+#include <sys/stat.h>
+
+#include "lib/base/log.h"
+#include "lib/node/apply.h"
+#include "lib/node/job.h"
+#include "lib/base/version.h"
+#include "upgrade/backup.h"
+#include "upgrade/slots.h"
+
+#define RECEIVED POOL "/.received"
+#define RESTORING POOL "/.restoring"
+#define SOURCE RESTORING "/" BACKUP_SUBVOLUME
+
+int restore_check(bool may_erase, Fault *fault) {
+        auto_buffer Buffer count = {};
+
+        if (!is_mount_point(POOL))
+                return fail(fault, FAULT_PRECONDITION, "the pool is not mounted");
+        if (may_erase)
+                return 0;
+
+        int r = program_run(&(Program) { .argv = ARGV("/usr/lib/postgresql/17/bin/psql", "-XAtc",
+                                                      "SELECT count(*) FROM sandboxes WHERE state <> 'deleted'", "space"),
+                                         .output = &count, .uid = POSTGRES_ID },
+                            fault);
+        if (r >= 0 && !streq(buffer_data(&count), "0\n"))
+                return fail(fault, FAULT_PRECONDITION, "a restore would destroy this node's sandboxes (%ld); it needs erase for that",
+                            strtol(buffer_data(&count), NULL, 10));
+        return r;
+}
+
+static int check_received(Fault *fault) {
+        auto_json json_t *description = json_load_file(RECEIVED "/" BACKUP_SUBVOLUME "/backup.json", 0, NULL);
+        const char *version = field_text(description, "version");
+
+        if (!version || !file_exists(RECEIVED "/" BACKUP_SUBVOLUME "/database.tar"))
+                return fail(fault, FAULT_INVALID, "this is not a backup of a SPACE node");
+        if (field_int(description, "format") > BACKUP_FORMAT || version_is_newer(version, release_version()))
+                return fail(fault, FAULT_PRECONDITION, "the backup is of release %s, and the node runs %s; upgrade the node first", version,
+                            release_version());
+        return 0;
+}
+
+int restore_receive(int fd, const char *passphrase, Fault *fault) {
+        Program stages[] = {
+                { .argv = GPG_ARGV("--decrypt"), .secret = passphrase, .in = fd },
+                { .argv = ARGV("zstd", "--quiet", "--decompress") },
+                { .argv = ARGV("btrfs", "--quiet", "receive", "--chroot", RECEIVED) },
+        };
+
+        backup_tidy();
+        job_step("receiving", -1);
+        int r = fault_explain(fault, checked(mkdir(RECEIVED, 0700)), "write to the pool");
+        if (r >= 0 && (r = program_pipeline(stages, ELEMENTSOF(stages), fault)) < 0) {
+                if (strstr(fault->message, "Bad session key"))
+                        r = fail(fault, FAULT_INVALID, "the passphrase is wrong");
+                else if (strstr(fault->message, strerror(ENOSPC)))
+                        r = fail(fault, FAULT_NEVER_FITS, "the backup does not fit in this node's pool");
+                else
+                        r = fail(fault, FAULT_INVALID, "the backup is damaged, cut short, or no backup at all (%s)", fault->message);
+        }
+        if (r >= 0)
+                r = check_received(fault);
+        if (r < 0)
+                backup_tidy();
+        return r;
+}
+
+/* As space-hostd lays it out: all that is not a machine is a subvolume. */
+static int commit_area(const char *area, Fault *fault) {
+        auto_json json_t *names = directory_names(FORMAT(SOURCE "/pool/%s", area), ARGV(""));
+        const char *target = FORMAT(POOL "/%s", area);
+
+        int r = checked(mkdir(target, 0700));
+        for_each_text(name, names)
+                if (r >= 0 && !streq(area, "machines") && btrfs_util_create_subvolume(FORMAT("%s/%s", target, name), 0, NULL, NULL) != BTRFS_UTIL_OK)
+                        r = negative_errno();
+        return r < 0 ? r : RUN(fault, "cp", "--archive", "--reflink=always", FORMAT(SOURCE "/pool/%s/.", area), target);
+}
+
+static int commit_pool(Fault *fault) {
+        auto_json json_t *old = directory_names(POOL, ARGV("jail")), *areas = directory_names(SOURCE "/pool", ARGV("jail"));
+        int r = 0;
+
+        for_each_text(area, old)
+                if (r >= 0)
+                        r = RUN(fault, "rm", "--recursive", "--force", FORMAT(POOL "/%s", area));
+        for_each_text(area, areas)
+                if (r >= 0)
+                        r = commit_area(area, fault);
+        return r;
+}
+
+static int commit_database(Fault *fault) {
+        int r = RUN(fault, "rm", "--recursive", "--force", STATE "/postgresql");
+        if (r >= 0)
+                r = RUN(fault, "install", "--directory", "--owner=postgres", "--group=postgres", "--mode=700", STATE "/postgresql",
+                        DATABASE_DIRECTORY);
+        return r < 0 ? r : RUN(fault, "tar", "--extract", "--file", SOURCE "/database.tar", "--directory", DATABASE_DIRECTORY);
+}
+
+static int commit_state(Fault *fault) {
+        auto_json json_t *names = directory_names(SOURCE "/state", ARGV("node"));
+        auto_json json_t *saved = json_load_file(SOURCE "/state/node/settings.json", 0, NULL), *own = node_stored_settings();
+
+        /* The network belongs to the machine: another's cards and addresses would cut this one off. */
+        auto_json json_t *settings = json_merge(settings_without(saved, node_is_appliance() ? SETTING_NETWORK : SETTING_APPLIANCE),
+                                                settings_with(own, SETTING_NETWORK));
+
+        int r = RUN(fault, "rm", "--recursive", "--force", IDENTITY, ADMIN_KEY_UNSEEN, STATE "/node.conf");
+        if (r >= 0)
+                r = RUN(fault, "cp", "--archive", SOURCE "/state/node/identity", IDENTITY);
+        for_each_text(name, names)
+                if (r >= 0)
+                        r = RUN(fault, "cp", "--archive", "--remove-destination", FORMAT(SOURCE "/state/%s", name), STATE);
+        return r < 0 ? r : file_replace_json(SETTINGS_FILE, settings);
+}
+
+int restore_resume(Fault *fault) {
+        if (!file_exists(RESTORING))
+                return 0;
+
+        log_info("Restoring a backup");
+        int r = commit_pool(fault);
+        if (r >= 0)
+                r = commit_database(fault);
+        if (r >= 0)
+                r = commit_state(fault);
+        if (r >= 0)
+                r = RUN(fault, "sync", "--file-system", STATE, POOL);
+        if (r >= 0)
+                r = rename(RESTORING, RECEIVED) < 0 || btrfs_util_sync(POOL) != BTRFS_UTIL_OK ? negative_errno() : 0;
+        backup_tidy();
+        return fault_explain(fault, r, "restore the backup");
+}
+
+int restore_apply(Fault *fault) {
+        /* The sockets too, or a client would bring a daemon back. */
+        int r = RUN(fault, "systemctl", "stop", "space-api.socket", "space-api-tenant.socket", "space-api-ingress.socket", "space-worker.socket",
+                    "space-hostd.socket", "space-api.service", "space-worker.service", "space-hostd.service", "space-vms.service",
+                    "space-migrate.service", "space-postgresql.service");
+        if (r >= 0)
+                r = rename(RECEIVED, RESTORING) < 0 || btrfs_util_sync(POOL) != BTRFS_UTIL_OK ? negative_errno() : restore_resume(fault);
+
+        /* Half of a restore must not run. The next boot goes on with it. */
+        if (r < 0 && file_exists(RESTORING))
+                return r;
+
+        auto_json json_t *settings = node_stored_settings();
+        if (r >= 0)
+                r = apply_change(settings, settings, fault);
+        (void) ATTEMPT("systemctl", "try-restart", "--no-block", "ssh.service", "systemd-timesyncd.service");
+        return ATTEMPT("systemctl", "start", "space.target") || r < 0 ? r : fail(fault, FAULT_RUNTIME, "the node's services did not start");
+}

@@ -1,0 +1,81 @@
+/* slots.c: see slots.h. */
+#include "upgrade/slots.h"
+
+#include <glob.h>
+
+#include "lib/base/version.h"
+#include "lib/node/disk.h"
+
+#define GIVEN_UP_FLAG RUNTIME "/slot-given-up"
+#define BOOT_FILE_PREFIX ESP "/EFI/Linux/space-node_"
+
+json_t *slots_list(void) {
+        auto_cleanup(globfree) glob_t files = {};
+        json_t *slots = json_array();
+
+        (void) glob(BOOT_FILE_PREFIX "*.efi", 0, NULL, &files);
+        for (size_t i = 0; i < files.gl_pathc; i++) {
+                const char *name = files.gl_pathv[i] + strlen(BOOT_FILE_PREFIX);
+                char *counter = FORMAT("%.*s", (int) (strlen(name) - strlen(".efi")), name);
+                const char *version = strsep(&counter, "+");
+                bool is_running = streq(version, release_version());
+
+                /* The last try is counted before it is made. */
+                const char *state = !counter ? "good" : counter[0] != '0' || (is_running && !file_exists(GIVEN_UP_FLAG)) ? "trial" : "bad";
+                json_array_append_new(slots, json_pack("{ss sb ss ss}", "version", version, "running", is_running, "state", state, "file",
+                                                       files.gl_pathv[i]));
+        }
+        return slots;
+}
+
+static const json_t *find(const json_t *slots, bool running) {
+        for_each_item(slot, slots)
+                if (field_bool(slot, "running") == running)
+                        return slot;
+        return NULL;
+}
+
+const json_t *slots_running(const json_t *slots) {
+        return find(slots, true);
+}
+
+const json_t *slots_other(const json_t *slots) {
+        return find(slots, false);
+}
+
+/* As the boot loader orders them. */
+bool version_is_newer(const char *version, const char *than) {
+        return !streq(version, than) && ATTEMPT("systemd-analyze", "compare-versions", "--", version, "gt", than);
+}
+
+int slot_mark_bad(const json_t *slot) {
+        auto_fd int esp = open(ESP, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+        if (esp < 0 || rename(field_text(slot, "file"), FORMAT(BOOT_FILE_PREFIX "%s+0-1.efi", field_text(slot, "version"))) < 0)
+                return negative_errno();
+        if (field_bool(slot, "running"))
+                (void) file_replace(GIVEN_UP_FLAG, "", 0600, 0);
+        return checked(syncfs(esp));
+}
+
+int slots_clear_other(Fault *fault) {
+        Name disk = system_disk();
+        auto_json json_t *slots = slots_list(), *partitions = partitions_list(disk.text, NULL);
+        int r = 0;
+
+        /* First, so that no boot file outlives its root. */
+        for_each_item(slot, slots)
+                if (r >= 0 && !field_bool(slot, "running"))
+                        r = fault_explain(fault, file_remove(field_text(slot, "file")), "remove the older boot file");
+
+        /* By what is in use, and not by labels: systemd-sysupdate changes those without telling the kernel. */
+        for_each_item(partition, partitions) {
+                int number = (int) field_int(partition, "number");
+                auto_cleanup(globfree) glob_t holders = {};
+
+                if (r >= 0 && number >= PARTITION_VERITY_A && number <= PARTITION_ROOT_B &&
+                    glob(FORMAT("/sys/class/block/%s/holders/*", field_text(partition, "name")), 0, NULL, &holders) == GLOB_NOMATCH)
+                        r = partition_relabel(disk.text, number, "_empty", fault);
+        }
+        return r;
+}

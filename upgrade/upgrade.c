@@ -1,0 +1,134 @@
+/* upgrade.c: see upgrade.h. */
+#include "upgrade/upgrade.h"
+
+#include <sys/stat.h>
+
+#include "lib/base/version.h"
+#include "lib/node/job.h"
+#include "lib/node/network.h"
+#include "upgrade/bundle.h"
+#include "upgrade/slots.h"
+
+#define STAGING NODE "/upgrade" /* The source in image/overlay/usr/lib/sysupdate.d. */
+
+static Name boot_id(void) {
+        Name id = {};
+
+        (void) file_read_line(AT_FDCWD, "/proc/sys/kernel/random/boot_id", id.text, sizeof(id.text));
+        return id;
+}
+
+void upgrade_tidy(void) {
+        if (file_exists(STAGING))
+                (void) ATTEMPT("rm", "--recursive", "--force", STAGING);
+}
+
+int upgrade_check(Fault *fault) {
+        auto_json json_t *slots = slots_list();
+        const json_t *running = slots_running(slots);
+
+        /* The other slot is the way back. */
+        if (!field_is(running, "state", "good") && field_is(slots_other(slots), "state", "good"))
+                return fail(fault, FAULT_CONFLICT, "release %s has yet to pass its health check; try again when it has", release_version());
+        return 0;
+}
+
+static int accept_newer(const json_t *manifest, Fault *fault) {
+        const char *version = field_text(manifest, "version");
+
+        /* An old bundle is signed as well as a new one, known holes and all. */
+        if (!version_is_newer(version, release_version()))
+                return fail(fault, FAULT_PRECONDITION, "the bundle is release %s, and the node runs %s; only a rollback goes back", version,
+                            release_version());
+        return 0;
+}
+
+int upgrade_receive(int fd, json_t **ret_manifest, Fault *fault) {
+        static const BundleReader reader = { "/usr/lib/space/update-keys/*.pem", STAGING, accept_newer };
+
+        upgrade_tidy();
+        job_step("receiving", 0);
+        int r = checked(mkdir(STAGING, 0700));
+        if (r >= 0)
+                r = bundle_unpack(&reader, fd, ret_manifest, fault);
+        if (r < 0)
+                upgrade_tidy();
+        return r;
+}
+
+int upgrade_download(const char *url, json_t **ret_manifest, Fault *fault) {
+        Program fetch = FETCH_PROGRAM(url);
+        Fault of_fetch = {};
+        int ends[2];
+
+        if (pipe2(ends, O_CLOEXEC) < 0)
+                return negative_errno();
+
+        auto_fd int in = ends[0];
+        fetch.out = ends[1];
+        int r = program_start(&fetch, fault);
+        fd_close(&ends[1]);
+        if (r < 0)
+                return r;
+
+        r = upgrade_receive(in, ret_manifest, fault);
+        fd_close(&in);
+
+        /* A download that failed explains a short bundle; one that only lost its reader does not. */
+        if (program_finish(&fetch, &of_fetch) == FAULTED && r < 0 && !strstr(of_fetch.message, "curl: (23)"))
+                *fault = of_fetch;
+        return r;
+}
+
+int upgrade_install(const json_t *manifest, Fault *fault) {
+        auto_json json_t *addresses = network_addresses();
+        const char *version = field_text(manifest, "version");
+        Name boot = boot_id();
+        auto_json json_t *record = json_pack("{ss ss ss sb}", "from", release_version(), "to", version, "boot", boot.text, "had_network",
+                                             json_array_size(addresses) > 0);
+
+        job_step("installing", -1);
+        int r = file_remove(UPGRADE_FILE);
+        if (r >= 0)
+                r = slots_clear_other(fault);
+        if (r >= 0)
+                r = RUN(fault, "/usr/lib/systemd/systemd-sysupdate", "update", version);
+        if (r >= 0)
+                r = file_replace_json(UPGRADE_FILE, record);
+        upgrade_tidy();
+        return r;
+}
+
+int upgrade_note(const char *key, const char *text) {
+        auto_json json_t *record = json_load_file(UPGRADE_FILE, 0, NULL);
+        return json_object_set_new(record, key, json_string(text)) < 0 ? -ENOENT : file_replace_json(UPGRADE_FILE, record);
+}
+
+int upgrade_roll_back(Fault *fault) {
+        auto_json json_t *slots = slots_list();
+        const json_t *running = slots_running(slots), *other = slots_other(slots);
+        bool is_waiting = field_is(other, "state", "trial");
+
+        if (!running || (!is_waiting && (!field_is(other, "state", "good") || version_is_newer(field_text(other, "version"), release_version()))))
+                return fail(fault, FAULT_PRECONDITION, "the node has no older release to go back to");
+
+        (void) upgrade_note("reason", "a rollback was asked for");
+        int r = fault_explain(fault, slot_mark_bad(is_waiting ? other : running), "change the boot files");
+        return r < 0 ? r : !is_waiting;
+}
+
+json_t *upgrade_describe(void) {
+        auto_json json_t *record = json_load_file(UPGRADE_FILE, 0, NULL), *slots = slots_list();
+        Name boot = boot_id();
+        if (!record)
+                return NULL;
+
+        const char *state = "rolled_back", *reason = field_text(record, "reason");
+        if (field_is(record, "to", release_version()))
+                state = field_is(slots_running(slots), "state", "good") ? "succeeded" : "checking";
+        else if (field_is(record, "boot", boot.text) && !reason)
+                state = "installed";
+        else if (!reason)
+                reason = "it did not finish booting";
+        return json_merge(json_pick(record, "from", "to"), json_pack("{ss ss?}", "state", state, "reason", reason));
+}
