@@ -41,11 +41,13 @@ static int open_state(Fault *fault) {
 }
 
 int boot_prepare(Fault *fault) {
-        auto_fd int runtime = directory_ensure(AT_FDCWD, RUNTIME, 0755), state = directory_ensure(AT_FDCWD, STATE, 0755);
+        auto_fd int runtime = directory_ensure(AT_FDCWD, RUNTIME, 0755),
+                    state = directory_ensure(AT_FDCWD, STATE, 0755);
         int r = MIN(runtime, state);
 
         /* A container and `make vm` are given their state. */
-        if (r >= 0 && node_is_appliance() && !node_is_installer() && !is_mount_point(STATE) && !file_exists(LOCKED_FLAG))
+        if (r >= 0 && node_is_appliance() && !node_is_installer() && !is_mount_point(STATE) &&
+            !file_exists(LOCKED_FLAG))
                 r = open_state(fault);
         if (r >= 0 && is_mount_point(STATE))
                 r = use_state(fault);
@@ -80,8 +82,8 @@ int boot_activate(Fault *fault) {
                 r = apply_change(defaults, settings, fault);
         if (r >= 0)
                 r = RUN(fault, "systemctl", "start", "--no-block", "space.target", "space-journal.service");
-(void) ATTEMPT("systemctl", "stop", "--no-block", "space-claim.service");
-return r;
+        (void) ATTEMPT("systemctl", "stop", "--no-block", "space-claim.service");
+        return r;
 }
 
 int boot_unlock(const char *typed_recovery_key, Fault *fault) {

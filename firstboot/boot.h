@@ -3,7 +3,8 @@
 
 #include "lib/node/node.h"
 
-/* Opens the storage if there is one, and writes the settings, or the defaults, where the node's programs look. */
+/* Opens the storage if there is one, and writes the settings, or the defaults, where the node's programs
+ * look. */
 int boot_prepare(Fault *fault);
 
 /* The rest of that, for a node that the TPM left locked. */

@@ -1,6 +1,6 @@
-/* claim.c: space-claim, which stands in for the API until the node is set up. It has one route that does anything:
- * POST /setup, with the console's one-time code as the bearer token and a settings file as the body.
- * Trusts: nobody. It does not know the code; space-admin checks it. */
+/* claim.c: space-claim, which stands in for the API until the node is set up. It has one route that does
+ * anything: POST /setup, with the console's one-time code as the bearer token and a settings file as the
+ * body. Trusts: nobody. It does not know the code; space-admin checks it. */
 #include <systemd/sd-daemon.h>
 
 #include "api/http.h"
@@ -23,7 +23,8 @@ static int claim(HttpRequest *request, KeyedList *turns, Fault *fault) {
         auto_reply IpcReply reply = {};
 
         if (!text_is_made_of(code, LETTERS DIGITS "- ", 1, 64))
-                return fail(fault, FAULT_UNAUTHORIZED, "send the code from the node's console as \"Authorization: Bearer <code>\"");
+                return fail(fault, FAULT_UNAUTHORIZED,
+                            "send the code from the node's console as \"Authorization: Bearer <code>\"");
         if (http_read_body(request, SETTINGS_FILE_MAX, &body) < 0)
                 return fail(fault, FAULT_TOO_LARGE, "the settings did not arrive, or are larger than 1 MiB");
         if (keyed_count(turns, "") >= WAITING_MAX)
@@ -35,9 +36,10 @@ static int claim(HttpRequest *request, KeyedList *turns, Fault *fault) {
 
         int r = base64_encode(buffer_data(&body), body.size, &encoded);
         if (r >= 0)
-                r = ipc_call_once(ADMIN_ADDRESS, ADMIN_METHOD("Claim"),
-                                  json_pack("{ss ss%}", "code", code, "file", buffer_data(&encoded), encoded.size), after(SETUP_PATIENCE), &reply,
-                                  fault);
+                r = ipc_call_once(
+                        ADMIN_ADDRESS, ADMIN_METHOD("Claim"),
+                        json_pack("{ss ss%}", "code", code, "file", buffer_data(&encoded), encoded.size),
+                        after(SETUP_PATIENCE), &reply, fault);
         if (fault->kind == FAULT_UNAUTHORIZED)
                 task_sleep(WRONG_CODE_DELAY);
         if (r >= 0)
@@ -49,7 +51,8 @@ static int route(HttpRequest *request, KeyedList *turns, Fault *fault) {
         if (streq(http_method(request), "GET") && streq(http_path(request), "/ca.crt"))
                 return http_respond_file(request, "application/x-pem-file", CA_CERTIFICATE);
         if (access(LOCKED_FLAG, F_OK) >= 0)
-                return fail(fault, FAULT_UNAVAILABLE, "this node's disks are locked; enter the recovery key on its console");
+                return fail(fault, FAULT_UNAVAILABLE,
+                            "this node's disks are locked; enter the recovery key on its console");
         if (streq(http_method(request), "POST") && streq(http_path(request), "/setup"))
                 return claim(request, turns, fault);
         return fail(fault, FAULT_UNAVAILABLE, "this node is not set up yet; see its console");
@@ -63,8 +66,8 @@ static void handle(HttpRequest *request, void *turns) {
                 return;
 
         fault_ensure(&fault, r);
-        auto_json json_t *error = json_pack("{ss ss sb s[]}", "code", fault_code(&fault), "message", fault.message, "retryable",
-                                            fault_retryable(&fault), "details");
+        auto_json json_t *error = json_pack("{ss ss sb s[]}", "code", fault_code(&fault), "message",
+                                            fault.message, "retryable", fault_retryable(&fault), "details");
         http_respond(request, fault_status(&fault), error);
 }
 

@@ -18,12 +18,15 @@ static const json_t *smallest_disk(const json_t *disks, Fault *fault) {
         Name min = size_in_words(SYSTEM_DISK_MIN);
 
         for_each_item(disk, disks)
-                if (!field_bool(disk, "system") && !field_bool(disk, "removable") && field_int(disk, "size_bytes") >= SYSTEM_DISK_MIN &&
+                if (!field_bool(disk, "system") && !field_bool(disk, "removable") &&
+                    field_int(disk, "size_bytes") >= SYSTEM_DISK_MIN &&
                     (!found || field_int(disk, "size_bytes") < field_int(found, "size_bytes") ||
-                     (field_int(disk, "size_bytes") == field_int(found, "size_bytes") && field_is(disk, "contents", HOLDS_A_NODE))))
+                     (field_int(disk, "size_bytes") == field_int(found, "size_bytes") &&
+                      field_is(disk, "contents", HOLDS_A_NODE))))
                         found = disk;
         if (!found)
-                (void) fail_field(fault, FAULT_INVALID, "install_disk", "install_disk: this machine has no fixed disk of %s or more", min.text);
+                (void) fail_field(fault, FAULT_INVALID, "install_disk",
+                                  "install_disk: this machine has no fixed disk of %s or more", min.text);
         return found;
 }
 
@@ -32,15 +35,19 @@ int install_check(json_t *settings, Fault *fault) {
         auto_json json_t *disks = NULL;
 
         if (!wanted)
-                return node_is_installer() ? fail_field(fault, FAULT_INVALID, "install_disk",
-                                                        "install_disk is missing: a machine that boots from the network must be told which disk to use")
-                                           : 0;
+                return node_is_installer()
+                               ? fail_field(
+                                         fault, FAULT_INVALID, "install_disk",
+                                         "install_disk is missing: a machine that boots from the network must be told which disk to use")
+                               : 0;
 
         int r = disks_list(&disks, fault);
         if (r < 0)
                 return r;
 
-        const json_t *disk = strcasecmp(wanted, "smallest") == 0 ? smallest_disk(disks, fault) : disk_find(disks, wanted, "install_disk", fault);
+        const json_t *disk = strcasecmp(wanted, "smallest") == 0
+                                     ? smallest_disk(disks, fault)
+                                     : disk_find(disks, wanted, "install_disk", fault);
         if (!disk)
                 return FAULTED;
         if (field_bool(disk, "system"))
@@ -51,15 +58,18 @@ int install_check(json_t *settings, Fault *fault) {
         /* erase is not enough: a machine that tries the network first would lose its data at every boot. */
         bool holds_node = field_is(disk, "contents", HOLDS_A_NODE);
         if (holds_node && !field_bool(settings, "reinstall")) {
-                (void) fail_field(fault, FAULT_CONFLICT, "install_disk", "install_disk: %s holds a SPACE node, and is overwritten only with reinstall = yes",
-                                  field_text(disk, "name"));
+                (void) fail_field(
+                        fault, FAULT_CONFLICT, "install_disk",
+                        "install_disk: %s holds a SPACE node, and is overwritten only with reinstall = yes",
+                        field_text(disk, "name"));
                 return -EEXIST;
         }
-        return disk_require_usable(disk, SYSTEM_DISK_MIN, holds_node || field_bool(settings, "erase"), "install_disk", fault);
+        return disk_require_usable(disk, SYSTEM_DISK_MIN, holds_node || field_bool(settings, "erase"),
+                                   "install_disk", fault);
 }
 
-/* The slot's UUIDs are its root hash, by which the initrd finds it. Its labels come last, so that a copy which was
- * cut short does not pass for a node. */
+/* The slot's UUIDs are its root hash, by which the initrd finds it. Its labels come last, so that a copy
+ * which was cut short does not pass for a node. */
 static int copy_table(const char *target, Fault *fault) {
         Name source = system_disk();
         auto_buffer Buffer output = {}, script = {};
@@ -72,9 +82,12 @@ static int copy_table(const char *target, Fault *fault) {
                 const json_t *partition = json_array_get(field(table, "partitions"), i);
                 int64_t mib = field_int(partition, "size") * field_int(table, "sectorsize") / (int64_t) MIB;
 
-                r = i == 0 ? buffer_printf(&script, "label: gpt\ntype=" ESP_TYPE ", name=esp, size=%" PRId64 "MiB\n", mib)
-                           : buffer_printf(&script, "type=%s, uuid=%s, name=installing, size=%" PRId64 "MiB\n", field_text(partition, "type"),
-                                           field_text(partition, "uuid"), mib);
+                r = i == 0 ? buffer_printf(&script,
+                                           "label: gpt\ntype=" ESP_TYPE ", name=esp, size=%" PRId64 "MiB\n",
+                                           mib)
+                           : buffer_printf(&script,
+                                           "type=%s, uuid=%s, name=installing, size=%" PRId64 "MiB\n",
+                                           field_text(partition, "type"), field_text(partition, "uuid"), mib);
         }
         if (r >= 0)
                 r = device_wipe(device, fault);
@@ -95,7 +108,8 @@ static int write_esp(const char *target, const json_t *settings, Fault *fault) {
 
                 if (streq(json_string_value(name), target))
                         json_string_set(name, "system");
-                else if (serial && !complain_disk(serial) && disk_find(disks, serial, "pool_disks", &(Fault) {}) == disk)
+                else if (serial && !complain_disk(serial) &&
+                         disk_find(disks, serial, "pool_disks", &(Fault) {}) == disk)
                         json_string_set(name, serial);
         }
 
@@ -120,14 +134,15 @@ int install_write(const json_t *settings, Fault *fault) {
         auto_json json_t *partitions = partitions_list(source.text, NULL);
 
         if (json_array_size(partitions) != PARTITION_ROOT_A)
-                return fail(fault, FAULT_PRECONDITION, "only a freshly flashed disk can install itself on another");
+                return fail(fault, FAULT_PRECONDITION,
+                            "only a freshly flashed disk can install itself on another");
 
         node_notice(FORMAT("Installing on %s.", target));
         int r = copy_table(target, fault);
         for (int number = PARTITION_VERITY_A; r >= 0 && number <= PARTITION_ROOT_A; number++) {
                 Name from = partition_path(source.text, number), to = partition_path(target, number);
-                r = RUN(fault, "dd", FORMAT("if=%s", from.text), FORMAT("of=%s", to.text), "bs=4M", "oflag=direct", "conv=fsync,nocreat",
-                        "status=none");
+                r = RUN(fault, "dd", FORMAT("if=%s", from.text), FORMAT("of=%s", to.text), "bs=4M",
+                        "oflag=direct", "conv=fsync,nocreat", "status=none");
         }
         if (r >= 0)
                 r = write_esp(target, settings, fault);
@@ -141,12 +156,14 @@ int install_boot(const char *disk, Fault *fault) {
         char order[8] = {};
 
         (void) ATTEMPT("efibootmgr", "--quiet", "--delete-bootnum", "--label", BOOT_ENTRY);
-        (void) ATTEMPT("efibootmgr", "--quiet", "--create", "--disk", FORMAT("/dev/%s", disk), "--part", "1", "--label", BOOT_ENTRY, "--loader",
-                       "\\EFI\\BOOT\\BOOTX64.EFI");
+        (void) ATTEMPT("efibootmgr", "--quiet", "--create", "--disk", FORMAT("/dev/%s", disk), "--part", "1",
+                       "--label", BOOT_ENTRY, "--loader", "\\EFI\\BOOT\\BOOTX64.EFI");
 
         /* Some firmware puts the network first again, but all honour BootNext. */
-        if (file_read(AT_FDCWD, "/sys/firmware/efi/efivars/BootOrder-8be4df61-93ca-11d2-aa0d-00e098032b8c", order, sizeof(order)) >= 0)
-                (void) ATTEMPT("efibootmgr", "--quiet", "--bootnext", FORMAT("%02X%02X", (uint8_t) order[5], (uint8_t) order[4]));
+        if (file_read(AT_FDCWD, "/sys/firmware/efi/efivars/BootOrder-8be4df61-93ca-11d2-aa0d-00e098032b8c",
+                      order, sizeof(order)) >= 0)
+                (void) ATTEMPT("efibootmgr", "--quiet", "--bootnext",
+                               FORMAT("%02X%02X", (uint8_t) order[5], (uint8_t) order[4]));
 
         node_notice(FORMAT("Restarting from %s.", disk));
         return RUN(fault, "systemctl", "reboot");

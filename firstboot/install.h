@@ -1,10 +1,11 @@
-/* install.h: copying the running system, booted from the network or from a stick, to a disk of the machine. */
+/* install.h: copying the running system, booted from the network or from a stick, to a disk of the machine.
+ */
 #pragma once
 
 #include "lib/node/node.h"
 
-/* Turns install_disk into a kernel name, or drops it if it is the system disk. -EEXIST if that disk holds a node
- * which is to be kept. */
+/* Turns install_disk into a kernel name, or drops it if it is the system disk. -EEXIST if that disk holds a
+ * node which is to be kept. */
 int install_check(json_t *settings, Fault *fault);
 
 /* The copy finds the settings on its ESP, and sets itself up when it boots. */

@@ -27,7 +27,8 @@ int setup_check(json_t *settings, Fault *fault) {
 /* The database does not exist yet. space-setup takes this file when it has made it. */
 static int leave_first_key(const json_t *settings) {
         Secret secret = secret_new();
-        const char *given = field_text(settings, "admin_key"), *given_hash = field_text(settings, "admin_key_sha256");
+        const char *given = field_text(settings, "admin_key"),
+                   *given_hash = field_text(settings, "admin_key_sha256");
         const char *key = given ? given : FORMAT(KEY_PREFIX "%.*s", KEY_HEX_DIGITS, secret.text);
         Digest hash = sha256_hex(key, strlen(key));
         auto_json json_t *record = json_pack("{ss ss}", "hash", given_hash ? given_hash : hash.text, "prefix",
@@ -35,7 +36,8 @@ static int leave_first_key(const json_t *settings) {
 
         (void) mkdir(STATE "/postgresql", 0700);
         int r = file_replace_json(FIRST_KEY_FILE, record);
-        if (r >= 0 && (chown(STATE "/postgresql", POSTGRES_ID, POSTGRES_ID) < 0 || chown(FIRST_KEY_FILE, POSTGRES_ID, POSTGRES_ID) < 0))
+        if (r >= 0 && (chown(STATE "/postgresql", POSTGRES_ID, POSTGRES_ID) < 0 ||
+                       chown(FIRST_KEY_FILE, POSTGRES_ID, POSTGRES_ID) < 0))
                 r = negative_errno();
         return r < 0 || given || given_hash ? r : file_replace(ADMIN_KEY_UNSEEN, key, 0600, 0);
 }
@@ -48,14 +50,15 @@ static void destroy_settings_file(void) {
 }
 
 int setup_commit(const json_t *settings, Fault *fault) {
-        static const char *const drafts[] = { SETTINGS_FILE, FIRST_KEY_FILE, ADMIN_KEY_UNSEEN, POOL_ID_FILE, RECOVERY_KEY_FILE,
-                                              RECOVERY_KEY_UNSAVED };
+        static const char *const drafts[] = { SETTINGS_FILE, FIRST_KEY_FILE,    ADMIN_KEY_UNSEEN,
+                                              POOL_ID_FILE,  RECOVERY_KEY_FILE, RECOVERY_KEY_UNSAVED };
         auto_json json_t *kept = settings_without(settings, SETTING_ONCE);
 
         if (field(settings, "install_disk"))
                 return install_write(settings, fault);
 
-        int r = RUN(fault, "ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "", "-f", IDENTITY "/ssh_host_key.new");
+        int r = RUN(fault, "ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "", "-f",
+                    IDENTITY "/ssh_host_key.new");
         if (r >= 0)
                 r = checked(rename(IDENTITY "/ssh_host_key.new", IDENTITY "/ssh_host_key"));
         (void) unlink(IDENTITY "/ssh_host_key.new.pub");
@@ -74,7 +77,7 @@ int setup_commit(const json_t *settings, Fault *fault) {
         }
 
         (void) file_remove(CLAIM_CODE_FILE);
-(void) file_replace(FIRST_BOOT_FLAG, "", 0600, 0);
+        (void) file_replace(FIRST_BOOT_FLAG, "", 0600, 0);
         destroy_settings_file();
         return r;
 }
@@ -90,10 +93,14 @@ json_t *setup_unseen_secrets(void) {
         bool has_admin = file_read_line(AT_FDCWD, ADMIN_KEY_UNSEEN, admin.text, sizeof(admin.text)) >= 0;
 
         return json_pack("{ss* ss*}", "admin_key", has_admin ? admin.text : NULL, "recovery_key",
-                         file_exists(RECOVERY_KEY_UNSAVED) && file_exists(FIRST_BOOT_FLAG) ? recovery_key_load(&recovery) : NULL);
+                         file_exists(RECOVERY_KEY_UNSAVED) && file_exists(FIRST_BOOT_FLAG)
+                                 ? recovery_key_load(&recovery)
+                                 : NULL);
 }
 
 void setup_forget_secrets(const json_t *shown) {
-if (field(shown, "admin_key")) (void) file_remove(ADMIN_KEY_UNSEEN);
-if (field(shown, "recovery_key")) (void) file_remove(RECOVERY_KEY_UNSAVED);
+        if (field(shown, "admin_key"))
+                (void) file_remove(ADMIN_KEY_UNSEEN);
+        if (field(shown, "recovery_key"))
+                (void) file_remove(RECOVERY_KEY_UNSAVED);
 }

@@ -18,7 +18,8 @@
 
 static void warn_of_pool(const json_t *pool, json_t *warnings) {
         if (!pool && file_exists(SET_UP_FLAG))
-                warn(warnings, "The pool is not mounted, so no sandbox can run. One of its disks may be missing.");
+                warn(warnings,
+                     "The pool is not mounted, so no sandbox can run. One of its disks may be missing.");
         if (pool && field_int(pool, "free_bytes") < field_int(pool, "size_bytes") / NEARLY_FULL)
                 warn(warnings, "The pool is nearly full. Delete sandboxes, or add a disk.");
         if (field(field(pool, "last_scrub"), "error"))
@@ -26,10 +27,11 @@ static void warn_of_pool(const json_t *pool, json_t *warnings) {
 
         for_each_item(member, field(pool, "members"))
                 if (field_is(member, "state", "missing"))
-                        warn(warnings, "Disk %d of the pool is missing. Replace it.", (int) field_int(member, "id"));
+                        warn(warnings, "Disk %d of the pool is missing. Replace it.",
+                             (int) field_int(member, "id"));
                 else if (field_is(member, "state", "failing"))
-                        warn(warnings, "The pool's disk %s has had %lld errors. Replace it.", field_text(member, "disk"),
-                             (long long) field_int(member, "errors"));
+                        warn(warnings, "The pool's disk %s has had %lld errors. Replace it.",
+                             field_text(member, "disk"), (long long) field_int(member, "errors"));
 }
 
 static json_t *list_warnings(const json_t *node) {
@@ -43,13 +45,18 @@ static json_t *list_warnings(const json_t *node) {
                         json_array_append(warnings, field(finding, "message"));
         warn_of_pool(field(node, "pool"), warnings);
         if (file_exists(RECOVERY_KEY_UNSAVED))
-                warn(warnings, "The recovery key has not been saved. Without it, a change of firmware or TPM loses all data.");
+                warn(warnings,
+                     "The recovery key has not been saved. Without it, a change of firmware or TPM loses all data.");
         if (pending)
-                warn(warnings, "A network change reverts at %.19s UTC unless it is confirmed.", field_text_or(pending, "reverts_at", ""));
+                warn(warnings, "A network change reverts at %.19s UTC unless it is confirmed.",
+                     field_text_or(pending, "reverts_at", ""));
         if (field_is(upgrade, "state", "rolled_back"))
-                warn(warnings, "Release %s was rolled back: %s", field_text(upgrade, "to"), field_text(upgrade, "reason"));
-        if (timestamp_parse(field_text(field(node, "certificate"), "expires_at"), &expiry) >= 0 && expiry < wall_clock() + EXPIRY_WARNING)
-                warn(warnings, "The certificate expires on %.10s.", field_text(field(node, "certificate"), "expires_at"));
+                warn(warnings, "Release %s was rolled back: %s", field_text(upgrade, "to"),
+                     field_text(upgrade, "reason"));
+        if (timestamp_parse(field_text(field(node, "certificate"), "expires_at"), &expiry) >= 0 &&
+            expiry < wall_clock() + EXPIRY_WARNING)
+                warn(warnings, "The certificate expires on %.10s.",
+                     field_text(field(node, "certificate"), "expires_at"));
         return warnings;
 }
 

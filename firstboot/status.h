@@ -1,4 +1,5 @@
-/* status.h: the node as the API and the consoles describe it. It runs no program, so it may be asked often. */
+/* status.h: the node as the API and the consoles describe it. It runs no program, so it may be asked often.
+ */
 #pragma once
 
 #include "lib/base/json.h"

@@ -47,7 +47,8 @@ static int download_by_mac(const char *pattern, const json_t *macs, Source *sour
                 for (char *colon = strchr(dashed, ':'); colon; colon = strchr(colon, ':'))
                         *colon = '-';
                 if (r < 0)
-                        r = download(FORMAT("%.*s%s%s", (int) (placeholder - pattern), pattern, dashed, placeholder + strlen(MAC_PLACEHOLDER)),
+                        r = download(FORMAT("%.*s%s%s", (int) (placeholder - pattern), pattern, dashed,
+                                            placeholder + strlen(MAC_PLACEHOLDER)),
                                      source, fault);
         }
         return r;
@@ -96,9 +97,11 @@ static int try_once(Source *source, Fault *fault) {
         if (settings_parse(buffer_data(&source->text), source->text.size, macs, &file, fault) < 0)
                 return -EAGAIN;
 
-        /* A file with sections is a list of machines, and a stranger on the same network is not to be touched. */
+        /* A file with sections is a list of machines, and a stranger on the same network is not to be
+         * touched. */
         if (!lists_this_machine(&file, macs)) {
-                fault_set(fault, FAULT_NOT_FOUND, "it has no section for this machine, whose MAC addresses are %s", JOIN(macs, ", "));
+                fault_set(fault, FAULT_NOT_FOUND,
+                          "it has no section for this machine, whose MAC addresses are %s", JOIN(macs, ", "));
                 return -EAGAIN;
         }
 
@@ -131,8 +134,9 @@ int unattended_run(Fault *fault) {
                         continue;
 
                 char text[1024];
-                node_notice(text_set(text, "%s %s: %s", r == -EAGAIN ? "Nothing was changed. In" : "The set-up failed, with", source.name,
-                                     fault->message));
+                node_notice(text_set(text, "%s %s: %s",
+                                     r == -EAGAIN ? "Nothing was changed. In" : "The set-up failed, with",
+                                     source.name, fault->message));
                 if (r != -EAGAIN)
                         return r;
         }

@@ -33,30 +33,37 @@ static int capture_database(Fault *fault) {
         auto_fd int fd = checked(open(CAPTURE "/database.tar", O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
 
         return fd < 0 ? fd
-                      : program_run(&(Program) { .argv = ARGV("/usr/lib/postgresql/17/bin/pg_basebackup", "--pgdata=-", "--format=tar",
-                                                              "--wal-method=fetch", "--checkpoint=fast", "--no-manifest"),
-                                                 .out = fd, .uid = POSTGRES_ID },
-                                    fault);
+                      : program_run(
+                                &(Program) { .argv = ARGV("/usr/lib/postgresql/17/bin/pg_basebackup",
+                                                          "--pgdata=-", "--format=tar", "--wal-method=fetch",
+                                                          "--checkpoint=fast", "--no-manifest"),
+                                             .out = fd,
+                                             .uid = POSTGRES_ID },
+                                fault);
 }
 
 static int capture_files(Fault *fault) {
         auto_json json_t *areas = directory_names(POOL, ARGV("jail"));
-        auto_json json_t *own = directory_names(STATE, ARGV("pool", "postgresql", "node", "journal", "lost+found"));
+        auto_json json_t *own =
+                directory_names(STATE, ARGV("pool", "postgresql", "node", "journal", "lost+found"));
 
         int r = RUN(fault, "mkdir", "--parents", CAPTURE "/pool", CAPTURE "/state/node");
         for_each_text(area, areas)
                 if (r >= 0)
-                        r = RUN(fault, "cp", "--archive", "--reflink=always", FORMAT(POOL "/%s", area), CAPTURE "/pool");
+                        r = RUN(fault, "cp", "--archive", "--reflink=always", FORMAT(POOL "/%s", area),
+                                CAPTURE "/pool");
         for_each_text(name, own)
                 if (r >= 0)
                         r = RUN(fault, "cp", "--archive", FORMAT(STATE "/%s", name), CAPTURE "/state");
         return r < 0 ? r : RUN(fault, "cp", "--archive", SETTINGS_FILE, IDENTITY, CAPTURE "/state/node");
 }
 
-/* Both daemons may be stopped at any point, so this leaves the pool and the database as a crash would: in step. */
+/* Both daemons may be stopped at any point, so this leaves the pool and the database as a crash would: in
+ * step. */
 static int capture_at_rest(Fault *fault) {
-        (void) ATTEMPT("systemd-run", "--quiet", "--collect", "--unit=space-backup-resume", "--on-active=30min",
-                       "--description=Resume after a backup that died", "systemctl", "start", "space-worker.service");
+        (void) ATTEMPT("systemd-run", "--quiet", "--collect", "--unit=space-backup-resume",
+                       "--on-active=30min", "--description=Resume after a backup that died", "systemctl",
+                       "start", "space-worker.service");
 
         int r = RUN(fault, "systemctl", "stop", "space-worker.socket", "space-worker.service");
         if (r >= 0)
@@ -72,16 +79,21 @@ static int capture_at_rest(Fault *fault) {
 }
 
 int backup_capture(Fault *fault) {
-        auto_json json_t *description = json_pack("{si ss}", "format", BACKUP_FORMAT, "version", release_version());
+        auto_json json_t *description =
+                json_pack("{si ss}", "format", BACKUP_FORMAT, "version", release_version());
 
         backup_tidy();
         job_step("capturing", -1);
-        int r = mkdir(POOL "/.backup", 0700) < 0 || btrfs_util_create_subvolume(CAPTURE, 0, NULL, NULL) != BTRFS_UTIL_OK ? negative_errno() : 0;
+        int r = mkdir(POOL "/.backup", 0700) < 0 ||
+                                btrfs_util_create_subvolume(CAPTURE, 0, NULL, NULL) != BTRFS_UTIL_OK
+                        ? negative_errno()
+                        : 0;
         if (r >= 0)
                 r = file_replace_json(CAPTURE "/backup.json", description);
         if (r >= 0)
                 r = capture_at_rest(fault);
-        if (r >= 0 && (btrfs_util_sync(POOL) != BTRFS_UTIL_OK || btrfs_util_set_subvolume_read_only(CAPTURE, true) != BTRFS_UTIL_OK))
+        if (r >= 0 && (btrfs_util_sync(POOL) != BTRFS_UTIL_OK ||
+                       btrfs_util_set_subvolume_read_only(CAPTURE, true) != BTRFS_UTIL_OK))
                 r = negative_errno();
         if (r < 0)
                 backup_tidy();
@@ -92,9 +104,10 @@ int backup_send(int fd, const char *passphrase, Fault *fault) {
         Program stages[] = {
                 { .argv = ARGV("btrfs", "--quiet", "send", "--proto", "2", CAPTURE) },
                 { .argv = ARGV("zstd", "--quiet", "-1", "--threads=2") },
-                { .argv = GPG_ARGV("--symmetric", "--cipher-algo=AES256", "--compress-algo=none", "--s2k-digest-algo=SHA512",
-                                   "--s2k-count=65011712"),
-                  .secret = passphrase, .out = fd },
+                { .argv = GPG_ARGV("--symmetric", "--cipher-algo=AES256", "--compress-algo=none",
+                                   "--s2k-digest-algo=SHA512", "--s2k-count=65011712"),
+                  .secret = passphrase,
+                  .out = fd },
         };
 
         job_step("sending", -1);

@@ -14,10 +14,12 @@
 
 /* The passphrase is the program's secret. */
 #define GPG_ARGV(...)                                                                                        \
-        ARGV("gpg", "--batch", "--quiet", "--no-options", "--homedir", RUNTIME, "--no-keyring", "--no-autostart",     \
-             "--no-random-seed-file", "--no-symkey-cache", "--pinentry-mode=loopback", "--passphrase-fd", SECRET_FD, __VA_ARGS__)
+        ARGV("gpg", "--batch", "--quiet", "--no-options", "--homedir", RUNTIME, "--no-keyring",              \
+             "--no-autostart", "--no-random-seed-file", "--no-symkey-cache", "--pinentry-mode=loopback",     \
+             "--passphrase-fd", SECRET_FD, __VA_ARGS__)
 
-/* The node at one instant. Operations wait meanwhile; running sandboxes go on, and are caught as by a power cut. */
+/* The node at one instant. Operations wait meanwhile; running sandboxes go on, and are caught as by a power
+ * cut. */
 int backup_capture(Fault *fault);
 int backup_send(int fd, const char *passphrase, Fault *fault);
 

@@ -32,13 +32,15 @@ typedef struct Progress {
 
 static int damaged(Archive *archive, Fault *fault) {
         const char *cause = archive_error_string(archive);
-        return fail(fault, FAULT_INVALID, "the bundle is damaged or cut short%s", cause ? FORMAT(" (%s)", cause) : "");
+        return fail(fault, FAULT_INVALID, "the bundle is damaged or cut short%s",
+                    cause ? FORMAT(" (%s)", cause) : "");
 }
 
 static bool read_small(Archive *archive, const char *name, Small *ret) {
         struct archive_entry *entry;
 
-        if (archive_read_next_header(archive, &entry) != ARCHIVE_OK || !streq(archive_entry_pathname(entry), name))
+        if (archive_read_next_header(archive, &entry) != ARCHIVE_OK ||
+            !streq(archive_entry_pathname(entry), name))
                 return false;
 
         ssize_t size = archive_read_data(archive, ret->data, sizeof(ret->data));
@@ -52,18 +54,20 @@ static bool is_signed(const char *keys, const Small *manifest, const Small *sign
         (void) glob(keys, 0, NULL, &paths);
         for (size_t i = 0; i < paths.gl_pathc; i++) {
                 auto_file FILE *file = fopen(paths.gl_pathv[i], "re");
-                auto_cleanup(EVP_PKEY_freep) EVP_PKEY *key = file ? PEM_read_PUBKEY(file, NULL, NULL, NULL) : NULL;
+                auto_cleanup(EVP_PKEY_freep) EVP_PKEY *key =
+                        file ? PEM_read_PUBKEY(file, NULL, NULL, NULL) : NULL;
                 auto_cleanup(EVP_MD_CTX_freep) EVP_MD_CTX *context = EVP_MD_CTX_new();
 
                 if (key && context && EVP_DigestVerifyInit(context, NULL, NULL, NULL, key) == 1 &&
-                    EVP_DigestVerify(context, (const uint8_t *) signature->data, signature->size, (const uint8_t *) manifest->data,
-                                     manifest->size) == 1)
+                    EVP_DigestVerify(context, (const uint8_t *) signature->data, signature->size,
+                                     (const uint8_t *) manifest->data, manifest->size) == 1)
                         return true;
         }
         return false;
 }
 
-static int unpack_file(Archive *archive, const char *path, const json_t *signed_for, Progress *progress, Fault *fault) {
+static int unpack_file(Archive *archive, const char *path, const json_t *signed_for, Progress *progress,
+                       Fault *fault) {
         auto_cleanup(EVP_MD_CTX_freep) EVP_MD_CTX *hash = EVP_MD_CTX_new();
         auto_free char *block = malloc(BLOCK);
         uint8_t digest[32];
@@ -79,7 +83,8 @@ static int unpack_file(Archive *archive, const char *path, const json_t *signed_
                 if (count <= 0)
                         return damaged(archive, fault);
 
-                r = EVP_DigestUpdate(hash, block, (size_t) count) ? write_all(fd, block, (size_t) count) : -ENOMEM;
+                r = EVP_DigestUpdate(hash, block, (size_t) count) ? write_all(fd, block, (size_t) count)
+                                                                  : -ENOMEM;
                 left -= count;
                 progress->done += count;
                 job_step("receiving", (int) (progress->done * 100 / progress->total));
@@ -87,8 +92,11 @@ static int unpack_file(Archive *archive, const char *path, const json_t *signed_
         if (r < 0)
                 return fault_explain(fault, r, "store the bundle");
 
-        if (!EVP_DigestFinal(hash, digest, NULL) || !field_is(signed_for, "sha256", hex_encode(digest, sizeof(digest), hex)))
-                return fail(fault, FAULT_INVALID, "%s is not what was signed: the bundle was altered or damaged", strrchr(path, '/') + 1);
+        if (!EVP_DigestFinal(hash, digest, NULL) ||
+            !field_is(signed_for, "sha256", hex_encode(digest, sizeof(digest), hex)))
+                return fail(fault, FAULT_INVALID,
+                            "%s is not what was signed: the bundle was altered or damaged",
+                            strrchr(path, '/') + 1);
         return 0;
 }
 
@@ -109,9 +117,12 @@ static int unpack_files(Archive *archive, const char *directory, json_t *files, 
                 name = archive_entry_pathname(entry);
                 if (!text_is_made_of(name, VERSION_ALPHABET "_", 1, 200) || !field(awaited, name) ||
                     archive_entry_size(entry) != field_int(field(awaited, name), "size"))
-                        return fail(fault, FAULT_INVALID, "%.100s is not what was signed: the bundle was altered", name ? name : "a file");
+                        return fail(fault, FAULT_INVALID,
+                                    "%.100s is not what was signed: the bundle was altered",
+                                    name ? name : "a file");
 
-                int r = unpack_file(archive, FORMAT("%s/%s", directory, name), field(awaited, name), &progress, fault);
+                int r = unpack_file(archive, FORMAT("%s/%s", directory, name), field(awaited, name),
+                                    &progress, fault);
                 if (r < 0)
                         return r;
                 json_object_del(awaited, name);
@@ -123,19 +134,23 @@ int bundle_unpack(const BundleReader *reader, int fd, json_t **ret_manifest, Fau
         auto_cleanup(archive_read_freep) Archive *archive = archive_read_new();
         Small text, signature;
 
-        if (!archive || archive_read_support_filter_zstd(archive) != ARCHIVE_OK || archive_read_support_format_tar(archive) != ARCHIVE_OK)
+        if (!archive || archive_read_support_filter_zstd(archive) != ARCHIVE_OK ||
+            archive_read_support_format_tar(archive) != ARCHIVE_OK)
                 return -ENOMEM;
-        if (archive_read_open_fd(archive, fd, BLOCK) != ARCHIVE_OK || !read_small(archive, "manifest.json", &text) ||
-            !read_small(archive, "manifest.sig", &signature))
-                return fail(fault, FAULT_INVALID, "this is not an update bundle; its name should end in .update");
-        if (!is_signed(reader->keys, &text, &signature))
+        if (archive_read_open_fd(archive, fd, BLOCK) != ARCHIVE_OK ||
+            !read_small(archive, "manifest.json", &text) || !read_small(archive, "manifest.sig", &signature))
                 return fail(fault, FAULT_INVALID,
-                            "the bundle's signature is wrong: it was altered, or signed with a key that this node does not trust");
+                            "this is not an update bundle; its name should end in .update");
+        if (!is_signed(reader->keys, &text, &signature))
+                return fail(
+                        fault, FAULT_INVALID,
+                        "the bundle's signature is wrong: it was altered, or signed with a key that this node does not trust");
 
         auto_json json_t *manifest = json_loadb(text.data, text.size, 0, NULL);
         if (!field_is(manifest, "image", "space-node") || json_object_size(field(manifest, "files")) == 0 ||
             !text_is_made_of(field_text(manifest, "version"), VERSION_ALPHABET, 1, VERSION_LENGTH_MAX))
-                return fail(fault, FAULT_INVALID, "the bundle's manifest is not one that this release can read");
+                return fail(fault, FAULT_INVALID,
+                            "the bundle's manifest is not one that this release can read");
 
         int r = reader->accept(manifest, fault);
         if (r >= 0)

@@ -16,7 +16,8 @@ static int check_reachable(Fault *fault) {
                 return fail(fault, FAULT_UNAVAILABLE, "the node has no address");
 
         /* An uploaded certificate does not name the loopback address. */
-        return RUN(fault, "curl", "--fail", "--silent", "--show-error", "--insecure", "--max-time", "60", "https://127.0.0.1/ca.crt");
+        return RUN(fault, "curl", "--fail", "--silent", "--show-error", "--insecure", "--max-time", "60",
+                   "https://127.0.0.1/ca.crt");
 }
 
 static int check_sandbox(Fault *fault) {
@@ -25,7 +26,9 @@ static int check_sandbox(Fault *fault) {
 
         int r = RUN_INTO(fault, &key, "space-setup", "admin-key", KEY_NAME);
         if (r >= 0)
-                r = checked(setenv("SPACE_API_TOKEN", FORMAT("%.*s", (int) strcspn(buffer_data(&key), "\n"), buffer_data(&key)), true));
+                r = checked(setenv("SPACE_API_TOKEN",
+                                   FORMAT("%.*s", (int) strcspn(buffer_data(&key), "\n"), buffer_data(&key)),
+                                   true));
         if (r >= 0)
                 r = RUN_INTO(fault, &output, "spacectl", "run", "--", "echo", word.text);
         (void) ATTEMPT("space-setup", "revoke-keys", KEY_NAME);
@@ -35,7 +38,8 @@ static int check_sandbox(Fault *fault) {
 }
 
 int upgrade_check_health(Fault *fault) {
-        int r = node_is_set_up() ? -EAGAIN : fail(fault, FAULT_RUNTIME, "the node's state could not be opened");
+        int r = node_is_set_up() ? -EAGAIN
+                                 : fail(fault, FAULT_RUNTIME, "the node's state could not be opened");
 
         for (int tries = 0; r < 0 && node_is_set_up() && tries < TRIES; tries++) {
                 sleep(tries > 0 ? SECONDS_BETWEEN : 0);

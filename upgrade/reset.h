@@ -1,4 +1,5 @@
-/* reset.h: the factory reset. It is asked for on the ESP and done by the next boot, when nothing is mounted. */
+/* reset.h: the factory reset. It is asked for on the ESP and done by the next boot, when nothing is mounted.
+ */
 #pragma once
 
 #include "lib/node/node.h"

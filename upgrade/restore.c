@@ -1,12 +1,13 @@
 /* restore.c: restoring a backup. See backup.h.
- * Once what was received is renamed, the node's own data is forfeit, and commit() is repeated until it has ended. */
+ * Once what was received is renamed, the node's own data is forfeit, and commit() is repeated until it has
+ * ended. */
 #include <btrfsutil.h>
 #include <sys/stat.h>
 
 #include "lib/base/log.h"
+#include "lib/base/version.h"
 #include "lib/node/apply.h"
 #include "lib/node/job.h"
-#include "lib/base/version.h"
 #include "upgrade/backup.h"
 #include "upgrade/slots.h"
 
@@ -22,12 +23,15 @@ int restore_check(bool may_erase, Fault *fault) {
         if (may_erase)
                 return 0;
 
-        int r = program_run(&(Program) { .argv = ARGV("/usr/lib/postgresql/17/bin/psql", "-XAtc",
-                                                      "SELECT count(*) FROM sandboxes WHERE state <> 'deleted'", "space"),
-                                         .output = &count, .uid = POSTGRES_ID },
-                            fault);
+        int r = program_run(
+                &(Program) { .argv = ARGV("/usr/lib/postgresql/17/bin/psql", "-XAtc",
+                                          "SELECT count(*) FROM sandboxes WHERE state <> 'deleted'", "space"),
+                             .output = &count,
+                             .uid = POSTGRES_ID },
+                fault);
         if (r >= 0 && !streq(buffer_data(&count), "0\n"))
-                return fail(fault, FAULT_PRECONDITION, "a restore would destroy this node's sandboxes (%ld); it needs erase for that",
+                return fail(fault, FAULT_PRECONDITION,
+                            "a restore would destroy this node's sandboxes (%ld); it needs erase for that",
                             strtol(buffer_data(&count), NULL, 10));
         return r;
 }
@@ -39,8 +43,9 @@ static int check_received(Fault *fault) {
         if (!version || !file_exists(RECEIVED "/" BACKUP_SUBVOLUME "/database.tar"))
                 return fail(fault, FAULT_INVALID, "this is not a backup of a SPACE node");
         if (field_int(description, "format") > BACKUP_FORMAT || version_is_newer(version, release_version()))
-                return fail(fault, FAULT_PRECONDITION, "the backup is of release %s, and the node runs %s; upgrade the node first", version,
-                            release_version());
+                return fail(fault, FAULT_PRECONDITION,
+                            "the backup is of release %s, and the node runs %s; upgrade the node first",
+                            version, release_version());
         return 0;
 }
 
@@ -60,7 +65,9 @@ int restore_receive(int fd, const char *passphrase, Fault *fault) {
                 else if (strstr(fault->message, strerror(ENOSPC)))
                         r = fail(fault, FAULT_NEVER_FITS, "the backup does not fit in this node's pool");
                 else
-                        r = fail(fault, FAULT_INVALID, "the backup is damaged, cut short, or no backup at all (%s)", fault->message);
+                        r = fail(fault, FAULT_INVALID,
+                                 "the backup is damaged, cut short, or no backup at all (%s)",
+                                 fault->message);
         }
         if (r >= 0)
                 r = check_received(fault);
@@ -76,13 +83,18 @@ static int commit_area(const char *area, Fault *fault) {
 
         int r = checked(mkdir(target, 0700));
         for_each_text(name, names)
-                if (r >= 0 && !streq(area, "machines") && btrfs_util_create_subvolume(FORMAT("%s/%s", target, name), 0, NULL, NULL) != BTRFS_UTIL_OK)
+                if (r >= 0 && !streq(area, "machines") &&
+                    btrfs_util_create_subvolume(FORMAT("%s/%s", target, name), 0, NULL, NULL) !=
+                            BTRFS_UTIL_OK)
                         r = negative_errno();
-        return r < 0 ? r : RUN(fault, "cp", "--archive", "--reflink=always", FORMAT(SOURCE "/pool/%s/.", area), target);
+        return r < 0 ? r
+                     : RUN(fault, "cp", "--archive", "--reflink=always", FORMAT(SOURCE "/pool/%s/.", area),
+                           target);
 }
 
 static int commit_pool(Fault *fault) {
-        auto_json json_t *old = directory_names(POOL, ARGV("jail")), *areas = directory_names(SOURCE "/pool", ARGV("jail"));
+        auto_json json_t *old = directory_names(POOL, ARGV("jail")),
+                         *areas = directory_names(SOURCE "/pool", ARGV("jail"));
         int r = 0;
 
         for_each_text(area, old)
@@ -97,25 +109,30 @@ static int commit_pool(Fault *fault) {
 static int commit_database(Fault *fault) {
         int r = RUN(fault, "rm", "--recursive", "--force", STATE "/postgresql");
         if (r >= 0)
-                r = RUN(fault, "install", "--directory", "--owner=postgres", "--group=postgres", "--mode=700", STATE "/postgresql",
-                        DATABASE_DIRECTORY);
-        return r < 0 ? r : RUN(fault, "tar", "--extract", "--file", SOURCE "/database.tar", "--directory", DATABASE_DIRECTORY);
+                r = RUN(fault, "install", "--directory", "--owner=postgres", "--group=postgres", "--mode=700",
+                        STATE "/postgresql", DATABASE_DIRECTORY);
+        return r < 0 ? r
+                     : RUN(fault, "tar", "--extract", "--file", SOURCE "/database.tar", "--directory",
+                           DATABASE_DIRECTORY);
 }
 
 static int commit_state(Fault *fault) {
         auto_json json_t *names = directory_names(SOURCE "/state", ARGV("node"));
-        auto_json json_t *saved = json_load_file(SOURCE "/state/node/settings.json", 0, NULL), *own = node_stored_settings();
+        auto_json json_t *saved = json_load_file(SOURCE "/state/node/settings.json", 0, NULL),
+                         *own = node_stored_settings();
 
         /* The network belongs to the machine: another's cards and addresses would cut this one off. */
-        auto_json json_t *settings = json_merge(settings_without(saved, node_is_appliance() ? SETTING_NETWORK : SETTING_APPLIANCE),
-                                                settings_with(own, SETTING_NETWORK));
+        auto_json json_t *settings =
+                json_merge(settings_without(saved, node_is_appliance() ? SETTING_NETWORK : SETTING_APPLIANCE),
+                           settings_with(own, SETTING_NETWORK));
 
         int r = RUN(fault, "rm", "--recursive", "--force", IDENTITY, ADMIN_KEY_UNSEEN, STATE "/node.conf");
         if (r >= 0)
                 r = RUN(fault, "cp", "--archive", SOURCE "/state/node/identity", IDENTITY);
         for_each_text(name, names)
                 if (r >= 0)
-                        r = RUN(fault, "cp", "--archive", "--remove-destination", FORMAT(SOURCE "/state/%s", name), STATE);
+                        r = RUN(fault, "cp", "--archive", "--remove-destination",
+                                FORMAT(SOURCE "/state/%s", name), STATE);
         return r < 0 ? r : file_replace_json(SETTINGS_FILE, settings);
 }
 
@@ -132,18 +149,23 @@ int restore_resume(Fault *fault) {
         if (r >= 0)
                 r = RUN(fault, "sync", "--file-system", STATE, POOL);
         if (r >= 0)
-                r = rename(RESTORING, RECEIVED) < 0 || btrfs_util_sync(POOL) != BTRFS_UTIL_OK ? negative_errno() : 0;
+                r = rename(RESTORING, RECEIVED) < 0 || btrfs_util_sync(POOL) != BTRFS_UTIL_OK
+                            ? negative_errno()
+                            : 0;
         backup_tidy();
         return fault_explain(fault, r, "restore the backup");
 }
 
 int restore_apply(Fault *fault) {
         /* The sockets too, or a client would bring a daemon back. */
-        int r = RUN(fault, "systemctl", "stop", "space-api.socket", "space-api-tenant.socket", "space-api-ingress.socket", "space-worker.socket",
-                    "space-hostd.socket", "space-api.service", "space-worker.service", "space-hostd.service", "space-vms.service",
+        int r = RUN(fault, "systemctl", "stop", "space-api.socket", "space-api-tenant.socket",
+                    "space-api-ingress.socket", "space-worker.socket", "space-hostd.socket",
+                    "space-api.service", "space-worker.service", "space-hostd.service", "space-vms.service",
                     "space-migrate.service", "space-postgresql.service");
         if (r >= 0)
-                r = rename(RECEIVED, RESTORING) < 0 || btrfs_util_sync(POOL) != BTRFS_UTIL_OK ? negative_errno() : restore_resume(fault);
+                r = rename(RECEIVED, RESTORING) < 0 || btrfs_util_sync(POOL) != BTRFS_UTIL_OK
+                            ? negative_errno()
+                            : restore_resume(fault);
 
         /* Half of a restore must not run. The next boot goes on with it. */
         if (r < 0 && file_exists(RESTORING))
@@ -153,5 +175,7 @@ int restore_apply(Fault *fault) {
         if (r >= 0)
                 r = apply_change(settings, settings, fault);
         (void) ATTEMPT("systemctl", "try-restart", "--no-block", "ssh.service", "systemd-timesyncd.service");
-        return ATTEMPT("systemctl", "start", "space.target") || r < 0 ? r : fail(fault, FAULT_RUNTIME, "the node's services did not start");
+        return ATTEMPT("systemctl", "start", "space.target") || r < 0
+                       ? r
+                       : fail(fault, FAULT_RUNTIME, "the node's services did not start");
 }

@@ -21,9 +21,13 @@ json_t *slots_list(void) {
                 bool is_running = streq(version, release_version());
 
                 /* The last try is counted before it is made. */
-                const char *state = !counter ? "good" : counter[0] != '0' || (is_running && !file_exists(GIVEN_UP_FLAG)) ? "trial" : "bad";
-                json_array_append_new(slots, json_pack("{ss sb ss ss}", "version", version, "running", is_running, "state", state, "file",
-                                                       files.gl_pathv[i]));
+                const char *state = !counter ? "good"
+                                    : counter[0] != '0' || (is_running && !file_exists(GIVEN_UP_FLAG))
+                                            ? "trial"
+                                            : "bad";
+                json_array_append_new(slots,
+                                      json_pack("{ss sb ss ss}", "version", version, "running", is_running,
+                                                "state", state, "file", files.gl_pathv[i]));
         }
         return slots;
 }
@@ -45,13 +49,15 @@ const json_t *slots_other(const json_t *slots) {
 
 /* As the boot loader orders them. */
 bool version_is_newer(const char *version, const char *than) {
-        return !streq(version, than) && ATTEMPT("systemd-analyze", "compare-versions", "--", version, "gt", than);
+        return !streq(version, than) &&
+               ATTEMPT("systemd-analyze", "compare-versions", "--", version, "gt", than);
 }
 
 int slot_mark_bad(const json_t *slot) {
         auto_fd int esp = open(ESP, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
-        if (esp < 0 || rename(field_text(slot, "file"), FORMAT(BOOT_FILE_PREFIX "%s+0-1.efi", field_text(slot, "version"))) < 0)
+        if (esp < 0 || rename(field_text(slot, "file"),
+                              FORMAT(BOOT_FILE_PREFIX "%s+0-1.efi", field_text(slot, "version"))) < 0)
                 return negative_errno();
         if (field_bool(slot, "running"))
                 (void) file_replace(GIVEN_UP_FLAG, "", 0600, 0);
@@ -66,15 +72,18 @@ int slots_clear_other(Fault *fault) {
         /* First, so that no boot file outlives its root. */
         for_each_item(slot, slots)
                 if (r >= 0 && !field_bool(slot, "running"))
-                        r = fault_explain(fault, file_remove(field_text(slot, "file")), "remove the older boot file");
+                        r = fault_explain(fault, file_remove(field_text(slot, "file")),
+                                          "remove the older boot file");
 
-        /* By what is in use, and not by labels: systemd-sysupdate changes those without telling the kernel. */
+        /* By what is in use, and not by labels: systemd-sysupdate changes those without telling the kernel.
+         */
         for_each_item(partition, partitions) {
                 int number = (int) field_int(partition, "number");
                 auto_cleanup(globfree) glob_t holders = {};
 
                 if (r >= 0 && number >= PARTITION_VERITY_A && number <= PARTITION_ROOT_B &&
-                    glob(FORMAT("/sys/class/block/%s/holders/*", field_text(partition, "name")), 0, NULL, &holders) == GLOB_NOMATCH)
+                    glob(FORMAT("/sys/class/block/%s/holders/*", field_text(partition, "name")), 0, NULL,
+                         &holders) == GLOB_NOMATCH)
                         r = partition_relabel(disk.text, number, "_empty", fault);
         }
         return r;

@@ -29,7 +29,9 @@ int upgrade_check(Fault *fault) {
 
         /* The other slot is the way back. */
         if (!field_is(running, "state", "good") && field_is(slots_other(slots), "state", "good"))
-                return fail(fault, FAULT_CONFLICT, "release %s has yet to pass its health check; try again when it has", release_version());
+                return fail(fault, FAULT_CONFLICT,
+                            "release %s has yet to pass its health check; try again when it has",
+                            release_version());
         return 0;
 }
 
@@ -38,8 +40,9 @@ static int accept_newer(const json_t *manifest, Fault *fault) {
 
         /* An old bundle is signed as well as a new one, known holes and all. */
         if (!version_is_newer(version, release_version()))
-                return fail(fault, FAULT_PRECONDITION, "the bundle is release %s, and the node runs %s; only a rollback goes back", version,
-                            release_version());
+                return fail(fault, FAULT_PRECONDITION,
+                            "the bundle is release %s, and the node runs %s; only a rollback goes back",
+                            version, release_version());
         return 0;
 }
 
@@ -84,8 +87,9 @@ int upgrade_install(const json_t *manifest, Fault *fault) {
         auto_json json_t *addresses = network_addresses();
         const char *version = field_text(manifest, "version");
         Name boot = boot_id();
-        auto_json json_t *record = json_pack("{ss ss ss sb}", "from", release_version(), "to", version, "boot", boot.text, "had_network",
-                                             json_array_size(addresses) > 0);
+        auto_json json_t *record =
+                json_pack("{ss ss ss sb}", "from", release_version(), "to", version, "boot", boot.text,
+                          "had_network", json_array_size(addresses) > 0);
 
         job_step("installing", -1);
         int r = file_remove(UPGRADE_FILE);
@@ -101,7 +105,9 @@ int upgrade_install(const json_t *manifest, Fault *fault) {
 
 int upgrade_note(const char *key, const char *text) {
         auto_json json_t *record = json_load_file(UPGRADE_FILE, 0, NULL);
-        return json_object_set_new(record, key, json_string(text)) < 0 ? -ENOENT : file_replace_json(UPGRADE_FILE, record);
+        return json_object_set_new(record, key, json_string(text)) < 0
+                       ? -ENOENT
+                       : file_replace_json(UPGRADE_FILE, record);
 }
 
 int upgrade_roll_back(Fault *fault) {
@@ -109,7 +115,8 @@ int upgrade_roll_back(Fault *fault) {
         const json_t *running = slots_running(slots), *other = slots_other(slots);
         bool is_waiting = field_is(other, "state", "trial");
 
-        if (!running || (!is_waiting && (!field_is(other, "state", "good") || version_is_newer(field_text(other, "version"), release_version()))))
+        if (!running || (!is_waiting && (!field_is(other, "state", "good") ||
+                                         version_is_newer(field_text(other, "version"), release_version()))))
                 return fail(fault, FAULT_PRECONDITION, "the node has no older release to go back to");
 
         (void) upgrade_note("reason", "a rollback was asked for");
@@ -130,5 +137,6 @@ json_t *upgrade_describe(void) {
                 state = "installed";
         else if (!reason)
                 reason = "it did not finish booting";
-        return json_merge(json_pick(record, "from", "to"), json_pack("{ss ss?}", "state", state, "reason", reason));
+        return json_merge(json_pick(record, "from", "to"),
+                          json_pack("{ss ss?}", "state", state, "reason", reason));
 }

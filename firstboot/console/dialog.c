@@ -30,13 +30,18 @@ void dialog_text(Dialog *dialog, const char *text) {
         auto_free char *wrapped = newtReflowText((char *) text, DIALOG_WIDTH - 2, 0, 0, &width, &height);
 
         height = CLAMP(height, 1, MAX(DIALOG_HEIGHT_MAX - BUTTON_ROWS - dialog->row, 1));
-        newtTextboxSetText(dialog_add(dialog, newtTextbox(1, dialog->row, DIALOG_WIDTH - 2, height, 0), height), wrapped);
+        newtTextboxSetText(
+                dialog_add(dialog, newtTextbox(1, dialog->row, DIALOG_WIDTH - 2, height, 0), height),
+                wrapped);
         dialog->row++;
 }
 
 newtComponent dialog_entry(Dialog *dialog, const char *label, const char *value) {
         dialog_add(dialog, newtLabel(1, dialog->row, label), 0);
-        return dialog_add(dialog, newtEntry(LABEL_WIDTH, dialog->row, value, DIALOG_WIDTH - LABEL_WIDTH - 1, NULL, NEWT_FLAG_SCROLL), 1);
+        return dialog_add(dialog,
+                          newtEntry(LABEL_WIDTH, dialog->row, value, DIALOG_WIDTH - LABEL_WIDTH - 1, NULL,
+                                    NEWT_FLAG_SCROLL),
+                          1);
 }
 
 void dialog_open(Dialog *dialog, const char *title, const char *first_button, const char *second_button) {
@@ -67,7 +72,8 @@ Answer dialog_run(Dialog *dialog, int seconds) {
                 _exit(EXIT_FAILURE); /* The terminal is gone; systemd opens it anew. */
         if (exit.reason == NEWT_EXIT_TIMER)
                 return ANSWER_NONE;
-        return exit.reason == NEWT_EXIT_COMPONENT && exit.u.co == dialog->buttons[1] ? ANSWER_SECOND : ANSWER_FIRST;
+        return exit.reason == NEWT_EXIT_COMPONENT && exit.u.co == dialog->buttons[1] ? ANSWER_SECOND
+                                                                                     : ANSWER_FIRST;
 }
 
 Answer dialog_ask(const char *title, const char *text, const char *first_button, const char *second_button) {

@@ -55,5 +55,6 @@ int main(void) {
         newtCls();
         newtDrawRootText(1, 0, FORMAT("SPACE node %s", release_version()));
         newtPushHelpLine(" Tab moves  |  Space marks  |  Enter goes on");
-        return task_spawn(show_forever, NULL, NULL) >= 0 && sd_event_loop(task_event()) == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+        return task_spawn(show_forever, NULL, NULL) >= 0 && sd_event_loop(task_event()) == 0 ? EXIT_SUCCESS
+                                                                                             : EXIT_FAILURE;
 }

@@ -1,5 +1,5 @@
-/* wizard.c: the questions of the set-up. Each page turns its answers into settings, which must pass the validator
- * before the next is shown. Nothing is changed before the last. */
+/* wizard.c: the questions of the set-up. Each page turns its answers into settings, which must pass the
+ * validator before the next is shown. Nothing is changed before the last. */
 #include "firstboot/console/console.h"
 #include "firstboot/setup.h"
 #include "lib/node/disk.h"
@@ -38,14 +38,16 @@ static void wizard_done(Wizard *wizard) {
 
 static newtComponent add_checklist(Dialog *dialog, size_t count) {
         int height = (int) CLAMP(count, 1U, (size_t) LIST_HEIGHT_MAX);
-        newtComponent list = newtCheckboxTree(1, dialog->row, height, count > LIST_HEIGHT_MAX ? NEWT_FLAG_SCROLL : 0);
+        newtComponent list =
+                newtCheckboxTree(1, dialog->row, height, count > LIST_HEIGHT_MAX ? NEWT_FLAG_SCROLL : 0);
 
         newtCheckboxTreeSetWidth(list, DIALOG_WIDTH - 2);
         return dialog_add(dialog, list, height + 1);
 }
 
 static void add_check(newtComponent list, const char *label, const json_t *item, bool is_checked) {
-        newtCheckboxTreeAddItem(list, label, item, is_checked ? NEWT_FLAG_SELECTED : 0, NEWT_ARG_APPEND, NEWT_ARG_LAST);
+        newtCheckboxTreeAddItem(list, label, item, is_checked ? NEWT_FLAG_SELECTED : 0, NEWT_ARG_APPEND,
+                                NEWT_ARG_LAST);
 }
 
 static json_t *checked_items(newtComponent list, const json_t *items, const char *key) {
@@ -63,7 +65,8 @@ static void add_cards(const Wizard *wizard, Dialog *dialog, Inputs *inputs) {
                 add_check(inputs->list,
                           FORMAT("%-15s %s  %-7s  %s", field_text(card, "name"), field_text(card, "mac"),
                                  field_bool(card, "link") ? "link" : "no link", field_text(card, "driver")),
-                          card, array_has_text(field(wizard->settings, "interfaces"), field_text(card, "mac")));
+                          card,
+                          array_has_text(field(wizard->settings, "interfaces"), field_text(card, "mac")));
 }
 
 static bool has_cards(const Wizard *wizard) {
@@ -83,7 +86,8 @@ static const char *describe_disk(const json_t *disk, const char *role, char out[
         Name size = size_in_words(field_int(disk, "size_bytes"));
 
         return text_format(out, 128, "%-8s %7s  %-22.22s %.26s", field_text(disk, "name"), size.text,
-                           field_text_or(disk, "model", field_text_or(disk, "serial", "")), role ? role : field_text_or(disk, "contents", "blank"));
+                           field_text_or(disk, "model", field_text_or(disk, "serial", "")),
+                           role ? role : field_text_or(disk, "contents", "blank"));
 }
 
 static bool offers_install(const Wizard *wizard) {
@@ -97,9 +101,14 @@ static void add_targets(const Wizard *wizard, Dialog *dialog, Inputs *inputs) {
         int height = (int) MIN(json_array_size(wizard->disks), (size_t) LIST_HEIGHT_MAX);
         char label[128];
 
-        inputs->list = dialog_add(dialog, newtListbox(1, dialog->row, height, NEWT_FLAG_SCROLL | NEWT_FLAG_RETURNEXIT), height + 1);
+        inputs->list = dialog_add(
+                dialog, newtListbox(1, dialog->row, height, NEWT_FLAG_SCROLL | NEWT_FLAG_RETURNEXIT),
+                height + 1);
         for_each_item(disk, wizard->disks) {
-                newtListboxAppendEntry(inputs->list, describe_disk(disk, field_bool(disk, "system") ? "running from it" : NULL, label), disk);
+                newtListboxAppendEntry(
+                        inputs->list,
+                        describe_disk(disk, field_bool(disk, "system") ? "running from it" : NULL, label),
+                        disk);
                 if (is_system_to_be(wizard, disk))
                         newtListboxSetCurrentByKey(inputs->list, disk);
         }
@@ -108,8 +117,9 @@ static void add_targets(const Wizard *wizard, Dialog *dialog, Inputs *inputs) {
 static int read_target(const Wizard *, const Inputs *inputs, json_t *changes) {
         const json_t *disk = newtListboxGetCurrent(inputs->list);
 
-        return json_object_update_new(changes, json_pack("{ss sn}", "install_disk", field_bool(disk, "system") ? "" : field_text(disk, "name"),
-                                                         "pool_disks"));
+        return json_object_update_new(
+                changes, json_pack("{ss sn}", "install_disk",
+                                   field_bool(disk, "system") ? "" : field_text(disk, "name"), "pool_disks"));
 }
 
 static void add_disks(const Wizard *wizard, Dialog *dialog, Inputs *inputs) {
@@ -120,29 +130,39 @@ static void add_disks(const Wizard *wizard, Dialog *dialog, Inputs *inputs) {
         for_each_item(disk, wizard->disks) {
                 bool is_system = is_system_to_be(wizard, disk);
                 if (is_system || !field_bool(disk, "system"))
-                        add_check(inputs->list, describe_disk(disk, is_system ? "rest of the system disk" : NULL, label), disk,
+                        add_check(inputs->list,
+                                  describe_disk(disk, is_system ? "rest of the system disk" : NULL, label),
+                                  disk,
                                   chosen ? array_has_text(chosen, field_text(disk, "name")) : is_system);
         }
 
         const char *const switches[][2] = {
                 { "mirror", "Mirror the pool (RAID1), so that it survives the loss of a disk" },
-                { "encrypt", tpm_exists() ? "Encrypt the state and the pool; the TPM unlocks them" : "Encrypt (needs a TPM 2.0)" },
+                { "encrypt", tpm_exists() ? "Encrypt the state and the pool; the TPM unlocks them"
+                                          : "Encrypt (needs a TPM 2.0)" },
         };
         for (size_t i = 0; i < ELEMENTSOF(switches); i++)
                 inputs->switches[i] = dialog_add(
-                        dialog, newtCheckbox(1, dialog->row, switches[i][1], field_bool(wizard->settings, switches[i][0]) ? '*' : ' ', NULL, NULL), 1);
+                        dialog,
+                        newtCheckbox(1, dialog->row, switches[i][1],
+                                     field_bool(wizard->settings, switches[i][0]) ? '*' : ' ', NULL, NULL),
+                        1);
         dialog->row++;
 }
 
 /* The last page names all that this would erase. */
 static int read_disks(const Wizard *wizard, const Inputs *inputs, json_t *changes) {
-        return json_object_update_new(changes, json_pack("{so sb sb sb sb}", "pool_disks", checked_items(inputs->list, wizard->disks, "name"),
-                                                         "mirror", newtCheckboxGetValue(inputs->switches[0]) == '*', "encrypt",
-                                                         newtCheckboxGetValue(inputs->switches[1]) == '*', "erase", true, "reinstall", true));
+        return json_object_update_new(changes,
+                                      json_pack("{so sb sb sb sb}", "pool_disks",
+                                                checked_items(inputs->list, wizard->disks, "name"), "mirror",
+                                                newtCheckboxGetValue(inputs->switches[0]) == '*', "encrypt",
+                                                newtCheckboxGetValue(inputs->switches[1]) == '*', "erase",
+                                                true, "reinstall", true));
 }
 
 static const Page pages[] = {
-        { "Name", "The name goes into the node's certificate. Leave it empty for one made from the machine's ID.",
+        { "Name",
+          "The name goes into the node's certificate. Leave it empty for one made from the machine's ID.",
           .questions = { { "hostname", "Host name" } } },
         { "Network cards",
           "Mark the cards to use. With none marked, every card asks for an address by DHCP. To bond two or more, give a mode: "
@@ -152,11 +172,15 @@ static const Page pages[] = {
           "An address is dhcp, or one with its prefix length, such as 192.0.2.10/24. Separate several with commas. With a management "
           "address, the admin API and ssh answer only there.",
           .check = network_check,
-          .questions = { { "address", "Address", "dhcp" }, { "gateway", "Gateway" }, { "dns", "DNS servers" }, { "ntp", "NTP servers" },
+          .questions = { { "address", "Address", "dhcp" },
+                         { "gateway", "Gateway" },
+                         { "dns", "DNS servers" },
+                         { "ntp", "NTP servers" },
                          { "management_address", "Management address" } } },
-        { "System disk", "Choose the disk to install the node on.", offers_install, add_targets, .read_choices = read_target },
-        { "Disks", "Mark the disks of the pool, where sandboxes are kept. More can be added later.", .add_choices = add_disks,
-          .read_choices = read_disks, .check = setup_check },
+        { "System disk", "Choose the disk to install the node on.", offers_install, add_targets,
+          .read_choices = read_target },
+        { "Disks", "Mark the disks of the pool, where sandboxes are kept. More can be added later.",
+          .add_choices = add_disks, .read_choices = read_disks, .check = setup_check },
         { "ssh", "Paste a public key to allow ssh as root. Without one, the port stays closed.",
           .questions = { { "ssh_keys", "Public key" } } },
 };
@@ -174,7 +198,8 @@ static int take_page(Wizard *wizard, const Page *page, const Inputs *inputs, Fau
 
         int r = page->read_choices && page->read_choices(wizard, inputs, changes) < 0 ? -ENOMEM : 0;
         for (size_t i = 0; r >= 0 && page->questions[i].setting; i++)
-                r = setting_put_typed(changes, setting_find(page->questions[i].setting, fault), newtEntryGetValue(inputs->entries[i]), fault);
+                r = setting_put_typed(changes, setting_find(page->questions[i].setting, fault),
+                                      newtEntryGetValue(inputs->entries[i]), fault);
         if (r >= 0)
                 r = settings_merge(wizard->settings, changes, &merged, fault);
 
@@ -206,7 +231,9 @@ static bool run_page(Wizard *wizard, const Page *page) {
                 page->add_choices(wizard, &dialog, &inputs);
         for (size_t i = 0; page->questions[i].setting; i++) {
                 const Question *question = &page->questions[i];
-                inputs.entries[i] = dialog_entry(&dialog, question->label, as_typed(field(wizard->settings, question->setting), question->fallback, typed));
+                inputs.entries[i] = dialog_entry(
+                        &dialog, question->label,
+                        as_typed(field(wizard->settings, question->setting), question->fallback, typed));
         }
         dialog.row += page->questions[0].setting != NULL;
         dialog_open(&dialog, page->title, "Next", "Back");
@@ -234,18 +261,22 @@ static bool confirm(const Wizard *wizard) {
 
         for_each_item(disk, wizard->disks)
                 if (!field_bool(disk, "system") && field(disk, "contents") &&
-                    (is_system_to_be(wizard, disk) || array_has_text(field(shown, "pool_disks"), field_text(disk, "name")))) {
-                        (void) buffer_printf(&text, "ERASES %s, which holds %s.\n", field_text(disk, "name"), field_text(disk, "contents"));
+                    (is_system_to_be(wizard, disk) ||
+                     array_has_text(field(shown, "pool_disks"), field_text(disk, "name")))) {
+                        (void) buffer_printf(&text, "ERASES %s, which holds %s.\n", field_text(disk, "name"),
+                                             field_text(disk, "contents"));
                         erases = true;
                 }
 
         json_object_del(shown, "erase");
         json_object_del(shown, "reinstall");
         json_object_foreach(shown, name, value)
-                (void) buffer_printf(&text, "%-20s%.50s\n", name, json_is_true(value) ? "yes" : as_typed(value, "", typed));
+                (void) buffer_printf(&text, "%-20s%.50s\n", name,
+                                     json_is_true(value) ? "yes" : as_typed(value, "", typed));
 
         /* Enter alone destroys nothing. */
-        return erases ? dialog_ask("Ready to set up", buffer_data(&text), "Back", "Erase and set up") == ANSWER_SECOND
+        return erases ? dialog_ask("Ready to set up", buffer_data(&text), "Back", "Erase and set up") ==
+                                ANSWER_SECOND
                       : dialog_ask("Ready to set up", buffer_data(&text), "Set up", "Back") == ANSWER_FIRST;
 }
 

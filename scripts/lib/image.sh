@@ -16,7 +16,6 @@ populate_root() {
     mount -o loop,noatime,compress-force=zstd:3 "$work/root.img" "$root"
 
     flock "$BUILD/stage.lock" cp --archive --remove-destination "$BUILD/stage/." "$root"
-    [[ ${QEMU_ONLY:-0} != 1 ]] || rm -f "$root"/usr/lib/space/kit/{firecracker,jailer}
     for tree in "$REPO/image/overlay" ${IMAGE_EXTRA:+"$IMAGE_EXTRA"}; do
         cp --recursive --remove-destination "$tree/." "$root"
     done

@@ -1,5 +1,5 @@
-/* admin.h: space-admin, which changes the node itself. systemd starts one for each call, as root, and it ends with
- * that call or with the job that the call began.
+/* admin.h: space-admin, which changes the node itself. systemd starts one for each call, as root, and it ends
+ * with that call or with the job that the call began.
  *
  * Trusts: space-api to have checked the admin key, and space-claim for nothing but delivery. */
 #pragma once

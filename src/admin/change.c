@@ -15,7 +15,8 @@
 static int reply_with_settings(IpcReply *reply) {
         auto_json json_t *pending = json_load_file(PENDING_SETTINGS_FILE, 0, NULL);
 
-        reply->body = json_pack("{so ss?}", "settings", node_settings(), "reverts_at", field_text(pending, "reverts_at"));
+        reply->body = json_pack("{so ss?}", "settings", node_settings(), "reverts_at",
+                                field_text(pending, "reverts_at"));
         return reply->body ? 0 : -ENOMEM;
 }
 
@@ -32,7 +33,8 @@ static int check_changeable(const json_t *changes, Fault *fault) {
                 if (!setting)
                         return FAULTED;
                 if (setting->flags & SETTING_ONCE)
-                        return fail_field(fault, FAULT_INVALID, name, "%s can be given only when a node is set up", name);
+                        return fail_field(fault, FAULT_INVALID, name,
+                                          "%s can be given only when a node is set up", name);
                 if ((setting->flags & SETTING_APPLIANCE) && node_require_appliance(name, fault) < 0)
                         return FAULTED;
         }
@@ -43,15 +45,22 @@ static int begin_trial(const json_t *settings, int64_t seconds, Fault *fault) {
         Timestamp end = timestamp_format(wall_clock() + seconds * SEC);
         auto_json json_t *pending = json_pack("{sO ss}", "settings", settings, "reverts_at", end.text);
 
-        int r = RUN(fault, "systemd-run", "--quiet", "--collect", "--unit", REVERT_UNIT, FORMAT("--on-active=%d", (int) seconds),
-                    "--timer-property=AccuracySec=1s", "--property=Restart=on-failure", "--property=RestartSec=5",
-                    "--description=SPACE network change, reverted unless confirmed", "/usr/lib/space/space-admin", "revert");
+        int r = RUN(fault, "systemd-run", "--quiet", "--collect", "--unit", REVERT_UNIT,
+                    FORMAT("--on-active=%d", (int) seconds), "--timer-property=AccuracySec=1s",
+                    "--property=Restart=on-failure", "--property=RestartSec=5",
+                    "--description=SPACE network change, reverted unless confirmed",
+                    "/usr/lib/space/space-admin", "revert");
         return r < 0 ? r : file_replace_json(PENDING_SETTINGS_FILE, pending);
 }
 
 static int then_apply(Admin *admin, Fault *fault) {
         admin_let_answer_leave();
-        return apply_change(admin->before, admin->request, fault);
+        int r = apply_change(admin->before, admin->request, fault);
+
+        auto_json json_t *pending = json_load_file(PENDING_SETTINGS_FILE, 0, NULL);
+        if (r >= 0 && json_object_set_new(pending, "applied", json_true()) >= 0)
+                r = file_replace_json(PENDING_SETTINGS_FILE, pending);
+        return r;
 }
 
 static bool same(const json_t *a, const json_t *b, unsigned flags) {
@@ -65,7 +74,8 @@ int method_change_settings(void *userdata, const json_t *parameters, IpcReply *r
 
         int r = admin_lock(admin, fault);
         if (r >= 0 && file_exists(PENDING_SETTINGS_FILE))
-                return fail(fault, FAULT_CONFLICT, "a network change is on trial; confirm it, or wait until it has reverted");
+                return fail(fault, FAULT_CONFLICT,
+                            "a network change is on trial; confirm it, or wait until it has reverted");
 
         admin->before = node_stored_settings();
         if (r >= 0)
@@ -78,7 +88,8 @@ int method_change_settings(void *userdata, const json_t *parameters, IpcReply *r
                 return r;
 
         bool is_risky = !same(admin->before, admin->request, SETTING_NETWORK);
-        r = is_risky ? begin_trial(admin->request, field_int_or(parameters, "confirm_within", CONFIRM_SECONDS), fault)
+        r = is_risky ? begin_trial(admin->request,
+                                   field_int_or(parameters, "confirm_within", CONFIRM_SECONDS), fault)
                      : file_replace_json(SETTINGS_FILE, admin->request);
 
         /* Before the answer, where that cannot cut the caller off. */
@@ -90,11 +101,18 @@ int method_change_settings(void *userdata, const json_t *parameters, IpcReply *r
 }
 
 int method_confirm_settings(void *admin, const json_t *, IpcReply *reply, Fault *fault) {
+        /* Before the wait for the lock: a call that came over the old network proves nothing about the new
+         * one. */
+        auto_json json_t *pending = json_load_file(PENDING_SETTINGS_FILE, 0, NULL);
+        if (pending && !field_bool(pending, "applied"))
+                return fail(fault, FAULT_UNAVAILABLE, "the change is not in force yet; try again");
+
         int r = admin_lock(admin, fault);
         if (r < 0)
                 return r;
-        if (!file_exists(PENDING_SETTINGS_FILE))
-                return fail(fault, FAULT_PRECONDITION, "no network change is on trial; if there was one, it has reverted");
+        if (!pending || !file_exists(PENDING_SETTINGS_FILE))
+                return fail(fault, FAULT_PRECONDITION,
+                            "no network change is on trial; if there was one, it has reverted");
 
         auto_json json_t *settings = node_settings();
         r = file_replace_json(SETTINGS_FILE, settings);
@@ -133,7 +151,8 @@ int method_claim(void *userdata, const json_t *parameters, IpcReply *reply, Faul
 
         if (file_read_line(AT_FDCWD, CLAIM_CODE_FILE, code.text, sizeof(code.text)) < 0)
                 return fail(fault, FAULT_CONFLICT, "this node is set up already%s",
-                            file_exists(LOCKED_FLAG) ? ", and waits for its recovery key on the console" : "");
+                            file_exists(LOCKED_FLAG) ? ", and waits for its recovery key on the console"
+                                                     : "");
         if (!secret_equal(code.text, given.text))
                 return fail(fault, FAULT_UNAUTHORIZED, "that is not the code on this node's console");
 
@@ -144,8 +163,11 @@ int method_claim(void *userdata, const json_t *parameters, IpcReply *reply, Faul
                 r = settings_parse(buffer_data(&text), text.size, macs, &file, fault);
         if (r >= 0 && setup_check(file.settings, fault) < 0)
                 return settings_file_blame(&file, fault);
-        if (r >= 0 && field(file.settings, "install_disk") && !field(file.settings, "admin_key") && !field(file.settings, "admin_key_sha256"))
-                return fail(fault, FAULT_INVALID, "with install_disk, give admin_key too: the node makes none until it has restarted");
+        if (r >= 0 && field(file.settings, "install_disk") && !field(file.settings, "admin_key") &&
+            !field(file.settings, "admin_key_sha256"))
+                return fail(
+                        fault, FAULT_INVALID,
+                        "with install_disk, give admin_key too: the node makes none until it has restarted");
         if (r >= 0)
                 r = setup_commit(file.settings, fault);
         if (r < 0)
@@ -153,6 +175,7 @@ int method_claim(void *userdata, const json_t *parameters, IpcReply *reply, Faul
 
         admin->request = json_incref(file.settings);
         admin->then = then_finish_setup;
-        reply->body = json_merge(setup_unseen_secrets(), json_pack("{so?}", "certificate", certificate_describe()));
-return file_remove(ADMIN_KEY_UNSEEN);
+        reply->body =
+                json_merge(setup_unseen_secrets(), json_pack("{so?}", "certificate", certificate_describe()));
+        return file_remove(ADMIN_KEY_UNSEEN);
 }

@@ -21,7 +21,8 @@ static int prepare(Admin *admin, const json_t *parameters, const char *what, Fau
         if (r >= 0)
                 r = admin_lock(admin, fault);
         if (r >= 0 && file_exists(PENDING_SETTINGS_FILE))
-                return fail(fault, FAULT_CONFLICT, "a network change is on trial; confirm it, or wait until it has reverted");
+                return fail(fault, FAULT_CONFLICT,
+                            "a network change is on trial; confirm it, or wait until it has reverted");
         return r;
 }
 
@@ -55,7 +56,8 @@ static int give_verdict(Admin *admin, int result, Fault *fault) {
                 job_end(result, fault);
         }
 
-        auto_json json_t *verdict = json_pack("{so si}", "job", job_describe(), "fault", result < 0 ? fault->kind : FAULT_NONE);
+        auto_json json_t *verdict =
+                json_pack("{so si}", "job", job_describe(), "fault", result < 0 ? fault->kind : FAULT_NONE);
         (void) json_dumpfd(verdict, admin->verdict, 0);
         fd_close(&admin->verdict);
         fd_close(&admin->data);
@@ -90,7 +92,8 @@ static int then_upgrade(Admin *admin, Fault *fault) {
         const char *url = field_text(admin->request, "url");
         auto_json json_t *manifest = NULL;
 
-        int r = url ? upgrade_download(url, &manifest, fault) : give_verdict(admin, upgrade_receive(admin->data, &manifest, fault), fault);
+        int r = url ? upgrade_download(url, &manifest, fault)
+                    : give_verdict(admin, upgrade_receive(admin->data, &manifest, fault), fault);
         if (r >= 0)
                 r = upgrade_install(manifest, fault);
         return r < 0 || json_is_false(field(admin->request, "reboot")) ? r : then_reboot(admin, fault);
@@ -129,7 +132,8 @@ int method_factory_reset(void *admin, const json_t *parameters, IpcReply *reply,
         int r = prepare(admin, parameters, "a factory reset", fault);
         if (r >= 0 && !field_is(parameters, "hostname", hostname.text))
                 return fail_field(fault, FAULT_PRECONDITION, "hostname",
-                                  "this node is %s; a reset destroys all that it holds, so it must be named", hostname.text);
+                                  "this node is %s; a reset destroys all that it holds, so it must be named",
+                                  hostname.text);
         if (r >= 0)
                 r = reset_request(fault);
         return r < 0 ? r : begin(admin, "factory-reset", then_reset, reply);

@@ -8,8 +8,11 @@
 #include "lib/base/log.h"
 #include "lib/node/certificate.h"
 #include "lib/node/job.h"
+#include "lib/node/network.h"
 #include "lib/node/pool.h"
 #include "upgrade/upgrade.h"
+
+#define SETTLING_SECONDS 3
 
 static int serve(Fault *fault) {
         static Admin admin = { .lock = -EBADF, .data = -EBADF, .verdict = -EBADF };
@@ -23,18 +26,29 @@ static int serve(Fault *fault) {
         return r;
 }
 
+/* Links change in bursts, and systemd drops the changes that come while this runs. */
 static int refresh_certificate(Fault *fault) {
-        auto_json json_t *settings = node_settings();
-        return certificate_refresh(settings, fault);
+        for (;;) {
+                sleep(SETTLING_SECONDS);
+                auto_json json_t *before = network_addresses(), *settings = node_settings();
+                int r = certificate_refresh(settings, fault);
+
+                auto_json json_t *now = network_addresses();
+                if (r < 0 || json_equal(before, now))
+                        return r;
+        }
 }
 
 static const struct {
         const char *name;
         int (*run)(Fault *fault);
 } commands[] = {
-        { "boot", boot_prepare },       { "certificate", refresh_certificate },
-        { "health", upgrade_check_health }, { "revert", settings_revert },
-        { "scrub", pool_scrub },        { "serve", serve },
+        { "boot", boot_prepare },
+        { "certificate", refresh_certificate },
+        { "health", upgrade_check_health },
+        { "revert", settings_revert },
+        { "scrub", pool_scrub },
+        { "serve", serve },
         { "unattended", unattended_run },
 };
 

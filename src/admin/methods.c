@@ -47,7 +47,8 @@ static int method_put_certificate(void *admin, const json_t *parameters, IpcRepl
 
         int r = admin_lock(admin, fault);
         if (r >= 0)
-                r = chain ? certificate_upload(chain, field_text_or(parameters, "key", ""), fault) : certificate_drop_uploaded(fault);
+                r = chain ? certificate_upload(chain, field_text_or(parameters, "key", ""), fault)
+                          : certificate_drop_uploaded(fault);
         reply->body = certificate_describe();
         return r;
 }
@@ -55,9 +56,11 @@ static int method_put_certificate(void *admin, const json_t *parameters, IpcRepl
 static int method_get_recovery_key(void *, const json_t *, IpcReply *reply, Fault *fault) {
         Name key;
 
-if (!file_exists(RECOVERY_KEY_UNSAVED))
+        if (!file_exists(RECOVERY_KEY_UNSAVED))
                 return fail(fault, FAULT_NOT_FOUND, "%s",
-                            file_exists(RECOVERY_KEY_FILE) ? "the recovery key has been saved, and is not shown again" : "this node is not encrypted");
+                            file_exists(RECOVERY_KEY_FILE)
+                                    ? "the recovery key has been saved, and is not shown again"
+                                    : "this node is not encrypted");
         reply->body = json_pack("{ss?}", "recovery_key", recovery_key_load(&key));
         return 0;
 }

@@ -66,7 +66,7 @@ struct HttpRequest {
         size_t body_limit;
         usec_t body_deadline;
         int body_error;
-bool body_in_pieces;
+        bool body_in_pieces;
 
         unsigned status;
         bool is_stream;
@@ -331,12 +331,12 @@ static enum MHD_Result on_request(void *, struct MHD_Connection *mhd, const char
                         take_body(request, data, taken);
 
                 if (request->body_in_pieces && request->status == 0) {
-        task_wake(request->task);
-        set_timeout(connection, after(TRANSFER_TIMEOUT));
-        return request->body.size >= PIECE_BACKLOG ? suspend(connection) : MHD_YES;
-}
+                        task_wake(request->task);
+                        set_timeout(connection, after(TRANSFER_TIMEOUT));
+                        return request->body.size >= PIECE_BACKLOG ? suspend(connection) : MHD_YES;
+                }
 
-usec_t stall = after(STALL_TIMEOUT);
+                usec_t stall = after(STALL_TIMEOUT);
                 set_timeout(connection, MIN(stall, request->body_deadline));
                 return MHD_YES;
         }
@@ -526,7 +526,7 @@ int http_read_body(HttpRequest *request, size_t limit, Buffer *ret) {
                 return request->body_error;
 
         hand_over_body(request, ret);
-return 0;
+        return 0;
 }
 
 void http_add_header(HttpRequest *request, const char *name, const char *value) {
@@ -557,8 +557,8 @@ static void refuse_directly(HttpRequest *request) {
 }
 
 static void respond(HttpRequest *request, unsigned status, const char *type) {
-request->status = status;
-http_add_header(request, "Content-Type", type);
+        request->status = status;
+        http_add_header(request, "Content-Type", type);
         if (!request->connection)
                 return;
 
@@ -570,13 +570,18 @@ http_add_header(request, "Content-Type", type);
 }
 
 void http_respond(HttpRequest *request, unsigned status, const json_t *body) {
-respond(request, buffer_append_json(&request->output, body) < 0 ? MHD_HTTP_INTERNAL_SERVER_ERROR : status, "application/json");
+        respond(request,
+                buffer_append_json(&request->output, body) < 0 ? MHD_HTTP_INTERNAL_SERVER_ERROR : status,
+                "application/json");
 }
 
 int http_respond_file(HttpRequest *request, const char *type, const char *path) {
-int r = file_load(path, MIB, &request->output);
-if (r < 0) buffer_done(&request->output); else respond(request, MHD_HTTP_OK, type);
-return r;
+        int r = file_load(path, MIB, &request->output);
+        if (r < 0)
+                buffer_done(&request->output);
+        else
+                respond(request, MHD_HTTP_OK, type);
+        return r;
 }
 
 void http_stream_begin(HttpRequest *request, unsigned status) {

@@ -27,7 +27,8 @@ const char *http_query(const HttpRequest *request, const char *name);
 /* -EMSGSIZE, -ETIMEDOUT, -ENOBUFS if the server holds too many bodies, or -ECONNRESET. */
 int http_read_body(HttpRequest *request, size_t limit, Buffer *ret);
 
-/* For a body of any size: moves what has arrived into an empty buffer. Returns 1, or 0 at the end of the body. */
+/* For a body of any size: moves what has arrived into an empty buffer. Returns 1, or 0 at the end of the
+ * body. */
 int http_read_piece(HttpRequest *request, Buffer *ret);
 
 /* What follows "Bearer" in the Authorization header, or NULL. */

@@ -17,13 +17,14 @@ static void on_sandbox_changed(const char *, const char *sandbox, void *api) {
 
 static int start(void *userdata) {
         static Listener everyone, tenants;
-Api *api = userdata;
+        Api *api = userdata;
 
-everyone = (Listener) { api, .has_admin_routes = true };
-tenants = (Listener) { api, .has_admin_routes = false };
+        everyone = (Listener) { api, .has_admin_routes = true };
+        tenants = (Listener) { api, .has_admin_routes = false };
 
         int count = sd_listen_fds(true);
-if (count < 1) return log_errno(-ENOTSOCK, "systemd passed no socket");
+        if (count < 1)
+                return log_errno(-ENOTSOCK, "systemd passed no socket");
 
         int r = setting_guest_timeout(&api->guest_timeout);
         if (r < 0)
@@ -33,7 +34,9 @@ if (count < 1) return log_errno(-ENOTSOCK, "systemd passed no socket");
         if (r >= 0)
                 r = db_listen("LISTEN sandbox_changed", on_sandbox_changed, api);
         for (int fd = SD_LISTEN_FDS_START; r >= 0 && fd < SD_LISTEN_FDS_START + count; fd++)
-r = http_serve(fd, dispatch, sd_is_socket_unix(fd, SOCK_STREAM, true, TENANT_SOCKET, 0) > 0 ? &tenants : &everyone);
+                r = http_serve(fd, dispatch,
+                               sd_is_socket_unix(fd, SOCK_STREAM, true, TENANT_SOCKET, 0) > 0 ? &tenants
+                                                                                              : &everyone);
         return r < 0 ? log_errno(r, "Cannot serve") : 0;
 }
 

@@ -1,7 +1,7 @@
 /* main.c: space-ingress, TLS on port 443. Trusts: nobody.
  *
- * It picks a server by where a connection arrived, not by what is in it, so no request can talk its way to the admin
- * routes. It looks at its files for each connection, and so needs no reload. */
+ * It picks a server by where a connection arrived, not by what is in it, so no request can talk its way to
+ * the admin routes. It looks at its files for each connection, and so needs no reload. */
 #include <arpa/inet.h>
 #include <netinet/tcp.h>
 #include <openssl/err.h>
@@ -44,10 +44,12 @@ typedef struct Ip {
         char text[INET6_ADDRSTRLEN];
 } Ip;
 
-static int choose_protocol(SSL *, const uint8_t **out, uint8_t *out_size, const uint8_t *offered, unsigned size, void *) {
+static int choose_protocol(SSL *, const uint8_t **out, uint8_t *out_size, const uint8_t *offered,
+                           unsigned size, void *) {
         static const uint8_t ours[] = "\x08http/1.1";
 
-        return SSL_select_next_proto((uint8_t **) out, out_size, ours, sizeof(ours) - 1, offered, size) == OPENSSL_NPN_NEGOTIATED
+        return SSL_select_next_proto((uint8_t **) out, out_size, ours, sizeof(ours) - 1, offered, size) ==
+                               OPENSSL_NPN_NEGOTIATED
                        ? SSL_TLSEXT_ERR_OK
                        : SSL_TLSEXT_ERR_NOACK;
 }
@@ -57,21 +59,25 @@ static void reload_certificate(Ingress *ingress) {
         struct stat status;
 
         if (stat(SERVED_CERTIFICATE, &status) < 0 ||
-            (status.st_ino == ingress->loaded.st_ino && memcmp(&status.st_mtim, &ingress->loaded.st_mtim, sizeof(status.st_mtim)) == 0))
+            (status.st_ino == ingress->loaded.st_ino &&
+             memcmp(&status.st_mtim, &ingress->loaded.st_mtim, sizeof(status.st_mtim)) == 0))
                 return;
         ingress->loaded = status;
 
         auto_cleanup(SSL_CTX_freep) SSL_CTX *tls = SSL_CTX_new(TLS_server_method());
-        if (!tls || !SSL_CTX_set_min_proto_version(tls, TLS1_2_VERSION) || !SSL_CTX_set_cipher_list(tls, "ECDHE+AESGCM:ECDHE+CHACHA20") ||
+        if (!tls || !SSL_CTX_set_min_proto_version(tls, TLS1_2_VERSION) ||
+            !SSL_CTX_set_cipher_list(tls, "ECDHE+AESGCM:ECDHE+CHACHA20") ||
             !SSL_CTX_use_certificate_chain_file(tls, SERVED_CERTIFICATE) ||
             !SSL_CTX_use_PrivateKey_file(tls, SERVED_CERTIFICATE, SSL_FILETYPE_PEM)) {
-                log_warning("Cannot use " SERVED_CERTIFICATE ": %s", ERR_reason_error_string(ERR_peek_error()));
+                log_warning("Cannot use " SERVED_CERTIFICATE ": %s",
+                            ERR_reason_error_string(ERR_peek_error()));
                 ERR_clear_error();
                 return;
         }
 
         SSL_CTX_set_options(tls, SSL_OP_NO_RENEGOTIATION | SSL_OP_IGNORE_UNEXPECTED_EOF);
-        SSL_CTX_set_mode(tls, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER | SSL_MODE_RELEASE_BUFFERS);
+        SSL_CTX_set_mode(tls, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER |
+                                      SSL_MODE_RELEASE_BUFFERS);
         SSL_CTX_set_session_cache_mode(tls, SSL_SESS_CACHE_OFF);
         SSL_CTX_set_alpn_select_cb(tls, choose_protocol, NULL);
         SSL_CTX_free(ingress->tls);
@@ -105,8 +111,10 @@ static const char *choose_server(int fd) {
                 return CLAIM_SOCKET;
 
         int r = file_read_line(AT_FDCWD, MANAGEMENT_ADDRESS_FILE, management.text, sizeof(management.text));
-        return r == -ENOENT || (r >= 0 && streq(own.text, management.text)) || STR_IN_SET(own.text, "127.0.0.1", "::1") ? API_SOCKET
-                                                                                                                    : TENANT_SOCKET;
+        return r == -ENOENT || (r >= 0 && streq(own.text, management.text)) ||
+                               STR_IN_SET(own.text, "127.0.0.1", "::1")
+                       ? API_SOCKET
+                       : TENANT_SOCKET;
 }
 
 static int connect_server(const char *path) {
@@ -114,7 +122,8 @@ static int connect_server(const char *path) {
         auto_fd int fd = checked(socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
 
         text_set(address.sun_path, "%s", path);
-        for (usec_t deadline = after(SERVER_PATIENCE); fd >= 0 && connect(fd, &address, sizeof(address)) < 0; task_sleep(RETRY_DELAY))
+        for (usec_t deadline = after(SERVER_PATIENCE); fd >= 0 && connect(fd, &address, sizeof(address)) < 0;
+             task_sleep(RETRY_DELAY))
                 if (monotonic() > deadline)
                         return -ETIMEDOUT;
         return TAKE_FD(fd);
@@ -163,7 +172,8 @@ static void accept_forever(void *userdata) {
                 if (fd < 0 && errno != EAGAIN && errno != ECONNABORTED)
                         task_sleep(RETRY_DELAY);
 
-                Connection *connection = fd >= 0 && ingress->connections < CONNECTIONS_MAX ? malloc(sizeof(Connection)) : NULL;
+                Connection *connection =
+                        fd >= 0 && ingress->connections < CONNECTIONS_MAX ? malloc(sizeof(Connection)) : NULL;
                 if (connection && task_spawn(run_connection, connection, NULL) >= 0) {
                         *connection = (Connection) { ingress, TAKE_FD(fd) };
                         ingress->connections++;
@@ -173,7 +183,8 @@ static void accept_forever(void *userdata) {
 }
 
 static int start(void *ingress) {
-        int r = sd_listen_fds(true) == 1 ? checked(fcntl(SD_LISTEN_FDS_START, F_SETFL, O_NONBLOCK)) : -ENOTSOCK;
+        int r = sd_listen_fds(true) == 1 ? checked(fcntl(SD_LISTEN_FDS_START, F_SETFL, O_NONBLOCK))
+                                         : -ENOTSOCK;
 
         reload_certificate(ingress);
         if (r >= 0)

@@ -115,7 +115,8 @@ static int on_event(sd_event_source *, int, uint32_t events, void *userdata) {
 /* A hang-up is reported whatever is asked for, so after one the source is on only while it is needed. */
 static void watch(Side *side) {
         sd_event_source_set_io_events(side->source, side->awaited);
-        sd_event_source_set_enabled(side->source, side->awaited || !side->hung_up ? SD_EVENT_ON : SD_EVENT_OFF);
+        sd_event_source_set_enabled(side->source,
+                                    side->awaited || !side->hung_up ? SD_EVENT_ON : SD_EVENT_OFF);
 }
 
 static void linger(Relay *relay) {
@@ -132,10 +133,12 @@ static void linger(Relay *relay) {
 }
 
 void relay_run(SSL *client, int server) {
-        auto_cleanup(relay_done) Relay relay = { client, server, .client.task = task_current(), .server.task = task_current() };
+        auto_cleanup(relay_done) Relay relay = { client, server, .client.task = task_current(),
+                                                 .server.task = task_current() };
         usec_t deadline = NEVER;
 
-        if (sd_event_add_io(task_event(), &relay.client.source, SSL_get_fd(client), 0, on_event, &relay.client) < 0 ||
+        if (sd_event_add_io(task_event(), &relay.client.source, SSL_get_fd(client), 0, on_event,
+                            &relay.client) < 0 ||
             sd_event_add_io(task_event(), &relay.server.source, server, 0, on_event, &relay.server) < 0)
                 return;
 

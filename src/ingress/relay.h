@@ -1,5 +1,5 @@
-/* relay.h: carries bytes both ways between a TLS client and a local server, and reads none of them. Each side is
- * held back while the other is slow. */
+/* relay.h: carries bytes both ways between a TLS client and a local server, and reads none of them. Each side
+ * is held back while the other is slow. */
 #pragma once
 
 #include <openssl/ssl.h>

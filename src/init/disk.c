@@ -47,7 +47,8 @@ static bool read_loader_partition(char out[UUID_LENGTH + 1]) {
         return true;
 }
 
-/* The next partition in blkid's listing with this UUID, on the disk if one is named. Returns where to go on. */
+/* The next partition in blkid's listing with this UUID, on the disk if one is named. Returns where to go on.
+ */
 static const char *find_partition(const char *listing, const char *uuid, char disk[32], Device *ret) {
         for (const char *at = strcasestr(listing, uuid); at; at = strcasestr(at + 1, uuid)) {
                 const char *line = at;
@@ -55,7 +56,8 @@ static const char *find_partition(const char *listing, const char *uuid, char di
                         line--;
                 text_set(ret->path, "%.*s", (int) strcspn(line, ":"), line);
 
-                auto_free char *parent = realpath(FORMAT("/sys/class/block/%s/..", basename(ret->path)), NULL);
+                auto_free char *parent =
+                        realpath(FORMAT("/sys/class/block/%s/..", basename(ret->path)), NULL);
                 if (parent && (!disk[0] || streq(disk, basename(parent)))) {
                         text_format(disk, 32, "%s", basename(parent));
                         return at + 1;
@@ -64,7 +66,8 @@ static const char *find_partition(const char *listing, const char *uuid, char di
         return NULL;
 }
 
-#define UUID_FROM_HEX(hex) FORMAT("%.8s-%.4s-%.4s-%.4s-%.12s", (hex), (hex) + 8, (hex) + 12, (hex) + 16, (hex) + 20)
+#define UUID_FROM_HEX(hex)                                                                                   \
+        FORMAT("%.8s-%.4s-%.4s-%.4s-%.12s", (hex), (hex) + 8, (hex) + 12, (hex) + 16, (hex) + 20)
 
 static bool find_slot(const char *listing, const char *root_hash, BootDisk *disk) {
         return find_partition(listing, UUID_FROM_HEX(root_hash), disk->name, &disk->root) &&
@@ -81,7 +84,8 @@ static bool search(const char *listing, const char *root_hash, const char *esp, 
         }
 
         /* A stick and the disk installed from it have the same root, so the ESP decides. */
-        for (const char *rest = listing; (rest = find_partition(rest, esp, ret->name, &ret->esp)); ret->name[0] = '\0')
+        for (const char *rest = listing; (rest = find_partition(rest, esp, ret->name, &ret->esp));
+             ret->name[0] = '\0')
                 if (find_slot(listing, root_hash, ret))
                         return true;
         return false;
@@ -95,7 +99,8 @@ int find_boot_disk(const char *root_hash, BootDisk *ret, Fault *fault) {
                 auto_buffer Buffer listing = {};
 
                 load_drivers();
-                if (RUN_INTO(&(Fault) {}, &listing, "blkid", "--cache-file", "/dev/null", "--match-tag", "PARTUUID") >= 0 &&
+                if (RUN_INTO(&(Fault) {}, &listing, "blkid", "--cache-file", "/dev/null", "--match-tag",
+                             "PARTUUID") >= 0 &&
                     search(buffer_data(&listing), root_hash, knows_esp ? esp : NULL, ret))
                         return 0;
         }

@@ -1,5 +1,6 @@
-/* init.h: space-init, the initrd's only process. It finds the root, opens it under dm-verity and starts systemd.
- * Trusts: the kernel's command line, which Secure Boot covers. Every block of the root is checked against it. */
+/* init.h: space-init, the initrd's only process. It finds the root, opens it under dm-verity and starts
+ * systemd. Trusts: the kernel's command line, which Secure Boot covers. Every block of the root is checked
+ * against it. */
 #pragma once
 
 #include "lib/base/clock.h"

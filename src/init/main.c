@@ -19,7 +19,8 @@
 static int mount_at(const char *source, const char *target, const char *type, unsigned long flags,
                     const char *options, Fault *fault) {
         (void) mkdir(target, 0755);
-        return fault_explain(fault, checked(mount(source, target, type, flags, options)), FORMAT("mount %s", target));
+        return fault_explain(fault, checked(mount(source, target, type, flags, options)),
+                             FORMAT("mount %s", target));
 }
 
 static int mount_kernel_file_systems(Fault *fault) {
@@ -94,12 +95,13 @@ static int start_systemd(void) {
         (void) nftw("/", remove_entry, 16, FTW_DEPTH | FTW_MOUNT | FTW_PHYS);
         if (chdir(ROOT) < 0 || mount(".", "/", NULL, MS_MOVE, NULL) < 0 || chroot(".") < 0 || chdir("/") < 0)
                 return negative_errno();
-        return checked(execve("/usr/lib/systemd/systemd", (char *[]) { "/sbin/init", NULL }, (char *[]) { NULL }));
+        return checked(
+                execve("/usr/lib/systemd/systemd", (char *[]) { "/sbin/init", NULL }, (char *[]) { NULL }));
 }
 
 static int boot(Fault *fault) {
-        Program modules = { .argv = ARGV("modprobe", "-aq", "sha256-ssse3", "crc32c-intel", "dm-verity", "btrfs",
-                                         "overlay", "vfat", "nls_cp437", "nls_ascii") };
+        Program modules = { .argv = ARGV("modprobe", "-aq", "sha256-ssse3", "crc32c-intel", "dm-verity",
+                                         "btrfs", "overlay", "vfat", "nls_cp437", "nls_ascii") };
         BootDisk disk;
 
         int r = mount_kernel_file_systems(fault);
@@ -118,7 +120,8 @@ static int boot(Fault *fault) {
         if (r < 0)
                 return r;
 
-        /* Not every CPU takes the accelerated ones; a module that is needed and missing shows in the next step. */
+        /* Not every CPU takes the accelerated ones; a module that is needed and missing shows in the next
+         * step. */
         (void) program_finish(&modules, &(Fault) {});
         r = mount_root(&disk, root_hash, fault);
         return r < 0 ? r : fault_explain(fault, start_systemd(), "start systemd");
@@ -130,7 +133,8 @@ int main(int argc, char **argv) {
         setenv("PATH", "/usr/sbin:/usr/bin", true);
         setenv("DM_DISABLE_UDEV", "1", true);
         if (getpid() != 1)
-                return argc > 1 && streq(argv[1], "bound") && netboot_take_lease() < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+                return argc > 1 && streq(argv[1], "bound") && netboot_take_lease() < 0 ? EXIT_FAILURE
+                                                                                       : EXIT_SUCCESS;
 
         fault_ensure(&fault, boot(&fault));
 

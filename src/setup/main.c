@@ -14,7 +14,7 @@
 
 static const char usage[] = "Usage: space-setup migrate            Bring the database up to this release.\n"
                             "       space-setup admin-key [NAME]   Print a new admin key.\n"
-"       space-setup revoke-keys NAME   Revoke the keys of that name.\n";
+                            "       space-setup revoke-keys NAME   Revoke the keys of that name.\n";
 
 typedef struct Invocation {
         int (*command)(Db *db, const char *argument);
@@ -25,9 +25,9 @@ static int provide_organization(Db *db, json_t **row) {
         Uuid id = uuid_new();
 
         return db_row(db, row,
-                   SQL("INSERT INTO organizations (id, name) VALUES ($1, 'default') "
-                       "ON CONFLICT (name) DO UPDATE SET name = excluded.name RETURNING id",
-                       id.text));
+                      SQL("INSERT INTO organizations (id, name) VALUES ($1, 'default') "
+                          "ON CONFLICT (name) DO UPDATE SET name = excluded.name RETURNING id",
+                          id.text));
 }
 
 /* The node's set-up chose it before there was a database. */
@@ -39,9 +39,11 @@ static int take_first_key(Db *db) {
 
         int r = provide_organization(db, &organization);
         if (r >= 0)
-                r = db_exec(db, SQL("INSERT INTO api_keys (id, organization_id, name, role, prefix, key_hash) "
-                                    "VALUES ($1, $2, 'admin', 'admin', $3, $4) ON CONFLICT DO NOTHING",
-                                    id.text, field_text(organization, "id"), field_text(key, "prefix"), field_text(key, "hash")));
+                r = db_exec(db,
+                            SQL("INSERT INTO api_keys (id, organization_id, name, role, prefix, key_hash) "
+                                "VALUES ($1, $2, 'admin', 'admin', $3, $4) ON CONFLICT DO NOTHING",
+                                id.text, field_text(organization, "id"), field_text(key, "prefix"),
+                                field_text(key, "hash")));
         if (r >= 0)
                 r = file_remove(FIRST_KEY_FILE);
         return r < 0 ? log_errno(r, "Cannot store the first admin key") : 0;
@@ -59,7 +61,7 @@ static int run_revoke_keys(Db *db, const char *name) {
 static int run_admin_key(Db *db, const char *name) {
         auto_json json_t *organization = NULL, *key = NULL;
 
-int r = migrate(db);
+        int r = migrate(db);
         if (r < 0)
                 return r;
 
@@ -101,7 +103,8 @@ int main(int argc, char **argv) {
                 invocation.command = run_migrate;
         else if ((argc == 2 || argc == 3) && streq(argv[1], "admin-key"))
                 invocation.command = run_admin_key;
-else if (argc == 3 && streq(argv[1], "revoke-keys")) invocation.command = run_revoke_keys;
+        else if (argc == 3 && streq(argv[1], "revoke-keys"))
+                invocation.command = run_revoke_keys;
         else {
                 bool asked = argc == 2 && streq(argv[1], "--help");
                 fputs(usage, asked ? stdout : stderr);

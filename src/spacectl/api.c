@@ -1,7 +1,9 @@
 /* api.c: see api.h. */
 #include "api.h"
 
+#include <fcntl.h>
 #include <poll.h>
+#include <sys/stat.h>
 
 #include "interrupt.h"
 #include "lib/base/text.h"
@@ -12,6 +14,7 @@
 #define FIRST_CONTACT_ATTEMPTS_MAX 3
 #define POLL_FIRST (25 * MSEC)
 #define POLL_MAX (400 * MSEC)
+#define PEEK_PATIENCE (20 * SEC)
 #define PAGE_LIMIT "1000"
 #define TOKEN_LENGTH_MAX 400
 
@@ -22,8 +25,8 @@ static const char *getenv_or(const char *name, const char *fallback) {
         return value && *value ? value : fallback;
 }
 
-int api_init(Api *api) {
-        api->token = getenv_or("SPACE_API_TOKEN", NULL);
+int api_init(Api *api, bool needs_key) {
+        api->token = needs_key ? getenv_or("SPACE_API_TOKEN", NULL) : "none";
         if (!api->token)
                 return report(-ENOKEY,
                               "SPACE_API_TOKEN is not set; for a local node, run '. build/node.env'");
@@ -86,6 +89,53 @@ int api_change(Api *api, const char *method, const char *path, const json_t *bod
 
 int api_change_once(Api *api, const char *method, const char *path, const json_t *body, json_t **ret) {
         return call(api, (Request) { .method = method, .path = path, .body = body }, ret);
+}
+
+json_t *api_peek(Api *api, const char *path) {
+        Request request = {
+                &api->management, "GET", path, api->token, "application/json", .silence_max = PEEK_PATIENCE
+        };
+        auto_cleanup(transfer_done) Transfer transfer = {};
+        auto_json json_t *answer =
+                transfer_start(&transfer, &request) < 0 ? NULL : transfer_finish(&transfer);
+
+        return transfer.status == 200 ? TAKE_PTR(answer) : NULL;
+}
+
+int api_upload(Api *api, Request request, const char *file, json_t **ret) {
+        auto_cleanup(transfer_done) Transfer transfer = {};
+        auto_fd int fd = open(file, O_RDONLY | O_CLOEXEC);
+        struct stat status;
+
+        if (fd < 0 || fstat(fd, &status) < 0)
+                return report(negative_errno(), "cannot read %s: %s", file, strerror(errno));
+        if (S_ISDIR(status.st_mode))
+                return report(-EISDIR, "%s is a directory", file);
+
+        request.origin = &api->management;
+        request.token = request.token ? request.token : api->token;
+        request.accept = "application/json";
+        request.upload = fd;
+        request.upload_size = S_ISREG(status.st_mode) ? status.st_size : -1;
+        request.silence_max = JOB_SILENCE_MAX;
+
+        int r = transfer_start(&transfer, &request);
+        while (r >= 0 && !transfer.ended) {
+                transfer_pull(&transfer, -EBADF);
+                if (request.upload_size > (int64_t) MIB)
+                        report_progress("sending", (int) (transfer.sent * 100 / request.upload_size));
+        }
+        if (r < 0)
+                return r;
+
+        auto_json json_t *answer = transfer_finish(&transfer);
+        if (!answer || transfer.status / 100 != 2) {
+                transfer_report(&transfer, request.origin, answer);
+                return -EREMOTEIO;
+        }
+        api->seen = true;
+        *ret = TAKE_PTR(answer);
+        return 0;
 }
 
 static int report_outcome(const json_t *operation) {

@@ -5,6 +5,7 @@
 #include "transfer.h"
 
 #define DEFAULT_API_URL "http://127.0.0.1:8080"
+#define NODE_PATH "/admin/api/v1/node"
 
 typedef struct Api {
         Origin management, data_plane;
@@ -13,7 +14,7 @@ typedef struct Api {
         bool seen;
 } Api;
 
-int api_init(Api *api);
+int api_init(Api *api, bool needs_key);
 void api_done(Api *api);
 
 /* ret may be NULL. */
@@ -22,6 +23,12 @@ int api_get(Api *api, const char *path, json_t **ret);
 int api_change(Api *api, const char *method, const char *path, const json_t *body, json_t **ret);
 /* For routes that take none: retried only when the request cannot have had an effect. */
 int api_change_once(Api *api, const char *method, const char *path, const json_t *body, json_t **ret);
+
+/* One attempt, which reports nothing: for a node that may be rebooting. NULL unless it succeeds. */
+json_t *api_peek(Api *api, const char *path);
+
+/* One attempt that sends a file as the body, and shows how far it has got. The request needs no origin. */
+int api_upload(Api *api, Request request, const char *file, json_t **ret);
 
 /* Waits for the operation of a 202 answer, and fails unless it succeeds. ret gets its record.
  * Returns -EINTR, with nothing reported, while a signal waits to be taken. */

@@ -20,3 +20,28 @@ int command_org_create(Api *api, const Options *options);
 int command_org_list(Api *api, const Options *options);
 
 int command_status(Api *api, const Options *options);
+
+/* node.c */
+int command_node_status(Api *api, const Options *options);
+int command_node_certificate(Api *api, const Options *options);
+int command_node_recovery_key(Api *api, const Options *options);
+int command_node_disks(Api *api, const Options *options);
+int command_node_scrub(Api *api, const Options *options);
+
+/* node_settings.c */
+int command_node_settings(Api *api, const Options *options);
+int command_node_set(Api *api, const Options *options);
+int command_node_confirm(Api *api, const Options *options);
+int command_node_check(Api *api, const Options *options);
+int command_node_trust(Api *api, const Options *options);
+int command_node_claim(Api *api, const Options *options);
+
+/* node_jobs.c */
+int command_node_change_pool(Api *api, const Options *options);
+int command_node_upgrade(Api *api, const Options *options);
+int command_node_restart(Api *api, const Options *options);
+int command_node_factory_reset(Api *api, const Options *options);
+
+/* node_backup.c */
+int command_node_backup(Api *api, const Options *options);
+int command_node_restore(Api *api, const Options *options);

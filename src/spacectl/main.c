@@ -46,6 +46,45 @@ static const Command commands[] = {
           command_org_list, 0, 0, REST_NONE },
         { "status", "", "Show whether the node is ready, its driver, and how full it is",
           command_status, 0, 0, REST_NONE },
+
+        { "node status", "", "Show the node's release, addresses, storage and warnings",
+          command_node_status, 0, 0, REST_NONE },
+        { "node settings", "", "Print the settings that differ from the defaults",
+          command_node_settings, 0, 0, REST_NONE },
+        { "node set", "NAME=VALUE...", "Change settings; an empty value restores the default",
+          command_node_set, BIT(OPTION_CONFIRM_WITHIN), 1, REST_REPEATS },
+        { "node confirm", "", "Keep the network change that is on trial",
+          command_node_confirm, 0, 0, REST_NONE },
+        { "node check", "FILE", "Check a settings file, with no node",
+          command_node_check, 0, 1, REST_NONE },
+        { "node trust", "FINGERPRINT", "Print the node's CA certificate, if it has the fingerprint on the console",
+          command_node_trust, 0, 1, REST_NONE },
+        { "node claim", "CODE FILE", "Set up a new node, with the code on its console and a settings file",
+          command_node_claim, 0, 2, REST_NONE },
+        { "node certificate", "[CHAIN KEY]", "Show the certificate, or serve your own",
+          command_node_certificate, BIT(OPTION_DROP), 0, REST_REPEATS },
+        { "node recovery-key", "", "Print the recovery key of the encrypted disks",
+          command_node_recovery_key, BIT(OPTION_SAVED), 0, REST_NONE },
+        { "node disks", "", "List the machine's disks",
+          command_node_disks, 0, 0, REST_NONE },
+        { "node add-disk", "DISK", "Add a disk to the pool, or replace one",
+          command_node_change_pool, BIT(OPTION_ERASE) | BIT(OPTION_MIRROR) | BIT(OPTION_REPLACE) | BIT(OPTION_NO_WAIT), 1, REST_NONE },
+        { "node mirror", "", "Mirror a pool that has two or more disks",
+          command_node_change_pool, BIT(OPTION_NO_WAIT), 0, REST_NONE },
+        { "node scrub", "", "Start to check and repair the pool",
+          command_node_scrub, 0, 0, REST_NONE },
+        { "node upgrade", "FILE|URL", "Install a release, reboot, and wait for its health check",
+          command_node_upgrade, BIT(OPTION_NO_REBOOT) | BIT(OPTION_NO_WAIT), 1, REST_NONE },
+        { "node rollback", "", "Go back to the older release",
+          command_node_restart, BIT(OPTION_NO_WAIT), 0, REST_NONE },
+        { "node reboot", "", "Suspend the sandboxes, reboot, and wake them",
+          command_node_restart, BIT(OPTION_NO_WAIT), 0, REST_NONE },
+        { "node factory-reset", "HOSTNAME", "Destroy all data and settings of the node of that name",
+          command_node_factory_reset, 0, 1, REST_NONE },
+        { "node backup", "FILE", "Save the node in an encrypted archive",
+          command_node_backup, 0, 1, REST_NONE },
+        { "node restore", "FILE", "Make the node what the archive holds",
+          command_node_restore, BIT(OPTION_ERASE), 1, REST_NONE },
         {},
 };
 /* clang-format on */
@@ -53,13 +92,15 @@ static const Command commands[] = {
 static void print_overview(void) {
         puts("Usage: spacectl COMMAND [OPTION...] [ARGUMENT...]\n\nCommands:");
         for (const Command *command = commands; command->name; command++)
-                printf("  %-12s%s\n", command->name, command->summary);
+                printf("  %-20s%s\n", command->name, command->summary);
         puts("\nSandboxes, keys and organizations are named by ID or by unique name.\n"
              "'spacectl COMMAND --help' lists a command's options. All take --json.\n"
              "\nEnvironment:\n"
              "  SPACE_API_TOKEN       The API key\n"
              "  SPACE_API_URL         Default " DEFAULT_API_URL "\n"
-             "  SPACE_DATA_PLANE_URL  Where output is streamed from; default: the API's URL");
+             "  SPACE_DATA_PLANE_URL  Where output is streamed from; default: the API's URL\n"
+             "  SPACE_CA_FILE         The CA to trust, in place of the system's; see 'node trust'\n"
+             "  SPACE_BACKUP_PASSPHRASE  For backup and restore, which otherwise ask");
 }
 
 static int run(int argc, char **argv) {
@@ -81,7 +122,7 @@ static int run(int argc, char **argv) {
         }
 
         auto_cleanup(api_done) Api api = {};
-        r = api_init(&api);
+        r = api_init(&api, !STR_IN_SET(options.command->name, "node check", "node trust", "node claim"));
         return r < 0 ? r : options.command->run(&api, &options);
 }
 

@@ -7,6 +7,10 @@ executable(
         'interrupt.c',
         'list.c',
         'main.c',
+        'node.c',
+        'node_backup.c',
+        'node_jobs.c',
+        'node_settings.c',
         'options.c',
         'output.c',
         'report.c',
@@ -15,6 +19,6 @@ executable(
         'status.c',
         'transfer.c',
     ),
-    dependencies: [lib_base, dependency('libcurl')],
+    dependencies: [lib_settings, dependency('libcurl')],
     install: true,
 )

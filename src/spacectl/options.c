@@ -7,7 +7,8 @@
 #include "report.h"
 
 #define COMMON_OPTIONS (BIT(OPTION_JSON) | BIT(OPTION_HELP) | BIT(OPTION_VERSION))
-#define NUMERIC_OPTIONS (BIT(OPTION_VCPU) | BIT(OPTION_MEMORY) | BIT(OPTION_DISK))
+#define NUMERIC_OPTIONS                                                                                      \
+        (BIT(OPTION_VCPU) | BIT(OPTION_MEMORY) | BIT(OPTION_DISK) | BIT(OPTION_CONFIRM_WITHIN))
 /* getopt_long() gives smaller values meanings of its own. */
 #define GETOPT_BASE 256
 #define GETOPT_ARGUMENT 1
@@ -29,6 +30,14 @@ static const struct {
         [OPTION_KEEP]         = { "keep", NULL, NULL, "Keep the sandbox; its ID goes to standard error" },
         [OPTION_ROLE]         = { "role", "ROLE", "role", "user or admin (user)" },
         [OPTION_ORG]          = { "org", "ORG", "organization_id", "The key's organization (your own)" },
+        [OPTION_CONFIRM_WITHIN] = { "confirm-within", "SEC", "confirm_within", "How long a network change is on trial (120)" },
+        [OPTION_DROP]         = { "drop", NULL, NULL, "Go back to a certificate from the node's CA" },
+        [OPTION_SAVED]        = { "saved", NULL, NULL, "Say that it is saved, and never show it again" },
+        [OPTION_ERASE]        = { "erase", NULL, NULL, "Destroy the data that is in the way" },
+        [OPTION_MIRROR]       = { "mirror", NULL, NULL, "Mirror the pool as well" },
+        [OPTION_REPLACE]      = { "replace", "MEMBER", "replace", "In place of this ID or disk, or 'missing'" },
+        [OPTION_NO_REBOOT]    = { "no-reboot", NULL, NULL, "Install it for the next boot" },
+        [OPTION_NO_WAIT]      = { "no-wait", NULL, NULL, "Return once the node has begun" },
         [OPTION_JSON]         = { "json", NULL, NULL, "Print the API's JSON" },
         [OPTION_HELP]         = { "help", NULL, NULL, "Print this text" },
         [OPTION_VERSION]      = { "version", NULL, NULL, "Print the version" },

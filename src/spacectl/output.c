@@ -43,6 +43,11 @@ void print_line(const char *text) {
         putchar('\n');
 }
 
+void print_entry(const char *label, const char *text) {
+        printf("%-11s", label);
+        print_line(text);
+}
+
 void print_json(const json_t *value) {
         json_dumpf(value, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII);
         putchar('\n');

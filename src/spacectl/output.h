@@ -8,6 +8,7 @@
 size_t print_escaped(FILE *file, const char *text);
 
 void print_line(const char *text);
+void print_entry(const char *label, const char *text);
 void print_json(const json_t *value);
 
 typedef struct Column {

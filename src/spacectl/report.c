@@ -62,3 +62,11 @@ void report_refusal(const json_t *error) {
                field_text_or(error, "code", "no code"));
         advise(error);
 }
+
+void report_progress(const char *step, int percent) {
+        static char last[256];
+        const char *line = percent < 0 ? step : FORMAT("%s: %d%%", step, percent / 10 * 10);
+
+        if (!streq(line, last))
+                notice("%s", text_set(last, "%s", line));
+}

@@ -9,6 +9,9 @@ void notice(const char *format, ...) printf_like(1, 2);
 #define report(error, ...) (notice(__VA_ARGS__), (error))
 #define report_oom() report(-ENOMEM, "out of memory")
 
+/* Says when the step changes, and at every tenth of it. percent is -1 where it is not known. */
+void report_progress(const char *step, int percent);
+
 /* Reports an error object of the API, and what to do about it. */
 void report_refusal(const json_t *error);
 

@@ -7,11 +7,6 @@
 
 #define EXIT_NOT_READY 1
 
-static void print_entry(const char *label, const char *text) {
-        printf("%-11s", label);
-        print_line(text);
-}
-
 static void print_load(const json_t *node, const char *label, const char *key, const char *unit) {
         print_entry(label,
                     FORMAT("%" PRId64 " of %" PRId64 "%s allocated", field_int(field(node, "allocated"), key),

@@ -64,7 +64,37 @@ static bool add_header(Transfer *transfer, const char *line) {
         return longer;
 }
 
+static size_t on_upload(char *out, size_t size, size_t count, void *userdata) {
+        Transfer *transfer = userdata;
+        ssize_t got = read(transfer->upload, out, size * count);
+
+        transfer->sent += MAX(got, 0);
+        return got < 0 ? CURL_READFUNC_ABORT : (size_t) got;
+}
+
+static bool set_upload(Transfer *transfer, const Request *request) {
+        transfer->upload = request->upload;
+        curl_easy_setopt(transfer->easy, CURLOPT_UPLOAD, 1L);
+        curl_easy_setopt(transfer->easy, CURLOPT_INFILESIZE_LARGE, (curl_off_t) request->upload_size);
+        curl_easy_setopt(transfer->easy, CURLOPT_READFUNCTION, on_upload);
+        curl_easy_setopt(transfer->easy, CURLOPT_READDATA, transfer);
+        return add_header(transfer, "Content-Type: application/octet-stream");
+}
+
+static bool set_trust(Transfer *transfer, const Request *request) {
+        const char *file = getenv("SPACE_CA_FILE");
+
+        if (request->unverified)
+                return curl_easy_setopt(transfer->easy, CURLOPT_SSL_VERIFYPEER, 0L) == CURLE_OK &&
+                       curl_easy_setopt(transfer->easy, CURLOPT_SSL_VERIFYHOST, 0L) == CURLE_OK;
+        return !file || !file[0] ||
+               (curl_easy_setopt(transfer->easy, CURLOPT_CAINFO, file) == CURLE_OK &&
+                curl_easy_setopt(transfer->easy, CURLOPT_CAPATH, NULL) == CURLE_OK);
+}
+
 static bool set_body(Transfer *transfer, const Request *request) {
+        if (request->upload > 0)
+                return set_upload(transfer, request);
         if (!request->body && !streq(request->method, "POST"))
                 return true;
 
@@ -83,7 +113,8 @@ int transfer_start(Transfer *transfer, const Request *request) {
 
         CURL *easy = transfer->easy = curl_easy_init();
         transfer->multi = curl_multi_init();
-        if (!easy || !transfer->multi || !set_body(transfer, request) ||
+        transfer->silence_max = request->silence_max > 0 ? request->silence_max : SILENCE_MAX;
+        if (!easy || !transfer->multi || !set_body(transfer, request) || !set_trust(transfer, request) ||
             !add_header(transfer, FORMAT("Authorization: Bearer %s", request->token)) ||
             !add_header(transfer, FORMAT("Accept: %s", request->accept)) ||
             (request->header && !add_header(transfer, request->header)) ||
@@ -119,7 +150,8 @@ static void end(Transfer *transfer, CURLcode result) {
 
 void transfer_pull(Transfer *transfer, int wake_fd) {
         size_t had = transfer->received.size;
-        usec_t deadline = after(SILENCE_MAX);
+        int64_t had_sent = transfer->sent;
+        usec_t deadline = after(transfer->silence_max);
 
         while (!transfer->ended) {
                 int running, queued;
@@ -130,7 +162,7 @@ void transfer_pull(Transfer *transfer, int wake_fd) {
                 const CURLMsg *message = curl_multi_info_read(transfer->multi, &queued);
                 if (message)
                         end(transfer, message->data.result);
-                if (transfer->ended || transfer->received.size > had)
+                if (transfer->ended || transfer->received.size > had || transfer->sent > had_sent)
                         return;
 
                 struct curl_waitfd extra = { .fd = wake_fd, .events = CURL_WAIT_POLLIN };
@@ -199,7 +231,11 @@ void transfer_report(const Transfer *transfer, const Origin *origin, const json_
         else if (transfer->result != CURLE_OK) {
                 notice("no answer from %s: %s", origin->url,
                        transfer->error[0] ? transfer->error : curl_easy_strerror(transfer->result));
-                notice("check that the node is running, and SPACE_API_URL and SPACE_DATA_PLANE_URL");
+                if (transfer->result == CURLE_PEER_FAILED_VERIFICATION ||
+                    transfer->result == CURLE_SSL_CACERT_BADFILE)
+                        notice("set SPACE_CA_FILE to the node's CA certificate, which 'spacectl node trust' fetches");
+                else
+                        notice("check that the node is running, and SPACE_API_URL and SPACE_DATA_PLANE_URL");
         } else
                 notice("%s answered with HTTP %ld, but not as a SPACE node does; check SPACE_API_URL",
                        origin->url, transfer->status);

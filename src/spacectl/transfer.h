@@ -23,7 +23,17 @@ typedef struct Request {
         /* These may be NULL. */
         const char *header;
         const json_t *body;
+
+        /* A descriptor whose contents are the body, or zero. Its size is -1 if it is not known. */
+        int upload;
+        int64_t upload_size;
+
+        usec_t silence_max; /* Zero for the default. */
+        bool unverified;    /* For fetching the CA, which the caller then checks. */
 } Request;
+
+/* A node may be silent for long while it sets itself up, or captures or checks an archive. */
+#define JOB_SILENCE_MAX (30 * MINUTE)
 
 typedef struct Transfer {
         CURLM *multi;
@@ -32,6 +42,9 @@ typedef struct Transfer {
 
         /* What has arrived and the caller has not consumed. */
         Buffer received;
+        int upload;
+        int64_t sent;
+        usec_t silence_max;
         /* 0 until the head has arrived. */
         long status;
         bool ended;
@@ -43,7 +56,8 @@ typedef struct Transfer {
 int transfer_start(Transfer *transfer, const Request *request);
 void transfer_done(Transfer *transfer);
 
-/* Waits until more has arrived or the transfer has ended, or wake_fd (if not negative) is readable. */
+/* Waits until more has arrived or was sent, or the transfer has ended, or wake_fd (if not negative) is
+ * readable. */
 void transfer_pull(Transfer *transfer, int wake_fd);
 
 /* Reads to the end. Returns the answer if it is a JSON object, else NULL. */

@@ -4,9 +4,9 @@
 #include "lib/base/text.h"
 #include "lib/task/daemon.h"
 #include "worker/base.h"
-#include "worker/methods.h"
 #include "worker/idle.h"
 #include "worker/janitor.h"
+#include "worker/methods.h"
 #include "worker/probe.h"
 #include "worker/runner.h"
 

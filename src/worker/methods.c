@@ -44,7 +44,7 @@ typedef struct Waking {
 } Waking;
 
 /* One that was paused stays suspended: waking it would run it. */
-#define WAS_RUNNING_AT_SHUTDOWN                                                                              \
+#define WAS_RUNNING_AT_SHUTDOWN                                                                               \
         "state = 'suspended' AND state_reason = 'node_shutdown' AND EXISTS (SELECT FROM sandbox_transitions " \
         " WHERE sandbox_id = sandboxes.id AND operation_id = state_operation_id AND from_state = 'running')"
 
@@ -56,13 +56,17 @@ static int enqueue_wake(void *userdata) {
 
         int r = db_exec(db, SQL("SELECT FROM sandboxes WHERE id = $1 FOR NO KEY UPDATE", waking->sandbox));
         if (r >= 0)
-                r = db_row(db, &row, SQL("SELECT *, " PENDING_VERBS " FROM sandboxes WHERE id = $1 AND " WAS_RUNNING_AT_SHUTDOWN, waking->sandbox));
+                r = db_row(db, &row,
+                           SQL("SELECT *, " PENDING_VERBS
+                               " FROM sandboxes WHERE id = $1 AND " WAS_RUNNING_AT_SHUTDOWN,
+                               waking->sandbox));
         if (r <= 0 || json_array_size(field(row, "pending")) > 0)
                 return r;
 
         r = admit_to_memory(db, row, &fault);
         if (r != FAULTED)
-                return r < 0 ? r : operation_enqueue(db, &waking->operation, row, "wake", "node_started", NULL);
+                return r < 0 ? r
+                             : operation_enqueue(db, &waking->operation, row, "wake", "node_started", NULL);
 
         log_warning("The sandbox %s stays suspended: %s", waking->sandbox, fault.message);
         return 0;
@@ -73,11 +77,13 @@ static int method_wake(void *userdata, const json_t *, IpcReply *, Fault *) {
         auto_json json_t *rows = NULL;
 
         int r = db_rows(worker->db, &rows,
-                        SQL("SELECT id FROM sandboxes WHERE node_id = $1 AND " WAS_RUNNING_AT_SHUTDOWN " ORDER BY accessed_at DESC",
+                        SQL("SELECT id FROM sandboxes WHERE node_id = $1 AND " WAS_RUNNING_AT_SHUTDOWN
+                            " ORDER BY accessed_at DESC",
                             worker->node.text));
         for_each_item(row, rows)
                 if (r >= 0)
-                        r = db_transact(worker->db, enqueue_wake, &(Waking) { worker, field_text(row, "id"), uuid_new() });
+                        r = db_transact(worker->db, enqueue_wake,
+                                        &(Waking) { worker, field_text(row, "id"), uuid_new() });
         return r;
 }
 

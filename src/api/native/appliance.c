@@ -1,4 +1,5 @@
-/* appliance.c: the routes under /node. space-admin does the work; this passes requests and files to and fro. */
+/* appliance.c: the routes under /node. space-admin does the work; this passes requests and files to and fro.
+ */
 #include <ctype.h>
 #include <fcntl.h>
 #include <sys/socket.h>
@@ -24,7 +25,8 @@ enum {
 static int call_admin(Call *call, json_t *parameters, IpcReply *reply) {
         const char *operation = call->route->operation_id;
 
-        int r = ipc_call_once(ADMIN_ADDRESS, FORMAT(ADMIN_METHOD("%c%s"), toupper(operation[0]), operation + 1), parameters,
+        int r = ipc_call_once(ADMIN_ADDRESS,
+                              FORMAT(ADMIN_METHOD("%c%s"), toupper(operation[0]), operation + 1), parameters,
                               after(ADMIN_PATIENCE), reply, &call->caller.fault);
         for (size_t i = 0; r >= 0 && i < reply->n_fds; i++)
                 r = checked(fcntl(reply->fds[i], F_SETFL, O_NONBLOCK));
@@ -49,8 +51,9 @@ static int await_verdict(Call *call, int fd, json_t **ret_job) {
         if (!field(verdict, "job"))
                 return fail(&call->caller.fault, FAULT_RUNTIME, "the job was interrupted");
         if (field_int(verdict, "fault") != FAULT_NONE)
-                return fail(&call->caller.fault, (FaultKind) CLAMP(field_int(verdict, "fault"), FAULT_INVALID, FAULT_NOT_READY), "%s",
-                            field_text_or(field(verdict, "job"), "error", "the job failed"));
+                return fail(&call->caller.fault,
+                            (FaultKind) CLAMP(field_int(verdict, "fault"), FAULT_INVALID, FAULT_NOT_READY),
+                            "%s", field_text_or(field(verdict, "job"), "error", "the job failed"));
 
         *ret_job = json_incref(field(verdict, "job"));
         return 0;
@@ -64,7 +67,8 @@ static int upload(Call *call, json_t *parameters) {
         if (r < 0)
                 return r;
 
-        /* Whichever side stops first, the verdict says why. A job that has all it needs may stop before the end. */
+        /* Whichever side stops first, the verdict says why. A job that has all it needs may stop before the
+         * end. */
         for (bool is_read = true;;) {
                 auto_buffer Buffer piece = {};
 
@@ -102,7 +106,8 @@ int handle_restore(Call *call) {
         bool erase = false;
 
         if (json_string_length(passphrase) == 0)
-                return fail_field(&call->caller.fault, FAULT_INVALID, "Backup-Passphrase", "send the backup's passphrase in a Backup-Passphrase header");
+                return fail_field(&call->caller.fault, FAULT_INVALID, "Backup-Passphrase",
+                                  "send the backup's passphrase in a Backup-Passphrase header");
 
         int r = query_switch(call, "erase", &erase);
         return r < 0 ? r : upload(call, json_pack("{sO sb}", "passphrase", passphrase, "erase", erase));
@@ -116,7 +121,8 @@ int handle_back_up(Call *call) {
         if (r < 0)
                 return r;
 
-        /* The answer begins with the first bytes, so that a failure before them is an error like any other. */
+        /* The answer begins with the first bytes, so that a failure before them is an error like any other.
+         */
         while (!http_client_gone(call->http)) {
                 auto_buffer Buffer piece = {};
 

@@ -191,8 +191,9 @@ static int serve(Call *call, const Listener *listener) {
                 return r;
 
         const Route *route = call->route;
-if (route->access == ACCESS_ADMIN && !listener->has_admin_routes)
-return fail(&call->caller.fault, FAULT_FORBIDDEN, "the admin API answers only on the node's management address");
+        if (route->access == ACCESS_ADMIN && !listener->has_admin_routes)
+                return fail(&call->caller.fault, FAULT_FORBIDDEN,
+                            "the admin API answers only on the node's management address");
         if (route->access == ACCESS_KEY || route->access == ACCESS_ADMIN)
                 r = authenticate_key(call);
         for (size_t i = 0; r >= 0 && i < match.count; i++)
@@ -207,8 +208,8 @@ return fail(&call->caller.fault, FAULT_FORBIDDEN, "the admin API answers only on
 }
 
 void dispatch(HttpRequest *request, void *userdata) {
-const Listener *listener = userdata;
-Call call = { .caller.api = listener->api, .http = request };
+        const Listener *listener = userdata;
+        Call call = { .caller.api = listener->api, .http = request };
 
         choose_request_id(&call);
         int r = serve(&call, listener);

@@ -1,7 +1,7 @@
 /* node.c: what the node is and offers: its status and its templates. */
 #include "api/native/handlers.h"
-#include "lib/base/version.h"
 #include "api/native/page.h"
+#include "lib/base/version.h"
 #include "lib/host/jail.h"
 
 static json_t *render_node(const json_t *row, bool for_admin) {
@@ -34,8 +34,8 @@ int handle_get_status(Call *call) {
                         return -ENOMEM;
                 ready |= field_bool(json_array_get(nodes, i), "ready");
         }
-        return call_reply(call,
-                          json_pack("{ss sb sO}", "version", release_version(), "ready", ready, "nodes", nodes));
+        return call_reply(
+                call, json_pack("{ss sb sO}", "version", release_version(), "ready", ready, "nodes", nodes));
 }
 
 #define SELECT_TEMPLATES                                                                                     \

@@ -2,11 +2,11 @@
 #include <ctype.h>
 
 #include "api/native/handlers.h"
-#include "lib/base/version.h"
 #include "api/native/match.h"
 #include "api/native/routes.h"
 #include "api/schema.h"
 #include "lib/base/text.h"
+#include "lib/base/version.h"
 
 static json_t *reference(const char *name) {
         return json_pack("{ss+}", "$ref", SCHEMA_REF_PREFIX, name);
@@ -57,8 +57,9 @@ static json_t *describe_responses(const Route *route) {
                                                    "next_cursor", "type", "string", "null")));
         else if (route->response)
                 success = json_merge(success, content("application/json", reference(route->response)));
-        if (route->flags & ROUTE_DOWNLOADS) success = json_merge(success, content("application/octet-stream", json_object()));
-if (route->flags & ROUTE_STREAMS)
+        if (route->flags & ROUTE_DOWNLOADS)
+                success = json_merge(success, content("application/octet-stream", json_object()));
+        if (route->flags & ROUTE_STREAMS)
                 success = json_merge(success,
                                      content("text/event-stream", json_pack("{ss}", "type", "string")));
 
@@ -74,8 +75,10 @@ static json_t *describe_route(const Route *route) {
         if (route->request)
                 body = json_pack("{sb so}", "required", true, "content",
                                  content("application/json", reference(route->request)));
-        if (route->flags & ROUTE_UPLOADS) body = json_pack("{sb so}", "required", true, "content", content("application/octet-stream", json_object()));
-if (route->access == ACCESS_ADMIN)
+        if (route->flags & ROUTE_UPLOADS)
+                body = json_pack("{sb so}", "required", true, "content",
+                                 content("application/octet-stream", json_object()));
+        if (route->access == ACCESS_ADMIN)
                 servers = json_pack("[{ss}]", "url", "/admin/api/v1");
 
         /* clang-format off */

@@ -44,8 +44,8 @@ struct Route {
 extern const Route routes[];
 
 typedef struct Listener {
-Api *api;
-bool has_admin_routes;
+        Api *api;
+        bool has_admin_routes;
 } Listener;
 
 /* The HTTP server's handler. userdata is a Listener. */

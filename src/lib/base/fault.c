@@ -57,7 +57,8 @@ void fault_add_detail(Fault *fault, const char *key, const char *value) {
 int fault_explain(Fault *fault, int result, const char *what) {
         if (result >= 0 || result == FAULTED)
                 return result;
-        return fail(fault, result == -ENOSPC ? FAULT_FULL : FAULT_RUNTIME, "cannot %s: %s", what, strerror(-result));
+        return fail(fault, result == -ENOSPC ? FAULT_FULL : FAULT_RUNTIME, "cannot %s: %s", what,
+                    strerror(-result));
 }
 
 void fault_ensure(Fault *fault, int error) {

@@ -36,7 +36,8 @@ static int memory_file(const char *text) {
                         _exit(EXIT_NOT_RUN);
         (void) close_range(4, UINT_MAX, 0);
 
-        if (program->uid == 0 || (setgroups(0, NULL) >= 0 && setgid(program->uid) >= 0 && setuid(program->uid) >= 0))
+        if (program->uid == 0 ||
+            (setgroups(0, NULL) >= 0 && setgid(program->uid) >= 0 && setuid(program->uid) >= 0))
                 execvp(program->argv[0], (char *const *) program->argv);
         perror("cannot run it");
         _exit(EXIT_NOT_RUN);
@@ -84,13 +85,15 @@ int program_finish(Program *program, Fault *fault) {
                         return r;
         }
         if (WIFSIGNALED(status)) {
-                fault_set(fault, FAULT_RUNTIME, "%s was ended by signal %d", program->argv[0], WTERMSIG(status));
+                fault_set(fault, FAULT_RUNTIME, "%s was ended by signal %d", program->argv[0],
+                          WTERMSIG(status));
                 return WTERMSIG(status) == SIGPIPE ? -EPIPE : FAULTED;
         }
         if (WEXITSTATUS(status) == 0)
                 return 0;
         if (read_last_words(errors, words) == 0 && (program->output || read_last_words(captured, words) == 0))
-                return fail(fault, FAULT_RUNTIME, "%s failed with status %d", program->argv[0], WEXITSTATUS(status));
+                return fail(fault, FAULT_RUNTIME, "%s failed with status %d", program->argv[0],
+                            WEXITSTATUS(status));
 
         fault_set(fault, FAULT_RUNTIME, "%s failed: %s", program->argv[0], words);
         return strstr(words, strerror(EPIPE)) ? -EPIPE : FAULTED;

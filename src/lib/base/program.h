@@ -30,7 +30,8 @@ int program_run(Program *program, Fault *fault);
 int program_pipeline(Program *programs, size_t count, Fault *fault);
 
 #define RUN(fault, ...) program_run(&(Program) { .argv = ARGV(__VA_ARGS__) }, (fault))
-#define RUN_FED(fault, text, ...) program_run(&(Program) { .argv = ARGV(__VA_ARGS__), .input = (text) }, (fault))
+#define RUN_FED(fault, text, ...)                                                                            \
+        program_run(&(Program) { .argv = ARGV(__VA_ARGS__), .input = (text) }, (fault))
 #define RUN_INTO(fault, buffer, ...)                                                                         \
         program_run(&(Program) { .argv = ARGV(__VA_ARGS__), .output = (buffer) }, (fault))
 

@@ -73,3 +73,13 @@ bool secret_equal(const char *a, const char *b) {
                 difference |= (unsigned) (a[i] ^ b[i]);
         return difference == 0;
 }
+
+Name size_in_words(int64_t bytes) {
+        Name words;
+
+        if (bytes >= 1000000000000)
+                text_set(words.text, "%.1f TB", (double) bytes / 1e12);
+        else
+                text_set(words.text, "%.*f GB", bytes < 10000000000, (double) bytes / 1e9);
+        return words;
+}

@@ -31,3 +31,11 @@ char *hex_encode(const void *data, size_t size, char *out);
 
 /* Compares in time that does not depend on where the two differ. */
 bool secret_equal(const char *a, const char *b);
+
+/* A short text that a function returns by value. */
+typedef struct Name {
+        char text[80];
+} Name;
+
+/* As disks are sold: 480 GB, 1.9 TB. */
+Name size_in_words(int64_t bytes);

@@ -6,7 +6,8 @@
 const char *release_version(void) {
         static char version[VERSION_LENGTH_MAX + 1];
 
-        if (version[0] == '\0' && file_read_line(AT_FDCWD, "/usr/lib/space/version", version, sizeof(version)) < 0)
+        if (version[0] == '\0' &&
+            file_read_line(AT_FDCWD, "/usr/lib/space/version", version, sizeof(version)) < 0)
                 return SPACE_VERSION;
         return version;
 }

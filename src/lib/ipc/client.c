@@ -112,8 +112,8 @@ int ipc_call(const char *address, const char *method, json_t *parameters, usec_t
         }
 }
 
-int ipc_call_once(const char *address, const char *method, json_t *parameters, usec_t deadline, IpcReply *reply,
-                  Fault *fault) {
+int ipc_call_once(const char *address, const char *method, json_t *parameters, usec_t deadline,
+                  IpcReply *reply, Fault *fault) {
         auto_json json_t *owned = parameters;
         auto_variant sd_json_variant *variant = NULL;
         Call call = { .task = task_current() };
@@ -130,7 +130,9 @@ int ipc_call_once(const char *address, const char *method, json_t *parameters, u
                 return 0;
         }
 
-        fault_set(fault, (FaultKind) CLAMP(field_int_or(answer.body, "kind", FAULT_INTERNAL), FAULT_INVALID, FAULT_NOT_READY),
+        fault_set(fault,
+                  (FaultKind) CLAMP(field_int_or(answer.body, "kind", FAULT_INTERNAL), FAULT_INVALID,
+                                    FAULT_NOT_READY),
                   "%s", field_text_or(answer.body, "message", "no reason was given"));
         if (field_text_or(answer.body, "field", "")[0])
                 fault_add_detail(fault, "field", field_text(answer.body, "field"));

@@ -31,8 +31,8 @@ int ipc_call(const char *address, const char *method, json_t *parameters, usec_t
              Fault *fault);
 
 /* The same for a method that must not be repeated, and whose fault is meant for the user as it is. */
-int ipc_call_once(const char *address, const char *method, json_t *parameters, usec_t deadline, IpcReply *reply,
-                  Fault *fault);
+int ipc_call_once(const char *address, const char *method, json_t *parameters, usec_t deadline,
+                  IpcReply *reply, Fault *fault);
 
 typedef struct IpcMethod {
         const char *name;

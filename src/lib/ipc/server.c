@@ -57,7 +57,9 @@ static void run_call(void *userdata) {
         if (fault.kind == FAULT_NONE)
                 fault_set(&fault, FAULT_RUNTIME, "%s: %s", call->method->name, strerror(-r));
         sd_varlink_errorbo(call->link, IPC_ERROR, SD_JSON_BUILD_PAIR_INTEGER("errno", -r),
-                           SD_JSON_BUILD_PAIR_STRING("message", fault.message), SD_JSON_BUILD_PAIR_INTEGER("kind", fault.kind), SD_JSON_BUILD_PAIR_STRING("field", fault.details[0].value));
+                           SD_JSON_BUILD_PAIR_STRING("message", fault.message),
+                           SD_JSON_BUILD_PAIR_INTEGER("kind", fault.kind),
+                           SD_JSON_BUILD_PAIR_STRING("field", fault.details[0].value));
 }
 
 static int dispatch(sd_varlink *link, sd_json_variant *parameters, const Server *server, size_t index) {
@@ -130,7 +132,8 @@ static int serve(const IpcMethod *methods, void *userdata, bool exit_on_idle) {
                 r = sd_varlink_server_attach_event(varlink, task_event(), SD_EVENT_PRIORITY_NORMAL);
         if (r >= 0)
                 r = sd_varlink_server_listen_auto(varlink);
-if (r > 0 && exit_on_idle && sd_varlink_server_set_exit_on_idle(varlink, true) < 0) r = -EINVAL;
+        if (r > 0 && exit_on_idle && sd_varlink_server_set_exit_on_idle(varlink, true) < 0)
+                r = -EINVAL;
         if (r <= 0)
                 return r < 0 ? r : -ENOTSOCK;
 

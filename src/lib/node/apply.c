@@ -28,7 +28,8 @@ static int write_daemon_settings(const json_t *settings) {
                 for (char *p = name; *p; p++)
                         *p = (char) toupper((unsigned char) *p);
                 r = buffer_printf(&text, "SPACE_%s=%s\n", name,
-                                  json_is_string(value) ? json_string_value(value) : FORMAT("%.10g", json_number_value(value)));
+                                  json_is_string(value) ? json_string_value(value)
+                                                        : FORMAT("%.10g", json_number_value(value)));
         }
         return r < 0 ? r : file_replace(RUNTIME "/settings.env", buffer_data(&text), 0644, 0);
 }
@@ -41,16 +42,20 @@ static int write_access(const json_t *settings) {
         int r = 0;
 
         if (address_parse(field_text(settings, "management_address"), &address)) {
-                to_management = text_set(match, "%s daddr %s", address.family == AF_INET ? "ip" : "ip6", address.text);
+                to_management = text_set(match, "%s daddr %s", address.family == AF_INET ? "ip" : "ip6",
+                                         address.text);
                 r = file_replace(MANAGEMENT_ADDRESS_FILE, address.text, 0644, 0);
         } else
                 r = file_remove(MANAGEMENT_ADDRESS_FILE);
 
         /* Linux takes a packet for any of its addresses on any card. */
         if (r >= 0 && field(settings, "management_interface"))
-                r = buffer_printf(&rules, "add rule inet host management %s fib daddr . iif type != local drop\n", to_management);
+                r = buffer_printf(&rules,
+                                  "add rule inet host management %s fib daddr . iif type != local drop\n",
+                                  to_management);
         if (r >= 0 && field(settings, "ssh_keys"))
-                r = buffer_printf(&rules, "add rule inet host services %s tcp dport 22 accept\n", to_management);
+                r = buffer_printf(&rules, "add rule inet host services %s tcp dport 22 accept\n",
+                                  to_management);
         for_each_text(key, field(settings, "ssh_keys"))
                 if (r >= 0)
                         r = buffer_printf(&keys, "%s\n", key);
@@ -65,7 +70,8 @@ static int write_time_servers(const json_t *settings) {
         char text[2100];
 
         (void) mkdir(TIMESYNCD, 0755);
-        return file_replace(TIMESYNCD "/space.conf", text_set(text, "[Time]\nNTP=%s\n", JOIN(field(settings, "ntp"), " ")), 0644, 0);
+        return file_replace(TIMESYNCD "/space.conf",
+                            text_set(text, "[Time]\nNTP=%s\n", JOIN(field(settings, "ntp"), " ")), 0644, 0);
 }
 
 static int set_hostname(const json_t *settings) {
@@ -76,7 +82,8 @@ static int set_hostname(const json_t *settings) {
 }
 
 int apply_files(const json_t *settings, Fault *fault) {
-        int (*const of_appliance[])(const json_t *) = { write_access, set_hostname, network_write, write_time_servers };
+        int (*const of_appliance[])(const json_t *) = { write_access, set_hostname, network_write,
+                                                        write_time_servers };
 
         int r = write_daemon_settings(settings);
         for (size_t i = 0; r >= 0 && node_is_appliance() && i < ELEMENTSOF(of_appliance); i++)

@@ -1,4 +1,5 @@
-/* apply.h: settings as the files in /run that the node's programs read. They are written anew at every boot. */
+/* apply.h: settings as the files in /run that the node's programs read. They are written anew at every boot.
+ */
 #pragma once
 
 #include "lib/node/node.h"

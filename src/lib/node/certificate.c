@@ -61,14 +61,17 @@ static X509 *load_certificate(const char *path) {
 
 static int store(BIO *text, const char *path, mode_t mode) {
         char *data;
-        return BIO_write(text, "", 1) == 1 && BIO_get_mem_data(text, &data) > 0 ? file_replace(path, data, mode, 0) : -ENOMEM;
+        return BIO_write(text, "", 1) == 1 && BIO_get_mem_data(text, &data) > 0
+                       ? file_replace(path, data, mode, 0)
+                       : -ENOMEM;
 }
 
 static int pair_store(const Pair *pair, X509 *issuer, const char *path) {
         auto_bio BIO *text = BIO_new(BIO_s_mem());
 
         return text && PEM_write_bio_PrivateKey(text, pair->key, NULL, NULL, 0, NULL, NULL) &&
-                               PEM_write_bio_X509(text, pair->certificate) && (!issuer || PEM_write_bio_X509(text, issuer))
+                               PEM_write_bio_X509(text, pair->certificate) &&
+                               (!issuer || PEM_write_bio_X509(text, issuer))
                        ? store(text, path, 0600)
                        : -ENOMEM;
 }
@@ -77,7 +80,8 @@ static bool extend(X509 *certificate, X509 *issuer, int nid, const char *value) 
         X509V3_CTX context = {};
 
         X509V3_set_ctx(&context, issuer, certificate, NULL, NULL, 0);
-        auto_cleanup(X509_EXTENSION_freep) X509_EXTENSION *extension = X509V3_EXT_conf_nid(NULL, &context, nid, value);
+        auto_cleanup(X509_EXTENSION_freep) X509_EXTENSION *extension =
+                X509V3_EXT_conf_nid(NULL, &context, nid, value);
         return extension && X509_add_ext(certificate, extension, -1);
 }
 
@@ -88,15 +92,20 @@ static bool issue(const Pair *ca, const char *common_name, const char *alternati
 
         ret->key = EVP_EC_gen("P-256");
         return x && ret->key && serial && X509_set_version(x, X509_VERSION_3) &&
-               BN_rand(serial, 127, BN_RAND_TOP_ONE, BN_RAND_BOTTOM_ANY) && BN_to_ASN1_INTEGER(serial, X509_get_serialNumber(x)) &&
+               BN_rand(serial, 127, BN_RAND_TOP_ONE, BN_RAND_BOTTOM_ANY) &&
+               BN_to_ASN1_INTEGER(serial, X509_get_serialNumber(x)) &&
                X509_time_adj_ex(X509_getm_notBefore(x), ca ? -2 : -CA_DAYS_BACK, 0, NULL) &&
                X509_time_adj_ex(X509_getm_notAfter(x), ca ? SERVER_DAYS : CA_DAYS, 0, NULL) &&
-               X509_NAME_add_entry_by_txt(X509_get_subject_name(x), "CN", MBSTRING_UTF8, (const unsigned char *) common_name, -1, -1, 0) &&
+               X509_NAME_add_entry_by_txt(X509_get_subject_name(x), "CN", MBSTRING_UTF8,
+                                          (const unsigned char *) common_name, -1, -1, 0) &&
                X509_set_issuer_name(x, X509_get_subject_name(issuer)) && X509_set_pubkey(x, ret->key) &&
-               extend(x, issuer, NID_basic_constraints, ca ? "critical,CA:FALSE" : "critical,CA:TRUE,pathlen:0") &&
-               extend(x, issuer, NID_key_usage, ca ? "critical,digitalSignature" : "critical,keyCertSign,cRLSign") &&
+               extend(x, issuer, NID_basic_constraints,
+                      ca ? "critical,CA:FALSE" : "critical,CA:TRUE,pathlen:0") &&
+               extend(x, issuer, NID_key_usage,
+                      ca ? "critical,digitalSignature" : "critical,keyCertSign,cRLSign") &&
                extend(x, issuer, NID_subject_key_identifier, "hash") &&
-               (!ca || (extend(x, issuer, NID_authority_key_identifier, "keyid") && extend(x, issuer, NID_ext_key_usage, "serverAuth") &&
+               (!ca || (extend(x, issuer, NID_authority_key_identifier, "keyid") &&
+                        extend(x, issuer, NID_ext_key_usage, "serverAuth") &&
                         extend(x, issuer, NID_subject_alt_name, alternative_names))) &&
                X509_sign(x, ca ? ca->key : ret->key, EVP_sha256()) > 0;
 }
@@ -108,11 +117,13 @@ static int load_ca(Pair *ca) {
         int r = file_load(CA_FILE, PEM_MAX, &text);
         if (r != -ENOENT)
                 return r < 0 ? r : pair_parse(buffer_data(&text), buffer_data(&text), ca) ? 0 : -EBADMSG;
-        return issue(NULL, FORMAT("SPACE node CA %.12s", id.text), NULL, ca) ? pair_store(ca, NULL, CA_FILE) : -ENOMEM;
+        return issue(NULL, FORMAT("SPACE node CA %.12s", id.text), NULL, ca) ? pair_store(ca, NULL, CA_FILE)
+                                                                             : -ENOMEM;
 }
 
 static json_t *names_in(X509 *certificate) {
-        auto_cleanup(GENERAL_NAMES_freep) GENERAL_NAMES *all = X509_get_ext_d2i(certificate, NID_subject_alt_name, NULL, NULL);
+        auto_cleanup(GENERAL_NAMES_freep) GENERAL_NAMES *all =
+                X509_get_ext_d2i(certificate, NID_subject_alt_name, NULL, NULL);
         json_t *names = json_array();
 
         for (int i = 0; i < sk_GENERAL_NAME_num(all); i++) {
@@ -121,17 +132,20 @@ static json_t *names_in(X509 *certificate) {
                 const ASN1_STRING *value = GENERAL_NAME_get0_value(sk_GENERAL_NAME_value(all, i), &type);
 
                 if (type == GEN_DNS)
-                        json_array_append_new(names, json_stringn((const char *) value->data, (size_t) value->length));
+                        json_array_append_new(
+                                names, json_stringn((const char *) value->data, (size_t) value->length));
                 else if (type == GEN_IPADD && (value->length == 4 || value->length == 16))
-                        json_array_append_new(names, json_string(inet_ntop(value->length == 4 ? AF_INET : AF_INET6, value->data,
-                                                                           address, sizeof(address))));
+                        json_array_append_new(names,
+                                              json_string(inet_ntop(value->length == 4 ? AF_INET : AF_INET6,
+                                                                    value->data, address, sizeof(address))));
         }
         return names;
 }
 
 static json_t *wanted_names(const json_t *settings) {
         Name hostname = node_hostname(settings);
-        auto_json json_t *given = json_pack("[ssss]", hostname.text, "localhost", "127.0.0.1", "::1"), *present = network_addresses();
+        auto_json json_t *given = json_pack("[ssss]", hostname.text, "localhost", "127.0.0.1", "::1"),
+                         *present = network_addresses();
         json_t *names = json_array();
         Address address;
 
@@ -149,7 +163,8 @@ static json_t *wanted_names(const json_t *settings) {
 
 static bool is_current(X509 *certificate, int days_left) {
         time_t soon = time(NULL) + days_left * (DAY / SEC);
-        return X509_cmp_current_time(X509_get0_notBefore(certificate)) < 0 && X509_cmp_time(X509_get0_notAfter(certificate), &soon) > 0;
+        return X509_cmp_current_time(X509_get0_notBefore(certificate)) < 0 &&
+               X509_cmp_time(X509_get0_notAfter(certificate), &soon) > 0;
 }
 
 static bool will_do(X509 *certificate, const json_t *wanted) {
@@ -180,7 +195,8 @@ static int provide_issued(const json_t *settings) {
         int r = load_ca(&ca);
         for_each_text(name, names)
                 if (r >= 0)
-                        r = buffer_printf(&list, "%s%s:%s", list.size ? "," : "", address_parse(name, &address) ? "IP" : "DNS", name);
+                        r = buffer_printf(&list, "%s%s:%s", list.size ? "," : "",
+                                          address_parse(name, &address) ? "IP" : "DNS", name);
         if (r >= 0 && !issue(&ca, json_string_value(json_array_get(names, 0)), buffer_data(&list), &server))
                 r = -EINVAL;
         return r < 0 ? r : pair_store(&server, ca.certificate, ISSUED_FILE);
@@ -197,13 +213,15 @@ static int publish(void) {
 
         const char *public_part = strstr(buffer_data(&ca), "-----BEGIN CERTIFICATE");
         r = public_part ? file_replace(CA_CERTIFICATE, public_part, 0644, 0) : -EBADMSG;
-        if (r < 0 || (file_load(SERVED_CERTIFICATE, PEM_MAX, &served) >= 0 && streq(buffer_data(&served), buffer_data(&chosen))))
+        if (r < 0 || (file_load(SERVED_CERTIFICATE, PEM_MAX, &served) >= 0 &&
+                      streq(buffer_data(&served), buffer_data(&chosen))))
                 return r;
         return file_replace(SERVED_CERTIFICATE, buffer_data(&chosen), 0640, INGRESS_ID);
 }
 
 int certificate_refresh(const json_t *settings, Fault *fault) {
-        auto_fd int node = directory_ensure(AT_FDCWD, NODE, 0700), lock = directory_ensure(AT_FDCWD, IDENTITY, 0700);
+        auto_fd int node = directory_ensure(AT_FDCWD, NODE, 0700),
+                    lock = directory_ensure(AT_FDCWD, IDENTITY, 0700);
 
         int r = node < 0 || lock < 0 ? MIN(node, lock) : checked(flock(lock, LOCK_EX));
         if (r >= 0)
@@ -217,12 +235,17 @@ int certificate_upload(const char *chain, const char *key, Fault *fault) {
         auto_pair Pair pair = {};
 
         if (!pair_parse(key, chain, &pair))
-                return pair.certificate ? fail_field(fault, FAULT_INVALID, "key", "key is not a private key in PEM without a passphrase")
-                                        : fail_field(fault, FAULT_INVALID, "certificate", "certificate is not a certificate in PEM");
+                return pair.certificate ? fail_field(fault, FAULT_INVALID, "key",
+                                                     "key is not a private key in PEM without a passphrase")
+                                        : fail_field(fault, FAULT_INVALID, "certificate",
+                                                     "certificate is not a certificate in PEM");
         if (!X509_check_private_key(pair.certificate, pair.key))
-                return fail_field(fault, FAULT_INVALID, "key", "the key does not belong to the first certificate, which must be the server's");
+                return fail_field(
+                        fault, FAULT_INVALID, "key",
+                        "the key does not belong to the first certificate, which must be the server's");
         if (!is_current(pair.certificate, 0))
-                return fail_field(fault, FAULT_INVALID, "certificate", "the certificate has expired, or is not valid yet");
+                return fail_field(fault, FAULT_INVALID, "certificate",
+                                  "the certificate has expired, or is not valid yet");
         if (!trial || !in || !out || !PEM_write_bio_PrivateKey(out, pair.key, NULL, NULL, 0, NULL, NULL))
                 return -ENOMEM;
 
@@ -232,9 +255,12 @@ int certificate_upload(const char *chain, const char *key, Fault *fault) {
                 auto_x509 X509 *next = PEM_read_bio_X509(in, NULL, NULL, NULL);
                 if (!next && ERR_GET_REASON(ERR_peek_last_error()) == PEM_R_NO_START_LINE)
                         break;
-                if (!next || !(is_first ? SSL_CTX_use_certificate(trial, next) : SSL_CTX_add1_chain_cert(trial, next)) ||
+                if (!next ||
+                    !(is_first ? SSL_CTX_use_certificate(trial, next)
+                               : SSL_CTX_add1_chain_cert(trial, next)) ||
                     !PEM_write_bio_X509(out, next))
-                        return fail_field(fault, FAULT_INVALID, "certificate", "the chain cannot be served: %s",
+                        return fail_field(fault, FAULT_INVALID, "certificate",
+                                          "the chain cannot be served: %s",
                                           ERR_reason_error_string(ERR_peek_last_error()));
         }
 
@@ -259,6 +285,6 @@ json_t *certificate_describe(void) {
                 return NULL;
 
         Timestamp expiry = timestamp_format(timegm(&end) * SEC);
-        return json_pack("{sb so ss ss}", "uploaded", is_uploaded, "names", names_in(served), "expires_at", expiry.text, "fingerprint",
-                         hex_encode(digest, sizeof(digest), hex));
+        return json_pack("{sb so ss ss}", "uploaded", is_uploaded, "names", names_in(served), "expires_at",
+                         expiry.text, "fingerprint", hex_encode(digest, sizeof(digest), hex));
 }

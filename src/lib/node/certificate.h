@@ -11,6 +11,6 @@ int certificate_refresh(const json_t *settings, Fault *fault);
 int certificate_upload(const char *chain, const char *key, Fault *fault);
 int certificate_drop_uploaded(Fault *fault);
 
-/* What is served: uploaded, names, expires_at, and fingerprint. The last is that of the certificate that a client
- * must trust, which is the node's CA unless one was uploaded. */
+/* What is served: uploaded, names, expires_at, and fingerprint. The last is that of the certificate that a
+ * client must trust, which is the node's CA unless one was uploaded. */
 json_t *certificate_describe(void);

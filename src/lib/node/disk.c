@@ -14,16 +14,6 @@ Name system_disk(void) {
         return name;
 }
 
-Name size_in_words(int64_t bytes) {
-        Name words;
-
-        if (bytes >= 1000000000000)
-                text_set(words.text, "%.1f TB", (double) bytes / 1e12);
-        else
-                text_set(words.text, "%.*f GB", bytes < 10000000000, (double) bytes / 1e9);
-        return words;
-}
-
 /* Not every format has a signature that lsblk knows. */
 static bool starts_blank(const char *name) {
         auto_fd int fd = open(FORMAT("/dev/%s", name), O_RDONLY | O_CLOEXEC);
@@ -49,7 +39,8 @@ static json_t *describe_contents(const json_t *device) {
                 return json_sprintf("%s data", field_text(device, "fstype"));
         if (field(device, "pttype"))
                 return json_string("a partition table");
-        return starts_blank(field_text(device, "name")) ? json_null() : json_string("data of an unknown kind");
+        return starts_blank(field_text(device, "name")) ? json_null()
+                                                        : json_string("data of an unknown kind");
 }
 
 int disks_list(json_t **ret, Fault *fault) {
@@ -65,12 +56,16 @@ int disks_list(json_t **ret, Fault *fault) {
         auto_json json_t *listing = json_loads(buffer_data(&output), 0, NULL);
         *ret = json_array();
         for_each_item(device, field(listing, "blockdevices"))
-                if (field_is(device, "type", "disk") && !field_bool(device, "ro") && field_int(device, "size") > 0)
+                if (field_is(device, "type", "disk") && !field_bool(device, "ro") &&
+                    field_int(device, "size") > 0)
                         json_array_append_new(
                                 *ret, json_merge(json_pick(device, "name", "model", "serial"),
-                                                 json_pack("{sO sb sb so}", "size_bytes", field(device, "size"), "removable",
-                                                           field_bool(device, "rm") || field_is(device, "tran", "usb"), "system",
-                                                           field_is(device, "name", system.text), "contents", describe_contents(device))));
+                                                 json_pack("{sO sb sb so}", "size_bytes",
+                                                           field(device, "size"), "removable",
+                                                           field_bool(device, "rm") ||
+                                                                   field_is(device, "tran", "usb"),
+                                                           "system", field_is(device, "name", system.text),
+                                                           "contents", describe_contents(device))));
         return 0;
 }
 
@@ -84,30 +79,34 @@ const json_t *disk_find(const json_t *disks, const char *wanted, const char *set
         for_each_item(disk, disks) {
                 Name size = size_in_words(field_int(disk, "size_bytes"));
 
-                if (strcasecmp(field_text_or(disk, "name", ""), name) == 0 || strcasecmp(field_text_or(disk, "serial", ""), wanted) == 0) {
+                if (strcasecmp(field_text_or(disk, "name", ""), name) == 0 ||
+                    strcasecmp(field_text_or(disk, "serial", ""), wanted) == 0) {
                         found = disk;
                         count++;
                 }
-                (void) buffer_printf(&known, "%s%s (%s, serial %s)", known.size ? ", " : "", field_text(disk, "name"), size.text,
+                (void) buffer_printf(&known, "%s%s (%s, serial %s)", known.size ? ", " : "",
+                                     field_text(disk, "name"), size.text,
                                      field_text_or(disk, "serial", "unknown"));
         }
         if (count == 1)
                 return found;
 
-        fault_set(fault, FAULT_INVALID, "%s: this machine has %s disk %s; it has %s", setting, count ? "more than one" : "no", wanted,
-                  known.size ? buffer_data(&known) : "none");
+        fault_set(fault, FAULT_INVALID, "%s: this machine has %s disk %s; it has %s", setting,
+                  count ? "more than one" : "no", wanted, known.size ? buffer_data(&known) : "none");
         fault_add_detail(fault, "field", setting);
         return NULL;
 }
 
-int disk_require_usable(const json_t *disk, int64_t min_bytes, bool may_erase, const char *setting, Fault *fault) {
+int disk_require_usable(const json_t *disk, int64_t min_bytes, bool may_erase, const char *setting,
+                        Fault *fault) {
         Name size = size_in_words(field_int(disk, "size_bytes")), min = size_in_words(min_bytes);
 
         if (field_int(disk, "size_bytes") < min_bytes)
-                return fail_field(fault, FAULT_INVALID, setting, "%s: %s has %s, and needs %s", setting, field_text(disk, "name"), size.text,
-                                  min.text);
+                return fail_field(fault, FAULT_INVALID, setting, "%s: %s has %s, and needs %s", setting,
+                                  field_text(disk, "name"), size.text, min.text);
         if (field(disk, "contents") && !may_erase)
-                return fail_field(fault, FAULT_PRECONDITION, setting, "%s: %s holds %s, and is overwritten only with erase = yes", setting,
+                return fail_field(fault, FAULT_PRECONDITION, setting,
+                                  "%s: %s holds %s, and is overwritten only with erase = yes", setting,
                                   field_text(disk, "name"), field_text(disk, "contents"));
         return 0;
 }
@@ -127,8 +126,9 @@ static json_t *describe_partition(char *directory) {
                         label = line + strlen("PARTNAME=");
 
         const char *name = FORMAT("%s", basename(directory));
-        return json_pack("{ss ss ss sI sI sI}", "name", name, "label", label, "disk", basename(dirname(directory)), "number",
-                         (json_int_t) number, "start", (json_int_t) start * SECTOR, "size", (json_int_t) size * SECTOR);
+        return json_pack("{ss ss ss sI sI sI}", "name", name, "label", label, "disk",
+                         basename(dirname(directory)), "number", (json_int_t) number, "start",
+                         (json_int_t) start * SECTOR, "size", (json_int_t) size * SECTOR);
 }
 
 /* The kernel knows the labels that it read itself, but not those of partitions added or renamed since: these
@@ -144,7 +144,7 @@ static Name label_note(const char *partition) {
 
 static void correct_label(json_t *partition) {
         Name note = label_note(field_text(partition, "name"));
-char label[64];
+        char label[64];
 
         if (file_read_line(AT_FDCWD, note.text, label, sizeof(label)) >= 0)
                 json_object_set_new(partition, "label", json_string(label));
@@ -184,14 +184,16 @@ static int note_labels(const char *device, Fault *fault) {
         int r = directory < 0 ? directory : RUN_INTO(fault, &output, "sfdisk", "--json", device);
         auto_json json_t *table = r < 0 ? NULL : json_loads(buffer_data(&output), 0, NULL);
         for_each_item(partition, field(field(table, "partitiontable"), "partitions")) {
-Name note = label_note(field_text_or(partition, "node", "/dev/") + strlen("/dev/"));
-if (r >= 0) r = file_replace(note.text, field_text_or(partition, "name", ""), 0600, 0);
-}
+                Name note = label_note(field_text_or(partition, "node", "/dev/") + strlen("/dev/"));
+                if (r >= 0)
+                        r = file_replace(note.text, field_text_or(partition, "name", ""), 0600, 0);
+        }
         return r;
 }
 
 int disk_partition(const char *disk, const char *script, const char *const *options, Fault *fault) {
-        const char *argv[16] = { "sfdisk", "--quiet", "--lock", "--no-reread", "--no-tell-kernel", "--wipe-partitions=never" };
+        const char *argv[16] = { "sfdisk",      "--quiet",          "--lock",
+                                 "--no-reread", "--no-tell-kernel", "--wipe-partitions=never" };
         const char *device = FORMAT("/dev/%s", disk);
 
         for (size_t count = 6; *options && count < ELEMENTSOF(argv) - 1; options++)
@@ -205,7 +207,8 @@ int disk_partition(const char *disk, const char *script, const char *const *opti
 }
 
 int partition_relabel(const char *disk, int number, const char *label, Fault *fault) {
-        return PARTITION(fault, disk, NULL, "--part-label", FORMAT("/dev/%s", disk), FORMAT("%d", number), label);
+        return PARTITION(fault, disk, NULL, "--part-label", FORMAT("/dev/%s", disk), FORMAT("%d", number),
+                         label);
 }
 
 int device_wipe(const char *path, Fault *fault) {

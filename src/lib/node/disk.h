@@ -1,5 +1,5 @@
-/* disk.h: the machine's disks and their partitions. Partitions are found by label, through sysfs alone, so that a
- * boot need not wait for udev. */
+/* disk.h: the machine's disks and their partitions. Partitions are found by label, through sysfs alone, so
+ * that a boot need not wait for udev. */
 #pragma once
 
 #include "lib/node/node.h"
@@ -27,14 +27,16 @@ Name system_disk(void);
 
 #define HOLDS_A_NODE "a SPACE node"
 
-/* Each with name, size_bytes, model, serial, removable, system, and contents: words, or null if it is blank. */
+/* Each with name, size_bytes, model, serial, removable, system, and contents: words, or null if it is blank.
+ */
 int disks_list(json_t **ret, Fault *fault);
 
 /* By name, path or serial number. The fault names the setting, and lists the disks. */
 const json_t *disk_find(const json_t *disks, const char *wanted, const char *setting, Fault *fault);
 
 /* Fails if it is too small, or holds data that may not be erased. */
-int disk_require_usable(const json_t *disk, int64_t min_bytes, bool may_erase, const char *setting, Fault *fault);
+int disk_require_usable(const json_t *disk, int64_t min_bytes, bool may_erase, const char *setting,
+                        Fault *fault);
 
 /* Each with name, label, disk, number, and start and size in bytes. Either filter may be NULL. */
 json_t *partitions_list(const char *disk, const char *label_prefix);
@@ -49,6 +51,3 @@ int partition_relabel(const char *disk, int number, const char *label, Fault *fa
 
 /* Makes a disk or a partition read as blank. */
 int device_wipe(const char *path, Fault *fault);
-
-/* Sizes as disks are sold: 480 GB, 1.9 TB. */
-Name size_in_words(int64_t bytes);

@@ -31,15 +31,18 @@ static json_t *check_virtualization(void) {
                                : finding("virtualization", "note",
                                          "KVM works, but this image has no Firecracker: sandboxes are emulated, which is slow and no security boundary.");
         if ((basic & CPUID_HYPERVISOR) && !(basic & CPUID_VMX) && !(extended & CPUID_SVM))
-                return finding("virtualization", "problem",
-                               "This is a virtual machine without nested virtualization. Turn that on in its hypervisor.");
-        return finding("virtualization", "problem",
-                       "Virtualization is off in the firmware. Turn on Intel VT-x or AMD SVM in its set-up, and power-cycle.");
+                return finding(
+                        "virtualization", "problem",
+                        "This is a virtual machine without nested virtualization. Turn that on in its hypervisor.");
+        return finding(
+                "virtualization", "problem",
+                "Virtualization is off in the firmware. Turn on Intel VT-x or AMD SVM in its set-up, and power-cycle.");
 }
 
 static json_t *check_memory(void) {
         double mib = (double) sysconf(_SC_PHYS_PAGES) * (double) sysconf(_SC_PAGESIZE) / MIB;
-        const char *size = FORMAT("%ld CPUs and %.1f GiB of memory", sysconf(_SC_NPROCESSORS_ONLN), mib / 1024);
+        const char *size =
+                FORMAT("%ld CPUs and %.1f GiB of memory", sysconf(_SC_NPROCESSORS_ONLN), mib / 1024);
 
         return mib >= MEMORY_MIN_MIB ? finding("memory", "ok", FORMAT("%s.", size))
                                      : finding("memory", "problem", FORMAT("%s; a node needs 2 GiB.", size));
@@ -53,7 +56,9 @@ static json_t *check_disk(void) {
         Name size = size_in_words(sectors * 512);
         return sectors * 512 >= SYSTEM_DISK_MIN
                        ? finding("disk", "ok", FORMAT("The system disk, %s, has %s.", disk.text, size.text))
-                       : finding("disk", "problem", FORMAT("The system disk, %s, has %s; a node needs %s.", disk.text, size.text, min.text));
+                       : finding("disk", "problem",
+                                 FORMAT("The system disk, %s, has %s; a node needs %s.", disk.text, size.text,
+                                        min.text));
 }
 
 static json_t *check_network(void) {
@@ -63,9 +68,12 @@ static json_t *check_network(void) {
         for_each_item(card, cards)
                 linked += field_bool(card, "link");
         if (json_array_size(cards) == 0)
-                return finding("network", "problem", "No network card was found. This image may have no driver for it.");
+                return finding("network", "problem",
+                               "No network card was found. This image may have no driver for it.");
         return linked == 0 ? finding("network", "problem", "No network card has a link. Check the cables.")
-                           : finding("network", "ok", FORMAT("Network cards with a link: %zu of %zu.", linked, json_array_size(cards)));
+                           : finding("network", "ok",
+                                     FORMAT("Network cards with a link: %zu of %zu.", linked,
+                                            json_array_size(cards)));
 }
 
 static json_t *check_boot_security(void) {
@@ -73,12 +81,14 @@ static json_t *check_boot_security(void) {
 
         (void) file_read(AT_FDCWD, SECURE_BOOT, variable, sizeof(variable));
         bool is_secure = variable[4] == 1;
-        return finding("tpm", is_secure && tpm_exists() ? "ok" : "note",
-                       FORMAT("%s Secure Boot is %s.", tpm_exists() ? "There is a TPM 2.0." : "There is no TPM 2.0, so no disk encryption.",
-                              is_secure ? "on" : "off"));
+        return finding(
+                "tpm", is_secure && tpm_exists() ? "ok" : "note",
+                FORMAT("%s Secure Boot is %s.",
+                       tpm_exists() ? "There is a TPM 2.0." : "There is no TPM 2.0, so no disk encryption.",
+                       is_secure ? "on" : "off"));
 }
 
 json_t *hardware_check(void) {
-        return json_pack("[oooo*o]", check_virtualization(), check_memory(), check_network(), node_is_installer() ? NULL : check_disk(),
-                         check_boot_security());
+        return json_pack("[oooo*o]", check_virtualization(), check_memory(), check_network(),
+                         node_is_installer() ? NULL : check_disk(), check_boot_security());
 }

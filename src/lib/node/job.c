@@ -23,8 +23,9 @@ int job_begin(const char *kind) {
 
         json_decref(current);
         current = json_object();
-        return update(json_pack("{ss+ ss ss ss sn sn ss si}", "id", "job_", id.text, "kind", kind, "state", "running", "step",
-                                "starting", "percent", "error", "started_at", now.text, "pid", getpid()));
+        return update(json_pack("{ss+ ss ss ss sn sn ss si}", "id", "job_", id.text, "kind", kind, "state",
+                                "running", "step", "starting", "percent", "error", "started_at", now.text,
+                                "pid", getpid()));
 }
 
 void job_step(const char *step, int percent) {
@@ -33,7 +34,8 @@ void job_step(const char *step, int percent) {
 
         if (!field_is(current, "step", step))
                 log_info("%s: %s", field_text(current, "kind"), step);
-        (void) update(json_pack("{ss so}", "step", step, "percent", percent < 0 ? json_null() : json_integer(percent)));
+        (void) update(json_pack("{ss so}", "step", step, "percent",
+                                percent < 0 ? json_null() : json_integer(percent)));
 }
 
 void job_restarting(const char *step) {
@@ -58,7 +60,8 @@ json_t *job_describe(void) {
         json_t *job = json_load_file(JOB_FILE, 0, NULL);
 
         if (field_is(job, "state", "running") && kill((pid_t) field_int(job, "pid"), 0) < 0)
-                json_object_update_new(job, json_pack("{ss ss}", "state", "failed", "error", "it was interrupted"));
+                json_object_update_new(
+                        job, json_pack("{ss ss}", "state", "failed", "error", "it was interrupted"));
         json_object_del(job, "pid");
         return job;
 }

@@ -27,11 +27,13 @@ json_t *network_cards(void) {
                 int64_t carrier = 0;
 
                 /* A bond gives its cards one address. */
-                if (file_read_line(AT_FDCWD, FORMAT("%s/bonding_slave/perm_hwaddr", directory), mac, sizeof(mac)) < 0)
+                if (file_read_line(AT_FDCWD, FORMAT("%s/bonding_slave/perm_hwaddr", directory), mac,
+                                   sizeof(mac)) < 0)
                         (void) file_read_line(AT_FDCWD, FORMAT("%s/address", directory), mac, sizeof(mac));
                 (void) file_read_number(AT_FDCWD, FORMAT("%s/carrier", directory), "", &carrier);
-                json_array_append_new(cards, json_pack("{ss ss sb ss}", "name", basename(directory), "mac", mac, "link",
-                                                       carrier == 1, "driver", driver ? basename(driver) : ""));
+                json_array_append_new(cards, json_pack("{ss ss sb ss}", "name", basename(directory), "mac",
+                                                       mac, "link", carrier == 1, "driver",
+                                                       driver ? basename(driver) : ""));
         }
         return cards;
 }
@@ -73,18 +75,19 @@ static int pin_card(const json_t *cards, const char *setting, json_t *value, Fau
                 if (strcasecmp(field_text_or(card, "name", ""), json_string_value(value)) == 0 ||
                     field_is(card, "mac", json_string_value(value)))
                         return json_string_set(value, field_text(card, "mac")) < 0 ? -ENOMEM : 0;
-                (void) buffer_printf(&known, "%s%s (%s)", known.size ? ", " : "", field_text(card, "name"), field_text(card, "mac"));
+                (void) buffer_printf(&known, "%s%s (%s)", known.size ? ", " : "", field_text(card, "name"),
+                                     field_text(card, "mac"));
         }
-        return fail_field(fault, FAULT_INVALID, setting, "%s: this machine has no network card %s; it has %s", setting,
-                          json_string_value(value), known.size ? buffer_data(&known) : "none");
+        return fail_field(fault, FAULT_INVALID, setting, "%s: this machine has no network card %s; it has %s",
+                          setting, json_string_value(value), known.size ? buffer_data(&known) : "none");
 }
 
 static bool needs_one_card(const json_t *settings) {
         for_each_text(address, field(settings, "address"))
                 if (!streq(address, "dhcp"))
                         return true;
-        return field(settings, "vlan") ||
-               (strchr(field_text_or(settings, "management_address", ""), '/') && !field(settings, "management_interface"));
+        return field(settings, "vlan") || (strchr(field_text_or(settings, "management_address", ""), '/') &&
+                                           !field(settings, "management_interface"));
 }
 
 static int choose_card(json_t *settings, const json_t *cards, Fault *fault) {
@@ -99,9 +102,10 @@ static int choose_card(json_t *settings, const json_t *cards, Fault *fault) {
 
         json_t *chosen = json_array_size(all) == 1 ? all : linked;
         if (json_array_size(chosen) != 1)
-                return fail_field(fault, FAULT_INVALID, field(settings, "address") ? "address" : "vlan",
-                                  "%zu of this machine's network cards have a link; say in interfaces which one is meant",
-                                  json_array_size(linked));
+                return fail_field(
+                        fault, FAULT_INVALID, field(settings, "address") ? "address" : "vlan",
+                        "%zu of this machine's network cards have a link; say in interfaces which one is meant",
+                        json_array_size(linked));
         return json_object_set(settings, "interfaces", chosen) < 0 ? -ENOMEM : 0;
 }
 
@@ -129,7 +133,9 @@ static int write_unit(const char *name, const char *text) {
 static int write_carrier(const char *name, const char *match, const char *carried) {
         auto_buffer Buffer text = {};
 
-        int r = buffer_printf(&text, "[Match]\n%s\n\n[Network]\nLinkLocalAddressing=no\nIPv6AcceptRA=no\n%s\n", match, carried);
+        int r = buffer_printf(&text,
+                              "[Match]\n%s\n\n[Network]\nLinkLocalAddressing=no\nIPv6AcceptRA=no\n%s\n",
+                              match, carried);
         return r < 0 ? r : write_unit(name, buffer_data(&text));
 }
 
@@ -139,8 +145,8 @@ static int write_addresses(const json_t *settings, const char *match) {
         bool has_dhcp = !addresses || array_has_text(addresses, "dhcp");
         auto_buffer Buffer text = {};
 
-        int r = buffer_printf(&text, "[Match]\n%s\n\n[Network]\nDHCP=%s\nIPv6AcceptRA=%s\n", match, has_dhcp ? "yes" : "no",
-                              has_dhcp ? "yes" : "no");
+        int r = buffer_printf(&text, "[Match]\n%s\n\n[Network]\nDHCP=%s\nIPv6AcceptRA=%s\n", match,
+                              has_dhcp ? "yes" : "no", has_dhcp ? "yes" : "no");
         for_each_text(address, addresses)
                 if (r >= 0 && !streq(address, "dhcp"))
                         r = buffer_printf(&text, "Address=%s\n", address);
@@ -156,8 +162,10 @@ static int write_addresses(const json_t *settings, const char *match) {
         /* By MAC address, so that the firmware, the installer and the node all get the same lease. */
         const char *use_dns = field(settings, "dns") ? "no" : "yes";
         if (r >= 0)
-                r = buffer_printf(&text, "\n[DHCPv4]\nClientIdentifier=mac\nUseHostname=no\nUseDNS=%s\n\n[DHCPv6]\nUseHostname=no\nUseDNS=%s\n",
-                                  use_dns, use_dns);
+                r = buffer_printf(
+                        &text,
+                        "\n[DHCPv4]\nClientIdentifier=mac\nUseHostname=no\nUseDNS=%s\n\n[DHCPv6]\nUseHostname=no\nUseDNS=%s\n",
+                        use_dns, use_dns);
         return r < 0 ? r : write_unit("40-space.network", buffer_data(&text));
 }
 
@@ -172,23 +180,28 @@ int network_write(const json_t *settings) {
                 (void) unlink(old.gl_pathv[i]);
 
         if (field(settings, "management_interface"))
-                r = write_carrier("10-space-management.network",
-                                  FORMAT("PermanentMACAddress=%s", field_text(settings, "management_interface")),
-                                  FORMAT("Address=%s", field_text(settings, "management_address")));
+                r = write_carrier(
+                        "10-space-management.network",
+                        FORMAT("PermanentMACAddress=%s", field_text(settings, "management_interface")),
+                        FORMAT("Address=%s", field_text(settings, "management_address")));
         if (field(settings, "interfaces"))
                 text_set(match, "PermanentMACAddress=%s", JOIN(field(settings, "interfaces"), " "));
 
         if (r >= 0 && field(settings, "bond")) {
-                r = write_unit("20-space-bond.netdev",
-                               FORMAT("[NetDev]\nName=" BOND "\nKind=bond\nMACAddress=%s\n\n[Bond]\nMode=%s\nMIIMonitorSec=100ms\nTransmitHashPolicy=layer3+4\n",
-                                      json_string_value(json_array_get(field(settings, "interfaces"), 0)), field_text(settings, "bond")));
+                r = write_unit(
+                        "20-space-bond.netdev",
+                        FORMAT("[NetDev]\nName=" BOND
+                               "\nKind=bond\nMACAddress=%s\n\n[Bond]\nMode=%s\nMIIMonitorSec=100ms\nTransmitHashPolicy=layer3+4\n",
+                               json_string_value(json_array_get(field(settings, "interfaces"), 0)),
+                               field_text(settings, "bond")));
                 if (r >= 0)
                         r = write_carrier("20-space-bond.network", match, "Bond=" BOND);
                 text_set(match, "Name=" BOND);
         }
         if (r >= 0 && field(settings, "vlan")) {
                 r = write_unit("30-space-vlan.netdev",
-                               FORMAT("[NetDev]\nName=" VLAN "\nKind=vlan\n\n[VLAN]\nId=%d\n", (int) field_int(settings, "vlan")));
+                               FORMAT("[NetDev]\nName=" VLAN "\nKind=vlan\n\n[VLAN]\nId=%d\n",
+                                      (int) field_int(settings, "vlan")));
                 if (r >= 0)
                         r = write_carrier("30-space-vlan.network", match, "VLAN=" VLAN);
                 text_set(match, "Name=" VLAN);

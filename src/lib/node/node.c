@@ -21,7 +21,8 @@ bool is_mount_point(const char *path) {
 
 int node_require_appliance(const char *what, Fault *fault) {
         if (!node_is_appliance())
-                return fail(fault, FAULT_PRECONDITION, "%s is for a node that was booted from the image; this one is a container", what);
+                return fail(fault, FAULT_PRECONDITION,
+                            "%s is for a node that was booted from the image; this one is a container", what);
         return 0;
 }
 
@@ -57,11 +58,13 @@ int node_lock(Fault *fault) {
         if (fd < 0)
                 return negative_errno();
 
-        for (usec_t deadline = after(LOCK_PATIENCE); flock(fd, LOCK_EX | LOCK_NB) < 0; (void) poll(NULL, 0, 100)) {
+        for (usec_t deadline = after(LOCK_PATIENCE); flock(fd, LOCK_EX | LOCK_NB) < 0;
+             (void) poll(NULL, 0, 100)) {
                 auto_json json_t *job = job_describe();
                 bool has_job = STR_IN_SET(field_text(job, "state"), "running", "restarting");
                 if (has_job || monotonic() > deadline)
-                        return fail(fault, FAULT_CONFLICT, "the node is busy (%s); try again when that has ended",
+                        return fail(fault, FAULT_CONFLICT,
+                                    "the node is busy (%s); try again when that has ended",
                                     has_job ? field_text(job, "kind") : "another change");
         }
         return TAKE_FD(fd);

@@ -26,13 +26,10 @@ static inline bool node_is_set_up(void) {
 bool is_mount_point(const char *path);
 int node_require_appliance(const char *what, Fault *fault);
 
-/* Those that were last confirmed; and those in force, which may be on trial. Both are empty before the set-up. */
+/* Those that were last confirmed; and those in force, which may be on trial. Both are empty before the
+ * set-up. */
 json_t *node_stored_settings(void);
 json_t *node_settings(void);
-
-typedef struct Name {
-        char text[80];
-} Name;
 
 Name node_machine_id(void);
 Name node_hostname(const json_t *settings);
@@ -49,7 +46,7 @@ Name typed_secret_tidy(const char *typed);
 
 /* curl, as a user without rights, writing to its standard output. */
 #define FETCH_PROGRAM(url)                                                                                   \
-        ((Program) { .argv = ARGV("curl", "--disable", "--fail", "--silent", "--show-error", "--location", "--globoff",  \
-                                  "--proto", "=http,https,tftp", "--connect-timeout", "15", "--speed-limit", "1",  \
-                                  "--speed-time", "120", "--url", (url)),                                    \
+        ((Program) { .argv = ARGV("curl", "--disable", "--fail", "--silent", "--show-error", "--location",   \
+                                  "--globoff", "--proto", "=http,https,tftp", "--connect-timeout", "15",     \
+                                  "--speed-limit", "1", "--speed-time", "120", "--url", (url)),              \
                      .uid = FETCH_ID })

@@ -40,7 +40,9 @@ json_t *pool_members_of(const char *pool_id) {
 
 json_t *pool_members(void) {
         Name id;
-        return file_read_line(AT_FDCWD, POOL_ID_FILE, id.text, sizeof(id.text)) < 0 ? json_array() : pool_members_of(id.text);
+        return file_read_line(AT_FDCWD, POOL_ID_FILE, id.text, sizeof(id.text)) < 0
+                       ? json_array()
+                       : pool_members_of(id.text);
 }
 
 int pool_claim_disk(const char *disk, const char *pool_id, Fault *fault) {
@@ -49,7 +51,9 @@ int pool_claim_disk(const char *disk, const char *pool_id, Fault *fault) {
 
         int r = device_wipe(device, fault);
         (void) ATTEMPT("partx", "--delete", device);
-        return r < 0 ? r : PARTITION(fault, disk, FORMAT("label: gpt\ntype=" LINUX_DATA ", name=%s\n", label.text), device);
+        return r < 0 ? r
+                     : PARTITION(fault, disk,
+                                 FORMAT("label: gpt\ntype=" LINUX_DATA ", name=%s\n", label.text), device);
 }
 
 int pool_create(const char *pool_id, bool mirror, const char *key, Fault *fault) {
@@ -80,7 +84,8 @@ static bool grow_partition(const json_t *member) {
         Fault fault = {};
         const char *device = FORMAT("/dev/%s", disk);
         if (PARTITION(&fault, disk, NULL, "--relocate", "gpt-bak-std", device) >= 0 &&
-            PARTITION(&fault, disk, "size=+\n", "-N", FORMAT("%d", (int) field_int(member, "number")), device) >= 0)
+            PARTITION(&fault, disk, "size=+\n", "-N", FORMAT("%d", (int) field_int(member, "number")),
+                      device) >= 0)
                 return true;
 
         log_warning("Cannot grow the pool on %s: %s", disk, fault.message);
@@ -110,7 +115,8 @@ static int try_mount(const char *options, json_t *opened) {
                 json_array_append(opened, field(member, "label"));
                 (void) grow_partition(member);
                 if (volume_open(member, key, &fault) < 0)
-                        log_warning("Cannot open the pool's disk %s: %s", field_text(member, "disk"), fault.message);
+                        log_warning("Cannot open the pool's disk %s: %s", field_text(member, "disk"),
+                                    fault.message);
                 announce(member);
         }
 
@@ -126,7 +132,8 @@ static int try_mount(const char *options, json_t *opened) {
 static void use_all_room(const json_t *description) {
         for_each_item(member, field(description, "members"))
                 if (field_int(member, "unused_bytes") >= GROWTH_MIN)
-                        (void) ATTEMPT("btrfs", "filesystem", "resize", FORMAT("%d:max", (int) field_int(member, "id")), POOL);
+                        (void) ATTEMPT("btrfs", "filesystem", "resize",
+                                       FORMAT("%d:max", (int) field_int(member, "id")), POOL);
 }
 
 int pool_mount(Fault *fault) {
@@ -142,8 +149,8 @@ int pool_mount(Fault *fault) {
                 (void) file_replace(POOL_STALE_FLAG, "", 0600, 0);
         }
         if (r < 0)
-                return fail(fault, FAULT_RUNTIME, "cannot mount the pool, of which %zu disks are present: %s", json_array_size(opened),
-                            strerror(-r));
+                return fail(fault, FAULT_RUNTIME, "cannot mount the pool, of which %zu disks are present: %s",
+                            json_array_size(opened), strerror(-r));
 
         auto_json json_t *description = pool_describe();
         bool is_stale = file_exists(POOL_STALE_FLAG);
@@ -165,8 +172,10 @@ static bool is_mirrored(int pool) {
                 return false;
 
         spaces->head.space_slots = ELEMENTSOF(spaces->kinds);
-        for (size_t i = ioctl(pool, BTRFS_IOC_SPACE_INFO, spaces) < 0 ? 0 : spaces->head.total_spaces; i > 0; i--)
-                if ((spaces->kinds[i - 1].flags & BTRFS_BLOCK_GROUP_DATA) && (spaces->kinds[i - 1].flags & BTRFS_BLOCK_GROUP_RAID1))
+        for (size_t i = ioctl(pool, BTRFS_IOC_SPACE_INFO, spaces) < 0 ? 0 : spaces->head.total_spaces; i > 0;
+             i--)
+                if ((spaces->kinds[i - 1].flags & BTRFS_BLOCK_GROUP_DATA) &&
+                    (spaces->kinds[i - 1].flags & BTRFS_BLOCK_GROUP_RAID1))
                         return true;
         return false;
 }
@@ -196,9 +205,13 @@ static json_t *describe_member(int pool, uint64_t id, const json_t *members) {
         /* A pool that someone else mounted has no labelled partitions. */
         const json_t *member = member_at(members, (const char *) info.path);
         bool is_missing = !member && file_exists(POOL_ID_FILE);
-        return json_pack("{sI ss? sI sI sI ss}", "id", (json_int_t) id, "disk", field_text(member, "disk"), "size_bytes",
-                         (json_int_t) info.total_bytes, "unused_bytes", MAX(field_int(member, "size") - (json_int_t) info.total_bytes, 0),
-                         "errors", errors, "state", is_missing ? "missing" : errors > 0 ? "failing" : "ok");
+        return json_pack("{sI ss? sI sI sI ss}", "id", (json_int_t) id, "disk", field_text(member, "disk"),
+                         "size_bytes", (json_int_t) info.total_bytes, "unused_bytes",
+                         MAX(field_int(member, "size") - (json_int_t) info.total_bytes, 0), "errors", errors,
+                         "state",
+                         is_missing   ? "missing"
+                         : errors > 0 ? "failing"
+                                      : "ok");
 }
 
 json_t *pool_describe(void) {
@@ -214,9 +227,10 @@ json_t *pool_describe(void) {
         for (uint64_t id = 1; id <= info.max_id; id++)
                 json_array_append_new(described, describe_member(pool, id, members));
 
-        return json_pack("{sI sI sb sb so? so}", "size_bytes", (json_int_t) (room.f_blocks * room.f_frsize), "free_bytes",
-                         (json_int_t) (room.f_bavail * room.f_frsize), "mirror", is_mirrored(pool), "encrypted",
-                         file_exists(RECOVERY_KEY_FILE), "last_scrub", json_load_file(LAST_SCRUB_FILE, 0, NULL), "members", described);
+        return json_pack("{sI sI sb sb so? so}", "size_bytes", (json_int_t) (room.f_blocks * room.f_frsize),
+                         "free_bytes", (json_int_t) (room.f_bavail * room.f_frsize), "mirror",
+                         is_mirrored(pool), "encrypted", file_exists(RECOVERY_KEY_FILE), "last_scrub",
+                         json_load_file(LAST_SCRUB_FILE, 0, NULL), "members", described);
 }
 
 bool pool_lacks_a_disk(const json_t *description) {

@@ -22,8 +22,8 @@ int pool_create(const char *pool_id, bool mirror, const char *key, Fault *fault)
 /* Waits a while for all members, and then makes do with those that a mirror needs. */
 int pool_mount(Fault *fault);
 
-/* size_bytes, free_bytes, mirror, encrypted, last_scrub, and members with id, disk, size_bytes, errors and state.
- * NULL if it is not mounted. */
+/* size_bytes, free_bytes, mirror, encrypted, last_scrub, and members with id, disk, size_bytes, errors and
+ * state. NULL if it is not mounted. */
 json_t *pool_describe(void);
 bool pool_lacks_a_disk(const json_t *description);
 

@@ -7,7 +7,8 @@
 
 static const json_t *find_replaced(const json_t *pool, const char *wanted) {
         for_each_item(member, field(pool, "members"))
-                if (field_is(member, "disk", wanted) || streq(FORMAT("%d", (int) field_int(member, "id")), wanted) ||
+                if (field_is(member, "disk", wanted) ||
+                    streq(FORMAT("%d", (int) field_int(member, "id")), wanted) ||
                     (streq(wanted, "missing") && field_is(member, "state", "missing")))
                         return member;
         return NULL;
@@ -18,17 +19,21 @@ int pool_check_change(json_t *request, Fault *fault) {
         auto_json json_t *pool = pool_describe(), *disks = NULL, *members = pool_members();
 
         if (!pool || !file_exists(POOL_ID_FILE))
-                return fail(fault, FAULT_PRECONDITION, "the pool is not mounted, or is not on disks that this node manages");
+                return fail(fault, FAULT_PRECONDITION,
+                            "the pool is not mounted, or is not on disks that this node manages");
 
         const json_t *replaced = replace ? find_replaced(pool, replace) : NULL;
         if (replace && !replaced)
-                return fail_field(fault, FAULT_INVALID, "replace", "replace: no member of the pool is %s", replace);
+                return fail_field(fault, FAULT_INVALID, "replace", "replace: no member of the pool is %s",
+                                  replace);
         if (!replace && pool_lacks_a_disk(pool))
                 return fail(fault, FAULT_PRECONDITION, "a disk of the pool is missing; replace it first");
         if (!wanted && (replace || !field_bool(request, "mirror")))
                 return fail_field(fault, FAULT_INVALID, "disk", "disk is required");
         if (!wanted)
-                return json_array_size(field(pool, "members")) > 1 ? 0 : fail(fault, FAULT_PRECONDITION, "a mirror needs a second disk");
+                return json_array_size(field(pool, "members")) > 1
+                               ? 0
+                               : fail(fault, FAULT_PRECONDITION, "a mirror needs a second disk");
 
         int r = disks_list(&disks, fault);
         const json_t *disk = r < 0 ? NULL : disk_find(disks, wanted, "disk", fault);
@@ -40,13 +45,17 @@ int pool_check_change(json_t *request, Fault *fault) {
                                   field_bool(disk, "system") ? "the system disk" : "in the pool already");
 
         /* The partition table and a LUKS header take some of it. */
-        int64_t needed = field_int(replaced, "size_bytes") + (int64_t) ((field_bool(pool, "encrypted") ? 18 : 2) * MIB);
-        r = disk_require_usable(disk, MAX(needed, POOL_DISK_MIN), field_bool(request, "erase"), "disk", fault);
+        int64_t needed = field_int(replaced, "size_bytes") +
+                         (int64_t) ((field_bool(pool, "encrypted") ? 18 : 2) * MIB);
+        r = disk_require_usable(disk, MAX(needed, POOL_DISK_MIN), field_bool(request, "erase"), "disk",
+                                fault);
         if (r < 0)
                 return r;
 
         return json_object_update_new(request, json_pack("{sO so*}", "disk", field(disk, "name"), "replaced",
-                                                         json_deep_copy(replaced))) < 0 ? -ENOMEM : 0;
+                                                         json_deep_copy(replaced))) < 0
+                       ? -ENOMEM
+                       : 0;
 }
 
 /* "soft" leaves alone what is mirrored already. */
@@ -61,7 +70,8 @@ static void release(const char *disk) {
         for_each_item(member, members)
                 if (field_is(member, "disk", disk)) {
                         volume_close(member);
-                        (void) partition_relabel(disk, (int) field_int(member, "number"), "replaced", &(Fault) {});
+                        (void) partition_relabel(disk, (int) field_int(member, "number"), "replaced",
+                                                 &(Fault) {});
                 }
 }
 
@@ -87,7 +97,8 @@ static int join(const json_t *request, Fault *fault) {
                      : RUN(fault, "btrfs", "device", "add", "--force", path.text, POOL);
         if (r < 0 || replaced)
                 release(r < 0 ? disk : field_text(replaced, "disk"));
-        return r < 0 || !replaced ? r : RUN(fault, "btrfs", "filesystem", "resize", FORMAT("%s:max", id), POOL);
+        return r < 0 || !replaced ? r
+                                  : RUN(fault, "btrfs", "filesystem", "resize", FORMAT("%s:max", id), POOL);
 }
 
 int pool_change(const json_t *request, Fault *fault) {
@@ -117,7 +128,8 @@ int pool_scrub(Fault *fault) {
         }
 
         Timestamp now = timestamp_format(wall_clock());
-        auto_json json_t *result = json_pack("{ss ss?}", "ended_at", now.text, "error", r < 0 ? fault->message : NULL);
+        auto_json json_t *result =
+                json_pack("{ss ss?}", "ended_at", now.text, "error", r < 0 ? fault->message : NULL);
         (void) file_replace_json(LAST_SCRUB_FILE, result);
         return r;
 }

@@ -46,9 +46,10 @@ static int choose_disks(const json_t *disks, const char *wanted, json_t *chosen,
                 return FAULTED;
 
         for_each_item(disk, disks) {
-                bool matches = !is_group                          ? disk == named
-                               : strcasecmp(wanted, "system") == 0 ? field_bool(disk, "system")
-                                                                   : !field_bool(disk, "system") && !field_bool(disk, "removable");
+                bool matches = !is_group ? disk == named
+                               : strcasecmp(wanted, "system") == 0
+                                       ? field_bool(disk, "system")
+                                       : !field_bool(disk, "system") && !field_bool(disk, "removable");
                 if (matches && json_object_set(chosen, field_text(disk, "name"), disk) < 0)
                         return -ENOMEM;
         }
@@ -56,7 +57,8 @@ static int choose_disks(const json_t *disks, const char *wanted, json_t *chosen,
 }
 
 int storage_check(json_t *settings, Fault *fault) {
-        auto_json json_t *disks = NULL, *chosen = json_object(), *names = json_array(), *fallback = json_pack("[s]", "system");
+        auto_json json_t *disks = NULL, *chosen = json_object(), *names = json_array(),
+                         *fallback = json_pack("[s]", "system");
         const char *name;
         json_t *member;
 
@@ -64,7 +66,9 @@ int storage_check(json_t *settings, Fault *fault) {
         /* For the installer, the system disk is the one that it is about to write. */
         for_each_item(disk, disks) {
                 if (field(settings, "install_disk"))
-                        json_object_set_new(disk, "system", json_boolean(field_is(disk, "name", field_text(settings, "install_disk"))));
+                        json_object_set_new(
+                                disk, "system",
+                                json_boolean(field_is(disk, "name", field_text(settings, "install_disk"))));
                 if (r >= 0 && field_bool(disk, "system"))
                         r = disk_require_usable(disk, SYSTEM_DISK_MIN, true, "the system disk", fault);
         }
@@ -73,18 +77,23 @@ int storage_check(json_t *settings, Fault *fault) {
                         r = choose_disks(disks, wanted, chosen, fault);
         json_object_foreach(chosen, name, member) {
                 if (r >= 0 && !field_bool(member, "system"))
-                        r = disk_require_usable(member, POOL_DISK_MIN, field_bool(settings, "erase"), "pool_disks", fault);
+                        r = disk_require_usable(member, POOL_DISK_MIN, field_bool(settings, "erase"),
+                                                "pool_disks", fault);
                 json_array_append_new(names, json_string(name));
         }
         if (r < 0)
                 return r;
 
         if (json_array_size(names) == 0)
-                return fail_field(fault, FAULT_INVALID, "pool_disks", "pool_disks: this machine has no disk but the system disk");
+                return fail_field(fault, FAULT_INVALID, "pool_disks",
+                                  "pool_disks: this machine has no disk but the system disk");
         if (field_bool(settings, "mirror") && json_array_size(names) < 2)
-                return fail_field(fault, FAULT_INVALID, "mirror", "a mirror needs two or more pool_disks, such as: system, nvme1n1");
+                return fail_field(fault, FAULT_INVALID, "mirror",
+                                  "a mirror needs two or more pool_disks, such as: system, nvme1n1");
         if (field_bool(settings, "encrypt") && !tpm_exists())
-                return fail_field(fault, FAULT_PRECONDITION, "encrypt", "encrypt needs a TPM 2.0, and this machine has none, or it is off in the firmware");
+                return fail_field(
+                        fault, FAULT_PRECONDITION, "encrypt",
+                        "encrypt needs a TPM 2.0, and this machine has none, or it is off in the firmware");
         return json_object_set(settings, "pool_disks", names) < 0 ? -ENOMEM : 0;
 }
 
@@ -98,7 +107,8 @@ static int drop_data_partitions(const char *disk, Fault *fault) {
                 if (r < 0 || field_int(partition, "number") < PARTITION_STATE)
                         continue;
 
-                r = RUN(fault, "sfdisk", "--quiet", "--lock", "--no-reread", "--no-tell-kernel", "--delete", device, number);
+                r = RUN(fault, "sfdisk", "--quiet", "--lock", "--no-reread", "--no-tell-kernel", "--delete",
+                        device, number);
                 (void) ATTEMPT("udevadm", "settle", "--timeout=60");
                 (void) ATTEMPT("partx", "--delete", "--nr", number, device);
         }
@@ -119,7 +129,8 @@ static int partition_system_disk(const char *disk, const char *pool_id, bool has
                 if (r >= 0)
                         r = PARTITION(fault, disk, NULL, "--disk-id", device, disk_id.text);
                 if (r >= 0)
-                        r = PARTITION(fault, disk, "size=" SLOT_SIZE "\n", "-N", FORMAT("%d", PARTITION_ROOT_A), device);
+                        r = PARTITION(fault, disk, "size=" SLOT_SIZE "\n", "-N",
+                                      FORMAT("%d", PARTITION_ROOT_A), device);
                 if (r >= 0)
                         r = buffer_printf(&script, "type=" VERITY_TYPE ", name=_empty, size=" VERITY_SIZE "\n"
                                                    "type=" ROOT_TYPE ", name=_empty, size=" SLOT_SIZE "\n");
@@ -128,7 +139,9 @@ static int partition_system_disk(const char *disk, const char *pool_id, bool has
         (void) file_read_number(AT_FDCWD, FORMAT("/sys/block/%s/size", disk), "", &sectors);
         int64_t state_gib = CLAMP(sectors * 512 / (int64_t) GIB / STATE_SHARE, STATE_MIN_GIB, STATE_MAX_GIB);
         if (r >= 0)
-                r = buffer_printf(&script, "type=" LINUX_DATA ", name=" STATE_LABEL "-new, size=%" PRId64 "GiB\n", state_gib);
+                r = buffer_printf(&script,
+                                  "type=" LINUX_DATA ", name=" STATE_LABEL "-new, size=%" PRId64 "GiB\n",
+                                  state_gib);
         if (r >= 0 && has_pool)
                 r = buffer_printf(&script, "type=" LINUX_DATA ", name=%s\n", pool_label.text);
         return r < 0 ? r : PARTITION(fault, disk, buffer_data(&script), "--append", device);
@@ -144,7 +157,9 @@ static int mount_state(const json_t *state, const char *where, Fault *fault) {
                 (void) ATTEMPT("e2fsck", "-y", path.text);
 
         (void) mkdir(where, 0755);
-        return fault_explain(fault, checked(mount(path.text, where, "ext4", MS_NOATIME | MS_NOSUID | MS_NODEV, NULL)), "mount the state partition");
+        return fault_explain(
+                fault, checked(mount(path.text, where, "ext4", MS_NOATIME | MS_NOSUID | MS_NODEV, NULL)),
+                "mount the state partition");
 }
 
 static int create_state(const char *key, Fault *fault) {
@@ -164,7 +179,9 @@ static int create_state(const char *key, Fault *fault) {
                 return r;
 
         r = RUN(fault, "cp", "--archive", STATE "/.", STAGING);
-        return umount(STAGING) < 0 && r >= 0 ? fault_explain(fault, negative_errno(), "write the state partition") : r;
+        return umount(STAGING) < 0 && r >= 0
+                       ? fault_explain(fault, negative_errno(), "write the state partition")
+                       : r;
 }
 
 static int build(const json_t *settings, const char *pool_id, Fault *fault) {
@@ -172,7 +189,8 @@ static int build(const json_t *settings, const char *pool_id, Fault *fault) {
         const char *key = field_bool(settings, "encrypt") ? secret.text : NULL;
 
         node_notice("Setting up: partitioning the disks.");
-        int r = partition_system_disk(disk.text, pool_id, array_has_text(field(settings, "pool_disks"), disk.text), fault);
+        int r = partition_system_disk(disk.text, pool_id,
+                                      array_has_text(field(settings, "pool_disks"), disk.text), fault);
         for_each_text(name, field(settings, "pool_disks"))
                 if (r >= 0 && !streq(name, disk.text))
                         r = pool_claim_disk(name, pool_id, fault);
@@ -201,9 +219,7 @@ int storage_create(const json_t *settings, Fault *fault) {
         }
 
         auto_json json_t *state = find_state(STATE_LABEL);
-        r = state ? RUN(fault, "find", STATE, "-mindepth", "1", "-delete") : -ENODEV;
-        if (r >= 0)
-                r = mount_state(state, STATE, fault);
+        r = state ? mount_state(state, STATE, fault) : -ENODEV;
         return r < 0 ? r : pool_mount(fault);
 }
 
@@ -212,7 +228,8 @@ int storage_open_state(const char *recovery_key, Fault *fault) {
         if (!state)
                 return -ENODEV;
 
-        if (volume_is_encrypted(state) && (recovery_key ? volume_open(state, recovery_key, fault) : tpm_open(state, fault)) < 0)
+        if (volume_is_encrypted(state) &&
+            (recovery_key ? volume_open(state, recovery_key, fault) : tpm_open(state, fault)) < 0)
                 return -ENOKEY;
 
         /* Whoever has the recovery key accepts the firmware as it now is. */

@@ -1,6 +1,7 @@
 /* storage.h: the second slot, the state and the pool, which the set-up adds to the system disk.
  *
- * Invariant: the state's partition gets its label last. Until then the node is not set up, whatever else exists. */
+ * Invariant: the state's partition gets its label last. Until then the node is not set up, whatever else
+ * exists. */
 #pragma once
 
 #include "lib/node/node.h"

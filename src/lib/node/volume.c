@@ -30,8 +30,8 @@ Name volume_path(const json_t *partition) {
 int volume_open(const json_t *partition, const char *key, Fault *fault) {
         if (!key || file_exists(FORMAT("/dev/mapper/%s", mapping(partition))))
                 return 0;
-        return RUN_FED(fault, key, "cryptsetup", "open", "--allow-discards", "--disable-external-tokens", "--key-file=-",
-                       DEVICE(partition), mapping(partition));
+        return RUN_FED(fault, key, "cryptsetup", "open", "--allow-discards", "--disable-external-tokens",
+                       "--key-file=-", DEVICE(partition), mapping(partition));
 }
 
 int volume_create(const json_t *partition, const char *key, Fault *fault) {
@@ -39,8 +39,9 @@ int volume_create(const json_t *partition, const char *key, Fault *fault) {
 
         /* The key is random, so stretching it would only slow the boot. */
         if (r >= 0 && key)
-                r = RUN_FED(fault, key, "cryptsetup", "luksFormat", "--batch-mode", "--type=luks2", "--sector-size=4096",
-                            "--pbkdf=pbkdf2", "--pbkdf-force-iterations=1000", "--key-file=-", DEVICE(partition));
+                r = RUN_FED(fault, key, "cryptsetup", "luksFormat", "--batch-mode", "--type=luks2",
+                            "--sector-size=4096", "--pbkdf=pbkdf2", "--pbkdf-force-iterations=1000",
+                            "--key-file=-", DEVICE(partition));
         return r < 0 ? r : volume_open(partition, key, fault);
 }
 
@@ -50,7 +51,9 @@ void volume_close(const json_t *partition) {
 }
 
 const char *recovery_key_load(Name *buffer) {
-        return file_read_line(AT_FDCWD, RECOVERY_KEY_FILE, buffer->text, sizeof(buffer->text)) < 0 ? NULL : buffer->text;
+        return file_read_line(AT_FDCWD, RECOVERY_KEY_FILE, buffer->text, sizeof(buffer->text)) < 0
+                       ? NULL
+                       : buffer->text;
 }
 
 bool tpm_exists(void) {
@@ -58,15 +61,17 @@ bool tpm_exists(void) {
 }
 
 int tpm_enroll(const json_t *partition, const char *key, Fault *fault) {
-        return program_run(&(Program) { .argv = ARGV("systemd-cryptenroll", "--unlock-key-file", SECRET_PATH, "--wipe-slot=tpm2",
-                                                     "--tpm2-device=/dev/tpmrm0", TPM_POLICY, DEVICE(partition)),
+        return program_run(&(Program) { .argv = ARGV("systemd-cryptenroll", "--unlock-key-file", SECRET_PATH,
+                                                     "--wipe-slot=tpm2", "--tpm2-device=/dev/tpmrm0",
+                                                     TPM_POLICY, DEVICE(partition)),
                                         .secret = key },
                            fault);
 }
 
 int tpm_open(const json_t *partition, Fault *fault) {
         if (!tpm_exists())
-                return fail(fault, FAULT_PRECONDITION, "the machine has no TPM, or it is off in the firmware");
+                return fail(fault, FAULT_PRECONDITION,
+                            "the machine has no TPM, or it is off in the firmware");
         return RUN(fault, "systemd-cryptsetup", "attach", mapping(partition), DEVICE(partition), "-",
                    "tpm2-device=/dev/tpmrm0,headless=true,discard");
 }
@@ -74,6 +79,6 @@ int tpm_open(const json_t *partition, Fault *fault) {
 int tpm_withdraw(Fault *fault) {
         if (!tpm_exists())
                 return 0;
-        return RUN(fault, "env", "SYSTEMD_FORCE_MEASURE=1", "/usr/lib/systemd/systemd-pcrextend", "--tpm2-device=/dev/tpmrm0",
-                   "--pcr=15", "space-state");
+        return RUN(fault, "env", "SYSTEMD_FORCE_MEASURE=1", "/usr/lib/systemd/systemd-pcrextend",
+                   "--tpm2-device=/dev/tpmrm0", "--pcr=15", "space-state");
 }

@@ -22,6 +22,6 @@ bool tpm_exists(void);
 int tpm_enroll(const json_t *partition, const char *key, Fault *fault);
 int tpm_open(const json_t *partition, Fault *fault);
 
-/* From now until the next boot the TPM opens nothing. So a disk with a forged state, and an ssh key in it, gets its
- * maker a shell but not the real state's key. */
+/* From now until the next boot the TPM opens nothing. So a disk with a forged state, and an ssh key in it,
+ * gets its maker a shell but not the real state's key. */
 int tpm_withdraw(Fault *fault);

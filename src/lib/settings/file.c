@@ -14,7 +14,7 @@ typedef struct Parse {
         int line;
         const json_t *macs;
         SettingsFile *file;
-        json_t *top, *own;         /* The changes before the first section, and in this machine's. */
+        json_t *top, *own; /* The changes before the first section, and in this machine's. */
         json_t *top_lines, *own_lines;
         Fault *fault;
 } Parse;
@@ -84,8 +84,10 @@ static int take_setting(Parse *parse, const char *section, const char *name, con
 
         if (section[0]) {
                 if (!mac_parse(section, mac))
-                        return fail(parse->fault, FAULT_INVALID,
-                                    "its section [%.40s] must be named by a MAC address, such as [52:54:00:12:34:56]", section);
+                        return fail(
+                                parse->fault, FAULT_INVALID,
+                                "its section [%.40s] must be named by a MAC address, such as [52:54:00:12:34:56]",
+                                section);
                 if (!array_has_text(parse->file->sections, mac))
                         json_array_append_new(parse->file->sections, json_string(mac));
                 if (!array_has_text(parse->macs, mac))
@@ -126,7 +128,9 @@ static int parse_lines(const char *text, const json_t *macs, SettingsFile *file,
         *fault = (Fault) {};
         if (ini_parse_stream(next_line, &parse, on_setting, &parse) != 0 || fault->kind != FAULT_NONE)
                 return fail(fault, FAULT_INVALID, "line %d: %s", parse.line,
-                            fault->kind != FAULT_NONE ? fault->message : "expected NAME = VALUE, a [MAC address] or a # comment");
+                            fault->kind != FAULT_NONE
+                                    ? fault->message
+                                    : "expected NAME = VALUE, a [MAC address] or a # comment");
 
         if (json_object_update(top, own) < 0 || json_object_update(file->lines, own_lines) < 0)
                 return -ENOMEM;

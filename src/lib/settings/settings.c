@@ -54,7 +54,8 @@ static size_t edit_distance(const char *a, const char *b) {
         for (size_t i = 0; a[i]; i++) {
                 size_t diagonal = row[0]++;
                 for (size_t j = 1; j <= length; j++) {
-                        size_t replaced = diagonal + (a[i] != b[j - 1]), shifted = MIN(row[j], row[j - 1]) + 1;
+                        size_t replaced = diagonal + (a[i] != b[j - 1]),
+                               shifted = MIN(row[j], row[j - 1]) + 1;
                         diagonal = row[j];
                         row[j] = MIN(replaced, shifted);
                 }
@@ -80,13 +81,16 @@ const Setting *setting_find(const char *name, Fault *fault) {
                 }
         }
 
-        fault_set(fault, FAULT_INVALID, "there is no setting \"%.48s\"%s", name, nearest ? FORMAT("; is it %s?", nearest) : "");
+        fault_set(fault, FAULT_INVALID, "there is no setting \"%.48s\"%s", name,
+                  nearest ? FORMAT("; is it %s?", nearest) : "");
         fault_add_detail(fault, "field", name);
         return NULL;
 }
 
 static char *unquote(char *text) {
-        static const char *const pairs[][2] = { { "\"", "\"" }, { "'", "'" }, { "\u201c", "\u201d" }, { "\u2018", "\u2019" } };
+        static const char *const pairs[][2] = {
+                { "\"", "\"" }, { "'", "'" }, { "\u201c", "\u201d" }, { "\u2018", "\u2019" }
+        };
 
         text += strspn(text, " \t");
         size_t length = strlen(text);
@@ -95,7 +99,8 @@ static char *unquote(char *text) {
 
         for (size_t i = 0; i < ELEMENTSOF(pairs); i++) {
                 size_t size = strlen(pairs[i][0]);
-                if (length >= 2 * size && startswith(text, pairs[i][0]) && streq(text + length - size, pairs[i][1]) &&
+                if (length >= 2 * size && startswith(text, pairs[i][0]) &&
+                    streq(text + length - size, pairs[i][1]) &&
                     strstr(text + size, pairs[i][1]) == text + length - size) {
                         text[length - size] = '\0';
                         return text + size;
@@ -130,13 +135,15 @@ int setting_put_typed(json_t *changes, const Setting *setting, const char *text,
         else if (setting->type == SETTING_SWITCH) {
                 text_to_lower(value);
                 if (!STR_IN_SET(value, "yes", "y", "true", "on", "1", "no", "n", "false", "off", "0", ""))
-                        return refuse(fault, setting->name, "%s must be yes or no, not \"%.48s\"", setting->name, text);
-                r = json_object_set_new(changes, setting->name, json_boolean(STR_IN_SET(value, "yes", "y", "true", "on", "1")));
+                        return refuse(fault, setting->name, "%s must be yes or no, not \"%.48s\"",
+                                      setting->name, text);
+                r = json_object_set_new(changes, setting->name,
+                                        json_boolean(STR_IN_SET(value, "yes", "y", "true", "on", "1")));
         } else if (setting->type == SETTING_NUMBER) {
                 double number = strtod(value, &end);
                 if (*end || !text_is_made_of(value, DIGITS ".", 0, 16))
-                        return refuse(fault, setting->name, "%s must be a number%s, not \"%.48s\"", setting->name,
-                                      strchr(value, ',') ? " with no comma in it" : "", text);
+                        return refuse(fault, setting->name, "%s must be a number%s, not \"%.48s\"",
+                                      setting->name, strchr(value, ',') ? " with no comma in it" : "", text);
                 r = json_object_set_new(changes, setting->name, json_real(number));
         } else
                 r = json_object_set_new(changes, setting->name, json_string(value));
@@ -168,7 +175,8 @@ static int check_text(const Setting *setting, const json_t *given, json_t **ret,
         if (complaint && setting->complain == complain_api_key)
                 return refuse(fault, name, "%s %s", name, complaint);
         if (complaint)
-                return refuse(fault, name, "%s: \"%.48s%s\" %s", name, text, strlen(text) > 48 ? "..." : "", complaint);
+                return refuse(fault, name, "%s: \"%.48s%s\" %s", name, text, strlen(text) > 48 ? "..." : "",
+                              complaint);
 
         *ret = json_string(setting->complain == complain_interface && mac_parse(text, mac) ? mac : text);
         return 0;
@@ -178,7 +186,8 @@ static int check_list(const Setting *setting, const json_t *given, json_t **ret,
         auto_json json_t *items = json_array();
 
         if (!json_is_array(given) || json_array_size(given) > ITEMS_MAX)
-                return refuse(fault, setting->name, "%s takes a list of at most %d items", setting->name, ITEMS_MAX);
+                return refuse(fault, setting->name, "%s takes a list of at most %d items", setting->name,
+                              ITEMS_MAX);
         for_each_item(entry, given) {
                 auto_json json_t *item = NULL;
                 int r = check_text(setting, entry, &item, fault);
@@ -208,9 +217,11 @@ static int check_value(const Setting *setting, const json_t *given, json_t **ret
         case SETTING_NUMBER:
                 if (json_is_number(given) && number == 0)
                         return 0;
-                if (number < setting->min || number > setting->max || ((setting->flags & SETTING_WHOLE) && number != floor(number)))
+                if (number < setting->min || number > setting->max ||
+                    ((setting->flags & SETTING_WHOLE) && number != floor(number)))
                         return refuse(fault, name, "%s must be a %snumber from %.10g to %.10g", name,
-                                      setting->flags & SETTING_WHOLE ? "whole " : "", setting->min, setting->max);
+                                      setting->flags & SETTING_WHOLE ? "whole " : "", setting->min,
+                                      setting->max);
                 *ret = number == floor(number) ? json_integer((json_int_t) number) : json_real(number);
                 return 0;
         case SETTING_TEXT:
@@ -224,7 +235,8 @@ static bool reaches(const json_t *own_addresses, const Address *target, bool exa
         Address own;
 
         for_each_text(text, own_addresses)
-                if (address_parse(text, &own) && (exactly ? streq(own.text, target->text) : address_is_within(target, &own)))
+                if (address_parse(text, &own) &&
+                    (exactly ? streq(own.text, target->text) : address_is_within(target, &own)))
                         return true;
         return false;
 }
@@ -240,17 +252,21 @@ static int check_addresses(const json_t *settings, Fault *fault) {
                 if (reaches(addresses, &address, true))
                         return refuse(fault, "gateway", "gateway: %s is the node's own address", gateway);
                 if (!reaches(addresses, &address, false))
-                        return refuse(fault, "gateway", "gateway: %s is not in the network of a static address of the node", gateway);
+                        return refuse(fault, "gateway",
+                                      "gateway: %s is not in the network of a static address of the node",
+                                      gateway);
         }
 
         bool is_managed = address_parse(field_text(settings, "management_address"), &address);
         if (field(settings, "management_interface") && (!is_managed || address.prefix < 0))
-                return refuse(fault, "management_interface",
-                              "management_interface needs a management_address with its prefix length, such as 192.0.2.10/24");
+                return refuse(
+                        fault, "management_interface",
+                        "management_interface needs a management_address with its prefix length, such as 192.0.2.10/24");
         if (is_managed && address.prefix < 0 && !has_dhcp && !reaches(addresses, &address, true))
-                return refuse(fault, "management_address",
-                              "management_address: %s is not one of the node's addresses; give it a prefix length to add it",
-                              address.text);
+                return refuse(
+                        fault, "management_address",
+                        "management_address: %s is not one of the node's addresses; give it a prefix length to add it",
+                        address.text);
         return 0;
 }
 
@@ -262,9 +278,11 @@ static int check_together(const json_t *settings, Fault *fault) {
         if (field(settings, "bond") && count < 2)
                 return refuse(fault, "bond", "a bond needs two or more interfaces");
         if (!field(settings, "bond") && count > 1 && (is_static || field(settings, "vlan")))
-                return refuse(fault, "interfaces", "a static address or a VLAN goes on one interface, or on a bond of several");
+                return refuse(fault, "interfaces",
+                              "a static address or a VLAN goes on one interface, or on a bond of several");
         if (array_has_text(interfaces, field_text(settings, "management_interface")))
-                return refuse(fault, "management_interface", "management_interface must not be one of the interfaces");
+                return refuse(fault, "management_interface",
+                              "management_interface must not be one of the interfaces");
         if (field(settings, "admin_key") && field(settings, "admin_key_sha256"))
                 return refuse(fault, "admin_key_sha256", "give admin_key or admin_key_sha256, not both");
         return check_addresses(settings, fault);

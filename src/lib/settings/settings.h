@@ -59,7 +59,8 @@ typedef struct SettingsFile {
 void settings_file_done(SettingsFile *file);
 #define auto_settings_file auto_cleanup(settings_file_done)
 
-/* Reads and validates the top of a settings file, and the sections of these MAC addresses. JSON is taken too. */
+/* Reads and validates the top of a settings file, and the sections of these MAC addresses. JSON is taken too.
+ */
 int settings_parse(const char *data, size_t size, const json_t *macs, SettingsFile *file, Fault *fault);
 
 /* Puts the line before the message of a fault that names a setting. Returns FAULTED. */

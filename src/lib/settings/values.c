@@ -20,7 +20,8 @@ bool address_parse(const char *text, Address *ret) {
         *ret = (Address) { .family = memchr(text, ':', length) ? AF_INET6 : AF_INET };
         int64_t prefix = -1;
         if (inet_pton(ret->family, FORMAT("%.*s", (int) length, text), ret->bytes) != 1 ||
-            (text[length] && parse_decimal(text + length + 1, ret->family == AF_INET ? 32 : 128, &prefix) < 0))
+            (text[length] &&
+             parse_decimal(text + length + 1, ret->family == AF_INET ? 32 : 128, &prefix) < 0))
                 return false;
 
         ret->prefix = (int) prefix;
@@ -128,7 +129,8 @@ const char *complain_interface(const char *text) {
 }
 
 const char *complain_bond(const char *text) {
-        return STR_IN_SET(text, "active-backup", "802.3ad", "balance-xor", "balance-tlb", "balance-alb", "balance-rr")
+        return STR_IN_SET(text, "active-backup", "802.3ad", "balance-xor", "balance-tlb", "balance-alb",
+                          "balance-rr")
                        ? NULL
                        : "must be active-backup, 802.3ad (LACP), balance-xor, balance-tlb, balance-alb or balance-rr";
 }
@@ -141,8 +143,9 @@ const char *complain_ssh_key(const char *text) {
 
         if (strstr(text, "PRIVATE KEY"))
                 return "is a private key: give the public one, from the file that ends in .pub";
-        if (!STR_IN_SET(type, "ssh-ed25519", "ssh-rsa", "ecdsa-sha2-nistp256", "ecdsa-sha2-nistp384", "ecdsa-sha2-nistp521",
-                        "sk-ssh-ed25519@openssh.com", "sk-ecdsa-sha2-nistp256@openssh.com"))
+        if (!STR_IN_SET(type, "ssh-ed25519", "ssh-rsa", "ecdsa-sha2-nistp256", "ecdsa-sha2-nistp384",
+                        "ecdsa-sha2-nistp521", "sk-ssh-ed25519@openssh.com",
+                        "sk-ecdsa-sha2-nistp256@openssh.com"))
                 return "is not a public key as OpenSSH writes it, such as: ssh-ed25519 AAAA... comment";
 
         /* A key is strings with their lengths, the first of which repeats its type. */
@@ -152,8 +155,8 @@ const char *complain_ssh_key(const char *text) {
                         memcpy(&length, buffer_data(&blob) + offset, sizeof(length));
                         offset += sizeof(length) + ntohl(length);
                 }
-        if (strings < (streq(type, "ssh-ed25519") ? 2 : 3) || offset != blob.size || blob.size < 4 + type_length ||
-            memcmp(buffer_data(&blob) + 4, type, type_length) != 0)
+        if (strings < (streq(type, "ssh-ed25519") ? 2 : 3) || offset != blob.size ||
+            blob.size < 4 + type_length || memcmp(buffer_data(&blob) + 4, type, type_length) != 0)
                 return "is cut short or mistyped; a key must stand on one line";
         return NULL;
 }
@@ -171,7 +174,8 @@ const char *complain_disk(const char *text) {
 const char *complain_api_key(const char *text) {
         return text_is_made_of(startswith(text, KEY_PREFIX), LOWER_HEX, KEY_HEX_DIGITS, KEY_HEX_DIGITS)
                        ? NULL
-                       : "must be " KEY_PREFIX " and 40 random hex digits: echo " KEY_PREFIX "$(openssl rand -hex 20)";
+                       : "must be " KEY_PREFIX " and 40 random hex digits: echo " KEY_PREFIX
+                         "$(openssl rand -hex 20)";
 }
 
 const char *complain_sha256(const char *text) {

@@ -15,7 +15,8 @@ int key_create(Db *db, const char *organization, const char *name, const char *r
                        SQL("INSERT INTO api_keys (id, organization_id, name, role, prefix, key_hash) "
                            "SELECT $1, id, $3, $4, $5, $6 FROM organizations WHERE id = $2 "
                            "ON CONFLICT (id) DO UPDATE SET name = excluded.name RETURNING *",
-                           id.text, organization, name, role, FORMAT("%.*s", KEY_SHOWN_LENGTH, key), hash.text));
+                           id.text, organization, name, role, FORMAT("%.*s", KEY_SHOWN_LENGTH, key),
+                           hash.text));
         if (r <= 0)
                 return r;
         return json_object_set_new(*row, "key", json_string(key)) < 0 ? -ENOMEM : 1;

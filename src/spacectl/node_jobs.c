@@ -1,0 +1,106 @@
+/* node_jobs.c: the commands that begin a job on the node, and follow it, through a reboot if need be. */
+#include "commands.h"
+#include "lib/base/text.h"
+#include "output.h"
+#include "report.h"
+
+#define POLL_SECONDS 3
+#define ABSENCE_MAX HOUR
+
+/* The node as it is when the job has ended, or when it is back from the reboot that the job ends in. */
+static int follow(Api *api, const json_t *begun, json_t **ret_node) {
+        for (usec_t deadline = after(ABSENCE_MAX); monotonic() < deadline; sleep(POLL_SECONDS)) {
+                auto_json json_t *node = api_peek(api, NODE_PATH);
+                const json_t *job = field(node, "job");
+                if (!node)
+                        continue;
+
+                deadline = after(ABSENCE_MAX);
+                bool is_same = field_is(job, "id", field_text(begun, "id"));
+                if (is_same && field_is(job, "state", "failed"))
+                        return report(-EREMOTEIO, "%s", field_text_or(job, "error", "the job failed"));
+                if (is_same && !field_is(job, "state", "succeeded"))
+                        report_progress(field_text_or(job, "step", "working"),
+                                        (int) field_int_or(job, "percent", -1));
+                else if (field_is(field(node, "upgrade"), "state", "checking"))
+                        report_progress("checking the new release's health", -1);
+                else {
+                        *ret_node = TAKE_PTR(node);
+                        return 0;
+                }
+        }
+        return report(-ETIMEDOUT, "the node has not answered for an hour; look at its console");
+}
+
+/* *ret_node stays NULL with --no-wait. */
+static int finish(Api *api, const Options *options, int result, const json_t *job, json_t **ret_node) {
+        if (result >= 0 && !options->value[OPTION_NO_WAIT])
+                result = follow(api, job, ret_node);
+        if (result >= 0 && options->value[OPTION_JSON])
+                print_json(*ret_node ? *ret_node : job);
+        return result;
+}
+
+int command_node_change_pool(Api *api, const Options *options) {
+        const char *disk = options->argument_count > 0 ? options->arguments[0] : NULL;
+        auto_json json_t *job = NULL, *node = NULL;
+        auto_json json_t *body = json_pack(
+                "{ss* ss* sb sb}", "disk", disk, "replace", options->value[OPTION_REPLACE], "erase",
+                options->value[OPTION_ERASE] != NULL, "mirror", !disk || options->value[OPTION_MIRROR]);
+
+        int r = body ? api_change_once(api, "POST", NODE_PATH "/pool:change", body, &job) : report_oom();
+        return finish(api, options, r, job, &node);
+}
+
+int command_node_upgrade(Api *api, const Options *options) {
+        const char *source = options->arguments[0];
+        bool reboot = !options->value[OPTION_NO_REBOOT];
+        auto_json json_t *body = json_pack("{ss sb}", "url", source, "reboot", reboot), *job = NULL,
+                         *node = NULL;
+
+        int r = strstr(source, "://")
+                        ? api_change_once(api, "POST", NODE_PATH ":upgrade", body, &job)
+                        : api_upload(api,
+                                     (Request) { .method = "PUT",
+                                                 .path = reboot ? NODE_PATH "/bundle"
+                                                                : NODE_PATH "/bundle?reboot=false" },
+                                     source, &job);
+        r = finish(api, options, r, job, &node);
+        if (r < 0 || !node)
+                return r;
+
+        const json_t *upgrade = field(node, "upgrade");
+        if (!upgrade)
+                return report(-EREMOTEIO, "the node restarted before the release was installed, and runs %s",
+                              field_text(node, "version"));
+        if (field_is(upgrade, "state", "rolled_back"))
+                return report(-EREMOTEIO, "release %s was rolled back, and the node runs %s: %s",
+                              field_text(upgrade, "to"), field_text(node, "version"),
+                              field_text(upgrade, "reason"));
+
+        notice(field_is(upgrade, "state", "installed") ? "release %s is installed for the next boot"
+                                                       : "the node runs release %s",
+               field_text_or(upgrade, "to", "-"));
+        return 0;
+}
+
+int command_node_restart(Api *api, const Options *options) {
+        auto_json json_t *job = NULL, *node = NULL;
+
+        int r = api_change_once(api, "POST",
+                                FORMAT(NODE_PATH ":%s", startswith(options->command->name, "node ")), NULL,
+                                &job);
+        r = finish(api, options, r, job, &node);
+        if (node)
+                notice("the node runs release %s", field_text_or(node, "version", "-"));
+        return r;
+}
+
+int command_node_factory_reset(Api *api, const Options *options) {
+        auto_json json_t *body = json_pack("{ss}", "hostname", options->arguments[0]);
+
+        int r = api_change_once(api, "POST", NODE_PATH ":factory-reset", body, NULL);
+        if (r >= 0)
+                notice("the node reboots, erases its data, and waits to be set up");
+        return r;
+}

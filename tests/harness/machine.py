@@ -1,0 +1,220 @@
+"""A server under QEMU with UEFI: disks, network cards with no route out, a screen, a serial port and perhaps a TPM."""
+
+import base64
+import contextlib
+import json
+import secrets
+import shutil
+import socket
+import subprocess
+import threading
+import time
+from pathlib import Path
+
+import pyte
+
+from tests.harness.wait import wait_for
+
+OVMF = Path("/usr/share/OVMF")
+GIB = 2**30
+ESP_OFFSET = 2**20
+PATIENCE = 600
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def connect(path):
+    def attempt():
+        connection = socket.socket(socket.AF_UNIX)
+        if connection.connect_ex(str(path)) == 0:
+            return connection
+        return connection.close()
+
+    return wait_for(attempt, f"QEMU to open {path.name}")
+
+
+class Console:
+    """The serial port, as a terminal of 80 by 24 shows it."""
+
+    def __init__(self, path):
+        self._socket = connect(path)
+        self._screen = pyte.Screen(80, 24)
+        self._stream = pyte.ByteStream(self._screen)
+        self._stream.use_utf8 = False
+        self._lock = threading.Lock()
+        threading.Thread(target=self._read, daemon=True).start()
+
+    def _read(self):
+        with self._socket, contextlib.suppress(OSError):
+            while data := self._socket.recv(65536):
+                # The firmware sends sequences that pyte has no arguments for.
+                with self._lock, contextlib.suppress(TypeError):
+                    self._stream.feed(data)
+
+    @property
+    def screen(self):
+        with self._lock:
+            return "\n".join(self._screen.display)
+
+    @property
+    def text(self):
+        """The screen's words, without frames and line breaks."""
+        return " ".join("".join(c if c.isascii() else " " for c in self.screen).split())
+
+    def expect(self, *phrases, timeout=PATIENCE):
+        return wait_for(
+            lambda: self.text,
+            f"{phrases} on the console",
+            until=lambda text: all(phrase in text for phrase in phrases),
+            timeout=timeout,
+            interval=0.3,
+        )
+
+    def type(self, keys):
+        for key in keys:
+            self._socket.sendall(key.encode())
+            time.sleep(0.01)
+
+
+class Machine:
+    def __init__(self, directory, *, tpm=False, secure_boot=False, virtualization=True, memory="4G"):
+        self.directory = Path(directory)
+        self.directory.mkdir(parents=True, exist_ok=True)
+        self.tpm, self.secure_boot, self.virtualization, self.memory = tpm, secure_boot, virtualization, memory
+        self.mac = "52:54:00:" + secrets.token_bytes(3).hex(":")
+        self.disks = []  # Serial numbers of those beside the system disk.
+        self.credentials = {}
+        self.kernel_arguments = ""
+        self.extra_arguments = []
+        self.forwards = {}
+        self.console = None
+        self._processes = []
+        self._monitor = None
+        shutil.copy(OVMF / "OVMF_VARS_4M.fd", self.directory / "vars.fd")
+        for port in (443, 22):
+            self.forward(port)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.cut_power()
+        shutil.rmtree(self.directory)
+
+    def disk(self, serial="system"):
+        return self.directory / f"{serial}.raw"
+
+    def add_blank(self, serial, gib):
+        with self.disk(serial).open("wb") as disk:
+            disk.truncate(gib * GIB)
+        if serial != "system":
+            self.disks.append(serial)
+
+    def flash(self, image, gib=32):
+        subprocess.run(["zstd", "-qdf", "--sparse", image, "-o", self.disk()], check=True)
+        with self.disk().open("r+b") as disk:
+            disk.truncate(gib * GIB)
+
+    def esp(self, tool, *arguments, **options):
+        """Runs one of the mtools on the ESP, whose root is ::/."""
+        return subprocess.run([tool, "-i", f"{self.disk()}@@{ESP_OFFSET}", *arguments], capture_output=True, **options)
+
+    def put_on_esp(self, name, data):
+        self.esp("mcopy", "-o", "-", f"::/{name}", input=data, check=True)
+
+    def forward(self, port, address="10.0.2.15"):
+        """The loopback port that leads to a port of the machine."""
+        if (address, port) not in self.forwards:
+            self.forwards[address, port] = free_port()
+            if self._monitor:
+                rule = f"tcp:127.0.0.1:{self.forwards[address, port]}-{address}:{port}"
+                assert self.command("human-monitor-command", **{"command-line": f"hostfwd_add net {rule}"}) == ""
+        return self.forwards[address, port]
+
+    def _smbios(self):
+        strings = [
+            f"io.systemd.credential.binary:{name}={base64.b64encode(value.encode()).decode()}"
+            for name, value in self.credentials.items()
+        ]
+        if self.kernel_arguments:
+            strings.append(f"io.systemd.stub.kernel-cmdline-extra={self.kernel_arguments}")
+        return [word for string in strings for word in ("-smbios", "type=11,value=" + string.replace(",", ",,"))]
+
+    def _arguments(self, network):
+        forwards = "".join(f",hostfwd=tcp:127.0.0.1:{own}-{to}:{port}" for (to, port), own in self.forwards.items())
+        code = OVMF / ("OVMF_CODE_4M.secboot.fd" if self.secure_boot else "OVMF_CODE_4M.fd")
+        arguments = f"""
+            -machine q35,sata=off,smm={"on" if self.secure_boot else "off"} -accel tcg -smp 2 -m {self.memory}
+            -cpu EPYC,{"+svm,+npt" if self.virtualization else "-svm"} -nodefaults -display none -device VGA
+            -drive if=pflash,format=raw,readonly=on,file={code} -drive if=pflash,format=raw,file=vars.fd
+            -chardev socket,id=serial,path=serial,server=on,wait=on,logfile=serial.log,logappend=on
+            -serial chardev:serial -qmp unix:monitor,server=on,wait=off
+            -drive if=none,id=system,format=raw,cache=unsafe,discard=unmap,file=system.raw
+            -device nvme,drive=system,serial=system -device virtio-rng-pci -device virtio-scsi-pci
+        """.split()
+        card = f"virtio-net-pci,netdev=net,mac={self.mac},romfile="
+        arguments += network or ["-netdev", f"user,id=net,restrict=on{forwards}", "-device", card]
+        for serial in self.disks:
+            arguments += ["-drive", f"if=none,id={serial},format=raw,cache=unsafe,discard=unmap,file={serial}.raw"]
+            arguments += ["-device", f"scsi-hd,drive={serial},id={serial}-disk,serial={serial}"]
+        if self.tpm:
+            arguments += "-chardev socket,id=tpm,path=tpm.socket -tpmdev emulator,id=tpm,chardev=tpm".split()
+            arguments += ["-device", "tpm-tis,tpmdev=tpm"]
+        return arguments + self._smbios() + self.extra_arguments
+
+    def _spawn(self, *command):
+        with (self.directory / "errors.log").open("ab") as log:
+            self._processes.append(
+                subprocess.Popen(command, cwd=self.directory, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+            )
+
+    def power_on(self, network=None):
+        if self.tpm:
+            (self.directory / "tpm").mkdir(exist_ok=True)
+            (self.directory / "tpm.socket").unlink(missing_ok=True)
+            self._spawn("swtpm", "socket", "--tpm2", "--tpmstate", "dir=tpm", "--ctrl", "type=unixio,path=tpm.socket")
+            wait_for((self.directory / "tpm.socket").exists, "swtpm")
+        self._spawn("qemu-system-x86_64", *self._arguments(network))
+        self.console = Console(self.directory / "serial")
+        with connect(self.directory / "monitor") as monitor:
+            self._monitor = monitor.makefile("rw")
+        self._monitor.readline()
+        self.command("qmp_capabilities")
+
+    def cut_power(self):
+        for process in reversed(self._processes):
+            process.kill()
+            process.wait()
+        self._processes = []
+        if self._monitor:
+            with contextlib.suppress(OSError):
+                self._monitor.close()
+        self._monitor = None
+
+    def wait_off(self):
+        self._processes[-1].wait(PATIENCE)
+        self.cut_power()
+
+    def command(self, name, **arguments):
+        print(json.dumps({"execute": name, "arguments": arguments}), file=self._monitor, flush=True)
+        while "event" in (reply := json.loads(self._monitor.readline())):
+            pass
+        assert "return" in reply, reply
+        return reply["return"]
+
+    def screenshot(self, path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        self.command("screendump", filename=str(path), format="png")
+
+    def pull_disk(self, serial):
+        self.command("device_del", id=f"{serial}-disk")
+        self.disks.remove(serial)
+
+    def plug_blank(self, serial, gib):
+        self.add_blank(serial, gib)
+        file = {"driver": "file", "filename": str(self.disk(serial)), "cache": {"no-flush": True}}
+        self.command("blockdev-add", driver="raw", file=file, **{"node-name": serial})
+        self.command("device_add", driver="scsi-hd", drive=serial, id=f"{serial}-disk", serial=serial)
