@@ -37,8 +37,9 @@ install_symlink('space.target', pointing_to: '../space.target', install_dir: uni
 
 drop_ins = {
   'daemon.conf': ['api', 'hostd', 'ingress', 'postgresql', 'worker'],
+  'no-devices.conf': ['api', 'claim', 'drain', 'ingress', 'migrate', 'postgresql', 'wake', 'worker'],
   'part-of-target.conf': ['api', 'hostd', 'ingress', 'migrate', 'postgresql', 'worker'],
-  'unprivileged.conf': ['api', 'claim', 'drain', 'ingress', 'migrate', 'postgresql', 'wake', 'worker'],
+  'unprivileged.conf': ['api', 'claim', 'drain', 'ingress', 'migrate', 'postgresql', 'vms', 'wake', 'worker'],
   'with-state.conf': ['api', 'drain', 'hostd', 'journal', 'migrate', 'postgresql', 'scrub', 'vms', 'wake', 'worker'],
 }
 foreach drop_in, services : drop_ins

@@ -18,10 +18,9 @@ static void prepare_terminal(void) {
                 (void) tcsetattr(STDIN_FILENO, TCSANOW, &line);
                 (void) ioctl(STDIN_FILENO, TIOCSWINSZ, &(struct winsize) { .ws_row = 24, .ws_col = 80 });
                 setenv("TERM", "vt220", true);
-        } else {
+        } else
                 setenv("TERM", "linux", true);
-                (void) setlocale(LC_CTYPE, "C.UTF-8");
-        }
+        (void) setlocale(LC_CTYPE, "C.UTF-8");
 
         /* Ctrl-C must not end a set-up half way. */
         signal(SIGINT, SIG_IGN);

@@ -247,6 +247,9 @@ static bool run_page(Wizard *wizard, const Page *page) {
                 if (r >= 0)
                         return true;
                 complain(r, &fault);
+                for (size_t i = 0; page->questions[i].setting; i++)
+                        if (streq(page->questions[i].setting, fault.details[0].value))
+                                newtFormSetCurrent(dialog.form, inputs.entries[i]);
         }
         return false;
 }

@@ -1,6 +1,7 @@
 # shellcheck shell=bash
 # A node on this machine, named by $NODE. Its directory holds:
-#   kind, port, console.log   how it was last started
+#   kind, port, tls-port      how it was last started
+#   console.log
 #   run/                      what belongs to one boot
 #   container/, vm/           machine ID, admin key and disks, apart for each kind
 # All its processes live in one cgroup, so there are no PID files to go stale, and its mounts in their

@@ -5,7 +5,7 @@ import statistics
 import sys
 import time
 
-from tests.bench import idle
+from tests.bench import boot, idle
 from tests.bench.bare import BareRestore
 from tests.bench.through_api import ApiCreate
 from tests.harness.client import Client
@@ -14,6 +14,7 @@ from tests.harness.node import Node
 COMMAND = ["echo", "hello"]
 WARM_UP = 3
 RATIO_MAX = 1.3
+BOOT_RATIO_MAX = 1.1
 MEMORY_MAX_MIB = 30
 WAKE_UPS_BELOW = 1
 
@@ -69,20 +70,36 @@ def bench_idle(node):
     return verdict(f"At most {MEMORY_MAX_MIB} MiB PSS, and under {WAKE_UPS_BELOW} wake-up a second each", met)
 
 
-def main():
-    parser = argparse.ArgumentParser(prog="python3 -m tests.bench", description=__doc__)
-    parser.add_argument("--samples", type=int, default=100, help="per way of starting a sandbox (default 100)")
-    count = parser.parse_args().samples
-    if count < 2:
-        parser.error("percentiles need at least 2 samples")
+def bench_boot(count):
+    ours, bare = boot.measure(count)
+    ratio = statistics.median(ours) / statistics.median(bare)
 
+    print(f"{f'From power-on, {count} boots each':<40}{'median':>10}{'least':>10}{'most':>10}")
+    for name, times in [("to an answer of the API over TLS", ours), ("to multi-user, our units masked", bare)]:
+        print(f"  {name:<38}{statistics.median(times):8.1f} s{min(times):8.1f} s{max(times):8.1f} s")
+    print(f"  {'ratio':<38}{ratio:10.2f}")
+    return verdict(f"Ratio at most {BOOT_RATIO_MAX}", ratio <= BOOT_RATIO_MAX)
+
+
+def bench_container(count):
     with Node("container") as node:
         admin = Client(node, node.admin_key)
         driver = admin.node_status()["driver"]
         if driver != "qemu":
             sys.exit(f"The bare restore is written for QEMU, and this node's driver is {driver}.")
-        print("Guests run under emulation (QEMU without KVM): read the ratios, not the times.\n")
-        results = [bench_create(node, admin, count), bench_idle(node)]
+        return all([bench_create(node, admin, count), bench_idle(node)])
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python3 -m tests.bench", description=__doc__)
+    parser.add_argument("--samples", type=int, default=100, help="per way of starting a sandbox (default 100)")
+    parser.add_argument("--boots", type=int, default=5, help="per way of booting the image (default 5)")
+    arguments = parser.parse_args()
+    if arguments.samples == 1 or min(arguments.samples, arguments.boots) < 0:
+        parser.error("percentiles need at least 2 samples; 0 leaves a benchmark out")
+
+    print("Guests and the image run under emulation (QEMU without KVM): read the ratios, not the times.\n")
+    results = [bench(n) for bench, n in [(bench_container, arguments.samples), (bench_boot, arguments.boots)] if n]
     return 0 if all(results) else 1
 
 

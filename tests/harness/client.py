@@ -50,8 +50,7 @@ class Client:
     def __init__(self, node, key):
         self.node = node
         self.key = key
-        # How long anything may take before a test calls it stuck. It says nothing about speed.
-        self.patience = 300 if node.kind == "vm" else 90
+        self.patience = node.patience
         self.on_response = None
 
     def request(self, method, path, body=None, *, headers=None, **options):
@@ -68,9 +67,9 @@ class Client:
                 self.node.url + path,
                 json=body,
                 headers=defaults | (headers or {}),
-                timeout=self.patience,
                 allow_redirects=False,
-                **options,
+                verify=self.node.ca_file or True,
+                **{"timeout": self.patience} | options,
             )
         if self.on_response:
             self.on_response(response)
@@ -116,7 +115,8 @@ class Client:
         raise AssertionError(f"{path} has no last page")
 
     def stream(self, path, *, body=None, headers=None):
-        return Stream(self.node.url, path, self.key, timeout=self.patience, body=body, headers=headers)
+        node = self.node
+        return Stream(node.url, path, self.key, timeout=self.patience, body=body, headers=headers, ca_file=node.ca_file)
 
     def wait_for(self, probe, what, **options):
         return wait_for(probe, what, timeout=self.patience, **options)
@@ -253,7 +253,10 @@ class Command:
         timeout = timeout or self.api.patience
 
         def attempt():
-            stream = Stream(self.api.node.url, self.events_path, self.token, timeout=timeout, headers=headers)
+            node = self.api.node
+            stream = Stream(
+                node.url, self.events_path, self.token, timeout=timeout, headers=headers, ca_file=node.ca_file
+            )
             if stream.refusal:
                 stream.close()
             return stream

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from tests.harness.client import Client
 from tests.harness.wait import wait_for
 
-DAEMONS = ("space-api", "space-worker", "space-hostd")
+DAEMONS = ("space-api", "space-worker", "space-hostd", "space-ingress")
 POOL = "/var/lib/space/pool"
 VM_CGROUPS = "/sys/fs/cgroup/system.slice/space-vms.service"
 SETTINGS = "/var/lib/space/node.conf"

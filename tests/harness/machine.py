@@ -43,7 +43,6 @@ class Console:
         self._socket = connect(path)
         self._screen = pyte.Screen(80, 24)
         self._stream = pyte.ByteStream(self._screen)
-        self._stream.use_utf8 = False
         self._lock = threading.Lock()
         threading.Thread(target=self._read, daemon=True).start()
 
@@ -80,6 +79,8 @@ class Console:
 
 
 class Machine:
+    web_url = "http://10.0.2.100"  # Where it finds web_root.
+
     def __init__(self, directory, *, tpm=False, secure_boot=False, virtualization=True, memory="4G"):
         self.directory = Path(directory)
         self.directory.mkdir(parents=True, exist_ok=True)
@@ -89,20 +90,25 @@ class Machine:
         self.credentials = {}
         self.kernel_arguments = ""
         self.extra_arguments = []
+        self.web_root = None
         self.forwards = {}
         self.console = None
         self._processes = []
         self._monitor = None
-        shutil.copy(OVMF / "OVMF_VARS_4M.fd", self.directory / "vars.fd")
+        self.forget_boot_order()
         for port in (443, 22):
             self.forward(port)
 
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *_):
+    def discard(self):
         self.cut_power()
         shutil.rmtree(self.directory)
+
+    @property
+    def is_on(self):
+        return bool(self._processes)
+
+    def forget_boot_order(self):
+        shutil.copy(OVMF / "OVMF_VARS_4M.fd", self.directory / "vars.fd")
 
     def disk(self, serial="system"):
         return self.directory / f"{serial}.raw"
@@ -145,6 +151,9 @@ class Machine:
 
     def _arguments(self, network):
         forwards = "".join(f",hostfwd=tcp:127.0.0.1:{own}-{to}:{port}" for (to, port), own in self.forwards.items())
+        if self.web_root:
+            server = Path(__file__).with_name("serve_once.py")
+            forwards += f",guestfwd=tcp:10.0.2.100:80-cmd:python3 {server} {self.web_root}"
         code = OVMF / ("OVMF_CODE_4M.secboot.fd" if self.secure_boot else "OVMF_CODE_4M.fd")
         arguments = f"""
             -machine q35,sata=off,smm={"on" if self.secure_boot else "off"} -accel tcg -smp 2 -m {self.memory}

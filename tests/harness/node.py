@@ -12,10 +12,19 @@ REPO = Path(__file__).resolve().parents[2]
 KINDS = ("container", "vm")
 
 
+def checked(result: subprocess.CompletedProcess[str], script: str) -> subprocess.CompletedProcess[str]:
+    if result.returncode != 0:
+        error = subprocess.CalledProcessError(result.returncode, script, result.stdout, result.stderr)
+        error.add_note(result.stdout + result.stderr)
+        raise error
+    return result
+
+
 class Node:
     """A node with fresh data, a free port and no route out. As a context manager: start, then destroy."""
 
     spacectl = REPO / "build" / "spacectl"
+    ca_file = None
 
     def __init__(self, kind: str = "container", name: str | None = None) -> None:
         if kind not in KINDS:
@@ -46,6 +55,15 @@ class Node:
     @property
     def url(self) -> str:
         return f"http://127.0.0.1:{self._setting('port')}"
+
+    @property
+    def tls_url(self) -> str:
+        return f"https://127.0.0.1:{self._setting('tls-port')}"
+
+    @property
+    def patience(self) -> int:
+        """How long anything may take before a test calls it stuck. It says nothing about speed."""
+        return 300 if self.kind == "vm" else 90
 
     @property
     def admin_key(self) -> str:
@@ -82,11 +100,7 @@ class Node:
     ) -> subprocess.CompletedProcess[str]:
         """Runs a bash script as root inside the node."""
         result = self._call("shell", script or ":", timeout=timeout, input=input)
-        if check and result.returncode != 0:
-            error = subprocess.CalledProcessError(result.returncode, script, result.stdout, result.stderr)
-            error.add_note(result.stdout + result.stderr)
-            raise error
-        return result
+        return checked(result, script) if check else result
 
     def _setting(self, name: str) -> str:
         return (self._directory / name).read_text().strip()

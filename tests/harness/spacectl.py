@@ -6,9 +6,10 @@ import subprocess
 
 
 class Spacectl:
-    def __init__(self, path, url, key, *, timeout):
+    def __init__(self, path, url, key, *, timeout, ca_file=None):
         self.path = path
         self.environment = os.environ | {"SPACE_API_URL": url, "SPACE_DATA_PLANE_URL": "", "SPACE_API_TOKEN": key}
+        self.environment |= {"SPACE_CA_FILE": str(ca_file or ""), "no_proxy": "*"}
         self.timeout = timeout
         self._started = []
 
@@ -19,6 +20,10 @@ class Spacectl:
         for process in self._started:
             with process:
                 process.kill()
+
+    def with_passphrase(self, passphrase):
+        self.environment["SPACE_BACKUP_PASSPHRASE"] = passphrase
+        return self
 
     def start(self, *arguments):
         pipe = subprocess.PIPE

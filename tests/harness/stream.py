@@ -3,6 +3,7 @@
 import base64
 import http.client
 import json
+import ssl
 import time
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
@@ -25,7 +26,7 @@ class Event:
 class Stream:
     """One request for an event stream. Reading raises TimeoutError once `timeout` seconds have passed."""
 
-    def __init__(self, origin, path, token, *, timeout, body=None, headers=None):
+    def __init__(self, origin, path, token, *, timeout, body=None, headers=None, ca_file=None):
         headers = {"Accept": "text/event-stream", **(headers or {})}
         if token is not None:
             headers["Authorization"] = f"Bearer {token}"
@@ -35,7 +36,11 @@ class Stream:
 
         self.comments = 0
         self._deadline = time.monotonic() + timeout
-        self._connection = http.client.HTTPConnection(urlsplit(origin).netloc, timeout=timeout)
+        if ca_file:
+            context = ssl.create_default_context(cafile=ca_file)
+            self._connection = http.client.HTTPSConnection(urlsplit(origin).netloc, timeout=timeout, context=context)
+        else:
+            self._connection = http.client.HTTPConnection(urlsplit(origin).netloc, timeout=timeout)
         self._connection.request("GET" if body is None else "POST", path, body, headers)
         self._response = self._connection.getresponse()
         self.status = self._response.status

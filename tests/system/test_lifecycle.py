@@ -99,7 +99,8 @@ def test_sandboxes_survive_a_restart_of_the_node(node, api):
     node.wait_ready()
 
     assert (suspended.state, suspended.reason_for("suspended")) == ("suspended", "requested")
-    assert (running.state, running.reason_for("suspended")) == ("suspended", "node_shutdown")
+    running.wait_state("running")
+    assert (running.reason_for("suspended"), running.reason_for("running")) == ("node_shutdown", "node_started")
     for sandbox in (suspended, running):
         sandbox.act("wake")
         assert_clock_is_right(node, sandbox)

@@ -9,6 +9,7 @@ from jsonschema import Draft202012Validator
 from openapi_spec_validator import OpenAPIV31SpecValidator
 
 from tests.harness.client import ADMIN, Client, refused, unique, unknown_id
+from tests.harness.tls import self_signed
 
 DOCUMENTS = ("/openapi-m1.json", "/openapi.json", "/openapi-full.json")
 METHODS = ("get", "post", "put", "patch", "delete")
@@ -16,6 +17,11 @@ SUPPORTED = {
     *(f"{verb}Sandbox" for verb in ("create", "get", "delete", "pause", "suspend", "wake")),
     *(f"{verb}Process" for verb in ("get", "signal", "kill")),
     *("listSandboxes", "getOperation", "createCommand", "listProcesses", "streamSessionEvents"),
+}
+# These need a machine, or take the node down. The appliance tests and the backup tests call them.
+ELSEWHERE = {
+    *(f"{verb}Node" for verb in ("upgrade", "rollBack", "reboot", "reset", "restore")),
+    *("uploadBundle", "getJob", "confirmSettings", "getRecoveryKey", "listDisks", "changePool"),
 }
 
 
@@ -84,6 +90,16 @@ def test_every_documented_route_exists_and_needs_credentials(node, full):
         assert anonymous.request(method, path).status_code == 401, f"{method} {template}"
 
 
+def exercise_node(admin, directory):
+    certificate, key = self_signed(directory, "documented.example")
+    admin.get(f"{ADMIN}/node")
+    admin.call("PATCH", f"{ADMIN}/node/settings", {"settings": admin.get(f"{ADMIN}/node/settings")["settings"]})
+    admin.call("PUT", f"{ADMIN}/node/certificate", {"certificate": certificate.read_text(), "key": key.read_text()})
+    admin.call("DELETE", f"{ADMIN}/node/certificate")
+    admin.call("DELETE", f"{ADMIN}/node/recovery-key")
+    admin.call("POST", f"{ADMIN}/node/pool:scrub", status=202)
+
+
 def exercise(admin, api):
     admin.new_tenant()
     key = admin.call("POST", f"{ADMIN}/api-keys", {"name": unique("key")}, status=201)
@@ -125,11 +141,12 @@ def exercise(admin, api):
     refused(api.request("GET", sandbox.path), 404)
 
 
-def test_real_traffic_conforms(node, api, full):
+def test_real_traffic_conforms(node, api, full, tmp_path):
     admin = Client(node, node.admin_key)
     responses = []
     admin.on_response = api.on_response = responses.append
     exercise(admin, api)
+    exercise_node(admin, tmp_path)
 
     covered = set()
     for response in responses:
@@ -154,4 +171,4 @@ def test_real_traffic_conforms(node, api, full):
         for _, path, operation in operations(full)
         if answers_in_json(operation) and path not in DOCUMENTS
     }
-    assert expected - covered == set(), "these operations need a call in exercise()"
+    assert expected - covered == ELSEWHERE, "these operations need a call in exercise()"

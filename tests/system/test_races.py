@@ -12,7 +12,7 @@ from tests.harness import inside
 from tests.harness.client import TERMINAL, refused
 from tests.harness.wait import parallel
 
-VICTIMS = (*inside.DAEMONS, "space-postgresql")
+VICTIMS = ("space-api", "space-worker", "space-hostd", "space-postgresql")
 NOBODYS_MAC = "02:00:0a:0b:00:99"
 
 # Real-time signals queue, so one that was sent twice shows twice.
