@@ -30,6 +30,13 @@ def node(new_machine, release):
     console.expect("This node is not set up", "KVM", "https://10.0.2.15")
     time.sleep(6)
     node.screenshot(SCREENSHOTS / "welcome.png")
+
+    # The screen has a wizard of its own, which is left half way.
+    for key in ("ret", "f12", "f12", "f12"):
+        node.command("send-key", keys=[{"type": "qcode", "data": key}])
+        time.sleep(3)
+    node.screenshot(SCREENSHOTS / "wizard.png")
+
     console.type("\r")
 
     console.expect("Host name")
