@@ -25,14 +25,10 @@ static int use_state(Fault *fault) {
 }
 
 static int open_state(Fault *fault) {
-        Fault of_tpm = {};
-
         int r = reset_if_requested(fault);
         if (r >= 0 && storage_exists())
                 r = storage_open_state(NULL, fault);
 
-        if (tpm_withdraw(&of_tpm) < 0)
-                log_warning("%s", of_tpm.message);
         if (r == -ENOKEY) {
                 log_warning("The TPM did not unlock the disks: %s", fault->message);
                 return file_replace(LOCKED_FLAG, "", 0644, 0);
@@ -49,6 +45,10 @@ int boot_prepare(Fault *fault) {
         if (r >= 0 && node_is_appliance() && !node_is_installer() && !is_mount_point(STATE) &&
             !file_exists(LOCKED_FLAG))
                 r = open_state(fault);
+
+        Fault lesser = {};
+        if (node_is_appliance() && tpm_withdraw(&lesser) < 0)
+                log_warning("%s", lesser.message);
         if (r >= 0 && is_mount_point(STATE))
                 r = use_state(fault);
         if (r < 0) {
@@ -56,10 +56,10 @@ int boot_prepare(Fault *fault) {
                 node_notice(fault->message);
         }
 
+        /* A node that cannot renew its certificate, say, must still come up so that it can be put right. */
         auto_json json_t *settings = node_settings();
-        Fault of_settings = {};
-        if (apply_files(settings, &of_settings) < 0 && r >= 0)
-                r = fail(fault, FAULT_RUNTIME, "%s", of_settings.message);
+        if (apply_files(settings, &lesser) < 0)
+                node_notice(lesser.message);
         if (r < 0)
                 return r;
 

@@ -57,6 +57,7 @@ int setup_commit(const json_t *settings, Fault *fault) {
         if (field(settings, "install_disk"))
                 return install_write(settings, fault);
 
+        (void) unlink(IDENTITY "/ssh_host_key.new");
         int r = RUN(fault, "ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "", "-f",
                     IDENTITY "/ssh_host_key.new");
         if (r >= 0)

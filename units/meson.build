@@ -21,6 +21,7 @@ install_data(
   'space-ingress.service',
   'space-ingress.socket',
   'space-journal.service',
+  'space-kvm.service',
   'space-migrate.service',
   'space-postgresql.service',
   'space-scrub.service',

@@ -102,7 +102,7 @@ int backup_capture(Fault *fault) {
 
 int backup_send(int fd, const char *passphrase, Fault *fault) {
         Program stages[] = {
-                { .argv = ARGV("btrfs", "--quiet", "send", "--proto", "2", CAPTURE) },
+                { .argv = ARGV("btrfs", "--quiet", "send", CAPTURE) },
                 { .argv = ARGV("zstd", "--quiet", "-1", "--threads=2") },
                 { .argv = GPG_ARGV("--symmetric", "--cipher-algo=AES256", "--compress-algo=none",
                                    "--s2k-digest-algo=SHA512", "--s2k-count=65011712"),

@@ -71,10 +71,10 @@ make_secure_boot_keys() {
     local variable
     mkdir -p "$1"
     openssl x509 -in "$SECURE_BOOT_CERT" -outform DER -out "$1/secure-boot.cer"
-    sbsiglist --owner "$root_uuid" --type x509 --output "$work/keys.esl" "$1/secure-boot.cer"
+    cert-to-efi-sig-list -g "$root_uuid" "$SECURE_BOOT_CERT" "$work/keys.esl"
     for variable in PK KEK db; do
-        sbvarsign --attr NON_VOLATILE,BOOTSERVICE_ACCESS,RUNTIME_ACCESS,TIME_BASED_AUTHENTICATED_WRITE_ACCESS \
-            --key "$SECURE_BOOT_KEY" --cert "$SECURE_BOOT_CERT" --output "$1/$variable.auth" "$variable" "$work/keys.esl"
+        quietly sign-efi-sig-list -k "$SECURE_BOOT_KEY" -c "$SECURE_BOOT_CERT" "$variable" "$work/keys.esl" \
+            "$1/$variable.auth"
     done
 }
 

@@ -66,6 +66,11 @@ static int copy_sparse(const char *from, const char *to) {
                 return negative_errno();
 
         for (off_t offset = 0; offset < status.st_size;) {
+                off_t data = lseek(source, offset, SEEK_DATA);
+                if (data < 0 && errno == ENXIO)
+                        break;
+                offset = MAX(offset, data - data % (off_t) COPY_BLOCK);
+
                 ssize_t size = pread(source, block, COPY_BLOCK, offset);
                 if (size <= 0)
                         return size < 0 ? negative_errno() : -EIO;

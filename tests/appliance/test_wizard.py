@@ -157,6 +157,18 @@ def test_root_is_verified_and_read_only(node):
     assert node.run("mount -o remount,rw / && touch /usr/mark", check=False).returncode != 0
 
 
+def test_image_holds_no_identity(node):
+    # A bind mount leaves out what is mounted on top, and so shows the root as it was built.
+    script = """
+        mount --bind / /mnt; cd /mnt
+        cat etc/machine-id
+        find etc var root home -name 'ssh_host_*' -o -name '*random-seed' -o -name '*.secret' -o -name PG_VERSION
+        grep -rl 'PRIVATE KEY-----' etc var root home usr/lib/space/update-keys
+        ls usr/lib/space/update-keys
+    """
+    assert inside.output(node, "unshare --mount bash", input=script) == "release.pem"
+
+
 def test_units_are_healthy_and_confined(node):
     assert inside.output(node, "systemctl is-system-running --wait") == "running"
     for name in ("api", "claim", "drain", "ingress", "migrate", "postgresql", "vms", "wake", "worker"):

@@ -131,7 +131,7 @@ def test_uploaded_certificate_is_served_until_it_is_dropped(node, tls, admin, sp
 
     assert "own.example" in spacectl.text("node", "certificate", certificate, key)
     try:
-        node.run("systemctl start --wait space-certificate")
+        node.run("/usr/lib/space/space-admin certificate")
         shake_hands(tls, "own.example", ssl.create_default_context(cafile=certificate)).close()
         with pytest.raises(requests.exceptions.SSLError):
             Client(tls, node.admin_key).get(NODE)

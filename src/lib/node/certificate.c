@@ -226,7 +226,9 @@ int certificate_refresh(const json_t *settings, Fault *fault) {
         int r = node < 0 || lock < 0 ? MIN(node, lock) : checked(flock(lock, LOCK_EX));
         if (r >= 0)
                 r = provide_issued(settings);
-        return fault_explain(fault, r < 0 ? r : publish(), "provide the node's certificate");
+        /* The last one is better than none. */
+        int published = publish();
+        return fault_explain(fault, r < 0 ? r : published, "provide the node's certificate");
 }
 
 int certificate_upload(const char *chain, const char *key, Fault *fault) {
