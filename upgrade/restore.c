@@ -59,7 +59,11 @@ int restore_receive(int fd, const char *passphrase, Fault *fault) {
         backup_tidy();
         job_step("receiving", -1);
         int r = fault_explain(fault, checked(mkdir(RECEIVED, 0700)), "write to the pool");
-        if (r >= 0 && (r = program_pipeline(stages, ELEMENTSOF(stages), fault)) < 0) {
+        if (r < 0)
+                return r;
+
+        r = program_pipeline(stages, ELEMENTSOF(stages), fault);
+        if (r < 0) {
                 if (strstr(fault->message, "Bad session key"))
                         r = fail(fault, FAULT_INVALID, "the passphrase is wrong");
                 else if (strstr(fault->message, strerror(ENOSPC)))

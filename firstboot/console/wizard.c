@@ -163,26 +163,27 @@ static int read_disks(const Wizard *wizard, const Inputs *inputs, json_t *change
 static const Page pages[] = {
         { "Name",
           "The name goes into the node's certificate. Leave it empty for one made from the machine's ID.",
-          .questions = { { "hostname", "Host name" } } },
+          .questions = { { "hostname", "Host name", "" } } },
         { "Network cards",
           "Mark the cards to use. With none marked, every card asks for an address by DHCP. To bond two or more, give a mode: "
           "active-backup, or 802.3ad for LACP.",
-          has_cards, add_cards, read_cards, .questions = { { "bond", "Bond mode" }, { "vlan", "VLAN ID" } } },
+          has_cards, add_cards, read_cards,
+          .questions = { { "bond", "Bond mode", "" }, { "vlan", "VLAN ID", "" } } },
         { "Addresses",
           "An address is dhcp, or one with its prefix length, such as 192.0.2.10/24. Separate several with commas. With a management "
           "address, the admin API and ssh answer only there.",
           .check = network_check,
           .questions = { { "address", "Address", "dhcp" },
-                         { "gateway", "Gateway" },
-                         { "dns", "DNS servers" },
-                         { "ntp", "NTP servers" },
-                         { "management_address", "Management address" } } },
+                         { "gateway", "Gateway", "" },
+                         { "dns", "DNS servers", "" },
+                         { "ntp", "NTP servers", "" },
+                         { "management_address", "Management address", "" } } },
         { "System disk", "Choose the disk to install the node on.", offers_install, add_targets,
           .read_choices = read_target },
         { "Disks", "Mark the disks of the pool, where sandboxes are kept. More can be added later.",
           .add_choices = add_disks, .read_choices = read_disks, .check = setup_check },
         { "ssh", "Paste a public key to allow ssh as root. Without one, the port stays closed.",
-          .questions = { { "ssh_keys", "Public key" } } },
+          .questions = { { "ssh_keys", "Public key", "" } } },
 };
 
 static const char *as_typed(const json_t *value, const char *fallback, char out[4200]) {
@@ -190,7 +191,7 @@ static const char *as_typed(const json_t *value, const char *fallback, char out[
                 return json_join(value, ", ", out, 4200);
         if (json_is_number(value))
                 return text_format(out, 4200, "%.10g", json_number_value(value));
-        return value ? json_string_value(value) : fallback ? fallback : "";
+        return value ? json_string_value(value) : fallback;
 }
 
 static int take_page(Wizard *wizard, const Page *page, const Inputs *inputs, Fault *fault) {
@@ -316,7 +317,8 @@ void wizard_run(void) {
                 fault = (Fault) {};
                 if (!confirm(&wizard))
                         continue;
-                if ((r = set_up(&wizard, &fault)) >= 0)
+                r = set_up(&wizard, &fault);
+                if (r >= 0)
                         return;
                 complain(r, &fault);
         }

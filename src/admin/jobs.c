@@ -158,9 +158,11 @@ static int then_restore(Admin *admin, Fault *fault) {
         int r = restore_receive(admin->data, field_text(admin->request, "passphrase"), fault);
 
         /* Again, since a sandbox may have been made while the backup arrived. */
-        if (r >= 0 && (r = restore_check(field_bool(admin->request, "erase"), fault)) < 0)
-                backup_tidy();
         if (r >= 0)
+                r = restore_check(field_bool(admin->request, "erase"), fault);
+        if (r < 0)
+                backup_tidy();
+        else
                 job_restarting("restoring");
         if (give_verdict(admin, r, fault) < 0)
                 return r;

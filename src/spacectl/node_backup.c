@@ -56,7 +56,9 @@ static int download(Api *api, const json_t *body, int fd, const char *path) {
                                        (long long) (total / PROGRESS_STEP * PROGRESS_STEP / (int64_t) MIB)),
                                 -1);
         }
-        if (r < 0 || (r = checked(fsync(fd))) < 0)
+        if (r >= 0)
+                r = checked(fsync(fd));
+        if (r < 0)
                 return report(r, "cannot write %s: %s", path, strerror(-r));
         if (transfer.status == 200 && transfer.result == CURLE_OK)
                 return 0;

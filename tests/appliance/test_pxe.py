@@ -99,7 +99,7 @@ def test_installed_machine_that_boots_from_the_network_is_not_overwritten(node, 
     with (served / "space-node.conf").open("a") as file:
         file.write("erase = yes\n")
     node.forget_boot_order()
-    node.power_on([*card[:-1], f"{card[-1]},bootindex=0"])
+    node.power_on([*card[:-1], f"{card[-1]},bootindex=0", "-global", "nvme.bootindex=1"])
 
     node.console.expect("Downloading")
     assert node.wait_for(NODE, "the installed node", bool)["machine_id"] == identity

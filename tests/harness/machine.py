@@ -170,7 +170,7 @@ class Machine:
             arguments += ["-drive", f"if=none,id={serial},format=raw,cache=unsafe,discard=unmap,file={serial}.raw"]
             arguments += ["-device", f"scsi-hd,drive={serial},id={serial}-disk,serial={serial}"]
         if self.tpm:
-            arguments += "-chardev socket,id=tpm,path=tpm.socket -tpmdev emulator,id=tpm,chardev=tpm".split()
+            arguments += ["-chardev", "socket,id=tpm,path=tpm.socket", "-tpmdev", "emulator,id=tpm,chardev=tpm"]
             arguments += ["-device", "tpm-tis,tpmdev=tpm"]
         return arguments + self._smbios() + self.extra_arguments
 

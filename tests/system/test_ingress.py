@@ -119,7 +119,7 @@ def test_uploaded_certificate_is_served_until_it_is_dropped(node, tls, admin, sp
     certificate, key = self_signed(tmp_path, "own.example")
     _, other_key = self_signed(tmp_path, "other.example")
     weak = self_signed(tmp_path, "weak.example", "-newkey", "rsa:512")
-    expired = self_signed(tmp_path, "old.example", *"-not_before 20200101000000Z -not_after 20210101000000Z".split())
+    expired = self_signed(tmp_path, "old.example", *["-not_before", "20200101000000Z", "-not_after", "20210101000000Z"])
     for files, complaint in [
         ((certificate, other_key), "does not belong"),
         ((key, certificate), "not a certificate"),

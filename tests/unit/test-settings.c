@@ -47,7 +47,7 @@ static void test_every_way_of_typing_gives_the_same(void **) {
 
         for (size_t i = 0; i < ELEMENTSOF(texts); i++)
                 assert_gives(texts[i], PLAIN);
-        assert_gives("", "{}");
+        assert_gives("{}", "{}");
 }
 
 static void test_utf16(void **) {
@@ -79,6 +79,8 @@ static void test_a_mistake_has_its_line_and_cause(void **) {
                 { "\r\n\r\nhostnme = a", "line 3: there is no setting \"hostnme\"; is it hostname?" },
                 { "vlan = 1\njust words", "line 2: expected NAME = VALUE" },
                 { "vlan = 1\n\nVLAN = 2", "line 3: vlan is set on line 1 already" },
+                { "", "the file holds no setting" },
+                { "# vlan = 1\n", "the file holds no setting" },
                 { "vlan = 4095", "line 1: vlan must be a whole number from 1 to 4094" },
                 { "vlan = 1.5", "line 1: vlan must be a whole number" },
                 { "cpu_overcommit = 1,5", "line 1: cpu_overcommit must be a number with no comma" },

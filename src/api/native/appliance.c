@@ -75,7 +75,8 @@ static int upload(Call *call, json_t *parameters) {
                 if (http_read_piece(call->http, &piece) <= 0)
                         break;
                 is_read = is_read && task_send(reply.fds[DATA], &piece, after(JOB_SILENCE_MAX)) >= 0;
-                if (!is_read && !job && (r = await_verdict(call, reply.fds[VERDICT], &job)) < 0)
+                r = is_read || job ? 0 : await_verdict(call, reply.fds[VERDICT], &job);
+                if (r < 0)
                         return r;
         }
         (void) shutdown(reply.fds[DATA], SHUT_WR);
@@ -137,7 +138,8 @@ int handle_back_up(Call *call) {
                         http_add_header(call->http, "Content-Type", "application/octet-stream");
                         http_stream_begin(call->http, call->route->status);
                 }
-                if ((r = buffer_append(http_stream_buffer(call->http), buffer_data(&piece), piece.size)) < 0)
+                r = buffer_append(http_stream_buffer(call->http), buffer_data(&piece), piece.size);
+                if (r < 0)
                         break;
                 http_stream_flush(call->http);
         }

@@ -45,13 +45,13 @@ static inline bool array_has_text(const json_t *array, const char *text) {
 /* Loops over the strings of an array. */
 #define for_each_text(text, array)                                                                           \
         for (size_t index_##text = 0, once_##text = 1; once_##text; once_##text = 0)                         \
-                for (const char *text; ((text) = json_string_value(json_array_get((array), index_##text)));  \
-                     index_##text++)
+                for (const char *(text);                                                                     \
+                     ((text) = json_string_value(json_array_get((array), index_##text))); index_##text++)
 
 /* Loops over the values of an array. */
 #define for_each_item(item, array)                                                                           \
         for (size_t index_##item = 0, once_##item = 1; once_##item; once_##item = 0)                         \
-                for (json_t * item; ((item) = json_array_get((array), index_##item)); index_##item++)
+                for (json_t * (item); ((item) = json_array_get((array), index_##item)); index_##item++)
 
 /* The strings of an array as one, cut to what fits. It lives until the enclosing block ends. */
 #define JOIN(array, separator) json_join((array), (separator), (char[2048]) {}, 2048)

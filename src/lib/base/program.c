@@ -113,7 +113,8 @@ int program_pipeline(Program *programs, size_t count, Fault *fault) {
                 Program *program = &programs[started];
                 int ends[2] = { -EBADF, -EBADF };
 
-                if (started + 1 < count && (r = checked(pipe2(ends, O_CLOEXEC))) < 0)
+                r = started + 1 < count ? checked(pipe2(ends, O_CLOEXEC)) : 0;
+                if (r < 0)
                         break;
                 if (ends[1] >= 0)
                         program->out = ends[1];

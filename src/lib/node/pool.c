@@ -144,13 +144,17 @@ int pool_mount(Fault *fault) {
         (void) mkdir(POOL, 0700);
         while ((r = try_mount(NULL, opened)) < 0 && monotonic() < deadline)
                 (void) poll(NULL, 0, 500);
-        if (r < 0 && (r = try_mount("degraded", opened)) >= 0) {
-                log_warning("A disk of the pool is missing; the pool runs on its mirror");
-                (void) file_replace(POOL_STALE_FLAG, "", 0600, 0);
-        }
+        bool is_degraded = r < 0;
+        if (is_degraded)
+                r = try_mount("degraded", opened);
         if (r < 0)
                 return fail(fault, FAULT_RUNTIME, "cannot mount the pool, of which %zu disks are present: %s",
                             json_array_size(opened), strerror(-r));
+
+        if (is_degraded) {
+                log_warning("A disk of the pool is missing; the pool runs on its mirror");
+                (void) file_replace(POOL_STALE_FLAG, "", 0600, 0);
+        }
 
         auto_json json_t *description = pool_describe();
         bool is_stale = file_exists(POOL_STALE_FLAG);
@@ -163,19 +167,18 @@ int pool_mount(Fault *fault) {
 }
 
 static bool is_mirrored(int pool) {
-        struct {
-                struct btrfs_ioctl_space_args head;
-                struct btrfs_ioctl_space_info kinds[32];
-        } *spaces;
-        auto_free void *memory = spaces = calloc(1, sizeof(*spaces));
-        if (!memory)
+        static const size_t kinds_max = 32;
+        static const uint64_t mirrored_data = BTRFS_BLOCK_GROUP_DATA | BTRFS_BLOCK_GROUP_RAID1;
+        auto_free struct btrfs_ioctl_space_args *kinds =
+                calloc(1, sizeof(*kinds) + kinds_max * sizeof(kinds->spaces[0]));
+        if (!kinds)
                 return false;
 
-        spaces->head.space_slots = ELEMENTSOF(spaces->kinds);
-        for (size_t i = ioctl(pool, BTRFS_IOC_SPACE_INFO, spaces) < 0 ? 0 : spaces->head.total_spaces; i > 0;
-             i--)
-                if ((spaces->kinds[i - 1].flags & BTRFS_BLOCK_GROUP_DATA) &&
-                    (spaces->kinds[i - 1].flags & BTRFS_BLOCK_GROUP_RAID1))
+        kinds->space_slots = kinds_max;
+        if (ioctl(pool, BTRFS_IOC_SPACE_INFO, kinds) < 0)
+                return false;
+        for (size_t i = 0; i < kinds->total_spaces; i++)
+                if ((kinds->spaces[i].flags & mirrored_data) == mirrored_data)
                         return true;
         return false;
 }
@@ -227,9 +230,10 @@ json_t *pool_describe(void) {
         for (uint64_t id = 1; id <= info.max_id; id++)
                 json_array_append_new(described, describe_member(pool, id, members));
 
-        return json_pack("{sI sI sb sb so? so}", "size_bytes", (json_int_t) (room.f_blocks * room.f_frsize),
-                         "free_bytes", (json_int_t) (room.f_bavail * room.f_frsize), "mirror",
-                         is_mirrored(pool), "encrypted", file_exists(RECOVERY_KEY_FILE), "last_scrub",
+        return json_pack("{sI sI sb sb so? so}", "size_bytes",
+                         (json_int_t) room.f_blocks * (json_int_t) room.f_frsize, "free_bytes",
+                         (json_int_t) room.f_bavail * (json_int_t) room.f_frsize, "mirror", is_mirrored(pool),
+                         "encrypted", file_exists(RECOVERY_KEY_FILE), "last_scrub",
                          json_load_file(LAST_SCRUB_FILE, 0, NULL), "members", described);
 }
 

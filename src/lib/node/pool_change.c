@@ -16,7 +16,7 @@ static const json_t *find_replaced(const json_t *pool, const char *wanted) {
 
 int pool_check_change(json_t *request, Fault *fault) {
         const char *wanted = field_text(request, "disk"), *replace = field_text(request, "replace");
-        auto_json json_t *pool = pool_describe(), *disks = NULL, *members = pool_members();
+        auto_json json_t *pool = pool_describe(), *disks = NULL;
 
         if (!pool || !file_exists(POOL_ID_FILE))
                 return fail(fault, FAULT_PRECONDITION,

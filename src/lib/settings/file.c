@@ -132,6 +132,10 @@ static int parse_lines(const char *text, const json_t *macs, SettingsFile *file,
                                     ? fault->message
                                     : "expected NAME = VALUE, a [MAC address] or a # comment");
 
+        /* More likely a save that failed than a wish for every default, and a set-up cannot be taken back. */
+        if (json_object_size(top) == 0 && json_array_size(file->sections) == 0)
+                return fail(fault, FAULT_INVALID, "the file holds no setting");
+
         if (json_object_update(top, own) < 0 || json_object_update(file->lines, own_lines) < 0)
                 return -ENOMEM;
         *ret = TAKE_PTR(top);
@@ -156,8 +160,12 @@ int settings_parse(const char *data, size_t size, const json_t *macs, SettingsFi
                 return fail(fault, FAULT_INVALID, "the file is rich text; save it as plain text");
         if (text[strspn(text, " \t\r\n")] != '{')
                 r = parse_lines(text, macs, file, &changes, fault);
-        else if (!(changes = json_loads(text, JSON_REJECT_DUPLICATES, &error)))
-                return fail(fault, FAULT_INVALID, "line %d: not valid JSON: %s", error.line, error.text);
+        else {
+                changes = json_loads(text, JSON_REJECT_DUPLICATES, &error);
+                if (!changes)
+                        return fail(fault, FAULT_INVALID, "line %d: not valid JSON: %s", error.line,
+                                    error.text);
+        }
         if (r < 0)
                 return r;
 
