@@ -37,6 +37,7 @@ install_data(
 install_symlink('space.target', pointing_to: '../space.target', install_dir: unit_directory / 'multi-user.target.wants')
 
 drop_ins = {
+  'boot-first.conf': ['api', 'boot', 'ingress', 'migrate', 'postgresql'],
   'daemon.conf': ['api', 'hostd', 'ingress', 'postgresql', 'worker'],
   'no-devices.conf': ['api', 'claim', 'drain', 'ingress', 'migrate', 'postgresql', 'wake', 'worker'],
   'part-of-target.conf': ['api', 'hostd', 'ingress', 'migrate', 'postgresql', 'worker'],

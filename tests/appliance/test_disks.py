@@ -154,4 +154,4 @@ def test_altered_boot_file_does_not_start(node):
     original = node.esp("mcopy", f"::/{name}", "-", check=True).stdout
     node.put_on_esp(name, original.replace(b" quiet ", b" debug "))
     node.power_on()
-    node.console.expect("Error loading EFI binary")
+    node.console.expect("space-node_2.0.efi", "Access denied")
