@@ -15,6 +15,8 @@ install_data(
   'space-claim.socket',
   'space-console@.service',
   'space-drain.service',
+  'space-fallback.service',
+  'space-fallback.timer',
   'space-health.service',
   'space-hostd.service',
   'space-hostd.socket',
@@ -42,7 +44,7 @@ drop_ins = {
   'no-devices.conf': ['api', 'claim', 'drain', 'ingress', 'migrate', 'postgresql', 'wake', 'worker'],
   'part-of-target.conf': ['api', 'hostd', 'ingress', 'migrate', 'postgresql', 'worker'],
   'unprivileged.conf': ['api', 'claim', 'drain', 'ingress', 'migrate', 'postgresql', 'vms', 'wake', 'worker'],
-  'with-state.conf': ['api', 'drain', 'hostd', 'journal', 'migrate', 'postgresql', 'scrub', 'vms', 'wake', 'worker'],
+  'with-state.conf': ['api', 'drain', 'fallback', 'hostd', 'journal', 'migrate', 'postgresql', 'scrub', 'vms', 'wake', 'worker'],
 }
 foreach drop_in, services : drop_ins
   foreach service : services

@@ -37,6 +37,9 @@ METHOD(method_confirm_settings);
 METHOD(method_claim);
 int settings_revert(Fault *fault);
 
+/* After a change of mainboard no card is the configured one, and nothing could reach the node to say so. */
+int settings_fall_back(Fault *fault);
+
 /* jobs.c */
 METHOD(method_get_job);
 METHOD(method_change_pool);

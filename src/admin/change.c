@@ -121,6 +121,7 @@ int method_confirm_settings(void *admin, const json_t *, IpcReply *reply, Fault 
         if (r < 0)
                 return r;
 
+        node_notice(NULL);
         (void) ATTEMPT("systemctl", "stop", REVERT_UNIT ".timer", REVERT_UNIT ".service");
         return reply_with_settings(reply);
 }
@@ -134,6 +135,35 @@ int settings_revert(Fault *fault) {
         log_warning("Reverting a network change that was not confirmed");
         int r = apply_change(tried, stored, fault);
         return r < 0 ? r : file_remove(PENDING_SETTINGS_FILE);
+}
+
+static bool has_configured_card(const json_t *settings) {
+        auto_json json_t *macs = network_macs();
+
+        for_each_text(mac, macs)
+                if (array_has_text(field(settings, "interfaces"), mac) ||
+                    field_is(settings, "management_interface", mac))
+                        return true;
+        return false;
+}
+
+int settings_fall_back(Fault *fault) {
+        auto_json json_t *settings = node_settings(), *plain = settings_without(settings, SETTING_NETWORK);
+
+        if (!field(settings, "interfaces"))
+                return 0;
+
+        (void) ATTEMPT("udevadm", "settle");
+        if (has_configured_card(settings))
+                return 0;
+
+        auto_fd int lock = node_lock(fault);
+        if (lock < 0)
+                return lock;
+
+        node_notice(
+                "None of the configured network cards is here, so all cards use DHCP. Set interfaces anew.");
+        return apply_change(settings, plain, fault);
 }
 
 static int then_finish_setup(Admin *admin, Fault *fault) {

@@ -45,6 +45,7 @@ static const struct {
 } commands[] = {
         { "boot", boot_prepare },
         { "certificate", refresh_certificate },
+        { "fallback", settings_fall_back },
         { "health", upgrade_check_health },
         { "revert", settings_revert },
         { "scrub", pool_scrub },

@@ -106,9 +106,15 @@ def test_two_nodes_from_one_image_share_nothing(node, new_machine, release):
     ours, theirs = identities(node), identities(other)
     assert len(ours) == len(theirs) == 12
     assert ours & theirs == set()
-    other.ca_file = node.ca_file
     with pytest.raises(requests.exceptions.SSLError):
-        other.api.get(NODE)
+        requests.get(other.url, verify=node.ca_file, proxies={"https": None})
+
+    # With other network cards it can still be reached.
+    other.cut_power()
+    other.mac, other.extra_arguments = "52:54:00:dd:ee:ff", []
+    other.power_on()
+    other.console.expect("None of the configured network cards is here")
+    other.wait_for(NODE, "the API", bool)
     other.cut_power()
 
 
