@@ -124,8 +124,9 @@ static void add_sandboxes(Buffer *text) {
         const json_t *worker = reply.body;
         if (field_bool(worker, "ready"))
                 add_line(text, "State", "ready, with %s",
-                         field_is(worker, "driver", "firecracker")
-                                 ? "Firecracker on KVM"
+                         field_is(worker, "driver", "firecracker") ? "Firecracker on KVM"
+                         : field_is(worker, "driver", "qemu-kvm")
+                                 ? "QEMU on KVM"
                                  : "QEMU's emulation (no security boundary)");
         else if (strstr(field_text_or(worker, "driver_reason", ""), "cannot boot"))
                 add_line(text, "State", "NOT READY: %s", field_text(worker, "driver_reason"));

@@ -52,9 +52,9 @@ int exec_qemu(const LaunchSpec *spec) {
                 "-display", "none",
                 "-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny",
                 "-machine", "microvm,acpi=on,rtc=on,memory-backend=ram",
-                "-accel", "tcg,tb-size=128",
+                "-accel", spec->emulated ? "tcg,tb-size=128" : "kvm",
                 /* x86-64-v2, which current wheels need. Emulated AVX would only slow the C library down. */
-                "-cpu", "Westmere-v1,+rdrand",
+                "-cpu", spec->emulated ? "Westmere-v1,+rdrand" : "host",
                 "-smp", FORMAT("%" PRId64, spec->vcpu),
                 "-object", FORMAT("%s,id=ram,size=%" PRId64 "M", memory, spec->memory_mib),
                 "-chardev", FORMAT("socket,id=control,fd=%d,server=on,wait=off", QEMU_CONTROL_FD),

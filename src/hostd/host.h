@@ -22,7 +22,7 @@ typedef struct Host {
 
 typedef struct LaunchSpec {
         Uuid machine;
-        bool firecracker;
+        bool firecracker, emulated;
         const char *kit;
         const char *snapshot; /* To restore; NULL for a cold boot. */
         const char *template; /* The first disk of a machine that has none. May be NULL. */

@@ -16,6 +16,7 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/sysmacros.h>
 #include <sys/un.h>
 
 #include "hostd/command.h"
@@ -29,6 +30,8 @@
 #define SCRATCH POOL "/jail"
 #define LOWEST_KEPT_FD 10
 #define OPEN_FILES_MAX 2048
+#define MISC_MAJOR 10
+#define KVM_MINOR 232
 
 int jail_make_root(uid_t uid) {
         auto_fd int context = fsopen("tmpfs", FSOPEN_CLOEXEC);
@@ -108,6 +111,12 @@ static int listen_for_control(void) {
         if (fd < 0 || bind(fd, (const struct sockaddr *) &address, sizeof(address)) < 0 || listen(fd, 4) < 0)
                 return negative_errno();
         return TAKE_FD(fd);
+}
+
+static int provide_kvm(uid_t uid) {
+        if (mkdir("dev", 0755) < 0 || mknod("dev/kvm", S_IFCHR | 0600, makedev(MISC_MAJOR, KVM_MINOR)) < 0)
+                return negative_errno();
+        return checked(chown("dev/kvm", uid, uid));
 }
 
 /* What the jailer does for Firecracker. QEMU is linked dynamically, so it also gets /usr, read-only. */
@@ -194,6 +203,8 @@ _Noreturn void jail_run(LaunchSpec *spec, int root, int console, int report) {
         check(report, "reset its process", reset_process(spec, console));
         int tap = check(report, "make its network", network_enter_new(spec->uid, spec->firecracker));
         check(report, "mount its jail", mount_root(spec, root));
+        if (!spec->firecracker && !spec->emulated)
+                check(report, "give it KVM", provide_kvm(spec->uid));
         if (!spec->firecracker)
                 check(report, "enter its jail", confine_qemu(spec->uid, tap));
 

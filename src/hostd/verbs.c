@@ -140,6 +140,7 @@ static int verb_launch(void *userdata, const json_t *parameters, IpcReply *reply
         LaunchSpec spec = {
                 .machine = arguments.machine,
                 .firecracker = field_is(parameters, "driver", DRIVER_FIRECRACKER),
+                .emulated = field_is(parameters, "driver", DRIVER_QEMU),
                 .kit = field_text(parameters, "kit"),
                 .snapshot = field(parameters, "snapshot") ? arguments.snapshot.text : NULL,
                 .template = field_text(parameters, "template"),
@@ -148,9 +149,10 @@ static int verb_launch(void *userdata, const json_t *parameters, IpcReply *reply
                 .disk_mib = field_int(parameters, "disk_mib"),
                 .for_base = field_bool(parameters, "for_base"),
         };
-        if ((!spec.firecracker && !field_is(parameters, "driver", DRIVER_QEMU)) || !is_digest(spec.kit) ||
-            (spec.template && !is_digest(spec.template)) || !is_within(spec.vcpu, VCPU_MAX) ||
-            !is_within(spec.memory_mib, MEMORY_MIB_MAX) || !is_within(spec.disk_mib, DISK_MIB_MAX))
+        if (!STR_IN_SET(field_text(parameters, "driver"), DRIVER_FIRECRACKER, DRIVER_QEMU_KVM, DRIVER_QEMU) ||
+            !is_digest(spec.kit) || (spec.template && !is_digest(spec.template)) ||
+            !is_within(spec.vcpu, VCPU_MAX) || !is_within(spec.memory_mib, MEMORY_MIB_MAX) ||
+            !is_within(spec.disk_mib, DISK_MIB_MAX))
                 return -EINVAL;
 
         auto_keyed Keyed lock;

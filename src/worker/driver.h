@@ -30,4 +30,4 @@ typedef struct Driver {
         int (*save)(Control *control); /* Of a paused VM. */
 } Driver;
 
-extern const Driver firecracker_driver, qemu_driver;
+extern const Driver firecracker_driver, qemu_kvm_driver, qemu_driver;

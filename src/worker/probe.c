@@ -14,15 +14,16 @@ static const char *wanted_driver(void) {
 }
 
 int probe_check_setting(void) {
-        if (!STR_IN_SET(wanted_driver(), "auto", DRIVER_FIRECRACKER, DRIVER_QEMU))
-                return log_errno(-EINVAL,
-                                 "SPACE_DRIVER in node.conf is \"%s\", and must be auto, firecracker or qemu",
-                                 wanted_driver());
+        if (!STR_IN_SET(wanted_driver(), "auto", DRIVER_FIRECRACKER, DRIVER_QEMU_KVM, DRIVER_QEMU))
+                return log_errno(
+                        -EINVAL,
+                        "SPACE_DRIVER in node.conf is \"%s\", and must be auto, firecracker, qemu-kvm or qemu",
+                        wanted_driver());
         return 0;
 }
 
 bool probe_may_emulate(void) {
-        return !streq(wanted_driver(), DRIVER_FIRECRACKER);
+        return !STR_IN_SET(wanted_driver(), DRIVER_FIRECRACKER, DRIVER_QEMU_KVM);
 }
 
 static int boot_default_base(Worker *worker, const Driver *driver, Fault *fault) {
@@ -40,8 +41,8 @@ static int boot_default_base(Worker *worker, const Driver *driver, Fault *fault)
         return r;
 }
 
-static const char *firecracker_obstacle(Hardware hardware) {
-        if (access(KIT_SOURCE "/firecracker", X_OK) < 0)
+static const char *kvm_obstacle(const Driver *driver, Hardware hardware) {
+        if (driver == &firecracker_driver && access(KIT_SOURCE "/firecracker", X_OK) < 0)
                 return "this node was built without Firecracker";
         if (!hardware.virtualization)
                 return "the CPU offers no hardware virtualization (vmx or svm)";
@@ -55,10 +56,10 @@ static int has_run_firecracker(Worker *worker) {
 }
 
 int probe_choose_driver(Worker *worker, Hardware hardware) {
-
+        const Driver *driver =
+                streq(wanted_driver(), DRIVER_QEMU_KVM) ? &qemu_kvm_driver : &firecracker_driver;
         const char *obstacle =
-                streq(wanted_driver(), DRIVER_QEMU) ? "SPACE_DRIVER says so" : firecracker_obstacle(hardware);
-        const Driver *driver = &firecracker_driver;
+                streq(wanted_driver(), DRIVER_QEMU) ? "SPACE_DRIVER says so" : kvm_obstacle(driver, hardware);
         char reason[1024] = "KVM works";
         Fault fault = {};
 
@@ -77,7 +78,7 @@ int probe_choose_driver(Worker *worker, Hardware hardware) {
         }
         if (r < 0)
                 text_set(reason, "%s cannot boot a guest: %s", driver->name, fault.message);
-        log_line(driver == &firecracker_driver && r >= 0 ? LOG_INFO : LOG_WARNING, 0, "The driver is %s: %s",
+        log_line(driver != &qemu_driver && r >= 0 ? LOG_INFO : LOG_WARNING, 0, "The driver is %s: %s",
                  driver->name, reason);
 
         /* Even so, operations run: sandboxes can be deleted, and creates fail with the reason. */

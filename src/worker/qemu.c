@@ -148,13 +148,15 @@ static int save(Control *control) {
         return r < 0 ? r : migrate(control, "migrate", "file:" JAIL_SAVED_VMSTATE);
 }
 
-const Driver qemu_driver = {
-        .name = DRIVER_QEMU,
-        .greet = greet,
-        .boot = boot,
-        .restore = restore,
-        .announce_disk_size = announce_disk_size,
-        .pause = pause_vm,
-        .resume = resume_vm,
-        .save = save,
-};
+#define QEMU_DRIVER(driver_name)                                                                             \
+        { .name = (driver_name),                                                                             \
+          .greet = greet,                                                                                    \
+          .boot = boot,                                                                                      \
+          .restore = restore,                                                                                \
+          .announce_disk_size = announce_disk_size,                                                          \
+          .pause = pause_vm,                                                                                 \
+          .resume = resume_vm,                                                                               \
+          .save = save }
+
+/* Two names, since neither can restore what the other saved. */
+const Driver qemu_driver = QEMU_DRIVER(DRIVER_QEMU), qemu_kvm_driver = QEMU_DRIVER(DRIVER_QEMU_KVM);

@@ -143,7 +143,7 @@ static const char *incompatibility(const Worker *worker, const json_t *snapshot)
 
         if (!driver)
                 return "its snapshot is missing, or was made by an unknown VMM";
-        if (driver == &firecracker_driver && !field_is(snapshot, "cpu", worker->cpu))
+        if (driver != &qemu_driver && !field_is(snapshot, "cpu", worker->cpu))
                 return "the node's CPU has changed";
         if (driver == &qemu_driver && !probe_may_emulate())
                 return "it was saved under emulation, which SPACE_DRIVER forbids";

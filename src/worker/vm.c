@@ -17,6 +17,7 @@ void vm_done(Vm *vm) {
 
 const Driver *driver_by_name(const char *name) {
         return streq(name, DRIVER_FIRECRACKER) ? &firecracker_driver
+               : streq(name, DRIVER_QEMU_KVM)  ? &qemu_kvm_driver
                : streq(name, DRIVER_QEMU)      ? &qemu_driver
                                                : NULL;
 }

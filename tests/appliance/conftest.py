@@ -12,7 +12,9 @@ MACHINES = []
 
 def pytest_terminal_summary(terminalreporter):
     if not HAS_FIRECRACKER:
-        terminalreporter.write_line("This build has no Firecracker: the appliance ran its sandboxes on QEMU.")
+        terminalreporter.write_line(
+            "This build has no Firecracker: the appliance ran its sandboxes on QEMU, with its KVM."
+        )
 
 
 @pytest.hookimpl(wrapper=True)

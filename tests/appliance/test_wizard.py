@@ -11,7 +11,7 @@ from tests.harness import inside
 from tests.harness.appliance import NODE
 from tests.harness.client import refused
 from tests.harness.node import REPO
-from tests.harness.release import DRIVER, HAS_FIRECRACKER
+from tests.harness.release import DRIVER
 
 pytestmark = [pytest.mark.vm, pytest.mark.essential, pytest.mark.timeout(2400)]
 
@@ -63,11 +63,6 @@ def node(new_machine, release):
     console.expect("Hide them for good?")
     console.type("\t\r")
     console.expect("State")
-
-    if not HAS_FIRECRACKER:
-        node.wait_for(NODE, "the API", bool)
-        node.spacectl.text("node", "set", "guest_timeout=300")
-        time.sleep(15)
     node.wait_ready()
     return node
 
@@ -108,7 +103,8 @@ def test_answers_became_the_settings(node, release):
 
 def test_sandbox_runs_suspends_and_wakes_over_https(node, sandbox):
     assert node.api.node_status()["driver"] == sandbox.get()["driver"] == DRIVER
-    assert DRIVER in inside.status(node, inside.vmm_pid(node, sandbox))["Name"]
+    assert DRIVER.removesuffix("-kvm") in inside.status(node, inside.vmm_pid(node, sandbox))["Name"]
+    assert "kvm-vm" in inside.output(node, f"ls -l /proc/{inside.vmm_pid(node, sandbox)}/fd")
     boot = sandbox.sh("echo kept > /dev/shm/memory; cat /proc/sys/kernel/random/boot_id")
 
     sandbox.act("suspend")

@@ -11,7 +11,6 @@ import requests
 from tests.harness.client import ADMIN, Client
 from tests.harness.machine import PATIENCE, Machine
 from tests.harness.node import REPO, Node, checked
-from tests.harness.release import HAS_FIRECRACKER
 from tests.harness.spacectl import Spacectl
 from tests.harness.wait import wait_for
 
@@ -36,8 +35,6 @@ class Appliance(Machine):
     def settings(self, **more):
         """A settings file that lets the test in."""
         values = {"admin_key": self.admin_key, "ssh_key": self.ssh_public_key} | more
-        if not HAS_FIRECRACKER:
-            values["guest_timeout"] = 300  # Its guests are emulated by an emulated CPU.
         return "".join(f"{name} = {value}\n" for name, value in values.items())
 
     def endpoint(self, port):

@@ -7,7 +7,7 @@ from pathlib import Path
 from tests.harness.node import REPO
 
 HAS_FIRECRACKER = (REPO / "build/stage/usr/lib/space/kit/firecracker").exists()
-DRIVER = "firecracker" if HAS_FIRECRACKER else "qemu"
+DRIVER = "firecracker" if HAS_FIRECRACKER else "qemu-kvm"
 
 
 def new_update_key(path):

@@ -9,7 +9,8 @@ static json_t *render_node(const json_t *row, bool for_admin) {
         json_t *node = json_merge(
                 json_pick(row, "id", "driver", "driver_reason"),
                 json_pack("{sb sb}", "ready", ready, "hardware_isolation",
-                          field_bool(row, "ready") && field_is(row, "driver", DRIVER_FIRECRACKER)));
+                          field_bool(row, "ready") && STR_IN_SET(field_text(row, "driver"),
+                                                                 DRIVER_FIRECRACKER, DRIVER_QEMU_KVM)));
         if (!for_admin)
                 return node;
 

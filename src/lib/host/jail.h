@@ -16,7 +16,8 @@
 #define JAIL_TAP "tap0"
 
 #define DRIVER_FIRECRACKER "firecracker"
-#define DRIVER_QEMU "qemu"
+#define DRIVER_QEMU_KVM "qemu-kvm"
+#define DRIVER_QEMU "qemu" /* Emulated. */
 
 /* A panic or a reboot ends the VMM. The rest skips probes and self-tests that only cost time in a microVM. */
 #define KERNEL_ARGUMENTS                                                                                     \

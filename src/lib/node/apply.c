@@ -15,9 +15,11 @@ static int write_daemon_settings(const json_t *settings) {
         auto_buffer Buffer text = {};
         int r = 0;
 
-        /* An appliance emulates only if its operator says so, if only by building it without Firecracker. */
-        if (node_is_appliance() && file_exists(KIT_SOURCE "/firecracker"))
-                r = buffer_printf(&text, "SPACE_DRIVER=firecracker\n");
+        /* An appliance emulates only if its operator says so. */
+        if (node_is_appliance())
+                r = buffer_printf(&text, "SPACE_DRIVER=%s\n",
+                                  file_exists(KIT_SOURCE "/firecracker") ? DRIVER_FIRECRACKER
+                                                                         : DRIVER_QEMU_KVM);
 
         for (const Setting *setting = settings_table; r >= 0 && setting->name; setting++) {
                 const json_t *value = field(settings, setting->name);

@@ -29,7 +29,7 @@ static json_t *check_virtualization(void) {
                 return file_exists(KIT_SOURCE "/firecracker")
                                ? finding("virtualization", "ok", "Hardware virtualization (KVM) works.")
                                : finding("virtualization", "note",
-                                         "KVM works, but this image has no Firecracker: sandboxes are emulated, which is slow and no security boundary.");
+                                         "KVM works, but this image has no Firecracker: sandboxes run on QEMU.");
         if ((basic & CPUID_HYPERVISOR) && !(basic & CPUID_VMX) && !(extended & CPUID_SVM))
                 return finding(
                         "virtualization", "problem",

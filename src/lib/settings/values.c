@@ -162,7 +162,9 @@ const char *complain_ssh_key(const char *text) {
 }
 
 const char *complain_driver(const char *text) {
-        return STR_IN_SET(text, "firecracker", "qemu", "auto") ? NULL : "must be firecracker, qemu or auto";
+        return STR_IN_SET(text, "firecracker", "qemu-kvm", "qemu", "auto")
+                       ? NULL
+                       : "must be firecracker, qemu-kvm, qemu or auto";
 }
 
 const char *complain_disk(const char *text) {
