@@ -149,6 +149,20 @@ def test_release_that_cannot_run_a_sandbox_rolls_back_unattended(node, releases,
     assert_intact(sleeper)
 
 
+def test_release_that_crashes_has_three_boots(node, releases, sleeper, tmp_path):
+    init = tmp_path / "usr/lib/systemd/systemd"
+    init.parent.mkdir(parents=True)
+    init.write_text("#!/bin/sh\nexit 1\n")
+    init.chmod(0o755)
+
+    message = node.spacectl.run("node", "upgrade", releases("1.3", IMAGE_EXTRA=tmp_path).bundle).stderr.decode()
+    assert "release 1.3 was rolled back, and the node runs 1.1: it did not finish booting" in message
+    assert (node.directory / "serial.log").read_bytes().count(b"Kernel panic - not syncing") == 3
+    assert slots(node) == {"1.1": "good", "1.3": "bad"}
+    node.wait_ready()
+    assert_intact(sleeper)
+
+
 def test_rollback_on_request(node, releases, sleeper):
     node.spacectl.text("node", "upgrade", "--no-reboot", releases("1.10").bundle)
     assert slots(node) == {"1.1": "good", "1.10": "trial"}
