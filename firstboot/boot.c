@@ -3,6 +3,7 @@
 
 #include "lib/base/log.h"
 #include "lib/node/apply.h"
+#include "lib/node/network.h"
 #include "lib/node/pool.h"
 #include "lib/node/storage.h"
 #include "lib/node/volume.h"
@@ -41,7 +42,10 @@ int boot_prepare(Fault *fault) {
                     state = directory_ensure(AT_FDCWD, STATE, 0755);
         int r = MIN(runtime, state);
 
-        /* A container and `make vm` are given their state. */
+        if (node_is_appliance())
+                network_announce_cards();
+
+        /* A container is given its state. */
         if (r >= 0 && node_is_appliance() && !node_is_installer() && !is_mount_point(STATE) &&
             !file_exists(LOCKED_FLAG))
                 r = open_state(fault);

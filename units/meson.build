@@ -41,6 +41,7 @@ install_symlink('space.target', pointing_to: '../space.target', install_dir: uni
 drop_ins = {
   'boot-first.conf': ['api', 'boot', 'ingress', 'migrate', 'postgresql'],
   'daemon.conf': ['api', 'hostd', 'ingress', 'postgresql', 'worker'],
+  'early.conf': ['api', 'hostd', 'ingress', 'migrate', 'postgresql', 'vms', 'worker'],
   'no-devices.conf': ['api', 'claim', 'drain', 'ingress', 'migrate', 'postgresql', 'wake', 'worker'],
   'part-of-target.conf': ['api', 'hostd', 'ingress', 'migrate', 'postgresql', 'worker'],
   'unprivileged.conf': ['api', 'claim', 'drain', 'ingress', 'migrate', 'postgresql', 'vms', 'wake', 'worker'],
@@ -50,6 +51,15 @@ foreach drop_in, services : drop_ins
   foreach service : services
     install_data(drop_in, install_dir: unit_directory / 'space-@0@.service.d'.format(service))
   endforeach
+endforeach
+
+# One drop-in for every socket whose name begins so.
+install_data('early.conf', install_dir: unit_directory / 'space-.socket.d')
+
+# What stands between power-on and an address.
+foreach service : ['kmod-static-nodes', 'nftables', 'systemd-modules-load', 'systemd-networkd', 'systemd-sysctl',
+                   'systemd-tmpfiles-setup-dev', 'systemd-tmpfiles-setup-dev-early', 'systemd-udevd']
+  install_data('boot-first.conf', install_dir: unit_directory / '@0@.service.d'.format(service))
 endforeach
 
 install_data('space.sysusers', rename: 'space.conf', install_dir: 'lib/sysusers.d')

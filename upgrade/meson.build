@@ -15,4 +15,4 @@ lib_upgrade = declare_dependency(
 )
 
 install_subdir('migrations', install_dir: get_option('datadir') / 'space')
-install_data('prepare-database', install_dir: program_directory)
+install_data('run-database', install_dir: program_directory)

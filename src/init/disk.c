@@ -1,39 +1,14 @@
-/* disk.c: drivers and the boot disk, without udev: starting it twice would double its share of the boot. */
-#include <glob.h>
+/* disk.c: finding the boot disk. */
 #include <libgen.h>
 #include <poll.h>
 
 #include "init/init.h"
 #include "lib/base/file.h"
-#include "lib/base/json.h"
 #include "lib/base/text.h"
 
 #define DISK_PATIENCE (3 * MINUTE) /* RAID controllers take their time. */
 #define LOADER_PARTITION "/sys/firmware/efi/efivars/LoaderDevicePartUUID-4a67b082-0a4c-41cf-b6c7-440b29bb8c4f"
 #define UUID_LENGTH 36
-#define ALIASES_MAX 1024
-
-void load_drivers(void) {
-        static json_t *seen;
-        auto_cleanup(globfree) glob_t files = {};
-        const char *argv[ALIASES_MAX + 3] = { "modprobe", "-abq" };
-        size_t count = 0;
-
-        if (!seen)
-                seen = json_object();
-        (void) glob("/sys/bus/*/devices/*/modalias", GLOB_NOSORT, NULL, &files);
-        for (size_t i = 0; i < files.gl_pathc && count < ALIASES_MAX; i++) {
-                char alias[4096];
-                if (file_read_line(AT_FDCWD, files.gl_pathv[i], alias, sizeof(alias)) < 0 || !alias[0] ||
-                    field(seen, alias) || json_object_set_new(seen, alias, json_string(alias)) < 0)
-                        continue;
-                argv[2 + count++] = field_text(seen, alias);
-        }
-
-        /* It fails whenever a device has no driver here, which is most of them. */
-        if (count > 0)
-                (void) program_run(&(Program) { .argv = argv }, &(Fault) {});
-}
 
 /* The variable is four bytes of attributes, then UTF-16. */
 static bool read_loader_partition(char out[UUID_LENGTH + 1]) {

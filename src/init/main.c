@@ -95,6 +95,8 @@ static int start_systemd(void) {
         (void) nftw("/", remove_entry, 16, FTW_DEPTH | FTW_MOUNT | FTW_PHYS);
         if (chdir(ROOT) < 0 || mount(".", "/", NULL, MS_MOVE, NULL) < 0 || chroot(".") < 0 || chdir("/") < 0)
                 return negative_errno();
+
+        begin_loading_urgent_drivers();
         return checked(
                 execve("/usr/lib/systemd/systemd", (char *[]) { "/sbin/init", NULL }, (char *[]) { NULL }));
 }

@@ -15,9 +15,14 @@ POLL = 0.2
 SHOW_TARGETS = "systemd.show_status=1 systemd.status_unit_format=name systemd.mask=space-console@ttyS0.service"
 OUR_UNITS = sorted(path.name for path in (REPO / "units").glob("space*") if path.suffix not in (".sysusers", ".socket"))
 
+WEIGHTED = (REPO / "build/stage/usr/lib/systemd/system").glob("*.d/boot-first.conf")
+
+# Our CPU weights favour the API over multi-user.target, and would flatter the ratio if the bare boot kept them.
+NO_WEIGHTS = {f"systemd.unit-dropin.{path.parent.stem}~boot-first": "[Service]\n" for path in WEIGHTED}
+
 
 def to_api(node):
-    node.kernel_arguments = SHOW_TARGETS
+    node.kernel_arguments, node.credentials = SHOW_TARGETS, {}
     node.power_on()
     began = time.monotonic()
 
@@ -31,6 +36,7 @@ def to_api(node):
 
 def to_multi_user(node):
     node.kernel_arguments = " ".join([SHOW_TARGETS, *(f"systemd.mask={unit}" for unit in OUR_UNITS)])
+    node.credentials = NO_WEIGHTS
     log = node.directory / "serial.log"
     log.unlink()
     node.power_on()

@@ -47,6 +47,13 @@ json_t *network_macs(void) {
         return macs;
 }
 
+void network_announce_cards(void) {
+        auto_json json_t *cards = network_cards();
+
+        for_each_item(card, cards)
+                (void) file_write(AT_FDCWD, FORMAT("/sys/class/net/%s/uevent", field_text(card, "name")), "add");
+}
+
 json_t *network_addresses(void) {
         auto_cleanup(freeifaddrsp) struct ifaddrs *all = NULL;
         json_t *addresses = json_array();

@@ -7,6 +7,9 @@
 json_t *network_cards(void);
 json_t *network_macs(void);
 
+/* Puts the cards at the head of udev's queue. systemd-networkd leaves a card alone until udev has seen it. */
+void network_announce_cards(void);
+
 /* Those that other hosts can reach, without prefix lengths. */
 json_t *network_addresses(void);
 
