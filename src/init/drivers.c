@@ -17,7 +17,8 @@ static bool start_modprobe(const char *pattern, json_t *seen, Program *ret) {
         auto_cleanup(globfree) glob_t files = {};
         size_t count = 0;
 
-        (void) glob("/sys/bus/*/devices/*/modalias", GLOB_NOSORT, NULL, &files);
+        (void) glob("/sys/{bus/*/devices/*,devices/system/cpu}/modalias", GLOB_BRACE | GLOB_NOSORT, NULL,
+                    &files);
         for (size_t i = 0; i < files.gl_pathc && count < ALIASES_MAX; i++) {
                 char alias[4096];
                 if (file_read_line(AT_FDCWD, files.gl_pathv[i], alias, sizeof(alias)) < 0 ||

@@ -21,8 +21,8 @@ typedef struct BootDisk {
 /* Loads the drivers of devices that have appeared since the last call. */
 void load_drivers(void);
 
-/* Those of the network cards and the CPU, KVM among them. It does not wait: they load while systemd starts, and not
- * seconds later, when udev comes to them. */
+/* Those of the network cards and the CPU, KVM among them. It does not wait: they load while systemd starts,
+ * and not seconds later, when udev comes to them. */
 void begin_loading_urgent_drivers(void);
 
 /* Waits for the disk that has the root with this hash, and the ESP that the firmware started if it says. */

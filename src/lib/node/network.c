@@ -51,7 +51,8 @@ void network_announce_cards(void) {
         auto_json json_t *cards = network_cards();
 
         for_each_item(card, cards)
-                (void) file_write(AT_FDCWD, FORMAT("/sys/class/net/%s/uevent", field_text(card, "name")), "add");
+                (void) file_write(AT_FDCWD, FORMAT("/sys/class/net/%s/uevent", field_text(card, "name")),
+                                  "add");
 }
 
 json_t *network_addresses(void) {
