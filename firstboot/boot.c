@@ -45,7 +45,7 @@ int boot_prepare(Fault *fault) {
         if (node_is_appliance())
                 network_announce_cards();
 
-        /* A container is given its state. */
+        /* A container and `make vm` are given their state. */
         if (r >= 0 && node_is_appliance() && !node_is_installer() && !is_mount_point(STATE) &&
             !file_exists(LOCKED_FLAG))
                 r = open_state(fault);
