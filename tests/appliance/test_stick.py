@@ -10,7 +10,7 @@ STICK = """
     -device qemu-xhci -drive if=none,id=stick,format=raw,cache=unsafe,file=stick.raw
     -device usb-storage,drive=stick,removable=on,serial=stick
 """.split()
-NEXT = "\x1b[24~"  # F12
+NEXT, DOWN = "\x1b[24~", "\x1b[B"  # F12, and an arrow
 
 
 def test_wizard_installs_from_a_stick_and_asks_before_it_erases(new_machine, release):
@@ -29,7 +29,7 @@ def test_wizard_installs_from_a_stick_and_asks_before_it_erases(new_machine, rel
         ("Host name", f"from-a-stick{NEXT}"),
         ("Network cards", NEXT),
         ("Management address", NEXT),
-        ("running from it", "\x1b[F\r"),
+        ("running from it", f"{DOWN}\r"),
         ("rest of the system disk", NEXT),
         ("Public key", f"{node.ssh_public_key}{NEXT}"),
         ("ERASES nvme0n1", "\r"),

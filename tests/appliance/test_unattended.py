@@ -124,8 +124,9 @@ def test_factory_reset_leaves_a_new_node(node):
     node.spacectl.text("node", "factory-reset", "claimed")
     node.console.expect("This node is not set up")
     node.cut_power()
+    with node.disk("extra").open("rb") as disk:
+        assert not any(disk.read(2**22))
 
-    # Without erase, so the reset must have left the second disk blank.
     old_key, node.admin_key = node.admin_key, "e2b_" + "5" * 40
     node.credentials["space.settings"] = node.settings(pool_disks="system, extra")
     (node.directory / "known_hosts").unlink()

@@ -207,7 +207,7 @@ class Machine:
         self._processes[-1].wait(PATIENCE)
         self.cut_power()
 
-    def command(self, name, **arguments):
+    def command(self, name, /, **arguments):
         print(json.dumps({"execute": name, "arguments": arguments}), file=self._monitor, flush=True)
         while "event" in (reply := json.loads(self._monitor.readline())):
             pass

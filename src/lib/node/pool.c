@@ -45,6 +45,16 @@ json_t *pool_members(void) {
                        : pool_members_of(id.text);
 }
 
+size_t pool_await_members(const char *pool_id, size_t count) {
+        for (usec_t deadline = after(MEMBER_PATIENCE);; (void) poll(NULL, 0, 500)) {
+                auto_json json_t *members = pool_members_of(pool_id);
+                size_t missing = count - MIN(json_array_size(members), count);
+
+                if (missing == 0 || monotonic() >= deadline)
+                        return missing;
+        }
+}
+
 int pool_claim_disk(const char *disk, const char *pool_id, Fault *fault) {
         const char *device = FORMAT("/dev/%s", disk);
         Name label = pool_new_label(pool_id);

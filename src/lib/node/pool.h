@@ -13,6 +13,10 @@ Name pool_new_label(const char *pool_id);
 json_t *pool_members(void);
 json_t *pool_members_of(const char *pool_id);
 
+/* A controller may show its disks long after the boot began. Returns how many are still missing after a
+ * while. */
+size_t pool_await_members(const char *pool_id, size_t count);
+
 /* Gives a whole disk one partition, labelled as a member. */
 int pool_claim_disk(const char *disk, const char *pool_id, Fault *fault);
 
