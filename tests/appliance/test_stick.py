@@ -9,7 +9,7 @@ pytestmark = [pytest.mark.vm, pytest.mark.timeout(2400)]
 STICK = """
     -device qemu-xhci -drive if=none,id=stick,format=raw,cache=unsafe,file=stick.raw
     -device usb-storage,drive=stick,removable=on,serial=stick
-""".split()
+"""
 NEXT, DOWN = "\x1b[24~", "\x1b[B"  # F12, and an arrow
 
 
@@ -20,7 +20,7 @@ def test_wizard_installs_from_a_stick_and_asks_before_it_erases(new_machine, rel
     node.add_blank("system", 32)
     with node.disk().open("r+b") as disk:
         disk.write(b"somebody's data")
-    node.extra_arguments = STICK
+    node.extra_arguments = STICK.split()
     node.power_on()
     console = node.console
 
