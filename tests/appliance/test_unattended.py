@@ -22,7 +22,7 @@ def node(new_machine):
 
 def identities(node):
     script = """
-        cat /etc/machine-id /var/lib/space/worker/node-id /var/lib/space/node/pool-id
+        grep -h . /etc/machine-id /var/lib/space/worker/node-id /var/lib/space/node/pool-id
         ssh-keygen -yf /var/lib/space/node/identity/ssh_host_key | cut -d' ' -f2
         sha256sum /var/lib/space/node/identity/*.pem | cut -d' ' -f1
         lsblk -dno PTUUID /dev/nvme0n1; lsblk -no UUID,PARTUUID /dev/nvme0n1p[67]
