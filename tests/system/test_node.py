@@ -20,6 +20,14 @@ def replaced(node, path, text):
         node.wait_ready()
 
 
+@pytest.fixture
+def writable_kit_id(node):
+    """An appliance's root is read-only."""
+    node.run(f"cp {KIT_ID} /run/kit-id && mount --bind /run/kit-id {KIT_ID}")
+    yield
+    node.run(f"umount {KIT_ID} && rm /run/kit-id")
+
+
 @pytest.mark.parametrize("line", ["SPACE_MEMORY_OVERCOMMIT=lots", "SPACE_CPU_OVERCOMMIT=0", "SPACE_DRIVER=xen"])
 def test_bad_setting_is_named_and_harms_no_sandbox(node, admin, shared, line):
     name, value = line.split("=")
@@ -52,6 +60,7 @@ def test_node_that_insists_on_firecracker_never_emulates(node, admin, api, sandb
 
 
 @pytest.mark.vm
+@pytest.mark.usefixtures("writable_kit_id")
 def test_suspended_sandbox_wakes_with_its_own_kit_after_an_upgrade(node, api, sandbox):
     def modules_of(each):
         mounts = inside.output(node, f"cat /proc/{inside.vmm_pid(node, each)}/mountinfo")
