@@ -2,7 +2,8 @@
 if get_option('b_sanitize') == 'none' and not get_option('fuzz')
   executable(
     'space-init',
-    'disk.c', 'drivers.c',
+    'disk.c',
+    'drivers.c',
     'main.c',
     'netboot.c',
     include_directories: sources,

@@ -53,6 +53,7 @@ def repack(bundle, directory, change):
     return directory / "forged"
 
 
+@pytest.mark.essential
 def test_forged_and_unfit_bundles_are_refused(node, release, newer, tmp_path):
     def flip_a_byte(directory):
         (file,) = directory.glob("*.efi")
@@ -105,6 +106,7 @@ def test_power_cut_in_mid_upgrade_leaves_a_node_that_boots(node, newer, sleeper)
     assert sleeper.state == "suspended"
 
 
+@pytest.mark.essential
 def test_upgrade_keeps_keys_settings_and_sandboxes(node, newer, sleeper):
     runner, pauser = node.api.create(), node.api.create()
     runner.spawn(["sleep", "100000"])
@@ -134,6 +136,7 @@ def test_upgrade_keeps_keys_settings_and_sandboxes(node, newer, sleeper):
     pauser.delete()
 
 
+@pytest.mark.essential
 def test_release_that_cannot_run_a_sandbox_rolls_back_unattended(node, releases, sleeper, tmp_path):
     kit = tmp_path / "usr/lib/space/kit"
     kit.mkdir(parents=True)
