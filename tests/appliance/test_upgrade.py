@@ -136,7 +136,6 @@ def test_upgrade_keeps_keys_settings_and_sandboxes(node, newer, sleeper):
     pauser.delete()
 
 
-@pytest.mark.essential
 def test_release_that_cannot_run_a_sandbox_rolls_back_unattended(node, releases, sleeper, tmp_path):
     kit = tmp_path / "usr/lib/space/kit"
     kit.mkdir(parents=True)
