@@ -15,6 +15,9 @@ install_data(
   'space-claim.socket',
   'space-console@.service',
   'space-drain.service',
+  'space-egress-gateways.socket',
+  'space-egress.service',
+  'space-egress.socket',
   'space-fallback.service',
   'space-fallback.timer',
   'space-health.service',
@@ -40,12 +43,12 @@ install_symlink('space.target', pointing_to: '../space.target', install_dir: uni
 
 drop_ins = {
   'boot-first.conf': ['api', 'boot', 'ingress', 'migrate', 'postgresql'],
-  'daemon.conf': ['api', 'hostd', 'ingress', 'postgresql', 'worker'],
-  'early.conf': ['api', 'hostd', 'ingress', 'migrate', 'postgresql', 'vms', 'worker'],
-  'no-devices.conf': ['api', 'claim', 'drain', 'ingress', 'migrate', 'postgresql', 'wake', 'worker'],
-  'part-of-target.conf': ['api', 'hostd', 'ingress', 'migrate', 'postgresql', 'worker'],
-  'unprivileged.conf': ['api', 'claim', 'drain', 'ingress', 'migrate', 'postgresql', 'vms', 'wake', 'worker'],
-  'with-state.conf': ['api', 'drain', 'fallback', 'hostd', 'journal', 'migrate', 'postgresql', 'scrub', 'vms', 'wake', 'worker'],
+  'daemon.conf': ['api', 'egress', 'hostd', 'ingress', 'postgresql', 'worker'],
+  'early.conf': ['api', 'egress', 'hostd', 'ingress', 'migrate', 'postgresql', 'vms', 'worker'],
+  'no-devices.conf': ['api', 'claim', 'drain', 'egress', 'ingress', 'migrate', 'postgresql', 'wake', 'worker'],
+  'part-of-target.conf': ['api', 'egress', 'hostd', 'ingress', 'migrate', 'postgresql', 'worker'],
+  'unprivileged.conf': ['api', 'claim', 'drain', 'egress', 'ingress', 'migrate', 'postgresql', 'vms', 'wake', 'worker'],
+  'with-state.conf': ['api', 'drain', 'egress', 'fallback', 'hostd', 'journal', 'migrate', 'postgresql', 'scrub', 'vms', 'wake', 'worker'],
 }
 foreach drop_in, services : drop_ins
   foreach service : services

@@ -59,8 +59,18 @@ int upgrade_receive(int fd, json_t **ret_manifest, Fault *fault) {
         return r;
 }
 
-int upgrade_download(const char *url, json_t **ret_manifest, Fault *fault) {
-        Program fetch = FETCH_PROGRAM(url);
+int upgrade_download(const json_t *request, json_t **ret_manifest, Fault *fault) {
+        const char *proxy = field_text(request, "proxy");
+        auto_buffer Buffer options = {};
+
+        /* On its input, since the proxy's URL may hold a password. The CAs count beside the system's
+         * directory. */
+        if ((proxy && buffer_printf(&options, "proxy = %s\n", proxy) < 0) ||
+            (field(request, "trusted_cas") &&
+             buffer_printf(&options, "cacert = " SECRET_PATH "\ncapath = /etc/ssl/certs\n") < 0))
+                return -ENOMEM;
+
+        Program fetch = FETCH_PROGRAM(field_text(request, "url"));
         Fault of_fetch = {};
         int ends[2];
 
@@ -69,6 +79,8 @@ int upgrade_download(const char *url, json_t **ret_manifest, Fault *fault) {
 
         auto_fd int in = ends[0];
         fetch.out = ends[1];
+        fetch.input = buffer_data(&options);
+        fetch.secret = field_text(request, "trusted_cas");
         int r = program_start(&fetch, fault);
         fd_close(&ends[1]);
         if (r < 0)

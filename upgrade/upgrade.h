@@ -5,9 +5,10 @@
 
 int upgrade_check(Fault *fault);
 
-/* Each leaves a verified bundle in the staging directory, or nothing. */
+/* Each leaves a verified bundle in the staging directory, or nothing. A request has a url, and may have the
+ * proxy and the trusted_cas of the egress settings. */
 int upgrade_receive(int fd, json_t **ret_manifest, Fault *fault);
-int upgrade_download(const char *url, json_t **ret_manifest, Fault *fault);
+int upgrade_download(const json_t *request, json_t **ret_manifest, Fault *fault);
 
 /* Writes the other slot, which the next boot tries. */
 int upgrade_install(const json_t *manifest, Fault *fault);

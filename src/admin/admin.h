@@ -47,5 +47,6 @@ METHOD(method_upgrade);
 METHOD(method_roll_back);
 METHOD(method_reboot);
 METHOD(method_factory_reset);
+METHOD(method_test);
 METHOD(method_back_up);
 METHOD(method_restore);

@@ -2,6 +2,7 @@
 #include <sys/socket.h>
 
 #include "admin/admin.h"
+#include "admin/selftest.h"
 #include "lib/node/job.h"
 #include "lib/node/pool.h"
 #include "upgrade/backup.h"
@@ -92,7 +93,7 @@ static int then_upgrade(Admin *admin, Fault *fault) {
         const char *url = field_text(admin->request, "url");
         auto_json json_t *manifest = NULL;
 
-        int r = url ? upgrade_download(url, &manifest, fault)
+        int r = url ? upgrade_download(admin->request, &manifest, fault)
                     : give_verdict(admin, upgrade_receive(admin->data, &manifest, fault), fault);
         if (r >= 0)
                 r = upgrade_install(manifest, fault);
@@ -137,6 +138,15 @@ int method_factory_reset(void *admin, const json_t *parameters, IpcReply *reply,
         if (r >= 0)
                 r = reset_request(fault);
         return r < 0 ? r : begin(admin, "factory-reset", then_reset, reply);
+}
+
+static int then_test(Admin *, Fault *fault) {
+        return selftest_run(fault);
+}
+
+int method_test(void *admin, const json_t *parameters, IpcReply *reply, Fault *fault) {
+        int r = prepare(admin, parameters, NULL, fault);
+        return r < 0 ? r : begin(admin, "selftest", then_test, reply);
 }
 
 static int then_back_up(Admin *admin, Fault *fault) {

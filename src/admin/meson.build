@@ -1,10 +1,12 @@
 executable(
   'space-admin',
   'change.c',
+  'fixture.c',
   'jobs.c',
   'main.c',
   'methods.c',
-  dependencies: [lib_firstboot, lib_daemon],
+  'selftest.c',
+  dependencies: [lib_firstboot, lib_daemon, dependency('libcares')],
   install: true,
   install_dir: program_directory,
 )

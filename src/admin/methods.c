@@ -89,6 +89,7 @@ const IpcMethod admin_methods[] = {
         FOR_API("RollBackNode", method_roll_back),
         FOR_API("RebootNode", method_reboot),
         FOR_API("ResetNode", method_factory_reset),
+        FOR_API("TestNode", method_test),
         FOR_API("BackUpNode", method_back_up),
         FOR_API("RestoreNode", method_restore),
         { ADMIN_METHOD("Claim"), method_claim, { "space-claim" } },

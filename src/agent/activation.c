@@ -96,7 +96,8 @@ json_t *call_activate(Connection *connection, json_t *request) {
         agent->activation = json_incref(request);
 
         r = cgroup_thaw();
-        return r < 0 ? call_error("failed", "cannot thaw: %s", strerror(-r)) : json_object();
+        return r < 0 ? call_error("failed", "cannot thaw: %s", strerror(-r))
+                     : json_pack("{ss}", "installed", agent->installed);
 }
 
 /* In a child, because a sync can hang, on a frozen file system for one. */

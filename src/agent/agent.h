@@ -17,6 +17,8 @@ typedef struct Agent {
         /* The last activation: token, host name, environment, default user, limits. NULL before the first. */
         json_t *activation;
 
+        char installed[65]; /* The ID of the files that the host last installed. */
+
         LIST_HEAD(, Connection) connections;
         TAILQ_HEAD(, Process) processes; /* Oldest first. */
         size_t n_processes;

@@ -75,9 +75,9 @@ static const struct {
         const char *name;
         json_t *(*handler)(Connection *connection, json_t *request);
 } calls[] = {
-        { "activate", call_activate }, { "freeze", call_freeze }, { "attach", call_attach },
-        { "list", call_list },         { "get", call_get },       { "signal", call_signal },
-        { "stats", call_stats },
+        { "activate", call_activate }, { "freeze", call_freeze },   { "attach", call_attach },
+        { "list", call_list },         { "get", call_get },         { "signal", call_signal },
+        { "stats", call_stats },       { "install", call_install },
 };
 
 static bool is_authorized(const Agent *agent, const json_t *request) {

@@ -11,3 +11,4 @@ json_t *call_freeze(Connection *connection, json_t *request);
 json_t *call_attach(Connection *connection, json_t *request);
 
 json_t *call_error(const char *error, const char *format, ...) printf_like(2, 3);
+json_t *call_install(Connection *connection, json_t *request);

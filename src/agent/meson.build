@@ -17,6 +17,7 @@ if get_option('b_sanitize') == 'none' and not get_option('fuzz')
     'boot.c',
     'calls.c',
     'cgroup.c',
+    'install.c',
     'main.c',
     'process.c',
     'server.c',

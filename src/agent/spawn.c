@@ -5,7 +5,6 @@
 #include <fcntl.h>
 #include <grp.h>
 #include <limits.h>
-#include <pwd.h>
 #include <signal.h>
 #include <sys/resource.h>
 
@@ -25,7 +24,7 @@ static _Noreturn void give_up(int report, const char *reason, const char *what, 
         _exit(write(report, &failure, sizeof(failure)) < 0 ? 126 : 127);
 }
 
-static const struct passwd *find_user(const char *name) {
+const struct passwd *find_user(const char *name) {
         static const struct passwd root = { .pw_name = "root", .pw_dir = "/root", .pw_shell = "/bin/sh" };
         auto_file FILE *file = fopen("/etc/passwd", "re");
 

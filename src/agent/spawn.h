@@ -1,6 +1,8 @@
 /* spawn.h: starting a user's command. */
 #pragma once
 
+#include <pwd.h>
+
 #include "lib/base/json.h"
 
 /* What the child writes to its report pipe if it cannot reach exec(). On success the pipe just closes. */
@@ -16,3 +18,6 @@ typedef struct Spawned {
 
 /* start has command, and may have cwd, env and user; the activation gives their defaults. */
 int spawn_command(const json_t *start, const json_t *activation, uint64_t group, Spawned *ret);
+
+/* By name or UID, from /etc/passwd. Only a child may call it, since users control that file. */
+const struct passwd *find_user(const char *name);

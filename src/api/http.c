@@ -575,6 +575,10 @@ void http_respond(HttpRequest *request, unsigned status, const json_t *body) {
                 "application/json");
 }
 
+void http_respond_empty(HttpRequest *request) {
+        respond(request, MHD_HTTP_NO_CONTENT, "application/json");
+}
+
 int http_respond_file(HttpRequest *request, const char *type, const char *path) {
         int r = file_load(path, MIB, &request->output);
         if (r < 0)

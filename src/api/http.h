@@ -36,6 +36,7 @@ const char *http_bearer_token(const HttpRequest *request);
 
 void http_add_header(HttpRequest *request, const char *name, const char *value);
 void http_respond(HttpRequest *request, unsigned status, const json_t *body);
+void http_respond_empty(HttpRequest *request);
 
 /* For a small file. If it cannot be read, nothing is answered. */
 int http_respond_file(HttpRequest *request, const char *type, const char *path);

@@ -26,13 +26,16 @@ api_http = declare_dependency(
 
 executable(
   'space-api',
+  'egress.c',
   'follow.c',
   'gate.c',
   'main.c',
   'native/admin.c',
   'native/appliance.c',
   'native/call.c',
+  'native/credentials.c',
   'native/dispatch.c',
+  'native/egress.c',
   'native/events.c',
   'native/node.c',
   'native/openapi.c',

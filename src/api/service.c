@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "api/egress.h"
 #include "lib/base/text.h"
 #include "lib/store/policy.h"
 
@@ -117,6 +118,8 @@ static int create(void *userdata) {
                 return fail(&caller->fault, FAULT_UNAVAILABLE, "the node is still starting; try again");
         if (r >= 0)
                 r = template_resolve(caller, field_text(request->input, "template"), &template);
+        if (r >= 0)
+                r = policy_hold_references(caller, field(request->input, "network_policy"), "network_policy");
         if (r < 0)
                 return r;
 
@@ -179,6 +182,8 @@ static int enqueue(void *userdata) {
                             request->sandbox.text));
         else if (STR_IN_SET(request->verb, "wake", "restore", "start"))
                 r = admit_to_memory(db, row, &caller->fault);
+        else
+                r = policy_hold_references(caller, field(request->input, "network_policy"), "network_policy");
 
         return r < 0 ? r
                      : operation_enqueue(db, &request->operation, row, request->verb, "requested",

@@ -11,7 +11,7 @@
 #include "lib/host/jail.h"
 
 #define DELEGATED "/sys/fs/cgroup/system.slice/space-vms.service"
-#define GROUP_PATH(machine, file) FORMAT("vm-%s%s", (machine), (file))
+#define GROUP_PATH(group, file) FORMAT("%s/%s", (group), (file))
 
 #define KILL_TIMEOUT (60 * SEC)
 #define THREADS_BESIDE_VCPUS 96
@@ -20,6 +20,8 @@
 #define FIRECRACKER_OVERHEAD_MIB 128
 #define QEMU_OVERHEAD_MIB 320
 #define PAGE_TABLE_SHARE 128
+
+#define GATEWAY_MEMORY_MAX "512M" /* With the buffers of its sockets. */
 
 int cgroup_setup(Host *host) {
         host->cgroups = open(DELEGATED, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -40,12 +42,12 @@ int cgroup_set_cpu(const Host *host, const char *machine, int64_t vcpu) {
         if (!host->has_controllers)
                 return 0;
 
-        return file_write(host->cgroups, GROUP_PATH(machine, "/cpu.max"),
+        return file_write(host->cgroups, GROUP_PATH(VMM_GROUP(machine), "cpu.max"),
                           FORMAT("%" PRId64 " %d", vcpu * CPU_PERIOD_USEC, CPU_PERIOD_USEC));
 }
 
 int cgroup_create(const Host *host, const LaunchSpec *spec) {
-        auto_fd int group = directory_ensure(host->cgroups, GROUP_PATH(spec->machine.text, ""), 0755);
+        auto_fd int group = directory_ensure(host->cgroups, VMM_GROUP(spec->machine.text), 0755);
         if (group < 0 || !host->has_controllers)
                 return TAKE_FD(group);
 
@@ -60,14 +62,36 @@ int cgroup_create(const Host *host, const LaunchSpec *spec) {
         return r < 0 ? r : TAKE_FD(group);
 }
 
-static int read_vmm_pid(const Host *host, const char *machine) {
+int cgroup_create_for_gateway(const Host *host, const char *machine) {
+        auto_fd int group = directory_ensure(host->cgroups, GATEWAY_GROUP(machine), 0755);
+        if (group < 0 || !host->has_controllers)
+                return TAKE_FD(group);
+
+        int r = file_write(group, "memory.max", GATEWAY_MEMORY_MAX);
+        if (r >= 0)
+                r = file_write(group, "pids.max", "1");
+        return r < 0 ? r : TAKE_FD(group);
+}
+
+json_t *cgroup_list_machines(const Host *host) {
+        auto_dir DIR *groups = opendir(FORMAT("/proc/self/fd/%d", host->cgroups));
+        json_t *machines = groups ? json_array() : NULL;
+
+        for (const struct dirent *entry; machines && (entry = readdir(groups));)
+                if (startswith(entry->d_name, VMM_GROUP_PREFIX))
+                        json_array_append_new(machines,
+                                              json_string(startswith(entry->d_name, VMM_GROUP_PREFIX)));
+        return machines;
+}
+
+static int read_pid(const Host *host, const char *group) {
         int64_t pid;
-        int r = file_read_number(host->cgroups, GROUP_PATH(machine, "/cgroup.procs"), "", &pid);
+        int r = file_read_number(host->cgroups, GROUP_PATH(group, "cgroup.procs"), "", &pid);
         return r == -ENOENT || r == -EINVAL || r == -ENODEV ? -ESRCH : r < 0 ? r : (int) pid;
 }
 
-int cgroup_open_vmm(const Host *host, const char *machine, pid_t *ret_pid) {
-        pid_t pid = read_vmm_pid(host, machine);
+int cgroup_open_process(const Host *host, const char *group, pid_t *ret_pid) {
+        pid_t pid = read_pid(host, group);
         if (pid < 0)
                 return pid;
 
@@ -76,7 +100,7 @@ int cgroup_open_vmm(const Host *host, const char *machine, pid_t *ret_pid) {
                 return errno == EINVAL || errno == ENOENT ? -ESRCH : negative_errno();
 
         /* The number could have passed to another process before it was opened. */
-        if (read_vmm_pid(host, machine) != pid)
+        if (read_pid(host, group) != pid)
                 return -ESRCH;
 
         if (ret_pid)
@@ -98,20 +122,30 @@ static int await_empty(int events) {
         }
 }
 
-int cgroup_destroy(const Host *host, const char *machine) {
-        auto_fd int events =
-                openat(host->cgroups, GROUP_PATH(machine, "/cgroup.events"), O_RDONLY | O_CLOEXEC);
+int cgroup_kill(const Host *host, const char *group) {
+        auto_fd int process = cgroup_open_process(host, group, NULL);
+        if (process < 0)
+                return process == -ESRCH ? 0 : process;
+
+        int r = file_write(host->cgroups, GROUP_PATH(group, "cgroup.kill"), "1");
+        while (r >= 0 && !pidfd_has_exited(process))
+                r = task_wait_fd(process, EPOLLIN, after(KILL_TIMEOUT));
+        return r;
+}
+
+int cgroup_destroy(const Host *host, const char *group) {
+        auto_fd int events = openat(host->cgroups, GROUP_PATH(group, "cgroup.events"), O_RDONLY | O_CLOEXEC);
         if (events < 0)
                 return errno == ENOENT ? 0 : negative_errno();
 
-        auto_fd int vmm = cgroup_open_vmm(host, machine, NULL);
-        int r = file_write(host->cgroups, GROUP_PATH(machine, "/cgroup.kill"), "1");
+        auto_fd int process = cgroup_open_process(host, group, NULL);
+        int r = file_write(host->cgroups, GROUP_PATH(group, "cgroup.kill"), "1");
         if (r < 0)
                 return r;
 
         /* The pidfd first, since the kernel delays a cgroup's events to limit their rate. */
-        if (vmm >= 0)
-                (void) await_exit(vmm, after(KILL_TIMEOUT));
+        if (process >= 0)
+                (void) await_exit(process, after(KILL_TIMEOUT));
         r = await_empty(events);
-        return r < 0 ? r : checked(unlinkat(host->cgroups, GROUP_PATH(machine, ""), AT_REMOVEDIR));
+        return r < 0 ? r : checked(unlinkat(host->cgroups, group, AT_REMOVEDIR));
 }

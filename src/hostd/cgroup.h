@@ -1,7 +1,13 @@
-/* cgroup.h: a cgroup per VM, under space-vms.service and so apart from every daemon. */
+/* cgroup.h: a cgroup for each VMM and each gateway, under space-vms.service and so apart from every daemon.
+ */
 #pragma once
 
 #include "hostd/host.h"
+#include "lib/base/text.h"
+
+#define VMM_GROUP_PREFIX "vm-"
+#define VMM_GROUP(machine) FORMAT(VMM_GROUP_PREFIX "%s", (machine))
+#define GATEWAY_GROUP(machine) FORMAT("gateway-%s", (machine))
 
 /* Opens the delegated group, and turns on the controllers that the kernel offers there. */
 int cgroup_setup(Host *host);
@@ -11,8 +17,19 @@ int cgroup_create(const Host *host, const LaunchSpec *spec);
 
 int cgroup_set_cpu(const Host *host, const char *machine, int64_t vcpu);
 
-/* Returns a pidfd of the machine's VMM, or -ESRCH. */
-int cgroup_open_vmm(const Host *host, const char *machine, pid_t *ret_pid);
+int cgroup_create_for_gateway(const Host *host, const char *machine);
 
-/* Kills the VMM, waits until it is gone, and removes the group. Succeeds if there is none. */
-int cgroup_destroy(const Host *host, const char *machine);
+/* The machines that have a group for a VMM. */
+json_t *cgroup_list_machines(const Host *host);
+
+/* Returns a pidfd of the group's one process, or -ESRCH. */
+int cgroup_open_process(const Host *host, const char *group, pid_t *ret_pid);
+
+static inline int cgroup_open_vmm(const Host *host, const char *machine, pid_t *ret_pid) {
+        return cgroup_open_process(host, VMM_GROUP(machine), ret_pid);
+}
+
+/* Both kill the process and wait until it is gone; the second also removes the group. They succeed if there
+ * is none. */
+int cgroup_kill(const Host *host, const char *group);
+int cgroup_destroy(const Host *host, const char *group);

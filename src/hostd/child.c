@@ -2,7 +2,9 @@
 #include "hostd/child.h"
 
 #include <limits.h>
+#include <linux/sched.h>
 #include <sys/pidfd.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "lib/base/file.h"
@@ -41,4 +43,18 @@ int run_in_child(int (*function)(const void *userdata), const void *userdata) {
 
         int r = await_exit(pidfd, NEVER);
         return r > 0 ? -r : r;
+}
+
+/* A later move to the cgroup would wait for an RCU grace period. */
+int clone_into(int group, int *ret_pidfd) {
+        struct clone_args arguments = {
+                .flags = CLONE_INTO_CGROUP | CLONE_PIDFD | CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWIPC |
+                         CLONE_NEWUTS | CLONE_NEWCGROUP,
+                .pidfd = (uintptr_t) ret_pidfd,
+                .exit_signal = SIGCHLD,
+                .cgroup = (uint64_t) group,
+        };
+
+        *ret_pidfd = -EBADF;
+        return checked(syscall(SYS_clone3, &arguments, sizeof(arguments)));
 }

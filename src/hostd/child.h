@@ -8,3 +8,6 @@ int run_in_child(int (*function)(const void *userdata), const void *userdata);
 
 /* Waits for the process to end, and reaps it if it is ours. Returns its exit code, or -errno. */
 int await_exit(int pidfd, usec_t deadline);
+
+/* Like fork(), but the child is born in the cgroup, and in new PID, mount, IPC, UTS and cgroup namespaces. */
+int clone_into(int group, int *ret_pidfd);

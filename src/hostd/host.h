@@ -4,20 +4,22 @@
  * never paths or command lines, and reads nothing that a guest or a VMM wrote.
  *
  * It keeps nothing that it could lose. A "machine" is a directory in the pool and, while it has a VM, a
- * cgroup whose one process is the VMM. The VMM alone holds the namespaces, the tap and the jail's mounts, so
- * they all go when it does, whoever else has died meanwhile. */
+ * cgroup whose one process is the VMM. The VMM holds the namespaces, the tap and the jail's mounts, and its
+ * gateway ends with it, so they all go when it does, whoever else has died meanwhile. */
 #pragma once
 
 #include "lib/base/fault.h"
+#include "lib/base/json.h"
 #include "lib/base/uuid.h"
 #include "lib/task/keyed.h"
 
 typedef struct Host {
-        int pool, cgroups, own_network, inotify;
+        int pool, cgroups, own_network, node_network, inotify;
         bool has_controllers;
         KeyedList locks;       /* By machine, snapshot or digest. */
         WaitQueue jail_events; /* Woken when a file appears in a watched jail. */
         LIST_HEAD(, Lease) leases;
+        LIST_HEAD(, Door) doors;
 } Host;
 
 typedef struct LaunchSpec {

@@ -2,18 +2,18 @@
 #include "hostd/launch.h"
 
 #include <fcntl.h>
-#include <linux/sched.h>
 #include <signal.h>
 #include <sys/inotify.h>
 #include <sys/mman.h>
 #include <sys/pidfd.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/un.h>
 #include <sys/wait.h>
 
 #include "hostd/cgroup.h"
+#include "hostd/child.h"
+#include "hostd/door.h"
 #include "hostd/jail.h"
 #include "hostd/uid.h"
 #include "lib/base/file.h"
@@ -41,7 +41,9 @@ int launch_setup(Host *host) {
 }
 
 int end_vmm(Host *host, const char *machine) {
-        int r = cgroup_destroy(host, machine);
+        int r = cgroup_destroy(host, VMM_GROUP(machine));
+        if (r >= 0)
+                r = door_remove(host, machine);
         if (r >= 0)
                 uid_release(host, machine);
         return r;
@@ -86,16 +88,8 @@ static int spawn(Host *host, LaunchSpec *spec, int root, int console, usec_t dea
         if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
                 return negative_errno();
 
-        /* Born in its cgroup: a later move would wait for an RCU grace period. */
         auto_fd int report = ends[0], pidfd = -EBADF;
-        struct clone_args arguments = {
-                .flags = CLONE_INTO_CGROUP | CLONE_PIDFD | CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWIPC |
-                         CLONE_NEWUTS | CLONE_NEWCGROUP,
-                .pidfd = (uintptr_t) &pidfd,
-                .exit_signal = SIGCHLD,
-                .cgroup = (uint64_t) group,
-        };
-        int r = checked(syscall(SYS_clone3, &arguments, sizeof(arguments)));
+        int r = clone_into(group, &pidfd);
         if (r == 0)
                 jail_run(spec, root, console, ends[1]);
         fd_close(&ends[1]);
@@ -170,12 +164,16 @@ static int start_vmm(Host *host, LaunchSpec *spec, int console, Fault *fault) {
                 return root;
 
         auto_fd int pidfd = spawn(host, spec, root, console, deadline, fault);
-        if (pidfd < 0 || !spec->firecracker)
-                return TAKE_FD(pidfd);
+        if (pidfd < 0)
+                return pidfd;
 
         /* A VMM that has exited counts as launched: the caller finds that out, and reads why on the console.
          */
-        r = await_firecracker(host, root, pidfd, deadline);
+        r = door_open(host, spec->machine.text, pidfd);
+        if (r < 0 && r != -ESRCH)
+                fault_set(fault, FAULT_RUNTIME, "the VM could not get its network: %s", strerror(-r));
+        if (r >= 0 && spec->firecracker)
+                r = await_firecracker(host, root, pidfd, deadline);
         return r < 0 && r != -ESRCH ? r : TAKE_FD(pidfd);
 }
 

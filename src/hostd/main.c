@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "hostd/cgroup.h"
+#include "hostd/door.h"
 #include "hostd/launch.h"
 #include "hostd/pool.h"
 #include "hostd/uid.h"
@@ -21,7 +22,8 @@ static int start(void *userdata) {
                 return log_errno(host->pool, "Cannot open " POOL);
 
         host->own_network = open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC);
-        if (host->own_network < 0)
+        host->node_network = open("/proc/1/ns/net", O_RDONLY | O_CLOEXEC);
+        if (host->own_network < 0 || host->node_network < 0)
                 return log_errno(negative_errno(), "Cannot open the node's network namespace");
 
         int r = cgroup_setup(host);
@@ -31,6 +33,8 @@ static int start(void *userdata) {
         r = uid_scan(host);
         if (r >= 0)
                 r = launch_setup(host);
+        if (r >= 0)
+                r = doors_adopt(host);
         if (r >= 0)
                 r = ipc_serve(host_verbs, host);
         return r < 0 ? log_errno(r, "Cannot serve") : 0;

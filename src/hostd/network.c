@@ -9,22 +9,27 @@
 #include <sched.h>
 #include <sys/ioctl.h>
 
+#include <linux/filter.h>
 #include <linux/if_link.h>
 #include <linux/if_tun.h>
-#include <linux/ip.h>
 #include <linux/rtnetlink.h>
 
+#include "hostd/filter.h"
+#include "hostd/uid.h"
 #include "lib/agent/protocol.h"
 #include "lib/base/log.h"
+#include "lib/egress/link.h"
 #include "lib/host/jail.h"
 
 #define MESSAGE_SIZE 1024
+#define BACKLOG 1024
 
 typedef struct Message {
         _Alignas(struct nlmsghdr) char bytes[MESSAGE_SIZE];
 } Message;
 
 DEFINE_CLEANUP(struct mnl_socket *, mnl_socket_close)
+#define auto_netlink auto_cleanup(mnl_socket_closep)
 
 static struct nlmsghdr *begin(Message *message, uint16_t type, uint16_t flags, const void *header,
                               size_t size) {
@@ -54,15 +59,6 @@ static int configure_link(struct mnl_socket *netlink, int index) {
 
         mnl_attr_put(request, IFLA_ADDRESS, ETH_ALEN, ether_aton(HOST_MAC));
         struct nlattr *families = mnl_attr_nest_start(request, IFLA_AF_SPEC);
-
-        /* There is no link to forward to. With this on, the kernel tells the guest so, and its connect()
-         * fails at once where it would hang. */
-        struct nlattr *ipv4 = mnl_attr_nest_start(request, AF_INET);
-        struct nlattr *settings = mnl_attr_nest_start(request, IFLA_INET_CONF);
-        mnl_attr_put_u32(request, IPV4_DEVCONF_FORWARDING, 1);
-        mnl_attr_nest_end(request, settings);
-        mnl_attr_nest_end(request, ipv4);
-
         struct nlattr *ipv6 = mnl_attr_nest_start(request, AF_INET6);
         mnl_attr_put_u8(request, IFLA_INET6_ADDR_GEN_MODE, IN6_ADDR_GEN_MODE_NONE);
         mnl_attr_nest_end(request, ipv6);
@@ -71,8 +67,7 @@ static int configure_link(struct mnl_socket *netlink, int index) {
         /* A kernel without IPv6 refuses the last part, and has no need of it. */
         int r = perform(netlink, request);
         if (r == -EAFNOSUPPORT) {
-                mnl_attr_nest_cancel(request, ipv6);
-                mnl_attr_nest_end(request, families);
+                mnl_attr_nest_cancel(request, families);
                 r = perform(netlink, request);
         }
         if (r < 0)
@@ -117,8 +112,7 @@ int network_enter_new(uid_t owner, bool persistent) {
                 return negative_errno();
 
         int index = (int) if_nametoindex(JAIL_TAP);
-        auto_cleanup(mnl_socket_closep) struct mnl_socket *netlink =
-                mnl_socket_open2(NETLINK_ROUTE, SOCK_CLOEXEC);
+        auto_netlink struct mnl_socket *netlink = mnl_socket_open2(NETLINK_ROUTE, SOCK_CLOEXEC);
         if (index == 0 || !netlink)
                 return negative_errno();
 
@@ -128,19 +122,111 @@ int network_enter_new(uid_t owner, bool persistent) {
         return r < 0 ? r : TAKE_FD(tap);
 }
 
+static void leave_namespace(const Host *host) {
+        if (setns(host->own_network, CLONE_NEWNET) < 0) {
+                log_errno(negative_errno(), "Cannot leave a network namespace");
+                abort();
+        }
+}
+
 int network_open_socket(const Host *host, int vmm_pidfd) {
         if (setns(vmm_pidfd, CLONE_NEWNET) < 0)
                 return negative_errno();
 
         auto_fd int fd = checked(socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-        if (setns(host->own_network, CLONE_NEWNET) < 0) {
-                log_errno(negative_errno(), "Cannot leave a sandbox's network namespace");
-                abort();
-        }
+        leave_namespace(host);
 
         /* Fails unless the socket really is beside a tap: a process that is being launched is
          * still in the node's own namespace. */
         if (fd >= 0 && setsockopt(fd, SOL_SOCKET, SO_BINDTODEVICE, JAIL_TAP, sizeof(JAIL_TAP)) < 0)
                 return errno == ENODEV ? -ESRCH : negative_errno();
         return TAKE_FD(fd);
+}
+
+void guest_sockets_done(GuestSockets *sockets) {
+        fd_close(&sockets->tcp);
+        fd_close(&sockets->udp);
+        fd_close(&sockets->raw);
+}
+
+/* Every address is this namespace's own, so that the kernel delivers what nftables hands over. */
+static int claim_all_addresses(int index) {
+        auto_netlink struct mnl_socket *netlink = mnl_socket_open2(NETLINK_ROUTE, SOCK_CLOEXEC);
+        struct rtmsg route = {
+                .rtm_family = AF_INET,
+                .rtm_table = RT_TABLE_MAIN,
+                .rtm_protocol = RTPROT_STATIC,
+                .rtm_scope = RT_SCOPE_HOST,
+                .rtm_type = RTN_LOCAL,
+        };
+        Message message = {};
+        if (!netlink)
+                return negative_errno();
+
+        struct nlmsghdr *request =
+                begin(&message, RTM_NEWROUTE, NLM_F_CREATE | NLM_F_REPLACE, &route, sizeof(route));
+        mnl_attr_put_u32(request, RTA_OIF, (uint32_t) index);
+        return perform(netlink, request);
+}
+
+static int transparent_socket(int type, int protocol, int level, int option, int value) {
+        static const int on = 1;
+
+        auto_fd int fd = socket(AF_INET, type | SOCK_NONBLOCK | SOCK_CLOEXEC, protocol);
+        if (fd < 0 || setsockopt(fd, IPPROTO_IP, IP_TRANSPARENT, &on, sizeof(on)) < 0 ||
+            setsockopt(fd, level, option, &value, sizeof(value)) < 0)
+                return negative_errno();
+        return TAKE_FD(fd);
+}
+
+static int open_guest_sockets(GuestSockets *sockets) {
+        const struct sockaddr_in address = {
+                .sin_family = AF_INET,
+                .sin_port = htons(GATEWAY_PORT),
+                .sin_addr.s_addr = inet_addr(HOST_ADDRESS),
+        };
+        /* A raw socket gets a copy of every datagram, and this one only sends. */
+        const struct sock_fprog take_nothing = { 1, &(struct sock_filter) BPF_STMT(BPF_RET | BPF_K, 0) };
+        auto_netlink struct mnl_socket *netfilter = mnl_socket_open2(NETLINK_NETFILTER, SOCK_CLOEXEC);
+
+        int index = (int) if_nametoindex(JAIL_TAP);
+        int r = index == 0 ? -ESRCH : netfilter ? filter_guest(netfilter) : -EPROTONOSUPPORT;
+        if (r >= 0)
+                r = claim_all_addresses(index);
+        if (r >= 0)
+                r = sockets->tcp = transparent_socket(SOCK_STREAM, 0, SOL_SOCKET, SO_REUSEADDR, true);
+        if (r >= 0)
+                r = sockets->udp = transparent_socket(SOCK_DGRAM, 0, IPPROTO_IP, IP_RECVORIGDSTADDR, true);
+        if (r >= 0)
+                r = sockets->raw = transparent_socket(SOCK_RAW, IPPROTO_UDP, IPPROTO_IP, IP_MTU_DISCOVER,
+                                                      IP_PMTUDISC_DONT);
+        if (r < 0)
+                return r;
+
+        if (setsockopt(sockets->raw, SOL_SOCKET, SO_ATTACH_FILTER, &take_nothing, sizeof(take_nothing)) < 0 ||
+            bind(sockets->udp, (const struct sockaddr *) &address, sizeof(address)) < 0 ||
+            bind(sockets->tcp, (const struct sockaddr *) &address, sizeof(address)) < 0)
+                return negative_errno();
+        return checked(listen(sockets->tcp, BACKLOG));
+}
+
+int network_open_guest_sockets(const Host *host, int vmm_pidfd, GuestSockets *ret) {
+        if (setns(vmm_pidfd, CLONE_NEWNET) < 0)
+                return negative_errno();
+
+        int r = open_guest_sockets(ret);
+        leave_namespace(host);
+        if (r < 0)
+                guest_sockets_done(ret);
+        return r;
+}
+
+int network_guard_node(const Host *host) {
+        if (setns(host->node_network, CLONE_NEWNET) < 0)
+                return negative_errno();
+
+        auto_netlink struct mnl_socket *netfilter = mnl_socket_open2(NETLINK_NETFILTER, SOCK_CLOEXEC);
+        leave_namespace(host);
+        return netfilter ? filter_gateways(netfilter, UID_FIRST + UID_COUNT, UID_FIRST + 2 * UID_COUNT - 1)
+                         : -EPROTONOSUPPORT;
 }

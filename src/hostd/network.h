@@ -9,3 +9,17 @@ int network_enter_new(uid_t owner, bool persistent);
 
 /* An unconnected TCP socket in the VMM's namespace, where the guest is all that it can reach. */
 int network_open_socket(const Host *host, int vmm_pidfd);
+
+/* Where the guest's traffic arrives, and what answers its datagrams. See lib/egress/link.h. */
+typedef struct GuestSockets {
+        int tcp, udp, raw;
+} GuestSockets;
+
+#define GUEST_SOCKETS_INIT { -EBADF, -EBADF, -EBADF }
+void guest_sockets_done(GuestSockets *sockets);
+
+/* Also puts the rules and the route in place that lead to them. */
+int network_open_guest_sockets(const Host *host, int vmm_pidfd, GuestSockets *ret);
+
+/* Puts the rules for all gateways into the node's namespace. */
+int network_guard_node(const Host *host);

@@ -4,12 +4,9 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "hostd/cgroup.h"
 #include "hostd/pool.h"
 #include "lib/host/jail.h"
-
-/* Above the ranges that systemd gives to containers, below 2^31. */
-#define UID_FIRST 0x70000000U
-#define UID_COUNT 0x100000U
 
 typedef struct Lease {
         LIST_ENTRY(Lease) link;
@@ -29,14 +26,13 @@ static int add_lease(Host *host, const char *machine, uid_t uid) {
 }
 
 int uid_scan(Host *host) {
-        auto_dir DIR *groups = opendir(FORMAT("/proc/self/fd/%d", host->cgroups));
-        if (!groups)
-                return negative_errno();
+        auto_json json_t *machines = cgroup_list_machines(host);
+        if (!machines)
+                return -ENOMEM;
 
-        for (const struct dirent *entry = readdir(groups); entry; entry = readdir(groups)) {
-                const char *machine = startswith(entry->d_name, "vm-");
+        for_each_text(machine, machines) {
                 struct stat disk;
-                if (!machine || stat(POOL_PATH("machines", machine, JAIL_DISK), &disk) < 0)
+                if (stat(POOL_PATH("machines", machine, JAIL_DISK), &disk) < 0)
                         continue;
 
                 int r = add_lease(host, machine, disk.st_uid);
@@ -61,6 +57,15 @@ int uid_acquire(Host *host, const char *machine, uid_t *ret) {
                 *ret = UID_FIRST + arc4random_uniform(UID_COUNT);
         while (is_taken(host, *ret));
         return add_lease(host, machine, *ret);
+}
+
+uid_t uid_of_gateway(const Host *host, const char *machine) {
+        const Lease *lease;
+
+        LIST_FOREACH(lease, &host->leases, link)
+                if (streq(lease->machine.text, machine) && lease->uid - UID_FIRST < UID_COUNT)
+                        return lease->uid + UID_COUNT;
+        return 0;
 }
 
 void uid_release(Host *host, const char *machine) {

@@ -6,6 +6,7 @@
 
 #include "hostd/cgroup.h"
 #include "hostd/child.h"
+#include "hostd/door.h"
 #include "hostd/launch.h"
 #include "hostd/network.h"
 #include "hostd/pool.h"
@@ -193,6 +194,18 @@ static int verb_open_socket(void *userdata, const json_t *parameters, IpcReply *
         return vmm < 0 ? vmm : ipc_reply_add_fd(reply, network_open_socket(host, vmm));
 }
 
+static int verb_list_gateways(void *host, const json_t *parameters, IpcReply *reply, Fault *) {
+        reply->body = json_pack("{so}", "gateways", doors_list(host, parameters));
+        return reply->body ? 0 : -ENOMEM;
+}
+
+/* The guest's next packet starts another. */
+static int verb_kill_gateway(void *host, const json_t *parameters, IpcReply *, Fault *) {
+        Arguments arguments;
+        int r = parse_arguments(parameters, NEEDS_MACHINE, &arguments);
+        return r < 0 ? r : cgroup_kill(host, GATEWAY_GROUP(arguments.machine.text));
+}
+
 static int verb_set_cpu(void *host, const json_t *parameters, IpcReply *, Fault *) {
         Arguments arguments;
         int64_t vcpu = field_int(parameters, "vcpu");
@@ -250,6 +263,7 @@ static int verb_remove_snapshot(void *host, const json_t *parameters, IpcReply *
 
 #define WORKER "space-worker"
 #define API "space-api"
+#define EGRESS "space-egress"
 
 const IpcMethod host_verbs[] = {
         { HOSTD_METHOD("Describe"), verb_describe, { WORKER } },
@@ -258,6 +272,8 @@ const IpcMethod host_verbs[] = {
         { HOSTD_METHOD("Launch"), verb_launch, { WORKER } },
         { HOSTD_METHOD("Connect"), verb_connect, { WORKER } },
         { HOSTD_METHOD("OpenSocket"), verb_open_socket, { WORKER, API } },
+        { HOSTD_METHOD("ListGateways"), verb_list_gateways, { EGRESS } },
+        { HOSTD_METHOD("KillGateway"), verb_kill_gateway, { EGRESS } },
         { HOSTD_METHOD("SetCpu"), verb_set_cpu, { WORKER } },
         { HOSTD_METHOD("PrepareSave"), verb_prepare_save, { WORKER } },
         { HOSTD_METHOD("Seal"), verb_seal, { WORKER } },

@@ -16,6 +16,9 @@ base_archive = static_library(
   'base/uuid.c',
   'base/version.c',
   'agent/protocol.c',
+  'egress/http.c',
+  'egress/seal.c',
+  'pki/pair.c',
   include_directories: sources,
   dependencies: [jansson.partial_dependency(compile_args: true), libcrypto.partial_dependency(compile_args: true)],
 )

@@ -5,7 +5,7 @@
 #include "report.h"
 
 static const Collection keys = { "/admin/api/v1/api-keys", "key_", "key", "key ls" };
-static const Collection organizations = { "/admin/api/v1/organizations", "org_", "organization", "org ls" };
+const Collection organizations = { "/admin/api/v1/organizations", "org_", "organization", "org ls" };
 
 /* Without --json, prints one field of the new item. */
 static int create(Api *api, const Options *options, const Collection *collection, const json_t *body,

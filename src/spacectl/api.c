@@ -61,7 +61,7 @@ static int call(Api *api, Request request, json_t **ret) {
 
                 auto_json json_t *answer = transfer_finish(&transfer);
                 api->seen |= !transfer_never_arrived(&transfer);
-                if (answer && transfer.status / 100 == 2) {
+                if ((answer && transfer.status / 100 == 2) || transfer.status == 204) {
                         if (ret)
                                 *ret = TAKE_PTR(answer);
                         return 0;

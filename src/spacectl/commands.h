@@ -5,6 +5,8 @@
 #include "api.h"
 #include "options.h"
 
+extern const Collection sandboxes, organizations;
+
 int command_create(Api *api, const Options *options);
 int command_list(Api *api, const Options *options);
 int command_exec(Api *api, const Options *options);
@@ -20,6 +22,22 @@ int command_org_create(Api *api, const Options *options);
 int command_org_list(Api *api, const Options *options);
 
 int command_status(Api *api, const Options *options);
+
+/* net.c */
+int command_net_show(Api *api, const Options *options);
+int command_net_set(Api *api, const Options *options);
+int command_net_log(Api *api, const Options *options);
+int command_net_settings(Api *api, const Options *options);
+int command_profile_list(Api *api, const Options *options);
+int command_profile_set(Api *api, const Options *options);
+int command_profile_remove(Api *api, const Options *options);
+
+/* secret.c */
+int command_secret_create(Api *api, const Options *options);
+int command_secret_rotate(Api *api, const Options *options);
+int command_secret_limit(Api *api, const Options *options);
+int command_secret_list(Api *api, const Options *options);
+int command_secret_remove(Api *api, const Options *options);
 
 /* node.c */
 int command_node_status(Api *api, const Options *options);
@@ -38,6 +56,7 @@ int command_node_claim(Api *api, const Options *options);
 
 /* node_jobs.c */
 int command_node_change_pool(Api *api, const Options *options);
+int command_node_selftest(Api *api, const Options *options);
 int command_node_upgrade(Api *api, const Options *options);
 int command_node_restart(Api *api, const Options *options);
 int command_node_factory_reset(Api *api, const Options *options);

@@ -3,13 +3,14 @@
 
 #include "commands.h"
 #include "lib/base/version.h"
+#include "net.h"
 #include "report.h"
 
 #define EXIT_OWN_FAILURE 125
 
 #define CREATE_OPTIONS                                                                                       \
         (BIT(OPTION_TEMPLATE) | BIT(OPTION_NAME) | BIT(OPTION_VCPU) | BIT(OPTION_MEMORY) |                   \
-         BIT(OPTION_DISK) | BIT(OPTION_ENV) | BIT(OPTION_IDLE_TIMEOUT))
+         BIT(OPTION_DISK) | BIT(OPTION_ENV) | BIT(OPTION_IDLE_TIMEOUT) | POLICY_OPTIONS)
 #define EXEC_OPTIONS (BIT(OPTION_USER) | BIT(OPTION_CWD) | BIT(OPTION_TIMEOUT))
 
 /* clang-format off */
@@ -34,6 +35,30 @@ static const Command commands[] = {
           command_action, 0, 1, REST_REPEATS },
         { "rm", "SANDBOX...", "Delete sandboxes with their disks",
           command_remove, 0, 1, REST_REPEATS },
+        { "net show", "SANDBOX", "Print a sandbox's network policy",
+          command_net_show, 0, 1, REST_NONE },
+        { "net set", "SANDBOX", "Replace its policy, and cut what is no longer allowed",
+          command_net_set, POLICY_OPTIONS, 1, REST_NONE },
+        { "net log", "[SANDBOX]", "List egress decisions and credential uses, oldest first",
+          command_net_log, 0, 0, REST_REPEATS },
+        { "net settings", "[FILE]", "Print or replace the egress settings of the node, or of an organization",
+          command_net_settings, BIT(OPTION_ORG), 0, REST_REPEATS },
+        { "profile ls", "", "List the profiles that a policy can name",
+          command_profile_list, 0, 0, REST_NONE },
+        { "profile set", "NAME FILE", "Create or replace a profile",
+          command_profile_set, 0, 2, REST_NONE },
+        { "profile rm", "NAME", "Delete a profile",
+          command_profile_remove, 0, 1, REST_NONE },
+        { "secret create", "NAME", "Store the secret on standard input, and print its credential's ID",
+          command_secret_create, BIT(OPTION_RATE), 1, REST_NONE },
+        { "secret rotate", "SECRET", "Replace it with the one on standard input",
+          command_secret_rotate, 0, 1, REST_NONE },
+        { "secret limit", "SECRET COUNT/TIME|none", "Change its rate limit",
+          command_secret_limit, 0, 2, REST_NONE },
+        { "secret ls", "", "List credentials, without their secrets",
+          command_secret_list, 0, 0, REST_NONE },
+        { "secret rm", "SECRET", "Delete a credential",
+          command_secret_remove, 0, 1, REST_NONE },
         { "key create", "NAME", "Create an API key and print it, this once",
           command_key_create, BIT(OPTION_ROLE) | BIT(OPTION_ORG), 1, REST_NONE },
         { "key ls", "", "List API keys",
@@ -73,6 +98,8 @@ static const Command commands[] = {
           command_node_change_pool, BIT(OPTION_NO_WAIT), 0, REST_NONE },
         { "node scrub", "", "Start to check and repair the pool",
           command_node_scrub, 0, 0, REST_NONE },
+        { "node selftest", "", "Try to get around the egress gateway, from a new sandbox",
+          command_node_selftest, 0, 0, REST_NONE },
         { "node upgrade", "FILE|URL", "Install a release, reboot, and wait for its health check",
           command_node_upgrade, BIT(OPTION_NO_REBOOT) | BIT(OPTION_NO_WAIT), 1, REST_NONE },
         { "node rollback", "", "Go back to the older release",
@@ -93,7 +120,7 @@ static void print_overview(void) {
         puts("Usage: spacectl COMMAND [OPTION...] [ARGUMENT...]\n\nCommands:");
         for (const Command *command = commands; command->name; command++)
                 printf("  %-20s%s\n", command->name, command->summary);
-        puts("\nSandboxes, keys and organizations are named by ID or by unique name.\n"
+        puts("\nSandboxes, secrets, keys and organizations are named by ID or by unique name.\n"
              "'spacectl COMMAND --help' lists a command's options. All take --json.\n"
              "\nEnvironment:\n"
              "  SPACE_API_TOKEN       The API key\n"

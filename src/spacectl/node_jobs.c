@@ -52,6 +52,31 @@ int command_node_change_pool(Api *api, const Options *options) {
         return finish(api, options, r, job, &node);
 }
 
+int command_node_selftest(Api *api, const Options *options) {
+        auto_json json_t *job = NULL, *node = NULL, *ended = NULL;
+
+        int r = api_change_once(api, "POST", NODE_PATH ":selftest", NULL, &job);
+        if (r < 0)
+                return r;
+
+        /* A failure is reported there, and its checks are wanted all the same. */
+        r = follow(api, job, &node);
+        if (api_get(api, NODE_PATH "/job", &ended) < 0)
+                return -EIO;
+        if (!field_is(ended, "id", field_text(job, "id")))
+                return report(-EREMOTEIO, "the node has begun another job, and no longer has the results");
+
+        if (options->value[OPTION_JSON])
+                print_json(ended);
+        else
+                for_each_item(check, field(ended, "checks"))
+                        print_line(field_bool(check, "passed")
+                                           ? FORMAT("ok      %s", field_text(check, "name"))
+                                           : FORMAT("FAILED  %s: %s", field_text(check, "name"),
+                                                    field_text(check, "problem")));
+        return r;
+}
+
 int command_node_upgrade(Api *api, const Options *options) {
         const char *source = options->arguments[0];
         bool reboot = !options->value[OPTION_NO_REBOOT];

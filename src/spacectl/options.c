@@ -9,6 +9,7 @@
 #define COMMON_OPTIONS (BIT(OPTION_JSON) | BIT(OPTION_HELP) | BIT(OPTION_VERSION))
 #define NUMERIC_OPTIONS                                                                                      \
         (BIT(OPTION_VCPU) | BIT(OPTION_MEMORY) | BIT(OPTION_DISK) | BIT(OPTION_CONFIRM_WITHIN))
+#define LIST_OPTIONS (BIT(OPTION_ALLOW) | BIT(OPTION_DENY) | BIT(OPTION_PROFILE))
 /* getopt_long() gives smaller values meanings of its own. */
 #define GETOPT_BASE 256
 #define GETOPT_ARGUMENT 1
@@ -24,12 +25,17 @@ static const struct {
         [OPTION_DISK]         = { "disk", "MIB", "resources.disk_mib", "Disk size (4096)" },
         [OPTION_IDLE_TIMEOUT] = { "idle-timeout", "TIME", "idle_timeout", "Suspend when this idle (6h)" },
         [OPTION_ENV]          = { "env", "KEY=VALUE", "env", "Set a variable; may be repeated" },
+        [OPTION_ALLOW]        = { "allow", "HOST[:PORT]", NULL, "Allow a domain, *.domain, address or range, or 'all'; may be repeated" },
+        [OPTION_DENY]         = { "deny", "HOST[:PORT]", NULL, "Deny one; may be repeated" },
+        [OPTION_PROFILE]      = { "profile", "NAME", "network_policy.profiles", "Allow what a profile does, such as pypi; may be repeated" },
+        [OPTION_POLICY]       = { "policy", "FILE", NULL, "The whole network policy, as JSON" },
+        [OPTION_RATE]         = { "rate", "COUNT/TIME", "rate_limit", "Limit its uses, like 5/1m" },
         [OPTION_USER]         = { "user", "NAME", "user", "The guest account to run as (user)" },
         [OPTION_CWD]          = { "cwd", "PATH", "cwd", "The working directory (the account's home)" },
         [OPTION_TIMEOUT]      = { "timeout", "TIME", "timeout", "A time limit for the program, like 90s" },
         [OPTION_KEEP]         = { "keep", NULL, NULL, "Keep the sandbox; its ID goes to standard error" },
         [OPTION_ROLE]         = { "role", "ROLE", "role", "user or admin (user)" },
-        [OPTION_ORG]          = { "org", "ORG", "organization_id", "The key's organization (your own)" },
+        [OPTION_ORG]          = { "org", "ORG", "organization_id", "The organization that it is for" },
         [OPTION_CONFIRM_WITHIN] = { "confirm-within", "SEC", "confirm_within", "How long a network change is on trial (120)" },
         [OPTION_DROP]         = { "drop", NULL, NULL, "Go back to a certificate from the node's CA" },
         [OPTION_SAVED]        = { "saved", NULL, NULL, "Say that it is saved, and never show it again" },
@@ -63,6 +69,10 @@ static int add_option(Options *options, OptionId id, const char *value) {
         if ((BIT(id) & NUMERIC_OPTIONS) && parse_decimal(value, INT64_MAX, &number) < 0)
                 return report(-EINVAL, "--%s takes a whole number with no unit, not '%s'", known[id].name,
                               value);
+        if ((BIT(id) & LIST_OPTIONS) && !options->lists[id])
+                options->lists[id] = json_array();
+        if ((BIT(id) & LIST_OPTIONS) && json_array_append_new(options->lists[id], json_string(value)) < 0)
+                return report_oom();
         return id == OPTION_ENV ? add_variable(options, value) : 0;
 }
 
@@ -166,6 +176,8 @@ int options_parse(const Command *commands, int argc, char **argv, Options *optio
 
 void options_done(Options *options) {
         json_decref(options->env);
+        for (OptionId id = 0; id < OPTION_COUNT; id++)
+                json_decref(options->lists[id]);
         free(options->arguments);
 }
 

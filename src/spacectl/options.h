@@ -11,6 +11,11 @@ typedef enum OptionId {
         OPTION_DISK,
         OPTION_IDLE_TIMEOUT,
         OPTION_ENV,
+        OPTION_ALLOW,
+        OPTION_DENY,
+        OPTION_PROFILE,
+        OPTION_POLICY,
+        OPTION_RATE,
         OPTION_USER,
         OPTION_CWD,
         OPTION_TIMEOUT,
@@ -58,6 +63,8 @@ struct Options {
         const char *value[OPTION_COUNT];
         /* Every --env, or NULL. */
         json_t *env;
+        /* Every value of an option that may be repeated, or NULL. */
+        json_t *lists[OPTION_COUNT];
         const char **arguments;
         size_t argument_count;
 };

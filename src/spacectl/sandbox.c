@@ -4,11 +4,12 @@
 #include "interrupt.h"
 #include "lib/base/text.h"
 #include "list.h"
+#include "net.h"
 #include "report.h"
 
 #define DEFAULT_TEMPLATE "seed"
 
-static const Collection sandboxes = { "/v1/sandboxes", "sbx_", "sandbox", "ls" };
+const Collection sandboxes = { "/v1/sandboxes", "sbx_", "sandbox", "ls" };
 
 /* With no action, deletes. ret gets the operation and may be NULL. */
 static int change(Api *api, const Id *id, const char *action, json_t **ret) {
@@ -35,8 +36,14 @@ static int discard(Api *api, const Id *id) {
 /* Ends with a running sandbox or with none. Returns -EINTR, with nothing reported, after a signal. */
 static int create(Api *api, const Options *options, Id *ret) {
         const char *const *value = options->value;
+        auto_json json_t *policy = NULL;
+
+        int r = policy_from_options(options, &policy);
+        if (r < 0)
+                return r;
+
         auto_json json_t *body = json_pack(
-                "{ss ss* ss* sO* s{so* so* so*}}", "template",
+                "{sO* ss ss* ss* sO* s{so* so* so*}}", "network_policy", policy, "template",
                 value[OPTION_TEMPLATE] ? value[OPTION_TEMPLATE] : DEFAULT_TEMPLATE, "name",
                 value[OPTION_NAME], "idle_timeout", value[OPTION_IDLE_TIMEOUT], "env", options->env,
                 "resources", "vcpu", options_number(options, OPTION_VCPU), "memory_mib",
@@ -46,7 +53,7 @@ static int create(Api *api, const Options *options, Id *ret) {
 
         auto_json json_t *handle = NULL;
         Id id;
-        int r = interrupt_catch();
+        r = interrupt_catch();
         if (r >= 0)
                 r = api_change(api, "POST", sandboxes.path, body, &handle);
         if (r >= 0)

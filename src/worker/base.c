@@ -48,8 +48,9 @@ static int boot_and_save(Vm *vm, const json_t *template, const json_t *source, F
                 r = guest_activate(vm, source, NULL, token, fault);
 
         /* What it reads stays in the guest's page cache, which all clones share. */
-        if (r >= 0 && field(template, "warmup"))
-                r = guest_run(vm, token, field(template, "warmup"), fault);
+        auto_json json_t *warmup = json_pack("{sO}", "command", field(template, "warmup"));
+        if (r >= 0 && warmup)
+                r = guest_run(vm, token, warmup, "the template's warm-up", fault);
         if (r >= 0 && guest_freeze(vm, token, true) < 0)
                 r = fail(fault, FAULT_RUNTIME, "the template's guest did not freeze and sync in time");
         return r < 0 ? r : snapshot_save(vm, &vm->machine, source, fault);

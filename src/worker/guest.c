@@ -3,6 +3,7 @@
 
 #include "lib/agent/client.h"
 #include "lib/base/text.h"
+#include "worker/trust.h"
 
 #define BOOT_TIMEOUT_FACTOR 4
 #define FREEZE_TIMEOUT (5 * SEC)
@@ -15,7 +16,7 @@
 #define BUSY_CPU_USEC (50 * MSEC)
 
 static int activate_once(Vm *vm, json_t *arguments, const char *token, usec_t deadline, usec_t *ret_took,
-                         Fault *fault) {
+                         json_t **ret_reply, Fault *fault) {
         auto_agent_link AgentLink link = AGENT_LINK_INIT;
         auto_json json_t *reply = NULL;
 
@@ -32,6 +33,8 @@ static int activate_once(Vm *vm, json_t *arguments, const char *token, usec_t de
                             reply ? ": " : "", field_text_or(reply, "message", ""));
 
         *ret_took = monotonic() - sent;
+        json_decref(*ret_reply);
+        *ret_reply = TAKE_PTR(reply);
         return 0;
 }
 
@@ -42,7 +45,7 @@ int guest_activate(Vm *vm, const json_t *sandbox, const char *old_token, const c
         const char *id = field_text(sandbox, "id");
         Secret entropy = secret_new();
 
-        json_t *env = json_merge(json_copy(field(sandbox, "env")),
+        json_t *env = json_merge(json_merge(trust_environment(), json_copy(field(sandbox, "env"))),
                                  json_pack("{ss+}", "SPACE_SANDBOX_ID", "sbx_", id));
         auto_json json_t *arguments = json_merge(
                 json_pack("{ss ss ss+ so sO}", "new_token", new_token, "entropy", entropy.text, "hostname",
@@ -51,12 +54,13 @@ int guest_activate(Vm *vm, const json_t *sandbox, const char *old_token, const c
         if (!arguments)
                 return -ENOMEM;
 
+        auto_json json_t *reply = NULL;
         int r = 0;
         for (int tries = 0; r >= 0 && tries < CLOCK_TRIES && took > CLOCK_ERROR_MAX; tries++) {
-                r = activate_once(vm, arguments, old_token, deadline, &took, fault);
+                r = activate_once(vm, arguments, old_token, deadline, &took, &reply, fault);
                 deadline = after(vm->worker->guest_timeout);
         }
-        return r;
+        return r < 0 ? r : trust_install(vm, new_token, reply, fault);
 }
 
 int guest_freeze(Vm *vm, const char *token, bool sync) {
@@ -73,9 +77,9 @@ int guest_freeze(Vm *vm, const char *token, bool sync) {
         return field_bool(reply, "frozen") && field_bool(reply, "synced") == sync ? 0 : -ETIMEDOUT;
 }
 
-int guest_run(Vm *vm, const char *token, const json_t *command, Fault *fault) {
-        auto_json json_t *arguments =
-                json_pack("{ss s{sO}}", "process_id", "warmup", "start", "command", command);
+int guest_run(Vm *vm, const char *token, const json_t *start, const char *purpose, Fault *fault) {
+        Uuid id = uuid_new();
+        auto_json json_t *arguments = json_pack("{ss sO}", "process_id", id.text, "start", start);
         auto_agent_link AgentLink link = AGENT_LINK_INIT;
         usec_t deadline = after(vm->worker->guest_timeout * BOOT_TIMEOUT_FACTOR);
 
@@ -88,12 +92,12 @@ int guest_run(Vm *vm, const char *token, const json_t *command, Fault *fault) {
 
                 auto_json json_t *message = r > 0 ? frame_to_json(&frame) : NULL;
                 if (field(message, "error") || field_int(message, "exit_code") != 0)
-                        return fail(fault, FAULT_RUNTIME, "the template's warm-up command failed: %.200s",
+                        return fail(fault, FAULT_RUNTIME, "%s failed: %.200s", purpose,
                                     field_text_or(message, "message", "it did not exit with 0"));
                 if (field_is(message, "event", "exited"))
                         return 0;
         }
-        return fail(fault, FAULT_RUNTIME, "during the warm-up, the guest's agent %s", agent_strerror(r));
+        return fail(fault, FAULT_RUNTIME, "during %s, the guest's agent %s", purpose, agent_strerror(r));
 }
 
 static int64_t cpu_usage(const char *machine, const char *token) {

@@ -15,6 +15,7 @@ executable(
   'runner.c',
   'snapshot.c',
   'steps.c',
+  'trust.c',
   'vm.c',
   dependencies: [lib_daemon, dependency('libllhttp')],
   install: true,

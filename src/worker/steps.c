@@ -205,7 +205,12 @@ int step_update(Job *job) {
         int r = job_record_update(job, field(job->operation, "input"));
         if (r < 0 || !STR_IN_SET(job_text(job, "state"), "running", "paused"))
                 return r;
-        return apply_cpu_quota(job);
+
+        /* null, which restores the default, is a change too. */
+        if (json_object_get(field(job->operation, "input"), "network_policy"))
+                r = egress_call(EGRESS_METHOD("Refresh"), json_pack("{ss}", "sandbox", job_text(job, "id")),
+                                NULL, &job->fault);
+        return r < 0 ? r : apply_cpu_quota(job);
 }
 
 const char *undo_to_failed(Job *job) {

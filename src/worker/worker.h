@@ -1,6 +1,6 @@
 /* worker.h: the state of space-worker, which makes this node's sandboxes match what the database asks.
  *
- * Trusts: the database and space-hostd; neither a VMM nor a guest.
+ * Trusts: the database, space-hostd and space-egress; neither a VMM nor a guest.
  * Invariant: before a step does anything to a VM, the sandbox's row names a passing state, and each step can
  * be run again from that state. So the worker may be killed at any point, and takes up where it was. */
 #pragma once
@@ -20,6 +20,7 @@ typedef struct Worker {
         char trouble[512];    /* Why it cannot boot a guest; empty if it can. */
         char kit[65];         /* The digest of the shipped kernel, initramfs and Firecracker. */
         char cpu[128];        /* Saved memory may not run on another model. */
+        char trust_id[65];    /* Of the files that guests get from space-egress. Empty until first needed. */
         json_t *templates;    /* The shipped manifests, each with its name and digest. */
 
         LIST_HEAD(, Runner) runners;
@@ -34,4 +35,8 @@ typedef struct Worker {
 /* Consumes the parameters. It waits out a restart of space-hostd. */
 static inline int host_call(const char *method, json_t *parameters, IpcReply *reply, Fault *fault) {
         return ipc_call(HOSTD_ADDRESS, method, parameters, after(15 * MINUTE), reply, fault);
+}
+
+static inline int egress_call(const char *method, json_t *parameters, IpcReply *reply, Fault *fault) {
+        return ipc_call(EGRESS_ADDRESS, method, parameters, after(5 * MINUTE), reply, fault);
 }

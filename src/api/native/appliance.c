@@ -40,6 +40,19 @@ int handle_appliance_call(Call *call) {
         return r < 0 ? r : call_reply(call, TAKE_PTR(reply.body));
 }
 
+/* The download goes the way that sandboxes' traffic does. */
+int handle_upgrade(Call *call) {
+        auto_json json_t *uplink = NULL;
+
+        int r = db_row(
+                call->caller.api->db, &uplink,
+                SQL("SELECT settings->'proxy'->>'url' AS proxy, settings->>'trusted_cas' AS trusted_cas "
+                    "FROM egress_settings WHERE organization_id IS NULL"));
+        if (r > 0 && json_object_update(call->body, uplink) < 0)
+                r = -ENOMEM;
+        return r < 0 ? r : handle_appliance_call(call);
+}
+
 /* Gives the job, or its failure as the call's. */
 static int await_verdict(Call *call, int fd, json_t **ret_job) {
         auto_buffer Buffer text = {};

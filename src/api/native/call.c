@@ -55,6 +55,7 @@ json_t *id_to_json(const char *prefix, const char *uuid) {
 
 int id_parse(const char *prefix, const char *text, const char *name, Uuid *ret, Fault *fault) {
         if (uuid_parse(startswith(text, prefix), ret) < 0)
-                return fail_field(fault, FAULT_INVALID, name, "%s must be %s and a UUID", name, prefix);
+                return fail_field(fault, FAULT_INVALID, name, "%s must be %s%sa UUID", name, prefix,
+                                  prefix[0] ? " and " : "");
         return 0;
 }

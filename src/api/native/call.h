@@ -14,7 +14,7 @@ typedef struct Call {
         char request_id[132];
 
         Uuid sandbox;    /* {sandbox_id} */
-        Uuid id;         /* {operation_id}, {session_id} or {key_id} */
+        Uuid id;         /* The path's other ID, such as {operation_id}. */
         char name[256];  /* {process_id} or {name} */
         json_t *body;    /* If the route has a request schema. */
         json_t *session; /* On the data plane, the one that the token is for. */

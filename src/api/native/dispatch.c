@@ -99,9 +99,8 @@ static int authenticate_session(Call *call) {
 
 static int take_parameter(Call *call, const char *name, const char *value) {
         static const char *const prefixes[][2] = {
-                { "operation_id", "op_" },
-                { "session_id", "proc_" },
-                { "key_id", "key_" },
+                { "operation_id", "op_" },     { "session_id", "proc_" },         { "key_id", "key_" },
+                { "organization_id", "org_" }, { "credential_reference_id", "" },
         };
         Fault *fault = &call->caller.fault;
 

@@ -14,6 +14,21 @@ int handle_set_timeout(Call *call);
 int handle_get_network_policy(Call *call);
 int handle_list_transitions(Call *call);
 
+/* credentials.c */
+int handle_create_credential(Call *call);
+int handle_list_credentials(Call *call);
+int handle_get_credential(Call *call);
+int handle_update_credential(Call *call);
+int handle_delete_credential(Call *call);
+
+/* egress.c */
+int handle_get_egress_settings(Call *call);
+int handle_put_egress_settings(Call *call);
+int handle_list_profiles(Call *call);
+int handle_put_profile(Call *call);
+int handle_delete_profile(Call *call);
+int handle_list_network_log(Call *call);
+
 /* stats.c */
 int handle_get_stats(Call *call);
 int handle_stream_stats(Call *call);
@@ -55,6 +70,7 @@ int handle_delete_key(Call *call);
 
 /* appliance.c */
 int handle_appliance_call(Call *call);
+int handle_upgrade(Call *call);
 int handle_upload_bundle(Call *call);
 int handle_back_up(Call *call);
 int handle_restore(Call *call);

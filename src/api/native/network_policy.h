@@ -1,9 +1,13 @@
-/* network_policy.h: the rules of a network policy that its schema cannot express. */
+/* network_policy.h: the rules for policies, profiles and egress settings that their schemas cannot express.
+ * Each function checks a document and puts it in its one spelling: defaults filled in, domains in lower case.
+ */
 #pragma once
 
 #include "lib/base/fault.h"
 #include "lib/base/json.h"
 
-/* Checks the destinations, and puts the policy in its one spelling: defaults filled in, domains in lower
- * case. */
 int network_policy_normalize(json_t *policy, Fault *fault);
+int egress_profile_normalize(json_t *profile, Fault *fault);
+
+/* The node's, or an organization's. */
+int egress_settings_normalize(json_t *settings, Fault *fault);

@@ -4,6 +4,7 @@
 #include "api/native/handlers.h"
 
 #define S "/sandboxes/{sandbox_id}"
+#define C "/credential-references/{credential_reference_id}"
 #define K ROUTE_IDEMPOTENT
 #define RESUMABLE (ROUTE_STREAMS | ROUTE_RESUMES)
 
@@ -75,6 +76,23 @@ const Route routes[] = {
         { "POST", S "/processes/{process_id}:kill", ACCESS_KEY, TIER_SUPPORTED, 0, 200, NULL, "Ok",
           handle_signal_process, "killProcess", "Kill a command and all its descendants" },
 
+        { "POST", "/credential-references", ACCESS_KEY, TIER_INCUBATING, 0, 201, "CreateCredential", "Credential",
+          handle_create_credential, "createCredentialReference", "Store a secret, which nothing gives back" },
+        { "GET", "/credential-references", ACCESS_KEY, TIER_INCUBATING, ROUTE_PAGED, 200, NULL, "Credential",
+          handle_list_credentials, "listCredentialReferences", "List credentials, newest first" },
+        { "GET", C, ACCESS_KEY, TIER_INCUBATING, 0, 200, NULL, "Credential",
+          handle_get_credential, "getCredentialReference", "Get a credential, without its secret" },
+        { "PATCH", C, ACCESS_KEY, TIER_INCUBATING, 0, 200, "UpdateCredential", "Credential",
+          handle_update_credential, "updateCredentialReference", "Rotate its secret, or change its rate limit" },
+        { "DELETE", C, ACCESS_KEY, TIER_INCUBATING, 0, 204, NULL, NULL,
+          handle_delete_credential, "deleteCredentialReference", "Delete a credential that no policy uses" },
+        { "GET", "/egress-profiles", ACCESS_KEY, TIER_INCUBATING, ROUTE_PAGED, 200, NULL, "EgressProfile",
+          handle_list_profiles, "listEgressProfiles", "List the profiles that a policy can name" },
+        { "GET", "/network-log", ACCESS_KEY, TIER_INCUBATING, ROUTE_PAGED, 200, NULL, "NetworkRecord",
+          handle_list_network_log, "listNetworkLog", "List the egress decisions of all sandboxes, oldest first" },
+        { "GET", S "/network-log", ACCESS_KEY, TIER_INCUBATING, ROUTE_PAGED, 200, NULL, "NetworkRecord",
+          handle_list_network_log, "listSandboxNetworkLog", "List a sandbox's egress decisions, oldest first" },
+
         { "GET", "/status", ACCESS_KEY, TIER_INCUBATING, 0, 200, NULL, "Status",
           handle_get_status, "getStatus", "Get the node's version, driver and readiness" },
         { "GET", "/templates", ACCESS_KEY, TIER_INCUBATING, ROUTE_PAGED, 200, NULL, "Template",
@@ -92,6 +110,19 @@ const Route routes[] = {
           handle_list_keys, "listApiKeys", "List the API keys of all organizations" },
         { "DELETE", "/api-keys/{key_id}", ACCESS_ADMIN, TIER_FULL, 0, 200, NULL, "Ok",
           handle_delete_key, "deleteApiKey", "Revoke an API key" },
+
+        { "GET", "/egress", ACCESS_ADMIN, TIER_FULL, 0, 200, NULL, "NodeEgress",
+          handle_get_egress_settings, "getNodeEgress", "Get the node's egress settings" },
+        { "PUT", "/egress", ACCESS_ADMIN, TIER_FULL, 0, 200, "NodeEgress", "NodeEgress",
+          handle_put_egress_settings, "putNodeEgress", "Replace and enforce the node's egress settings" },
+        { "GET", "/organizations/{organization_id}/egress", ACCESS_ADMIN, TIER_FULL, 0, 200, NULL, "OrganizationEgress",
+          handle_get_egress_settings, "getOrganizationEgress", "Get an organization's egress settings" },
+        { "PUT", "/organizations/{organization_id}/egress", ACCESS_ADMIN, TIER_FULL, 0, 200, "OrganizationEgress",
+          "OrganizationEgress", handle_put_egress_settings, "putOrganizationEgress", "Replace and enforce them" },
+        { "PUT", "/egress-profiles/{name}", ACCESS_ADMIN, TIER_FULL, 0, 200, "EgressProfile", "EgressProfile",
+          handle_put_profile, "putEgressProfile", "Create or replace a profile, and enforce it" },
+        { "DELETE", "/egress-profiles/{name}", ACCESS_ADMIN, TIER_FULL, 0, 200, NULL, "Ok",
+          handle_delete_profile, "deleteEgressProfile", "Delete a profile that nothing names" },
 
         /* space-admin has a method for each of these, named as its operation. */
         { "GET", "/node", ACCESS_ADMIN, TIER_FULL, 0, 200, NULL, "Node",
@@ -119,13 +150,15 @@ const Route routes[] = {
         { "GET", "/node/job", ACCESS_ADMIN, TIER_FULL, 0, 200, NULL, "Job",
           handle_appliance_call, "getJob", "Get the running or last job of this boot" },
         { "POST", "/node:upgrade", ACCESS_ADMIN, TIER_FULL, 0, 202, "Upgrade", "Job",
-          handle_appliance_call, "upgradeNode", "Install a release from a URL" },
+          handle_upgrade, "upgradeNode", "Install a release from a URL" },
         { "PUT", "/node/bundle", ACCESS_ADMIN, TIER_FULL, ROUTE_UPLOADS, 202, NULL, "Job",
           handle_upload_bundle, "uploadBundle", "Install the release in the body; takes ?reboot=false" },
         { "POST", "/node:rollback", ACCESS_ADMIN, TIER_FULL, 0, 202, NULL, "Job",
           handle_appliance_call, "rollBackNode", "Go back to the older release" },
         { "POST", "/node:reboot", ACCESS_ADMIN, TIER_FULL, 0, 202, NULL, "Job",
           handle_appliance_call, "rebootNode", "Suspend the sandboxes, reboot, and wake them" },
+        { "POST", "/node:selftest", ACCESS_ADMIN, TIER_FULL, 0, 202, NULL, "Job",
+          handle_appliance_call, "testNode", "Try to get around the egress gateway from a new sandbox" },
         { "POST", "/node:factory-reset", ACCESS_ADMIN, TIER_FULL, 0, 202, "FactoryReset", "Job",
           handle_appliance_call, "resetNode", "Destroy all data and settings" },
         { "POST", "/node:backup", ACCESS_ADMIN, TIER_FULL, ROUTE_DOWNLOADS, 200, "Backup", NULL,

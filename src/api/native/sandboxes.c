@@ -39,7 +39,7 @@ static json_t *render_sandbox(const json_t *row) {
                 "failure_code", streq(state, "failed") ? "runtime_failure" : NULL,
                 "conditions",
                         condition("ready", streq(state, "running"), state, field_text(row, "state_message")),
-                        condition("network_ready", true, "placed", "the node has no egress gateway, so nothing leaves"),
+                        condition("network_ready", true, "placed", "its network policy is enforced"),
                 "template_digest", "sha256:", field_text(row, "template_digest"),
                 "resources", json_pick(field(row, "requested"), "vcpu", "memory_mib", "disk_mib"),
                 "allocated", json_pick(row, "vcpu", "memory_mib", "disk_mib", "max_processes"),

@@ -12,26 +12,34 @@ static int read_stats(Call *call, json_t **ret) {
                 "memory_max",     "memory_current",   "pids_max",         "pids_current",
                 "cpu_usage_usec", "network_tx_bytes", "network_rx_bytes",
         };
-        /* These count what a gateway carries, and there is none. */
         static const char *const from_gateway[] = {
                 "tcp_active_connections", "tcp_total_connections", "tcp_denied_connections",
                 "udp_active_mappings",    "bytes_forwarded",
         };
-        auto_json json_t *row = NULL, *reply = NULL;
+        auto_json json_t *row = NULL, *reply = NULL, *counters = NULL;
 
         int r = gate_call(&call->caller, &call->sandbox, USE_LOOK, "stats", NULL, &row, &reply);
+        if (r >= 0)
+                r = db_row(
+                        call->caller.api->db, &counters,
+                        SQL("SELECT tcp_total_connections, tcp_denied_connections, bytes_forwarded, "
+                            " CASE generation WHEN $2 THEN tcp_active_connections END AS tcp_active_connections, "
+                            " CASE generation WHEN $2 THEN udp_active_mappings END AS udp_active_mappings "
+                            "FROM network_counters WHERE sandbox_id = $1",
+                            call->sandbox.text, field_int(row, "generation")));
         if (r < 0)
                 return r;
 
         json_t *stats =
                 json_pack("{so ss sb}", "sandbox_id", id_to_json("sbx_", call->sandbox.text), "cpu_max",
                           FORMAT("%" PRId64 " %d", cpu_quota_of(row) * CPU_PERIOD_USEC, CPU_PERIOD_USEC),
-                          "net_gateway_reachable", false);
+                          "net_gateway_reachable", true);
         for (size_t i = 0; i < ELEMENTSOF(from_guest); i++)
                 json_object_set_new(stats, from_guest[i],
                                     json_integer(MAX(field_int(reply, from_guest[i]), 0)));
         for (size_t i = 0; i < ELEMENTSOF(from_gateway); i++)
-                json_object_set_new(stats, from_gateway[i], json_integer(0));
+                json_object_set_new(stats, from_gateway[i],
+                                    json_integer(field_int(counters, from_gateway[i])));
 
         *ret = stats;
         return 0;

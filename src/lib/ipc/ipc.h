@@ -10,6 +10,10 @@
 
 #define WORKER_ADDRESS "/run/space/worker.varlink"
 #define WORKER_METHOD(name) "io.space.Worker." name
+
+#define EGRESS_ADDRESS "/run/space/egress.varlink"
+#define EGRESS_METHOD(name) "io.space.Egress." name
+
 #define ADMIN_ADDRESS "/run/space/admin.varlink"
 #define ADMIN_METHOD(name) "io.space.Admin." name
 

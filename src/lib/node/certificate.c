@@ -3,13 +3,12 @@
 
 #include <arpa/inet.h>
 #include <openssl/err.h>
-#include <openssl/pem.h>
 #include <openssl/ssl.h>
-#include <openssl/x509v3.h>
 #include <sys/file.h>
 
 #include "lib/base/clock.h"
 #include "lib/node/network.h"
+#include "lib/pki/pair.h"
 #include "lib/settings/values.h"
 
 /* Each file holds a key and then its chain, so that the two are replaced together. */
@@ -23,35 +22,8 @@
 #define SERVER_DAYS 365
 #define RENEWAL_DAYS 60
 
-DEFINE_CLEANUP(BIO *, BIO_free)
-DEFINE_CLEANUP(BIGNUM *, BN_free)
 DEFINE_CLEANUP(GENERAL_NAMES *, GENERAL_NAMES_free)
 DEFINE_CLEANUP(SSL_CTX *, SSL_CTX_free)
-DEFINE_CLEANUP(X509 *, X509_free)
-DEFINE_CLEANUP(X509_EXTENSION *, X509_EXTENSION_free)
-#define auto_bio auto_cleanup(BIO_freep)
-#define auto_x509 auto_cleanup(X509_freep)
-
-typedef struct Pair {
-        EVP_PKEY *key;
-        X509 *certificate;
-} Pair;
-
-static void pair_done(Pair *pair) {
-        EVP_PKEY_free(pair->key);
-        X509_free(pair->certificate);
-        *pair = (Pair) {};
-}
-
-#define auto_pair auto_cleanup(pair_done)
-
-static bool pair_parse(const char *key, const char *chain, Pair *ret) {
-        auto_bio BIO *key_text = BIO_new_mem_buf(key, -1), *chain_text = BIO_new_mem_buf(chain, -1);
-
-        ret->key = PEM_read_bio_PrivateKey(key_text, NULL, NULL, "");
-        ret->certificate = PEM_read_bio_X509(chain_text, NULL, NULL, NULL);
-        return ret->key && ret->certificate;
-}
 
 static X509 *load_certificate(const char *path) {
         auto_bio BIO *file = BIO_new_file(path, "re");
@@ -66,47 +38,19 @@ static int store(BIO *text, const char *path, mode_t mode) {
 }
 
 static int pair_store(const Pair *pair, X509 *issuer, const char *path) {
-        auto_bio BIO *text = BIO_new(BIO_s_mem());
+        auto_buffer Buffer text = {};
 
-        return text && PEM_write_bio_PrivateKey(text, pair->key, NULL, NULL, 0, NULL, NULL) &&
-                               PEM_write_bio_X509(text, pair->certificate) &&
-                               (!issuer || PEM_write_bio_X509(text, issuer))
-                       ? store(text, path, 0600)
-                       : -ENOMEM;
-}
-
-static bool extend(X509 *certificate, X509 *issuer, int nid, const char *value) {
-        X509V3_CTX context = {};
-
-        X509V3_set_ctx(&context, issuer, certificate, NULL, NULL, 0);
-        auto_cleanup(X509_EXTENSION_freep) X509_EXTENSION *extension =
-                X509V3_EXT_conf_nid(NULL, &context, nid, value);
-        return extension && X509_add_ext(certificate, extension, -1);
+        int r = pair_format(pair, issuer, &text);
+        return r < 0 ? r : file_replace(path, buffer_data(&text), 0600, 0);
 }
 
 /* Without a CA it makes one. */
 static bool issue(const Pair *ca, const char *common_name, const char *alternative_names, Pair *ret) {
-        auto_cleanup(BN_freep) BIGNUM *serial = BN_new();
-        X509 *x = ret->certificate = X509_new(), *issuer = ca ? ca->certificate : x;
-
-        ret->key = EVP_EC_gen("P-256");
-        return x && ret->key && serial && X509_set_version(x, X509_VERSION_3) &&
-               BN_rand(serial, 127, BN_RAND_TOP_ONE, BN_RAND_BOTTOM_ANY) &&
-               BN_to_ASN1_INTEGER(serial, X509_get_serialNumber(x)) &&
-               X509_time_adj_ex(X509_getm_notBefore(x), ca ? -2 : -CA_DAYS_BACK, 0, NULL) &&
-               X509_time_adj_ex(X509_getm_notAfter(x), ca ? SERVER_DAYS : CA_DAYS, 0, NULL) &&
-               X509_NAME_add_entry_by_txt(X509_get_subject_name(x), "CN", MBSTRING_UTF8,
-                                          (const unsigned char *) common_name, -1, -1, 0) &&
-               X509_set_issuer_name(x, X509_get_subject_name(issuer)) && X509_set_pubkey(x, ret->key) &&
-               extend(x, issuer, NID_basic_constraints,
-                      ca ? "critical,CA:FALSE" : "critical,CA:TRUE,pathlen:0") &&
-               extend(x, issuer, NID_key_usage,
-                      ca ? "critical,digitalSignature" : "critical,keyCertSign,cRLSign") &&
-               extend(x, issuer, NID_subject_key_identifier, "hash") &&
-               (!ca || (extend(x, issuer, NID_authority_key_identifier, "keyid") &&
-                        extend(x, issuer, NID_ext_key_usage, "serverAuth") &&
-                        extend(x, issuer, NID_subject_alt_name, alternative_names))) &&
-               X509_sign(x, ca ? ca->key : ret->key, EVP_sha256()) > 0;
+        return pair_issue(ca,
+                          &(CertificateSpec) { common_name, alternative_names,
+                                               .days_back = ca ? 2 : CA_DAYS_BACK,
+                                               .days = ca ? SERVER_DAYS : CA_DAYS },
+                          ret);
 }
 
 static int load_ca(Pair *ca) {

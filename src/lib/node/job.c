@@ -43,6 +43,14 @@ void job_restarting(const char *step) {
         (void) update(json_pack("{ss}", "state", "restarting"));
 }
 
+void job_add_check(const char *name, const char *problem) {
+        json_t *checks = field(current, "checks") ? json_incref(field(current, "checks")) : json_array();
+
+        json_array_append_new(checks,
+                              json_pack("{ss sb ss?}", "name", name, "passed", !problem, "problem", problem));
+        (void) update(json_pack("{so}", "checks", checks));
+}
+
 void job_end(int result, Fault *fault) {
         if (!current)
                 return;

@@ -65,7 +65,8 @@ json_t *network_addresses(void) {
                 const struct sockaddr_in6 *v6 = (const void *) entry->ifa_addr;
                 char text[INET6_ADDRSTRLEN];
 
-                if (!entry->ifa_addr || (entry->ifa_flags & IFF_LOOPBACK))
+                if (!entry->ifa_addr || (entry->ifa_flags & IFF_LOOPBACK) ||
+                    streq(entry->ifa_name, SELFTEST_LINK))
                         continue;
                 if ((v4->sin_family == AF_INET && inet_ntop(AF_INET, &v4->sin_addr, text, sizeof(text))) ||
                     (v6->sin6_family == AF_INET6 && !IN6_IS_ADDR_LINKLOCAL(&v6->sin6_addr) &&

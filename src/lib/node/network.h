@@ -20,3 +20,6 @@ int network_write(const json_t *settings);
 
 /* Drops all that the last settings made, and has systemd-networkd begin again. */
 int network_restart(Fault *fault);
+
+/* It exists only while the self-test runs, and its address is none of the node's. */
+#define SELFTEST_LINK "space-selftest"

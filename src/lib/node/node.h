@@ -44,9 +44,10 @@ void node_notice(const char *text);
 Name typed_secret_new(size_t groups);
 Name typed_secret_tidy(const char *typed);
 
-/* curl, as a user without rights, writing to its standard output. */
+/* curl, as a user without rights, writing to its standard output. Its input may hold more options. */
 #define FETCH_PROGRAM(url)                                                                                   \
         ((Program) { .argv = ARGV("curl", "--disable", "--fail", "--silent", "--show-error", "--location",   \
                                   "--globoff", "--proto", "=http,https,tftp", "--connect-timeout", "15",     \
-                                  "--speed-limit", "1", "--speed-time", "120", "--url", (url)),              \
+                                  "--speed-limit", "1", "--speed-time", "120", "--config", "-", "--url",     \
+                                  (url)),                                                                    \
                      .uid = FETCH_ID })

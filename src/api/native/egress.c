@@ -1,0 +1,145 @@
+/* egress.c: the routes for the operator's egress settings and profiles, and for the network log. */
+#include "api/egress.h"
+#include "api/native/handlers.h"
+#include "api/native/network_policy.h"
+#include "api/native/page.h"
+#include "lib/base/text.h"
+
+/* NULL on the node's own route. */
+static const char *organization_of(const Call *call) {
+        return call->id.text[0] ? call->id.text : NULL;
+}
+
+static int load_settings(Call *call, json_t **row) {
+        int r = db_row(
+                call->caller.api->db, row,
+                SQL("SELECT coalesce((SELECT settings FROM egress_settings WHERE organization_id IS NOT DISTINCT FROM $1), '{}') "
+                    " AS settings WHERE $1 IS NULL OR EXISTS (SELECT FROM organizations WHERE id = $1)",
+                    organization_of(call)));
+        return r == 0 ? fail(&call->caller.fault, FAULT_NOT_FOUND, "there is no such organization") : r;
+}
+
+int handle_get_egress_settings(Call *call) {
+        auto_json json_t *row = NULL;
+        int r = load_settings(call, &row);
+        return r < 0 ? r : call_reply(call, json_incref(field(row, "settings")));
+}
+
+static int store_settings(void *userdata) {
+        Call *call = userdata;
+        auto_json json_t *row = NULL;
+        const char *api;
+        json_t *policy;
+
+        int r = load_settings(call, &row);
+        if (r >= 0)
+                r = policy_hold_references(&call->caller, field(call->body, "ceiling"), "ceiling");
+        json_object_foreach(field(call->body, "default_policies"), api, policy)
+                if (r >= 0)
+                        r = policy_hold_references(&call->caller, policy, FORMAT("default_policies.%s", api));
+        return r < 0 ? r
+                     : db_exec(call->caller.api->db,
+                               SQL("INSERT INTO egress_settings VALUES ($1, $2) "
+                                   "ON CONFLICT (organization_id) DO UPDATE SET settings = $2",
+                                   organization_of(call), call->body));
+}
+
+int handle_put_egress_settings(Call *call) {
+        int r = egress_settings_normalize(call->body, &call->caller.fault);
+        if (r >= 0)
+                r = db_transact(call->caller.api->db, store_settings, call);
+        if (r >= 0)
+                r = egress_enforce(&call->caller, organization_of(call));
+        return r < 0 ? r : call_reply(call, json_incref(call->body));
+}
+
+static json_t *render_profile(const json_t *row) {
+        return json_merge(json_pick(row, "name"), json_incref(field(row, "profile")));
+}
+
+int handle_list_profiles(Call *call) {
+        Page page;
+        int r = page_begin(call, BY_NAME, &page);
+
+        return r < 0 ? r
+                     : page_reply(
+                               call, &page,
+                               SQL("SELECT * FROM egress_profiles WHERE $1::text IS NULL OR name > $1 ORDER BY name LIMIT $2",
+                                   page.after, page.limit + 1),
+                               render_profile);
+}
+
+int handle_put_profile(Call *call) {
+        auto_json json_t *row = NULL;
+
+        if (!text_is_made_of(call->name, "abcdefghijklmnopqrstuvwxyz" DIGITS "._-", 1, 64))
+                return fail_field(
+                        &call->caller.fault, FAULT_INVALID, "name",
+                        "a profile's name is 1 to 64 lower-case letters, digits, dots, dashes and underscores");
+
+        json_object_del(call->body, "name");
+        int r = egress_profile_normalize(call->body, &call->caller.fault);
+        if (r >= 0)
+                r = db_row(
+                        call->caller.api->db, &row,
+                        SQL("INSERT INTO egress_profiles VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET profile = $2 RETURNING *",
+                            call->name, call->body));
+        if (r >= 0)
+                r = egress_enforce(&call->caller, NULL);
+        return r < 0 ? r : call_reply(call, render_profile(row));
+}
+
+static int delete_profile(void *userdata) {
+        Call *call = userdata;
+        auto_json json_t *user = NULL;
+
+        int r = db_exec(call->caller.api->db, SQL("DELETE FROM egress_profiles WHERE name = $1", call->name));
+        if (r == 0)
+                return fail(&call->caller.fault, FAULT_NOT_FOUND, "there is no such profile");
+        if (r > 0)
+                r = db_row(
+                        call->caller.api->db, &user,
+                        SQL("SELECT 'the policy of sbx_' || sandbox_id AS name FROM wanted_policies WHERE policy->'profiles' ? $1 "
+                            "UNION ALL SELECT 'the egress settings of ' || coalesce('org_' || organization_id, 'the node') "
+                            "FROM egress_settings WHERE jsonb_path_query_array(settings, '$.**.profiles[*]') ? $1 LIMIT 1",
+                            call->name));
+        if (r > 0)
+                return fail(&call->caller.fault, FAULT_PRECONDITION,
+                            "this profile is in %s; change that first", field_text(user, "name"));
+        return r;
+}
+
+int handle_delete_profile(Call *call) {
+        int r = db_transact(call->caller.api->db, delete_profile, call);
+        return r < 0 ? r : call_reply(call, json_pack("{sb}", "ok", true));
+}
+
+static json_t *render_record(const json_t *row) {
+        return json_merge(json_pack("{sO so}", "sequence", field(row, "sequence"), "sandbox_id",
+                                    id_to_json("sbx_", field_text(row, "sandbox_id"))),
+                          json_incref(field(row, "record")));
+}
+
+#define LOG_PAGE " AND sequence > coalesce($2::bigint, 0) ORDER BY sequence LIMIT $3"
+
+/* A deleted sandbox keeps its log for as long as its row lasts. */
+int handle_list_network_log(Call *call) {
+        const char *sandbox = call->sandbox.text, *organization = call->caller.organization.text;
+        Page page;
+
+        int r = page_begin(call, BY_SEQUENCE, &page);
+        if (r >= 0 && sandbox[0] &&
+            (r = db_exec(call->caller.api->db,
+                         SQL("SELECT FROM sandboxes WHERE id = $1 AND organization_id = $2", sandbox,
+                             organization))) == 0)
+                return fail(&call->caller.fault, FAULT_NOT_FOUND, "there is no such sandbox");
+
+        return r < 0 ? r
+                     : page_reply(
+                               call, &page,
+                               SQL(sandbox[0]
+                                           ? "SELECT * FROM network_log WHERE sandbox_id = $1" LOG_PAGE
+                                           : "SELECT * FROM network_log WHERE organization_id = $1" LOG_PAGE,
+                                   sandbox[0] ? sandbox : organization, page.after, page.limit + 1),
+                               render_record);
+}

@@ -1,0 +1,72 @@
+/* config.c: see config.h. */
+#include "egress/config.h"
+
+#include <ares.h>
+
+#include "lib/base/log.h"
+#include "lib/egress/seal.h"
+
+static json_t *node_resolvers(void) {
+        json_t *list = json_array();
+        ares_channel_t *channel;
+
+        if (ares_init_options(&channel, NULL, 0) != ARES_SUCCESS)
+                return list;
+
+        char *servers = ares_get_servers_csv(channel);
+        json_array_append_new(list, json_string(servers));
+        ares_free_string(servers);
+        ares_destroy(channel);
+        return list;
+}
+
+static json_t *open_credentials(const Egress *egress, const json_t *row) {
+        json_t *opened = json_object();
+
+        for_each_item(credential, field(row, "credentials")) {
+                const char *id = field_text(credential, "id"),
+                           *sealed = field_text(credential, "sealed_secret");
+                auto_buffer Buffer secret = {};
+
+                if (sealed && secret_open(egress->sealing_key, field_text(row, "organization_id"), id, sealed,
+                                          &secret) < 0)
+                        log_warning(
+                                "The secret of the credential %s was not sealed for this node; set it again",
+                                id);
+                json_object_set_new(opened, id,
+                                    json_pack("{ss% sb}", "secret", buffer_data(&secret), secret.size,
+                                              "is_limited", field(credential, "rate_limit") != NULL));
+        }
+        return opened;
+}
+
+int config_load(const Egress *egress, const char *sandbox, json_t **ret) {
+        auto_json json_t *row = NULL;
+
+        /* One statement, so that the parts are of one moment. */
+        int r = db_row(
+                egress->db, &row,
+                SQL("SELECT sandboxes.organization_id, policy, node.settings - 'default_policies' AS node, "
+                    " own.settings AS organization, "
+                    " (SELECT jsonb_object_agg(name, profile) FROM egress_profiles WHERE policy->'profiles' ? name "
+                    "  OR node.settings->'ceiling'->'profiles' ? name OR own.settings->'ceiling'->'profiles' ? name"
+                    " ) AS profiles, "
+                    " (SELECT jsonb_agg(to_jsonb(credentials) ORDER BY id) FROM credentials "
+                    "  WHERE credentials.organization_id = sandboxes.organization_id "
+                    "   AND id IN (SELECT jsonb_array_elements_text(policy_credentials(policy))::uuid)"
+                    " ) AS credentials "
+                    "FROM sandboxes "
+                    " LEFT JOIN egress_settings AS node ON node.organization_id IS NULL "
+                    " LEFT JOIN egress_settings AS own ON own.organization_id = sandboxes.organization_id, "
+                    " coalesce(network_policy, node.settings->'default_policies'->api, CASE api WHEN 'e2b' "
+                    "  THEN jsonb '{\"egress\": {\"default_action\": \"allow\"}}' END) AS policy "
+                    "WHERE id = $1",
+                    sandbox));
+        if (r < 0)
+                return r;
+
+        *ret = json_merge(json_pick(row, "organization_id", "policy", "node", "organization", "profiles"),
+                          json_pack("{so so}", "credentials", open_credentials(egress, row), "resolvers",
+                                    node_resolvers()));
+        return *ret ? 0 : -ENOMEM;
+}

@@ -1,0 +1,103 @@
+/* main.c: space-egress's start, and its methods. See egress.h. */
+#include <sys/prctl.h>
+#include <systemd/sd-daemon.h>
+
+#include "egress/keys.h"
+#include "egress/peer.h"
+#include "egress/trust.h"
+#include "lib/base/log.h"
+#include "lib/base/text.h"
+#include "lib/egress/link.h"
+#include "lib/egress/seal.h"
+#include "lib/task/daemon.h"
+
+#define DATABASE_CONNECTIONS 3
+
+static int method_refresh(void *egress, const json_t *parameters, IpcReply *, Fault *fault) {
+        return peers_refresh(egress, field_text(parameters, "sandbox"),
+                             field_text(parameters, "organization"), fault);
+}
+
+static int method_get_sealing_key(void *egress, const json_t *, IpcReply *reply, Fault *) {
+        auto_buffer Buffer key = {};
+
+        int r = sealing_key_export(((const Egress *) egress)->sealing_key, &key);
+        reply->body = json_pack("{ss}", "public_key", buffer_data(&key));
+        return r;
+}
+
+/* For a request that is sent twice. Its secret is stored nowhere in a form that could be guessed at. */
+static int method_compare_secrets(void *egress, const json_t *parameters, IpcReply *reply, Fault *) {
+        auto_buffer Buffer a = {}, b = {};
+        Buffer *secrets[] = { &a, &b };
+
+        for (size_t i = 0; i < ELEMENTSOF(secrets); i++)
+                (void) secret_open(
+                        ((const Egress *) egress)->sealing_key, field_text_or(parameters, "organization", ""),
+                        field_text_or(parameters, "credential", ""),
+                        json_string_value(json_array_get(field(parameters, "sealed"), i)), secrets[i]);
+
+        reply->body = json_pack("{sb}", "equal",
+                                a.size > 0 && b.size > 0 && secret_equal(buffer_data(&a), buffer_data(&b)));
+        return 0;
+}
+
+static int method_get_trust(void *, const json_t *, IpcReply *reply, Fault *) {
+        reply->body = json_load_file(TRUST_FILE, 0, NULL);
+        return reply->body ? 0 : -ENOENT;
+}
+
+static void on_change(const char *, const char *organization, void *egress) {
+        peers_invalidate(egress, NULL, organization && organization[0] ? organization : NULL);
+}
+
+static int find_link(void) {
+        for (int fd = SD_LISTEN_FDS_START; fd < SD_LISTEN_FDS_START + sd_listen_fds(false); fd++)
+                if (sd_is_socket_unix(fd, SOCK_STREAM, true, GATEWAY_LINK, 0) > 0)
+                        return fd;
+        return -ENOTSOCK;
+}
+
+static int start(void *userdata) {
+        static const IpcMethod methods[] = {
+                { EGRESS_METHOD("Refresh"), method_refresh, { "space-api", "space-worker" } },
+                { EGRESS_METHOD("GetSealingKey"), method_get_sealing_key, { "space-api" } },
+                { EGRESS_METHOD("CompareSecrets"), method_compare_secrets, { "space-api" } },
+                { EGRESS_METHOD("GetTrust"), method_get_trust, { "space-worker" } },
+                {},
+        };
+        Egress *egress = userdata;
+
+        int link = find_link(), r = link < 0 ? link : db_new(DATABASE_CONNECTIONS, NEVER, &egress->db);
+        if (r >= 0)
+                r = db_listen("LISTEN egress_changed", on_change, egress);
+        if (r >= 0)
+                r = peers_listen(egress, link);
+        if (r >= 0)
+                r = ipc_serve(methods, egress);
+        return r < 0 ? log_errno(r, "Cannot serve") : 0;
+}
+
+int main(int argc, char **argv) {
+        static Egress egress;
+        Fault fault = {};
+
+        /* No core file, with its keys in it. */
+        (void) prctl(PR_SET_DUMPABLE, 0, 0, 0, 0);
+
+        int r = keys_load(&egress);
+        if (r < 0) {
+                log_errno(r, "Cannot load the keys in " EGRESS_STATE);
+                return EXIT_FAILURE;
+        }
+        if (argc < 2 || !streq(argv[1], "prepare"))
+                return daemon_run(start, &egress);
+
+        /* In a process of its own, since it takes more memory than the daemon ever does. */
+        r = trust_prepare(&egress, &fault);
+        if (r < 0) {
+                fault_ensure(&fault, r);
+                log_line(LOG_ERR, 0, "Cannot prepare the guests' trust stores: %s", fault.message);
+        }
+        return r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+}

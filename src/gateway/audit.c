@@ -1,0 +1,75 @@
+/* audit.c: see audit.h. */
+#include "gateway/audit.h"
+
+#include "lib/base/text.h"
+
+#define DETAILED_RECORDS_MAX 256
+#define PATH_SHOWN_MAX 256
+
+static json_t *describe(const Record *record, bool in_detail) {
+        const Target *target = record->target;
+        IpText address = ip_format(target->ip);
+
+        if (!in_detail)
+                return json_pack("{ss ss ss ss ss*}", "kind", record->kind, "decision", record->decision,
+                                 "rule", record->credential ? record->rule : "various", "reason",
+                                 "too many at once to list", "credential_reference_id", record->credential);
+
+        /* Without its query, where clients put their own secrets. */
+        char *path = FORMAT("%.*s", record->path ? (int) MIN(strcspn(record->path, "?"), PATH_SHOWN_MAX) : 0,
+                            record->path ? record->path : "");
+        char *reason = FORMAT("%s", record->reason ? record->reason : "");
+        text_make_printable(path);
+        text_make_printable(reason);
+
+        /* clang-format off */
+        return json_pack("{ss ss ss ss* ss* so* ss* ss* ss* ss*}",
+                "kind", record->kind, "decision", record->decision, "rule", record->rule,
+                "host", target->name[0] ? target->name : NULL,
+                "address", target->port ? address.text : NULL,
+                "port", target->port ? json_integer(target->port) : NULL,
+                "reason", record->reason ? reason : NULL,
+                "method", record->method ? FORMAT("%.32s", record->method) : NULL,
+                "path", record->path ? path : NULL,
+                "credential_reference_id", record->credential);
+        /* clang-format on */
+}
+
+void audit(Gateway *gateway, const Record *record) {
+        if (!gateway->records) {
+                gateway->records = json_object();
+                task_wake(gateway->link);
+        }
+
+        auto_json json_t *entry = describe(record, json_object_size(gateway->records) < DETAILED_RECORDS_MAX);
+        auto_free char *key = json_dumps(entry, JSON_COMPACT);
+        if (!key)
+                return;
+
+        json_t *known = field(gateway->records, key);
+        if (!known) {
+                json_object_set_new(entry, "time_usec", json_integer(wall_clock()));
+                json_object_set(gateway->records, key, entry);
+        }
+        json_object_set_new(known ? known : entry, "count", json_integer(field_int(known, "count") + 1));
+}
+
+json_t *audit_take(Gateway *gateway, Counters *reported) {
+        auto_json json_t *records = TAKE_PTR(gateway->records);
+        Counters now = gateway->counters;
+        const char *key;
+        json_t *entry;
+
+        if (!records && memcmp(&now, reported, sizeof(now)) == 0)
+                return NULL;
+
+        json_t *list = json_array();
+        json_object_foreach(records, key, entry)
+                json_array_append(list, entry);
+
+        *reported = gateway->counters = (Counters) { now.tcp_active, now.udp_active, 0, 0, 0 };
+        return json_pack("{so s{sI sI sI sI sI}}", "log", list, "counters", "tcp_active_connections",
+                         (json_int_t) now.tcp_active, "udp_active_mappings", (json_int_t) now.udp_active,
+                         "tcp_total_connections", (json_int_t) now.tcp_total, "tcp_denied_connections",
+                         (json_int_t) now.tcp_denied, "bytes_forwarded", (json_int_t) now.bytes);
+}

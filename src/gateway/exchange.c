@@ -1,0 +1,236 @@
+/* exchange.c: see exchange.h. */
+#include "gateway/exchange.h"
+
+#include "lib/base/text.h"
+
+#define ANSWER_TIMEOUT (15 * SEC)
+
+static void refuse_with(Exchange *exchange, unsigned status, Record record, const char *reason) {
+        record.target = record.target ? record.target : &exchange->flow->target;
+        record.method = exchange->method;
+        record.path = exchange->path;
+        (void) refuse(exchange->flow, &exchange->refusal, status, record, "%s", reason);
+        exchange->state = EXCHANGE_REFUSED;
+}
+
+void exchange_refuse(Exchange *exchange, Flow *flow, unsigned status, const char *rule, const char *reason) {
+        if (exchange->state == EXCHANGE_WAITING)
+                LIST_REMOVE(exchange, link);
+        exchange->flow = flow;
+        refuse_with(exchange, status, (Record) { .rule = rule }, reason);
+}
+
+static bool check_authority(Exchange *exchange, const char *authority) {
+        const Flow *flow = exchange->flow;
+        Target asked = { .ip = flow->target.ip };
+
+        if (!authority || !authority_parse(authority, strlen(authority), asked.name, &asked.port)) {
+                refuse_with(exchange, 400, (Record) { .rule = "well-formed HTTP" },
+                            "the request does not name one host");
+                return false;
+        }
+        if (asked.port == 0)
+                asked.port = flow->target.port;
+
+        /* The flow's own target is judged again whenever the rules change. */
+        if (streq(asked.name, flow->target.name) && asked.port == flow->target.port)
+                return true;
+
+        Verdict verdict = rules_judge(&flow->gateway->config->rules, &asked);
+        refuse_with(exchange, 403,
+                    (Record) { .rule = verdict.allowed ? "one host on a connection" : verdict.rule,
+                               .target = &asked },
+                    FORMAT("the request is for %.200s, on a connection to %.200s", authority,
+                           flow->target.name[0] ? flow->target.name : "an address"));
+        return false;
+}
+
+static bool is_injected(const Exchange *exchange, const char *header) {
+        for (size_t i = 0; i < exchange->n_bindings; i++)
+                if (same_token(exchange->bindings[i]->header, header))
+                        return true;
+        return false;
+}
+
+static void choose_bindings(Exchange *exchange) {
+        const Flow *flow = exchange->flow;
+
+        config_unref(exchange->config);
+        Config *config = exchange->config = config_ref(flow->gateway->config);
+        exchange->n_bindings = 0;
+        exchange->mask.needles = NULL;
+
+        for (size_t i = 0; i < config->n_bindings; i++) {
+                const Binding *binding = &config->bindings[i];
+                if (!streq(binding->host, flow->target.name))
+                        continue;
+
+                /* Whatever the request: a server may show on one page what it was sent for another. */
+                exchange->mask.needles = &config->needles;
+
+                const json_t *methods = field(binding->rule, "supported_http_methods");
+                if (flow->carriage == CARRY_OPENED && binding->port == flow->target.port &&
+                    (!methods || array_has_text(methods, "*") || array_has_text(methods, exchange->method)) &&
+                    path_is_under(exchange->path,
+                                  field_text_or(field(binding->rule, "destination"), "path_prefix", "")) &&
+                    !is_injected(exchange, binding->header) && exchange->n_bindings < BINDINGS_MAX)
+                        exchange->bindings[exchange->n_bindings++] = binding;
+        }
+}
+
+static Record record_of(const Exchange *exchange, const Binding *binding) {
+        return (Record) { "credential",
+                          ALLOWED,
+                          field_text_or(binding->rule, "rule_id", ""),
+                          &exchange->flow->target,
+                          .method = exchange->method,
+                          .path = exchange->path,
+                          .credential = binding->credential.text };
+}
+
+static bool has_secrets(Exchange *exchange) {
+        for (size_t i = 0; i < exchange->n_bindings; i++)
+                if (!exchange->bindings[i]->value) {
+                        refuse_with(exchange, 403, record_of(exchange, exchange->bindings[i]),
+                                    "the credential for this request has no secret");
+                        return false;
+                }
+        return true;
+}
+
+static void clear(Exchange *exchange) {
+        for (size_t i = 0; i < exchange->n_bindings; i++) {
+                Record record = record_of(exchange, exchange->bindings[i]);
+                audit(exchange->flow->gateway, &record);
+        }
+        exchange->state = EXCHANGE_CLEARED;
+        exchange->method = exchange->path = NULL;
+}
+
+static const Binding *find_limited(const Exchange *exchange, const char *credential) {
+        for (size_t i = 0; i < exchange->n_bindings; i++)
+                if (exchange->bindings[i]->is_limited &&
+                    (!credential || streq(exchange->bindings[i]->credential.text, credential)))
+                        return exchange->bindings[i];
+        return NULL;
+}
+
+static void decide(Exchange *exchange) {
+        Gateway *gateway = exchange->flow->gateway;
+
+        choose_bindings(exchange);
+        if (!has_secrets(exchange))
+                return;
+        if (!find_limited(exchange, NULL)) {
+                clear(exchange);
+                return;
+        }
+
+        exchange->state = EXCHANGE_WAITING;
+        exchange->ticket = 0;
+        exchange->deadline = after(ANSWER_TIMEOUT);
+        LIST_INSERT_HEAD(&gateway->waiting, exchange, link);
+        task_wake(gateway->link);
+}
+
+void exchange_begin(Exchange *exchange, Flow *flow, const char *method, const char *path,
+                    const char *authority, const char *other_authority) {
+        *exchange = (Exchange) { .flow = flow, .method = method, .path = path };
+
+        if (streq(method, "CONNECT"))
+                refuse_with(exchange, 403, (Record) { .rule = "no tunnels" },
+                            "CONNECT would lead past the policy; connect to the host itself");
+        else if (!check_authority(exchange, authority) ||
+                 (other_authority && !check_authority(exchange, other_authority)))
+                return;
+        else if (!path || (path[0] != '/' && !streq(path, "*")))
+                refuse_with(exchange, 400, (Record) { .rule = "well-formed HTTP" },
+                            "the request's target is not a path");
+        else
+                decide(exchange);
+}
+
+void exchange_done(Exchange *exchange) {
+        if (exchange->state == EXCHANGE_WAITING)
+                LIST_REMOVE(exchange, link);
+        mask_done(&exchange->mask);
+        config_unref(exchange->config);
+        *exchange = (Exchange) {};
+}
+
+json_t *exchange_ask(Exchange *exchange, int64_t ticket) {
+        json_t *credentials = json_array();
+
+        for (size_t i = 0; i < exchange->n_bindings; i++)
+                if (exchange->bindings[i]->is_limited &&
+                    !array_has_text(credentials, exchange->bindings[i]->credential.text))
+                        json_array_append_new(credentials,
+                                              json_string(exchange->bindings[i]->credential.text));
+
+        exchange->ticket = ticket;
+        return json_pack("{sI so}", "ticket", (json_int_t) ticket, "take", credentials);
+}
+
+void exchange_answer(Exchange *exchange, const json_t *answer) {
+        const Binding *spent = find_limited(exchange, field_text(answer, "credential"));
+
+        LIST_REMOVE(exchange, link);
+        if (!answer || !spent || field(answer, "credential")) {
+                refuse_with(exchange, answer ? 429 : 503,
+                            record_of(exchange, spent ? spent : exchange->bindings[0]),
+                            answer ? "the credential has reached its rate limit"
+                                   : "the credential's rate limit cannot be checked just now");
+                exchange->refusal.retry_after = MAX(field_int(answer, "retry_after"), 1);
+        } else if (exchange->config != exchange->flow->gateway->config)
+                decide(exchange); /* Its secret or its rule may be gone. */
+        else
+                clear(exchange);
+        flow_schedule(exchange->flow);
+}
+
+bool exchange_drops(const Exchange *exchange, const char *name) {
+        /* Compression would hide a secret from the mask. */
+        if (exchange_masks(exchange) &&
+            TOKEN_IN_SET(name, "accept-encoding", "grpc-accept-encoding", "sec-websocket-extensions"))
+                return true;
+
+        /* With these, some servers serve another method, path or host than the rule was matched against. */
+        return exchange->n_bindings > 0 &&
+               (is_injected(exchange, name) ||
+                TOKEN_IN_SET(name, "x-http-method-override", "x-http-method", "x-method-override",
+                             "x-original-url", "x-rewrite-url", "x-forwarded-host"));
+}
+
+Field exchange_addition(const Exchange *exchange, size_t index) {
+        if (index < exchange->n_bindings)
+                return (Field) { exchange->bindings[index]->header, exchange->bindings[index]->value };
+        return index == exchange->n_bindings && exchange_masks(exchange)
+                       ? (Field) { "accept-encoding", "identity" }
+                       : (Field) {};
+}
+
+void exchange_mask_fields(const Exchange *exchange, Head *head) {
+        if (exchange_masks(exchange) && head->size > 0)
+                mask_text(exchange->mask.needles, head->memory + head->start, head->size);
+}
+
+bool exchange_screen_response(Exchange *exchange, Head *head, bool has_body) {
+        if (!exchange_masks(exchange))
+                return true;
+
+        for_each_field(each, head) if ((has_body &&
+                                        TOKEN_IN_SET(each.name, "content-encoding", "transfer-encoding",
+                                                     "grpc-encoding") &&
+                                        !TOKEN_IN_SET(each.value, "identity", "chunked", "")) ||
+                                       same_token(each.name, "sec-websocket-extensions")) {
+                refuse_with(
+                        exchange, 502, (Record) { .rule = "secrets are masked" },
+                        "the server compressed its answer though it was asked not to, which could hide a secret");
+                return false;
+        }
+
+        const char *rest = startswith(head_get(head, "content-type", NULL), "application/grpc");
+        exchange->mask.is_grpc = rest && rest[0] != '-';
+        exchange_mask_fields(exchange, head);
+        return true;
+}

@@ -1,0 +1,69 @@
+/* http.c: see http.h. */
+#include "lib/egress/http.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+
+#include "lib/base/text.h"
+
+bool path_is_safe(const char *path, size_t length) {
+        if (length == 0 || length > SAFE_PATH_MAX || path[0] != '/' || strcspn(path, "\\?#%") < length)
+                return false;
+
+        for (size_t at = 1; at < length;) {
+                size_t size = MIN(strcspn(path + at, "/"), length - at);
+
+                /* Some servers drop what follows a semicolon, and so read "..;" as "..". */
+                size_t dots = MIN(strspn(path + at, "."), size);
+                if (size == 0 || (dots > 0 && dots <= 2 && (dots == size || path[at + dots] == ';')))
+                        return false;
+                at += size + 1;
+        }
+        return true;
+}
+
+bool path_is_under(const char *path, const char *prefix) {
+        size_t length = strcspn(path, "?"), size = strlen(prefix);
+
+        if (size > 0 && prefix[size - 1] == '/')
+                size--;
+        return size == 0 || (path_is_safe(path, length) && size <= length &&
+                             strncmp(path, prefix, size) == 0 && (size == length || path[size] == '/'));
+}
+
+static bool unescape(const char *text, const char *end, char *out, size_t size) {
+        for (; text < end && size > 1; size--) {
+                bool is_escaped = text[0] == '%' && isxdigit((unsigned char) text[1]) &&
+                                  isxdigit((unsigned char) text[2]);
+
+                *out = (char) (is_escaped ? strtol(FORMAT("%.2s", text + 1), NULL, 16) : *text);
+                if (iscntrl((unsigned char) *out++) || (!is_escaped && strchr(" /?#@", *text)))
+                        return false;
+                text += is_escaped ? 3 : 1;
+        }
+        return text == end;
+}
+
+bool proxy_parse(const char *url, Proxy *ret) {
+        const char *rest = startswith(url, "http://"), *at = rest ? strrchr(rest, '@') : NULL;
+        int64_t port;
+
+        *ret = (Proxy) {};
+        if (!rest || (at && !unescape(rest, at, ret->login, sizeof(ret->login))))
+                return false;
+
+        const char *host = at ? at + 1 : rest;
+        size_t length = strspn(host, LETTERS DIGITS ".-");
+        if (length == 0 || length >= sizeof(ret->host) || host[length] != ':')
+                return false;
+
+        const char *digits = host + length + 1;
+        size_t count = strspn(digits, DIGITS);
+        if (!STR_IN_SET(digits + count, "", "/") ||
+            parse_decimal(FORMAT("%.*s", (int) count, digits), UINT16_MAX, &port) < 0 || port == 0)
+                return false;
+
+        text_set(ret->host, "%.*s", (int) length, host);
+        ret->port = (uint16_t) port;
+        return true;
+}

@@ -1,0 +1,72 @@
+/* seal.c: see seal.h. */
+#include "lib/egress/seal.h"
+
+#include <openssl/hpke.h>
+
+#include "lib/base/encoding.h"
+#include "lib/base/text.h"
+
+#define KEY_SIZE 32
+#define TAG_SIZE 16
+
+DEFINE_CLEANUP(OSSL_HPKE_CTX *, OSSL_HPKE_CTX_free)
+#define auto_hpke auto_cleanup(OSSL_HPKE_CTX_freep)
+
+static OSSL_HPKE_CTX *context_new(int role) {
+        static const OSSL_HPKE_SUITE suite = { OSSL_HPKE_KEM_ID_X25519, OSSL_HPKE_KDF_ID_HKDF_SHA256,
+                                               OSSL_HPKE_AEAD_ID_AES_GCM_256 };
+
+        return OSSL_HPKE_CTX_new(OSSL_HPKE_MODE_BASE, suite, role, NULL, NULL);
+}
+
+static int encode(const void *data, size_t size, Buffer *out) {
+        int r = base64_encode(data, size, out);
+        return r < 0 ? r : buffer_printf(out, "%s", "");
+}
+
+int sealing_key_export(const EVP_PKEY *key, Buffer *out) {
+        uint8_t bytes[KEY_SIZE];
+        size_t size = sizeof(bytes);
+
+        return EVP_PKEY_get_raw_public_key(key, bytes, &size) ? encode(bytes, size, out) : -EINVAL;
+}
+
+int secret_seal(const char *public_key, const char *organization, const char *credential, const char *secret,
+                Buffer *out) {
+        const char *owner = FORMAT("%s %s", organization, credential);
+        size_t length = strlen(secret), key_size = KEY_SIZE, size = length + TAG_SIZE;
+        auto_hpke OSSL_HPKE_CTX *context = context_new(OSSL_HPKE_ROLE_SENDER);
+        auto_free uint8_t *sealed = malloc(KEY_SIZE + size);
+        auto_buffer Buffer key = {};
+
+        if (!context || !sealed || !public_key || base64_decode(public_key, strlen(public_key), &key) < 0 ||
+            !OSSL_HPKE_encap(context, sealed, &key_size, (const uint8_t *) buffer_data(&key), key.size,
+                             (const uint8_t *) owner, strlen(owner)) ||
+            !OSSL_HPKE_seal(context, sealed + KEY_SIZE, &size, NULL, 0, (const uint8_t *) secret, length))
+                return -EINVAL;
+        return encode(sealed, KEY_SIZE + size, out);
+}
+
+int secret_open(EVP_PKEY *key, const char *organization, const char *credential, const char *sealed,
+                Buffer *out) {
+        const char *owner = FORMAT("%s %s", organization, credential);
+        auto_hpke OSSL_HPKE_CTX *context = context_new(OSSL_HPKE_ROLE_RECEIVER);
+        auto_buffer Buffer bytes = {};
+
+        if (!sealed || base64_decode(sealed, strlen(sealed), &bytes) < 0 || bytes.size <= KEY_SIZE + TAG_SIZE)
+                return -EBADMSG;
+
+        const uint8_t *data = (const uint8_t *) buffer_data(&bytes);
+        size_t size = bytes.size;
+        char *room = buffer_reserve(out, size);
+        if (!context || !room)
+                return -ENOMEM;
+        if (!OSSL_HPKE_decap(context, data, KEY_SIZE, key, (const uint8_t *) owner, strlen(owner)) ||
+            !OSSL_HPKE_open(context, (uint8_t *) room, &size, NULL, 0, data + KEY_SIZE,
+                            bytes.size - KEY_SIZE))
+                return -EBADMSG;
+
+        room[size] = '\0';
+        out->size += size;
+        return 0;
+}

@@ -1,0 +1,15 @@
+/* seal.h: secrets at rest, under HPKE (RFC 9180: X25519, HKDF-SHA256, AES-256-GCM). Anyone with the public
+ * key can seal one, and only space-egress can open it. A sealed secret is base64 of the encapsulated key and
+ * the ciphertext, and opens only for the organization and the credential that it was sealed for. */
+#pragma once
+
+#include <openssl/evp.h>
+
+#include "lib/base/buffer.h"
+
+/* Each appends text, and a NUL that the size does not count. */
+int sealing_key_export(const EVP_PKEY *key, Buffer *out);
+int secret_seal(const char *public_key, const char *organization, const char *credential, const char *secret,
+                Buffer *out);
+int secret_open(EVP_PKEY *key, const char *organization, const char *credential, const char *sealed,
+                Buffer *out);

@@ -1,0 +1,116 @@
+/* secret.c: the commands for credentials. A secret comes from standard input, since anyone can read a command
+ * line. */
+#include "commands.h"
+#include "lib/base/file.h"
+#include "lib/base/text.h"
+#include "lib/base/uuid.h"
+#include "list.h"
+#include "report.h"
+
+#define SECRET_MAX (64 * KIB)
+
+static const Collection credentials = { .path = "/v1/credential-references" };
+
+static int add_secret(json_t *body) {
+        auto_buffer Buffer text = {};
+
+        int r = isatty(STDIN_FILENO) ? buffer_printf(&text, "%s", getpass("Secret: ") ?: "")
+                                     : file_load_fd(STDIN_FILENO, SECRET_MAX, &text);
+        if (r < 0)
+                return report(r, "cannot read the secret: %s", strerror(-r));
+
+        while (text.size > 0 && strchr("\r\n", buffer_data(&text)[text.size - 1]))
+                text.size--;
+        if (text.size == 0)
+                return report(-EINVAL, "give the secret on standard input");
+        if (json_object_set_new(body, "secret", json_stringn(buffer_data(&text), text.size)) < 0)
+                return report(-EINVAL, "a secret must be printable ASCII");
+        return 0;
+}
+
+static int add_rate_limit(json_t *body, const char *rate) {
+        size_t length = strcspn(rate, "/");
+        int64_t requests = 0;
+
+        if (!streq(rate, "none") &&
+            (!rate[length] || parse_decimal(FORMAT("%.*s", (int) length, rate), INT64_MAX, &requests) < 0))
+                return report(-EINVAL, "a rate is like 5/1m or 1000/24h, or none; not '%s'", rate);
+
+        json_t *limit = rate[length] ? json_pack("{sI ss}", "requests", (json_int_t) requests, "per",
+                                                 rate + length + 1)
+                                     : json_object();
+        return json_object_set_new(body, "rate_limit", limit) < 0 ? report_oom() : 0;
+}
+
+static int resolve(Api *api, const char *name, Uuid *ret) {
+        auto_json json_t *all = NULL;
+
+        if (uuid_parse(name, ret) >= 0)
+                return 0;
+
+        int r = api_list(api, &credentials, &all);
+        for_each_item(credential, all)
+                if (field_is(credential, "name", name) &&
+                    uuid_parse(field_text(credential, "credential_reference_id"), ret) >= 0)
+                        return 0;
+        return r < 0 ? r : report(-ENOENT, "there is no secret '%s'; see 'spacectl secret ls'", name);
+}
+
+static int change(Api *api, const Options *options, const char *method, const json_t *body) {
+        auto_json json_t *credential = NULL;
+        Uuid id;
+
+        int r = resolve(api, options->arguments[0], &id);
+        if (r >= 0)
+                r = api_change_once(api, method, FORMAT("%s/%s", credentials.path, id.text), body,
+                                    &credential);
+        if (r >= 0 && body && options->value[OPTION_JSON])
+                print_json(credential);
+        return r;
+}
+
+int command_secret_create(Api *api, const Options *options) {
+        Uuid request = uuid_new();
+        auto_json json_t *body = json_pack("{ss ss}", "name", options->arguments[0], "request_id",
+                                           request.text),
+                         *credential = NULL;
+
+        int r = options->value[OPTION_RATE] ? add_rate_limit(body, options->value[OPTION_RATE]) : 0;
+        if (r >= 0)
+                r = add_secret(body);
+        if (r >= 0)
+                r = api_change(api, "POST", credentials.path, body, &credential);
+        if (r >= 0 && options->value[OPTION_JSON])
+                print_json(credential);
+        else if (r >= 0)
+                print_line(field_text_or(credential, "credential_reference_id", ""));
+        return r;
+}
+
+int command_secret_rotate(Api *api, const Options *options) {
+        auto_json json_t *body = json_object();
+
+        int r = add_secret(body);
+        return r < 0 ? r : change(api, options, "PATCH", body);
+}
+
+int command_secret_limit(Api *api, const Options *options) {
+        auto_json json_t *body = json_object();
+
+        int r = add_rate_limit(body, options->arguments[1]);
+        return r < 0 ? r : change(api, options, "PATCH", body);
+}
+
+int command_secret_remove(Api *api, const Options *options) {
+        return change(api, options, "DELETE", NULL);
+}
+
+int command_secret_list(Api *api, const Options *options) {
+        static const Column columns[] = {
+                { "ID", "credential_reference_id" },   { "NAME", "name" },
+                { "REQUESTS", "rate_limit.requests" }, { "PER", "rate_limit.per" },
+                { "UPDATED", "updated_at" },           {},
+        };
+
+        return list_collection(api, options, &credentials, columns);
+}
