@@ -123,13 +123,15 @@ static int on_send_body(nghttp2_session *, nghttp2_frame *, const uint8_t *heade
         End *end = userdata;
         Half *half = &((Relay *) source->ptr)->halves[other_end(end)->side];
 
-        if (size > half->body.size || stream_write(end->stream, header, FRAME_HEADER_SIZE) < 0 ||
+        if (stream_is_congested(end->stream))
+ return NGHTTP2_ERR_WOULDBLOCK;
+ if (size > half->body.size || stream_write(end->stream, header, FRAME_HEADER_SIZE) < 0 ||
             stream_write(end->stream, buffer_data(&half->body), size) < 0)
                 return NGHTTP2_ERR_CALLBACK_FAILURE;
 
         buffer_consume(&half->body, size);
         acknowledge(other_end(end), half);
-        return stream_is_congested(end->stream) ? NGHTTP2_ERR_PAUSE : 0;
+        return 0;
 }
 
 static nghttp2_ssize on_send(nghttp2_session *, const uint8_t *data, size_t size, int, void *userdata) {

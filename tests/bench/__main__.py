@@ -5,7 +5,7 @@ import statistics
 import sys
 import time
 
-from tests.bench import boot, idle
+from tests.bench import boot, egress, idle
 from tests.bench.bare import BareRestore
 from tests.bench.through_api import ApiCreate
 from tests.harness.client import Client
@@ -17,6 +17,7 @@ RATIO_MAX = 1.3
 BOOT_RATIO_MAX = 1.1
 MEMORY_MAX_MIB = 30
 WAKE_UPS_BELOW = 1
+GATEWAY_MEMORY_MAX_MIB = 2
 
 
 def verdict(text, met):
@@ -90,16 +91,38 @@ def bench_container(count):
         return all([bench_create(node, admin, count), bench_idle(node)])
 
 
+def bench_egress(rounds):
+    with Node("container") as node:
+        rates, memory = egress.measure(node, Client(node, node.admin_key), rounds)
+
+    print(f"{f'Terminated TLS, median of {rounds} rounds':<40}{'gateway':>10}{'nginx':>10}{'ratio':>10}")
+    ratios = []
+    for load, by_way in rates.items():
+        ours, theirs = (statistics.median(by_way[way]) for way in ("gateway", "nginx"))
+        ratios.append(ours / theirs)
+        print(f"  {load:<38}{ours:10.0f}{theirs:10.0f}{ratios[-1]:10.2f}")
+    is_fast = verdict("Every ratio at least 1", min(ratios) >= 1)
+
+    print("Private memory of the gateway")
+    for moment, mib in memory.items():
+        print(f"  {moment:<38}{mib:6.2f} MiB")
+    silent, *idle_after = memory.values()
+    is_small = silent == 0 and max(idle_after) <= GATEWAY_MEMORY_MAX_MIB
+    return verdict(f"None at first, and at most {GATEWAY_MEMORY_MAX_MIB} MiB when idle", is_small) and is_fast
+
+
 def main():
     parser = argparse.ArgumentParser(prog="python3 -m tests.bench", description=__doc__)
     parser.add_argument("--samples", type=int, default=100, help="per way of starting a sandbox (default 100)")
     parser.add_argument("--boots", type=int, default=5, help="per way of booting the image (default 5)")
+    parser.add_argument("--rounds", type=int, default=5, help="per load on the egress gateway (default 5)")
     arguments = parser.parse_args()
-    if arguments.samples == 1 or min(arguments.samples, arguments.boots) < 0:
+    if arguments.samples == 1 or min(arguments.samples, arguments.boots, arguments.rounds) < 0:
         parser.error("percentiles need at least 2 samples; 0 leaves a benchmark out")
 
     print("Guests and the image run under emulation (QEMU without KVM): read the ratios, not the times.\n")
-    results = [bench(n) for bench, n in [(bench_container, arguments.samples), (bench_boot, arguments.boots)] if n]
+    counts = {bench_container: arguments.samples, bench_egress: arguments.rounds, bench_boot: arguments.boots}
+    results = [bench(count) for bench, count in counts.items() if count]
     return 0 if all(results) else 1
 
 

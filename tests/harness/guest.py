@@ -9,3 +9,7 @@ def source(name):
 
 def python(name, *arguments):
     return ["python3", "-I", "-S", "-c", source(name), *arguments]
+
+
+def node(name, *arguments):
+    return ["node", "-e", source(name), *arguments]

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from tests.harness.client import Client
 from tests.harness.wait import wait_for
 
-DAEMONS = ("space-api", "space-worker", "space-hostd", "space-ingress")
+DAEMONS = ("space-api", "space-worker", "space-hostd", "space-egress", "space-ingress")
 POOL = "/var/lib/space/pool"
 VM_CGROUPS = "/sys/fs/cgroup/system.slice/space-vms.service"
 SETTINGS = "/var/lib/space/node.conf"
@@ -118,8 +118,9 @@ def settings(node, **values):
 CENSUS = rf"""
 set -u
 echo "vmms=$(ps -eo comm= | grep -cE '^(qemu|firecracker|jailer)')"
+echo "gateways=$(ps -eo comm= | grep -c '^space-gateway')"
 echo "zombies=$(ps -eo stat= | grep -c '^Z')"
-echo "vm cgroups=$(find {VM_CGROUPS} -name 'vm-*' | wc -l)"
+echo "vm cgroups=$(find {VM_CGROUPS} -name 'vm-*' -o -name 'gateway-*' | wc -l)"
 echo "net namespaces=$(readlink /proc/[0-9]*/ns/net /proc/[0-9]*/fd/* | grep '^net:' | sort -u | wc -l)"
 echo "pid namespaces=$(readlink /proc/[0-9]*/ns/pid | sort -u | wc -l)"
 echo "links=$(ip -o link | wc -l)"

@@ -1,0 +1,20 @@
+// Runs in a guest: sends requests, given as JSON lists of fields, at once on one connection to the origin.
+// Prints the status, the body and the trailer of each.
+const session = require("http2").connect(process.argv[1]);
+
+const send = (fields) =>
+  new Promise((resolve) => {
+    const answer = { body: "" };
+    session
+      .request(fields, { endStream: true })
+      .on("response", (head) => (answer.status = head[":status"]))
+      .on("trailers", (trailers) => (answer.trailer = trailers["x-trailer"]))
+      .on("data", (data) => (answer.body += data))
+      .on("error", (error) => (answer.error = error.code))
+      .on("close", () => resolve(answer));
+  });
+
+Promise.all(JSON.parse(process.argv[2]).map(send)).then((answers) => {
+  console.log(JSON.stringify(answers));
+  session.destroy();
+});
