@@ -102,8 +102,8 @@ def measure(node, admin, rounds):
         (directory / "small").write_bytes(bytes(1024))
         (directory / "large").write_bytes(bytes(8 * 2**20))
 
-        resolver = f"dnsmasq -k -C /dev/null -u root -x /dev/null -R -h -z -a {RESOLVER} -A /good.test/{GOOD}"
-        stack.enter_context(running(network.inside(), *resolver.split()))
+        resolver = f"dnsmasq --no-daemon --conf-file= --no-resolv --no-hosts --listen-address={RESOLVER}"
+        stack.enter_context(running(network.inside(), *resolver.split(), f"--address=/good.test/{GOOD}"))
         stack.enter_context(nginx(network.inside(), directory, "origin", f"{GOOD}:443", f"root {directory};"))
         stack.enter_context(nginx(network.as_node(), directory, "proxy", f"{NODE}:{NGINX_PORT}", PROXY))
 
