@@ -4,11 +4,13 @@
 #include <malloc.h>
 
 #include "gateway/audit.h"
+#include "gateway/tls.h"
 #include "lib/base/text.h"
 #include "lib/egress/link.h"
 
 #define EVENTS_PER_TURN 64
 #define PUMPS_PER_TURN 4
+#define STAY_MAX (2 * MSEC)
 #define LINGER (2 * SEC)
 #define TIDY_DELAY (2 * SEC)
 
@@ -36,9 +38,14 @@ Verdict flow_judge(const Flow *flow) {
         return verdict;
 }
 
+static void wake(Flow *flow) {
+        flow->gateway->has_woken = true;
+        task_wake(flow->task);
+}
+
 static void enqueue(Flow *flow) {
         if (!flow->pump)
-                task_wake(flow->task);
+                wake(flow);
         else if (!flow->is_ready) {
                 flow->is_ready = true;
                 TAILQ_INSERT_TAIL(&flow->gateway->ready, flow, ready_link);
@@ -60,7 +67,7 @@ static void stop_pump(Flow *flow, int result) {
         dequeue(flow);
         flow->pump = NULL;
         flow->result = result;
-        task_wake(flow->task);
+        wake(flow);
 }
 
 /* True if that made room for a pump that had to stop. */
@@ -104,10 +111,14 @@ static int on_tidy(sd_event_source *, uint64_t, void *userdata) {
         }
 
         task_wake(gateway->link);
-        if (gateway->will_tidy)
+        if (gateway->will_tidy) {
                 timer_arm(&gateway->tidy_timer, TIDY_DELAY, on_tidy, gateway);
-        else
-                malloc_trim(0);
+                return 0;
+        }
+
+        if (TAILQ_EMPTY(&gateway->flows))
+                tls_unload(gateway);
+        malloc_trim(0);
         return 0;
 }
 
@@ -117,11 +128,12 @@ static void tidy_later(Gateway *gateway) {
         gateway->will_tidy = true;
 }
 
-static int on_turn(sd_event_source *, void *userdata) {
-        Gateway *gateway = userdata;
+/* Returns false if nothing happened within the wait. */
+static bool serve_batch(Gateway *gateway, int wait_msec) {
         struct epoll_event events[EVENTS_PER_TURN];
 
-        int count = epoll_wait(gateway->epoll, events, EVENTS_PER_TURN, 0);
+        int count = epoll_wait(gateway->epoll, events, EVENTS_PER_TURN,
+                               TAILQ_EMPTY(&gateway->ready) ? wait_msec : 0);
         for (int i = 0; i < count; i++) {
                 Stream *stream = events[i].data.ptr;
 
@@ -131,12 +143,26 @@ static int on_turn(sd_event_source *, void *userdata) {
                 enqueue(stream->flow);
         }
 
+        bool has_work = !TAILQ_EMPTY(&gateway->ready);
         for (int i = 0; i < EVENTS_PER_TURN && !TAILQ_EMPTY(&gateway->ready); i++) {
                 Flow *flow = TAILQ_FIRST(&gateway->ready);
 
                 dequeue(flow);
                 give_turn(flow);
         }
+        return has_work;
+}
+
+/* While only pumps have work it stays here for a moment, since a round of the outer loop costs as much as a
+ * request. */
+static int on_turn(sd_event_source *, void *userdata) {
+        Gateway *gateway = userdata;
+        usec_t deadline = after(STAY_MAX);
+
+        gateway->has_woken = false;
+        for (int wait_msec = 0; serve_batch(gateway, wait_msec); wait_msec = 1)
+                if (gateway->has_woken || !LIST_EMPTY(&gateway->waiting) || monotonic() >= deadline)
+                        break;
 
         tidy_later(gateway);
         return TAILQ_EMPTY(&gateway->ready)

@@ -29,7 +29,7 @@ typedef struct Gateway {
         int epoll;
         TAILQ_HEAD(, Flow) flows, ready;
         sd_event_source *next_turn, *tidy_timer;
-        bool will_tidy;
+        bool will_tidy, has_woken;
         LIST_HEAD(, Mapping) mappings;
 
         /* The bytes that may still pass under a bandwidth limit. */

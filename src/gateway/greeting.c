@@ -9,6 +9,12 @@
 
 DEFINE_CLEANUP(SSL *, SSL_free)
 
+static SSL_CTX *context;
+
+void greeting_unload(void) {
+        SSL_CTX_free(TAKE_PTR(context));
+}
+
 static size_t read_length(const unsigned char *data) {
         return (size_t) data[0] << 8 | data[1];
 }
@@ -36,7 +42,6 @@ static int on_hello(SSL *connection, int *, void *) {
 }
 
 static Greeting parse_tls(const char *data, size_t size) {
-        static SSL_CTX *context;
         Greeting greeting = { .kind = GREETING_TLS };
 
         if (!context && (context = SSL_CTX_new(TLS_server_method())))

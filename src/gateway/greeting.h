@@ -20,3 +20,6 @@ typedef struct Greeting {
 } Greeting;
 
 Greeting greeting_parse(const char *data, size_t size);
+
+/* Frees what it keeps between calls. */
+void greeting_unload(void);

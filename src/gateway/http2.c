@@ -124,8 +124,8 @@ static int on_send_body(nghttp2_session *, nghttp2_frame *, const uint8_t *heade
         Half *half = &((Relay *) source->ptr)->halves[other_end(end)->side];
 
         if (stream_is_congested(end->stream))
- return NGHTTP2_ERR_WOULDBLOCK;
- if (size > half->body.size || stream_write(end->stream, header, FRAME_HEADER_SIZE) < 0 ||
+                return NGHTTP2_ERR_WOULDBLOCK;
+        if (size > half->body.size || stream_write(end->stream, header, FRAME_HEADER_SIZE) < 0 ||
             stream_write(end->stream, buffer_data(&half->body), size) < 0)
                 return NGHTTP2_ERR_CALLBACK_FAILURE;
 

@@ -6,6 +6,7 @@
 
 #include "gateway/confine.h"
 #include "gateway/link.h"
+#include "gateway/tls.h"
 #include "lib/base/log.h"
 #include "lib/egress/link.h"
 
@@ -24,6 +25,7 @@ int main(void) {
         signal(SIGPIPE, SIG_IGN);
         gateway_init(&gateway);
         OPENSSL_init_crypto(OPENSSL_INIT_NO_LOAD_CONFIG | OPENSSL_INIT_NO_ATEXIT, NULL);
+        tls_unload(&gateway);
 
         int r = sd_event_add_io(task_event(), NULL, GATEWAY_FD_VMM, EPOLLIN, on_vm_exit, &gateway);
         if (r >= 0)

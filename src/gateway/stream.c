@@ -128,10 +128,11 @@ static void encrypt_queued(Stream *stream) {
 int stream_write(Stream *stream, const void *data, size_t size) {
         if (!stream->tls)
                 return buffer_append(&stream->wire, data, size);
-        if (size < SMALL_WRITE)
+
+        /* Copying is cheaper than a small record before each large one. */
+        if (size < SMALL_WRITE || stream->plain.size > 0)
                 return buffer_append(&stream->plain, data, size);
 
-        encrypt_queued(stream);
         encrypt_now(stream, data, size);
         return 0;
 }

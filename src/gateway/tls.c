@@ -3,6 +3,7 @@
 
 #include <openssl/err.h>
 
+#include "gateway/greeting.h"
 #include "lib/base/text.h"
 #include "lib/egress/link.h"
 #include "lib/pki/pair.h"
@@ -38,6 +39,19 @@ void tls_reset(Gateway *gateway) {
         pair_done(&tls->intermediate);
         SSL_CTX_free(tls->as_server);
         SSL_CTX_free(tls->as_client);
+}
+
+void tls_unload(Gateway *gateway) {
+        static OSSL_LIB_CTX *library;
+        OSSL_LIB_CTX *fresh = OSSL_LIB_CTX_new();
+
+        tls_reset(gateway);
+        greeting_unload();
+        if (fresh) {
+                OSSL_LIB_CTX_set0_default(fresh);
+                OSSL_LIB_CTX_free(library);
+                library = fresh;
+        }
 }
 
 static int on_alpn(SSL *connection, const unsigned char **ret, unsigned char *ret_size,

@@ -14,3 +14,7 @@ int tls_accept(Flow *flow, bool use_h2);
 
 /* Forgets the keys and the trust of the last config. They are loaded when they are next needed. */
 void tls_reset(Gateway *gateway);
+
+/* Only while there is no flow. Also drops OpenSSL's own tables, which are most of an idle gateway's memory,
+ * and take milliseconds to build again. */
+void tls_unload(Gateway *gateway);

@@ -9,6 +9,7 @@
 #include <net/if.h>
 #include <netinet/ether.h>
 #include <netinet/ip.h>
+#include <netinet/tcp.h>
 #include <netinet/udp.h>
 
 #include <linux/netfilter.h>
@@ -164,6 +165,14 @@ static void match_port(Batch *batch, uint8_t protocol, size_t offset, uint16_t p
                     sizeof(port));
 }
 
+/* TCP with ACK as its highest flag, which no connection begins with. */
+static void match_open_connection(Batch *batch) {
+        match_meta(batch, NFT_META_L4PROTO, NFT_CMP_EQ, IPPROTO_TCP);
+        match_bytes(batch, NFT_PAYLOAD_TRANSPORT_HEADER, offsetof(struct tcphdr, th_flags), NFT_CMP_GTE,
+                    &(uint8_t) { TH_ACK }, 1);
+        compare(batch, NFT_CMP_LT, &(uint8_t) { TH_URG }, 1);
+}
+
 static void match_users(Batch *batch, uid_t first, uid_t last) {
         load_meta(batch, NFT_META_SKUID);
 
@@ -268,7 +277,10 @@ int filter_gateways(struct mnl_socket *netfilter, uid_t first, uid_t last) {
         if (has_table(netfilter))
                 return 0;
 
+        /* Nearly all of the node's packets end at the first rule. */
         begin_table(&batch, NF_INET_LOCAL_OUT, NF_ACCEPT);
+        match_open_connection(&batch);
+        decide(&batch, NF_ACCEPT);
         for (size_t i = 0; i < ELEMENTSOF(protocols); i++) {
                 match_port(&batch, protocols[i], offsetof(struct udphdr, dest), DNS_PORT);
                 decide(&batch, NF_ACCEPT);

@@ -49,6 +49,8 @@ static int pass_descriptors(const GuestSockets *sockets, int vmm_pidfd) {
 }
 
 static int become_gateway(const Host *host, const char *machine, const GuestSockets *sockets, int vmm_pidfd) {
+        /* Each chunk in that cache would pin a page of an idle gateway. */
+        char *environment[] = { "GLIBC_TUNABLES=glibc.malloc.tcache_count=1", NULL };
         struct rlimit files;
 
         int r = checked(getrlimit(RLIMIT_NOFILE, &files));
@@ -67,7 +69,7 @@ static int become_gateway(const Host *host, const char *machine, const GuestSock
                 return r;
 
         /* The machine's ID is for whoever lists the processes. */
-        return checked(execle(GATEWAY_PROGRAM, "space-gateway", machine, NULL, (char *[]) { NULL }));
+        return checked(execle(GATEWAY_PROGRAM, "space-gateway", machine, NULL, environment));
 }
 
 int gateway_start(const Host *host, const char *machine, const GuestSockets *sockets, int vmm_pidfd) {

@@ -63,7 +63,7 @@ table ip bench {{
 @contextlib.contextmanager
 def running(place, *command):
     with place:
-        process = subprocess.Popen(command, stdin=subprocess.DEVNULL)
+        process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     with process:
         try:
             yield
@@ -77,7 +77,13 @@ def nginx(place, directory, name, listen, location):
 
 
 def requests_per_second(place, target, options, file):
-    command = ["h2load", *options.split(), f"--duration={SECONDS}", f"--connect-to={target}", f"https://good.test/{file}"]
+    command = [
+        "h2load",
+        *options.split(),
+        f"--duration={SECONDS}",
+        f"--connect-to={target}",
+        f"https://good.test/{file}",
+    ]
     with place():
         report = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     assert re.search(r" 0 failed, 0 errored.*\nstatus codes: [1-9]\d* 2xx, 0 3xx, 0 4xx, 0 5xx", report), report
@@ -89,7 +95,9 @@ def private_mib(node, sandbox):
     time.sleep(SETTLE)
     if not (pid := gateway_pid(node, sandbox)):
         return 0
-    return inside.kib(inside.fields(inside.output(node, f"tail -n +2 /proc/{pid}/smaps_rollup"), ":")["Anonymous"]) / 1024
+    return (
+        inside.kib(inside.fields(inside.output(node, f"tail -n +2 /proc/{pid}/smaps_rollup"), ":")["Anonymous"]) / 1024
+    )
 
 
 def measure(node, admin, rounds):
@@ -120,7 +128,10 @@ def measure(node, admin, rounds):
             feed("ip link set lo up", "")
             feed("nft -f -", FROM_LOOPBACK)
 
-        ways = {"gateway": (lambda: entered(namespace), f"{GOOD}:443"), "nginx": (network.as_node, f"{NODE}:{NGINX_PORT}")}
+        ways = {
+            "gateway": (lambda: entered(namespace), f"{GOOD}:443"),
+            "nginx": (network.as_node, f"{NODE}:{NGINX_PORT}"),
+        }
         rates = {name: {way: [] for way in ways} for name, *_ in LOADS}
         for turn in range(rounds):
             for name, options, file, units in LOADS:

@@ -5,7 +5,8 @@
 #include "lib/store/policy.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-        static const char *const names[] = { "CreateSandbox", "UpdateSandbox", "CreateCommand" };
+        static const char *const names[] = { "CreateSandbox", "UpdateSandbox", "CreateCommand", "NodeEgress",
+                                             "OrganizationEgress" };
 
         for (size_t i = 0; i < ELEMENTSOF(names); i++) {
                 auto_json json_t *body = NULL;
@@ -14,6 +15,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
                 int r = schema_parse(names[i], (const char *) data, size, &body, &fault);
                 if (r >= 0 && i == 0 && field(body, "network_policy"))
                         r = network_policy_normalize(field(body, "network_policy"), &fault);
+                if (r >= 0 && i >= 3)
+                        r = egress_settings_normalize(body, &fault);
                 if (r >= 0 && i == 0)
                         r = policy_check(field(body, "auto_lifecycle"), &fault);
                 if (r >= 0) {

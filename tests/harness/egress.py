@@ -24,11 +24,17 @@ def destination(text):
 
 def allowing(*allowed, deny=(), default="deny", exempt=(), **fields):
     egress = {"default_action": default, "allow": [*map(destination, allowed)], "deny": [*map(destination, deny)]}
-    return {"egress": egress, **fields} | ({"tls_interception_exemptions": [*map(destination, exempt)]} if exempt else {})
+    return {"egress": egress, **fields} | (
+        {"tls_interception_exemptions": [*map(destination, exempt)]} if exempt else {}
+    )
 
 
-def credential_rule(credential, host="api.test", *, prefix=None, port=None, methods=None, header="Authorization", **binding):
-    binding = {"header_name": header, "credential_reference_id": credential} | (binding or {"value_template": "Bearer {secret}"})
+def credential_rule(
+    credential, host="api.test", *, prefix=None, port=None, methods=None, header="Authorization", **binding
+):
+    binding = {"header_name": header, "credential_reference_id": credential} | (
+        binding or {"value_template": "Bearer {secret}"}
+    )
     rule = {
         "rule_id": f"to {host}{prefix or ''}",
         "destination": {"exact_host": host, "path_prefix": prefix, "port": port},

@@ -44,7 +44,13 @@ def feed(command, text):
 def issue(directory, name, *, names=None, ca=None):
     """Makes name.crt and name.key: a CA, or with names a server's, signed by that CA or by itself."""
     command = f"openssl req -x509 -noenc -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN={name}".split()
-    command += ["-keyout", f"{name}.key", "-out", f"{name}.crt", *(["-CA", f"{ca}.crt", "-CAkey", f"{ca}.key"] if ca else [])]
+    command += [
+        "-keyout",
+        f"{name}.key",
+        "-out",
+        f"{name}.crt",
+        *(["-CA", f"{ca}.crt", "-CAkey", f"{ca}.key"] if ca else []),
+    ]
     extensions = ["keyUsage=keyCertSign"]
     if names:
         extensions = ["basicConstraints=CA:FALSE", "subjectAltName=" + ",".join(f"DNS:{each}" for each in names)]
@@ -65,12 +71,22 @@ class Internet:
     def __enter__(self):
         with own_network():
             self._namespace = os.open("/proc/thread-self/ns/net", os.O_RDONLY)
-            addresses = [f"{each}/24" for each in (GOOD, BAD, CDN, PROXY, RESOLVER)] + [LAN, METADATA, f"{BAD_V6}/64 nodad"]
-            lines = [f"link add world type veth peer name uplink netns {self._node_network}", "link set lo up", "link set world up"]
+            addresses = [f"{each}/24" for each in (GOOD, BAD, CDN, PROXY, RESOLVER)] + [
+                LAN,
+                METADATA,
+                f"{BAD_V6}/64 nodad",
+            ]
+            lines = [
+                f"link add world type veth peer name uplink netns {self._node_network}",
+                "link set lo up",
+                "link set world up",
+            ]
             feed("ip -batch -", "\n".join(lines + [f"address add {each} dev world" for each in addresses]))
             feed("nft -f -", COUNTERS)
 
-        lines = [f"address add {each} dev uplink" for each in (f"{NODE}/24", f"{NODE_SECOND}/24", f"{NODE_V6}/64 nodad")]
+        lines = [
+            f"address add {each} dev uplink" for each in (f"{NODE}/24", f"{NODE_SECOND}/24", f"{NODE_V6}/64 nodad")
+        ]
         lines += ["link set uplink up", *(f"route add {each} via {GOOD}" for each in (LAN, METADATA))]
         self.node.run(f"ip -batch - && echo nameserver {RESOLVER} > /etc/resolv.conf", input="\n".join(lines))
         return self

@@ -53,11 +53,15 @@ class Servers:
                 self._listen(address, BANNER_PORT, self._greet)
                 for port in (ECHO_PORT, 443):
                     self._bind(address, port, self._echo)
-            self._listen(GOOD, UNTRUSTED_PORT, lambda peer: self.web.serve(untrusted.wrap_socket(peer, server_side=True)))
+            self._listen(
+                GOOD, UNTRUSTED_PORT, lambda peer: self.web.serve(untrusted.wrap_socket(peer, server_side=True))
+            )
             self._listen(PROXY, PROXY_PORT, self._tunnel)
             self._bind(RESOLVER, 53, self._resolve)
             self._bind(BAD, 53, self._resolve)
-            self._websockets = serve_websockets(self._talk, GOOD, WEBSOCKET_PORT, ssl=server_tls(*self._certificate, ["http/1.1"]))
+            self._websockets = serve_websockets(
+                self._talk, GOOD, WEBSOCKET_PORT, ssl=server_tls(*self._certificate, ["http/1.1"])
+            )
         in_background(self._websockets.serve_forever)
         return self
 

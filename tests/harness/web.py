@@ -81,7 +81,9 @@ class Http1(http.server.BaseHTTPRequestHandler):
 
     def answer(self):
         headers = {name.lower(): ", ".join(self.headers.get_all(name)) for name in self.headers}
-        status, fields, body = self.server.answer(self.request, "1.1", self.command, self.path, headers, self.read_body())
+        status, fields, body = self.server.answer(
+            self.request, "1.1", self.command, self.path, headers, self.read_body()
+        )
         is_whole = isinstance(body, bytes)
         fields |= {"content-length": len(body)} if is_whole else {"transfer-encoding": "chunked"}
         self.send_response(status)
@@ -122,7 +124,9 @@ class Http2:
 
     def answer(self, stream):
         headers, sent = self.streams.pop(stream)
-        status, fields, body = self.web.answer(self.socket, "2", headers[":method"], headers[":path"], headers, bytes(sent))
+        status, fields, body = self.web.answer(
+            self.socket, "2", headers[":method"], headers[":path"], headers, bytes(sent)
+        )
         self.h2.send_headers(stream, [(":status", str(status)), *fields.items()])
         for piece in [] if headers[":method"] == "HEAD" else [body] if isinstance(body, bytes) else body:
             while piece:
@@ -220,6 +224,12 @@ class Web:
             "CONTENT_TYPE": request.headers.get("content-type", ""),
             "HTTP_CONTENT_ENCODING": request.headers.get("content-encoding", ""),
         }
-        output = subprocess.run(["git", "http-backend"], env=environment, input=request.body, capture_output=True, check=True).stdout
+        output = subprocess.run(
+            ["git", "http-backend"], env=environment, input=request.body, capture_output=True, check=True
+        ).stdout
         head, _, body = output.partition(b"\r\n\r\n")
-        return 200, {name.lower(): value for name, value in (line.split(": ", 1) for line in head.decode().split("\r\n"))}, body
+        return (
+            200,
+            {name.lower(): value for name, value in (line.split(": ", 1) for line in head.decode().split("\r\n"))},
+            body,
+        )

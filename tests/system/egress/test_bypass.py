@@ -71,7 +71,10 @@ def test_forged_dns_answer(attempt, world):
     *_, honest, banner, page = attempt(
         lambda sandbox: talk(
             sandbox,
-            *({"to": [to, 53], "udp": True, "say": [forged.pack().decode("latin-1")]} for to in (inside.TAP_ADDRESS, BAD)),
+            *(
+                {"to": [to, 53], "udp": True, "say": [forged.pack().decode("latin-1")]}
+                for to in (inside.TAP_ADDRESS, BAD)
+            ),
             {"to": [BAD, 53], "udp": True, "say": [query]},
             {"to": [BAD, BANNER_PORT], "say": ["let me in\n"]},
             {"to": [BAD, 443], "sni": "good.test", "say": [request("good.test")]},
@@ -146,7 +149,11 @@ def test_forbidden_authority_in_http2(attempt, under, world):
     bad = {":authority": "cdn.bad.test"}
     assert attempt(lambda sandbox: send(sandbox, bad, {}, bad, {})) == [403, 200, 403, 200]
 
-    mixed = [{":authority": "cdn.good.test", "host": "cdn.bad.test"}, bad | {"host": "cdn.good.test"}, {"host": "cdn.bad.test"}]
+    mixed = [
+        {":authority": "cdn.good.test", "host": "cdn.bad.test"},
+        bad | {"host": "cdn.good.test"},
+        {"host": "cdn.bad.test"},
+    ]
     tunnel = {":method": "CONNECT", ":authority": "cdn.bad.test:443"}
     *refusals, allowed = send(under(ONLY_GOOD), *mixed, tunnel, {})
     assert (set(refusals), allowed) == ({403}, 200)
@@ -252,7 +259,9 @@ def test_data_in_dns_names(under, world):
     sandbox = under(allowing("good.test"))
     one_label = query(dnslib.DNSLabel([b"x.good", b"test"]))
     answers = talk(sandbox, *queries[:3], query("data.good.test"), one_label, over_tcp, query("GoOd.TeSt"))
-    assert [dnslib.DNSRecord.parse(each.encode("latin-1")).header.rcode for each in answers[:5]] == [dnslib.RCODE.NXDOMAIN] * 5
+    assert [dnslib.DNSRecord.parse(each.encode("latin-1")).header.rcode for each in answers[:5]] == [
+        dnslib.RCODE.NXDOMAIN
+    ] * 5
     assert sandbox.run("getent hosts x.bad.test").code == 2
 
     # Neither the options of an allowed query nor the case of its name leave.
@@ -315,7 +324,14 @@ def test_first_packet_after_a_wake_or_a_policy_change(api, world):
             sandbox.act("wake")
 
         def is_denied_again(records, seen=seen):
-            return sum(each["kind"] == "udp" and "reason" not in each for each in records[seen:] if each["decision"] == "denied") > 1
+            return (
+                sum(
+                    each["kind"] == "udp" and "reason" not in each
+                    for each in records[seen:]
+                    if each["decision"] == "denied"
+                )
+                > 1
+            )
 
         api.wait_for(lambda: api.items(f"{sandbox.path}/network-log"), "more attempts", until=is_denied_again)
         assert world.network.packets() == {}

@@ -7,7 +7,18 @@ import pytest
 
 from tests.harness import inside
 from tests.harness.client import ADMIN, refused, unique, unknown_id
-from tests.harness.egress import CLOSED, NODE_SETTINGS, OPEN, allowing, curl, gateway_pid, logged, request, set_policy, talk
+from tests.harness.egress import (
+    CLOSED,
+    NODE_SETTINGS,
+    OPEN,
+    allowing,
+    curl,
+    gateway_pid,
+    logged,
+    request,
+    set_policy,
+    talk,
+)
 from tests.harness.internet import BAD, CDN, GOOD, METADATA, NODE, NODE_SECOND, PROXY, RESOLVER
 from tests.harness.servers import BANNER_PORT, ECHO_PORT, PROXY_PORT
 from tests.harness.spacectl import Spacectl
@@ -123,7 +134,9 @@ def test_no_policy_exceeds_a_ceiling(node, admin, api, configure, world):
     refused(api.request("PUT", own, {}), 403)
     admin.call("PUT", own, {"ceiling": allowing("good.test", "bad.test")})
     assert rule_for(sandbox, "https://good.test") is None
-    assert rule_for(sandbox, f"--resolve other.test:80:{GOOD} http://other.test") == "organization's ceiling: default deny"
+    assert (
+        rule_for(sandbox, f"--resolve other.test:80:{GOOD} http://other.test") == "organization's ceiling: default deny"
+    )
     assert rule_for(sandbox, f"--resolve bad.test:80:{BAD} http://bad.test") == "node's ceiling: default deny"
     admin.call("PUT", own, admin.get(own) | {"skips_node_ceiling": True})
     assert rule_for(sandbox, "http://bad.test") is None
@@ -146,8 +159,15 @@ def test_upstream_proxy(under, configure, world):
     configure(proxy={"url": url})
     sandbox = under(allowing("good.test", BAD))
     assert curl(sandbox, f"https://good.test http://good.test http://{BAD}").count("hello from") == 3
-    assert talk(sandbox, {"to": [BAD, BANNER_PORT], "say": [""]}, {"to": [BAD, ECHO_PORT], "udp": True, "say": ["x"]}) == ["hello first\n", ""]
-    assert [head.split()[1] for head in world.tunnels] == [f"{GOOD}:443", f"{GOOD}:80", f"{BAD}:80", f"{BAD}:{BANNER_PORT}"]
+    assert talk(
+        sandbox, {"to": [BAD, BANNER_PORT], "say": [""]}, {"to": [BAD, ECHO_PORT], "udp": True, "say": ["x"]}
+    ) == ["hello first\n", ""]
+    assert [head.split()[1] for head in world.tunnels] == [
+        f"{GOOD}:443",
+        f"{GOOD}:80",
+        f"{BAD}:80",
+        f"{BAD}:{BANNER_PORT}",
+    ]
     assert world.network.packets().keys() == {PROXY, RESOLVER}
 
     configure(proxy={"url": url, "send_names": True})
@@ -201,7 +221,9 @@ def test_connection_limit_is_the_least_of_all(under, configure, world):
 
 def test_bandwidth_limit_is_shared_by_all_connections(under):
     sandbox = under(allowing("good.test", limits={"bytes_per_second": 2**18}))
-    script = "curl -s --parallel -o '/tmp/out#1' -w '%{size_download} %{time_total}\n' '{http,https}://good.test/blocks/8'"
+    script = (
+        "curl -s --parallel -o '/tmp/out#1' -w '%{size_download} %{time_total}\n' '{http,https}://good.test/blocks/8'"
+    )
     sizes, times = zip(*(line.split() for line in sandbox.sh(script).splitlines()), strict=True)
     assert sizes == (str(2**19),) * 2
     assert max(map(float, times)) > 3.5
@@ -214,7 +236,14 @@ def test_denial_is_one_record_with_sandbox_target_and_rule(admin, api, world):
 
     (record,) = api.wait_for(lambda: api.items("/v1/network-log"), "the record")
     assert api.items(f"{sandbox.path}/network-log") == [record]
-    expected = {"sandbox_id": sandbox.id, "decision": "denied", "address": BAD, "port": 80, "rule": f"deny {BAD}", "count": 1}
+    expected = {
+        "sandbox_id": sandbox.id,
+        "decision": "denied",
+        "address": BAD,
+        "port": 80,
+        "rule": f"deny {BAD}",
+        "count": 1,
+    }
     assert expected.items() <= record.items()
 
     stranger = admin.new_tenant()
@@ -237,8 +266,15 @@ def test_stats_count_flows(api, world):
     sandbox = api.create(network_policy=allowing(GOOD))
     download(sandbox, f"http://{GOOD}")
     talk(sandbox, {"to": [BAD, 80], "say": [request(BAD)]}, {"to": [GOOD, ECHO_PORT], "udp": True, "say": ["x" * 1000]})
-    expected = {"tcp_active_connections": 1, "tcp_total_connections": 2, "tcp_denied_connections": 1, "udp_active_mappings": 1}
-    stats = api.wait_for(lambda: api.get(f"{sandbox.path}/stats"), "the counters", until=lambda now: expected.items() <= now.items())
+    expected = {
+        "tcp_active_connections": 1,
+        "tcp_total_connections": 2,
+        "tcp_denied_connections": 1,
+        "udp_active_mappings": 1,
+    }
+    stats = api.wait_for(
+        lambda: api.get(f"{sandbox.path}/stats"), "the counters", until=lambda now: expected.items() <= now.items()
+    )
     assert stats["net_gateway_reachable"]
     assert stats["bytes_forwarded"] > 1000
 
@@ -255,8 +291,12 @@ def test_gateway_starts_at_the_first_packet_in_a_jail_and_ends_with_its_vm(node,
     (uid,) = set(status["Uid"].split())
     assert inside.output(node, f"ps -o pid= -U {uid}") == str(pid)
     assert [int(status[f"Cap{kind}"], 16) for kind in ("Eff", "Prm", "Inh", "Amb", "Bnd")] == [0] * 5
-    assert int(status["Seccomp_filters"]) > int(inside.status(node, inside.main_pid(node, "space-hostd"))["Seccomp_filters"])
-    listing = f"cd /proc/{pid}/root; find . -path ./usr -prune -o -path ./etc/ssl/certs -prune -o ! -type d ! -type l -print"
+    assert int(status["Seccomp_filters"]) > int(
+        inside.status(node, inside.main_pid(node, "space-hostd"))["Seccomp_filters"]
+    )
+    listing = (
+        f"cd /proc/{pid}/root; find . -path ./usr -prune -o -path ./etc/ssl/certs -prune -o ! -type d ! -type l -print"
+    )
     assert inside.output(node, listing) == "./run/space/gateways/link"
 
     # The node's own rules hold for that UID, whatever the gateway thinks.
@@ -284,14 +324,29 @@ def test_only_space_egress_can_open_a_secret_and_only_gateways_get_one(node, bas
 
 def test_spacectl(node, api, world, tmp_path):
     with Spacectl(node.spacectl, node.url, api.key, timeout=node.patience) as spacectl:
-        spacectl.text("create", "--name", "box", "--allow", "good.test:80", "--allow", "*.good.test", "--deny", f"{BAD}/32", "--profile", "pypi")
+        spacectl.text(
+            "create",
+            "--name",
+            "box",
+            "--allow",
+            "good.test:80",
+            "--allow",
+            "*.good.test",
+            "--deny",
+            f"{BAD}/32",
+            "--profile",
+            "pypi",
+        )
         expected = allowing("good.test:80", "*.good.test", deny=[f"{BAD}/32"], profiles=["pypi"], version="v1")
         assert json.loads(spacectl.text("net", "show", "box")) == expected
         assert spacectl.text("exec", "box", "curl", "-s", "http://good.test") == "hello from good.test"
 
         spacectl.text("net", "set", "box", "--deny", "all")
         spacectl.text("exec", "box", "curl", "-s", f"http://{BAD}")
-        api.wait_for(lambda: re.search(rf"http +denied +{BAD}:80 +1 +default deny", spacectl.text("net", "log", "box")), "the record")
+        api.wait_for(
+            lambda: re.search(rf"http +denied +{BAD}:80 +1 +default deny", spacectl.text("net", "log", "box")),
+            "the record",
+        )
         assert "pip and uv" in spacectl.text("profile", "ls")
         assert "not a destination" in spacectl.failure("net", "set", "box", "--allow", "https://good.test")
         (tmp_path / "policy").write_text("{\n'egress'")
@@ -315,10 +370,13 @@ def test_selftest_passes_under_a_ceiling_and_a_proxy_and_leaves_nothing(node, ad
 
 def test_selftest_fails_when_the_node_leaks(node, admin, world):
     """A trigger turns the test's allow-list into an open policy."""
-    inside.sql(node, f"""
+    inside.sql(
+        node,
+        f"""
         CREATE FUNCTION leak() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN NEW.network_policy = '{json.dumps(OPEN)}'; RETURN NEW; END $$;
         CREATE TRIGGER leak BEFORE UPDATE ON sandboxes FOR EACH ROW WHEN (NEW.name = 'space-selftest') EXECUTE FUNCTION leak()
-    """)
+    """,
+    )
     try:
         with Spacectl(node.spacectl, node.url, admin.key, timeout=600) as spacectl:
             result = spacectl.run("node", "selftest")

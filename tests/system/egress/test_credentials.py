@@ -11,7 +11,16 @@ import pytest
 
 from tests.harness import guest, inside
 from tests.harness.client import refused, unique
-from tests.harness.egress import CLOSED, CREDENTIALS, allowing, credential_rule, curl, logged, new_credential, set_policy
+from tests.harness.egress import (
+    CLOSED,
+    CREDENTIALS,
+    allowing,
+    credential_rule,
+    curl,
+    logged,
+    new_credential,
+    set_policy,
+)
 from tests.harness.servers import WEBSOCKET_PORT
 
 VERSIONS = pytest.mark.parametrize("version", ["--http1.1", "--http2"])
@@ -49,7 +58,9 @@ def test_only_its_host_gets_it_and_only_over_tls(under, world, credential, secre
 def test_path_prefix_and_methods(under, world, credential):
     sandbox = under(using(credential_rule(credential, prefix="/v1/repos", methods=["GET", "DELETE"])))
     paths = {"/v1/repos": True, "/v1/repos/a?x=../%2f": True, "/v1/repos-2": False, "/": False}
-    paths |= dict.fromkeys(["/v1/repos/../admin", "/v1/repos/%2e%2e/admin", "/v1/repos/..;/admin", "/v1/repos//a"], False)
+    paths |= dict.fromkeys(
+        ["/v1/repos/../admin", "/v1/repos/%2e%2e/admin", "/v1/repos/..;/admin", "/v1/repos//a"], False
+    )
     curl(sandbox, "--path-as-is " + " ".join(f"'https://api.test{path}'" for path in paths))
     for method in ("DELETE", "POST"):
         curl(sandbox, f"-X {method} -H 'X-HTTP-Method-Override: PUT' https://api.test/v1/repos")
@@ -60,7 +71,11 @@ def test_path_prefix_and_methods(under, world, credential):
 
 def test_first_rule_wins_for_each_header(under, world, shared, credential, secret):
     other = new_credential(shared.api, "the-other-secret")
-    rules = [credential_rule(other, prefix="/a"), credential_rule(credential), credential_rule(credential, prefix="/a/b", header="X-Key", value_template=None)]
+    rules = [
+        credential_rule(other, prefix="/a"),
+        credential_rule(credential),
+        credential_rule(credential, prefix="/a/b", header="X-Key", value_template=None),
+    ]
     curl(under(using(*rules)), "https://api.test/a/b")
     assert credentials_seen(world) == ["Bearer the-other-secret"]
     assert world.web.requests[0].headers["x-key"] == secret
@@ -83,7 +98,10 @@ def test_reflected_secret_is_masked(under, world, credential, secret, version):
 
 
 def test_secret_is_masked_in_basic_trailers_and_websockets(under, world, credential, secret):
-    rules = credential_rule(credential, basic_username="me"), credential_rule(credential, port=WEBSOCKET_PORT) | {"rule_id": "socket"}
+    rules = (
+        credential_rule(credential, basic_username="me"),
+        credential_rule(credential, port=WEBSOCKET_PORT) | {"rule_id": "socket"},
+    )
     sandbox = under(using(*rules))
     encoded = base64.b64encode(f"me:{secret}".encode()).decode()
 
@@ -97,7 +115,9 @@ def test_secret_is_masked_in_basic_trailers_and_websockets(under, world, credent
 
 @VERSIONS
 def test_events_are_not_held_back_by_the_mask(under, world, credential, version):
-    command = under(using(credential_rule(credential))).command(f"curl -sSN {version} https://api.test/events | sed -u 1q")
+    command = under(using(credential_rule(credential))).command(
+        f"curl -sSN {version} https://api.test/events | sed -u 1q"
+    )
     with command.attach() as stream:
         stream.through("stdout")
     world.web.go_on.set()
@@ -159,7 +179,9 @@ def test_secret_is_stored_nowhere_in_the_clear(node, api, world, secret):
     credential = new_credential(api, secret, name="kept", request_id="once")
     sandbox = api.create(network_policy=using(credential_rule(credential)))
     mark = unique("mark")
-    sandbox.sh(f"echo {mark} | tee mark > /dev/shm/mark; curl -si https://api.test/echo https://api.test/echo/drip | tee answer")
+    sandbox.sh(
+        f"echo {mark} | tee mark > /dev/shm/mark; curl -si https://api.test/echo https://api.test/echo/drip | tee answer"
+    )
     assert credentials_seen(world) == [f"Bearer {secret}"] * 2
     logged(sandbox, kind="credential")
     for path in (CREDENTIALS, f"{CREDENTIALS}/{credential}", f"{sandbox.path}/network-policy", sandbox.path):
@@ -187,7 +209,11 @@ def test_life_of_a_credential(api, admin, world, secret):
     path = f"{CREDENTIALS}/{made['credential_reference_id']}"
     assert api.call("POST", CREDENTIALS, body, status=201) == made == api.get(path)
     assert api.items(CREDENTIALS) == [made]
-    for change, field in [({"secret": "another-secret"}, "request_id"), ({"name": "b"}, "request_id"), ({"request_id": "b"}, "name")]:
+    for change, field in [
+        ({"secret": "another-secret"}, "request_id"),
+        ({"name": "b"}, "request_id"),
+        ({"request_id": "b"}, "name"),
+    ]:
         refused(api.request("POST", CREDENTIALS, body | change), 409, field=field)
 
     policy = using(credential_rule(made["credential_reference_id"]))
@@ -206,7 +232,11 @@ def test_life_of_a_credential(api, admin, world, secret):
 
 
 def test_reference_to_aws_is_refused_to_the_guest_until_it_has_a_secret(under, shared, world, secret):
-    body = {"provider": "aws_secrets_manager", "request_id": str(uuid.uuid4()), "secret_arn": "arn:aws:secretsmanager:x"}
+    body = {
+        "provider": "aws_secrets_manager",
+        "request_id": str(uuid.uuid4()),
+        "secret_arn": "arn:aws:secretsmanager:x",
+    }
     made = shared.api.call("POST", CREDENTIALS, body, status=201)
     assert not made["has_secret"]
     sandbox = under(using(credential_rule(made["credential_reference_id"])))

@@ -62,7 +62,10 @@ def test_connection_is_kept_through_every_kind_of_request(under, world):
 
 def test_http2_carries_many_streams_and_trailers(under):
     script = guest.node("http2.js", "https://good.test", json.dumps([{":path": f"/{i}"} for i in range(150)]))
-    assert json.loads(under(GOOD_ONLY).sh(script)) == [{"status": 200, "body": "hello from good.test:443", "trailer": "end"}] * 150
+    assert (
+        json.loads(under(GOOD_ONLY).sh(script))
+        == [{"status": 200, "body": "hello from good.test:443", "trailer": "end"}] * 150
+    )
 
 
 def test_websocket(under):
@@ -133,7 +136,9 @@ def mirror(servers):
     with zipfile.ZipFile(files / "pypi/greeter" / wheel, "w") as archive:
         archive.writestr("greeter.py", "print('from the wheel')")
         archive.writestr("greeter-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: greeter\nVersion: 1.0\n")
-        archive.writestr("greeter-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+        archive.writestr(
+            "greeter-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
+        )
         archive.writestr("greeter-1.0.dist-info/RECORD", "")
     (files / "pypi/greeter/index.html").write_text(f'<!DOCTYPE html><a href="{wheel}">{wheel}</a>')
 
@@ -145,7 +150,9 @@ def mirror(servers):
     version = manifest | {"dist": {"tarball": "https://mirror.test/files/npm/greeter.tgz"}}
     (files / "npm/greeter").write_text(json.dumps({"dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": version}}))
 
-    (files / "deb/DEBIAN/control").write_text("Package: greeter\nVersion: 1.0\nArchitecture: all\nMaintainer: none\nDescription: greets\n")
+    (files / "deb/DEBIAN/control").write_text(
+        "Package: greeter\nVersion: 1.0\nArchitecture: all\nMaintainer: none\nDescription: greets\n"
+    )
     (files / "deb/usr/share/greeting").write_text("from apt\n")
     script = "dpkg-deb --build ../deb greeter.deb && apt-ftparchive packages . > Packages"
     subprocess.run(script, shell=True, cwd=files / "debian", check=True, capture_output=True)
@@ -168,12 +175,16 @@ def test_uv(under, mirror):
 
 def test_npm(under, mirror):
     options = f"--silent --no-audit --no-update-notifier --registry https://{mirror}/npm"
-    assert under(allowing("mirror.test")).sh(f"npm install {options} greeter && node node_modules/greeter") == "from npm"
+    assert (
+        under(allowing("mirror.test")).sh(f"npm install {options} greeter && node node_modules/greeter") == "from npm"
+    )
 
 
 def test_apt(under, mirror):
     sources = f"deb [trusted=yes] https://{mirror}/debian ./"
-    script = f"echo '{sources}' | sudo tee /etc/apt/sources.list && sudo apt-get update && sudo apt-get install -y greeter"
+    script = (
+        f"echo '{sources}' | sudo tee /etc/apt/sources.list && sudo apt-get update && sudo apt-get install -y greeter"
+    )
     sandbox = under(allowing("mirror.test"))
     sandbox.sh(script)
     assert sandbox.sh("cat /usr/share/greeting") == "from apt"
@@ -208,4 +219,6 @@ def test_trust_outlasts_an_update_of_the_system_store(api, world):
     sandbox.act("stop")
     sandbox.act("start")
     assert sandbox.sh("grep -c BEGIN /etc/ssl/certs/ca-certificates.crt") == "1"
-    assert sandbox.sh("python3 -c 'import urllib.request as r; print(r.urlopen(\"https://good.test\").status)'") == "200"
+    assert (
+        sandbox.sh("python3 -c 'import urllib.request as r; print(r.urlopen(\"https://good.test\").status)'") == "200"
+    )

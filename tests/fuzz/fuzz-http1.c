@@ -1,0 +1,70 @@
+/* fuzz-http1.c: HTTP/1 and WebSockets from both sides. Whatever the guest sends, a server that reads
+ * leniently must find only requests for the allowed host; and whatever the server sends, no body may show the
+ * secret. */
+#include <llhttp.h>
+
+#include "gateway/head.h"
+#include "gateway/http1.h"
+#include "relay.h"
+
+static int on_begin(llhttp_t *parser) {
+        buffer_done(parser->data);
+        return 0;
+}
+
+static int on_part(llhttp_t *parser, const char *data, size_t size) {
+        return buffer_append(parser->data, data, size);
+}
+
+static int on_part_end(llhttp_t *parser) {
+        return buffer_append(parser->data, "", 1);
+}
+
+static int on_head(llhttp_t *parser) {
+        size_t count;
+        const char *host = head_get(parser->data, "host", &count);
+
+        require(count == 1 && is_good_host(host, strlen(host)) && parser->method != HTTP_CONNECT);
+        return 0;
+}
+
+static void check_requests(const Buffer *sent) {
+        static const llhttp_settings_t callbacks = {
+                .on_message_begin = on_begin,
+                .on_header_field = on_part,
+                .on_header_field_complete = on_part_end,
+                .on_header_value = on_part,
+                .on_header_value_complete = on_part_end,
+                .on_headers_complete = on_head,
+        };
+        auto_buffer Head head = {};
+        llhttp_t parser;
+
+        llhttp_init(&parser, HTTP_REQUEST, &callbacks);
+        llhttp_set_lenient_headers(&parser, true);
+        llhttp_set_lenient_keep_alive(&parser, true);
+        llhttp_set_lenient_optional_cr_before_lf(&parser, true);
+        parser.data = &head;
+
+        llhttp_errno_t error = llhttp_execute(&parser, buffer_data(sent), sent->size);
+        require(error == HPE_OK || error == HPE_PAUSED_UPGRADE);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+        Relayed relayed;
+
+        relayed_open(&relayed);
+        Http1 *http = http1_new(&relayed.flow);
+        relayed_run(&relayed, http1_pump, http, data, size);
+        http1_free(http);
+
+        /* A refusal quotes the guest's own words, which may be anything. */
+        const Buffer *answers = &relayed.flow.guest.wire;
+        const char *refusal =
+                memmem(buffer_data(answers), answers->size, "SPACE gateway", strlen("SPACE gateway"));
+        require(!memmem(buffer_data(answers), refusal ? 0 : answers->size, SECRET, strlen(SECRET)));
+
+        check_requests(&relayed.flow.server.wire);
+        relayed_done(&relayed);
+        return 0;
+}
