@@ -8,6 +8,8 @@ import pytest
 from tests.harness import inside
 from tests.harness.appliance import NODE
 from tests.harness.client import Sandbox
+from tests.harness.egress import NODE_SETTINGS
+from tests.harness.internet import issue
 from tests.harness.release import new_update_key
 
 pytestmark = [pytest.mark.vm, pytest.mark.timeout(3000)]
@@ -90,6 +92,29 @@ def test_forged_and_unfit_bundles_are_refused(node, release, newer, tmp_path):
     assert "no older release" in node.spacectl.failure("node", "rollback")
     assert slots(node) == {"1.0": "good"}
     assert not inside.exists(node, "/var/lib/space/node/upgrade")
+
+
+@pytest.mark.essential
+def test_download_takes_the_operators_proxy_and_cas(node, newer):
+    ca, _ = issue(newer.directory, "company")
+    issue(newer.directory, "proxied", names=["updates.test"], ca="company")
+    (newer.directory / "note").write_text("no bundle")
+    proxy = {"url": node.web_url.replace("//", "//user:password@")}
+
+    for settings, complaint in [
+        ({"proxy": proxy}, "certificate"),
+        ({"proxy": proxy, "trusted_cas": ca.read_text()}, "not an update bundle"),
+    ]:
+        node.api.call("PUT", NODE_SETTINGS, settings)
+        assert complaint in node.spacectl.failure("node", "upgrade", "https://updates.test/note")
+    node.api.call("PUT", NODE_SETTINGS, {})
+
+
+@pytest.mark.essential
+def test_selftest_passes(node):
+    lines = node.spacectl.text("node", "selftest").splitlines()
+    assert len(lines) > 15
+    assert all(line.startswith("ok ") for line in lines)
 
 
 def test_power_cut_in_mid_upgrade_leaves_a_node_that_boots(node, newer, sleeper):

@@ -173,7 +173,7 @@ def test_units_are_healthy_and_confined(node):
 
 
 def test_restart_of_the_target_leaves_sandboxes_running(node, sandbox):
-    units = "space-api space-worker space-hostd space-ingress space-postgresql"
+    units = "space-api space-worker space-hostd space-egress space-ingress space-postgresql"
     vmm, before = inside.vmm_pid(node, sandbox), inside.output(node, f"systemctl show -P MainPID {units}").split()
 
     node.run("systemctl restart space.target")

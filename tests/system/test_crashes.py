@@ -41,7 +41,13 @@ def read_to_exit(command, transcript):
 
 @pytest.mark.parametrize(
     "victim",
-    ["space-api", pytest.param("space-worker", marks=pytest.mark.vm), "space-hostd", "space-postgresql"],
+    [
+        "space-api",
+        pytest.param("space-worker", marks=pytest.mark.vm),
+        "space-hostd",
+        "space-egress",
+        "space-postgresql",
+    ],
 )
 def test_killed_daemon_loses_nothing(node, api, victim):
     runner, sleeper, doomed = api.create(), api.create(), api.create()

@@ -1,4 +1,8 @@
-CREATE ROLE "space-egress" LOGIN;
+-- A role belongs to the cluster, and so may be there before the database is.
+DO $$ BEGIN
+    CREATE ROLE "space-egress" LOGIN;
+EXCEPTION WHEN duplicate_object THEN NULL;
+END $$;
 
 -- The API that made it, which chooses the policy of a sandbox that has none.
 ALTER TABLE sandboxes ADD COLUMN api text NOT NULL DEFAULT 'native';
