@@ -18,6 +18,7 @@
 #define ACKNOWLEDGE_TIMEOUT (10 * SEC)
 #define RECHECK_INTERVAL (250 * MSEC)
 #define REPORT_INTERVAL_MIN (50 * MSEC)
+#define REFUSAL_DELAY (2 * MSEC)
 #define PEERS_PER_UID_MAX 4
 
 typedef struct Peer {
@@ -110,6 +111,10 @@ static int use_credentials(Peer *peer, const json_t *message) {
         int r = db_row(peer->egress->db, &spent,
                        SQL("SELECT * FROM use_credentials($1, $2)", peer->organization.text,
                            field(message, "take")));
+
+        /* A guest that goes on asking past a limit must not keep the database busy. */
+        if (r > 0)
+                task_sleep(REFUSAL_DELAY);
         return r < 0 ? r
                      : send_message(peer, json_merge(json_pack("{sI}", "ticket",
                                                                (json_int_t) field_int(message, "ticket")),

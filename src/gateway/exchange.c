@@ -98,12 +98,11 @@ static bool has_secrets(Exchange *exchange) {
         return true;
 }
 
-static void clear(Exchange *exchange) {
+void exchange_note_sent(Exchange *exchange) {
         for (size_t i = 0; i < exchange->n_bindings; i++) {
                 Record record = record_of(exchange, exchange->bindings[i]);
                 audit(exchange->flow->gateway, &record);
         }
-        exchange->state = EXCHANGE_CLEARED;
         exchange->method = exchange->path = NULL;
 }
 
@@ -122,7 +121,7 @@ static void decide(Exchange *exchange) {
         if (!has_secrets(exchange))
                 return;
         if (!find_limited(exchange, NULL)) {
-                clear(exchange);
+                exchange->state = EXCHANGE_CLEARED;
                 return;
         }
 
@@ -148,6 +147,12 @@ void exchange_begin(Exchange *exchange, Flow *flow, const char *method, const ch
                             "the request's target is not a path");
         else
                 decide(exchange);
+}
+
+ExchangeState exchange_state(Exchange *exchange) {
+        if (exchange->state == EXCHANGE_CLEARED && exchange->config != exchange->flow->gateway->config)
+                decide(exchange);
+        return exchange->state;
 }
 
 void exchange_done(Exchange *exchange) {
@@ -181,10 +186,8 @@ void exchange_answer(Exchange *exchange, const json_t *answer) {
                             answer ? "the credential has reached its rate limit"
                                    : "the credential's rate limit cannot be checked just now");
                 exchange->refusal.retry_after = MAX(field_int(answer, "retry_after"), 1);
-        } else if (exchange->config != exchange->flow->gateway->config)
-                decide(exchange); /* Its secret or its rule may be gone. */
-        else
-                clear(exchange);
+        } else
+                exchange->state = EXCHANGE_CLEARED;
         flow_schedule(exchange->flow);
 }
 

@@ -16,7 +16,7 @@ typedef enum ExchangeState {
 struct Exchange {
         ExchangeState state;
         Flow *flow;
-        const char *method, *path; /* Borrowed until it is cleared or refused. */
+        const char *method, *path; /* Borrowed until the request is sent or refused. */
 
         Config *config;
         const Binding *bindings[BINDINGS_MAX];
@@ -34,6 +34,12 @@ struct Exchange {
 void exchange_begin(Exchange *exchange, Flow *flow, const char *method, const char *path,
                     const char *authority, const char *other_authority);
 void exchange_done(Exchange *exchange);
+
+/* To be asked just before the request is sent. What was cleared under an older config is decided again. */
+ExchangeState exchange_state(Exchange *exchange);
+
+/* Records the use of its credentials. */
+void exchange_note_sent(Exchange *exchange);
 
 /* For a request or a response that cannot be passed on. */
 void exchange_refuse(Exchange *exchange, Flow *flow, unsigned status, const char *rule, const char *reason);

@@ -1,9 +1,11 @@
 /* flow.c: see flow.h. */
 #include "gateway/flow.h"
 
+#include <linux/tcp.h>
 #include <malloc.h>
 
 #include "gateway/audit.h"
+#include "gateway/greeting.h"
 #include "gateway/tls.h"
 #include "lib/base/text.h"
 #include "lib/egress/link.h"
@@ -12,6 +14,8 @@
 #define PUMPS_PER_TURN 4
 #define STAY_MAX (2 * MSEC)
 #define LINGER (2 * SEC)
+#define DELIVERY_MAX MINUTE
+#define DELIVERY_POLL (20 * MSEC)
 #define TIDY_DELAY (2 * SEC)
 
 static int (*serve_flow)(Flow *flow);
@@ -218,14 +222,30 @@ static int finish(Flow *flow) {
         return r == -ETIMEDOUT ? 0 : r;
 }
 
+static bool has_delivered(Stream *stream) {
+        struct tcp_info state = {};
+
+        stream_flush(stream);
+        return stream->is_broken ||
+               getsockopt(stream->fd, IPPROTO_TCP, TCP_INFO, &state, &(socklen_t) { sizeof(state) }) < 0 ||
+               (stream_backlog(stream) == 0 && state.tcpi_unacked == 0 && state.tcpi_notsent_bytes == 0);
+}
+
+/* A reset drops what is still queued, and what a server sent before its own reset may be all of an answer. */
+static void break_off(Flow *flow) {
+        stream_abort(&flow->server);
+        for (usec_t deadline = after(DELIVERY_MAX); !has_delivered(&flow->guest) && monotonic() < deadline;)
+                (void) task_park(after(DELIVERY_POLL));
+        stream_abort(&flow->guest);
+}
+
 static void run(void *userdata) {
         auto_free Flow *flow = userdata;
         Gateway *gateway = flow->gateway;
 
-        if (serve_flow(flow) < 0 || finish(flow) < 0) {
-                stream_abort(&flow->guest);
-                stream_abort(&flow->server);
-        }
+        if (serve_flow(flow) < 0 || finish(flow) < 0)
+                break_off(flow);
+        buffer_done(&flow->greeting);
         stream_done(&flow->guest);
         stream_done(&flow->server);
         TAILQ_REMOVE(&gateway->flows, flow, link);
@@ -287,14 +307,26 @@ static void cut(Flow *flow) {
         stop_pump(flow, -ECANCELED);
 }
 
-void flows_review(Gateway *gateway) {
+static void read_kept_greeting(Flow *flow) {
+        Greeting greeting = greeting_parse(buffer_data(&flow->greeting), flow->greeting.size);
+
+        if (greeting.kind == GREETING_TLS)
+                flow->carriage = CARRY_SEALED;
+        if (greeting.name[0] && !flow->is_resolved)
+                text_set(flow->target.name, "%s", greeting.name);
+}
+
+void flows_review(Gateway *gateway, bool is_rerouted) {
         Flow *flow;
 
+        tidy_later(gateway);
         TAILQ_FOREACH(flow, &gateway->flows, link) {
                 if (flow->carriage == CARRY_NOTHING || flow->is_cut)
                         continue;
 
-                Verdict verdict = flow_judge(flow);
+                read_kept_greeting(flow);
+                Verdict verdict = is_rerouted ? (Verdict) { .rule = "a new proxy or source address" }
+                                              : flow_judge(flow);
                 if (verdict.allowed) {
                         flow_schedule(flow);
                         continue;

@@ -33,6 +33,10 @@ struct Flow {
         bool is_resolved;
         Carriage carriage;
 
+        /* Where the rules had no use for the first bytes, they are kept unread, for rules that come later. */
+        bool keeps_greeting;
+        Buffer greeting;
+
         Pump pump;
         void *pump_userdata;
         int result;
@@ -42,8 +46,8 @@ struct Flow {
 /* Accepts connections, and runs the function for each in a task. If that fails, both sides are reset. */
 int flows_start(Gateway *gateway, int (*serve)(Flow *flow));
 
-/* Cuts the flows that the config no longer allows. */
-void flows_review(Gateway *gateway);
+/* Cuts the flows that the config no longer allows, and all of them if the way out has changed. */
+void flows_review(Gateway *gateway, bool is_rerouted);
 void flows_abort(Gateway *gateway);
 
 /* Whether the target may be reached, and in the way that the flow is carried. */

@@ -27,9 +27,8 @@ static bool is_own_address(Ip ip) {
 Verdict gateway_judge(const Gateway *gateway, const Target *target) {
         Verdict verdict = rules_judge(&gateway->config->rules, target);
 
-        return verdict.allowed && is_own_address(target->ip)
-                       ? (Verdict) { .is_final = true, .rule = "the node's own address" }
-                       : verdict;
+        return verdict.allowed && is_own_address(target->ip) ? (Verdict) { .rule = "the node's own address" }
+                                                             : verdict;
 }
 
 int gateway_socket(const Gateway *gateway, int type) {

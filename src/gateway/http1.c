@@ -186,6 +186,7 @@ static int send_request_head(Http1 *http) {
         if (r < 0)
                 return r;
 
+        exchange_note_sent(&http->exchange);
         http->phase = PHASE_BODY;
         return WRITE(server,
                      http->request.is_chunked ? "Transfer-Encoding: chunked\r\n"
@@ -265,7 +266,7 @@ static int carry_requests(Http1 *http) {
                 int r = 0;
 
                 if (http->phase == PHASE_CHECKED) {
-                        if (http->exchange.state != EXCHANGE_CLEARED)
+                        if (exchange_state(&http->exchange) != EXCHANGE_CLEARED)
                                 return http->exchange.state == EXCHANGE_REFUSED ? send_refusal(http)
                                                                                 : PUMP_IDLE;
                         r = send_request_head(http);
@@ -422,7 +423,7 @@ static int carry_responses(Http1 *http) {
                 ssize_t count = stream_read(&http->flow->server, piece, sizeof(piece));
                 if (count == -EAGAIN)
                         break;
-                if (count == 0 || (count > 0 && http->phase < PHASE_BODY))
+                if (count == 0 || http->phase < PHASE_BODY)
                         return end_of_server(http);
 
                 int r = count < 0 ? (int) count : parse_response(http, piece, (size_t) count);

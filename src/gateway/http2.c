@@ -9,7 +9,9 @@
 #include "lib/base/text.h"
 
 #define STREAMS_MAX 128
-#define STREAM_WINDOW (1 << 20)
+#define QUEUED_FRAMES_MAX 1024 /* For a peer that sends and does not read. */
+#define GUEST_WINDOW (1 << 18)
+#define SERVER_WINDOW (1 << 20) /* Larger, for the longer round trip. */
 #define CONNECTION_WINDOW (1 << 26)
 #define FRAME_HEADER_SIZE 9
 
@@ -46,7 +48,9 @@ struct Http2 {
         Flow *flow;
         End ends[2];
         TAILQ_HEAD(, Relay) relays;
-        bool has_held; /* Some request may be waiting for its exchange. */
+        size_t n_sent;   /* Streams that are open to the server. */
+        bool has_held;   /* Some request may be waiting: for its exchange, */
+        bool wants_room; /* or for the server. */
 };
 
 static End *other_end(const End *end) {
@@ -183,6 +187,8 @@ static int send_request(Http2 *http, Relay *relay) {
         int32_t id = nghttp2_submit_request2(
                 http->ends[SERVER].session, NULL, FIELDS(fields),
                 has_body ? &(nghttp2_data_provider2) { { .ptr = relay }, on_body_wanted } : NULL, relay);
+        exchange_note_sent(&relay->exchange);
+        http->n_sent += id > 0;
         buffer_done(&request->head);
         request->is_sent = true;
         relay->halves[SERVER].id = MAX(id, 0);
@@ -191,14 +197,28 @@ static int send_request(Http2 *http, Relay *relay) {
         return 0;
 }
 
+/* A request waits here and not in nghttp2's queue, where its secret would outlast a change of policy. */
+static bool server_has_room(const Http2 *http) {
+        const End *server = &http->ends[SERVER];
+
+        return !stream_is_congested(server->stream) &&
+               http->n_sent < nghttp2_session_get_remote_settings(server->session,
+                                                                  NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS);
+}
+
 static int act_on_exchange(Http2 *http, Relay *relay) {
         if (relay->halves[GUEST].is_sent || relay->is_refused || relay->exchange.state == EXCHANGE_NEW)
                 return 0;
 
-        http->has_held |= relay->exchange.state == EXCHANGE_WAITING;
-        return relay->exchange.state == EXCHANGE_CLEARED   ? send_request(http, relay)
-               : relay->exchange.state == EXCHANGE_REFUSED ? send_refusal(http, relay)
-                                                           : 0;
+        ExchangeState state = exchange_state(&relay->exchange);
+        if (state == EXCHANGE_REFUSED)
+                return send_refusal(http, relay);
+        if (state == EXCHANGE_CLEARED && server_has_room(http))
+                return send_request(http, relay);
+
+        http->has_held = true;
+        http->wants_room |= state == EXCHANGE_CLEARED;
+        return 0;
 }
 
 static int take_request(Http2 *http, Relay *relay) {
@@ -349,11 +369,15 @@ static int on_close(nghttp2_session *, int32_t id, uint32_t code, void *userdata
                 return 0;
 
         relay->halves[end->side].id = 0;
+        end->http->n_sent -= end->side == SERVER;
         if (!relay->halves[other->side].id)
                 relay_free(end->http, relay);
-        else if (end->side == GUEST)
-                reset(other, relay, NGHTTP2_CANCEL);
-        else if (!relay->halves[SERVER].has_ended)
+        else if (end->side == GUEST) {
+                /* After an early response, the end of the request may still be on its way. */
+                if (code != NGHTTP2_NO_ERROR || !relay->halves[GUEST].has_ended ||
+                    !relay->halves[SERVER].has_ended)
+                        reset(other, relay, NGHTTP2_CANCEL);
+        } else if (!relay->halves[SERVER].has_ended)
                 reset(other, relay, code == NGHTTP2_NO_ERROR ? NGHTTP2_INTERNAL_ERROR : code);
         else if (nghttp2_session_get_stream_local_close(other->session, relay->halves[GUEST].id) > 0)
                 reset(other, relay, NGHTTP2_NO_ERROR);
@@ -364,7 +388,10 @@ static int receive(End *end) {
         uint8_t piece[STREAM_PIECE];
 
         for (size_t turns = 0; turns < STREAM_BACKLOG_MAX / STREAM_PIECE; turns++) {
-                ssize_t count = end->is_gone ? -EAGAIN : stream_read(end->stream, piece, sizeof(piece));
+                bool is_behind = stream_is_congested(end->stream) &&
+                                 nghttp2_session_get_outbound_queue_size(end->session) > QUEUED_FRAMES_MAX;
+                ssize_t count =
+                        end->is_gone || is_behind ? -EAGAIN : stream_read(end->stream, piece, sizeof(piece));
                 if (count == -EAGAIN)
                         return PUMP_IDLE;
                 end->is_gone =
@@ -388,16 +415,17 @@ static bool owes_guest(const Http2 *http) {
 int http2_pump(Flow *, void *userdata) {
         Http2 *http = userdata;
         End *guest = &http->ends[GUEST], *server = &http->ends[SERVER];
-        bool has_more = receive(server) == PUMP_MORE, had_held = http->has_held;
+        bool has_more = receive(server) == PUMP_MORE;
         Relay *relay;
 
-        has_more |= receive(guest) == PUMP_MORE;
-        if (had_held) {
-                http->has_held = false;
+        if (http->has_held) {
+                http->has_held = http->wants_room = false;
                 TAILQ_FOREACH(relay, &http->relays, link)
                         if (act_on_exchange(http, relay) < 0)
                                 return -ENOMEM;
         }
+
+        has_more |= receive(guest) == PUMP_MORE;
 
         /* Sending to one side opens windows on the other. */
         if (nghttp2_session_send(guest->session) < 0)
@@ -411,7 +439,7 @@ int http2_pump(Flow *, void *userdata) {
                         !nghttp2_session_want_read(end->session) && !nghttp2_session_want_write(end->session);
         if (guest->is_gone || (server->is_gone && !owes_guest(http)))
                 return PUMP_DONE;
-        return has_more ? PUMP_MORE : PUMP_IDLE;
+        return has_more || (http->wants_room && server_has_room(http)) ? PUMP_MORE : PUMP_IDLE;
 }
 
 DEFINE_CLEANUP(nghttp2_session_callbacks *, nghttp2_session_callbacks_del)
@@ -419,7 +447,7 @@ DEFINE_CLEANUP(nghttp2_option *, nghttp2_option_del)
 
 static bool open_end(Http2 *http, Side side, Stream *stream) {
         const nghttp2_settings_entry settings[] = {
-                { NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, STREAM_WINDOW },
+                { NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, side == GUEST ? GUEST_WINDOW : SERVER_WINDOW },
                 { NGHTTP2_SETTINGS_MAX_HEADER_LIST_SIZE, HEAD_SIZE_MAX },
                 { side == GUEST ? NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS : NGHTTP2_SETTINGS_ENABLE_PUSH,
                   side == GUEST ? STREAMS_MAX : 0 },

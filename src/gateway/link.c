@@ -38,12 +38,16 @@ static int apply_config(Gateway *gateway, const json_t *json) {
         if (r < 0)
                 return r;
 
+        const Config *last = is_first ? config : gateway->config;
+        bool is_rerouted = last->source != config->source || last->proxy.port != config->proxy.port ||
+                           !streq(last->proxy.host, config->proxy.host);
+
         config_unref(gateway->config);
         gateway->config = config;
         gateway->allowance = 0;
         tls_reset(gateway);
-        flows_review(gateway);
-        udp_review(gateway);
+        flows_review(gateway, is_rerouted);
+        udp_review(gateway, is_rerouted);
 
         r = resolver_configure(gateway);
         if (r >= 0 && is_first)

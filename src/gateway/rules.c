@@ -154,7 +154,6 @@ static int add_layer(Rules *rules, const char *label, const json_t *policy, cons
                                       "exempt");
         }
 
-        rules->allows_names |= has_names(&layer->allow);
         rules->denies_names |= has_names(&layer->deny);
         return r;
 }
@@ -227,14 +226,14 @@ bool rules_open_privately(const Rules *rules, const Target *target) {
 
 static Verdict closed_range(const char *kind, const Range *range) {
         IpText network = ip_format(ip_of(range->bytes));
-        Verdict verdict = { .is_final = true };
+        Verdict verdict = {};
 
         text_set(verdict.rule, "%s range %s/%u", kind, network.text, range->bits);
         return verdict;
 }
 
-static Verdict decided_by(const Layer *layer, const Rule *rule, bool allowed, bool is_final) {
-        Verdict verdict = { .allowed = allowed, .is_final = is_final };
+static Verdict decided_by(const Layer *layer, const Rule *rule, bool allowed) {
+        Verdict verdict = { .allowed = allowed };
 
         text_set(verdict.rule, "%s%s", layer->label,
                  rule      ? rule->label
@@ -246,18 +245,18 @@ static Verdict decided_by(const Layer *layer, const Rule *rule, bool allowed, bo
 static Verdict judge_layer(const Layer *layer, const Target *target) {
         const Rule *rule = find_by_address(&layer->deny, target);
         if (rule)
-                return decided_by(layer, rule, false, true);
+                return decided_by(layer, rule, false);
 
         rule = find_by_name(&layer->deny, target->name, target->port, false);
         if (rule)
-                return decided_by(layer, rule, false, false);
+                return decided_by(layer, rule, false);
 
         rule = find_by_address(&layer->allow, target);
         bool by_name = !rule && !layer->allows_by_default;
         if (by_name)
                 rule = find_by_name(&layer->allow, target->name, target->port, false);
 
-        Verdict verdict = decided_by(layer, rule, rule || layer->allows_by_default, false);
+        Verdict verdict = decided_by(layer, rule, rule || layer->allows_by_default);
         bool is_exempt = layer->intercepts_none || find_by_address(&layer->exempt, target) ||
                          find_by_name(&layer->exempt, target->name, target->port, false);
 
@@ -292,10 +291,10 @@ Verdict rules_judge(const Rules *rules, const Target *target) {
 static Verdict judge_lookup(const Layer *layer, const char *name) {
         const Rule *rule = find_by_name(&layer->deny, name, 0, false);
         if (rule)
-                return decided_by(layer, rule, false, true);
+                return decided_by(layer, rule, false);
 
         rule = find_by_name(&layer->allow, name, 0, true);
-        return decided_by(layer, rule, rule || layer->allows_by_default, false);
+        return decided_by(layer, rule, rule || layer->allows_by_default);
 }
 
 Verdict rules_judge_lookup(const Rules *rules, const char *name) {

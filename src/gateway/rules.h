@@ -44,7 +44,7 @@ typedef struct Rules {
         Layer layers[3];
         size_t n_layers;
         RuleList private_ranges;
-        bool allows_names, denies_names;
+        bool denies_names;
 } Rules;
 
 int rules_parse(const json_t *config, Rules *rules);
@@ -58,7 +58,6 @@ typedef struct Target {
 
 typedef struct Verdict {
         bool allowed;
-        bool is_final;   /* Denied whatever the name. */
         bool by_name;    /* Allowed for its name alone, so the guest's address must not be used. */
         bool needs_http; /* Nothing but HTTP may pass, since each request's host must be checked. */
         bool terminates; /* TLS must be opened. */

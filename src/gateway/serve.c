@@ -13,8 +13,8 @@
 
 /* How long a guest has for its first bytes. */
 #define PATIENCE_IF_SERVER_MAY_SPEAK (300 * MSEC)
-#define PATIENCE_IF_DENIED (750 * MSEC) /* Only so that the refusal can be in its protocol. */
-#define PATIENCE_IF_ADDRESS_UNKNOWN (5 * SEC)
+#define PATIENCE_IF_DENIED (850 * MSEC) /* They may yet name a host that is allowed. */
+#define PATIENCE_ONCE_BEGUN (5 * SEC)
 #define PATIENCE MINUTE
 
 DEFINE_CLEANUP(Http1 *, http1_free)
@@ -27,7 +27,7 @@ static int await_greeting(Flow *flow, usec_t patience, bool needs_http_host, Gre
         int r = 0;
 
         *ret = (Greeting) {};
-        for (; r >= 0; r = flow_wait(flow, began + (seen > 0 ? PATIENCE_IF_ADDRESS_UNKNOWN : 0) + patience)) {
+        for (; r >= 0; r = flow_wait(flow, began + (seen > 0 ? PATIENCE_ONCE_BEGUN : 0) + patience)) {
                 auto_free char *data = malloc(GREETING_SIZE_MAX);
                 ssize_t size = data ? stream_peek(&flow->guest, data, GREETING_SIZE_MAX) : -ENOMEM;
                 if (size < 0 && size != -EAGAIN)
@@ -111,24 +111,37 @@ static Carriage choose_carriage(const Flow *flow, const Greeting *greeting) {
                        : CARRY_BYTES;
 }
 
-static int carry(Flow *flow, const Greeting *greeting) {
+/* A connection that was made while the guest was silent is kept if it will do, since a server may take only
+ * one. */
+static int connect_server(Flow *flow, const Target *chosen, Refusal *refusal, Verdict *verdict) {
+        if (flow->server.fd >= 0) {
+                *verdict = flow_judge(flow);
+                if (verdict->allowed && (!flow->is_resolved || streq(flow->target.name, chosen->name)))
+                        return 0;
+
+                stream_abort(&flow->server);
+                flow->target.ip = chosen->ip;
+        }
+        return dial(flow, flow->carriage, refusal, verdict);
+}
+
+static int carry(Flow *flow, const Target *chosen, const Greeting *greeting) {
         Refusal refusal = {};
-        Verdict verdict;
 
         /* What the client says counts, and not what it once looked up. */
         if (greeting->kind == GREETING_TLS || greeting->kind == GREETING_HTTP)
                 text_set(flow->target.name, "%s", greeting->name);
 
-        flow->carriage = choose_carriage(flow, greeting);
-        verdict = rules_judge(&flow->gateway->config->rules, &flow->target);
-        if (flow->carriage == CARRY_OPENED && !flow->target.name[0]) {
+        Carriage carriage = flow->carriage = choose_carriage(flow, greeting);
+        Verdict verdict = rules_judge(&flow->gateway->config->rules, &flow->target);
+        if (carriage == CARRY_OPENED && !flow->target.name[0]) {
                 (void) deny(flow, verdict.allowed ? "tls_interception" : verdict.rule,
                             "the client named no server (SNI)", &refusal);
                 return answer(flow, greeting, &refusal);
         }
 
-        Carriage carriage = flow->carriage;
-        int r = dial(flow, carriage, &refusal, &verdict);
+        flow->keeps_greeting = carriage == CARRY_BYTES && !greeting->is_whole;
+        int r = connect_server(flow, chosen, &refusal, &verdict);
 
         /* Where nothing would have been opened, a server's failure looks as it would without a gateway. */
         if (r == -EACCES && (refusal.status < 500 || carriage >= CARRY_HTTP))
@@ -142,7 +155,6 @@ static int carry(Flow *flow, const Greeting *greeting) {
 
 /* In SSH, SMTP and others the server speaks first. Returns 1 if it did, or 0 if the guest was only slow. */
 static int await_either(Flow *flow) {
-        Target chosen = flow->target;
         Refusal refusal = {};
         Verdict verdict;
         char byte;
@@ -152,12 +164,8 @@ static int await_either(Flow *flow) {
                 if (stream_peek(&flow->server, &byte, 1) != -EAGAIN ||
                     stream_peek(&flow->guest, &byte, 1) == 0)
                         return 1;
-                if (stream_peek(&flow->guest, &byte, 1) != -EAGAIN) {
-                        stream_done(&flow->server);
-                        flow->carriage = CARRY_NOTHING;
-                        flow->target = chosen;
+                if (stream_peek(&flow->guest, &byte, 1) != -EAGAIN)
                         return 0;
-                }
         }
         return r;
 }
@@ -170,17 +178,17 @@ int serve_connection(Flow *flow) {
         Greeting greeting = {};
 
         resolver_recall(flow->gateway, &flow->target);
-        Verdict verdict = gateway_judge(flow->gateway, &flow->target);
+        const Target chosen = flow->target;
+        Verdict verdict = gateway_judge(flow->gateway, &chosen);
         bool may_be_blind = verdict.allowed && !verdict.needs_http;
         bool needs_host = !may_be_blind || verdict.by_name || rules->denies_names;
         if (!needs_host && !verdict.terminates)
-                return carry(flow, &greeting);
+                return carry(flow, &chosen, &greeting);
 
         int r = await_greeting(flow,
-                               may_be_blind                               ? PATIENCE_IF_SERVER_MAY_SPEAK
-                               : verdict.allowed                          ? PATIENCE
-                               : verdict.is_final || !rules->allows_names ? PATIENCE_IF_DENIED
-                                                                          : PATIENCE_IF_ADDRESS_UNKNOWN,
+                               may_be_blind      ? PATIENCE_IF_SERVER_MAY_SPEAK
+                               : verdict.allowed ? PATIENCE
+                                                 : PATIENCE_IF_DENIED,
                                needs_host, &greeting);
         if (r >= 0 && greeting.kind == GREETING_NONE && may_be_blind) {
                 r = await_either(flow);
@@ -189,5 +197,5 @@ int serve_connection(Flow *flow) {
                 if (r == 0)
                         r = await_greeting(flow, PATIENCE_IF_SERVER_MAY_SPEAK, needs_host, &greeting);
         }
-        return r < 0 ? r : carry(flow, &greeting);
+        return r < 0 ? r : carry(flow, &chosen, &greeting);
 }

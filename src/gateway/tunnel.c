@@ -1,6 +1,8 @@
 /* tunnel.c: see tunnel.h. */
 #include "gateway/tunnel.h"
 
+#define GREETING_KEPT (4 * KIB)
+
 #define FRAME_FINAL 0x80
 #define FRAME_RESERVED 0x70
 #define FRAME_CONTROL 0x08
@@ -100,6 +102,11 @@ static int carry(Stream *from, Stream *to, WebSocket *socket) {
                 /* It may have said its last words, and those are still to be read. */
                 if (to->is_broken)
                         return from->ends ? -EPIPE : 0;
+
+                Flow *flow = from->flow;
+                if (from == &flow->guest && flow->keeps_greeting && flow->greeting.size < GREETING_KEPT)
+                        (void) buffer_append(&flow->greeting, piece,
+                                             MIN((size_t) count, GREETING_KEPT - flow->greeting.size));
 
                 int r = socket ? websocket_feed(socket, piece, (size_t) count, &masked) : 0;
                 if (r >= 0)

@@ -213,10 +213,10 @@ int udp_start(Gateway *gateway) {
         return sd_event_add_io(task_event(), NULL, GATEWAY_FD_UDP, EPOLLIN, on_datagram, gateway);
 }
 
-void udp_review(Gateway *gateway) {
+void udp_review(Gateway *gateway, bool is_rerouted) {
         for (Mapping *next, *mapping = LIST_FIRST(&gateway->mappings); mapping; mapping = next) {
                 next = LIST_NEXT(mapping, link);
-                if (!judge(gateway, mapping->path, true))
+                if (!judge(gateway, mapping->path, true) || is_rerouted)
                         mapping_free(mapping);
         }
 }

@@ -6,5 +6,5 @@
 
 int udp_start(Gateway *gateway);
 
-/* Closes the mappings that the config no longer allows. */
-void udp_review(Gateway *gateway);
+/* Closes the mappings that the config no longer allows, and all of them if the way out has changed. */
+void udp_review(Gateway *gateway, bool is_rerouted);

@@ -93,7 +93,7 @@ def bench_container(count):
 
 def bench_egress(rounds):
     with Node("container") as node:
-        rates, memory = egress.measure(node, Client(node, node.admin_key), rounds)
+        rates, memory, refusals = egress.measure(node, Client(node, node.admin_key), rounds)
 
     print(f"{f'Terminated TLS, median of {rounds} rounds':<40}{'gateway':>10}{'nginx':>10}{'ratio':>10}")
     ratios = []
@@ -102,6 +102,11 @@ def bench_egress(rounds):
         ratios.append(ours / theirs)
         print(f"  {load:<38}{ours:10.0f}{theirs:10.0f}{ratios[-1]:10.2f}")
     is_fast = verdict("Every ratio at least 1", min(ratios) >= 1)
+
+    print("To refuse a denied address")
+    for greeting, seconds in refusals.items():
+        print(f"  {greeting:<38}{seconds * 1000:7.1f} ms")
+    is_fast &= verdict("Within a second", max(refusals.values()) < 1)
 
     print("Private memory of the gateway")
     for moment, mib in memory.items():

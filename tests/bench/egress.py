@@ -6,14 +6,15 @@ reaches the proxy over a loopback device, and the proxy reaches the server over 
 
 import contextlib
 import re
+import socket
 import subprocess
 import tempfile
 import time
 from pathlib import Path
 
 from tests.harness import inside
-from tests.harness.egress import NODE_SETTINGS, allowing, curl, gateway_pid
-from tests.harness.internet import GOOD, NODE, RESOLVER, Internet, entered, feed, issue
+from tests.harness.egress import NODE_SETTINGS, allowing, curl, gateway_pid, request
+from tests.harness.internet import BAD, GOOD, NODE, RESOLVER, Internet, entered, feed, issue
 from tests.harness.wait import wait_for
 
 SECONDS = 3
@@ -90,6 +91,17 @@ def requests_per_second(place, target, options, file):
     return float(re.search(r"([\d.]+) req/s", report)[1])
 
 
+def seconds_to_refuse(place, greeting):
+    with place(), socket.socket() as client:
+        client.settimeout(30)
+        began = time.perf_counter()
+        client.connect((BAD, 443))
+        client.sendall(greeting)
+        with contextlib.suppress(ConnectionResetError):
+            assert client.recv(12) == b"HTTP/1.1 403"
+        return time.perf_counter() - began
+
+
 def private_mib(node, sandbox):
     """Written pages. A page of a file that no other process has mapped yet is left out: it is the page cache's."""
     time.sleep(SETTLE)
@@ -101,7 +113,7 @@ def private_mib(node, sandbox):
 
 
 def measure(node, admin, rounds):
-    """Returns each load's rates for each way, and the gateway's memory at three moments."""
+    """Returns each load's rates for each way, the gateway's memory at three moments, and the times to refuse."""
     with contextlib.ExitStack() as stack:
         network = stack.enter_context(Internet(node))
         directory = Path(stack.enter_context(tempfile.TemporaryDirectory()))
@@ -138,4 +150,5 @@ def measure(node, admin, rounds):
                 for way in sorted(ways, reverse=turn % 2 == 1):
                     rates[name][way].append(units * requests_per_second(*ways[way], options, file))
         memory["idle after all these loads"] = private_mib(node, sandbox)
-        return rates, memory
+        greetings = {"a request": request(BAD).encode(), "a client that sends nothing": b""}
+        return rates, memory, {name: seconds_to_refuse(ways["gateway"][0], text) for name, text in greetings.items()}

@@ -1,9 +1,13 @@
 """The servers of the test's internet. Each notes what it was sent."""
 
 import contextlib
+import fcntl
 import select
 import socket
+import struct
+import termios
 import threading
+import time
 
 import dnslib
 from websockets.sync.server import serve as serve_websockets
@@ -12,6 +16,7 @@ from tests.harness import internet
 from tests.harness.internet import BAD, CDN, GOOD, LAN, METADATA, PROXY, RESOLVER
 from tests.harness.web import Web, server_tls
 
+ONE_SHOT_PORT = 2020
 BANNER_PORT, ECHO_PORT, PROXY_PORT, WEBSOCKET_PORT, UNTRUSTED_PORT = 2222, 7777, 3128, 8443, 9443
 ZONE = {
     **dict.fromkeys(["good.test", "api.test", "other.test", "mirror.test", "misnamed.test"], GOOD),
@@ -40,7 +45,7 @@ class Servers:
         self.reset()
 
     def reset(self):
-        self.zone, self.queries, self.datagrams, self.tunnels = dict(ZONE), [], [], []
+        self.zone, self.queries, self.datagrams, self.tunnels, self.uploads = dict(ZONE), [], [], [], []
         self.web.reset()
         self.network.forget_packets()
 
@@ -56,6 +61,7 @@ class Servers:
             self._listen(
                 GOOD, UNTRUSTED_PORT, lambda peer: self.web.serve(untrusted.wrap_socket(peer, server_side=True))
             )
+            self._listen(GOOD, ONE_SHOT_PORT, self._take_and_reset)
             self._listen(PROXY, PROXY_PORT, self._tunnel)
             self._bind(RESOLVER, 53, self._resolve)
             self._bind(BAD, 53, self._resolve)
@@ -123,6 +129,14 @@ class Servers:
         peer.sendall(b"hello first\n")
         while data := peer.recv(65536):
             peer.sendall(data)
+
+    def _take_and_reset(self, peer):
+        """Notes a connection's first bytes, sends a mebibyte, and resets it once that has arrived."""
+        self.uploads.append(peer.recv(65536))
+        peer.sendall(bytes(2**20))
+        while struct.unpack("i", fcntl.ioctl(peer, termios.TIOCOUTQ, bytes(4)))[0]:
+            time.sleep(0.01)
+        peer.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
 
     def _tunnel(self, peer):
         head = peer.recv(65536).decode()

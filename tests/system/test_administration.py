@@ -6,12 +6,14 @@ import pytest
 
 from tests.harness import inside
 from tests.harness.client import ADMIN, Client, Sandbox, refused
+from tests.harness.egress import CREDENTIALS, curl
 from tests.harness.node import Node
 from tests.harness.spacectl import Spacectl
 from tests.harness.tls import OverTls
 from tests.harness.wait import wait_for
 
 NODE = f"{ADMIN}/node"
+CREDENTIAL = {"secret": "in the backup", "request_id": "once"}
 PASSPHRASE = "correct horse battery"
 
 
@@ -86,6 +88,7 @@ def backup(node, admin, base_snapshot, tmp_path_factory):
     sandboxes = {state: tenant.create() for state in ("suspended", "stopped", "running")}
     for state, sandbox in sandboxes.items():
         sandbox.sh(f"echo {state} | tee file /dev/shm/file; sync")
+    tenant.call("POST", CREDENTIALS, CREDENTIAL, status=201)
     sandboxes["suspended"].act("suspend")
     sandboxes["stopped"].act("stop")
 
@@ -157,6 +160,10 @@ def test_restore_brings_keys_and_sandboxes_and_keeps_what_they_share(node, fresh
         restored[state].wait_state("stopped")
         restored[state].act("start")
         assert restored[state].sh("cat file") == state
+
+    # A repeated request is recognized by opening its secret. The guest trusts the CA that signs the refusal.
+    api.call("POST", CREDENTIALS, CREDENTIAL, status=201)
+    assert "403 Forbidden" in curl(restored["suspended"], "--resolve a.test:443:192.0.2.1 https://a.test")
 
     usage = inside.output(fresh, f"btrfs filesystem du -s --raw {inside.POOL}/machines/{restored['stopped'].uuid}")
     total, exclusive = map(int, usage.splitlines()[-1].split()[:2])

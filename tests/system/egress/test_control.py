@@ -71,6 +71,24 @@ def test_turning_interception_on_cuts_sealed_connections(under):
     assert command.collect().code != 0
 
 
+def test_connections_that_nothing_had_read_obey_later_rules(under, configure, world):
+    sandbox = under(OPEN)
+    denied, sealed, plain = (
+        download(sandbox, f"{scheme}://cdn.{name}.test")
+        for scheme, name in [("https", "bad"), ("https", "good"), ("http", "good")]
+    )
+    set_policy(sandbox, allowing(default="allow", deny=["cdn.bad.test"]))
+    assert denied.collect().code != 0
+    assert len(sandbox.processes()) == 2
+
+    set_policy(sandbox, allowing(default="allow", tls_interception="on"))
+    assert sealed.collect().code != 0
+    assert len(sandbox.processes()) == 1
+
+    configure(proxy={"url": f"http://{PROXY}:{PROXY_PORT}"})
+    assert plain.collect().code != 0
+
+
 def test_gateway_that_does_not_take_a_change_is_killed(node, under, world):
     sandbox = under(OPEN)
     command, stuck = download(sandbox, f"http://{BAD}"), gateway_pid(node, sandbox)

@@ -13,7 +13,7 @@ import pytest
 from tests.harness import guest
 from tests.harness.egress import OPEN, allowing, curl, logged, request, talk
 from tests.harness.internet import GOOD
-from tests.harness.servers import BANNER_PORT, ECHO_PORT, UNTRUSTED_PORT, WEBSOCKET_PORT
+from tests.harness.servers import BANNER_PORT, ECHO_PORT, ONE_SHOT_PORT, UNTRUSTED_PORT, WEBSOCKET_PORT
 from tests.harness.web import BLOCK
 
 GOOD_ONLY = allowing("good.test")
@@ -110,6 +110,12 @@ def test_server_may_speak_first_where_nothing_is_opened(under):
         allowing(f"good.test:{BANNER_PORT}", exempt=[f"good.test:{BANNER_PORT}"]),
     ]:
         assert talk(under(policy), conversation) == ["hello first\nand second\n"], policy
+
+
+def test_slow_client_gets_one_connection_and_all_that_came_before_a_reset(under, world):
+    script = f"exec 3<>/dev/tcp/{GOOD}/{ONE_SHOT_PORT}; sleep 1; echo late >&3; sleep 2; cat <&3 2>/dev/null | wc -c"
+    assert under(allowing(default="allow", deny=["bad.test"])).sh(["bash", "-c", script]) == str(2**20)
+    assert world.uploads == [b"late\n"]
 
 
 def test_large_datagrams_and_dns_answers(under):
