@@ -174,8 +174,9 @@ int selftest_run(Fault *fault) {
 
         for (size_t i = 0; r >= 0 && i < ELEMENTSOF(checks); i++) {
                 job_step("checking", (int) (100 * i / ELEMENTSOF(checks)));
-                if (i > 0 && checks[i].stage != checks[i - 1].stage &&
-                    (r = enter_stage(&trial, checks[i].stage, fault)) < 0)
+                if (i > 0 && checks[i].stage != checks[i - 1].stage)
+                        r = enter_stage(&trial, checks[i].stage, fault);
+                if (r < 0)
                         break;
 
                 const char *problem = try_check(&trial, &checks[i]);

@@ -84,7 +84,7 @@ static bool flush(Stream *stream) {
 
 static void give_turn(Flow *flow) {
         flow->was_active = true;
-        for (int i = 0; i < PUMPS_PER_TURN; i++) {
+        for (int i = 0; flow->pump && i < PUMPS_PER_TURN; i++) {
                 int r = flow->pump(flow, flow->pump_userdata);
                 bool has_room = flush(&flow->server);
 

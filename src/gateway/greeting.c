@@ -44,7 +44,9 @@ static int on_hello(SSL *connection, int *, void *) {
 static Greeting parse_tls(const char *data, size_t size) {
         Greeting greeting = { .kind = GREETING_TLS };
 
-        if (!context && (context = SSL_CTX_new(TLS_server_method())))
+        if (!context)
+                context = SSL_CTX_new(TLS_server_method());
+        if (context)
                 SSL_CTX_set_client_hello_cb(context, on_hello, NULL);
 
         auto_cleanup(SSL_freep) SSL *connection = context ? SSL_new(context) : NULL;

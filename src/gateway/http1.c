@@ -8,6 +8,7 @@
 #include "lib/base/text.h"
 
 #define SWITCHING_PROTOCOLS 101
+#define STEPS_PER_PUMP 16
 
 typedef enum Phase {
         PHASE_HEAD,    /* A request's head is arriving. */
@@ -261,24 +262,31 @@ static int read_guest(Http1 *http) {
         return count == -EAGAIN ? 0 : (int) MIN(count, 1);
 }
 
+/* Returns 1 if the parser has something to go on with, or 0. */
+static int advance_request(Http1 *http) {
+        if (http->phase == PHASE_CHECKED) {
+                ExchangeState state = exchange_state(&http->exchange);
+                if (state != EXCHANGE_CLEARED)
+                        return state == EXCHANGE_REFUSED ? send_refusal(http) : 0;
+
+                int r = send_request_head(http);
+                return r < 0 ? r : 1;
+        }
+        if (http->phase > PHASE_SENT || stream_is_congested(&http->flow->server))
+                return 0;
+
+        /* While a response is due it reads only to learn that the guest has gone. */
+        int r = http->unparsed.size > 0 ? 1 : read_guest(http);
+        return http->phase == PHASE_SENT ? MIN(r, 0) : r;
+}
+
 static int carry_requests(Http1 *http) {
-        for (size_t turns = 0; turns < 16; turns++) {
-                int r = 0;
+        for (size_t turns = 0; turns < STEPS_PER_PUMP; turns++) {
+                int r = advance_request(http);
+                if (r <= 0)
+                        return r < 0 ? r : PUMP_IDLE;
 
-                if (http->phase == PHASE_CHECKED) {
-                        if (exchange_state(&http->exchange) != EXCHANGE_CLEARED)
-                                return http->exchange.state == EXCHANGE_REFUSED ? send_refusal(http)
-                                                                                : PUMP_IDLE;
-                        r = send_request_head(http);
-                } else if (http->phase == PHASE_SENT)
-                        return http->unparsed.size > 0 ? PUMP_IDLE : MIN(read_guest(http), PUMP_IDLE);
-                else if (http->phase > PHASE_SENT || stream_is_congested(&http->flow->server))
-                        return PUMP_IDLE;
-                else if (http->unparsed.size == 0 && (r = read_guest(http)) == 0)
-                        return PUMP_IDLE;
-
-                if (r >= 0)
-                        r = parse_request(http);
+                r = parse_request(http);
                 if (r < 0)
                         return r;
         }

@@ -53,8 +53,10 @@ static void on_socket_state(void *userdata, ares_socket_t fd, int readable, int 
                 LIST_REMOVE(watch, link);
                 sd_event_source_disable_unref(watch->source);
                 free(watch);
-        } else if (events && (watch = calloc(1, sizeof(Watch)))) {
-                if (sd_event_add_io(task_event(), &watch->source, fd, events, on_socket, resolver) >= 0)
+        } else if (events) {
+                watch = calloc(1, sizeof(Watch));
+                if (watch &&
+                    sd_event_add_io(task_event(), &watch->source, fd, events, on_socket, resolver) >= 0)
                         LIST_INSERT_HEAD(&resolver->watches, watch, link);
                 else
                         free(watch);

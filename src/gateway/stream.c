@@ -67,14 +67,22 @@ static long on_tls_control(BIO *bio, int command, long, void *) {
                (command == BIO_CTRL_EOF && ((Stream *) BIO_get_data(bio))->at_eof);
 }
 
-int stream_use_tls(Stream *stream, SSL *tls) {
-        static BIO_METHOD *method;
+static BIO_METHOD *method_new(void) {
+        BIO_METHOD *method = BIO_meth_new(BIO_TYPE_SOURCE_SINK, "stream");
 
-        if (!method && (method = BIO_meth_new(BIO_TYPE_SOURCE_SINK, "stream"))) {
+        if (method) {
                 BIO_meth_set_read_ex(method, on_tls_read);
                 BIO_meth_set_write_ex(method, on_tls_write);
                 BIO_meth_set_ctrl(method, on_tls_control);
         }
+        return method;
+}
+
+int stream_use_tls(Stream *stream, SSL *tls) {
+        static BIO_METHOD *method;
+
+        if (!method)
+                method = method_new();
 
         stream->tls = tls;
         BIO *bio = tls && method ? BIO_new(method) : NULL;
@@ -166,8 +174,8 @@ void stream_end(Stream *stream, bool announce) {
 void stream_abort(Stream *stream) {
         static const struct sockaddr nowhere = { .sa_family = AF_UNSPEC };
 
-        if (stream->fd >= 0)
-                (void) connect(stream->fd, &nowhere, sizeof(nowhere));
+        if (stream->fd >= 0 && connect(stream->fd, &nowhere, sizeof(nowhere)) < 0)
+                (void) shutdown(stream->fd, SHUT_RDWR);
         stream->is_broken = true;
 }
 

@@ -77,9 +77,10 @@ int websocket_feed(WebSocket *socket, const char *data, size_t size, Buffer *out
         int r = buffer_append(&socket->input, data, size);
 
         while (r >= 0 && socket->input.size > 0) {
-                if (socket->payload_left > 0)
-                        r = pass_payload(socket, out);
-                else if ((r = take_header(socket, out)) == 0)
+                bool is_in_payload = socket->payload_left > 0;
+
+                r = is_in_payload ? pass_payload(socket, out) : take_header(socket, out);
+                if (r == 0 && !is_in_payload)
                         break;
         }
         return MIN(r, 0);

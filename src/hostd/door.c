@@ -143,18 +143,23 @@ int door_open(Host *host, const char *machine, int vmm_pidfd) {
 
 int doors_adopt(Host *host) {
         auto_json json_t *machines = cgroup_list_machines(host);
-        int r = machines ? 0 : -ENOMEM;
+        if (!machines)
+                return -ENOMEM;
 
         for_each_text(machine, machines) {
                 auto_fd int vmm = cgroup_open_vmm(host, machine, NULL);
                 Door *door;
 
-                if (r < 0 || vmm < 0 || (r = door_new(host, machine, vmm, &door)) < 0)
+                if (vmm < 0)
                         continue;
+
+                int r = door_new(host, machine, vmm, &door);
+                if (r < 0)
+                        return r;
                 if (follow_gateway(door, cgroup_open_process(host, GATEWAY_GROUP(machine), NULL)) < 0)
                         (void) on_delay(NULL, 0, door);
         }
-        return r;
+        return 0;
 }
 
 int door_remove(Host *host, const char *machine) {

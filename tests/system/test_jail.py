@@ -1,4 +1,4 @@
-"""The VMM's jail, and the network that leads nowhere."""
+"""The VMM's jail, and the node that no guest reaches."""
 
 import os
 

@@ -128,11 +128,13 @@ int handle_list_network_log(Call *call) {
         Page page;
 
         int r = page_begin(call, BY_SEQUENCE, &page);
-        if (r >= 0 && sandbox[0] &&
-            (r = db_exec(call->caller.api->db,
-                         SQL("SELECT FROM sandboxes WHERE id = $1 AND organization_id = $2", sandbox,
-                             organization))) == 0)
-                return fail(&call->caller.fault, FAULT_NOT_FOUND, "there is no such sandbox");
+        if (r >= 0 && sandbox[0]) {
+                r = db_exec(call->caller.api->db,
+                            SQL("SELECT FROM sandboxes WHERE id = $1 AND organization_id = $2", sandbox,
+                                organization));
+                if (r == 0)
+                        return fail(&call->caller.fault, FAULT_NOT_FOUND, "there is no such sandbox");
+        }
 
         return r < 0 ? r
                      : page_reply(

@@ -309,7 +309,8 @@ def test_killed_gateway(node, under, world):
 
 def test_first_packet_after_a_wake_or_a_policy_change(api, world):
     sandbox = api.create(network_policy=OPEN)
-    flood = f"echo ready; while ((SECONDS < 600)); do echo x > /dev/udp/{BAD}/{ECHO_PORT}; : < /dev/tcp/{BAD}/80; done 2>/dev/null"
+    knock = f"echo x > /dev/udp/{BAD}/{ECHO_PORT}; true < /dev/tcp/{BAD}/80"
+    flood = f"echo ready; while ((SECONDS < 600)); do {knock}; done 2>/dev/null"
     sandbox.spawn(["bash", "-c", flood], through="stdout", user="root")
 
     for sleep in (None, "suspend", "pause"):

@@ -271,12 +271,18 @@ def test_denial_is_one_record_with_sandbox_target_and_rule(admin, api, world):
 
 def test_log_is_bounded_and_a_flood_pushes_out_no_credential_use(node, api, world):
     sandbox = api.create()
-    rows = f"SELECT id, organization_id, n = 1, '{{}}' FROM sandboxes, generate_series(1, 7000) AS n WHERE id = '{sandbox.uuid}' ORDER BY n"
+    rows = f"""
+        SELECT id, organization_id, n = 1, '{{}}' FROM sandboxes, generate_series(1, 7000) AS n
+        WHERE id = '{sandbox.uuid}' ORDER BY n
+    """
     inside.sql(node, f"INSERT INTO network_log (sandbox_id, organization_id, is_credential, record) {rows}")
     flood = f"import socket\nfor port in range(1000, 1100): socket.socket(type=2).sendto(b'x', ('{BAD}', port))"
     sandbox.sh(["python3", "-c", flood])
 
-    counts = f"SELECT count(*) FILTER (WHERE is_credential), count(*) / 200, sum((record->>'count')::int) FROM network_log WHERE sandbox_id = '{sandbox.uuid}'"
+    counts = f"""
+        SELECT count(*) FILTER (WHERE is_credential), count(*) / 200, sum((record->>'count')::int)
+        FROM network_log WHERE sandbox_id = '{sandbox.uuid}'
+    """
     api.wait_for(lambda: inside.sql(node, counts), "the log to be trimmed", until=lambda row: row == "1|25|100")
 
 
@@ -382,7 +388,10 @@ def test_selftest_passes_under_a_ceiling_and_a_proxy_and_leaves_nothing(node, ad
 
     assert world.network.packets() == {}
     assert inside.output(node, "ip -o link | wc -l") == links
-    leftovers = "SELECT name FROM sandboxes WHERE state <> 'deleted' UNION SELECT name FROM api_keys UNION SELECT name FROM credentials WHERE deleted_at IS NULL"
+    leftovers = """
+        SELECT name FROM sandboxes WHERE state <> 'deleted' UNION SELECT name FROM api_keys
+        UNION SELECT name FROM credentials WHERE deleted_at IS NULL
+    """
     assert "space-selftest" not in inside.sql(node, leftovers)
 
 
@@ -391,8 +400,10 @@ def test_selftest_fails_when_the_node_leaks(node, admin, world):
     inside.sql(
         node,
         f"""
-        CREATE FUNCTION leak() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN NEW.network_policy = '{json.dumps(OPEN)}'; RETURN NEW; END $$;
-        CREATE TRIGGER leak BEFORE UPDATE ON sandboxes FOR EACH ROW WHEN (NEW.name = 'space-selftest') EXECUTE FUNCTION leak()
+        CREATE FUNCTION leak() RETURNS trigger LANGUAGE plpgsql AS
+            $$ BEGIN NEW.network_policy = '{json.dumps(OPEN)}'; RETURN NEW; END $$;
+        CREATE TRIGGER leak BEFORE UPDATE ON sandboxes FOR EACH ROW
+            WHEN (NEW.name = 'space-selftest') EXECUTE FUNCTION leak()
     """,
     )
     try:

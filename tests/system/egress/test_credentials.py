@@ -179,9 +179,7 @@ def test_secret_is_stored_nowhere_in_the_clear(node, api, world, secret):
     credential = new_credential(api, secret, name="kept", request_id="once")
     sandbox = api.create(network_policy=using(credential_rule(credential)))
     mark = unique("mark")
-    sandbox.sh(
-        f"echo {mark} | tee mark > /dev/shm/mark; curl -si https://api.test/echo https://api.test/echo/drip | tee answer"
-    )
+    sandbox.sh(f"echo {mark} | tee mark > /dev/shm/mark; curl -si 'https://api.test/echo/{{,drip}}' | tee answer")
     assert credentials_seen(world) == [f"Bearer {secret}"] * 2
     logged(sandbox, kind="credential")
     for path in (CREDENTIALS, f"{CREDENTIALS}/{credential}", f"{sandbox.path}/network-policy", sandbox.path):

@@ -1,4 +1,4 @@
-"""Runs in a guest: sends a word to each ADDRESS:PORT by TCP and UDP, and prints who answered."""
+"""Runs in a guest: sends a word to each ADDRESS:PORT by TCP and UDP, and prints who answered, the gateway aside."""
 
 import contextlib
 import socket
@@ -16,7 +16,7 @@ def dial(target, kind):
         peer.connect((address, int(port)))
         # Shaped so that a web server answers too.
         peer.send(f"GET /{word} HTTP/1.0\r\n\r\n".encode())
-        if peer.recv(1):
+        if (answer := peer.recv(4096)) and b"x-space-egress-rule" not in answer:
             answered.add(target)
 
 
