@@ -83,6 +83,17 @@ def test_servers_certificate_is_verified(under, configure, world):
     assert logged(sandbox, host="misnamed.test", decision="failed")
 
 
+def test_nodes_own_roots_are_trusted(node, under, configure, world):
+    configure(trusted_cas=None)
+    subject = subprocess.check_output(["openssl", "x509", "-noout", "-hash", "-in", world.ca], text=True).strip()
+    target, link = "/usr/share/ca-certificates/fixture.crt", f"/etc/ssl/certs/{subject}.0"
+    node.run(f"cat > {target}; ln -s {target} {link}", input=world.ca.read_text())
+    try:
+        assert "HTTP/2 200" in curl(under(GOOD_ONLY), "https://good.test")
+    finally:
+        node.run(f"rm {target} {link}")
+
+
 def test_unreachable_server_is_named(under):
     assert "good.test:81 cannot be reached: Connection refused" in curl(under(GOOD_ONLY), "http://good.test:81")
 
@@ -186,14 +197,16 @@ def test_npm(under, mirror):
     )
 
 
-def test_apt(under, mirror):
-    sources = f"deb [trusted=yes] https://{mirror}/debian ./"
+@pytest.mark.parametrize("scheme", ["http", "https"])
+def test_apt(under, world, mirror, scheme):
+    sources = f"deb [trusted=yes] {scheme}://{mirror}/debian ./"
     script = (
-        f"echo '{sources}' | sudo tee /etc/apt/sources.list && sudo apt-get update && sudo apt-get install -y greeter"
+        f"echo '{sources}' | sudo tee /etc/apt/sources.list && sudo apt-get update && sudo apt-get reinstall -y greeter"
     )
     sandbox = under(allowing("mirror.test"))
     sandbox.sh(script)
     assert sandbox.sh("cat /usr/share/greeting") == "from apt"
+    assert world.web.requests[-1].path.endswith("/greeter.deb")
 
 
 def test_stores_of_nss_and_java_hold_the_ca(under, tmp_path):
