@@ -99,7 +99,7 @@ def test_download_takes_the_operators_proxy_and_cas(node, newer):
     ca, _ = issue(newer.directory, "company")
     issue(newer.directory, "proxied", names=["updates.test"], ca="company")
     (newer.directory / "note").write_text("no bundle")
-    proxy = {"url": node.web_url.replace("//", "//user:password@")}
+    proxy = {"url": node.web_url.replace("//", "//user:password@") + ":80"}
 
     for settings, complaint in [
         ({"proxy": proxy}, "certificate"),

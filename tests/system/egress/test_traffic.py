@@ -200,9 +200,10 @@ def test_npm(under, mirror):
 @pytest.mark.parametrize("scheme", ["http", "https"])
 def test_apt(under, world, mirror, scheme):
     sources = f"deb [trusted=yes] {scheme}://{mirror}/debian ./"
-    script = (
-        f"echo '{sources}' | sudo tee /etc/apt/sources.list && sudo apt-get update && sudo apt-get reinstall -y greeter"
-    )
+    script = f"""
+        set -e; echo '{sources}' | sudo tee /etc/apt/sources.list
+        sudo apt-get clean; sudo apt-get update; sudo apt-get reinstall -y greeter
+    """
     sandbox = under(allowing("mirror.test"))
     sandbox.sh(script)
     assert sandbox.sh("cat /usr/share/greeting") == "from apt"
