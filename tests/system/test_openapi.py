@@ -177,9 +177,10 @@ def test_real_traffic_conforms(node, api, full, tmp_path):
         described = listed[status] if response.ok else listed.get(status) or listed["default"]
         check = validator(full, described)
         check.validate(response.json())
-        assert not check.is_valid({} if "Egress" not in operation["operationId"] else {"unknown": 1}), (
-            f"the schema of {operation['operationId']} says nothing"
-        )
+        says_nothing = f"the schema of {operation['operationId']} says nothing"
+        assert not check.is_valid({"unknown": 1}), says_nothing
+        if not operation["operationId"].endswith("Egress"):  # Each of those settings is optional.
+            assert not check.is_valid({}), says_nothing
         if request.body and response.ok:
             validator(full, operation["requestBody"]).validate(json.loads(request.body))
 
