@@ -6,8 +6,6 @@
 #include "lib/base/uuid.h"
 
 #define PEM_MAX (16 * KIB)
-#define CA_DAYS (30 * 365)
-#define CA_DAYS_BACK (5 * 365) /* A new server's clock may be far off. */
 #define INTERMEDIATE_DAYS 2
 
 static bool make_ca(Pair *pair) {

@@ -54,14 +54,18 @@ void audit(Gateway *gateway, const Record *record) {
         json_object_set_new(known ? known : entry, "count", json_integer(field_int(known, "count") + 1));
 }
 
+bool audit_has_news(const Gateway *gateway, const Counters *reported) {
+        return gateway->records || memcmp(&gateway->counters, reported, sizeof(*reported)) != 0;
+}
+
 json_t *audit_take(Gateway *gateway, Counters *reported) {
+        if (!audit_has_news(gateway, reported))
+                return NULL;
+
         auto_json json_t *records = TAKE_PTR(gateway->records);
         Counters now = gateway->counters;
         const char *key;
         json_t *entry;
-
-        if (!records && memcmp(&now, reported, sizeof(now)) == 0)
-                return NULL;
 
         json_t *list = json_array();
         json_object_foreach(records, key, entry)

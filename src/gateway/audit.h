@@ -16,5 +16,7 @@ typedef struct Record {
 /* Equal records are counted as one. In a flood they lose their details, so that none is lost altogether. */
 void audit(Gateway *gateway, const Record *record);
 
+bool audit_has_news(const Gateway *gateway, const Counters *reported);
+
 /* The records and the counters as a message, or NULL if nothing has changed since the last. */
 json_t *audit_take(Gateway *gateway, Counters *reported);

@@ -74,8 +74,9 @@ static ares_dns_record_t *respond(Gateway *gateway, const Question *question) {
         if (verdict.allowed && !is_forwarded(question->type))
                 return empty_response(question, ARES_RCODE_NOERROR, 0);
 
-        /* Not REFUSED, which clients take for a passing fault, and retry for a minute. */
         audit(gateway, &record);
+
+        /* Not REFUSED, which clients take for a passing fault, and retry for a minute. */
         if (!verdict.allowed)
                 return empty_response(question, ARES_RCODE_NXDOMAIN, 0);
 

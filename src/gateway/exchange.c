@@ -221,16 +221,16 @@ bool exchange_screen_response(Exchange *exchange, Head *head, bool has_body) {
         if (!exchange_masks(exchange))
                 return true;
 
-        for_each_field(each, head) if ((has_body &&
-                                        TOKEN_IN_SET(each.name, "content-encoding", "transfer-encoding",
-                                                     "grpc-encoding") &&
-                                        !TOKEN_IN_SET(each.value, "identity", "chunked", "")) ||
-                                       same_token(each.name, "sec-websocket-extensions")) {
-                refuse_with(
-                        exchange, 502, (Record) { .rule = "secrets are masked" },
-                        "the server compressed its answer though it was asked not to, which could hide a secret");
-                return false;
-        }
+        for_each_field(each, head)
+                if ((has_body &&
+                     TOKEN_IN_SET(each.name, "content-encoding", "transfer-encoding", "grpc-encoding") &&
+                     !TOKEN_IN_SET(each.value, "identity", "chunked", "")) ||
+                    same_token(each.name, "sec-websocket-extensions")) {
+                        refuse_with(
+                                exchange, 502, (Record) { .rule = "secrets are masked" },
+                                "the server compressed its answer though it was asked not to, which could hide a secret");
+                        return false;
+                }
 
         const char *rest = startswith(head_get(head, "content-type", NULL), "application/grpc");
         exchange->mask.is_grpc = rest && rest[0] != '-';

@@ -6,9 +6,8 @@
 #pragma once
 
 #include "gateway/config.h"
+#include "lib/egress/link.h"
 #include "lib/task/task.h"
-
-#define DNS_PORT 53
 
 typedef struct Exchange Exchange;
 typedef struct Flow Flow;

@@ -34,7 +34,9 @@ const char *head_get(const Head *head, const char *name, size_t *ret_count) {
         const char *first = NULL;
         size_t count = 0;
 
-        for_each_field(each, head) if (same_token(each.name, name) && count++ == 0) first = each.value;
+        for_each_field(each, head)
+                if (same_token(each.name, name) && count++ == 0)
+                        first = each.value;
         if (ret_count)
                 *ret_count = count;
         return first;

@@ -177,9 +177,9 @@ static int send_request_head(Http1 *http) {
         int r = WRITE(server, llhttp_method_name(parser->method), " ",
                       buffer_data(http->path.size > 0 ? &http->path : &http->request.line),
                       parser->http_minor == 0 ? " HTTP/1.0\r\n" : " HTTP/1.1\r\n");
-        for_each_field(each, &http->request.head) if (r >= 0 && !is_about_connection(each.name) &&
-                                                      !exchange_drops(&http->exchange, each.name)) r =
-                write_field(server, each);
+        for_each_field(each, &http->request.head)
+                if (r >= 0 && !is_about_connection(each.name) && !exchange_drops(&http->exchange, each.name))
+                        r = write_field(server, each);
 
         Field added;
         for (size_t i = 0; r >= 0 && (added = exchange_addition(&http->exchange, i)).name; i++)
@@ -303,9 +303,10 @@ static int send_response_head(Http1 *http, bool is_final) {
                               (char) ('0' + status % 10), ' ', '\0' };
 
         int r = WRITE(guest, "HTTP/1.1 ", code, buffer_data(&http->response.line), "\r\n");
-        for_each_field(each, &http->response.head) if (r >= 0 && !same_token(each.name, "alt-svc") &&
-                                                       !(is_final && same_token(each.name, "connection"))) r =
-                write_field(guest, each);
+        for_each_field(each, &http->response.head)
+                if (r >= 0 && !same_token(each.name, "alt-svc") &&
+                    !(is_final && same_token(each.name, "connection")))
+                        r = write_field(guest, each);
 
         empty(&http->response.head);
         return r < 0 ? r : WRITE(guest, is_final && http->closes ? "Connection: close\r\n\r\n" : "\r\n");
@@ -356,7 +357,9 @@ static int send_trailers(Http1 *http) {
         int r = WRITE(&http->flow->guest, "0\r\n");
 
         exchange_mask_fields(&http->exchange, &http->response.head);
-        for_each_field(each, &http->response.head) if (r >= 0) r = write_field(&http->flow->guest, each);
+        for_each_field(each, &http->response.head)
+                if (r >= 0)
+                        r = write_field(&http->flow->guest, each);
         return r < 0 ? r : WRITE(&http->flow->guest, "\r\n");
 }
 

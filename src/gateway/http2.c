@@ -85,9 +85,9 @@ static int add_field(Fields *fields, Field each, uint8_t flags) {
 static int list_fields(const Head *head, const Exchange *filter, Fields *fields) {
         int r = 0;
 
-        for_each_field(each, head) if (r >= 0 && !streq(each.name, "alt-svc") &&
-                                       !(filter && exchange_drops(filter, each.name))) r =
-                add_field(fields, each, NGHTTP2_NV_FLAG_NONE);
+        for_each_field(each, head)
+                if (r >= 0 && !streq(each.name, "alt-svc") && !(filter && exchange_drops(filter, each.name)))
+                        r = add_field(fields, each, NGHTTP2_NV_FLAG_NONE);
         return r;
 }
 

@@ -122,8 +122,7 @@ static usec_t serve_waiting(Link *link) {
 static usec_t report(Link *link) {
         Gateway *gateway = link->gateway;
 
-        if (link->report ||
-            (!gateway->records && memcmp(&gateway->counters, &link->reported, sizeof(Counters)) == 0))
+        if (link->report || !audit_has_news(gateway, &link->reported))
                 return NEVER;
         if (link->report_at == 0)
                 link->report_at = after(REPORT_DELAY);

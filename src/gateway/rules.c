@@ -244,10 +244,8 @@ static Verdict decided_by(const Layer *layer, const Rule *rule, bool allowed) {
 
 static Verdict judge_layer(const Layer *layer, const Target *target) {
         const Rule *rule = find_by_address(&layer->deny, target);
-        if (rule)
-                return decided_by(layer, rule, false);
-
-        rule = find_by_name(&layer->deny, target->name, target->port, false);
+        if (!rule)
+                rule = find_by_name(&layer->deny, target->name, target->port, false);
         if (rule)
                 return decided_by(layer, rule, false);
 

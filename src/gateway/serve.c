@@ -99,10 +99,7 @@ static int carry_opened(Flow *flow, const Greeting *greeting, const char *rule, 
         return r < 0 ? r : is_h2 ? carry_http2(flow) : carry_http1(flow);
 }
 
-static Carriage choose_carriage(const Flow *flow, const Greeting *greeting) {
-        const Rules *rules = &flow->gateway->config->rules;
-        Verdict verdict = rules_judge(rules, &flow->target);
-
+static Carriage choose_carriage(const Rules *rules, Verdict verdict, const Greeting *greeting) {
         if (greeting->kind == GREETING_TLS)
                 return verdict.terminates ? CARRY_OPENED : CARRY_SEALED;
         return greeting->kind == GREETING_HTTP && (verdict.by_name || !verdict.allowed ||
@@ -132,8 +129,9 @@ static int carry(Flow *flow, const Target *chosen, const Greeting *greeting) {
         if (greeting->kind == GREETING_TLS || greeting->kind == GREETING_HTTP)
                 text_set(flow->target.name, "%s", greeting->name);
 
-        Carriage carriage = flow->carriage = choose_carriage(flow, greeting);
-        Verdict verdict = rules_judge(&flow->gateway->config->rules, &flow->target);
+        const Rules *rules = &flow->gateway->config->rules;
+        Verdict verdict = rules_judge(rules, &flow->target);
+        Carriage carriage = flow->carriage = choose_carriage(rules, verdict, greeting);
         if (carriage == CARRY_OPENED && !flow->target.name[0]) {
                 (void) deny(flow, verdict.allowed ? "tls_interception" : verdict.rule,
                             "the client named no server (SNI)", &refusal);

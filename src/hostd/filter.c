@@ -16,19 +16,18 @@
 #include <linux/netfilter/nf_tables.h>
 #include <linux/rtnetlink.h>
 
+#include "hostd/netlink.h"
 #include "lib/agent/protocol.h"
 #include "lib/egress/link.h"
 #include "lib/host/jail.h"
 
 #define TABLE "space_egress"
 #define CHAIN "guard"
-#define BATCH_SIZE (16 * KIB)
 #define PRIORITY (-150)
-#define DNS_PORT 53
 
 /* One transaction, with the rule that is being put together. */
 typedef struct Batch {
-        _Alignas(struct nlmsghdr) char bytes[BATCH_SIZE];
+        _Alignas(struct nlmsghdr) char bytes[NETLINK_SIZE_MAX];
         size_t size;
         struct nlmsghdr *last;
         struct nftnl_rule *rule;
@@ -76,22 +75,11 @@ static void begin_table(Batch *batch, uint32_t hook, uint32_t policy) {
         end_message(batch);
 }
 
-/* The first reply is the first error, or else the one acknowledgement that was asked for. */
-static int perform(struct mnl_socket *netfilter, const Batch *batch) {
-        _Alignas(struct nlmsghdr) char reply[BATCH_SIZE];
-
-        if (mnl_socket_sendto(netfilter, batch->bytes, batch->size) < 0)
-                return negative_errno();
-
-        ssize_t size = mnl_socket_recvfrom(netfilter, reply, sizeof(reply));
-        return size < 0 || mnl_cb_run(reply, (size_t) size, 0, 0, NULL, NULL) < 0 ? negative_errno() : 0;
-}
-
 static int commit(struct mnl_socket *netfilter, Batch *batch) {
         batch->last->nlmsg_flags |= NLM_F_ACK;
         batch->last = nftnl_batch_end(batch->bytes + batch->size, 0);
         end_message(batch);
-        return perform(netfilter, batch);
+        return netlink_perform(netfilter, batch->bytes, batch->size);
 }
 
 /* Asked first, since a transaction that fails waits for the kernel's readers. */
@@ -99,7 +87,7 @@ static bool has_table(struct mnl_socket *netfilter) {
         Batch batch = {};
 
         put_table(&batch, NFT_MSG_GETTABLE, 0);
-        return perform(netfilter, &batch) >= 0;
+        return netlink_perform(netfilter, batch.bytes, batch.size) >= 0;
 }
 
 static struct nftnl_expr *add(Batch *batch, const char *name) {

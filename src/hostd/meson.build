@@ -10,6 +10,7 @@ executable(
   'jail.c',
   'launch.c',
   'main.c',
+  'netlink.c',
   'network.c',
   'pool.c',
   'tsc.c',

@@ -3,7 +3,6 @@
 
 #include <arpa/inet.h>
 #include <fcntl.h>
-#include <libmnl/libmnl.h>
 #include <net/if.h>
 #include <netinet/ether.h>
 #include <sched.h>
@@ -15,6 +14,7 @@
 #include <linux/rtnetlink.h>
 
 #include "hostd/filter.h"
+#include "hostd/netlink.h"
 #include "hostd/uid.h"
 #include "lib/agent/protocol.h"
 #include "lib/base/log.h"
@@ -42,14 +42,7 @@ static struct nlmsghdr *begin(Message *message, uint16_t type, uint16_t flags, c
 }
 
 static int perform(struct mnl_socket *netlink, const struct nlmsghdr *request) {
-        Message reply;
-
-        if (mnl_socket_sendto(netlink, request, request->nlmsg_len) < 0)
-                return negative_errno();
-
-        ssize_t size = mnl_socket_recvfrom(netlink, reply.bytes, sizeof(reply.bytes));
-        return size < 0 || mnl_cb_run(reply.bytes, (size_t) size, 0, 0, NULL, NULL) < 0 ? negative_errno()
-                                                                                        : 0;
+        return netlink_perform(netlink, request, request->nlmsg_len);
 }
 
 static int configure_link(struct mnl_socket *netlink, int index) {

@@ -17,6 +17,8 @@
 /* Where nftables delivers a guest's traffic, in its namespace. */
 #define GATEWAY_PORT 15001
 
+#define DNS_PORT 53
+
 /* What a gateway inherits. The sockets are in the sandbox's namespace, and the process is in the node's. */
 enum {
         GATEWAY_FD_TCP = 3,

@@ -17,8 +17,6 @@
 #define UPLOADED_FILE IDENTITY "/uploaded.pem"
 
 #define PEM_MAX (256 * KIB)
-#define CA_DAYS (30 * 365)
-#define CA_DAYS_BACK (5 * 365) /* A new server's clock may be far off. */
 #define SERVER_DAYS 365
 #define RENEWAL_DAYS 60
 

@@ -25,6 +25,9 @@ bool pair_parse(const char *key, const char *chain, Pair *ret);
 /* Appends PEM of what is not NULL: the key, the certificate and the issuer. Leaves a NUL after it. */
 int pair_format(const Pair *pair, X509 *issuer, Buffer *out);
 
+#define CA_DAYS (30 * 365)
+#define CA_DAYS_BACK (5 * 365) /* A new server's clock may be far off. */
+
 typedef struct CertificateSpec {
         const char *common_name;
         const char *alternative_names; /* A server's, such as "DNS:a.example,IP:192.0.2.1". NULL for a CA. */
