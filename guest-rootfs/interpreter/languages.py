@@ -66,9 +66,11 @@ class Bash(Language):
         if cell.reseed:
             preparations.append("RANDOM=$SRANDOM HOSTNAME=$(</proc/sys/kernel/hostname)")
         variables = "".join(f"{name}={bash_quote(value)} " for name, value in cell.variables.items())
+        # Unlike eval, source runs it as a script: no job numbers are printed, and nothing spills into the next line.
+        script = "builtin source /dev/fd/212 212<<<" + bash_quote(cell.code + "\n")
         # An interrupt or a syntax error drops the rest of its line. The redirections hide our part from `set -x`.
         lines = [f"{{ {command}; }} 2>/dev/null" for command in preparations] + [
-            f"{{ __space_started; }} 2>/dev/null; {variables}eval -- {bash_quote(cell.code)} </dev/null",
+            f"{{ __space_started; }} 2>/dev/null; {variables}{script} </dev/null",
             "{ __space_done $?; } 2>/dev/null",
         ]
         return "\n".join([*lines, ""]).encode(errors="replace")

@@ -13,7 +13,7 @@ function importAsDeclaration({ specifiers, source, end }, code) {
     if (type === 'ImportNamespaceSpecifier') return `${local.name} = ${loaded}`;
     return `{ ${imported?.raw ?? imported?.name ?? 'default'}: ${local.name} } = ${loaded}`;
   });
-  return declarations.length > 0 ? `var ${declarations.join(', ')};` : `void ${loaded};`;
+  return declarations.length > 0 ? `const ${declarations.join(', ')};` : `void ${loaded};`;
 }
 
 // Passes imports and top-level awaits through the kernel's hooks.

@@ -40,6 +40,12 @@ def test_a_background_job_outlives_its_cell_but_not_its_context(shell, bash):
     bash.run(f"timeout 20 tail --sleep-interval=0.01 --pid={pid} -f /dev/null")
 
 
+@pytest.mark.parametrize("code", ["echo a \\", "true & wait; echo a", "echo a; return; echo b"])
+def test_a_cell_runs_as_a_script_would(shell, code):
+    execution = shell.run(code)
+    assert (execution.stdout, execution.stderr) == ("a\n", "")
+
+
 def test_tracing_shows_nothing_of_the_kernel(shell):
     shell.run("set -x")
     trace = shell.run("true").stderr
