@@ -8,6 +8,8 @@ install_data(
   'space-api.service',
   'space-api.socket',
   'space-boot.service',
+  'space-builder.service',
+  'space-builder.socket',
   'space-certificate.path',
   'space-certificate.service',
   'space-certificate.timer',
@@ -43,12 +45,12 @@ install_symlink('space.target', pointing_to: '../space.target', install_dir: uni
 
 drop_ins = {
   'boot-first.conf': ['api', 'boot', 'ingress', 'migrate', 'postgresql'],
-  'daemon.conf': ['api', 'egress', 'hostd', 'ingress', 'postgresql', 'worker'],
+  'daemon.conf': ['api', 'builder', 'egress', 'hostd', 'ingress', 'postgresql', 'worker'],
   'early.conf': ['api', 'egress', 'hostd', 'ingress', 'migrate', 'postgresql', 'vms', 'worker'],
-  'no-devices.conf': ['api', 'claim', 'drain', 'egress', 'ingress', 'migrate', 'postgresql', 'wake', 'worker'],
-  'part-of-target.conf': ['api', 'egress', 'hostd', 'ingress', 'migrate', 'postgresql', 'worker'],
-  'unprivileged.conf': ['api', 'claim', 'drain', 'egress', 'ingress', 'migrate', 'postgresql', 'vms', 'wake', 'worker'],
-  'with-state.conf': ['api', 'drain', 'egress', 'fallback', 'hostd', 'journal', 'migrate', 'postgresql', 'scrub', 'vms', 'wake', 'worker'],
+  'no-devices.conf': ['api', 'builder', 'claim', 'drain', 'egress', 'ingress', 'migrate', 'postgresql', 'wake', 'worker'],
+  'part-of-target.conf': ['api', 'builder', 'egress', 'hostd', 'ingress', 'migrate', 'postgresql', 'worker'],
+  'unprivileged.conf': ['api', 'builder', 'claim', 'drain', 'egress', 'ingress', 'migrate', 'postgresql', 'vms', 'wake', 'worker'],
+  'with-state.conf': ['api', 'builder', 'drain', 'egress', 'fallback', 'hostd', 'journal', 'migrate', 'postgresql', 'scrub', 'vms', 'wake', 'worker'],
 }
 foreach drop_in, services : drop_ins
   foreach service : services

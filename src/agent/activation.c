@@ -3,12 +3,10 @@
  * "freeze" stops users' processes, so that they are still stopped when a restored VM starts to run.
  * "activate" then gives the guest its identity, the time and fresh entropy, and only then lets them go. */
 #include <fcntl.h>
-#include <linux/ext4.h>
 #include <linux/fs.h>
 #include <linux/random.h>
 #include <poll.h>
 #include <sys/ioctl.h>
-#include <sys/statfs.h>
 #include <time.h>
 
 #include "agent/calls.h"
@@ -16,7 +14,7 @@
 #include "lib/base/file.h"
 
 #define FREEZE_TIMEOUT (2 * SEC)
-#define DISK_GROWTH_TIMEOUT (10 * SEC)
+
 #define ENTROPY_TEXT_SIZE 64
 
 static int set_clock(usec_t time) {
@@ -42,24 +40,14 @@ static int reseed(const char *hex) {
         return 0;
 }
 
-static int grow_disk(int device, uint64_t size) {
-        /* The kernel learns of the larger device from an interrupt, a moment after the VMM was told. */
-        for (usec_t deadline = after(DISK_GROWTH_TIMEOUT);; usleep(2 * MSEC)) {
-                uint64_t device_size;
-                if (ioctl(device, BLKGETSIZE64, &device_size) < 0)
-                        return negative_errno();
-                if (device_size >= size)
-                        break;
-                if (monotonic() > deadline)
-                        return -ETIMEDOUT;
-        }
+/* For a server that was started before the snapshot, and so with another environment. */
+static void publish_identity(const Agent *agent) {
+        auto_json json_t *identity = json_pick(agent->activation, "hostname", "env");
+        auto_buffer Buffer text = {};
 
-        struct statfs filesystem;
-        auto_fd int root = open("/", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-        if (root < 0 || fstatfs(root, &filesystem) < 0)
-                return negative_errno();
-
-        return checked(ioctl(root, EXT4_IOC_RESIZE_FS, &(uint64_t) { size / (uint64_t) filesystem.f_bsize }));
+        if (buffer_append_json(&text, identity) >= 0 &&
+            pwrite(agent->identity_file, buffer_data(&text), text.size, 0) >= 0)
+                (void) !ftruncate(agent->identity_file, (off_t) text.size);
 }
 
 json_t *call_activate(Connection *connection, json_t *request) {
@@ -74,11 +62,15 @@ json_t *call_activate(Connection *connection, json_t *request) {
         if (r < 0)
                 return call_error("failed", "cannot set the clock or the entropy: %s", strerror(-r));
 
-        if (!field_is(agent->activation, "new_token", token))
+        drives_thaw(&agent->drives);
+        if (!field_is(agent->activation, "new_token", token)) {
                 server_drop_others(connection);
+                (void) cgroup_kill(GROUP_HELPERS);
+        }
 
         if (!field_is(agent->activation, "hostname", hostname)) {
                 process_forget_ended(agent);
+                metrics_restart(agent, field_bool(request, "sample_metrics"));
                 r = checked(sethostname(hostname, strlen(hostname)));
         }
         if (r >= 0 && field_int(request, "max_processes") != field_int(agent->activation, "max_processes"))
@@ -86,18 +78,17 @@ json_t *call_activate(Connection *connection, json_t *request) {
         if (r < 0)
                 return call_error("failed", "cannot set the host name or the limits: %s", strerror(-r));
 
-        /* A file system with errors refuses to grow. Its owner can repair it only if it runs. */
-        if (field_int(request, "disk_mib") > field_int(agent->activation, "disk_mib"))
-                r = grow_disk(agent->root_device, (uint64_t) field_int(request, "disk_mib") * MIB);
-        if (r < 0 && agent->activation)
-                return call_error("failed", "cannot grow the disk: %s", strerror(-r));
+        /* A file system with errors refuses to grow. Its owner can repair it only if it runs, so the host
+         * decides. */
+        auto_json json_t *problem = drives_apply(&agent->drives, request);
 
         json_decref(agent->activation);
         agent->activation = json_incref(request);
+        publish_identity(agent);
 
         r = cgroup_thaw();
         return r < 0 ? call_error("failed", "cannot thaw: %s", strerror(-r))
-                     : json_pack("{ss}", "installed", agent->installed);
+                     : json_pack("{ss sO*}", "installed", agent->installed, "problem", problem);
 }
 
 /* In a child, because a sync can hang, on a frozen file system for one. */
@@ -109,7 +100,7 @@ static int sync_with_deadline(usec_t timeout) {
         auto_fd int done = ends[0];
         pid_t pid = fork();
         if (pid == 0) {
-                (void) close_range(3, (unsigned) ends[1] - 1, 0);
+                close_all_but(ends[1], ends[1]);
                 sync();
                 _exit(EXIT_SUCCESS);
         }
@@ -120,10 +111,15 @@ static int sync_with_deadline(usec_t timeout) {
         return poll(&(struct pollfd) { .fd = done }, 1, (int) (timeout / MSEC)) > 0 ? 0 : -ETIMEDOUT;
 }
 
-json_t *call_freeze(Connection *, json_t *request) {
+json_t *call_freeze(Connection *connection, json_t *request) {
+        Drives *drives = &connection->agent->drives;
+
+        drives_thaw(drives);
         bool frozen = cgroup_freeze(after(FREEZE_TIMEOUT)) >= 0;
         usec_t timeout = field_int(request, "sync_timeout_usec");
 
-        return json_pack("{sb sb}", "frozen", frozen, "synced",
-                         timeout > 0 && sync_with_deadline(timeout) >= 0);
+        bool synced = timeout > 0 && sync_with_deadline(timeout) >= 0;
+
+        return json_pack("{sb sb so*}", "frozen", frozen, "synced", synced, "reclaimable",
+                         synced ? drives_worth_reporting(drives) : NULL);
 }

@@ -5,14 +5,24 @@
 #include <sys/queue.h>
 #include <systemd/sd-event.h>
 
+#include "agent/drives.h"
+#include "lib/base/clock.h"
 #include "lib/base/json.h"
 
 typedef struct Connection Connection;
 typedef struct Process Process;
 
+typedef struct Metrics {
+        json_t *samples;
+        sd_event_source *timer;
+        usec_t sampled_at;
+        int64_t cpu_usec;
+} Metrics;
+
 typedef struct Agent {
         sd_event *event;
-        int root_device;
+        Drives drives;
+        int identity_file;
 
         /* The last activation: token, host name, environment, default user, limits. NULL before the first. */
         json_t *activation;
@@ -23,4 +33,7 @@ typedef struct Agent {
         TAILQ_HEAD(, Process) processes; /* Oldest first. */
         size_t n_processes;
         uint64_t last_group;
+
+        json_t *recorders; /* By ID, the descriptor that leads to each. */
+        Metrics metrics;
 } Agent;

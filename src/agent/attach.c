@@ -25,7 +25,10 @@ static void refill(Connection *connection) {
 
         if (!connection->announced) {
                 connection->announced = true;
-                connection_put(connection, json_pack("{ss si}", "event", "started", "pid", process->pid));
+                connection_put(connection,
+                               json_pack("{ss si sO sI sb}", "event", "started", "pid", process->pid,
+                                         "process_id", field(process->description, "process_id"), "seq",
+                                         (json_int_t) reader->seq, "terminal", process->input.is_terminal));
         }
         if (reader->seq < process->output.dropped)
                 put_gap(connection);
@@ -55,7 +58,8 @@ static void on_process_changed(Reader *reader) {
 
 json_t *call_attach(Connection *connection, json_t *request) {
         const char *id = field_text(request, "process_id");
-        Process *process = process_find(connection->agent, id);
+        Process *process =
+                id ? process_find(connection->agent, id) : process_select(connection->agent, request);
 
         if (!process && (!id || !field(request, "start")))
                 return call_error("not_found", "no such process");
@@ -69,6 +73,8 @@ json_t *call_attach(Connection *connection, json_t *request) {
         connection->reader =
                 (Reader) { .seq = MAX(field_int(request, "after"), 0), .changed = on_process_changed };
 
+        if (field_bool(request, "from_now"))
+                connection->reader.seq = process->output.last_seq;
         /* Judged now: later output must not make a position that never existed look right. */
         if (connection->reader.seq > process->output.last_seq)
                 connection->reader.seq = -1;

@@ -46,19 +46,6 @@ static int load_modules(void) {
         return 0;
 }
 
-/* The VMMs number their drives differently. The root disk is the one that can be written. */
-static const char *find_drive(bool read_only) {
-        static const char *const drives[] = { "/dev/vda", "/dev/vdb" };
-
-        for (size_t i = 0; i < ELEMENTSOF(drives); i++) {
-                auto_fd int fd = open(drives[i], O_RDONLY | O_CLOEXEC);
-                int flag;
-                if (fd >= 0 && ioctl(fd, BLKROGET, &flag) >= 0 && (flag != 0) == read_only)
-                        return drives[i];
-        }
-        return NULL;
-}
-
 static int switch_root(const char *drive) {
         /* noinit_itable: the rest of a sparse file is zero already, and zeroing it would unshare it. */
         int r = mount_at(drive, NEW_ROOT, "ext4", MS_NOATIME, "noinit_itable");
@@ -108,6 +95,8 @@ static int mount_system(void) {
 
         (void) mkdir("/run/lock", 01777);
         (void) file_write(AT_FDCWD, "/proc/sys/net/ipv4/ping_group_range", "0 2147483647");
+        /* The default follows the memory, and is too low for one node_modules. */
+        (void) file_write(AT_FDCWD, "/proc/sys/fs/inotify/max_user_watches", "131072");
         return 0;
 }
 
@@ -152,7 +141,7 @@ static int configure_network(void) {
         return 0;
 }
 
-int boot_guest(int *ret_root_device) {
+int boot_guest(Drives *drives, int *ret_identity_file) {
         umask(0);
         int r = mount_at("devtmpfs", "/dev", "devtmpfs", MS_NOSUID, "mode=755,size=4m");
         if (r >= 0)
@@ -160,11 +149,10 @@ int boot_guest(int *ret_root_device) {
         if (r < 0)
                 return r;
 
-        const char *root = find_drive(false), *modules = find_drive(true);
-        if (!root || !modules)
+        if (drives_find(drives) < 0)
                 return log_errno(-ENODEV, "The VM needs a root disk and a read-only drive of modules");
 
-        r = switch_root(root);
+        r = switch_root(FORMAT("/dev/%s", drives->all[0].name));
         if (r >= 0)
                 r = mount_system();
         if (r >= 0)
@@ -173,9 +161,11 @@ int boot_guest(int *ret_root_device) {
                 return r;
 
         /* A guest can do without further modules, so a damaged /lib does not stop it. */
-        (void) mount_at(modules, "/lib/modules", "ext4", MS_RDONLY | MS_PLAIN, NULL);
+        (void) mount_at(FORMAT("/dev/%s", drives->modules), "/lib/modules", "ext4", MS_RDONLY | MS_PLAIN,
+                        NULL);
         umask(022);
 
-        *ret_root_device = open(root, O_RDONLY | O_CLOEXEC);
-        return *ret_root_device < 0 ? log_errno(negative_errno(), "Cannot open %s", root) : 0;
+        *ret_identity_file = open("/run/space-sandbox.json", O_WRONLY | O_CREAT | O_CLOEXEC, 0644);
+        drives->all[0].mount = open("/", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+        return drives->all[0].mount < 0 ? log_errno(negative_errno(), "Cannot open the root") : 0;
 }

@@ -4,12 +4,13 @@
 #include <stdarg.h>
 
 #include "agent/cgroup.h"
+#include "agent/files.h"
 #include "lib/base/text.h"
 
 /* A page stops growing here. One more record, at its largest, still fits a reply. */
 #define PAGE_TEXT_MAX (256 * KIB)
 #define PAGE_VALUES_MAX (FRAME_VALUES_MAX / 2)
-#define RECORD_VALUES 8
+#define RECORD_VALUES 12
 
 json_t *call_error(const char *error, const char *format, ...) {
         va_list arguments;
@@ -26,7 +27,8 @@ static const Process *next_running(const Agent *agent, const char *after_id) {
 
         TAILQ_FOREACH(process, &agent->processes, link) {
                 const char *id = field_text(process->description, "process_id");
-                if (process->state == PROCESS_RUNNING && strcmp(id, after_id) > 0 &&
+                if (process->state == PROCESS_RUNNING && !startswith(id, APP_ID_PREFIX) &&
+                    strcmp(id, after_id) > 0 &&
                     (!best || strcmp(id, field_text(best->description, "process_id")) < 0))
                         best = process;
         }
@@ -42,24 +44,20 @@ static json_t *call_list(Connection *connection, json_t *request) {
                text < PAGE_TEXT_MAX && values < PAGE_VALUES_MAX) {
                 json_array_append_new(page, process_to_json(process));
                 text += json_dumpb(process->description, NULL, 0, JSON_COMPACT);
-                values += RECORD_VALUES + json_array_size(field(process->description, "command"));
+                values += RECORD_VALUES + 2 * json_object_size(field(process->description, "env")) +
+                          json_array_size(field(process->description, "command"));
                 process = next_running(connection->agent, field_text(process->description, "process_id"));
         }
         return json_pack("{so sb}", "processes", page, "more", process != NULL);
 }
 
-static Process *named_process(const Connection *connection, const json_t *request) {
-        Process *process = process_find(connection->agent, field_text(request, "process_id"));
-        return process && process->state != PROCESS_FAILED ? process : NULL;
-}
-
 static json_t *call_get(Connection *connection, json_t *request) {
-        const Process *process = named_process(connection, request);
+        const Process *process = process_select(connection->agent, request);
         return process ? process_to_json(process) : call_error("not_found", "no such process");
 }
 
 static json_t *call_signal(Connection *connection, json_t *request) {
-        Process *process = named_process(connection, request);
+        Process *process = process_select(connection->agent, request);
         if (!process)
                 return call_error("not_found", "no such process");
 
@@ -71,13 +69,52 @@ static json_t *call_stats(Connection *, json_t *) {
         return cgroup_stats();
 }
 
+static json_t *delegate(Connection *connection, const json_t *request, HelperWork work) {
+        int volume = field(request, "volume")
+                             ? connection->agent->drives
+                                       .all[1 + CLAMP(field_int(request, "volume"), 0, VOLUMES_MAX - 1)]
+                                       .mount
+                             : -EBADF;
+        int r = helper_start(connection, request, GROUP_HELPERS, volume, work);
+
+        return r < 0 ? helper_failure(r, "start", "a helper") : NULL;
+}
+
 static const struct {
         const char *name;
         json_t *(*handler)(Connection *connection, json_t *request);
+        HelperWork work;
 } calls[] = {
-        { "activate", call_activate }, { "freeze", call_freeze },   { "attach", call_attach },
-        { "list", call_list },         { "get", call_get },         { "signal", call_signal },
-        { "stats", call_stats },       { "install", call_install },
+        { "activate", .handler = call_activate },
+        { "freeze", .handler = call_freeze },
+        { "free_space", .handler = call_free_space },
+        { "install", .handler = call_install },
+        { "attach", .handler = call_attach },
+        { "input", .handler = call_input },
+        { "list", .handler = call_list },
+        { "get", .handler = call_get },
+        { "signal", .handler = call_signal },
+        { "stats", .handler = call_stats },
+        { "metrics", .handler = call_metrics },
+        { "record", .handler = call_record },
+        { "recorded", .handler = call_recorded },
+        { "stop_recording", .handler = call_stop_recording },
+        /* An older agent would take "attach" and ignore the fields that it does not know. */
+        { "interact", .handler = call_attach },
+        { "stat", .work = work_stat },
+        { "list_directory", .work = work_list_directory },
+        { "mkdir", .work = work_mkdir },
+        { "remove", .work = work_remove },
+        { "rename", .work = work_rename },
+        { "read", .work = work_read },
+        { "write", .work = work_write },
+        { "pack", .work = work_pack },
+        { "unpack", .work = work_unpack },
+        { "watch", .work = work_watch },
+        { "dial", .work = work_dial },
+        { "change", .work = work_change },
+        { "adopt", .work = work_adopt },
+        { "place", .work = work_place },
 };
 
 static bool is_authorized(const Agent *agent, const json_t *request) {
@@ -99,14 +136,15 @@ static json_t *answer(Connection *connection, json_t *request) {
 
         for (size_t i = 0; i < ELEMENTSOF(calls); i++)
                 if (field_is(request, "call", calls[i].name))
-                        return calls[i].handler(connection, request);
+                        return calls[i].handler ? calls[i].handler(connection, request)
+                                                : delegate(connection, request, calls[i].work);
         return call_error("unknown_call", "this agent does not have that call");
 }
 
 void call_dispatch(Connection *connection, json_t *request) {
         json_t *reply = answer(connection, request);
 
-        if (!connection->refill) {
+        if (!connection->refill && !connection->complete) {
                 connection_put(connection, reply);
                 connection->complete = true;
         }

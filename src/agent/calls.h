@@ -5,10 +5,19 @@
 
 void call_dispatch(Connection *connection, json_t *request);
 
-/* A handler returns the reply, or NULL after it has made the connection a stream. */
+/* A handler returns the reply, or NULL after it has made the connection a stream or given it away. */
 json_t *call_activate(Connection *connection, json_t *request);
 json_t *call_freeze(Connection *connection, json_t *request);
+json_t *call_free_space(Connection *connection, json_t *request);
 json_t *call_attach(Connection *connection, json_t *request);
+json_t *call_input(Connection *connection, json_t *request);
+json_t *call_install(Connection *connection, json_t *request);
+json_t *call_metrics(Connection *connection, json_t *request);
+json_t *call_record(Connection *connection, json_t *request);
+json_t *call_recorded(Connection *connection, json_t *request);
+json_t *call_stop_recording(Connection *connection, json_t *request);
+
+/* Drops the samples, and takes new ones by itself if they are wanted. */
+void metrics_restart(Agent *agent, bool wanted);
 
 json_t *call_error(const char *error, const char *format, ...) printf_like(2, 3);
-json_t *call_install(Connection *connection, json_t *request);

@@ -25,6 +25,10 @@ int cgroup_setup(void) {
         if (r >= 0)
                 r = file_write(AT_FDCWD, SANDBOX_CGROUP "/cgroup.subtree_control", "+pids");
         if (r >= 0)
+                r = checked(mkdir(GROUP_PATH((uint64_t) GROUP_HELPERS, ""), 0755));
+        if (r >= 0)
+                r = checked(mkdir(GROUP_PATH(GROUP_RECORDERS, ""), 0755));
+        if (r >= 0)
                 r = file_read_number(AT_FDCWD, "/proc/meminfo", "MemAvailable:", &available_kib);
         if (r < 0)
                 return r;

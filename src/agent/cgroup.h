@@ -8,6 +8,12 @@
 #define CGROUP_ROOT "/sys/fs/cgroup"
 #define SANDBOX_CGROUP CGROUP_ROOT "/sandbox"
 
+/* Beside the commands' groups, which are numbered from 1. Helpers end with their connections, and recorders
+ * do not. */
+#define GROUP_HELPERS 0
+#define GROUP_RECORDERS UINT64_MAX
+#define GROUP_NONE (UINT64_MAX - 1) /* For a helper that must work while the rest is frozen. */
+
 int cgroup_setup(void);
 int cgroup_limit_processes(int64_t max);
 

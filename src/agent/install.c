@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 
 #include "agent/calls.h"
-#include "agent/spawn.h"
+#include "agent/files.h"
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 
@@ -16,19 +16,8 @@
 
 static int decode(const json_t *file, Buffer *out) {
         const char *hex = field_text(file, "hex");
-        if (!hex)
-                return buffer_append_text(out, field_text_or(file, "text", ""));
 
-        size_t size = strlen(hex) / 2;
-        char *room = buffer_reserve(out, size);
-        if (!room)
-                return -ENOMEM;
-
-        for (size_t i = 0; i < 2 * size; i++)
-                room[i / 2] = (char) ((i % 2 ? room[i / 2] << 4 : 0) |
-                                      (hex[i] <= '9' ? hex[i] - '0' : hex[i] - 'a' + 10));
-        out->size += size;
-        return 0;
+        return hex ? buffer_append_hex(out, hex) : buffer_append_text(out, field_text_or(file, "text", ""));
 }
 
 static int append_once(const char *path, const Buffer *contents) {
@@ -53,8 +42,7 @@ static int put_file(const json_t *file, const char *path) {
         if (field_is(file, "action", "create") && file_exists(path))
                 return 0;
 
-        for (const char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/'))
-                (void) mkdir(FORMAT("%.*s", (int) (slash - path), path), 0755);
+        (void) make_parents(path);
 
         /* Whole or not at all, even on a full disk. */
         const char *next = FORMAT("%s.space-new", path);
@@ -106,8 +94,7 @@ json_t *call_install(Connection *connection, json_t *request) {
         auto_fd int outcome = ends[0];
         pid_t pid = fork();
         if (pid == 0) {
-                (void) close_range(3, (unsigned) ends[1] - 1, 0);
-                (void) close_range((unsigned) ends[1] + 1, UINT_MAX, 0);
+                close_all_but(ends[1], ends[1]);
                 r = install(field(request, "files"), field_text_or(agent->activation, "user", "root"));
                 _exit(write(ends[1], &r, sizeof(r)) < 0);
         }

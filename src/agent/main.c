@@ -18,7 +18,7 @@ static int on_child_signal(sd_event_source *, const struct signalfd_siginfo *, v
 }
 
 static int run(Agent *agent) {
-        int r = boot_guest(&agent->root_device);
+        int r = boot_guest(&agent->drives, &agent->identity_file);
         if (r < 0)
                 return r;
 

@@ -1,5 +1,28 @@
 agent_output = files('output.c')
 
+# What serves the host, apart from the boot.
+agent_sources = [agent_output, tar_source] + files(
+  'activation.c',
+  'adopt.c',
+  'attach.c',
+  'calls.c',
+  'cgroup.c',
+  'dial.c',
+  'drives.c',
+  'files.c',
+  'helper.c',
+  'input.c',
+  'install.c',
+  'metrics.c',
+  'place.c',
+  'process.c',
+  'recorder.c',
+  'server.c',
+  'spawn.c',
+  'transfer.c',
+  'watch.c',
+)
+
 # libsystemd mentions these, in code that the linker drops. Wrapped, they raise no warning about NSS in a static
 # program, and a real use of one fails to link.
 without_nss = []
@@ -11,21 +34,19 @@ endforeach
 if get_option('b_sanitize') == 'none' and not get_option('fuzz')
   executable(
     'space-agent',
-    agent_output,
-    'activation.c',
-    'attach.c',
+    agent_sources,
     'boot.c',
-    'calls.c',
-    'cgroup.c',
-    'install.c',
     'main.c',
-    'process.c',
-    'server.c',
-    'spawn.c',
     'thrash.c',
     include_directories: sources,
     link_with: base_archive,
-    dependencies: [dependency('jansson', static: true), dependency('libsystemd', static: true)],
+    dependencies: [
+      dependency('jansson', static: true),
+      dependency('libsystemd', static: true),
+      cc.find_library('archive', static: true),
+      cc.find_library('acl', static: true),
+      cc.find_library('z', static: true),
+    ],
     link_args: ['-static', '-Wl,--gc-sections'] + without_nss,
     pie: false,
     install: true,

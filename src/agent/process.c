@@ -49,6 +49,7 @@ static void process_free(Process *process) {
         drop_source(&process->pipes[1]);
         drop_source(&process->timer);
         drop_source(&process->grace);
+        input_done(&process->input);
         output_done(&process->output);
         json_decref(process->description);
         (void) cgroup_remove(process->group);
@@ -83,6 +84,24 @@ Process *process_find(const Agent *agent, const char *id) {
 
         TAILQ_FOREACH(process, &agent->processes, link)
                 if (field_is(process->description, "process_id", id))
+                        return process;
+        return NULL;
+}
+
+static bool is_named_by(const Process *process, const json_t *request) {
+        return field_is(process->description, "process_id", field_text(request, "process_id")) ||
+               field_is(process->description, "tag", field_text(request, "tag")) ||
+               field_int(request, "pid") == process->pid;
+}
+
+Process *process_select(const Agent *agent, const json_t *request) {
+        Process *process;
+
+        TAILQ_FOREACH(process, &agent->processes, link)
+                if (has_ended(process)
+                            ? process->state == PROCESS_EXITED && field_is(process->description, "process_id",
+                                                                           field_text(request, "process_id"))
+                            : is_named_by(process, request))
                         return process;
         return NULL;
 }
@@ -161,6 +180,7 @@ static int on_expiry(sd_event_source *, uint64_t, void *process) {
 static void end(Process *process, ProcessState state) {
         process->state = state;
         process->ended_at = wall_clock();
+        input_done(&process->input);
         arm(process, &process->timer, RECORD_LIFETIME, on_expiry);
         notify_readers(process);
         (void) cgroup_remove(process->group);
@@ -181,8 +201,10 @@ static int on_drained(sd_event_source *, uint64_t, void *userdata) {
 
         /* What the pipes hold now was written in time, however slow the reader is. */
         for (size_t i = 0; i < ELEMENTSOF(process->pipes); i++) {
-                int left = 0;
-                if (process->pipes[i])
+                /* A terminal does not count all that it holds. */
+                int left = process->pipes[i] ? FRAME_OUTPUT_MAX : 0;
+
+                if (process->pipes[i] && !process->input.is_terminal)
                         (void) ioctl(sd_event_source_get_io_fd(process->pipes[i]), FIONREAD, &left);
                 for (size_t count = 1; left > 0 && count > 0; left -= (int) count)
                         count = read_pipe(process, i);
@@ -289,7 +311,7 @@ int process_start(Agent *agent, const char *id, const json_t *start, Process **r
                 .agent = agent,
                 .group = ++agent->last_group,
                 .description = json_merge(json_pack("{ss}", "process_id", id),
-                                          json_pick(start, "command", "cwd", "user")),
+                                          json_pick(start, "command", "cwd", "user", "tag")),
         };
         TAILQ_INSERT_TAIL(&agent->processes, process, link);
         agent->n_processes++;
@@ -297,6 +319,9 @@ int process_start(Agent *agent, const char *id, const json_t *start, Process **r
                 return -ENOMEM;
         if (!field(start, "user"))
                 json_object_set(process->description, "user", field(agent->activation, "user"));
+
+        if (field_bool(start, "list_env"))
+                json_object_set(process->description, "env", field(start, "env"));
 
         Spawned child;
         int r = cgroup_create(process->group, field_int(agent->activation, "max_processes"));
@@ -308,8 +333,12 @@ int process_start(Agent *agent, const char *id, const json_t *start, Process **r
         process->pid = child.pid;
         int report = watch_pipe(process, &process->report, child.report, on_report);
         int out = watch_pipe(process, &process->pipes[0], child.output[0], on_output);
-        int err = watch_pipe(process, &process->pipes[1], child.output[1], on_output);
-        if (report < 0 || out < 0 || err < 0) {
+        int err =
+                child.output[1] < 0 ? 0 : watch_pipe(process, &process->pipes[1], child.output[1], on_output);
+        int in = child.input < 0
+                         ? 0
+                         : input_open(&process->input, agent->event, child.input, field(start, "pty"));
+        if (report < 0 || out < 0 || err < 0 || in < 0) {
                 (void) process_signal(process, SIGKILL);
                 return -ENOMEM;
         }

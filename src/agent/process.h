@@ -2,6 +2,7 @@
 #pragma once
 
 #include "agent/agent.h"
+#include "agent/input.h"
 #include "agent/output.h"
 #include "agent/spawn.h"
 #include "lib/base/clock.h"
@@ -25,7 +26,7 @@ typedef struct Reader {
 struct Process {
         TAILQ_ENTRY(Process) link;
         Agent *agent;
-        json_t *description; /* process_id, command, cwd, user. */
+        json_t *description; /* process_id, command, cwd, user, tag, and perhaps env. */
         ProcessState state;
         SpawnFailure failure;
         pid_t pid;
@@ -38,6 +39,7 @@ struct Process {
         sd_event_source *report, *pipes[2];
         sd_event_source *timer; /* The timeout, the end of the drain or the expiry, by state. */
 
+        Input input;
         Output output;
         LIST_HEAD(, Reader) readers; /* Newest first; the newest holds the process back. */
         int64_t departed_seq;        /* Where the last reader left off. */
@@ -45,6 +47,8 @@ struct Process {
 };
 
 Process *process_find(const Agent *agent, const char *id);
+/* The one that a request names: by process_id, or while it runs by pid or tag. NULL if it never ran. */
+Process *process_select(const Agent *agent, const json_t *request);
 int process_start(Agent *agent, const char *id, const json_t *start, Process **ret);
 void process_reaped(Agent *agent, pid_t pid, int wait_status);
 

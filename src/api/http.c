@@ -19,6 +19,8 @@
 #define DISCARD_MAX                                                                                          \
         (2 * MIB) /* Of a body that nobody wants; beyond it the connection is not worth keeping. */
 #define STREAM_BACKLOG (64 * KIB)
+#define SIZED_BLOCK (256 * KIB)
+#define FORM_BUFFER_SIZE (32 * KIB) /* Also bounds the headers of a part. */
 #define PIECE_BACKLOG (256 * KIB)
 
 #define STALL_TIMEOUT (10 * SEC)
@@ -40,6 +42,7 @@ typedef struct Connection {
         struct MHD_Connection *mhd;
         int fd;
         HttpRequest *request;
+        char *target; /* Of the request whose headers are coming. */
         sd_event_source *timer, *hangup;
         bool suspended;
         bool awaits_headers; /* A timeout now is the client's stall, and gets an answer. */
@@ -57,8 +60,8 @@ struct HttpRequest {
         Server *server;
         Connection *connection; /* NULL once libmicrohttpd is done with it. */
         Task *task;             /* NULL once the handler has returned. */
-        char *method, *path;
-        json_t *headers, *query, *response_headers;
+        char *method, *path, *target;
+        json_t *headers, *header_lines, *query, *response_headers;
         bool stalled, path_invalid;
 
         BodyState body_state;
@@ -67,10 +70,18 @@ struct HttpRequest {
         usec_t body_deadline;
         int body_error;
         bool body_in_pieces;
+        struct MHD_PostProcessor *form;
+        json_t *form_parts; /* Borrowed, while a piece is parsed. */
+        uint64_t form_offset;
+        char *form_part;
 
         unsigned status;
         bool is_stream;
+        int64_t stream_size;
         Buffer output;
+
+        struct MHD_UpgradeResponseHandle *upgrade;
+        int upgraded_fd;
 };
 
 static void drop_body(HttpRequest *request) {
@@ -85,6 +96,9 @@ static void request_release(HttpRequest *request) {
         drop_body(request);
         buffer_done(&request->output);
         json_decref(request->headers);
+        json_decref(request->header_lines);
+        free(request->target);
+        free(request->form_part);
         json_decref(request->query);
         json_decref(request->response_headers);
         free(request->method);
@@ -118,6 +132,10 @@ static void detach_request(Connection *connection) {
         if (!request)
                 return;
 
+        /* It points into the connection's headers. */
+        request->form_parts = NULL;
+        if (request->form)
+                (void) MHD_destroy_post_processor(TAKE_PTR(request->form));
         request->connection = NULL;
         task_wake(request->task);
         request_release(request);
@@ -127,6 +145,8 @@ static void run_handler(void *userdata) {
         HttpRequest *request = userdata;
 
         request->server->handler(request, request->server->userdata);
+        if (request->upgrade)
+                (void) MHD_upgrade_action(request->upgrade, MHD_UPGRADE_ACTION_CLOSE);
         request->task = NULL;
         if (request->is_stream && request->connection) {
                 resume(request->connection);
@@ -135,7 +155,7 @@ static void run_handler(void *userdata) {
         request_release(request);
 }
 
-static char *unescape(const char *text) {
+char *http_unescape(const char *text) {
         char *copy = strdup(text ? text : "");
 
         /* A NUL would cut the text short, and make it pass for something else. */
@@ -146,12 +166,20 @@ static char *unescape(const char *text) {
 }
 
 static enum MHD_Result copy_value(void *object, enum MHD_ValueKind kind, const char *key, const char *value) {
-        auto_free char *name = kind == MHD_HEADER_KIND ? strdup(key) : unescape(key);
-        auto_free char *text = kind == MHD_HEADER_KIND ? strdup(value ? value : "") : unescape(value);
+        auto_free char *name = kind == MHD_HEADER_KIND ? strdup(key) : http_unescape(key);
+        auto_free char *text = kind == MHD_HEADER_KIND ? strdup(value ? value : "") : http_unescape(value);
 
         for (char *p = name; kind == MHD_HEADER_KIND && p && *p; p++)
                 *p = (char) tolower((unsigned char) *p);
         return json_object_set_new_nocheck(object, name, json_string_nocheck(text)) < 0 ? MHD_NO : MHD_YES;
+}
+
+static json_t *header_line(const char *name, const char *value) {
+        return json_pack("[oo]", json_string_nocheck(name), json_string_nocheck(value ? value : ""));
+}
+
+static enum MHD_Result copy_line(void *lines, enum MHD_ValueKind, const char *name, const char *value) {
+        return json_array_append_new(lines, header_line(name, value)) < 0 ? MHD_NO : MHD_YES;
 }
 
 static HttpRequest *begin_request(Connection *connection, const char *method, const char *url) {
@@ -163,16 +191,18 @@ static HttpRequest *begin_request(Connection *connection, const char *method, co
                 .server = connection->server,
                 .connection = connection,
                 .method = strdup(method),
-                .path = unescape(url),
+                .path = http_unescape(url),
+                .target = connection->target ? TAKE_PTR(connection->target) : strdup(url),
                 .path_invalid = strstr(url, "%00") || strcasestr(url, "%2f"),
                 .headers = json_object(),
                 .query = json_object(),
-                .response_headers = json_object(),
+                .header_lines = json_array(),
+                .response_headers = json_array(),
         };
         connection->request = request;
         connection->awaits_headers = false;
 
-        if (!request->method || !request->path || !request->headers || !request->query ||
+        if (!request->method || !request->path || !request->target || !request->headers || !request->query ||
             task_spawn(run_handler, request, &request->task) < 0) {
                 detach_request(connection);
                 return NULL;
@@ -237,24 +267,53 @@ static ssize_t read_stream(void *userdata, uint64_t, char *out, size_t max) {
         return (ssize_t) size;
 }
 
+/* A suspended connection does not notice that its client has left. */
+static void watch_hangup(Connection *connection) {
+        if (!connection->hangup)
+                (void) sd_event_add_io(task_event(), &connection->hangup, connection->fd, EPOLLRDHUP,
+                                       on_hangup, connection);
+}
+
+static void on_upgrade(void *userdata, struct MHD_Connection *, void *, const char *early, size_t size,
+                       int fd, struct MHD_UpgradeResponseHandle *handle) {
+        Connection *connection = userdata;
+        HttpRequest *request = connection->request;
+
+        if (!request || buffer_append(&request->output, early, size) < 0) {
+                (void) MHD_upgrade_action(handle, MHD_UPGRADE_ACTION_CLOSE);
+                return;
+        }
+
+        set_timeout(connection, NEVER);
+        request->upgrade = handle;
+        request->upgraded_fd = fd;
+        detach_request(connection);
+}
+
+static struct MHD_Response *make_response(Connection *connection, const HttpRequest *request) {
+        if (request->status == MHD_HTTP_SWITCHING_PROTOCOLS)
+                return MHD_create_response_for_upgrade(on_upgrade, connection);
+        if (!request->is_stream)
+                return MHD_create_response_from_buffer_copy(request->output.size,
+                                                            buffer_data(&request->output));
+        if (request->stream_size < 0)
+                return MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, 4 * KIB, read_stream, connection,
+                                                         NULL);
+        return MHD_create_response_from_callback((uint64_t) request->stream_size,
+                                                 CLAMP((size_t) request->stream_size, 1, SIZED_BLOCK),
+                                                 read_stream, connection, NULL);
+}
+
 static enum MHD_Result queue_response(Connection *connection, HttpRequest *request) {
-        struct MHD_Response *response =
-                request->is_stream ? MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, 4 * KIB, read_stream,
-                                                                       connection, NULL)
-                                   : MHD_create_response_from_buffer_copy(request->output.size,
-                                                                          buffer_data(&request->output));
+        struct MHD_Response *response = make_response(connection, request);
         if (!response)
                 return MHD_NO;
 
-        const char *name;
-        json_t *value;
-        json_object_foreach(request->response_headers, name, value)
-                MHD_add_response_header(response, name, json_string_value(value));
+        for_each_item(line, request->response_headers)
+                MHD_add_response_header(response, line_name(line), line_value(line));
 
-        /* A suspended connection does not notice that its client has left. */
         if (request->is_stream)
-                (void) sd_event_add_io(task_event(), &connection->hangup, connection->fd, EPOLLRDHUP,
-                                       on_hangup, connection);
+                watch_hangup(connection);
         else
                 buffer_done(&request->output);
         set_timeout(connection, request->is_stream ? NEVER : after(TRANSFER_TIMEOUT));
@@ -277,8 +336,7 @@ static void take_body(HttpRequest *request, const char *data, size_t size) {
                 request->server->bodies_size += size;
 }
 
-/* The announced length; INT64_MAX if it is chunked. */
-static int64_t announced_length(const HttpRequest *request) {
+int64_t http_body_length(const HttpRequest *request) {
         const char *text = http_header(request, "content-length");
         int64_t length = 0;
 
@@ -294,8 +352,9 @@ static enum MHD_Result on_headers(Connection *connection, const char *method, co
                 return MHD_NO;
 
         MHD_get_connection_values(connection->mhd, MHD_HEADER_KIND, copy_value, request->headers);
+        MHD_get_connection_values(connection->mhd, MHD_HEADER_KIND, copy_line, request->header_lines);
         MHD_get_connection_values(connection->mhd, MHD_GET_ARGUMENT_KIND, copy_value, request->query);
-        if (announced_length(request) > 0)
+        if (http_body_length(request) > 0)
                 return suspend(connection);
 
         request->body_state = BODY_COMPLETE;
@@ -346,8 +405,13 @@ static enum MHD_Result on_request(void *, struct MHD_Connection *mhd, const char
         return request->status == 0 ? suspend(connection) : queue_response(connection, request);
 }
 
-static void *on_request_line(void *, const char *, struct MHD_Connection *mhd) {
+static void *on_request_line(void *, const char *target, struct MHD_Connection *mhd) {
         Connection *connection = connection_of(mhd);
+
+        if (connection) {
+                free(connection->target);
+                connection->target = strdup(target);
+        }
 
         if (connection && !connection->awaits_headers && !connection->request && !connection->refused) {
                 connection->awaits_headers = true;
@@ -374,6 +438,7 @@ static void on_connection(void *server, struct MHD_Connection *mhd, void **conte
                 if (connection) {
                         detach_request(connection);
                         sd_event_source_disable_unref(connection->timer);
+                        free(connection->target);
                 }
                 return;
         }
@@ -428,7 +493,7 @@ int http_serve(int listener, void (*handler)(HttpRequest *request, void *userdat
         *server = (Server) { .handler = handler, .userdata = userdata };
         /* clang-format off */
         server->daemon = MHD_start_daemon(
-                MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME, 0, NULL, NULL, on_request, NULL,
+                MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | MHD_ALLOW_UPGRADE, 0, NULL, NULL, on_request, NULL,
                 MHD_OPTION_LISTEN_SOCKET, listener,
                 MHD_OPTION_CONNECTION_LIMIT, (unsigned) CONNECTIONS_MAX,
                 MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_MEMORY,
@@ -463,6 +528,18 @@ const char *http_method(const HttpRequest *request) {
 
 const char *http_path(const HttpRequest *request) {
         return request->path_invalid ? NULL : request->path;
+}
+
+const char *http_target(const HttpRequest *request) {
+        return request->target;
+}
+
+const json_t *http_header_lines(const HttpRequest *request) {
+        return request->header_lines;
+}
+
+bool http_header_lists(const HttpRequest *request, const char *name, const char *token) {
+        return token_is_listed(http_header(request, name), token);
 }
 
 const char *http_header(const HttpRequest *request, const char *name) {
@@ -503,6 +580,46 @@ int http_read_piece(HttpRequest *request, Buffer *ret) {
         return ret->size > 0;
 }
 
+static enum MHD_Result on_form_data(void *userdata, enum MHD_ValueKind, const char *name,
+                                    const char *filename, const char *, const char *, const char *data,
+                                    uint64_t offset, size_t size) {
+        HttpRequest *request = userdata;
+        const char *part = filename ? filename : "";
+
+        if (!request->form_parts)
+                return MHD_NO;
+
+        /* A part can be announced with no data, and then come again from its start. */
+        if (offset == 0 && (request->form_offset > 0 || !streq(request->form_part, part))) {
+                free(request->form_part);
+                request->form_part = strdup(part);
+                if (json_array_append_new(request->form_parts,
+                                          json_pack("{so so}", "name", json_string_nocheck(name ? name : ""),
+                                                    "filename", json_string_nocheck(part))) < 0)
+                        return MHD_NO;
+        }
+        request->form_offset = offset + size;
+        return size > 0 && json_array_append_new(request->form_parts, json_stringn_nocheck(data, size)) < 0
+                       ? MHD_NO
+                       : MHD_YES;
+}
+
+int http_parse_form(HttpRequest *request, const Buffer *piece, json_t *parts) {
+        if (!request->connection)
+                return -ECONNRESET;
+        if (!request->form)
+                request->form = MHD_create_post_processor(request->connection->mhd, FORM_BUFFER_SIZE,
+                                                          on_form_data, request);
+        if (!request->form)
+                return -EBADMSG;
+
+        request->form_parts = parts;
+        enum MHD_Result result = piece ? MHD_post_process(request->form, buffer_data(piece), piece->size)
+                                       : MHD_destroy_post_processor(TAKE_PTR(request->form));
+        request->form_parts = NULL;
+        return result == MHD_YES ? 0 : -EBADMSG;
+}
+
 const char *http_bearer_token(const HttpRequest *request) {
         const char *header = http_header(request, "authorization");
         if (!header || strncasecmp(header, "Bearer ", 7) != 0)
@@ -511,7 +628,7 @@ const char *http_bearer_token(const HttpRequest *request) {
 }
 
 int http_read_body(HttpRequest *request, size_t limit, Buffer *ret) {
-        if (!http_header(request, "transfer-encoding") && announced_length(request) > (int64_t) limit)
+        if (!http_header(request, "transfer-encoding") && http_body_length(request) > (int64_t) limit)
                 return request->body_error = -EMSGSIZE;
 
         request->body_limit = limit;
@@ -530,22 +647,20 @@ int http_read_body(HttpRequest *request, size_t limit, Buffer *ret) {
 }
 
 void http_add_header(HttpRequest *request, const char *name, const char *value) {
-        json_object_set_new(request->response_headers, name, json_string(value));
+        json_array_append_new(request->response_headers, header_line(name, value));
 }
 
 static void refuse_directly(HttpRequest *request) {
         Connection *connection = request->connection;
         auto_buffer Buffer text = {};
-        const char *name;
-        json_t *value;
 
         int r = buffer_append_text(&text,
                                    FORMAT("HTTP/1.1 %u %s\r\nConnection: close\r\nContent-Length: %zu\r\n",
                                           request->status, MHD_get_reason_phrase_for(request->status),
                                           request->output.size));
-        json_object_foreach(request->response_headers, name, value)
+        for_each_item(line, request->response_headers)
                 if (r >= 0)
-                        r = buffer_append_text(&text, FORMAT("%s: %s\r\n", name, json_string_value(value)));
+                        r = buffer_printf(&text, "%s: %s\r\n", line_name(line), line_value(line));
         if (r >= 0 && buffer_append_text(&text, "\r\n") >= 0 &&
             buffer_append(&text, buffer_data(&request->output), request->output.size) >= 0)
                 (void) buffer_send(&text, connection->fd);
@@ -563,7 +678,7 @@ static void respond(HttpRequest *request, unsigned status, const char *type) {
                 return;
 
         if (request->body_state != BODY_COMPLETE &&
-            (request->body_error < 0 || announced_length(request) > (int64_t) DISCARD_MAX))
+            (request->body_error < 0 || http_body_length(request) > (int64_t) DISCARD_MAX))
                 refuse_directly(request);
         else
                 want_body(request);
@@ -573,6 +688,12 @@ void http_respond(HttpRequest *request, unsigned status, const json_t *body) {
         respond(request,
                 buffer_append_json(&request->output, body) < 0 ? MHD_HTTP_INTERNAL_SERVER_ERROR : status,
                 "application/json");
+}
+
+void http_respond_text(HttpRequest *request, unsigned status, const char *type, Buffer *text) {
+        request->output = *text;
+        *text = (Buffer) {};
+        respond(request, status, type);
 }
 
 void http_respond_empty(HttpRequest *request) {
@@ -589,9 +710,32 @@ int http_respond_file(HttpRequest *request, const char *type, const char *path) 
 }
 
 void http_stream_begin(HttpRequest *request, unsigned status) {
+        http_stream_begin_sized(request, status, -1);
+}
+
+void http_stream_begin_sized(HttpRequest *request, unsigned status, int64_t size) {
         request->status = status;
         request->is_stream = true;
+        request->stream_size = size;
         want_body(request);
+}
+
+int http_upgrade(HttpRequest *request, Buffer *early) {
+        request->status = MHD_HTTP_SWITCHING_PROTOCOLS;
+        want_body(request);
+        while (!request->upgrade) {
+                if (!request->connection)
+                        return -ECONNRESET;
+                (void) task_park(NEVER);
+        }
+
+        int r = buffer_append(early, buffer_data(&request->output), request->output.size);
+        return r < 0 ? r : request->upgraded_fd;
+}
+
+void http_watch_client(HttpRequest *request) {
+        if (request->connection)
+                watch_hangup(request->connection);
 }
 
 bool http_has_answered(const HttpRequest *request) {
@@ -617,4 +761,13 @@ bool http_client_gone(const HttpRequest *request) {
 void http_stream_abort(HttpRequest *request) {
         if (request->connection)
                 on_hangup(NULL, -EBADF, 0, request->connection);
+}
+
+int http_stream_drain(HttpRequest *request, usec_t deadline) {
+        int r = 0;
+
+        http_stream_flush(request);
+        while (r >= 0 && request->connection && http_stream_congested(request))
+                r = task_park(deadline);
+        return request->connection ? r : -ECONNRESET;
 }

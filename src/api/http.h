@@ -4,7 +4,7 @@
  * a caller who has not been let in. A request stays valid for its task after the client has gone. */
 #pragma once
 
-#include "lib/base/json.h"
+#include "api/header.h"
 #include "lib/task/task.h"
 
 typedef struct HttpRequest HttpRequest;
@@ -20,6 +20,14 @@ const char *http_method(const HttpRequest *request);
 /* Percent-escapes are decoded. NULL if one of them stands for a NUL or a slash. */
 const char *http_path(const HttpRequest *request);
 
+/* The path and the query, as they were sent. */
+const char *http_target(const HttpRequest *request);
+/* Each header as an array of its name and its value, as they were sent. */
+const json_t *http_header_lines(const HttpRequest *request);
+/* INT64_MAX if the body is chunked. */
+int64_t http_body_length(const HttpRequest *request);
+/* Whether a header's comma-separated list has the token, in any case. */
+bool http_header_lists(const HttpRequest *request, const char *name, const char *token);
 /* Header names are in lower case. Both give NULL for what is missing; the values may be any bytes but NUL. */
 const char *http_header(const HttpRequest *request, const char *name);
 const char *http_query(const HttpRequest *request, const char *name);
@@ -31,17 +39,32 @@ int http_read_body(HttpRequest *request, size_t limit, Buffer *ret);
  * body. */
 int http_read_piece(HttpRequest *request, Buffer *ret);
 
+/* For multipart/form-data. Appends to the array what the piece holds: an object with the "name" and the
+ * "filename" where a part begins, and a string of any bytes for data. NULL is the end of the body. -EBADMSG
+ * if it is no form. */
+int http_parse_form(HttpRequest *request, const Buffer *piece, json_t *parts);
+
 /* What follows "Bearer" in the Authorization header, or NULL. */
 const char *http_bearer_token(const HttpRequest *request);
 
 void http_add_header(HttpRequest *request, const char *name, const char *value);
 void http_respond(HttpRequest *request, unsigned status, const json_t *body);
+void http_respond_text(HttpRequest *request, unsigned status, const char *type, Buffer *text); /* Takes it. */
 void http_respond_empty(HttpRequest *request);
 
 /* For a small file. If it cannot be read, nothing is answered. */
 int http_respond_file(HttpRequest *request, const char *type, const char *path);
 
 void http_stream_begin(HttpRequest *request, unsigned status);
+/* With a Content-Length, unless the size is negative. */
+void http_stream_begin_sized(HttpRequest *request, unsigned status, int64_t size);
+
+/* Answers 101, with the headers that were added. Returns the socket, which is the request's and closes when
+ * the handler returns, and appends what the client has sent already. */
+int http_upgrade(HttpRequest *request, Buffer *early);
+
+/* From here on, a client that closes its side has gone, even if it has no answer yet. */
+void http_watch_client(HttpRequest *request);
 bool http_has_answered(const HttpRequest *request);
 
 /* Append to this, then flush. Nothing bounds it but the writer, who should stop while it is congested. The
@@ -53,3 +76,9 @@ bool http_client_gone(const HttpRequest *request);
 
 /* Ends the stream so that the client sees it as cut short. */
 void http_stream_abort(HttpRequest *request);
+/* Flushes, and waits while the stream is congested, but not past the deadline. -ECONNRESET if the client has
+ * gone. */
+int http_stream_drain(HttpRequest *request, usec_t deadline);
+
+/* Decodes percent-escapes. To be freed. */
+char *http_unescape(const char *text);

@@ -1,7 +1,8 @@
 /* main.c: space-api's start. See service.h. */
 #include <systemd/sd-daemon.h>
 
-#include "api/native/routes.h"
+#include "api/request.h"
+#include "api/router.h"
 #include "api/schema.h"
 #include "lib/base/log.h"
 #include "lib/base/setting.h"
@@ -16,11 +17,14 @@ static void on_sandbox_changed(const char *, const char *sandbox, void *api) {
 }
 
 static int start(void *userdata) {
-        static Listener everyone, tenants;
+        static Listener local, everyone, tenants;
+        const char *domain = getenv("SPACE_SANDBOX_DOMAIN");
         Api *api = userdata;
 
-        everyone = (Listener) { api, .has_admin_routes = true };
-        tenants = (Listener) { api, .has_admin_routes = false };
+        local = (Listener) { api, .has_admin_routes = true };
+        everyone = (Listener) { api, .has_admin_routes = true, .is_tls = true };
+        tenants = (Listener) { api, .is_tls = true };
+        api->sandbox_domain = domain && domain[0] ? domain : NULL;
 
         int count = sd_listen_fds(true);
         if (count < 1)
@@ -34,9 +38,10 @@ static int start(void *userdata) {
         if (r >= 0)
                 r = db_listen("LISTEN sandbox_changed", on_sandbox_changed, api);
         for (int fd = SD_LISTEN_FDS_START; r >= 0 && fd < SD_LISTEN_FDS_START + count; fd++)
-                r = http_serve(fd, dispatch,
+                r = http_serve(fd, route_request,
                                sd_is_socket_unix(fd, SOCK_STREAM, true, TENANT_SOCKET, 0) > 0 ? &tenants
-                                                                                              : &everyone);
+                               : sd_is_socket_unix(fd, SOCK_STREAM, true, API_SOCKET, 0) > 0  ? &everyone
+                                                                                              : &local);
         return r < 0 ? log_errno(r, "Cannot serve") : 0;
 }
 

@@ -11,8 +11,11 @@
 __asm__(".pushsection .rodata\n"
         "schemas_text: .incbin \"" SCHEMAS_PATH "\"\n"
         ".byte 0\n"
+        "e2b_schemas_text: .incbin \"" E2B_SCHEMAS_PATH "\"\n"
+        ".byte 0\n"
         ".popsection");
 extern const char schemas_text[] __attribute__((visibility("hidden")));
+extern const char e2b_schemas_text[] __attribute__((visibility("hidden")));
 
 /* Where a value is. The field is the path down to the first map key or array index. */
 typedef struct Place {
@@ -29,6 +32,16 @@ json_t *schemas(void) {
         if (!loaded)
                 loaded = json_loads(schemas_text, JSON_REJECT_DUPLICATES, NULL);
         return loaded;
+}
+
+static const json_t *find_schema(const char *name) {
+        static json_t *of_e2b;
+
+        if (!startswith(name, "E2b"))
+                return field(schemas(), name);
+        if (!of_e2b)
+                of_e2b = json_loads(e2b_schemas_text, JSON_REJECT_DUPLICATES, NULL);
+        return field(of_e2b, name);
 }
 
 static Place place_below(const Place *parent, const char *step, bool is_property) {
@@ -184,7 +197,7 @@ static int check_object(const json_t *schema, json_t *object, const Place *place
 static int check(const json_t *schema, json_t *value, const Place *place, Fault *fault) {
         const char *reference = startswith(field_text(schema, "$ref"), SCHEMA_REF_PREFIX);
         if (reference)
-                schema = field(schemas(), reference);
+                schema = find_schema(reference);
         if (!schema)
                 return -ENOENT;
 
@@ -193,6 +206,8 @@ static int check(const json_t *schema, json_t *value, const Place *place, Fault 
                 return refuse_choice(place, "must be of type %s, not \"%s\"", field(schema, "type"),
                                      type_name(value), fault);
 
+        if (field_bool(schema, "x-opaque"))
+                return 0;
         if (json_is_string(value))
                 return check_string(schema, value, place, fault);
         if (json_is_integer(value))
@@ -204,6 +219,13 @@ static int check(const json_t *schema, json_t *value, const Place *place, Fault 
                 return field(schema, "propertyNames") ? check_map(schema, value, place, fault)
                                                       : check_object(schema, value, place, fault);
         return 0;
+}
+
+int schema_check(const char *name, json_t *value, const char *path, Fault *fault) {
+        Place place = { .field_length = strcspn(path, ".["), .inside_collection = true };
+
+        text_set(place.path, "%s", path);
+        return check(find_schema(name), value, &place, fault);
 }
 
 int schema_parse(const char *name, const char *text, size_t size, json_t **ret, Fault *fault) {
@@ -232,7 +254,7 @@ int schema_parse(const char *name, const char *text, size_t size, json_t **ret, 
                               fault);
         }
 
-        r = check(field(schemas(), name), body, &top, fault);
+        r = check(find_schema(name), body, &top, fault);
         if (r < 0)
                 return r;
 

@@ -2,7 +2,9 @@
  *
  * The checker knows the keywords that the file uses: $ref, type, enum, required, properties,
  * additionalProperties, propertyNames, items, pattern, the bounds on length, count and value, and x-max-bytes
- * for all the text in a map or an array. Lengths are in bytes. No string may hold a NUL. */
+ * for all the text in a map or an array. Lengths are in bytes. No string may hold a NUL.
+ * A value with x-opaque is not looked into. The schemas whose names begin with "E2b" are in e2b/schemas.json.
+ */
 #pragma once
 
 #include "lib/base/fault.h"
@@ -12,6 +14,9 @@
 
 /* By name. Borrowed; NULL if there was no memory to load them. */
 json_t *schemas(void);
+
+/* Checks a value that a schema left opaque, as schema_parse() would. path is where it is in the body. */
+int schema_check(const char *name, json_t *value, const char *path, Fault *fault);
 
 /* Parses a request's body and checks it against the named schema. Unknown fields and nulls are dropped, so
  * that requests which mean the same compare equal. A fault names the field. */

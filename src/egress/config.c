@@ -58,8 +58,11 @@ int config_load(const Egress *egress, const char *sandbox, json_t **ret) {
                     "FROM sandboxes "
                     " LEFT JOIN egress_settings AS node ON node.organization_id IS NULL "
                     " LEFT JOIN egress_settings AS own ON own.organization_id = sandboxes.organization_id, "
-                    " coalesce(network_policy, node.settings->'default_policies'->api, CASE api WHEN 'e2b' "
-                    "  THEN jsonb '{\"egress\": {\"default_action\": \"allow\"}}' END) AS policy "
+                    " coalesce(CASE WHEN api IN ('build', 'import') THEN 'e2b' END, api) AS kind, "
+                    " coalesce(network_policy, node.settings->'default_policies'->kind, CASE kind WHEN 'e2b' "
+                    "  THEN jsonb '{\"egress\": {\"default_action\": \"allow\"}}' END) AS given, "
+                    /* An image is pulled through opened TLS, so that the operator's CAs count. */
+                    " jsonb_concat(CASE api WHEN 'import' THEN jsonb '{\"tls_interception\": \"on\"}' ELSE '{}' END, given) AS policy "
                     "WHERE id = $1",
                     sandbox));
         if (r < 0)

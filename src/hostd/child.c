@@ -58,3 +58,22 @@ int clone_into(int group, int *ret_pidfd) {
         *ret_pidfd = -EBADF;
         return checked(syscall(SYS_clone3, &arguments, sizeof(arguments)));
 }
+
+static int on_exit_of_child(sd_event_source *source, int pidfd, uint32_t, void *) {
+        (void) waitid(P_PIDFD, (id_t) pidfd, &(siginfo_t) {}, WEXITED | WNOHANG);
+        sd_event_source_disable_unref(source);
+        return 0;
+}
+
+int reap_later(pid_t pid) {
+        sd_event_source *source;
+        auto_fd int pidfd = checked(pidfd_open(pid, 0));
+
+        int r = pidfd < 0 ? pidfd
+                          : sd_event_add_io(task_event(), &source, pidfd, EPOLLIN, on_exit_of_child, NULL);
+        if (r < 0)
+                return r;
+
+        TAKE_FD(pidfd);
+        return sd_event_source_set_io_fd_own(source, true);
+}

@@ -6,6 +6,9 @@
 /* Returns what the function returned: zero or a negative errno. */
 int run_in_child(int (*function)(const void *userdata), const void *userdata);
 
+/* Reaps the child whenever it ends. Takes nothing from it. */
+int reap_later(pid_t pid);
+
 /* Waits for the process to end, and reaps it if it is ours. Returns its exit code, or -errno. */
 int await_exit(int pidfd, usec_t deadline);
 

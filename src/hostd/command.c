@@ -45,7 +45,7 @@ int exec_qemu(const LaunchSpec *spec) {
                 memory = "memory-backend-file,mem-path=" JAIL_MEMORY ",share=off,readonly=on,rom=off";
 
         /* clang-format off */
-        const char *arguments[64] = {
+        const char *arguments[80] = {
                 "/usr/bin/qemu-system-x86_64",
                 "-name", spec->machine.text,
                 "-nodefaults", "-no-user-config", "-no-reboot", "-S",
@@ -82,6 +82,17 @@ int exec_qemu(const LaunchSpec *spec) {
         size_t count = 0;
         while (arguments[count])
                 count++;
+        char drives[VOLUMES_MAX][2][128];
+        for (size_t i = 0; i < spec->slots.count; i++) {
+                arguments[count++] = "-blockdev";
+                arguments[count++] = text_set(
+                        drives[i][0],
+                        "driver=file,node-name=volume%zu,locking=off,discard=unmap,filename=" JAIL_VOLUME, i,
+                        i);
+                arguments[count++] = "-device";
+                arguments[count++] =
+                        text_set(drives[i][1], "virtio-blk-device,drive=volume%zu,werror=report", i);
+        }
         for (const char *const *more = spec->snapshot ? restore : boot; *more; more++)
                 arguments[count++] = *more;
         return execute(arguments);

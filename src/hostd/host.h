@@ -8,6 +8,7 @@
  * gateway ends with it, so they all go when it does, whoever else has died meanwhile. */
 #pragma once
 
+#include "lib/agent/protocol.h"
 #include "lib/base/fault.h"
 #include "lib/base/json.h"
 #include "lib/base/uuid.h"
@@ -22,12 +23,25 @@ typedef struct Host {
         LIST_HEAD(, Door) doors;
 } Host;
 
+/* A snapshot fixes a VM's devices, so it has either no slot for volumes or all of them, some perhaps empty.
+ */
+typedef struct Slots {
+        size_t count;
+        struct {
+                Uuid volume; /* Empty in an empty slot. */
+                int64_t size_mib;
+                bool is_copy; /* The machine has a copy of the volume, and cannot change the volume itself. */
+        } all[VOLUMES_MAX];
+} Slots;
+
 typedef struct LaunchSpec {
         Uuid machine;
         bool firecracker, emulated;
         const char *kit;
         const char *snapshot; /* To restore; NULL for a cold boot. */
         const char *template; /* The first disk of a machine that has none. May be NULL. */
+        Uuid image;           /* Or the snapshot that has that disk. May be empty. */
+        Slots slots;
         int64_t vcpu, memory_mib, disk_mib;
         bool for_base; /* Its memory will be mapped by many clones. */
 

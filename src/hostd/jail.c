@@ -68,7 +68,12 @@ static int expose_files(const LaunchSpec *spec) {
                 if (r < 0)
                         return r;
         }
-        return 0;
+
+        int r = 0;
+        for (size_t i = 0; r >= 0 && i < spec->slots.count; i++)
+                r = confine_expose(DRIVE_PATH(spec->machine.text, &spec->slots, i + 1),
+                                   FORMAT(JAIL_VOLUME, i), S_IFREG, MOUNT_ATTR_NOEXEC);
+        return r;
 }
 
 /* Mounts the root where the jailer expects it, and enters it. Only this namespace sees any of that. */
@@ -123,6 +128,9 @@ static int confine_qemu(uid_t uid, int tap) {
 /* Sheds what the daemon had, and bounds what a VMM can leave on the host. */
 static int reset_process(const LaunchSpec *spec, int console) {
         rlim_t largest_file = (rlim_t) MAX(spec->disk_mib, 2 * spec->memory_mib) * MIB;
+
+        for (size_t i = 0; i < spec->slots.count; i++)
+                largest_file = MAX(largest_file, (rlim_t) spec->slots.all[i].size_mib * MIB);
 
         auto_fd int null = open("/dev/null", O_RDONLY | O_CLOEXEC);
         if (null < 0 || dup2(null, STDIN_FILENO) < 0 || dup2(console, STDOUT_FILENO) < 0 ||

@@ -1,5 +1,6 @@
 executable(
   'space-hostd',
+  'blob.c',
   'cgroup.c',
   'child.c',
   'command.c',

@@ -9,6 +9,7 @@
 #include <sys/statfs.h>
 
 #include "lib/base/file.h"
+#include "lib/base/program.h"
 #include "lib/host/jail.h"
 
 #define SEEDED_MARK "/seeded"
@@ -17,7 +18,8 @@
 #define COPY_BLOCK MIB
 
 int pool_open(void) {
-        static const char *const areas[] = { "kits", "templates", "snapshots", "machines", "jail" };
+        static const char *const areas[] = { "kits",    "templates", "snapshots", "machines",
+                                             "volumes", "blobs",     "jail" };
         struct statfs filesystem;
 
         auto_fd int pool = directory_ensure(AT_FDCWD, POOL, 0700);
@@ -34,7 +36,7 @@ int pool_open(void) {
         return TAKE_FD(pool);
 }
 
-static int sync_path(const char *path) {
+int pool_sync(const char *path) {
         auto_fd int fd = open(path, O_RDONLY | O_CLOEXEC);
         return fd < 0 ? negative_errno() : checked(fsync(fd));
 }
@@ -131,7 +133,7 @@ int pool_import(const char *source, const char *destination) {
         if (r >= 0)
                 r = checked(rename(partial, destination));
         if (r >= 0)
-                return sync_path(destination);
+                return pool_sync(destination);
 
         (void) pool_remove(partial);
         return r;
@@ -155,11 +157,34 @@ static int provide_file(const char *path, int64_t min_mib, uid_t uid) {
         return fchown(fd, uid, uid) < 0 ? negative_errno() : checked(fchmod(fd, 0600));
 }
 
-static int replace_disk(const char *machine, const char *origin) {
-        const char *next = POOL_PATH("machines", machine, "/disk.next");
+static int replace_file(const char *path, const char *origin) {
+        const char *next = FORMAT("%s.next", path);
 
         int r = clone_file(origin, next, 0600);
-        return r < 0 ? r : checked(rename(next, POOL_PATH("machines", machine, JAIL_DISK)));
+        return r < 0 ? r : checked(rename(next, path));
+}
+
+char *pool_drive_path(const char *machine, const Slots *slots, size_t drive, char out[512]) {
+        if (drive == 0)
+                return text_format(out, 512, "%s", POOL_PATH("machines", machine, JAIL_DISK));
+        if (slots->all[drive - 1].volume.text[0] && !slots->all[drive - 1].is_copy)
+                return text_format(out, 512, "%s",
+                                   POOL_PATH("volumes", slots->all[drive - 1].volume.text, JAIL_DISK));
+        return text_format(out, 512, "%s", POOL_PATH("machines", machine, FORMAT(JAIL_VOLUME, drive - 1)));
+}
+
+static int prepare_slot(const LaunchSpec *spec, size_t slot) {
+        const char *path = DRIVE_PATH(spec->machine.text, &spec->slots, slot + 1),
+                   *volume = spec->slots.all[slot].volume.text;
+        const char *saved =
+                POOL_PATH("snapshots", spec->snapshot ? spec->snapshot : "", FORMAT(JAIL_VOLUME, slot));
+        int r = 0;
+
+        if (spec->snapshot && volume[0] && file_exists(saved))
+                r = replace_file(path, saved);
+        else if (volume[0] && !file_exists(path))
+                r = replace_file(path, POOL_PATH("volumes", volume, JAIL_DISK));
+        return r < 0 ? r : provide_file(path, MAX(spec->slots.all[slot].size_mib, 1), spec->uid);
 }
 
 int pool_prepare_machine(const LaunchSpec *spec) {
@@ -173,13 +198,17 @@ int pool_prepare_machine(const LaunchSpec *spec) {
 
         /* Saved memory fits only the disk that was saved with it, not one that an earlier try ran on. */
         if (spec->snapshot)
-                r = replace_disk(machine, POOL_PATH("snapshots", spec->snapshot, JAIL_DISK));
+                r = replace_file(disk, POOL_PATH("snapshots", spec->snapshot, JAIL_DISK));
         else if (access(disk, F_OK) < 0)
-                r = spec->template ? replace_disk(machine, POOL_PATH("templates", spec->template, JAIL_DISK))
-                                   : -ENOENT;
+                r = spec->image.text[0]
+                            ? replace_file(disk, POOL_PATH("snapshots", spec->image.text, JAIL_DISK))
+                    : spec->template ? replace_file(disk, POOL_PATH("templates", spec->template, JAIL_DISK))
+                                     : -ENOENT;
 
         if (r >= 0)
                 r = provide_file(disk, spec->disk_mib, spec->uid);
+        for (size_t i = 0; r >= 0 && i < spec->slots.count; i++)
+                r = prepare_slot(spec, i);
         if (r >= 0)
                 r = provide_file(POOL_PATH("machines", machine, JAIL_SAVED_MEMORY), 0, spec->uid);
         if (r >= 0)
@@ -207,10 +236,10 @@ static int seal_file(const char *from, const char *to) {
                 return 0; /* QEMU puts a clone's memory in vmstate. */
 
         int r = clone_file(from, to, 0444);
-        return r < 0 ? r : sync_path(to);
+        return r < 0 ? r : pool_sync(to);
 }
 
-int pool_seal(const char *machine, const char *snapshot) {
+int pool_seal(const char *machine, const Slots *slots, const char *snapshot, bool with_memory) {
         static const char *const files[][2] = {
                 { JAIL_DISK, JAIL_DISK },
                 { JAIL_SAVED_MEMORY, JAIL_MEMORY },
@@ -218,19 +247,59 @@ int pool_seal(const char *machine, const char *snapshot) {
         };
 
         int r = make_subvolume(POOL_PATH("snapshots", snapshot, ""));
-        for (size_t i = 0; r >= 0 && i < ELEMENTSOF(files); i++)
+        for (size_t i = 0; r >= 0 && i < (with_memory ? ELEMENTSOF(files) : 1); i++)
                 r = seal_file(POOL_PATH("machines", machine, files[i][0]),
                               POOL_PATH("snapshots", snapshot, files[i][1]));
-        if (r >= 0)
+        for (size_t i = 0; r >= 0 && with_memory && i < slots->count; i++)
+                if (slots->all[i].volume.text[0])
+                        r = seal_file(DRIVE_PATH(machine, slots, i + 1),
+                                      POOL_PATH("snapshots", snapshot, FORMAT(JAIL_VOLUME, i)));
+        if (r >= 0 && with_memory)
                 r = checked(access(POOL_PATH("snapshots", snapshot, JAIL_VMSTATE), F_OK));
-        return r < 0 ? r : sync_path(POOL "/snapshots");
+        return r < 0 ? r : pool_sync(POOL "/snapshots");
 }
 
 int pool_settle_machine(const char *machine) {
         int r = remove_saved_files(machine);
         if (r >= 0)
-                r = sync_path(POOL_PATH("machines", machine, JAIL_DISK));
+                r = pool_sync(POOL_PATH("machines", machine, JAIL_DISK));
         return r == -ENOENT ? 0 : r;
+}
+
+int pool_grow(const char *path, int64_t size_mib) {
+        return provide_file(path, size_mib, (uid_t) -1);
+}
+
+int pool_make_volume(const char *volume, int64_t size_mib) {
+        const char *path = POOL_PATH("volumes", volume, JAIL_DISK), *next = FORMAT("%s.next", path);
+
+        if (file_exists(path))
+                return 0;
+
+        int r = mkdir(POOL_PATH("volumes", volume, ""), 0700) < 0
+                        ? errno == EEXIST ? remove_file(next) : negative_errno()
+                        : 0;
+        if (r >= 0)
+                r = pool_grow(next, size_mib);
+        /* Any account of any guest may write to it. */
+        if (r >= 0 && !ATTEMPT("/usr/sbin/mkfs.ext4", "-q", "-T", "default", "-b", "4096", "-m", "0", "-E",
+                               "assume_storage_prezeroed=1,nodiscard,root_perms=0777", next))
+                r = -EIO;
+        if (r >= 0)
+                r = checked(rename(next, path));
+        return r < 0 ? r : pool_sync(path);
+}
+
+int pool_punch(const char *path, const json_t *extents) {
+        auto_fd int fd = checked(open(path, O_WRONLY | O_NOFOLLOW | O_CLOEXEC));
+        int r = MIN(fd, 0);
+
+        for_each_item(extent, extents)
+                if (r >= 0)
+                        r = checked(fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+                                              json_integer_value(json_array_get(extent, 0)),
+                                              json_integer_value(json_array_get(extent, 1))));
+        return r;
 }
 
 int pool_prune(const char *path, const json_t *keep) {

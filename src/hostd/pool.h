@@ -4,6 +4,8 @@
  *   templates/<digest>/   disk.img
  *   snapshots/<id>/       disk.img, vmstate and perhaps memory: all that a restore needs, and never changed
  *   machines/<id>/        disk.img, and the files into which its VMM saves
+ *   volumes/<id>/         disk.img
+ *   blobs/<id>/           data: an upload, for builds
  *
  * The first three are subvolumes. A machine is a plain directory, because it is made on the create path. */
 #pragma once
@@ -12,6 +14,9 @@
 #include "lib/base/json.h"
 #include "lib/base/text.h"
 #include "lib/node/paths.h"
+
+/* Left for the sandboxes that run, when deciding whether more may be stored. */
+#define POOL_RESERVE_MIB 512
 
 #define POOL_PATH(area, id, file) FORMAT(POOL "/" area "/%s%s", (id), (file))
 
@@ -27,8 +32,23 @@ int pool_prepare_machine(const LaunchSpec *spec);
 /* Makes the saved memory start out as that of a snapshot, so that the VMM need write only the difference. */
 int pool_seed_memory(const char *machine, const char *snapshot);
 
-/* Clones a paused machine's disk and what its VMM saved into a new snapshot, durably. */
-int pool_seal(const char *machine, const char *snapshot);
+/* Clones a paused machine's disk into a new snapshot, durably; with_memory, also its volumes and what its VMM
+ * saved. */
+int pool_seal(const char *machine, const Slots *slots, const char *snapshot, bool with_memory);
+
+/* The file behind a machine's drive: 0 is its disk, and the slots follow. */
+char *pool_drive_path(const char *machine, const Slots *slots, size_t drive, char out[512]);
+#define DRIVE_PATH(machine, slots, drive) pool_drive_path((machine), (slots), (drive), (char[512]) {})
+
+/* Makes an empty file system, unless the volume has one. */
+int pool_make_volume(const char *volume, int64_t size_mib);
+
+int pool_grow(const char *path, int64_t size_mib);
+
+/* Each extent is an array of an offset and a length. */
+int pool_punch(const char *path, const json_t *extents);
+
+int pool_sync(const char *path);
 
 /* For a machine whose VM is gone: drops what the VMM saved and makes the disk durable. */
 int pool_settle_machine(const char *machine);

@@ -2,8 +2,10 @@
 #include "hostd/verbs.h"
 
 #include <inttypes.h>
+#include <sys/resource.h>
 #include <sys/statvfs.h>
 
+#include "hostd/blob.h"
 #include "hostd/cgroup.h"
 #include "hostd/child.h"
 #include "hostd/door.h"
@@ -12,12 +14,10 @@
 #include "hostd/pool.h"
 #include "lib/host/jail.h"
 
-/* Left for the sandboxes that run, when deciding whether another may start or be saved. */
-#define POOL_RESERVE_MIB 512
-
 /* Checked arguments. Those that were not given are empty. */
 typedef struct Arguments {
         Uuid machine, snapshot;
+        Slots slots;
         const json_t *all;
 } Arguments;
 
@@ -34,10 +34,27 @@ static bool is_within(int64_t value, int64_t max) {
         return value >= 1 && value <= max;
 }
 
+static int parse_slots(const json_t *volumes, Slots *ret) {
+        ret->count = volumes ? VOLUMES_MAX : 0;
+        for (size_t i = 0; i < json_array_size(volumes); i++) {
+                const json_t *volume = json_array_get(volumes, i);
+
+                if (i == VOLUMES_MAX || uuid_parse(field_text(volume, "id"), &ret->all[i].volume) < 0 ||
+                    !is_within(field_int(volume, "size_mib"), DISK_MIB_MAX))
+                        return -EINVAL;
+                ret->all[i].size_mib = field_int(volume, "size_mib");
+                ret->all[i].is_copy = field_bool(volume, "read_only");
+        }
+        return 0;
+}
+
 static int parse_arguments(const json_t *parameters, int needs, Arguments *ret) {
         *ret = (Arguments) { .all = parameters };
 
         if ((needs & NEEDS_MACHINE) && uuid_parse(field_text(parameters, "machine"), &ret->machine) < 0)
+                return -EINVAL;
+        if (parse_slots(field(parameters, "volumes"), &ret->slots) < 0 ||
+            (uint64_t) field_int(parameters, "drive") > ret->slots.count)
                 return -EINVAL;
         if ((needs & NEEDS_SNAPSHOT) || field(parameters, "snapshot"))
                 return uuid_parse(field_text(parameters, "snapshot"), &ret->snapshot);
@@ -145,13 +162,15 @@ static int verb_launch(void *userdata, const json_t *parameters, IpcReply *reply
                 .kit = field_text(parameters, "kit"),
                 .snapshot = field(parameters, "snapshot") ? arguments.snapshot.text : NULL,
                 .template = field_text(parameters, "template"),
+                .slots = arguments.slots,
                 .vcpu = field_int(parameters, "vcpu"),
                 .memory_mib = field_int(parameters, "memory_mib"),
                 .disk_mib = field_int(parameters, "disk_mib"),
                 .for_base = field_bool(parameters, "for_base"),
         };
         if (!STR_IN_SET(field_text(parameters, "driver"), DRIVER_FIRECRACKER, DRIVER_QEMU_KVM, DRIVER_QEMU) ||
-            !is_digest(spec.kit) || (spec.template && !is_digest(spec.template)) ||
+            !is_digest(spec.kit) ||
+            (spec.template && !is_digest(spec.template) && uuid_parse(spec.template, &spec.image) < 0) ||
             !is_within(spec.vcpu, VCPU_MAX) || !is_within(spec.memory_mib, MEMORY_MIB_MAX) ||
             !is_within(spec.disk_mib, DISK_MIB_MAX))
                 return -EINVAL;
@@ -229,7 +248,8 @@ static int verb_prepare_save(void *host, const json_t *parameters, IpcReply *, F
 
 static int seal_work(const void *userdata) {
         const Arguments *arguments = userdata;
-        return pool_seal(arguments->machine.text, arguments->snapshot.text);
+        return pool_seal(arguments->machine.text, &arguments->slots, arguments->snapshot.text,
+                         !field_bool(arguments->all, "disk_only"));
 }
 
 static int verb_seal(void *host, const json_t *parameters, IpcReply *, Fault *) {
@@ -261,7 +281,100 @@ static int verb_remove_snapshot(void *host, const json_t *parameters, IpcReply *
         return locked_disk_work(host, parameters, NEEDS_SNAPSHOT, false, remove_snapshot_work);
 }
 
+static int punch_work(const void *userdata) {
+        const Arguments *arguments = userdata;
+
+        return pool_punch(DRIVE_PATH(arguments->machine.text, &arguments->slots,
+                                     (size_t) field_int(arguments->all, "drive")),
+                          field(arguments->all, "extents"));
+}
+
+/* The VM must be paused. Resuming it takes the machine's lock, and so waits for this. */
+static int verb_punch(void *host, const json_t *parameters, IpcReply *, Fault *) {
+        return locked_disk_work(host, parameters, NEEDS_MACHINE, false, punch_work);
+}
+
+static int grow_work(const void *userdata) {
+        const Arguments *arguments = userdata;
+
+        return pool_grow(DRIVE_PATH(arguments->machine.text, &arguments->slots,
+                                    (size_t) field_int(arguments->all, "drive")),
+                         field_int(arguments->all, "size_mib"));
+}
+
+/* Grows a drive of a VM that runs, and the bound on the files that its VMM may write. */
+static int verb_grow(void *host, const json_t *parameters, IpcReply *, Fault *) {
+        int64_t size_mib = field_int(parameters, "size_mib");
+        struct rlimit limit;
+        Arguments arguments;
+        pid_t pid;
+
+        if (parse_arguments(parameters, NEEDS_MACHINE, &arguments) < 0 || !is_within(size_mib, DISK_MIB_MAX))
+                return -EINVAL;
+
+        auto_fd int vmm = cgroup_open_vmm(host, arguments.machine.text, &pid);
+        if (vmm < 0 || prlimit(pid, RLIMIT_FSIZE, NULL, &limit) < 0)
+                return vmm < 0 ? vmm : negative_errno();
+
+        limit.rlim_cur = limit.rlim_max = MAX(limit.rlim_max, (rlim_t) size_mib * MIB);
+        return prlimit(pid, RLIMIT_FSIZE, &limit, NULL) < 0
+                       ? negative_errno()
+                       : locked_disk_work(host, parameters, NEEDS_MACHINE, false, grow_work);
+}
+
+static int make_volume_work(const void *parameters) {
+        return pool_make_volume(field_text(parameters, "id"), field_int(parameters, "size_mib"));
+}
+
+static int remove_stored_work(const void *parameters) {
+        return pool_remove(
+                FORMAT(POOL "/%s/%s", field_text(parameters, "area"), field_text(parameters, "id")));
+}
+
+static int work_on_stored(Host *host, const json_t *parameters, int (*work)(const void *parameters)) {
+        Uuid id;
+
+        if (uuid_parse(field_text(parameters, "id"), &id) < 0)
+                return -EINVAL;
+
+        auto_keyed Keyed lock;
+        keyed_lock(&lock, &host->locks, id.text);
+        return run_in_child(work, parameters);
+}
+
+static int verb_make_volume(void *host, const json_t *parameters, IpcReply *, Fault *) {
+        return is_within(field_int(parameters, "size_mib"), DISK_MIB_MAX)
+                       ? work_on_stored(host, parameters, make_volume_work)
+                       : -EINVAL;
+}
+
+/* Removes a volume or a blob. */
+static int verb_remove_stored(void *host, const json_t *parameters, IpcReply *, Fault *) {
+        return STR_IN_SET(field_text(parameters, "area"), "volumes", "blobs")
+                       ? work_on_stored(host, parameters, remove_stored_work)
+                       : -EINVAL;
+}
+
+static int open_blob(const json_t *parameters, bool writes, IpcReply *reply) {
+        Uuid id;
+
+        return uuid_parse(field_text(parameters, "id"), &id) < 0
+                       ? -EINVAL
+                       : ipc_reply_add_fd(reply, blob_open(&id, writes));
+}
+
+static int verb_write_blob(void *host, const json_t *parameters, IpcReply *reply, Fault *fault) {
+        int r = require_room(host, fault);
+
+        return r < 0 ? r : open_blob(parameters, true, reply);
+}
+
+static int verb_read_blob(void *, const json_t *parameters, IpcReply *reply, Fault *) {
+        return open_blob(parameters, false, reply);
+}
+
 #define WORKER "space-worker"
+#define BUILDER "space-builder"
 #define API "space-api"
 #define EGRESS "space-egress"
 
@@ -271,7 +384,7 @@ const IpcMethod host_verbs[] = {
         { HOSTD_METHOD("Prune"), verb_prune, { WORKER } },
         { HOSTD_METHOD("Launch"), verb_launch, { WORKER } },
         { HOSTD_METHOD("Connect"), verb_connect, { WORKER } },
-        { HOSTD_METHOD("OpenSocket"), verb_open_socket, { WORKER, API } },
+        { HOSTD_METHOD("OpenSocket"), verb_open_socket, { WORKER, API, BUILDER } },
         { HOSTD_METHOD("ListGateways"), verb_list_gateways, { EGRESS } },
         { HOSTD_METHOD("KillGateway"), verb_kill_gateway, { EGRESS } },
         { HOSTD_METHOD("SetCpu"), verb_set_cpu, { WORKER } },
@@ -280,5 +393,11 @@ const IpcMethod host_verbs[] = {
         { HOSTD_METHOD("Kill"), verb_kill, { WORKER } },
         { HOSTD_METHOD("RemoveMachine"), verb_remove_machine, { WORKER } },
         { HOSTD_METHOD("RemoveSnapshot"), verb_remove_snapshot, { WORKER } },
+        { HOSTD_METHOD("Punch"), verb_punch, { WORKER } },
+        { HOSTD_METHOD("Grow"), verb_grow, { WORKER } },
+        { HOSTD_METHOD("MakeVolume"), verb_make_volume, { WORKER } },
+        { HOSTD_METHOD("RemoveStored"), verb_remove_stored, { WORKER } },
+        { HOSTD_METHOD("WriteBlob"), verb_write_blob, { API } },
+        { HOSTD_METHOD("ReadBlob"), verb_read_blob, { BUILDER } },
         {},
 };

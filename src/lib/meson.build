@@ -19,6 +19,9 @@ base_archive = static_library(
   'egress/http.c',
   'egress/seal.c',
   'pki/pair.c',
+  'recipe/dockerfile.c',
+  'recipe/expand.c',
+  'recipe/words.c',
   include_directories: sources,
   dependencies: [jansson.partial_dependency(compile_args: true), libcrypto.partial_dependency(compile_args: true)],
 )
@@ -42,6 +45,26 @@ lib_daemon = declare_dependency(
     dependencies: daemon_dependencies,
   ),
   dependencies: daemon_dependencies,
+)
+
+lib_service = declare_dependency(
+  link_with: static_library(
+    'service',
+    'service/channel.c',
+    'service/credentials.c',
+    'service/egress.c',
+    'service/follow.c',
+    'service/gate.c',
+    'service/input.c',
+    'service/lease.c',
+    'service/lifetime.c',
+    'service/service.c',
+    'service/session.c',
+    'service/templates.c',
+    'service/volumes.c',
+    dependencies: lib_daemon,
+  ),
+  dependencies: lib_daemon,
 )
 
 settings_dependencies = [lib_base, dependency('inih'), cc.find_library('m')]
@@ -75,3 +98,6 @@ lib_node = declare_dependency(
   ),
   dependencies: node_dependencies,
 )
+
+# Not an archive: the agent links libarchive statically, and spacectl does not.
+tar_source = files('tar/tar.c')

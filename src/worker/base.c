@@ -5,14 +5,16 @@
 
 #include "lib/base/log.h"
 #include "lib/base/text.h"
+#include "worker/apps.h"
 #include "worker/guest.h"
+#include "worker/reclaim.h"
 #include "worker/snapshot.h"
 
 /* Tenants choose the shapes, so the number of unused bases needs a bound. */
 #define UNUSED_BASES_MAX 16
 
-static const json_t *find_template(const Worker *worker, const char *digest) {
-        const json_t *template;
+json_t *shipped_template(const Worker *worker, const char *digest) {
+        json_t *template;
         size_t i;
 
         json_array_foreach(worker->templates, i, template)
@@ -21,50 +23,68 @@ static const json_t *find_template(const Worker *worker, const char *digest) {
         return NULL;
 }
 
-static int find(Worker *worker, const Driver *driver, const char *digest, Shape shape, json_t **row) {
+int image_provide(Worker *worker, const json_t *manifest, Fault *fault) {
+        const json_t *holder = shipped_template(worker, field_text(manifest, "image"));
+        Uuid capture;
+
+        if (uuid_parse(field_text(manifest, "image"), &capture) >= 0)
+                return 0;
+        if (!holder)
+                return fail(fault, FAULT_NOT_FOUND,
+                            "an upgrade replaced the template; create the sandbox again");
+        return host_call(
+                HOSTD_METHOD("Import"),
+                json_pack("{sO sO}", "template", field(holder, "name"), "digest", field(holder, "digest")),
+                NULL, fault);
+}
+
+static int find(Worker *worker, const Driver *driver, const BaseKey *key, json_t **row) {
         /* used_at keeps base_collect() away until the sandbox's row refers to it. Losing it costs nothing. */
         return db_row(worker->db, row,
                       SQL("UPDATE snapshots SET used_at = now() "
                           "WHERE sandbox_id IS NULL AND ready AND node_id = $1 AND template_digest = $2 "
                           " AND vcpu = $3 AND memory_mib = $4 AND disk_mib = $5 AND driver = $6 AND kit = $7 "
-                          " AND cpu = $8 "
+                          " AND cpu = $8 AND has_volume_slots = $9 "
                           "RETURNING *, set_config('synchronous_commit', 'off', true)",
-                          worker->node.text, digest, shape.vcpu, shape.memory_mib, shape.disk_mib,
-                          driver->name, worker->kit, worker->cpu));
+                          worker->node.text, key->digest, key->shape.vcpu, key->shape.memory_mib,
+                          key->shape.disk_mib, driver->name, worker->kit, worker->cpu,
+                          key->has_volume_slots));
 }
 
 static int boot_and_save(Vm *vm, const json_t *template, const json_t *source, Fault *fault) {
         const char *token = field_text(source, "agent_token");
 
-        int r = host_call(HOSTD_METHOD("Import"),
-                          json_pack("{sO sO}", "template", field(template, "name"), "digest",
-                                    field(template, "digest")),
-                          NULL, fault);
+        int r = image_provide(vm->worker, template, fault);
         if (r >= 0)
-                r = snapshot_begin(vm, &vm->machine, source, true);
+                r = snapshot_begin(vm, &vm->machine, source, SNAPSHOT_BASE);
         if (r >= 0)
-                r = vm_boot(vm, shape_of(source), field_text(template, "digest"), true, fault);
+                r = vm_boot(vm, shape_of(source), field_text(template, "image"), true, fault);
         if (r >= 0)
                 r = guest_activate(vm, source, NULL, token, fault);
+        if (r >= 0)
+                r = apps_start(vm, token, template, fault);
 
         /* What it reads stays in the guest's page cache, which all clones share. */
         auto_json json_t *warmup = json_pack("{sO}", "command", field(template, "warmup"));
         if (r >= 0 && warmup)
                 r = guest_run(vm, token, warmup, "the template's warm-up", fault);
-        if (r >= 0 && guest_freeze(vm, token, true) < 0)
+        if (r >= 0 && freeze_and_reclaim(vm, token) < 0)
                 r = fail(fault, FAULT_RUNTIME, "the template's guest did not freeze and sync in time");
         return r < 0 ? r : snapshot_save(vm, &vm->machine, source, fault);
 }
 
 /* The machine that builds a base has the base's ID, so a row that is not ready leads to both. */
-static int build(Worker *worker, const Driver *driver, const json_t *template, Shape shape, Fault *fault) {
+static int build(Worker *worker, const Driver *driver, const BaseKey *key, Fault *fault) {
+        const json_t *template = key->manifest;
+        Shape shape = key->shape;
+        auto_json json_t *empty_slots = json_array();
         auto_cleanup(vm_done) Vm vm = VM_INIT(worker, uuid_new());
         Secret token = secret_new();
         usec_t began = monotonic();
 
         auto_json json_t *source = json_pack(
-                "{ss s{} sO sO ss ss sI sI sI sI}", "id", vm.machine.text, "env", "default_user",
-                field(template, "user"), "template_digest", field(template, "digest"), "kit", worker->kit,
+                "{ss s{} sO sO ss ss ss sI sI sI sI}", "id", vm.machine.text, "env", "manifest", template,
+                "default_user", field(template, "user"), "template_digest", key->digest, "kit", worker->kit,
                 "agent_token", token.text, "vcpu", (json_int_t) shape.vcpu, "memory_mib",
                 (json_int_t) shape.memory_mib, "disk_mib", (json_int_t) shape.disk_mib, "max_processes",
                 (json_int_t) default_max_processes(shape));
@@ -72,14 +92,15 @@ static int build(Worker *worker, const Driver *driver, const json_t *template, S
                 return -ENOMEM;
 
         vm.driver = driver;
+        vm.volumes = key->has_volume_slots ? empty_slots : NULL;
         int r = boot_and_save(&vm, template, source, fault);
         if (r < 0)
                 vm_log_console(&vm);
         else
                 log_info("Built a base snapshot of %s for %" PRId64 " vCPU and %" PRId64
                          " MiB with %s in %.1f s",
-                         field_text(template, "name"), shape.vcpu, shape.memory_mib, driver->name,
-                         (double) (monotonic() - began) / SEC);
+                         field_text_or(template, "name", key->digest), shape.vcpu, shape.memory_mib,
+                         driver->name, (double) (monotonic() - began) / SEC);
 
         Fault ignored = {};
         if (vm_remove(&vm, &ignored) >= 0)
@@ -89,31 +110,28 @@ static int build(Worker *worker, const Driver *driver, const json_t *template, S
         return r;
 }
 
-int base_acquire(Worker *worker, const Driver *driver, const char *template_digest, Shape shape, json_t **row,
-                 Fault *fault) {
-        const json_t *template = find_template(worker, template_digest);
-        if (!template)
-                return fail(fault, FAULT_NOT_FOUND,
-                            "an upgrade replaced the template; create the sandbox again");
+int base_acquire(Worker *worker, const Driver *driver, const BaseKey *wanted, json_t **row, Fault *fault) {
+        BaseKey key = *wanted;
 
         /* Growing a disk takes time, so the usual size comes grown. */
-        int64_t smallest = field_int(template, "disk_mib");
-        shape.disk_mib = shape.disk_mib >= DEFAULT_DISK_MIB ? MAX(smallest, DEFAULT_DISK_MIB) : smallest;
+        int64_t smallest = field_int(key.manifest, "disk_mib");
+        key.shape.disk_mib =
+                key.shape.disk_mib >= DEFAULT_DISK_MIB ? MAX(smallest, DEFAULT_DISK_MIB) : smallest;
 
-        int r = find(worker, driver, template_digest, shape, row);
+        int r = find(worker, driver, &key, row);
         if (r != 0)
                 return MIN(r, 0);
 
-        const char *key = FORMAT("%s %" PRId64 " %" PRId64 " %" PRId64, template_digest, shape.vcpu,
-                                 shape.memory_mib, shape.disk_mib);
+        const char *name = FORMAT("%s %" PRId64 " %" PRId64 " %" PRId64 " %d", key.digest, key.shape.vcpu,
+                                  key.shape.memory_mib, key.shape.disk_mib, key.has_volume_slots);
         auto_keyed Keyed lock;
-        keyed_lock(&lock, &worker->base_locks, key);
+        keyed_lock(&lock, &worker->base_locks, name);
 
-        r = find(worker, driver, template_digest, shape, row);
+        r = find(worker, driver, &key, row);
         if (r == 0) {
-                r = build(worker, driver, template, shape, fault);
+                r = build(worker, driver, &key, fault);
                 if (r >= 0)
-                        r = find(worker, driver, template_digest, shape, row);
+                        r = find(worker, driver, &key, row);
         }
         return r == 0 ? -ENOENT : MIN(r, 0);
 }
@@ -153,7 +171,8 @@ int base_collect(Worker *worker, bool at_start) {
                             "UPDATE snapshots SET cpu = '' FROM unused WHERE snapshots.id = unused.id "
                             " AND ($2 OR (ready AND used_at < now() - interval '1 minute')) "
                             " AND (NOT ready OR place > $3 OR kit <> $4 OR cpu <> $5 "
-                            "  OR template_digest NOT IN (SELECT digest FROM templates)) "
+                            "  OR template_digest NOT IN (SELECT digest FROM templates UNION "
+                            "   SELECT digest FROM builds WHERE digest IS NOT NULL)) "
                             "RETURNING snapshots.id",
                             worker->node.text, at_start, UNUSED_BASES_MAX, worker->kit, worker->cpu));
 }

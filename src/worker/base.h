@@ -3,9 +3,21 @@
 
 #include "worker/vm.h"
 
+typedef struct BaseKey {
+        const char *digest;
+        const json_t *manifest;
+        Shape shape;
+        bool has_volume_slots;
+} BaseKey;
+
 /* Returns its row, after building it if need be. Its disk may be smaller than the shape's, never larger. */
-int base_acquire(Worker *worker, const Driver *driver, const char *template_digest, Shape shape, json_t **row,
-                 Fault *fault);
+int base_acquire(Worker *worker, const Driver *driver, const BaseKey *key, json_t **row, Fault *fault);
+
+/* The manifest of a template that this release ships, or NULL. */
+json_t *shipped_template(const Worker *worker, const char *digest);
+
+/* Makes sure that the pool has the manifest's image. */
+int image_provide(Worker *worker, const json_t *manifest, Fault *fault);
 
 /* Takes one out of use, so that the next create builds another. */
 int base_retire(Worker *worker, const json_t *base);

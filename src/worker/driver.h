@@ -22,9 +22,10 @@ typedef struct Control {
 typedef struct Driver {
         const char *name;
         int (*greet)(Control *control);
-        int (*boot)(Control *control, Shape shape);
+        int (*boot)(Control *control, Shape shape, size_t volume_slots);
         int (*restore)(Control *control);
-        int (*announce_disk_size)(Control *control, int64_t disk_mib);
+        int (*announce_size)(Control *control, const char *drive,
+                             int64_t size_mib); /* "disk", "volume0" ... */
         int (*pause)(Control *control);
         int (*resume)(Control *control);
         int (*save)(Control *control); /* Of a paused VM. */

@@ -85,7 +85,7 @@ static int add_drive(Control *control, const char *id, const char *path, bool re
                                  false, "is_read_only", read_only, "cache_type", "Writeback"));
 }
 
-static int boot(Control *control, Shape shape) {
+static int boot(Control *control, Shape shape, size_t volume_slots) {
         int r = request(control, "PUT /machine-config",
                         json_pack("{sI sI sb}", "vcpu_count", (json_int_t) shape.vcpu, "mem_size_mib",
                                   (json_int_t) shape.memory_mib, "track_dirty_pages", true));
@@ -97,6 +97,8 @@ static int boot(Control *control, Shape shape) {
                 r = add_drive(control, "disk", JAIL_DISK, false);
         if (r >= 0)
                 r = add_drive(control, "modules", JAIL_MODULES, true);
+        for (size_t i = 0; r >= 0 && i < volume_slots; i++)
+                r = add_drive(control, FORMAT("volume%zu", i), FORMAT(JAIL_VOLUME, i), false);
         if (r >= 0)
                 r = request(control, "PUT /network-interfaces/net",
                             json_pack("{ss ss ss}", "iface_id", "net", "host_dev_name", JAIL_TAP, "guest_mac",
@@ -112,9 +114,9 @@ static int restore(Control *control) {
                                  true, "resume_vm", true));
 }
 
-static int announce_disk_size(Control *control, int64_t) {
-        return request(control, "PATCH /drives/disk",
-                       json_pack("{ss ss}", "drive_id", "disk", "path_on_host", JAIL_DISK));
+static int announce_size(Control *control, const char *drive, int64_t) {
+        return request(control, FORMAT("PATCH /drives/%s", drive),
+                       json_pack("{ss ss}", "drive_id", drive, "path_on_host", FORMAT("/%s.img", drive)));
 }
 
 static int pause_vm(Control *control) {
@@ -144,7 +146,7 @@ const Driver firecracker_driver = {
         .greet = greet,
         .boot = boot,
         .restore = restore,
-        .announce_disk_size = announce_disk_size,
+        .announce_size = announce_size,
         .pause = pause_vm,
         .resume = resume_vm,
         .save = save,

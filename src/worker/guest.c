@@ -38,6 +38,16 @@ static int activate_once(Vm *vm, json_t *arguments, const char *token, usec_t de
         return 0;
 }
 
+static json_t *own_environment(const json_t *sandbox) {
+        json_t *env = json_pack("{ss+}", "SPACE_SANDBOX_ID", "sbx_", field_text(sandbox, "id"));
+        Uuid id = uuid_compact(field_text(sandbox, "id"));
+
+        if (!field_is(sandbox, "api", "e2b"))
+                return env;
+        return json_merge(env, json_pack("{ss ss sO}", "E2B_SANDBOX", "true", "E2B_SANDBOX_ID", id.text,
+                                         "E2B_TEMPLATE_ID", field(sandbox, "template")));
+}
+
 int guest_activate(Vm *vm, const json_t *sandbox, const char *old_token, const char *new_token,
                    Fault *fault) {
         usec_t deadline = after(vm->worker->guest_timeout * (old_token ? 1 : BOOT_TIMEOUT_FACTOR)),
@@ -45,12 +55,18 @@ int guest_activate(Vm *vm, const json_t *sandbox, const char *old_token, const c
         const char *id = field_text(sandbox, "id");
         Secret entropy = secret_new();
 
-        json_t *env = json_merge(json_merge(trust_environment(), json_copy(field(sandbox, "env"))),
-                                 json_pack("{ss+}", "SPACE_SANDBOX_ID", "sbx_", id));
-        auto_json json_t *arguments = json_merge(
-                json_pack("{ss ss ss+ so sO}", "new_token", new_token, "entropy", entropy.text, "hostname",
-                          "sbx-", id, "env", env, "user", field(sandbox, "default_user")),
-                json_pick(sandbox, "max_processes", "disk_mib"));
+        const json_t *manifest = field(sandbox, "manifest");
+        json_t *env = trust_environment();
+
+        json_object_update(env, field(manifest, "env"));
+        json_object_update(env, field(sandbox, "env"));
+        env = json_merge(env, own_environment(sandbox));
+        auto_json json_t *arguments =
+                json_merge(json_pack("{ss ss ss+ so sO sO* sb}", "new_token", new_token, "entropy",
+                                     entropy.text, "hostname", "sbx-", id, "env", env, "user",
+                                     field(sandbox, "default_user"), "workdir", field(manifest, "workdir"),
+                                     "sample_metrics", field_is(sandbox, "api", "e2b")),
+                           json_pick(sandbox, "max_processes", "disk_mib", "volumes"));
         if (!arguments)
                 return -ENOMEM;
 
@@ -60,10 +76,17 @@ int guest_activate(Vm *vm, const json_t *sandbox, const char *old_token, const c
                 r = activate_once(vm, arguments, old_token, deadline, &took, &reply, fault);
                 deadline = after(vm->worker->guest_timeout);
         }
-        return r < 0 ? r : trust_install(vm, new_token, reply, fault);
+        if (r >= 0)
+                r = trust_install(vm, new_token, reply, fault);
+        if (r < 0 || !field(reply, "problem"))
+                return r;
+
+        fault_set(fault, FAULT_RUNTIME, "the guest %.300s",
+                  field_text_or(reply, "problem", "has a problem with a drive"));
+        return 1;
 }
 
-int guest_freeze(Vm *vm, const char *token, bool sync) {
+int guest_freeze(Vm *vm, const char *token, bool sync, json_t **ret_reclaimable) {
         usec_t sync_timeout = sync ? vm->worker->guest_timeout : 0;
         auto_json json_t *arguments = json_pack("{sI}", "sync_timeout_usec", (json_int_t) sync_timeout),
                          *reply = NULL;
@@ -74,6 +97,8 @@ int guest_freeze(Vm *vm, const char *token, bool sync) {
                 r = agent_receive(&link, after(FREEZE_TIMEOUT + sync_timeout), &reply);
         if (r < 0)
                 return r;
+        if (ret_reclaimable)
+                *ret_reclaimable = json_incref(field(reply, "reclaimable"));
         return field_bool(reply, "frozen") && field_bool(reply, "synced") == sync ? 0 : -ETIMEDOUT;
 }
 

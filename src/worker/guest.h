@@ -3,14 +3,16 @@
 
 #include "worker/vm.h"
 
-/* Gives the guest the identity in a row of sandboxes (id, env, default_user, max_processes, disk_mib), the
- * time, entropy and the interception CA, and thaws it. old_token is the one that the agent knows; NULL after
- * a boot, which may take longer. */
+/* Gives the guest the identity in a row of sandboxes (id, env, manifest, default_user, max_processes,
+ * disk_mib, volumes), the time, entropy and the interception CA, and thaws it. old_token is the one that the
+ * agent knows; NULL after a boot, which may take longer. Returns 1, with the fault, if it runs but a drive
+ * could not be mounted or grown. */
 int guest_activate(Vm *vm, const json_t *sandbox, const char *old_token, const char *new_token, Fault *fault);
 
 /* Stops users' processes and, if asked, syncs the disk. A guest may refuse, so callers that must get on
- * ignore the result. */
-int guest_freeze(Vm *vm, const char *token, bool sync);
+ * ignore the result. ret_reclaimable, which may be NULL, gets the drives that have much free space to report.
+ */
+int guest_freeze(Vm *vm, const char *token, bool sync, json_t **ret_reclaimable);
 
 /* Runs a command, given as the agent takes it, to its end. Fails unless it exits with 0. */
 int guest_run(Vm *vm, const char *token, const json_t *start, const char *purpose, Fault *fault);

@@ -46,7 +46,8 @@ static int decide(void *userdata) {
                         SQL("SELECT FROM sandboxes WHERE id = $1 FOR NO KEY UPDATE", check->sandbox.text));
         if (r >= 0)
                 r = db_row(db, &check->row,
-                           SQL("SELECT *, " PENDING_VERBS ", EXISTS (SELECT FROM sessions "
+                           SQL("SELECT *, " PENDING_VERBS
+                               ", busy_until > now() OR EXISTS (SELECT FROM sessions "
                                " WHERE sandbox_id = $1 AND attached_until > now()) AS streaming "
                                "FROM sandboxes WHERE id = $1",
                                check->sandbox.text));

@@ -2,7 +2,6 @@
 #include "worker/janitor.h"
 
 #include "lib/base/log.h"
-#include "worker/base.h"
 
 static int expire_rows(void *userdata) {
         Db *db = ((Worker *) userdata)->db;
@@ -14,12 +13,16 @@ static int expire_rows(void *userdata) {
                 return r;
 
         /* An open session stays: its command may still run, and can be reattached however old it is. */
-        return db_exec(db, SQL("DELETE FROM idempotency_keys WHERE created_at < now() - interval '24 hours'; "
-                               "DELETE FROM sessions WHERE expires_at < now() AND state <> 'open' "
-                               " AND updated_at < now() - interval '1 hour'; "
-                               "DELETE FROM operations WHERE completed_at < now() - interval '7 days'; "
-                               "DELETE FROM sandboxes WHERE state = 'deleted' "
-                               " AND updated_at < now() - interval '7 days'"));
+        return db_exec(
+                db,
+                SQL("DELETE FROM idempotency_keys WHERE created_at < now() - interval '24 hours'; "
+                    "DELETE FROM sessions WHERE expires_at < now() AND (state <> 'open' OR target IS NOT NULL) "
+                    " AND updated_at < now() - interval '1 hour'; "
+                    "DELETE FROM operations WHERE completed_at < now() - interval '7 days'; "
+                    "DELETE FROM builds WHERE state <> 'ready' AND updated_at < now() - interval '7 days'; "
+                    "DELETE FROM build_cache WHERE used_at < now() - interval '7 days'; "
+                    "DELETE FROM sandboxes WHERE state = 'deleted' "
+                    " AND updated_at < now() - interval '7 days'"));
 }
 
 /* Kits and templates that earlier releases shipped stay for as long as something was made from them. */
@@ -40,13 +43,24 @@ static int prune_pool(Worker *worker) {
         return r < 0 ? r : host_call(HOSTD_METHOD("Prune"), TAKE_PTR(keep), NULL, &fault);
 }
 
+/* space-builder starts at its first call, and a reboot may have cut a build short. */
+static int resume_builds(Worker *worker) {
+        int r = db_exec(worker->db,
+                        SQL("SELECT FROM builds WHERE state = 'building' AND recipe IS NOT NULL LIMIT 1"));
+
+        if (r > 0)
+                (void) ipc_call(BUILDER_ADDRESS, BUILDER_METHOD("Poke"), json_object(), after(MINUTE), NULL,
+                                &(Fault) {});
+        return r;
+}
+
 static void sweep_forever(void *userdata) {
         Worker *worker = userdata;
 
         for (;; task_sleep(HOUR)) {
                 int r = db_transact(worker->db, expire_rows, worker);
                 if (r >= 0)
-                        r = base_collect(worker, false);
+                        r = resume_builds(worker);
                 if (r >= 0)
                         r = prune_pool(worker);
                 if (r < 0)

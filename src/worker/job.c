@@ -9,8 +9,10 @@
 
 /* Otherwise an automatic action that fails would be tried again at once, without end. */
 #define IDLE_RETRY_DELAY MINUTE
+#define WOKEN_LIFETIME_MIN (5 * MINUTE) /* As in E2B, for a sandbox that traffic woke. */
 
 void job_done(Job *job) {
+        job->vm->volumes = NULL;
         json_decref(TAKE_PTR(job->sandbox));
 }
 
@@ -24,6 +26,7 @@ static int write_row(Job *job, const Query *query) {
 
         json_decref(job->sandbox);
         job->sandbox = row;
+        job->vm->volumes = field(row, "volumes");
         return 0;
 }
 
@@ -81,16 +84,40 @@ int job_record_update(Job *job, const json_t *changes) {
                 SQL("UPDATE sandboxes SET metadata = coalesce($4::jsonb->'metadata', metadata), "
                     " requested = requested || coalesce($4->'resources', '{}'), "
                     " auto_lifecycle = coalesce($4->'auto_lifecycle', auto_lifecycle), "
+                    " e2b_network = coalesce($4->'e2b_network', e2b_network), "
                     " network_policy = nullif(coalesce($4->'network_policy', network_policy), 'null')" OWN_ROW
                     "RETURNING *",
                     OWN_ROW_OF(job), changes));
 }
 
+int job_record_sizes(Job *job, int64_t disk_mib, const json_t *volumes) {
+        return write_row(job, SQL("UPDATE sandboxes SET disk_mib = $4, volumes = $5" OWN_ROW "RETURNING *",
+                                  OWN_ROW_OF(job), disk_mib, volumes));
+}
+
 int job_close_sessions(Job *job) {
         return db_exec(job->worker->db,
                        SQL("UPDATE sessions SET state = 'closed', request = NULL, updated_at = now() "
-                           "WHERE sandbox_id = $1 AND state IN ('attaching', 'open')",
+                           "WHERE sandbox_id = $1 AND state IN ('attaching', 'open') AND target IS NULL",
                            job_text(job, "id")));
+}
+
+/* A sandbox that crashed keeps the end that it had if that is its deletion. */
+static int restart_lifetime(Job *job, const char *state, bool woke) {
+        const json_t *lifetime = field(job->sandbox, "lifetime");
+        int64_t seconds = field_int_or(lifetime, woke ? "seconds" : "paused_seconds", -1);
+        bool was_asked = STR_IN_SET(job->reason, "requested", "idle", "node_shutdown");
+
+        if (!lifetime || (!woke && (!STR_IN_SET(state, "suspended", "stopped") ||
+                                    (!was_asked && field_is(lifetime, "action", "delete")))))
+                return 0;
+        if (woke && field_is(job->operation, "reason", "access"))
+                seconds = MAX(seconds, WOKEN_LIFETIME_MIN / SEC);
+        return write_row(
+                job,
+                SQL("UPDATE sandboxes SET ends_at = now() + nullif($4::bigint, -1) * interval '1 second', "
+                    " started_at = CASE WHEN $5 THEN now() ELSE started_at END" OWN_ROW "RETURNING *",
+                    OWN_ROW_OF(job), seconds, woke));
 }
 
 /* What follows from being in a state, however the sandbox got there. */
@@ -105,12 +132,15 @@ static int apply_consequences(Job *job, const char *state, bool woke) {
                 return 0;
 
         /* With no memory to keep, it can take the shape that was last asked for. */
-        r = write_row(job,
-                      SQL("UPDATE sandboxes SET snapshot_id = NULL, agent_token = NULL, "
-                          " vcpu = coalesce((requested->>'vcpu')::bigint, vcpu), "
-                          " memory_mib = coalesce((requested->>'memory_mib')::bigint, memory_mib), "
-                          " env = CASE WHEN state = 'deleted' THEN '{}' ELSE env END" OWN_ROW "RETURNING *",
-                          OWN_ROW_OF(job)));
+        r = write_row(
+                job,
+                SQL("UPDATE sandboxes SET snapshot_id = NULL, agent_token = NULL, "
+                    " vcpu = coalesce((requested->>'vcpu')::bigint, vcpu), "
+                    " memory_mib = coalesce((requested->>'memory_mib')::bigint, memory_mib), "
+                    " env = CASE WHEN state = 'deleted' THEN '{}' ELSE env END, "
+                    " manifest = CASE WHEN state = 'deleted' THEN manifest - 'env' ELSE manifest END" OWN_ROW
+                    "RETURNING *",
+                    OWN_ROW_OF(job)));
         if (r >= 0 && streq(state, "deleted"))
                 r = db_exec(job->worker->db, SQL("UPDATE sessions SET request = NULL WHERE sandbox_id = $1",
                                                  job_text(job, "id")));
@@ -128,6 +158,8 @@ static int finish(void *userdata) {
         int r = write_state(job, change->state);
         if (r >= 0)
                 r = apply_consequences(job, change->state, woke);
+        if (r >= 0 && job->changes_state)
+                r = restart_lifetime(job, change->state, woke);
         if (r < 0)
                 return r;
 

@@ -9,7 +9,7 @@ typedef struct Job {
         Vm *vm;
         json_t *sandbox;         /* Its row, as last written. */
         const json_t *operation; /* NULL for a change that nobody asked for. */
-        bool was_paused;
+        bool was_paused, changes_state;
         bool interrupted; /* An earlier worker began it. */
 
         const char *reason; /* For the state changes. */
@@ -34,6 +34,8 @@ int job_record_snapshot(Job *job, const char *snapshot);
 
 /* Stores an update's metadata, resources and policies. */
 int job_record_update(Job *job, const json_t *changes);
+
+int job_record_sizes(Job *job, int64_t disk_mib, const json_t *volumes);
 
 /* Its commands are gone with the guest's memory. */
 int job_close_sessions(Job *job);

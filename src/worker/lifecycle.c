@@ -25,6 +25,8 @@ static const Transition transitions[] = {
         { { "kill" },            { "running", "paused", "suspended" }, "stopping",   "stopped",   step_kill,    undo_to_stopped },
         { { "start", "wake" },   { "stopped" },                        "starting",   "running",   step_start,   undo_to_stopped },
         { { "update" },          { "running", "paused", "suspended", "stopped" }, NULL, NULL,     step_update,  NULL },
+        { { "grow" },            { "running", "paused", "suspended", "stopped" }, NULL, NULL,     step_grow,    NULL },
+        { { "capture" },         { "running" },                        NULL,         NULL,        step_capture, undo_to_resident },
         { { "delete" },          { "creating", "running", "paused", "suspended", "stopped", "failed" },
                                                                        "deleting",   "deleted",   step_delete,  undo_to_failed },
 };
@@ -78,6 +80,7 @@ int lifecycle_run(Job *job) {
         if (!transition && !arrived)
                 fault_set(&job->fault, FAULT_CONFLICT, "cannot %s a sandbox that is %s", verb, state);
 
+        job->changes_state = transition && transition->to;
         int r = job_begin(job, transition ? transition->passing : NULL);
         if (r < 0)
                 return r == -ECANCELED ? 0 : r;
@@ -90,6 +93,7 @@ int lifecycle_record_exit(Job *job) {
         log_warning("The VM of the sandbox %s is gone", job_text(job, "id"));
         vm_log_console(job->vm);
 
+        job->changes_state = true;
         job->reason = "vm_exited";
         text_set(job->message, "the guest shut down or crashed, or the node lost its VM; its disk is kept");
         return job_finish(job, undo_to_stopped(job));

@@ -4,6 +4,7 @@
 #include "lib/base/text.h"
 #include "lib/task/daemon.h"
 #include "worker/base.h"
+#include "worker/garbage.h"
 #include "worker/idle.h"
 #include "worker/janitor.h"
 #include "worker/methods.h"
@@ -27,6 +28,8 @@ static void on_notification(const char *channel, const char *sandbox, void *user
                 return;
         }
 
+        if (!channel || streq(channel, "garbage"))
+                garbage_announce(worker);
         idle_check_by(worker, 0);
         if (!channel && runner_poke_all(worker) < 0)
                 sd_event_exit(task_event(), EXIT_FAILURE);
@@ -41,7 +44,7 @@ static void prepare_node(void *userdata) {
                 log_errno(r, "Cannot remove old base snapshots");
 
         r = probe_choose_driver(&startup->worker, startup->hardware);
-        if (janitor_start(&startup->worker) < 0)
+        if (janitor_start(&startup->worker) < 0 || garbage_start(&startup->worker) < 0)
                 sd_event_exit(task_event(), EXIT_FAILURE);
         while (r < 0) {
                 task_sleep(PROBE_RETRY_DELAY);
@@ -61,8 +64,10 @@ static int start(void *userdata) {
         if (lock_key < 0)
                 return lock_key;
 
-        text_set(startup->listen,
-                 "LISTEN operation_queued; LISTEN idle_changed; SELECT pg_advisory_lock(1, %d)", lock_key);
+        text_set(
+                startup->listen,
+                "LISTEN operation_queued; LISTEN idle_changed; LISTEN garbage; SELECT pg_advisory_lock(1, %d)",
+                lock_key);
         int r = idle_start(worker);
         if (r >= 0)
                 r = db_listen(startup->listen, on_notification, worker);

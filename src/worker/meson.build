@@ -1,8 +1,10 @@
 executable(
   'space-worker',
+  'apps.c',
   'base.c',
   'methods.c',
   'firecracker.c',
+  'garbage.c',
   'guest.c',
   'idle.c',
   'janitor.c',
@@ -12,6 +14,7 @@ executable(
   'node.c',
   'probe.c',
   'qemu.c',
+  'reclaim.c',
   'runner.c',
   'snapshot.c',
   'steps.c',

@@ -66,6 +66,11 @@ static int load_shipped_files(Worker *worker) {
                                           json_load_file(manifests.gl_pathv[i], 0, &error)) < 0)
                         return log_errno(-EINVAL, "Cannot read %s (%s)", manifests.gl_pathv[i], error.text);
         }
+
+        /* Most have a disk of their own. */
+        for_each_item(template, worker->templates)
+                if (!field(template, "image"))
+                        json_object_set(template, "image", field(template, "digest"));
         return 0;
 }
 
@@ -93,11 +98,12 @@ static int write_rows(Worker *worker, Shape capacity) {
 
         int r = db_exec(
                 worker->db,
-                SQL("INSERT INTO templates (name, aliases, description, digest, disk_mib, default_user) "
-                    "SELECT * FROM jsonb_to_recordset($1) AS shipped (name text, aliases jsonb, "
-                    " description text, digest text, disk_mib bigint, \"user\" text) "
+                SQL("INSERT INTO templates (name, aliases, description, digest, disk_mib, default_user, manifest) "
+                    "SELECT shipped.*, manifest FROM jsonb_array_elements($1) AS manifest, jsonb_to_record(manifest) AS shipped "
+                    " (name text, aliases jsonb, description text, digest text, disk_mib bigint, \"user\" text) "
                     "ON CONFLICT (name) DO UPDATE SET aliases = excluded.aliases, "
                     " description = excluded.description, digest = excluded.digest, "
+                    " manifest = excluded.manifest, "
                     " disk_mib = excluded.disk_mib, default_user = excluded.default_user, "
                     " updated_at = CASE WHEN templates.digest = excluded.digest THEN templates.updated_at "
                     "  ELSE now() END",

@@ -35,7 +35,10 @@ static int boot_default_base(Worker *worker, const Driver *driver, Fault *fault)
         int r = host_call(HOSTD_METHOD("Import"), json_pack("{ss}", "digest", worker->kit), NULL, fault);
         json_array_foreach(worker->templates, i, template)
                 if (r >= 0 && field_is(template, "name", DEFAULT_TEMPLATE))
-                        r = base_acquire(worker, driver, field_text(template, "digest"), shape, &base, fault);
+                        r = base_acquire(
+                                worker, driver,
+                                &(BaseKey) { field_text(template, "digest"), template, shape, false }, &base,
+                                fault);
         if (r < 0)
                 fault_ensure(fault, r);
         return r;

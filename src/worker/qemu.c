@@ -107,7 +107,7 @@ static int migrate(Control *control, const char *command, const char *uri) {
         return r == 0 ? -EREMOTE : MIN(r, 0);
 }
 
-static int boot(Control *control, Shape) {
+static int boot(Control *control, Shape, size_t) {
         return execute(control, "cont", NULL, NULL);
 }
 
@@ -116,10 +116,10 @@ static int restore(Control *control) {
         return r < 0 ? r : execute(control, "cont", NULL, NULL);
 }
 
-static int announce_disk_size(Control *control, int64_t disk_mib) {
+static int announce_size(Control *control, const char *drive, int64_t size_mib) {
         return execute(
                 control, "block_resize",
-                json_pack("{ss sI}", "node-name", "disk", "size", (json_int_t) disk_mib * (json_int_t) MIB),
+                json_pack("{ss sI}", "node-name", drive, "size", (json_int_t) size_mib * (json_int_t) MIB),
                 NULL);
 }
 
@@ -153,7 +153,7 @@ static int save(Control *control) {
           .greet = greet,                                                                                    \
           .boot = boot,                                                                                      \
           .restore = restore,                                                                                \
-          .announce_disk_size = announce_disk_size,                                                          \
+          .announce_size = announce_size,                                                                    \
           .pause = pause_vm,                                                                                 \
           .resume = resume_vm,                                                                               \
           .save = save }

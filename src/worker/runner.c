@@ -36,6 +36,7 @@ static int take_turn(Vm *vm) {
 
         vm->driver = driver_by_name(job_text(&job, "driver"));
         operation = json_incref(field(job.sandbox, "operation"));
+        vm->volumes = field(job.sandbox, "volumes");
 
         if (STR_IN_SET(job_text(&job, "state"), "running", "paused")) {
                 r = vm_is_alive(vm, &job.fault);

@@ -3,18 +3,23 @@
 
 #include "lib/base/log.h"
 
-int snapshot_begin(Vm *vm, const Uuid *id, const json_t *source, bool is_base) {
+int snapshot_begin(Vm *vm, const Uuid *id, const json_t *source, SnapshotKind kind) {
+        const char *owner = kind == SNAPSHOT_BASE         ? NULL
+                            : kind == SNAPSHOT_OF_SANDBOX ? field_text(source, "id")
+                                                          : id->text;
         Shape shape = shape_of(source);
 
+        /* A disk alone needs no kit kept for it. */
         return db_exec(
                 vm->worker->db,
                 SQL("INSERT INTO snapshots (id, node_id, sandbox_id, generation, template_digest, vcpu, "
-                    " memory_mib, disk_mib, driver, kit, cpu, agent_token) "
-                    "VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12) ON CONFLICT DO NOTHING",
-                    id->text, vm->worker->node.text, is_base ? NULL : field_text(source, "id"),
-                    field_int(source, "generation"), field_text(source, "template_digest"), shape.vcpu,
-                    shape.memory_mib, shape.disk_mib, vm->driver->name, field_text(source, "kit"),
-                    vm->worker->cpu, field_text(source, "agent_token")));
+                    " memory_mib, disk_mib, driver, kit, cpu, agent_token, has_volume_slots) "
+                    "VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13) ON CONFLICT DO NOTHING",
+                    id->text, vm->worker->node.text, owner,
+                    kind == SNAPSHOT_OF_SANDBOX ? field_int(source, "generation") : 0,
+                    field_text(source, "template_digest"), shape.vcpu, shape.memory_mib, shape.disk_mib,
+                    vm->driver->name, kind == SNAPSHOT_CAPTURE_OF_DISK ? "" : field_text(source, "kit"),
+                    vm->worker->cpu, field_text(source, "agent_token"), vm->volumes != NULL));
 }
 
 int snapshot_save(Vm *vm, const Uuid *id, const json_t *source, Fault *fault) {

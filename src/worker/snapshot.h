@@ -3,9 +3,16 @@
 
 #include "worker/vm.h"
 
+typedef enum SnapshotKind {
+        SNAPSHOT_BASE,
+        SNAPSHOT_OF_SANDBOX,
+        SNAPSHOT_CAPTURE,
+        SNAPSHOT_CAPTURE_OF_DISK,
+} SnapshotKind;
+
 /* Adds a row that is not ready yet. source is a row of sandboxes, or has its template_digest, kit and shape.
  */
-int snapshot_begin(Vm *vm, const Uuid *id, const json_t *source, bool is_base);
+int snapshot_begin(Vm *vm, const Uuid *id, const json_t *source, SnapshotKind kind);
 
 /* Saves the VM into it, and marks it ready. The VM stays paused. */
 int snapshot_save(Vm *vm, const Uuid *id, const json_t *source, Fault *fault);

@@ -3,13 +3,25 @@
 
 #include "lib/base/log.h"
 #include "lib/base/text.h"
+#include "worker/apps.h"
 #include "worker/base.h"
 #include "worker/guest.h"
 #include "worker/probe.h"
+#include "worker/reclaim.h"
 #include "worker/snapshot.h"
 
 static int apply_cpu_quota(Job *job) {
         return vm_set_cpu(job->vm, cpu_quota_of(job->sandbox), &job->fault);
+}
+
+/* Only a new sandbox fails for it. One that has files must run, so that its owner can get at them. */
+static int bear_with(Job *job, int result) {
+        if (result == 0 || field_is(job->sandbox, "state", "creating"))
+                return result == 0 ? 0 : FAULTED;
+
+        text_set(job->message, "%s", job->fault.message);
+        job->fault = (Fault) {};
+        return 0;
 }
 
 static int activate_new_vm(Job *job, const char *old_token) {
@@ -18,7 +30,16 @@ static int activate_new_vm(Job *job, const char *old_token) {
         int r = guest_activate(job->vm, job->sandbox, old_token, token.text, &job->fault);
         if (r < 0)
                 return r;
-        return json_object_set_new(job->sandbox, "agent_token", json_string(token.text)) < 0 ? -ENOMEM : 0;
+        return json_object_set_new(job->sandbox, "agent_token", json_string(token.text)) < 0
+                       ? -ENOMEM
+                       : bear_with(job, r);
+}
+
+/* A sandbox of an older release has none. */
+static const json_t *manifest_of(const Job *job) {
+        const json_t *own = field(job->sandbox, "manifest");
+
+        return own ? own : shipped_template(job->worker, job_text(job, "template_digest"));
 }
 
 static int restore_from(Job *job, const json_t *snapshot) {
@@ -42,20 +63,69 @@ static int boot_from_disk(Job *job) {
         if (r >= 0)
                 r = job_record_vm(job, job->worker->kit, NULL);
         if (r >= 0)
-                r = vm_boot(job->vm, shape_of(job->sandbox), job_text(job, "template_digest"), false,
+                r = vm_boot(job->vm, shape_of(job->sandbox),
+                            field_text_or(manifest_of(job), "image", job_text(job, "template_digest")), false,
                             &job->fault);
-        return r < 0 ? r : activate_new_vm(job, NULL);
+        if (r >= 0)
+                r = activate_new_vm(job, NULL);
+        return r < 0 ? r
+                     : bear_with(job, apps_start(job->vm, job_text(job, "agent_token"), manifest_of(job),
+                                                 &job->fault));
 }
 
-int step_create(Job *job) {
-        if (require_working_driver(job) < 0)
-                return FAULTED;
+/* Why this node cannot run that memory at all, or NULL. */
+static const char *incompatibility(const Worker *worker, const json_t *snapshot) {
+        const Driver *driver = driver_by_name(field_text(snapshot, "driver"));
+
+        if (!driver)
+                return "its snapshot is missing, or was made by an unknown VMM";
+        if (driver != &qemu_driver && !field_is(snapshot, "cpu", worker->cpu))
+                return "the node's CPU has changed";
+        if (driver == &qemu_driver && !probe_may_emulate())
+                return "it was saved under emulation, which SPACE_DRIVER forbids";
+        return NULL;
+}
+
+static int create_by_booting(Job *job) {
+        /* An earlier try may have run on the disk. */
+        int r = vm_remove(job->vm, &job->fault);
+
+        if (r >= 0)
+                r = image_provide(job->worker, manifest_of(job), &job->fault);
+        return r < 0 ? r : boot_from_disk(job);
+}
+
+/* Its template has memory of its own, which fits one shape and one VMM. */
+static int create_from_capture(Job *job) {
+        auto_json json_t *capture = NULL;
+
+        int r = db_row(
+                job->worker->db, &capture,
+                SQL("SELECT * FROM snapshots WHERE id = $1 AND vcpu = $2 AND memory_mib = $3 AND driver = $4",
+                    field_text(manifest_of(job), "image"), field_int(job->sandbox, "vcpu"),
+                    field_int(job->sandbox, "memory_mib"), job->worker->driver->name));
+        if (r < 0)
+                return r;
+
+        r = job->vm->volumes || incompatibility(job->worker, capture) ? -ENOEXEC : restore_from(job, capture);
+        if (r != -ENOEXEC)
+                return r;
+
+        job->fault = (Fault) {};
+        text_set(job->message,
+                 "booted from its template's disk, since the template's memory does not fit this sandbox");
+        return create_by_booting(job);
+}
+
+static int create_from_base(Job *job) {
 
         for (bool may_retry = true;; may_retry = false) {
                 auto_json json_t *base = NULL;
 
-                int r = base_acquire(job->worker, job->worker->driver, job_text(job, "template_digest"),
-                                     shape_of(job->sandbox), &base, &job->fault);
+                int r = base_acquire(job->worker, job->worker->driver,
+                                     &(BaseKey) { job_text(job, "template_digest"), manifest_of(job),
+                                                  shape_of(job->sandbox), job->vm->volumes },
+                                     &base, &job->fault);
                 if (r < 0)
                         return r;
 
@@ -72,6 +142,24 @@ int step_create(Job *job) {
         }
 }
 
+int step_create(Job *job) {
+        int r = require_working_driver(job);
+
+        for_each_item(volume, job->vm->volumes)
+                r = r < 0 ? r
+                          : host_call(HOSTD_METHOD("MakeVolume"), json_pick(volume, "id", "size_mib"), NULL,
+                                      &job->fault);
+        if (r < 0)
+                return r;
+
+        if (!manifest_of(job))
+                return fail(&job->fault, FAULT_NOT_FOUND,
+                            "an upgrade replaced the template; create the sandbox again");
+        if (field_bool(manifest_of(job), "has_memory"))
+                return create_from_capture(job);
+        return field_bool(manifest_of(job), "boots") ? create_by_booting(job) : create_from_base(job);
+}
+
 static int admit_again(void *userdata) {
         Job *job = userdata;
         return admit_to_memory(job->worker->db, job->sandbox, &job->fault);
@@ -85,7 +173,7 @@ int step_start(Job *job) {
 
 int step_pause(Job *job) {
         /* Frozen as well, so that nothing runs on a stale clock when the vCPUs come back. */
-        (void) guest_freeze(job->vm, job_text(job, "agent_token"), false);
+        (void) guest_freeze(job->vm, job_text(job, "agent_token"), false, NULL);
         return vm_pause(job->vm, &job->fault);
 }
 
@@ -105,7 +193,7 @@ int step_resume(Job *job) {
  */
 static int sync_guest(Job *job) {
         int r = job->was_paused || job->interrupted ? vm_resume(job->vm, &job->fault) : 0;
-        if (r >= 0 && guest_freeze(job->vm, job_text(job, "agent_token"), true) < 0)
+        if (r >= 0 && freeze_and_reclaim(job->vm, job_text(job, "agent_token")) < 0)
                 text_set(job->message, "the guest did not freeze and sync its disk in time");
         return r;
 }
@@ -121,33 +209,20 @@ int step_suspend(Job *job) {
         if (r < 0)
                 return r;
 
-        bool saved = field(last, "sandbox_id") &&
+        bool saved = field_is(last, "sandbox_id", job_text(job, "id")) &&
                      field_int(last, "generation") == field_int(job->sandbox, "generation");
         if (!saved) {
                 Uuid id = uuid_new();
 
                 r = sync_guest(job);
                 if (r >= 0)
-                        r = snapshot_begin(job->vm, &id, job->sandbox, false);
+                        r = snapshot_begin(job->vm, &id, job->sandbox, SNAPSHOT_OF_SANDBOX);
                 if (r >= 0)
                         r = snapshot_save(job->vm, &id, job->sandbox, &job->fault);
                 if (r >= 0)
                         r = job_record_snapshot(job, id.text);
         }
         return r < 0 ? r : vm_kill(job->vm, &job->fault);
-}
-
-/* Why this node cannot run that memory at all, or NULL. */
-static const char *incompatibility(const Worker *worker, const json_t *snapshot) {
-        const Driver *driver = driver_by_name(field_text(snapshot, "driver"));
-
-        if (!driver)
-                return "its snapshot is missing, or was made by an unknown VMM";
-        if (driver != &qemu_driver && !field_is(snapshot, "cpu", worker->cpu))
-                return "the node's CPU has changed";
-        if (driver == &qemu_driver && !probe_may_emulate())
-                return "it was saved under emulation, which SPACE_DRIVER forbids";
-        return NULL;
 }
 
 int step_restore(Job *job) {
@@ -191,7 +266,11 @@ int step_kill(Job *job) {
 }
 
 int step_delete(Job *job) {
-        int r = vm_remove(job->vm, &job->fault);
+        /* What it wrote to its volumes outlives it. */
+        int r = job->vm->volumes ? step_stop(job) : 0;
+
+        if (r >= 0)
+                r = vm_remove(job->vm, &job->fault);
         if (r >= 0)
                 r = job_record_snapshot(job, NULL);
         if (r < 0)
@@ -211,6 +290,59 @@ int step_update(Job *job) {
                 r = egress_call(EGRESS_METHOD("Refresh"), json_pack("{ss}", "sandbox", job_text(job, "id")),
                                 NULL, &job->fault);
         return r < 0 ? r : apply_cpu_quota(job);
+}
+
+/* The input has size_mib, and the ID of a volume unless it is the disk that grows. A VM that is not running
+ * finds out at its next activation. */
+int step_grow(Job *job) {
+        const json_t *input = field(job->operation, "input");
+        auto_json json_t *volumes = json_deep_copy(job->vm->volumes);
+        int64_t disk_mib = field_int(job->sandbox, "disk_mib"), size_mib = field_int(input, "size_mib");
+        size_t drive = 0;
+
+        for (size_t i = 0; i < json_array_size(volumes); i++)
+                if (field_is(json_array_get(volumes, i), "id", field_text(input, "volume")))
+                        drive = i + 1;
+        if (size_mib < (drive == 0 ? disk_mib : field_int(json_array_get(volumes, drive - 1), "size_mib")))
+                return 0;
+        if (drive > 0)
+                json_object_set_new(json_array_get(volumes, drive - 1), "size_mib", json_integer(size_mib));
+
+        /* The file first: a size in the row that the VM does not have would hold up every activation. */
+        int r = STR_IN_SET(job_text(job, "state"), "running", "paused")
+                        ? vm_grow(job->vm, drive, size_mib, &job->fault)
+                        : 0;
+        if (r >= 0)
+                r = job_record_sizes(job, drive == 0 ? size_mib : disk_mib, volumes);
+        if (r >= 0 && field_is(job->sandbox, "state", "running"))
+                r = thaw(job, &job->fault);
+        return r > 0 ? FAULTED : r;
+}
+
+/* The input has the new capture's ID, with_memory, and for how many seconds to keep it though nothing refers
+ * to it. */
+int step_capture(Job *job) {
+        const json_t *input = field(job->operation, "input");
+        bool with_memory = field_bool(input, "with_memory");
+        Uuid id;
+
+        int r = uuid_parse(field_text(input, "capture"), &id);
+        if (r >= 0)
+                r = sync_guest(job);
+        if (r >= 0 && job->message[0] && !with_memory)
+                return fail(&job->fault, FAULT_RUNTIME, "%s", job->message);
+        if (r >= 0)
+                r = snapshot_begin(job->vm, &id, job->sandbox,
+                                   with_memory ? SNAPSHOT_CAPTURE : SNAPSHOT_CAPTURE_OF_DISK);
+        if (r >= 0)
+                r = with_memory ? snapshot_save(job->vm, &id, job->sandbox, &job->fault)
+                                : vm_save_disk(job->vm, id.text, &job->fault);
+        if (r >= 0)
+                r = db_exec(
+                        job->worker->db,
+                        SQL("UPDATE snapshots SET ready = true, used_at = now() + $2::bigint * interval '1 second' WHERE id = $1",
+                            id.text, field_int(input, "hold_seconds")));
+        return r < 0 ? r : thaw(job, &job->fault);
 }
 
 const char *undo_to_failed(Job *job) {

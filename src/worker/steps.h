@@ -13,6 +13,8 @@ int step_stop(Job *job);
 int step_kill(Job *job);
 int step_delete(Job *job);
 int step_update(Job *job);
+int step_grow(Job *job);
+int step_capture(Job *job);
 
 /* After a failed step, each of these brings the VM to rest and returns the state that it is really in. */
 const char *undo_to_failed(Job *job);

@@ -1,6 +1,7 @@
 /* vm.c: see vm.h. */
 #include "worker/vm.h"
 
+#include "lib/agent/protocol.h"
 #include "lib/base/file.h"
 #include "lib/base/log.h"
 #include "lib/base/text.h"
@@ -41,7 +42,7 @@ DEFINE_CLEANUP(Worker *, slot_release)
         auto_cleanup(slot_releasep) __attribute__((unused)) Worker *slot = slot_acquire(worker)
 
 static json_t *about(const Vm *vm, json_t *more) {
-        json_t *parameters = json_pack("{ss}", "machine", vm->machine.text);
+        json_t *parameters = json_pack("{ss sO*}", "machine", vm->machine.text, "volumes", vm->volumes);
         return more ? json_merge(parameters, more) : parameters;
 }
 
@@ -91,6 +92,11 @@ static int explain(int result, const char *doing, Fault *fault) {
         return result;
 }
 
+static int announce(Vm *vm, Control *control, size_t drive, int64_t size_mib) {
+        return vm->driver->announce_size(control, drive == 0 ? "disk" : FORMAT("volume%zu", drive - 1),
+                                         size_mib);
+}
+
 static int launch(Vm *vm, const char *kit, Shape shape, json_t *origin, Fault *fault) {
         auto_reply IpcReply reply = {};
         json_t *parameters = json_pack("{ss ss sI sI sI}", "driver", vm->driver->name, "kit", kit, "vcpu",
@@ -107,17 +113,18 @@ static int launch(Vm *vm, const char *kit, Shape shape, json_t *origin, Fault *f
         return 0;
 }
 
-int vm_boot(Vm *vm, Shape shape, const char *template_digest, bool for_base, Fault *fault) {
+int vm_boot(Vm *vm, Shape shape, const char *image, bool for_base, Fault *fault) {
         HOLD_SLOT(vm->worker);
 
         int r = launch(vm, vm->worker->kit, shape,
-                       json_pack("{ss sb}", "template", template_digest, "for_base", for_base), fault);
+                       json_pack("{ss sb}", "template", image, "for_base", for_base), fault);
         if (r < 0)
                 return r;
 
         auto_control Control control;
         r = control_open(vm, CONTROL_TIMEOUT, &control, fault);
-        return explain(r < 0 ? r : vm->driver->boot(&control, shape), "booting", fault);
+        return explain(r < 0 ? r : vm->driver->boot(&control, shape, vm->volumes ? VOLUMES_MAX : 0),
+                       "booting", fault);
 }
 
 int vm_restore(Vm *vm, const json_t *snapshot, int64_t disk_mib, Fault *fault) {
@@ -142,7 +149,9 @@ int vm_restore(Vm *vm, const json_t *snapshot, int64_t disk_mib, Fault *fault) {
                 return -ENOEXEC;
         }
         if (r >= 0 && grows)
-                r = vm->driver->announce_disk_size(&control, disk_mib);
+                r = announce(vm, &control, 0, disk_mib);
+        for (size_t i = 0; r >= 0 && i < json_array_size(vm->volumes); i++)
+                r = announce(vm, &control, i + 1, field_int(json_array_get(vm->volumes, i), "size_mib"));
         return explain(r, "restoring", fault);
 }
 
@@ -179,6 +188,34 @@ int vm_save(Vm *vm, const char *snapshot, const char *parent, char ret_version[3
         text_make_printable(text_format(ret_version, sizeof(control.version), "%s", control.version));
         return host_call(HOSTD_METHOD("Seal"), about(vm, json_pack("{ss}", "snapshot", snapshot)), NULL,
                          fault);
+}
+
+int vm_save_disk(Vm *vm, const char *snapshot, Fault *fault) {
+        int r = vm_pause(vm, fault);
+
+        return r < 0 ? r
+                     : host_call(HOSTD_METHOD("Seal"),
+                                 about(vm, json_pack("{ss sb}", "snapshot", snapshot, "disk_only", true)),
+                                 NULL, fault);
+}
+
+int vm_grow(Vm *vm, size_t drive, int64_t size_mib, Fault *fault) {
+        int r = host_call(HOSTD_METHOD("Grow"),
+                          about(vm, json_pack("{sI sI}", "drive", (json_int_t) drive, "size_mib",
+                                              (json_int_t) size_mib)),
+                          NULL, fault);
+        if (r < 0)
+                return r;
+
+        auto_control Control control;
+        r = control_open(vm, CONTROL_TIMEOUT, &control, fault);
+        return explain(r < 0 ? r : announce(vm, &control, drive, size_mib), "growing a drive", fault);
+}
+
+int vm_punch(Vm *vm, size_t drive, const json_t *extents, Fault *fault) {
+        return host_call(HOSTD_METHOD("Punch"),
+                         about(vm, json_pack("{sI sO}", "drive", (json_int_t) drive, "extents", extents)),
+                         NULL, fault);
 }
 
 int vm_set_cpu(Vm *vm, int64_t vcpu, Fault *fault) {

@@ -8,6 +8,7 @@ typedef struct Vm {
         Worker *worker;
         Uuid machine;
         const Driver *driver;
+        const json_t *volumes; /* Borrowed from the sandbox's row. NULL for a VM with no slots. */
         int pidfd, console;
 } Vm;
 
@@ -24,9 +25,9 @@ const Driver *driver_by_name(const char *name);
 int vm_is_alive(Vm *vm, Fault *fault);
 
 /* Both replace any VM that the machine has, and return with the vCPUs running. A cold boot keeps the
- * machine's disk, or else clones the template. vm_restore() gives -ENOEXEC if the VMM does not take the
- * snapshot. */
-int vm_boot(Vm *vm, Shape shape, const char *template_digest, bool for_base, Fault *fault);
+ * machine's disk, or else clones the image: a shipped template's digest, or a capture's ID. vm_restore()
+ * gives -ENOEXEC if the VMM does not take the snapshot. */
+int vm_boot(Vm *vm, Shape shape, const char *image, bool for_base, Fault *fault);
 int vm_restore(Vm *vm, const json_t *snapshot, int64_t disk_mib, Fault *fault);
 
 int vm_pause(Vm *vm, Fault *fault);
@@ -34,6 +35,13 @@ int vm_resume(Vm *vm, Fault *fault);
 
 /* Pauses the VM and makes a durable snapshot. parent is the snapshot that it was restored from, or NULL. */
 int vm_save(Vm *vm, const char *snapshot, const char *parent, char ret_version[32], Fault *fault);
+
+/* Pauses the VM, and makes a durable snapshot of its disk alone. */
+int vm_save_disk(Vm *vm, const char *snapshot, Fault *fault);
+
+/* Drive 0 is the disk, and the volumes follow. vm_punch() needs a paused VM. */
+int vm_grow(Vm *vm, size_t drive, int64_t size_mib, Fault *fault);
+int vm_punch(Vm *vm, size_t drive, const json_t *extents, Fault *fault);
 
 int vm_set_cpu(Vm *vm, int64_t vcpu, Fault *fault);
 

@@ -28,6 +28,8 @@ typedef struct Worker {
         WaitQueue progress; /* Woken when the driver is chosen, a runner ends or a slot is freed. */
         unsigned free_slots;
 
+        Task *garbage_task;
+        bool has_garbage;
         Task *idle_task;
         usec_t idle_check_at; /* When that task will next look, on the wall clock. */
 } Worker;

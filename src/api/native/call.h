@@ -2,20 +2,20 @@
  * checked. */
 #pragma once
 
-#include "api/http.h"
-#include "api/service.h"
+#include "api/request.h"
 
 typedef struct Route Route;
 
 typedef struct Call {
         Caller caller;
         HttpRequest *http;
+        const Listener *listener;
         const Route *route;
         char request_id[132];
 
         Uuid sandbox;    /* {sandbox_id} */
         Uuid id;         /* The path's other ID, such as {operation_id}. */
-        char name[256];  /* {process_id} or {name} */
+        char name[256];  /* {process_id}, {port} or {name} */
         json_t *body;    /* If the route has a request schema. */
         json_t *session; /* On the data plane, the one that the token is for. */
 } Call;

@@ -1,14 +1,13 @@
 /* credentials.c: the routes for credentials. A secret is sealed as it arrives, and no route gives one back.
  */
-#include "api/egress.h"
+
+#include "lib/service/credentials.h"
 #include "api/native/handlers.h"
 #include "api/native/page.h"
 #include "lib/base/text.h"
-#include "lib/egress/seal.h"
 
 #define AWS "aws_secrets_manager"
 #define WINDOW_MAX (31 * DAY)
-#define CREDENTIALS_MAX 10000
 
 #define OWN_ROW " WHERE id = $1 AND organization_id = $2 AND deleted_at IS NULL "
 
@@ -19,23 +18,8 @@ static json_t *render_credential(const json_t *row) {
                           json_pick(row, "name", "rate_limit", "created_at", "updated_at"));
 }
 
-/* Leaves the buffer empty if the request has no secret. */
 static int seal(Call *call, const char *id, Buffer *out) {
-        const char *secret = field_text(call->body, "secret");
-        auto_reply IpcReply reply = {};
-
-        if (!secret)
-                return 0;
-        for (const char *p = secret; *p; p++)
-                if (*p < ' ' || *p > '~' || (*p == ' ' && (p == secret || !p[1])))
-                        return fail_field(
-                                &call->caller.fault, FAULT_INVALID, "secret",
-                                "a secret must be printable ASCII, with no line end and no space at either end");
-
-        int r = egress_call(&call->caller, EGRESS_METHOD("GetSealingKey"), json_object(), &reply);
-        return r < 0 ? r
-                     : secret_seal(field_text(reply.body, "public_key"), call->caller.organization.text, id,
-                                   secret, out);
+        return credential_seal(&call->caller, id, field_text(call->body, "secret"), out);
 }
 
 static const char *text_or_null(const Buffer *buffer) {
@@ -181,6 +165,7 @@ int handle_update_credential(Call *call) {
                         call,
                         db_row(call->caller.api->db, &row,
                                SQL("UPDATE credentials SET sealed_secret = coalesce($3, sealed_secret), updated_at = now(), "
+                                   " version = version + ($3 IS NOT NULL)::integer, "
                                    " rate_limit = CASE WHEN $4 THEN $5 ELSE rate_limit END, "
                                    " rate_window = CASE WHEN $4 THEN $6::bigint * interval '1 microsecond' ELSE rate_window END" OWN_ROW
                                    "RETURNING *",

@@ -5,12 +5,11 @@
 #include "api/native/match.h"
 #include "api/native/routes.h"
 #include "api/schema.h"
-#include "api/session.h"
 #include "lib/base/text.h"
-#include "lib/store/key.h"
+#include "lib/service/session.h"
 
-#define IDEMPOTENCY_KEY_MAX 1024
 #define PROCESS_ID_MAX 128
+#define ADMIN_PREFIX "/admin/api/v1"
 
 static void choose_request_id(Call *call) {
         const char *given = http_header(call->http, "x-request-id");
@@ -29,11 +28,29 @@ static void choose_request_id(Call *call) {
 static const char *strip_prefix(const Route *route, const char *path) {
         if (route->flags & ROUTE_AT_ROOT)
                 return path;
-        if (route->access == ACCESS_ADMIN)
-                return startswith(path, "/admin/api/v1");
+        if (route->access == ACCESS_ADMIN ||
+            ((route->flags & ROUTE_ALSO_SHARED) && startswith(path, ADMIN_PREFIX)))
+                return startswith(path, ADMIN_PREFIX);
 
         const char *rest = startswith(path, "/v1");
         return rest ? rest : startswith(path, "/api/v1");
+}
+
+/* What follows the suffix is the guest's, and is not looked at. */
+static bool find_proxy_route(Call *call, PathMatch *match) {
+        const char *target = http_target(call->http), *suffix = strstr(target, PROXY_SUFFIX);
+
+        if (!suffix || !strchr("/?", suffix[strlen(PROXY_SUFFIX)]))
+                return false;
+
+        const char *path = FORMAT("%.*s" PROXY_SUFFIX, (int) (suffix - target), target);
+        for (const Route *route = routes; route->path; route++)
+                if ((route->flags & ROUTE_PROXIES) && strip_prefix(route, path) &&
+                    path_match(route->path, strip_prefix(route, path), match)) {
+                        call->route = route;
+                        return true;
+                }
+        return false;
 }
 
 static int find_route(Call *call, PathMatch *match) {
@@ -41,12 +58,14 @@ static int find_route(Call *call, PathMatch *match) {
         Fault *fault = &call->caller.fault;
         char allowed[64] = "";
 
+        if (find_proxy_route(call, match))
+                return 0;
         if (!path)
                 return fail(fault, FAULT_INVALID, "the path must not hold an escaped NUL or slash");
 
         for (const Route *route = routes; route->path; route++) {
                 const char *rest = strip_prefix(route, path);
-                if (!rest || !path_match(route->path, rest, match))
+                if (!rest || (route->flags & ROUTE_PROXIES) || !path_match(route->path, rest, match))
                         continue;
                 if (streq(route->method, method)) {
                         call->route = route;
@@ -65,45 +84,60 @@ static int find_route(Call *call, PathMatch *match) {
                     method, path);
 }
 
+static bool needs_admin(const Call *call) {
+        return call->route->access == ACCESS_ADMIN || call->caller.manages_shared;
+}
+
 static int authenticate_key(Call *call) {
         Caller *caller = &call->caller;
-        auto_json json_t *key = NULL;
 
         const char *token = http_bearer_token(call->http);
         if (!token)
                 return fail(&caller->fault, FAULT_UNAUTHORIZED,
                             "send an API key as \"Authorization: Bearer <key>\"");
 
-        int r = key_find(caller->api->db, token, &key);
-        if (r <= 0)
-                return r < 0 ? r
-                             : fail(&caller->fault, FAULT_UNAUTHORIZED, "the API key is unknown or revoked");
-
-        caller->is_admin = field_is(key, "role", "admin");
-        if (call->route->access == ACCESS_ADMIN && !caller->is_admin)
+        int r = request_authenticate(caller, token);
+        if (r >= 0 && needs_admin(call) && !caller->is_admin)
                 return fail(&caller->fault, FAULT_FORBIDDEN, "this route needs an admin key");
+        return r;
+}
 
-        r = uuid_parse(field_text(key, "id"), &caller->key);
-        return r < 0 ? r : uuid_parse(field_text(key, "organization_id"), &caller->organization);
+/* Below a proxy, such a query may be meant for the guest. */
+static bool has_query_token(const Call *call, const char *name) {
+        const char *value = http_query(call->http, name);
+
+        return call->route->flags & ROUTE_PROXIES ? startswith(value, ATTACH_TOKEN_PREFIX) : value;
 }
 
 static int authenticate_session(Call *call) {
-        if (http_query(call->http, "token") || http_query(call->http, "access_token") ||
-            http_query(call->http, "data_plane_token"))
+        Name offered = attach_token_offered(call->http);
+        const char *token = offered.text[0] ? offered.text : http_bearer_token(call->http);
+
+        if (has_query_token(call, "token") || has_query_token(call, "access_token") ||
+            has_query_token(call, "data_plane_token"))
                 return fail(
                         &call->caller.fault, FAULT_INVALID,
                         "a token in the query would end up in logs; send it as \"Authorization: Bearer\"");
-
-        return session_authenticate(&call->caller, &call->id, http_bearer_token(call->http), &call->session);
+        if (!token && (call->route->flags & ROUTE_SOCKET) &&
+            http_header_lists(call->http, "upgrade", "websocket"))
+                return 0;
+        return session_authenticate(&call->caller, &call->id, token, &call->session);
 }
 
 static int take_parameter(Call *call, const char *name, const char *value) {
         static const char *const prefixes[][2] = {
-                { "operation_id", "op_" },     { "session_id", "proc_" },         { "key_id", "key_" },
+                { "operation_id", "op_" },     { "key_id", "key_" },
                 { "organization_id", "org_" }, { "credential_reference_id", "" },
+                { "volume_id", "" },           { "job_id", "" },
+                { "release_id", "" },
         };
         Fault *fault = &call->caller.fault;
 
+        if (streq(name, "session_id"))
+                return id_parse(session_prefix_length(value) > 0
+                                        ? FORMAT("%.*s", (int) session_prefix_length(value), value)
+                                        : "proc_",
+                                value, name, &call->id, fault);
         if (streq(name, "sandbox_id"))
                 return id_parse("sbx_", value, name, &call->sandbox, fault);
         for (size_t i = 0; i < ELEMENTSOF(prefixes); i++)
@@ -127,58 +161,33 @@ static bool is_json_type(const char *type) {
 
 /* A route without a schema reads its body too, and ignores it. */
 static int take_body(Call *call) {
+        const Route *route = call->route;
         Fault *fault = &call->caller.fault;
         auto_buffer Buffer text = {};
 
-        int r = http_read_body(call->http, BODY_MAX, &text);
-        if (r == -EMSGSIZE)
-                return fail(fault, FAULT_TOO_LARGE, "the body is larger than %zu bytes", BODY_MAX);
-        if (r == -ENOBUFS)
-                return fail(fault, FAULT_UNAVAILABLE, "the node is receiving too much at once; try again");
-        if (r < 0)
-                return fail(fault, FAULT_STALLED, "the request's body did not arrive in time");
+        int r = request_read_body(&call->caller, call->http,
+                                  route->flags & ROUTE_HOLDS_FILE ? FILE_BODY_MAX : BODY_MAX, &text);
+        if (r < 0 || !route->request)
+                return r;
 
-        if (!call->route->request)
-                return 0;
+        if (text.size == 0 && (route->flags & ROUTE_BODY_OPTIONAL))
+                return schema_parse(route->request, "{}", 2, &call->body, fault);
         if (!is_json_type(http_header(call->http, "content-type")))
                 return fail(fault, FAULT_MEDIA_TYPE, "send the body with \"Content-Type: application/json\"");
-        return schema_parse(call->route->request, buffer_data(&text), text.size, &call->body, fault);
-}
-
-/* Consumes the value. */
-static int hash_json(json_t *value, Digest *ret) {
-        auto_json json_t *owned = value;
-        auto_free char *text = json_dumps(owned, JSON_COMPACT | JSON_SORT_KEYS);
-        if (!text)
-                return -ENOMEM;
-
-        *ret = sha256_hex(text, strlen(text));
-        return 0;
+        return schema_parse(route->request, buffer_data(&text), text.size, &call->body, fault);
 }
 
 static int take_idempotency_key(Call *call) {
-        const char *key = http_header(call->http, "idempotency-key");
-        Caller *caller = &call->caller;
-        size_t length = 0;
+        const Route *route = call->route;
 
-        while (key && ((key[length] >= ' ' && key[length] <= '~') || key[length] == '\t'))
-                length++;
-        if (length == 0 || length > IDEMPOTENCY_KEY_MAX || key[length] != '\0')
-                return fail_field(
-                        &caller->fault, FAULT_INVALID, "Idempotency-Key",
-                        "this route needs an Idempotency-Key header of 1 to %d printable ASCII bytes, "
-                        "such as a new UUID",
-                        IDEMPOTENCY_KEY_MAX);
-
-        caller->is_idempotent = true;
-        int r = hash_json(json_pack("[sss]", call->route->method, call->route->path, key),
-                          &caller->idempotency_key);
-        return r < 0 ? r
-                     : hash_json(json_pack("[ssO?]", call->sandbox.text, call->id.text, call->body),
-                                 &caller->request);
+        return request_take_key(&call->caller, call->http,
+                                json_pack("[sss*]", route->method, route->path,
+                                          route->flags & ROUTE_ON_FILES ? call->sandbox.text : NULL),
+                                json_pack("[ssO?s*]", call->sandbox.text, call->id.text, call->body,
+                                          call->name[0] ? call->name : NULL));
 }
 
-static int serve(Call *call, const Listener *listener) {
+static int serve(Call *call) {
         PathMatch match;
 
         if (http_stalled(call->http))
@@ -190,7 +199,9 @@ static int serve(Call *call, const Listener *listener) {
                 return r;
 
         const Route *route = call->route;
-        if (route->access == ACCESS_ADMIN && !listener->has_admin_routes)
+        call->caller.manages_shared =
+                (route->flags & ROUTE_ALSO_SHARED) && startswith(http_path(call->http), ADMIN_PREFIX);
+        if (needs_admin(call) && !call->listener->has_admin_routes)
                 return fail(&call->caller.fault, FAULT_FORBIDDEN,
                             "the admin API answers only on the node's management address");
         if (route->access == ACCESS_KEY || route->access == ACCESS_ADMIN)
@@ -199,19 +210,19 @@ static int serve(Call *call, const Listener *listener) {
                 r = take_parameter(call, match.parameters[i].name, match.parameters[i].value);
         if (r >= 0 && route->access == ACCESS_SESSION)
                 r = authenticate_session(call);
-        if (r >= 0 && route->access != ACCESS_PUBLIC && !(route->flags & ROUTE_UPLOADS))
+        if (r >= 0 && route->access != ACCESS_PUBLIC &&
+            !(route->flags & (ROUTE_UPLOADS | ROUTE_PROXIES | ROUTE_SOCKET)))
                 r = take_body(call);
         if (r >= 0 && (route->flags & ROUTE_IDEMPOTENT))
                 r = take_idempotency_key(call);
         return r < 0 ? r : route->handler(call);
 }
 
-void dispatch(HttpRequest *request, void *userdata) {
-        const Listener *listener = userdata;
-        Call call = { .caller.api = listener->api, .http = request };
+void native_dispatch(HttpRequest *request, const Listener *listener) {
+        Call call = { .caller.api = listener->api, .http = request, .listener = listener };
 
         choose_request_id(&call);
-        int r = serve(&call, listener);
+        int r = serve(&call);
         if (!http_has_answered(request)) {
                 fault_ensure(&call.caller.fault, r < 0 ? r : -EPROTO);
                 call_reply_fault(&call);

@@ -1,5 +1,5 @@
 /* egress.c: the routes for the operator's egress settings and profiles, and for the network log. */
-#include "api/egress.h"
+#include "lib/service/egress.h"
 #include "api/native/handlers.h"
 #include "api/native/network_policy.h"
 #include "api/native/page.h"

@@ -3,6 +3,8 @@
 
 #include "api/native/call.h"
 
+typedef struct Outlet Outlet;
+
 /* sandboxes.c */
 int handle_create_sandbox(Call *call);
 int handle_list_sandboxes(Call *call);
@@ -10,6 +12,7 @@ int handle_get_sandbox(Call *call);
 int handle_update_sandbox(Call *call);
 int handle_delete_sandbox(Call *call);
 int handle_sandbox_action(Call *call);
+int handle_grow_disk(Call *call);
 int handle_set_timeout(Call *call);
 int handle_get_network_policy(Call *call);
 int handle_list_transitions(Call *call);
@@ -35,12 +38,16 @@ int handle_stream_stats(Call *call);
 
 /* operations.c */
 int reply_with_handle(Call *call, const Uuid *operation);
+int reply_with_operation(Call *call, const Uuid *operation);
 int handle_get_operation(Call *call);
 int handle_operation_events(Call *call);
 int handle_lifecycle_events(Call *call);
 
 /* sessions.c */
+json_t *session_id_to_json(const json_t *session);
 int handle_create_command(Call *call);
+int handle_create_terminal(Call *call);
+int handle_create_target_session(Call *call);
 int handle_create_session(Call *call);
 int handle_list_sessions(Call *call);
 int handle_get_session(Call *call);
@@ -49,7 +56,38 @@ int handle_revoke_session(Call *call);
 
 /* events.c. The stream opens with first_event, if there is one. */
 int stream_session(Call *call, const json_t *session, const json_t *first_event);
+int stream_to_outlet(Outlet *outlet, const json_t *session, int64_t position, const json_t *first_event);
+void send_attached(Outlet *outlet, const json_t *session, const json_t *sandbox);
 int handle_session_events(Call *call);
+
+/* attach.c */
+int handle_session_attach(Call *call);
+
+/* watch.c */
+int stream_watch(Outlet *outlet, const json_t *session, int64_t position);
+
+/* files.c. A path may be NULL. */
+int check_path(Call *call, const char *name, const char *path);
+int run_once(Call *call, int (*work)(Call *call, json_t **ret_answer));
+int handle_stat_file(Call *call);
+int handle_list_files(Call *call);
+int handle_read_file(Call *call);
+int handle_write_file(Call *call);
+int handle_write_files(Call *call);
+int handle_change_names(Call *call);
+int handle_upload(Call *call);
+int handle_download(Call *call);
+
+/* changes.c */
+int handle_enable_changes(Call *call);
+int handle_disable_changes(Call *call);
+int handle_list_changes(Call *call);
+
+/* ports.c */
+int check_port(Call *call, int64_t port);
+int handle_list_ports(Call *call);
+int handle_change_port(Call *call);
+int handle_session_proxy(Call *call);
 
 /* processes.c */
 int handle_list_processes(Call *call);
@@ -58,8 +96,31 @@ int handle_signal_process(Call *call);
 
 /* node.c */
 int handle_get_status(Call *call);
+
+/* templates.c */
 int handle_list_templates(Call *call);
 int handle_get_template(Call *call);
+int handle_store_template(Call *call);
+int handle_delete_template(Call *call);
+int handle_list_releases(Call *call);
+int handle_tag_release(Call *call);
+
+/* builds.c */
+int handle_get_build(Call *call);
+int handle_start_build(Call *call);
+int handle_list_builds(Call *call);
+int handle_delete_build(Call *call);
+int handle_get_build_log(Call *call);
+int handle_upload_blob(Call *call);
+
+/* volumes.c */
+json_t *render_volume_mounts(const json_t *sandbox);
+int take_volume_mounts(const json_t *given, json_t **ret, Fault *fault);
+int handle_create_volume(Call *call);
+int handle_list_volumes(Call *call);
+int handle_get_volume(Call *call);
+int handle_grow_volume(Call *call);
+int handle_delete_volume(Call *call);
 
 /* admin.c */
 int handle_create_organization(Call *call);

@@ -1,6 +1,5 @@
-/* node.c: what the node is and offers: its status and its templates. */
+/* node.c: the node's status. */
 #include "api/native/handlers.h"
-#include "api/native/page.h"
 #include "lib/base/version.h"
 #include "lib/host/jail.h"
 
@@ -37,53 +36,4 @@ int handle_get_status(Call *call) {
         }
         return call_reply(
                 call, json_pack("{ss sb sO}", "version", release_version(), "ready", ready, "nodes", nodes));
-}
-
-#define SELECT_TEMPLATES                                                                                     \
-        "SELECT *, (SELECT coalesce(jsonb_agg(jsonb_build_object("                                           \
-        "  'vcpu', vcpu, 'memory_mib', snapshots.memory_mib, 'snapshot_hash', id) ORDER BY id), '[]') "      \
-        " FROM snapshots WHERE sandbox_id IS NULL AND ready AND template_digest = digest) AS bases FROM templates "
-
-static json_t *render_template(const json_t *row) {
-        int64_t disk_mib = field_int(row, "disk_mib");
-
-        /* clang-format off */
-        return json_merge(json_pick(row, "name", "aliases", "description", "created_at", "updated_at"),
-                json_pack("{s[{ss+ ss+ ss ss sO sI sb sn sO s{si si sI}}]}", "variants",
-                        "reference", field_text(row, "name"), ":latest",
-                        "content_hash", "sha256:", field_text(row, "digest"),
-                        "runtime", "firecracker",
-                        "arch", "x86_64",
-                        "built_at", field(row, "updated_at"),
-                        "artifact_size_bytes", (json_int_t) disk_mib * (json_int_t) MIB,
-                        "has_base_snapshot", json_array_size(field(row, "bases")) > 0,
-                        "base_snapshot_size_bytes",
-                        "snapshots", field(row, "bases"),
-                        "resources",
-                                "vcpu", DEFAULT_VCPU,
-                                "memory_mib", DEFAULT_MEMORY_MIB,
-                                "disk_mib", (json_int_t) MAX(disk_mib, DEFAULT_DISK_MIB)));
-        /* clang-format on */
-}
-
-int handle_list_templates(Call *call) {
-        Page page;
-        int r = page_begin(call, BY_NAME, &page);
-        if (r < 0)
-                return r;
-
-        return page_reply(call, &page,
-                          SQL(SELECT_TEMPLATES "WHERE name > coalesce($1, '') ORDER BY name LIMIT $2",
-                              page.after, page.limit + 1),
-                          render_template);
-}
-
-int handle_get_template(Call *call) {
-        auto_json json_t *found = NULL, *row = NULL;
-
-        int r = template_resolve(&call->caller, call->name, &found);
-        if (r >= 0)
-                r = db_row(call->caller.api->db, &row,
-                           SQL(SELECT_TEMPLATES "WHERE name = $1", field_text(found, "name")));
-        return r < 0 ? r : call_reply(call, render_template(row));
 }

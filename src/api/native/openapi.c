@@ -40,6 +40,15 @@ static json_t *describe_parameters(const Route *route) {
         }
         if (route->flags & ROUTE_FILTERS_KIND)
                 add_parameter(list, "query", "kind", false, "string");
+        if (route->flags & ROUTE_QUERIES_PATH) {
+                add_parameter(list, "query", "path", true, "string");
+                add_parameter(list, "query", "format", false, "string");
+                add_parameter(list, "query", "user", false, "string");
+        }
+        if ((route->flags & ROUTE_QUERIES_PATH) && (route->flags & ROUTE_UPLOADS))
+                add_parameter(list, "query", "mode", false, "string");
+        if (route->flags & ROUTE_SOCKET)
+                add_parameter(list, "query", "after", false, "integer");
         if (route->flags & ROUTE_RESUMES)
                 add_parameter(list, "header", "Last-Event-ID", false, "integer");
         return list;
@@ -73,13 +82,15 @@ static json_t *describe_route(const Route *route) {
         json_t *body = NULL, *servers = NULL;
 
         if (route->request)
-                body = json_pack("{sb so}", "required", true, "content",
+                body = json_pack("{sb so}", "required", !(route->flags & ROUTE_BODY_OPTIONAL), "content",
                                  content("application/json", reference(route->request)));
         if (route->flags & ROUTE_UPLOADS)
                 body = json_pack("{sb so}", "required", true, "content",
                                  content("application/octet-stream", json_object()));
         if (route->access == ACCESS_ADMIN)
                 servers = json_pack("[{ss}]", "url", "/admin/api/v1");
+        if (route->flags & ROUTE_ALSO_SHARED)
+                servers = json_pack("[{ss} {ss}]", "url", "/v1", "url", "/admin/api/v1");
 
         /* clang-format off */
         return json_pack("{ss ss s[{s[]}] so* so so* so}",

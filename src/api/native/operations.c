@@ -7,11 +7,19 @@
 #define HANDLE_WAIT (2 * SEC)
 #define EVENTS_PER_QUERY 256
 
+static json_t *kind_of(const json_t *row) {
+        const char *verb = field_text(row, "verb");
+
+        return json_sprintf("%s_%s", field(row, "volume_id") && streq(verb, "grow") ? "update" : verb,
+                            field(row, "volume_id") ? "volume" : "sandbox");
+}
+
 static json_t *render_operation(const json_t *row) {
-        const char *verb = field_text(row, "verb"), *sandbox = field_text(row, "sandbox_id");
+        const char *verb = field_text(row, "verb"), *sandbox = field_text(row, "sandbox_id"),
+                   *volume = field_text(row, "volume_id");
         json_t *result = NULL, *error = NULL;
 
-        if (field_is(row, "state", "succeeded"))
+        if (field_is(row, "state", "succeeded") && !volume)
                 result = json_pack("{ss so sO ss? sn}", "type", "sandbox", "sandbox_id",
                                    id_to_json("sbx_", sandbox), "state", field(row, "result_state"), "action",
                                    streq(verb, "create") ? NULL : verb, "controller_response");
@@ -20,11 +28,11 @@ static json_t *render_operation(const json_t *row) {
                                   field(row, "error_message"));
 
         /* clang-format off */
-        return json_merge(json_pack("{so ss+ ss so ss ss? so? so?}",
+        return json_merge(json_pack("{so so ss so ss ss? so? so?}",
                 "id", id_to_json("op_", field_text(row, "id")),
-                "kind", verb, "_sandbox",
-                "target_type", "sandbox",
-                "target_id", id_to_json("sbx_", sandbox),
+                "kind", kind_of(row),
+                "target_type", volume ? "volume" : "sandbox",
+                "target_id", volume ? json_string(volume) : id_to_json("sbx_", sandbox),
                 "progress_message", field_text_or(row, "error_message", field_text(row, "state")),
                 "terminal_error_code", field_text(row, "error_code"),
                 "terminal_error", error,
@@ -45,22 +53,29 @@ int reply_with_handle(Call *call, const Uuid *operation) {
                                     "operation", field(row, "completed_at") ? render_operation(row) : NULL));
 }
 
+int reply_with_operation(Call *call, const Uuid *operation) {
+        auto_json json_t *row = NULL;
+
+        int r = operation_await(&call->caller, operation, after(HANDLE_WAIT), &row);
+        return r < 0 ? r : call_reply(call, render_operation(row));
+}
+
 int handle_get_operation(Call *call) {
         auto_json json_t *row = NULL;
         int r = operation_load(&call->caller, &call->id, &row);
         return r < 0 ? r : call_reply(call, render_operation(row));
 }
 
-#define SELECT_EVENTS                                                                                             \
-        "SELECT events.*, verb, sandbox_id, CASE WHEN events.state = 'failed' THEN error_message END AS message " \
+#define SELECT_EVENTS                                                                                                        \
+        "SELECT events.*, verb, sandbox_id, volume_id, CASE WHEN events.state = 'failed' THEN error_message END AS message " \
         "FROM operation_events AS events JOIN operations ON operations.id = operation_id "
 
 static json_t *render_event(const json_t *row) {
-        return json_merge(json_pack("{so s{sO ss+ so ss*}}", "operation_id",
+        return json_merge(json_pack("{so s{sO so so ss*}}", "operation_id",
                                     id_to_json("op_", field_text(row, "operation_id")), "event", "state",
-                                    field(row, "state"), "kind", field_text(row, "verb"), "_sandbox",
-                                    "sandbox_id", id_to_json("sbx_", field_text(row, "sandbox_id")),
-                                    "message", field_text(row, "message")),
+                                    field(row, "state"), "kind", kind_of(row), "sandbox_id",
+                                    id_to_json("sbx_", field_text(row, "sandbox_id")), "message",
+                                    field_text(row, "message")),
                           json_pick(row, "sequence", "event_type", "created_at"));
 }
 
@@ -115,7 +130,7 @@ int handle_operation_events(Call *call) {
         if (r < 0)
                 return r;
         if (sse_is_wanted(call))
-                return stream_operation(call, field_text(row, "sandbox_id"));
+                return stream_operation(call, field_text_or(row, "sandbox_id", call->id.text));
 
         r = page_begin(call, BY_SEQUENCE, &page);
         if (r < 0)

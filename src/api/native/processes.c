@@ -2,12 +2,10 @@
  * on. */
 #include <signal.h>
 
-#include "api/gate.h"
 #include "api/native/handlers.h"
 #include "api/native/page.h"
 #include "lib/base/text.h"
-
-#define LATEST_TIME (INT64_C(253402300799) * SEC) /* The last second with a four-digit year. */
+#include "lib/service/gate.h"
 
 static bool is_argv(const json_t *command) {
         for (size_t i = 0; i < json_array_size(command); i++)
@@ -22,29 +20,23 @@ static json_t *render_process(const json_t *record) {
         if (!text_is_made_of(id, LETTERS DIGITS "_-", 1, 128) || !is_argv(field(record, "command")))
                 return NULL;
 
-        json_t *process =
-                json_pack("{ss sI sO ss? ss? sn}", "process_id", id, "pid",
-                          (json_int_t) field_int(record, "pid"), "command", field(record, "command"), "cwd",
-                          field_text(record, "cwd"), "user", field_text(record, "user"), "tag");
+        json_t *process = json_pack("{ss sI sO ss? ss? ss?}", "process_id", id, "pid",
+                                    (json_int_t) field_int(record, "pid"), "command",
+                                    field(record, "command"), "cwd", field_text(record, "cwd"), "user",
+                                    field_text(record, "user"), "tag", field_text(record, "tag"));
         if (!field(record, "status"))
                 return process;
 
         const char *status = field_text(record, "status");
-        Timestamp ended = timestamp_format(CLAMP(field_int(record, "ended_usec"), 0, LATEST_TIME));
+
         int64_t number = field_int(record, "signal");
 
         return json_merge(
-                process,
-                json_pack("{ss si ss ss so*}", "state", "exited", "exit_code",
-                          (int) (field_int(record, "exit_code") & 0xff), "exit_status",
-                          STR_IN_SET(status, "exited", "signaled", "timed_out") ? status : "unknown",
-                          "ended_at", ended.text, "signal", number > 0 ? json_integer(number) : NULL));
-}
-
-/* Consumes the arguments. */
-static int ask(Call *call, const char *name, json_t *arguments, json_t **ret) {
-        auto_json json_t *owned = arguments, *row = NULL;
-        return owned ? gate_call(&call->caller, &call->sandbox, USE_ACCESS, name, owned, &row, ret) : -ENOMEM;
+                process, json_pack("{ss si ss so so*}", "state", "exited", "exit_code",
+                                   (int) (field_int(record, "exit_code") & 0xff), "exit_status",
+                                   STR_IN_SET(status, "exited", "signaled", "timed_out") ? status : "unknown",
+                                   "ended_at", guest_time(record, "ended_usec"), "signal",
+                                   number > 0 ? json_integer(number) : NULL));
 }
 
 /* A command's ID is a UUID, whose hex may come in either case. */
@@ -61,8 +53,9 @@ int handle_list_processes(Call *call) {
 
         int r = page_begin(call, BY_NAME, &page);
         if (r >= 0)
-                r = ask(call, "list",
-                        json_pack("{sI ss*}", "limit", (json_int_t) page.limit, "after", page.after), &reply);
+                r = gate_ask(&call->caller, &call->sandbox, "list",
+                             json_pack("{sI ss*}", "limit", (json_int_t) page.limit, "after", page.after),
+                             &reply);
         if (r < 0)
                 return r;
 
@@ -80,7 +73,8 @@ int handle_list_processes(Call *call) {
 
 int handle_get_process(Call *call) {
         auto_json json_t *reply = NULL;
-        int r = ask(call, "get", json_pack("{so}", "process_id", process_id_of(call)), &reply);
+        int r = gate_ask(&call->caller, &call->sandbox, "get",
+                         json_pack("{so}", "process_id", process_id_of(call)), &reply);
         if (r < 0)
                 return r;
 
@@ -92,9 +86,9 @@ int handle_get_process(Call *call) {
 int handle_signal_process(Call *call) {
         auto_json json_t *reply = NULL;
 
-        int r = ask(call, "signal",
-                    json_pack("{so sI}", "process_id", process_id_of(call), "signal",
-                              (json_int_t) field_int_or(call->body, "signal", SIGKILL)),
-                    &reply);
+        int r = gate_ask(&call->caller, &call->sandbox, "signal",
+                         json_pack("{so sI}", "process_id", process_id_of(call), "signal",
+                                   (json_int_t) field_int_or(call->body, "signal", SIGKILL)),
+                         &reply);
         return r < 0 ? r : call_reply(call, json_pack("{sb}", "ok", true));
 }

@@ -3,7 +3,8 @@
 
 #include "api/native/call.h"
 
-#define BODY_MAX (2 * MIB)
+#define FILE_BODY_MAX (24 * MIB) /* 16 MiB in base64, and room for a client that escapes its slashes. */
+#define PROXY_SUFFIX "/proxy"
 
 typedef enum Access {
         ACCESS_ADMIN, /* First, so that a route which names none is closed. Under /admin/api/v1. */
@@ -28,6 +29,14 @@ typedef enum RouteFlags {
         ROUTE_AT_ROOT = 1 << 5, /* Not under a version prefix. */
         ROUTE_UPLOADS = 1 << 6, /* Its body is a file of any size, which the handler reads. */
         ROUTE_DOWNLOADS = 1 << 7,
+        ROUTE_BODY_OPTIONAL = 1 << 8,
+        ROUTE_ON_FILES = 1 << 9,    /* Its idempotency key is the sandbox's own. */
+        ROUTE_HOLDS_FILE = 1 << 10, /* Its body may be as large as FILE_BODY_MAX. */
+        ROUTE_QUERIES_PATH = 1 << 11,
+        ROUTE_SOCKET = 1 << 12,  /* A WebSocket, whose token may come in its first frame. */
+        ROUTE_PROXIES = 1 << 13, /* Any method, and any path below it. */
+        ROUTE_ALSO_SHARED =
+                1 << 14, /* Under the admin prefix too, where it is about the operator's templates. */
 } RouteFlags;
 
 struct Route {
@@ -43,10 +52,4 @@ struct Route {
 /* Ends with an empty entry. */
 extern const Route routes[];
 
-typedef struct Listener {
-        Api *api;
-        bool has_admin_routes;
-} Listener;
-
-/* The HTTP server's handler. userdata is a Listener. */
-void dispatch(HttpRequest *request, void *userdata);
+void native_dispatch(HttpRequest *request, const Listener *listener);

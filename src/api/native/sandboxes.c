@@ -34,7 +34,7 @@ static json_t *render_sandbox(const json_t *row) {
         const char *state = field_text(row, "state");
 
         /* clang-format off */
-        return json_merge(json_pack("{so ss? s[oo] ss+ so so so so ss?}",
+        return json_merge(json_pack("{so ss? s[oo] ss+ so so so so so ss?}",
                 "id", id_to_json("sbx_", field_text(row, "id")),
                 "failure_code", streq(state, "failed") ? "runtime_failure" : NULL,
                 "conditions",
@@ -43,6 +43,7 @@ static json_t *render_sandbox(const json_t *row) {
                 "template_digest", "sha256:", field_text(row, "template_digest"),
                 "resources", json_pick(field(row, "requested"), "vcpu", "memory_mib", "disk_mib"),
                 "allocated", json_pick(row, "vcpu", "memory_mib", "disk_mib", "max_processes"),
+                "volume_mounts", render_volume_mounts(row),
                 "expires_at", next_event_time(row),
                 "idle_timeout", idle_timeout_of(row),
                 "idle_action", field_text(policy_single_stage(field(row, "auto_lifecycle")), "action")),
@@ -65,6 +66,7 @@ static int resolve_lifecycle(json_t *body, Fault *fault) {
         if (timeout_text && policy_parse_time(timeout_text, "idle_timeout", &timeout, fault) < 0)
                 return FAULTED;
 
+        json_object_set_new(body, "inherits_lifecycle", json_boolean(!timeout_text));
         json_t *policy =
                 timeout_text ? policy_from_shorthand(timeout, field_text_or(body, "idle_action", "suspend"))
                              : policy_default();
@@ -80,8 +82,13 @@ int handle_create_sandbox(Call *call) {
         int r = spec ? resolve_lifecycle(spec, fault) : -ENOMEM;
         if (r >= 0 && field(spec, "network_policy"))
                 r = network_policy_normalize(field(spec, "network_policy"), fault);
+        auto_json json_t *volumes = NULL;
         if (r >= 0)
-                r = sandbox_create(&call->caller, spec, &operation);
+                r = take_volume_mounts(field(spec, "volume_mounts"), &volumes, fault);
+        if (r >= 0)
+                r = json_object_set(spec, "volumes", volumes) < 0
+                            ? -ENOMEM
+                            : sandbox_create(&call->caller, spec, &operation);
         return r < 0 ? r : reply_with_handle(call, &operation);
 }
 
@@ -96,8 +103,9 @@ int handle_list_sandboxes(Call *call) {
                 call, &page,
                 SQL("SELECT id, name, metadata, state, state_reason, state_message, template, template_digest, "
                     " driver, node_id, requested, vcpu, memory_mib, disk_mib, max_processes, auto_lifecycle, "
-                    " accessed_at, commanded_at, guest_active_at, created_at, updated_at FROM sandboxes "
+                    " accessed_at, commanded_at, guest_active_at, created_at, updated_at, volumes, lifetime, ends_at FROM sandboxes "
                     "WHERE organization_id = $1 AND state <> 'deleted' AND ($2::uuid IS NULL OR id < $2) "
+                    " AND api IN ('native', 'e2b') "
                     "ORDER BY id DESC LIMIT $3",
                     call->caller.organization.text, page.after, page.limit + 1),
                 render_sandbox);
@@ -139,13 +147,28 @@ int handle_update_sandbox(Call *call) {
         for (size_t i = 0; i < ELEMENTSOF(fixed); i++)
                 if (field(field(changes, "resources"), fixed[i]))
                         return fail_field(fault, FAULT_INVALID, FORMAT("resources.%s", fixed[i]),
-                                          "resources.%s is fixed when a sandbox is created", fixed[i]);
+                                          "resources.%s cannot be changed with PATCH%s", fixed[i],
+                                          i == 0 ? "; POST :grow_disk" : "");
 
-        int r = unwrap_policy(changes, "auto_lifecycle", policy_default(), fault);
+        /* A sandbox that is gone is for the operation to report, since this may be a replay. */
+        auto_json json_t *row = NULL;
+        (void) sandbox_load(&(Caller) { call->caller.api, .organization = call->caller.organization },
+                            &call->sandbox, &row);
+
+        const json_t *defaults = field(field(row, "manifest"), "defaults");
+        int r = unwrap_policy(changes, "auto_lifecycle",
+                              field(defaults, "auto_lifecycle")
+                                      ? json_incref(field(defaults, "auto_lifecycle"))
+                                      : policy_default(),
+                              fault);
         if (r > 0)
                 r = policy_check(field(changes, "auto_lifecycle"), fault);
         if (r >= 0)
-                r = unwrap_policy(changes, "network_policy", json_null(), fault);
+                r = unwrap_policy(changes, "network_policy",
+                                  field(defaults, "network_policy")
+                                          ? json_incref(field(defaults, "network_policy"))
+                                          : json_null(),
+                                  fault);
         if (r > 0)
                 r = network_policy_normalize(field(changes, "network_policy"), fault);
         return r < 0 ? r : enqueue(call, "update", changes);
@@ -157,6 +180,12 @@ int handle_delete_sandbox(Call *call) {
 
 int handle_sandbox_action(Call *call) {
         return enqueue(call, strrchr(call->route->path, ':') + 1, NULL);
+}
+
+int handle_grow_disk(Call *call) {
+        auto_json json_t *input = json_pack("{sO}", "size_mib", field(call->body, "disk_mib"));
+
+        return enqueue(call, "grow", input);
 }
 
 int handle_set_timeout(Call *call) {

@@ -3,20 +3,29 @@
 
 #include "api/native/handlers.h"
 #include "api/native/page.h"
+#include "api/native/routes.h"
 #include "api/native/sse.h"
-#include "api/session.h"
 #include "lib/base/text.h"
+#include "lib/service/session.h"
 
 #define TIMEOUT_DIGITS_MAX 9
 
+json_t *session_id_to_json(const json_t *session) {
+        return id_to_json(session_prefix(field_text(session, "kind")), field_text(session, "id"));
+}
+
 static json_t *render_attach(const json_t *row) {
-        const char *path = FORMAT("/v1/sessions/proc_%s", field_text(row, "id"));
+        const char *kind = field_text(row, "kind"),
+                   *path = FORMAT("/v1/sessions/%s%s", session_prefix(kind), field_text(row, "id"));
+        bool is_proxy = STR_IN_SET(kind, "port", "protocol");
+
         if (!field(row, "token"))
                 return json_null();
-
-        return json_pack("{ss+ ss+ sO sO s[s]}", "url", path, "/attach", "events_url", path, "/events",
-                         "token", field(row, "token"), "expires_at", field(row, "token_expires_at"),
-                         "token_transport", "authorization_header");
+        return json_pack(
+                "{ss+ ss? sO sO s[sss*]}", "url", path, is_proxy ? PROXY_SUFFIX : "/attach", "events_url",
+                STR_IN_SET(kind, "process", "file_watch") ? FORMAT("%s/events", path) : NULL, "token",
+                field(row, "token"), "expires_at", field(row, "token_expires_at"), "token_transport",
+                "authorization_header", "sec_websocket_protocol", is_proxy ? NULL : "first_frame");
 }
 
 static json_t *render_common(const json_t *row) {
@@ -36,49 +45,52 @@ static json_t *render_command(const json_t *row) {
 
 static json_t *render_session(const json_t *row) {
         const char *kind = field_text(row, "kind");
+        const json_t *target = field(row, "target");
 
-        return json_merge(
-                json_pack("{so ss sI s[s+] sn sn sn sn}", "id", id_to_json("proc_", field_text(row, "id")),
-                          "kind", kind, "reconnect_count",
-                          (json_int_t) MAX(field_int(row, "attach_count") - 1, 0), "scopes", kind, ":connect",
-                          "last_reconnect_reason", "target_port", "target_protocol", "target_path"),
-                render_common(row));
+        /* clang-format off */
+return json_merge(json_pack("{so ss sI s[s+] sn sO? sO? sO?}",
+        "id", session_id_to_json(row),
+        "kind", kind,
+        "reconnect_count", (json_int_t) MAX(field_int(row, "attach_count") - 1, 0),
+        "scopes", kind, ":connect",
+        "last_reconnect_reason",
+        "target_port", field(target, "port"),
+        "target_protocol", field(target, "protocol"),
+        "target_path", field(target, "path")),
+        render_common(row));
+        /* clang-format on */
 }
 
-/* The forms that are refused are those of another system's paths, which would be taken as relative. */
-static bool is_guest_path(const char *path) {
-        for (const char *p = path; *p; p++)
+static int check_directory(Call *call) {
+        const char *cwd = field_text(call->body, "cwd");
+
+        for (const char *p = cwd; p && *p; p++)
                 if (iscntrl((unsigned char) *p))
-                        return false;
-
-        return !startswith(path, "//") && !startswith(path, "\\\\") &&
-               !(isalpha((unsigned char) path[0]) && path[1] == ':');
+                        return fail_field(&call->caller.fault, FAULT_INVALID, "cwd",
+                                          "cwd must have no control characters");
+        return check_path(call, "cwd", cwd);
 }
 
-static int create_session(Call *call, json_t **row) {
-        const char *cwd = field_text(call->body, "cwd"), *timeout_text = field_text(call->body, "timeout");
-        Fault *fault = &call->caller.fault;
+static int create_session(Call *call, const char *kind, json_t **row) {
+        const char *timeout_text = field_text(call->body, "timeout");
         usec_t timeout = 0;
 
-        if (field(call->body, "pty"))
-                return fail_field(fault, FAULT_INVALID, "pty",
-                                  "pty needs a WebSocket, which this node does not serve");
-        if (cwd && !is_guest_path(cwd))
-                return fail_field(
-                        fault, FAULT_INVALID, "cwd",
-                        "cwd must be a Linux path: no control characters, drive letter or leading // or \\\\");
+        if (check_directory(call) < 0)
+                return FAULTED;
 
         int r = timeout_text ? duration_parse(timeout_text, &timeout) : 0;
         if (r == -EINVAL || (timeout_text && strspn(timeout_text, DIGITS) > TIMEOUT_DIGITS_MAX))
                 return fail_field(
-                        fault, FAULT_INVALID, "timeout",
+                        &call->caller.fault, FAULT_INVALID, "timeout",
                         "timeout must be a duration such as 30s, 1.5m or 2h, of at most %d whole digits",
                         TIMEOUT_DIGITS_MAX);
 
         /* One too long to hold (over a century) is as good as none. */
-        auto_json json_t *request = json_merge(json_pick(call->body, "command", "cwd", "env", "user"),
-                                               json_pack("{sI}", "timeout_usec", (json_int_t) timeout));
-        return request ? session_create(&call->caller, &call->sandbox, request, row) : -ENOMEM;
+        auto_json json_t *request =
+                json_merge(json_pick(call->body, "command", "cwd", "env", "user", "pty"),
+                           json_pack("{sI so*}", "timeout_usec", (json_int_t) timeout, "stdin",
+                                     field_bool(call->body, "stdin") ? json_true() : NULL));
+        return request ? session_create(&call->caller, &call->sandbox, kind, request, row) : -ENOMEM;
 }
 
 int handle_create_command(Call *call) {
@@ -87,8 +99,11 @@ int handle_create_command(Call *call) {
 
         /* A bad header is refused before anything is made. */
         int r = sse_is_wanted(call) ? sse_last_event_id(call, &position) : 0;
+        if (sse_is_wanted(call) && field(call->body, "pty"))
+                return fail_field(&call->caller.fault, FAULT_INVALID, "pty",
+                                  "pty needs a WebSocket, and not an event stream");
         if (r >= 0)
-                r = create_session(call, &row);
+                r = create_session(call, "process", &row);
         if (r < 0)
                 return r;
         if (!sse_is_wanted(call))
@@ -100,7 +115,34 @@ int handle_create_command(Call *call) {
 
 int handle_create_session(Call *call) {
         auto_json json_t *row = NULL;
-        int r = create_session(call, &row);
+        int r = create_session(call, "process", &row);
+        return r < 0 ? r : call_reply(call, render_session(row));
+}
+
+int handle_create_terminal(Call *call) {
+        auto_json json_t *row = NULL;
+        json_t *body = call->body;
+
+        if (json_array_size(field(body, "command")) == 0)
+                json_object_set_new(body, "command", json_pack("[s]", "/bin/sh"));
+        json_object_set_new(body, "pty",
+                            field(body, "size") ? json_incref(field(body, "size"))
+                                                : json_pack("{si si}", "cols", 80, "rows", 24));
+
+        int r = create_session(call, "terminal", &row);
+        return r < 0 ? r : call_reply(call, render_session(row));
+}
+
+int handle_create_target_session(Call *call) {
+        const char *kind = field(call->body, "path")                 ? "file_watch"
+                           : field_is(call->body, "protocol", "cdp") ? "protocol"
+                                                                     : "port";
+        auto_json json_t *row = NULL;
+
+        int r = field(call->body, "path") ? check_path(call, "path", field_text(call->body, "path"))
+                                          : check_port(call, field_int(call->body, "port"));
+        if (r >= 0)
+                r = session_create(&call->caller, &call->sandbox, kind, call->body, &row);
         return r < 0 ? r : call_reply(call, render_session(row));
 }
 
@@ -109,7 +151,7 @@ int handle_list_sessions(Call *call) {
         auto_json json_t *sandbox = NULL;
         Page page;
 
-        if (kind && !STR_IN_SET(kind, "terminal", "process", "file_watch", "port", "protocol"))
+        if (kind && !session_prefix(kind))
                 return fail_field(&call->caller.fault, FAULT_INVALID, "kind",
                                   "kind must be terminal, process, file_watch, port or protocol");
 
@@ -121,7 +163,7 @@ int handle_list_sessions(Call *call) {
 
         return page_reply(
                 call, &page,
-                SQL("SELECT id, sandbox_id, kind, state, attach_count, created_at, updated_at, expires_at "
+                SQL("SELECT id, sandbox_id, kind, state, target, attach_count, created_at, updated_at, expires_at "
                     "FROM sessions WHERE sandbox_id = $1 AND kind = coalesce($2, kind) "
                     " AND ($3::uuid IS NULL OR id < $3) ORDER BY id DESC LIMIT $4",
                     call->sandbox.text, kind, page.after, page.limit + 1),

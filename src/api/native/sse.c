@@ -7,7 +7,6 @@
 #include "lib/base/text.h"
 
 #define HEARTBEAT_INTERVAL (15 * SEC)
-#define STREAMS_MAX 512
 
 void sse_done(Sse *sse) {
         keyed_leave(&sse->entry);
@@ -29,13 +28,8 @@ int sse_last_event_id(Call *call, int64_t *ret) {
 }
 
 int sse_reserve(Sse *sse, Call *call, const char *sandbox) {
-        if (keyed_count(&call->caller.api->streams, sandbox) >= STREAMS_MAX)
-                return fail(&call->caller.fault, FAULT_RATE_LIMITED,
-                            "the sandbox has %d streams open already", STREAMS_MAX);
-
         sse->call = call;
-        keyed_join(&sse->entry, &call->caller.api->streams, sandbox);
-        return 0;
+        return stream_reserve(&call->caller, sandbox, &sse->entry);
 }
 
 void sse_begin(Sse *sse) {

@@ -1,11 +1,11 @@
 /* stats.c: a running sandbox's limits and use. Reading them neither wakes it nor counts as access. */
 #include <inttypes.h>
 
-#include "api/gate.h"
 #include "api/native/handlers.h"
 #include "api/native/sse.h"
 #include "lib/base/text.h"
 #include "lib/host/jail.h"
+#include "lib/service/gate.h"
 
 static int read_stats(Call *call, json_t **ret) {
         static const char *const from_guest[] = {

@@ -6,6 +6,9 @@
 
 #define AGENT_PROTOCOL_VERSION 1
 #define AGENT_PORT 49982
+#define VOLUMES_MAX 4
+#define GUEST_DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+#define APP_ID_PREFIX "app_" /* Of a template's own processes, which are not listed. */
 
 /* Every sandbox has the same addresses, each in a network namespace of its own. */
 #define HOST_ADDRESS "10.11.0.1"

@@ -42,6 +42,20 @@ int buffer_append_text(Buffer *buffer, const char *text) {
         return buffer_append(buffer, text, strlen(text));
 }
 
+int buffer_append_hex(Buffer *buffer, const char *hex) {
+        size_t size = strlen(hex) / 2;
+        char *room = buffer_reserve(buffer, size);
+
+        if (!room)
+                return -ENOMEM;
+
+        for (size_t i = 0; i < 2 * size; i++)
+                room[i / 2] = (char) ((i % 2 ? room[i / 2] << 4 : 0) |
+                                      (hex[i] <= '9' ? hex[i] - '0' : hex[i] - 'a' + 10));
+        buffer->size += size;
+        return 0;
+}
+
 static int append_piece(const char *data, size_t size, void *buffer) {
         return buffer_append(buffer, data, size) < 0 ? -1 : 0;
 }

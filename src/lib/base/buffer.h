@@ -24,6 +24,8 @@ char *buffer_reserve(Buffer *buffer, size_t room);
 int buffer_append(Buffer *buffer, const void *data, size_t size);
 int buffer_append_text(Buffer *buffer, const char *text);
 int buffer_printf(Buffer *buffer, const char *format, ...) printf_like(2, 3); /* Leaves a NUL after it. */
+/* Decodes lower-case hex from a trusted source. */
+int buffer_append_hex(Buffer *buffer, const char *hex);
 int buffer_append_json(Buffer *buffer, const json_t *value);
 void buffer_consume(Buffer *buffer, size_t size);
 

@@ -31,6 +31,8 @@ static const struct {
         [FAULT_NEVER_FITS] = { "capacity_unavailable", 503, false },
         [FAULT_UNAVAILABLE] = { "service_unavailable", 503, true },
         [FAULT_NOT_READY] = { "service_unavailable", 503, true },
+        [FAULT_UPSTREAM] = { "upstream_error", 502, true },
+        [FAULT_UNSUPPORTED] = { "not_implemented", 501, false },
 };
 
 void fault_set(Fault *fault, FaultKind kind, const char *format, ...) {
@@ -52,6 +54,13 @@ void fault_add_detail(Fault *fault, const char *key, const char *value) {
         fault->details[fault->n_details].key = key;
         text_make_printable(text_set(fault->details[fault->n_details].value, "%s", value));
         fault->n_details++;
+}
+
+const char *fault_detail(const Fault *fault, const char *key) {
+        for (size_t i = 0; i < fault->n_details; i++)
+                if (streq(fault->details[i].key, key))
+                        return fault->details[i].value;
+        return NULL;
 }
 
 int fault_explain(Fault *fault, int result, const char *what) {

@@ -24,6 +24,8 @@ typedef enum FaultKind {
         FAULT_NEVER_FITS,
         FAULT_UNAVAILABLE,
         FAULT_NOT_READY, /* The sandbox is on its way. */
+        FAULT_UPSTREAM,  /* A server in the guest did not answer. */
+        FAULT_UNSUPPORTED,
 } FaultKind;
 
 typedef struct Fault {
@@ -41,6 +43,8 @@ typedef struct Fault {
 
 void fault_set(Fault *fault, FaultKind kind, const char *format, ...) printf_like(3, 4);
 void fault_add_detail(Fault *fault, const char *key, const char *value);
+/* NULL if it has none of that key. */
+const char *fault_detail(const Fault *fault, const char *key);
 
 #define fail(fault, kind, ...) (fault_set((fault), (kind), __VA_ARGS__), FAULTED)
 #define fail_field(fault, kind, name, ...)                                                                   \

@@ -51,3 +51,17 @@ Secret secret_new(void) {
         hex_encode(bytes, sizeof(bytes), secret.text);
         return secret;
 }
+
+Uuid uuid_compact(const char *uuid) {
+        Uuid id;
+
+        text_set(id.text, "%.8s%.4s%.4s%.4s%.12s", uuid, uuid + 9, uuid + 14, uuid + 19, uuid + 24);
+        return id;
+}
+
+int uuid_parse_compact(const char *text, Uuid *ret) {
+        if (!text_is_made_of(text, LOWER_HEX "ABCDEF", 32, 32))
+                return -EINVAL;
+        return uuid_parse(
+                FORMAT("%.8s-%.4s-%.4s-%.4s-%.12s", text, text + 8, text + 12, text + 16, text + 20), ret);
+}

@@ -14,6 +14,10 @@ Uuid uuid_new(void);
 /* Takes hex of either case. */
 int uuid_parse(const char *text, Uuid *ret);
 
+/* As host names and the E2B API spell one: its 32 hex digits. */
+Uuid uuid_compact(const char *uuid);
+int uuid_parse_compact(const char *text, Uuid *ret);
+
 /* 32 random bytes in hex. */
 typedef struct Secret {
         char text[65];

@@ -13,6 +13,7 @@
 #define JAIL_VMSTATE "/vmstate"
 #define JAIL_SAVED_MEMORY "/saved-memory"
 #define JAIL_SAVED_VMSTATE "/saved-vmstate"
+#define JAIL_VOLUME "/volume%zu.img"
 #define JAIL_TAP "tap0"
 
 #define DRIVER_FIRECRACKER "firecracker"
@@ -27,6 +28,7 @@
 #define VCPU_MAX 32
 #define MEMORY_MIB_MAX (4 << 20)
 #define DISK_MIB_MAX (8 << 20)
+#define BLOB_SIZE_MAX (64 * GIB)
 #define CPU_PERIOD_USEC 100000
 
 /* The start of what the VMM and the guest's console print is kept, up to this size. */

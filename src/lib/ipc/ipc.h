@@ -14,6 +14,9 @@
 #define EGRESS_ADDRESS "/run/space/egress.varlink"
 #define EGRESS_METHOD(name) "io.space.Egress." name
 
+#define BUILDER_ADDRESS "/run/space/builder.varlink"
+#define BUILDER_METHOD(name) "io.space.Builder." name
+
 #define ADMIN_ADDRESS "/run/space/admin.varlink"
 #define ADMIN_METHOD(name) "io.space.Admin." name
 
@@ -42,7 +45,7 @@ typedef struct IpcMethod {
         const char *name;
         /* Runs in a task of its own. On failure it returns -errno, and may say more in the fault. */
         int (*handler)(void *userdata, const json_t *parameters, IpcReply *reply, Fault *fault);
-        const char *callers[2]; /* User names. Root may call everything. */
+        const char *callers[3]; /* User names. Root may call everything. */
 } IpcMethod;
 
 /* Serves the methods, which end with an empty entry, on the socket that systemd passed. */

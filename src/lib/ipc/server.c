@@ -11,7 +11,7 @@
  */
 typedef struct Binding {
         const IpcMethod *method;
-        uid_t callers[2];
+        uid_t callers[3];
 } Binding;
 
 typedef struct Server {
@@ -67,7 +67,8 @@ static int dispatch(sd_varlink *link, sd_json_variant *parameters, const Server 
         uid_t peer;
 
         if (sd_varlink_get_peer_uid(link, &peer) < 0 ||
-            (peer != 0 && peer != binding->callers[0] && peer != binding->callers[1]))
+            (peer != 0 && peer != binding->callers[0] && peer != binding->callers[1] &&
+             peer != binding->callers[2]))
                 return sd_varlink_error(link, SD_VARLINK_ERROR_PERMISSION_DENIED, NULL);
 
         auto_cleanup(call_freep) Call *call = malloc(sizeof(Call));

@@ -91,6 +91,8 @@ static json_t *wanted_names(const json_t *settings) {
         Address address;
 
         json_array_extend(given, field(settings, "tls_names"));
+        if (field(settings, "sandbox_domain"))
+                json_array_append_new(given, json_sprintf("*.%s", field_text(settings, "sandbox_domain")));
         json_array_extend(given, field(settings, "address"));
         json_array_append(given, field(settings, "management_address"));
         json_array_extend(given, present);

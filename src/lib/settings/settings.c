@@ -26,6 +26,7 @@ const Setting settings_table[] = {
         { "ntp",                  SETTING_LIST,   SETTING_APPLIANCE, .complain = complain_host },
         { "ssh_keys",             SETTING_LINES,  SETTING_APPLIANCE | SETTING_KEEPS_CASE, complain_ssh_key, .alias = "ssh_key" },
         { "tls_names",            SETTING_LIST,   0, complain_certified_name, .alias = "tls_name" },
+        { "sandbox_domain",       SETTING_TEXT,   SETTING_DAEMON, .complain = complain_host },
         { "driver",               SETTING_TEXT,   SETTING_DAEMON, .complain = complain_driver },
         { "memory_mib",           SETTING_NUMBER, SETTING_DAEMON | SETTING_WHOLE, .min = 1, .max = 1 << 30 },
         { "memory_overcommit",    SETTING_NUMBER, SETTING_DAEMON, .min = 0.01, .max = 1000 },

@@ -132,6 +132,11 @@ IdleEvent policy_next_event(const json_t *sandbox, usec_t time) {
         if (reached < 0)
                 return best;
 
+        /* Its lifetime is over, or the time that it may stay saved. */
+        if (timestamp_parse(field_text(sandbox, "ends_at"), &best.at) >= 0)
+                best.action = reached < severity("suspend") ? field_text(field(sandbox, "lifetime"), "action")
+                                                            : "delete";
+
         json_array_foreach(field(field(sandbox, "auto_lifecycle"), "stages"), i, stage) {
                 IdleEvent event = stage_event(sandbox, stage, time);
                 if (severity(event.action) <= reached)

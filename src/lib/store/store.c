@@ -39,12 +39,14 @@ int admit(Db *db, const char *node, const char *sandbox, Shape shape, Fault *fau
                 db, &capacity,
                 SQL("SELECT vcpu, memory_mib, disk_mib FROM nodes WHERE id = $1 FOR NO KEY UPDATE", node));
         if (r >= 0)
-                r = db_row(db, &used,
-                           SQL("SELECT (sum(vcpu) FILTER (WHERE resident))::bigint AS vcpu, "
-                               " (sum(memory_mib) FILTER (WHERE resident))::bigint AS memory_mib, "
-                               " sum(disk_mib)::bigint AS disk_mib "
-                               "FROM sandbox_usage WHERE node_id = $1 AND id <> $2",
-                               node, sandbox));
+                r = db_row(
+                        db, &used,
+                        SQL("SELECT (sum(vcpu) FILTER (WHERE resident))::bigint AS vcpu, "
+                            " (sum(memory_mib) FILTER (WHERE resident))::bigint AS memory_mib, "
+                            " (coalesce(sum(disk_mib), 0) + (SELECT coalesce(sum(size_mib), 0) FROM volumes "
+                            "  WHERE node_id = $1 AND id <> $2 AND deleted_at IS NULL))::bigint AS disk_mib "
+                            "FROM sandbox_usage WHERE node_id = $1 AND id <> $2",
+                            node, sandbox));
         if (r >= 0)
                 r = check_room("memory_mib", "MiB of memory", shape.memory_mib, capacity, used, fault);
         if (r >= 0)

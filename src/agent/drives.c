@@ -1,0 +1,219 @@
+/* drives.c: see drives.h. Also the "free_space" call, since Firecracker's drives have no discard. */
+#include "agent/drives.h"
+
+#include <inttypes.h>
+#include <linux/ext4.h>
+#include <linux/fsmap.h>
+#include <sys/ioctl.h>
+#include <sys/mount.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/statfs.h>
+
+#include "agent/calls.h"
+#include "agent/cgroup.h"
+#include "agent/files.h"
+#include "lib/base/file.h"
+#include "lib/base/text.h"
+
+#define GROWTH_TIMEOUT (10 * SEC)
+#define SECTOR_SIZE 512
+#define WORTH_REPORTING (16 * MIB)
+#define EXTENT_SIZE_MIN (64 * KIB)
+#define MAP_RECORDS 1024
+
+static int open_device(const char *name) {
+        return checked(open(FORMAT("/dev/%s", name), O_RDONLY | O_CLOEXEC));
+}
+
+/* The drive of modules is the second, and the only one that cannot be written. QEMU numbers them backwards.
+ */
+int drives_find(Drives *drives) {
+        int count = 0, modules = -1;
+
+        for (; count < 2 + VOLUMES_MAX; count++) {
+                auto_fd int fd = open_device(FORMAT("vd%c", 'a' + count));
+                int is_read_only;
+
+                if (fd < 0)
+                        break;
+                if (ioctl(fd, BLKROGET, &is_read_only) >= 0 && is_read_only)
+                        modules = count;
+        }
+        if (count < 2 || (modules != 1 && modules != count - 2))
+                return -ENODEV;
+
+        text_set(drives->modules, "vd%c", 'a' + modules);
+        for (int i = 0; i <= VOLUMES_MAX; i++) {
+                int place = i == 0 ? 0 : i + 1;
+
+                drives->all[i] = (Drive) { .mount = -EBADF, .report = -EBADF };
+                if (place < count)
+                        text_set(drives->all[i].name, "vd%c",
+                                 'a' + (modules == 1 ? place : count - 1 - place));
+        }
+        return 0;
+}
+
+/* The kernel learns of a larger device from an interrupt, a moment after the VMM was told. */
+static int await_size(const Drive *drive, uint64_t wanted) {
+        auto_fd int device = open_device(drive->name);
+        uint64_t size = 0;
+
+        for (usec_t deadline = after(GROWTH_TIMEOUT); device >= 0; usleep(2 * MSEC)) {
+                if (ioctl(device, BLKGETSIZE64, &size) < 0)
+                        return negative_errno();
+                if (size >= wanted || monotonic() > deadline)
+                        return size >= wanted ? 0 : -ETIMEDOUT;
+        }
+        return device;
+}
+
+static int mount_volume(Drive *drive, const json_t *volume) {
+        const char *path = field_text_or(volume, "path", "");
+
+        int r = make_parents(FORMAT("%s/", path));
+        if (r >= 0)
+                r = checked(mount(FORMAT("/dev/%s", drive->name), path, "ext4",
+                                  MS_NOATIME | (field_bool(volume, "read_only") ? MS_RDONLY : 0),
+                                  "noinit_itable"));
+        if (r < 0)
+                return r;
+
+        drive->mount = checked(open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+        /* Programs such as initdb want an empty directory. */
+        (void) unlinkat(drive->mount, "lost+found", AT_REMOVEDIR);
+        return MIN(drive->mount, 0);
+}
+
+static int apply(Drive *drive, const json_t *volume, int64_t size_mib) {
+        uint64_t size = (uint64_t) size_mib * MIB;
+        struct statfs filesystem;
+
+        if (size_mib <= drive->size_mib)
+                return 0;
+
+        int r = await_size(drive, size);
+        if (r >= 0 && drive->mount < 0)
+                r = mount_volume(drive, volume);
+        if (r >= 0)
+                r = checked(fstatfs(drive->mount, &filesystem));
+        if (r >= 0 && !field_bool(volume, "read_only"))
+                r = checked(ioctl(drive->mount, EXT4_IOC_RESIZE_FS,
+                                  &(uint64_t) { size / (uint64_t) filesystem.f_bsize }));
+        if (r >= 0)
+                drive->size_mib = size_mib;
+        return r;
+}
+
+json_t *drives_apply(Drives *drives, const json_t *activation) {
+        int r = apply(&drives->all[0], NULL, field_int(activation, "disk_mib"));
+        json_t *problem = r < 0 ? json_sprintf("cannot grow the disk: %s", strerror(-r)) : NULL;
+
+        for (size_t i = 0; i < VOLUMES_MAX; i++) {
+                const json_t *volume = json_array_get(field(activation, "volumes"), i);
+
+                r = apply(&drives->all[i + 1], volume, field_int(volume, "size_mib"));
+                if (r < 0 && !problem)
+                        problem = json_sprintf("cannot mount or grow the volume at %s: %s",
+                                               field_text_or(volume, "path", ""), strerror(-r));
+        }
+        return problem;
+}
+
+static bool measure(const Drive *drive, int64_t *ret_written, int64_t *ret_used) {
+        struct statfs filesystem;
+        char text[256], *rest = text;
+
+        if (fstatfs(drive->mount, &filesystem) < 0 || (filesystem.f_flags & MS_RDONLY) ||
+            file_read(AT_FDCWD, FORMAT("/sys/block/%s/stat", drive->name), text, sizeof(text)) < 0)
+                return false;
+
+        /* The seventh number counts the sectors written. */
+        for (int i = 0; i < 7; i++)
+                *ret_written = strtoll(rest, &rest, 10) * SECTOR_SIZE;
+        *ret_used = (int64_t) (filesystem.f_blocks - filesystem.f_bfree) * filesystem.f_bsize;
+        return true;
+}
+
+/* What was written and is not in use has been deleted, or written over. */
+json_t *drives_worth_reporting(const Drives *drives) {
+        json_t *numbers = json_array();
+
+        for (size_t i = 0; i < ELEMENTSOF(drives->all); i++) {
+                const Drive *drive = &drives->all[i];
+                int64_t written, used;
+
+                if (measure(drive, &written, &used) &&
+                    (!drive->was_reported ||
+                     written - drive->written - (used - drive->used) >= (int64_t) WORTH_REPORTING))
+                        json_array_append_new(numbers, json_integer((json_int_t) i));
+        }
+        return numbers;
+}
+
+void drives_thaw(Drives *drives) {
+        for (size_t i = 0; i < ELEMENTSOF(drives->all); i++) {
+                Drive *drive = &drives->all[i];
+
+                /* The helper does the same once it runs, which covers a freeze that has yet to take effect.
+                 */
+                if (drive->report >= 0) {
+                        (void) shutdown(drive->report, SHUT_RDWR);
+                        (void) ioctl(drive->mount, FITHAW);
+                }
+                fd_close(&drive->report);
+        }
+}
+
+static int send_free_extents(Helper *helper) {
+        auto_free struct fsmap_head *map = calloc(1, fsmap_sizeof(MAP_RECORDS));
+        int r = 0;
+
+        if (!map)
+                return -ENOMEM;
+        map->fmh_count = MAP_RECORDS;
+        map->fmh_keys[1] =
+                (struct fsmap) { UINT32_MAX, UINT32_MAX, UINT64_MAX, UINT64_MAX, .fmr_offset = UINT64_MAX };
+
+        while (r >= 0 && (r = checked(ioctl(helper->kept, FS_IOC_GETFSMAP, map))) >= 0 &&
+               map->fmh_entries > 0) {
+                for (const struct fsmap *record = map->fmh_recs;
+                     r >= 0 && record < map->fmh_recs + map->fmh_entries; record++)
+                        if ((record->fmr_flags & FMR_OF_SPECIAL_OWNER) && record->fmr_owner == FMR_OWN_FREE &&
+                            record->fmr_length >= EXTENT_SIZE_MIN)
+                                r = helper_add_item(helper,
+                                                    json_pack("[II]", (json_int_t) record->fmr_physical,
+                                                              (json_int_t) record->fmr_length));
+                if (map->fmh_recs[map->fmh_entries - 1].fmr_flags & FMR_OF_LAST)
+                        break;
+                fsmap_advance(map);
+        }
+        return r < 0 ? r : helper_flush_items(helper);
+}
+
+/* The file system stays frozen until the connection ends, so that the list stays true. */
+static json_t *work_free_space(Helper *helper) {
+        if (ioctl(helper->kept, FIFREEZE) < 0)
+                return helper_failure(negative_errno(), "freeze", "the file system");
+
+        int r = send_free_extents(helper);
+        if (r >= 0 && helper_send(helper, json_object()) >= 0)
+                (void) helper_receive_data(helper, &(const void *) { NULL });
+
+        (void) ioctl(helper->kept, FITHAW);
+        return r < 0 ? helper_failure(r, "map", "the file system") : NULL;
+}
+
+json_t *call_free_space(Connection *connection, json_t *request) {
+        Drive *drive = &connection->agent->drives.all[CLAMP(field_int(request, "drive"), 0, VOLUMES_MAX)];
+
+        int r = helper_start(connection, request, GROUP_NONE, drive->mount, work_free_space);
+        if (r < 0)
+                return helper_failure(r, "start", "a helper");
+
+        fd_close(&drive->report);
+        drive->report = fcntl(sd_event_source_get_io_fd(connection->socket), F_DUPFD_CLOEXEC, 0);
+        drive->was_reported = measure(drive, &drive->written, &drive->used);
+        return NULL;
+}

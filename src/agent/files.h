@@ -1,0 +1,51 @@
+/* files.h: the calls that helpers serve. docs/agent-protocol.md has their fields. */
+#pragma once
+
+#include <glob.h>
+
+#include "agent/helper.h"
+#include "lib/tar/tar.h"
+
+/* files.c */
+json_t *work_stat(Helper *helper);
+json_t *work_list_directory(Helper *helper);
+json_t *work_mkdir(Helper *helper);
+json_t *work_remove(Helper *helper);
+json_t *work_rename(Helper *helper);
+json_t *work_change(Helper *helper);
+
+int remove_tree(const char *path);
+
+#define METADATA_PREFIX "user.e2b."
+
+/* Of the path itself, if it is a link. */
+int describe_path(const char *path, json_t **ret);
+json_t *reply_with_entry(const char *path, json_t *more);
+/* Makes the directories that lead to the path's last name. */
+int make_parents(const char *path);
+
+/* transfer.c */
+json_t *work_read(Helper *helper);
+json_t *work_write(Helper *helper);
+json_t *work_pack(Helper *helper);
+json_t *work_unpack(Helper *helper);
+
+/* A new file has this name for a moment, before it replaces an old one. Watches hide it. */
+#define REPLACEMENT_PREFIX ".space-write-"
+
+json_t *tar_failure(int error, const Tar *tar, const char *doing, const char *path);
+
+/* adopt.c */
+json_t *work_adopt(Helper *helper);
+
+/* place.c */
+json_t *work_place(Helper *helper);
+
+/* What the request's globs match below the top. Returns a failure, or NULL. */
+json_t *find_sources(Helper *helper, const char *top, glob_t *matches);
+
+/* watch.c */
+json_t *work_watch(Helper *helper);
+
+/* dial.c */
+json_t *work_dial(Helper *helper);

@@ -1,0 +1,196 @@
+/* helper.c: see helper.h. */
+#include "agent/helper.h"
+
+#include <linux/securebits.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+
+#include "agent/calls.h"
+#include "agent/cgroup.h"
+#include "lib/base/file.h"
+#include "lib/base/text.h"
+
+#define BATCH_SIZE (48 * KIB)
+
+json_t *name_to_json(const char *name) {
+        json_t *exact = json_string(name);
+        auto_free char *copy = exact ? NULL : strdup(name);
+
+        if (copy)
+                text_make_printable(copy);
+        return exact ? exact : json_string(copy);
+}
+
+json_t *helper_failure(int error, const char *doing, const char *path) {
+        static const struct {
+                int error;
+                const char *name;
+        } names[] = {
+                { ENOENT, "no_such_path" },
+                { EEXIST, "exists" },
+                { ENOTEMPTY, "not_empty" },
+                { ENOTDIR, "not_directory" },
+                { EISDIR, "is_directory" },
+                { EACCES, "denied" },
+                { EPERM, "denied" },
+                { EROFS, "denied" },
+                { ENOSPC, "no_space" },
+                { EDQUOT, "no_space" },
+                { EFBIG, "no_space" },
+                { EINVAL, "invalid" },
+                { ELOOP, "invalid" },
+                { ENAMETOOLONG, "invalid" },
+                { EXDEV, "invalid" },
+                { EBUSY, "invalid" },
+                { ETXTBSY, "invalid" },
+                { ENXIO, "invalid" },
+                { ECONNREFUSED, "port_closed" },
+        };
+        const char *name = "failed";
+
+        for (size_t i = 0; i < ELEMENTSOF(names); i++)
+                if (names[i].error == -error)
+                        name = names[i].name;
+        return json_pack("{ss so}", "error", name, "message",
+                         name_to_json(FORMAT("cannot %s %.300s: %s", doing, path, strerror(-error))));
+}
+
+void helper_resolve(const Helper *helper, const char *path, char out[2 * PATH_MAX]) {
+        bool is_home = path[0] == '~' && (path[1] == '/' || path[1] == '\0');
+        char whole[2 * PATH_MAX], *rest = whole;
+        size_t length = 0;
+
+        text_set(whole, "/%s/%s", path[0] == '/' ? "" : helper->home, path + is_home);
+        for (const char *part; (part = strsep(&rest, "/"));)
+                if (streq(part, "..")) {
+                        while (length > 0 && out[--length] != '/')
+                                continue;
+                } else if (!STR_IN_SET(part, "", "."))
+                        length += strlen(
+                                text_format(out + length, 2 * (size_t) PATH_MAX - length, "/%s", part));
+
+        out[0] = '/';
+        out[MAX(length, 1)] = '\0';
+}
+
+int helper_send(Helper *helper, json_t *message) {
+        auto_json json_t *owned = message;
+        auto_buffer Buffer frame = {};
+
+        int r = owned ? frame_append_json(&frame, owned) : -ENOMEM;
+        return r < 0 ? r : write_all(helper->fd, buffer_data(&frame), frame.size);
+}
+
+ssize_t helper_send_data(void *userdata, const void *data, size_t size) {
+        Helper *helper = userdata;
+        auto_buffer Buffer frame = {};
+
+        size = MIN(size, FRAME_OUTPUT_MAX);
+        int r = frame_append_output(&frame, FRAME_STDOUT, ++helper->seq, data, size);
+        if (r >= 0)
+                r = write_all(helper->fd, buffer_data(&frame), frame.size);
+        return r < 0 ? r : (ssize_t) size;
+}
+
+ssize_t helper_receive_data(void *userdata, const void **ret_data) {
+        Helper *helper = userdata;
+        Frame frame;
+        int r;
+
+        buffer_consume(&helper->input, helper->consumed);
+        helper->consumed = 0;
+        while ((r = frame_parse(&helper->input, KIB, &frame)) == 0) {
+                ssize_t count = buffer_read(&helper->input, helper->fd, 4 * FRAME_OUTPUT_MAX);
+                if (count <= 0)
+                        return -ECONNRESET;
+        }
+        /* The end stays in the buffer, and so can be read again. */
+        if (r < 0 || frame.type == FRAME_JSON)
+                return MIN(r, 0);
+
+        helper->consumed = frame.wire_size;
+        *ret_data = frame.data;
+        return (ssize_t) frame.size;
+}
+
+int helper_flush_items(Helper *helper) {
+        helper->batch_size = 0;
+        return helper->batch ? helper_send(helper, json_pack("{so}", "items", TAKE_PTR(helper->batch))) : 0;
+}
+
+int helper_add_item(Helper *helper, json_t *item) {
+        if (!helper->batch)
+                helper->batch = json_array();
+
+        helper->batch_size += json_dumpb(item, NULL, 0, JSON_COMPACT);
+        if (json_array_append_new(helper->batch, item) < 0)
+                return -ENOMEM;
+        return helper->batch_size < BATCH_SIZE ? 0 : helper_flush_items(helper);
+}
+
+json_t *unknown_user(const char *name) {
+        return json_pack("{ss so}", "error", "unknown_user", "message",
+                         name_to_json(FORMAT("invalid username: '%.300s'", name)));
+}
+
+/* No link in the volume leads out of it. */
+static json_t *enter_volume(Helper *helper) {
+        text_set(helper->home, "/");
+        return fchdir(helper->kept) < 0 || chroot(".") < 0
+                       ? helper_failure(negative_errno(), "enter", "the volume")
+                       : NULL;
+}
+
+static json_t *take_identity(Helper *helper, const json_t *activation) {
+        const char *name = field_text_or(helper->request, "user", field_text_or(activation, "user", "root"));
+        const struct passwd *user = find_user(name);
+
+        if (!user)
+                return unknown_user(name);
+        text_set(helper->home, "%s", user->pw_dir);
+
+        /* With root's capabilities kept, it may touch anything, and what it makes is still the user's. */
+        if ((field_bool(helper->request, "privileged") &&
+             prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP) < 0) ||
+            become_user(user) < 0)
+                return helper_failure(negative_errno(), "become", name);
+        return NULL;
+}
+
+static _Noreturn void run_child(Helper *helper, const json_t *activation, uint64_t group, HelperWork work) {
+        (void) signal(SIGPIPE, SIG_IGN);
+        umask(022);
+        close_all_but(helper->fd, helper->kept < 0 ? helper->fd : helper->kept);
+
+        int r = checked(fcntl(helper->fd, F_SETFL, 0));
+        if (r >= 0 && group != GROUP_NONE)
+                r = cgroup_enter(group);
+
+        json_t *reply = r < 0                              ? helper_failure(r, "enter", "the sandbox")
+                        : field(helper->request, "volume") ? enter_volume(helper)
+                        : field(helper->request, "path")   ? take_identity(helper, activation)
+                                                           : NULL;
+        if (!reply) {
+                helper_resolve(helper, field_text_or(helper->request, "path", ""), helper->path);
+                reply = work(helper);
+        }
+        if (field(helper->request, "volume") && field_bool(helper->request, "sync") && reply &&
+            !field(reply, "error") && syncfs(helper->kept) < 0)
+                reply = helper_failure(negative_errno(), "sync", "the volume");
+        if (reply && helper_flush_items(helper) >= 0 && helper_send(helper, reply) >= 0)
+                /* Leaving data unread would reset the connection, and take the reply with it. */
+                while (buffer_read(&helper->input, helper->fd, FRAME_OUTPUT_MAX) > 0)
+                        buffer_consume(&helper->input, helper->input.size);
+        _exit(EXIT_SUCCESS);
+}
+
+int helper_start(Connection *connection, const json_t *request, uint64_t group, int keep, HelperWork work) {
+        int fd = sd_event_source_get_io_fd(connection->socket), pid = checked(fork());
+
+        if (pid == 0)
+                run_child(&(Helper) { .fd = fd, .kept = keep, .request = request },
+                          connection->agent->activation, group, work);
+        connection->complete = pid > 0;
+        return pid;
+}

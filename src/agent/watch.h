@@ -1,0 +1,23 @@
+/* watch.h: changes under some directories, through inotify. Only for helpers, whose end frees it. */
+#pragma once
+
+#include "lib/base/json.h"
+
+typedef struct Watch {
+        bool recursive;
+        const json_t *excluded; /* Globs, for the paths to leave out and the directories not to enter. */
+        /* kind is created, modified, removed, renamed or chmod; or overflow, with no path. */
+        void (*report)(struct Watch *watch, const char *root, const char *path, const char *kind);
+        void *userdata;
+
+        int fd;
+        json_t *directories; /* By watch descriptor: the root, and the path below it. */
+        uint32_t hidden_move;
+} Watch;
+
+int watch_add_root(Watch *watch, const char *root);
+/* Reports what has happened, and does not wait. */
+void watch_drain(Watch *watch);
+
+/* A glob with no slash is held against each name in the path, and any other against the whole. */
+bool path_matches_any(const char *path, const json_t *globs);

@@ -1,0 +1,103 @@
+/* call.c: see call.h. */
+#include "api/e2b/call.h"
+
+#include <inttypes.h>
+
+#include "lib/base/log.h"
+#include "lib/base/text.h"
+
+#define PAGE_SIZE_MAX 100
+
+int e2b_reply(E2bCall *call, json_t *body) {
+        auto_json json_t *owned = body;
+
+        if (!owned)
+                return -ENOMEM;
+        http_respond(call->http, call->route->status, owned);
+        return 0;
+}
+
+int e2b_reply_empty(E2bCall *call) {
+        auto_buffer Buffer nothing = {};
+
+        if (call->route->status == 204)
+                http_respond_empty(call->http);
+        else
+                http_respond_text(call->http, call->route->status, "text/plain", &nothing);
+        return 0;
+}
+
+void e2b_reply_error(HttpRequest *http, unsigned status, const char *message) {
+        auto_json json_t *body = json_pack("{si ss}", "code", (int) status, "message", message);
+
+        http_respond(http, status, body);
+}
+
+void e2b_reply_fault(HttpRequest *http, Fault *fault, int error) {
+        fault_ensure(fault, error < 0 ? error : -EPROTO);
+        if (fault->kind == FAULT_INTERNAL)
+                log_warning("A request failed: %s", fault->message);
+
+        /* The newer SDKs would repeat a 5xx, even one to a create. */
+        if (!fault_retryable(fault) || fault->kind == FAULT_RUNTIME || fault->kind == FAULT_UPSTREAM)
+                http_add_header(http, "Should-Retry", "false");
+
+        /* They tell a sandbox that is gone from a closed port by these words. */
+        if (streq(fault_detail(fault, "reason"), "sandbox_not_running"))
+                e2b_reply_error(
+                        http, 502,
+                        FORMAT("the sandbox was not found running: it is %s", fault_detail(fault, "state")));
+        else if (streq(fault_detail(fault, "reason"), "no_space"))
+                e2b_reply_error(http, 507, fault->message);
+        else
+                e2b_reply_error(http, fault->kind == FAULT_SHAPE ? 400 : fault_status(fault), fault->message);
+}
+
+json_t *e2b_id(const char *uuid) {
+        Uuid id = uuid_compact(uuid);
+
+        return json_string(id.text);
+}
+
+int e2b_query_number(E2bCall *call, const char *name, int64_t min, int64_t max, int64_t *value) {
+        const char *text = http_query(call->http, name);
+
+        if (text && (parse_decimal(text, max, value) < 0 || *value < min))
+                return fail(&call->caller.fault, FAULT_INVALID,
+                            "%s must be a number from %" PRId64 " to %" PRId64, name, min, max);
+        return 0;
+}
+
+int e2b_page_begin(E2bCall *call, E2bPage *ret) {
+        const char *token = http_query(call->http, "nextToken");
+
+        *ret = (E2bPage) { .limit = PAGE_SIZE_MAX };
+        if (token && token[0]) {
+                if (uuid_parse(token, &ret->position) < 0)
+                        return fail(&call->caller.fault, FAULT_INVALID,
+                                    "nextToken must be one that an earlier page gave");
+                ret->after = ret->position.text;
+        }
+
+        int r = e2b_query_number(call, "limit", 1, INT32_MAX, &ret->limit);
+        ret->limit = MIN(ret->limit, PAGE_SIZE_MAX);
+        return r;
+}
+
+int e2b_page_reply(E2bCall *call, const E2bPage *page, const Query *query,
+                   json_t *(*render)(const E2bCall *call, const json_t *row)) {
+        auto_json json_t *rows = NULL, *items = json_array();
+        size_t limit = (size_t) page->limit;
+
+        int r = db_rows(call->caller.api->db, &rows, query);
+        if (r < 0)
+                return r;
+
+        for (size_t i = 0; i < MIN(json_array_size(rows), limit); i++)
+                if (json_array_append_new(items, render(call, json_array_get(rows, i))) < 0)
+                        return -ENOMEM;
+        if (json_array_size(rows) > limit)
+                http_add_header(call->http, "X-Next-Token",
+                                field_text(json_array_get(rows, limit - 1), "id"));
+        return e2b_reply(call, TAKE_PTR(items));
+}

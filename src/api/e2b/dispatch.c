@@ -1,0 +1,120 @@
+/* dispatch.c: takes a request through the checks that its route asks for. */
+#include "api/e2b/connect.h"
+#include "api/e2b/envd.h"
+#include "api/schema.h"
+#include "lib/base/text.h"
+
+/* On the target as it was sent, since a template's name may hold an escaped slash. */
+static bool matches(E2bCall *call, const char *pattern, const char *target) {
+        size_t count = 0;
+
+        for (; *pattern; pattern++) {
+                size_t length = strcspn(target, "/?");
+
+                if (*pattern != '*' && *pattern != '#') {
+                        if (*target++ != *pattern)
+                                return false;
+                        continue;
+                }
+                if (length == 0 || length >= sizeof(call->names[0]))
+                        return false;
+
+                auto_free char *name = http_unescape(FORMAT("%.*s", (int) length, target));
+                text_make_printable(text_set(call->names[count], "%s", name ? name : ""));
+                count++;
+                target += length;
+        }
+        return *target == '\0' || *target == '?';
+}
+
+static const E2bRoute *find_route(E2bCall *call) {
+        bool is_guests_name = call->address && call->address->routing != ROUTED_BY_HEADERS;
+
+        for (const E2bRoute *route = e2b_routes; route->path; route++)
+                if (streq(route->method, http_method(call->http)) &&
+                    (!is_guests_name || route->access == E2B_GUEST) &&
+                    matches(call, route->path, http_target(call->http)))
+                        return route;
+        return NULL;
+}
+
+static int authenticate_key(E2bCall *call) {
+        const char *key = http_header(call->http, "x-api-key");
+
+        if (!key)
+                key = http_bearer_token(call->http);
+        return key ? request_authenticate(&call->caller, key)
+                   : fail(&call->caller.fault, FAULT_UNAUTHORIZED, "send an API key as X-API-Key");
+}
+
+static int take_body(E2bCall *call) {
+        const E2bRoute *route = call->route;
+        auto_buffer Buffer text = {};
+
+        if (route->wire == WIRE_RAW || route->wire == WIRE_DUPLEX)
+                return 0;
+
+        int r = route->wire == WIRE_JSON ? 0 : connect_check_codec(call);
+        if (r >= 0)
+                r = request_read_body(&call->caller, call->http,
+                                      route->wire == WIRE_UNARY ? CONNECT_MESSAGE_MAX : BODY_MAX,
+                                      route->wire == WIRE_STREAM ? &call->input : &text);
+        if (r < 0 || !route->request)
+                return r;
+
+        if (route->wire == WIRE_STREAM) {
+                r = connect_take_message(call);
+                return r == 0 ? fail(&call->caller.fault, FAULT_INVALID, "the body is not a whole envelope")
+                              : MIN(r, 0);
+        }
+        return schema_parse(route->request, text.size > 0 ? buffer_data(&text) : "{}",
+                            text.size > 0 ? text.size : 2, &call->body, &call->caller.fault);
+}
+
+static int serve(E2bCall *call) {
+        const E2bRoute *route = call->route;
+
+        if (!route)
+                return fail(&call->caller.fault, FAULT_UNSUPPORTED,
+                            "this node does not have %.16s %.*s of the E2B API", http_method(call->http),
+                            (int) MIN(strcspn(http_target(call->http), "?"), 200), http_target(call->http));
+
+        int r = route->access == E2B_KEY     ? authenticate_key(call)
+                : route->access == E2B_GUEST ? envd_authenticate(call)
+                                             : 0;
+        if (r >= 0)
+                r = take_body(call);
+        if (r >= 0 && strchr(route->path, '#') && uuid_parse_compact(call->names[0], &call->sandbox) < 0)
+                return fail(&call->caller.fault, FAULT_NOT_FOUND, "there is no such sandbox");
+        return r < 0 ? r : route->handler(call);
+}
+
+static bool is_for_this_api(const E2bCall *call) {
+        const char *agent = http_header(call->http, "user-agent");
+
+        if (call->route || (call->address && call->address->routing != ROUTED_BY_HEADERS))
+                return true;
+        return !startswith(http_target(call->http), "/v1/") &&
+               (http_header(call->http, "x-api-key") || http_header(call->http, "x-access-token") ||
+                startswith(agent, "e2b-"));
+}
+
+bool e2b_dispatch(HttpRequest *http, const Listener *listener, const PortAddress *address) {
+        E2bCall call = {
+                .caller.api = listener->api, .http = http, .listener = listener, .address = address
+        };
+
+        call.route = find_route(&call);
+        if (!is_for_this_api(&call))
+                return false;
+
+        int r = serve(&call);
+        if (call.route && call.route->access == E2B_GUEST)
+                envd_finish(&call, r);
+        else if (!http_has_answered(http))
+                e2b_reply_fault(http, &call.caller.fault, r);
+
+        json_decref(call.body);
+        buffer_done(&call.input);
+        return true;
+}

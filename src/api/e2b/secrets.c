@@ -1,0 +1,134 @@
+/* secrets.c: E2B's secrets, which are the native API's credentials. */
+#include "api/e2b/handlers.h"
+#include "lib/base/text.h"
+#include "lib/service/credentials.h"
+
+#define ID_PREFIX "sec_"
+#define PLACEHOLDER "'${e2b.secrets.' || coalesce('v2.' || placeholder, name) || '}'"
+#define COLUMNS                                                                                              \
+        " id, name, version, metadata, placeholder, created_at, updated_at, " PLACEHOLDER " AS stand_in "
+#define OWN_ROWS " FROM credentials WHERE organization_id = $1 AND deleted_at IS NULL AND name IS NOT NULL "
+
+static json_t *render_secret(const E2bCall *call, const json_t *row) {
+        Uuid id = uuid_compact(field_text(row, "id"));
+        bool hides = STR_IN_SET(http_query(call->http, "includePlaceholder"), "false", "False");
+
+        /* clang-format off */
+return json_pack("{ss+ sO sO sO sO sO sb sO*}",
+        "secretID", ID_PREFIX, id.text,
+        "name", field(row, "name"),
+        "currentVersion", field(row, "version"),
+        "metadata", field(row, "metadata"),
+        "createdAt", field(row, "created_at"),
+        "updatedAt", field(row, "updated_at"),
+        "randomizedPlaceholder", field(row, "placeholder") != NULL,
+        "placeholder", hides ? NULL : field(row, "stand_in"));
+        /* clang-format on */
+}
+
+static int load_secret(E2bCall *call, const char *name, json_t **row) {
+        int r = db_row(call->caller.api->db, row,
+                       SQL("SELECT" COLUMNS OWN_ROWS "AND ($2 IN (name, '" ID_PREFIX
+                           "' || replace(id::text, '-', '')) OR name = lower($2))",
+                           call->caller.organization.text, name));
+
+        return r == 0 ? fail(&call->caller.fault, FAULT_NOT_FOUND, "there is no such secret") : r;
+}
+
+static int reply_with_secret(E2bCall *call, const char *name) {
+        auto_json json_t *row = NULL;
+
+        int r = load_secret(call, name, &row);
+        return r < 0 ? r : e2b_reply(call, render_secret(call, row));
+}
+
+int e2b_get_secret(E2bCall *call) {
+        return reply_with_secret(call, call->names[0]);
+}
+
+int e2b_list_secrets(E2bCall *call) {
+        E2bPage page;
+
+        int r = e2b_page_begin(call, &page);
+        return r < 0 ? r
+                     : e2b_page_reply(call, &page,
+                                      SQL("SELECT" COLUMNS OWN_ROWS
+                                          "AND ($2::uuid IS NULL OR id < $2) ORDER BY id DESC LIMIT $3",
+                                          call->caller.organization.text, page.after, page.limit + 1),
+                                      render_secret);
+}
+
+int e2b_create_secret(E2bCall *call) {
+        char *name = FORMAT("%s", field_text(call->body, "name"));
+        Secret random = secret_new();
+        auto_buffer Buffer sealed = {};
+        Uuid id = uuid_new();
+
+        text_to_lower(name);
+        if (startswith(name, ID_PREFIX) || startswith(name, "v2."))
+                return fail(&call->caller.fault, FAULT_INVALID,
+                            "a secret's name cannot begin with " ID_PREFIX " or v2.");
+
+        int r = credential_seal(&call->caller, id.text, field_text(call->body, "value"), &sealed);
+        if (r >= 0)
+                r = db_exec(
+                        call->caller.api->db,
+                        SQL("INSERT INTO credentials (id, organization_id, name, request, sealed_secret, metadata, placeholder) "
+                            "SELECT $1, $2, $3, jsonb_build_object('provider', 'builtin', 'name', $3::text), $4, coalesce($5, jsonb '{}'), $6 "
+                            "WHERE (SELECT count(*) FROM credentials WHERE organization_id = $2 AND deleted_at IS NULL) < $7 ON CONFLICT DO NOTHING",
+                            id.text, call->caller.organization.text, name, buffer_data(&sealed),
+                            field(call->body, "metadata"),
+                            field_bool(call->body, "randomizedPlaceholder") ? random.text : NULL,
+                            CREDENTIALS_MAX));
+        if (r == 0)
+                return fail(&call->caller.fault, FAULT_CONFLICT,
+                            "there is a secret \"%s\" already, or there are %d", name, CREDENTIALS_MAX);
+        return r < 0 ? r : reply_with_secret(call, name);
+}
+
+int e2b_update_secret(E2bCall *call) {
+        auto_json json_t *row = NULL;
+        auto_buffer Buffer sealed = {};
+
+        int r = load_secret(call, call->names[0], &row);
+        if (r >= 0)
+                r = credential_seal(&call->caller, field_text(row, "id"), field_text(call->body, "value"),
+                                    &sealed);
+        if (r >= 0)
+                r = db_exec(
+                        call->caller.api->db,
+                        SQL("UPDATE credentials SET sealed_secret = $2, metadata = coalesce($3, metadata), version = version + 1, updated_at = now() "
+                            "WHERE id = $1 AND deleted_at IS NULL AND sealed_secret IS DISTINCT FROM $2",
+                            field_text(row, "id"), buffer_data(&sealed), field(call->body, "metadata")));
+        if (r >= 0)
+                r = egress_enforce(&call->caller, call->caller.organization.text);
+        return r < 0 ? r : reply_with_secret(call, call->names[0]);
+}
+
+/* Unlike a credential, it can go while a sandbox names it. That one's requests are refused from then on. */
+int e2b_delete_secret(E2bCall *call) {
+        auto_json json_t *row = NULL;
+
+        int r = load_secret(call, call->names[0], &row);
+        if (r >= 0)
+                r = db_exec(
+                        call->caller.api->db,
+                        SQL("UPDATE credentials SET sealed_secret = NULL, deleted_at = now() WHERE id = $1",
+                            field_text(row, "id")));
+        if (r >= 0)
+                r = egress_enforce(&call->caller, call->caller.organization.text);
+        return r < 0 ? r : e2b_reply_empty(call);
+}
+
+int e2b_load_secret_ids(E2bCall *call, const json_t *options, json_t **ret) {
+        auto_json json_t *row = NULL;
+
+        int r = field(options, "rules")
+                        ? db_row(call->caller.api->db, &row,
+                                 SQL("SELECT jsonb_object_agg(" PLACEHOLDER ", id) AS ids" OWN_ROWS
+                                     "AND strpos(lower($2::jsonb::text), lower(" PLACEHOLDER ")) > 0",
+                                     call->caller.organization.text, field(options, "rules")))
+                        : 0;
+        *ret = json_incref(field(row, "ids"));
+        return r;
+}

@@ -1,0 +1,93 @@
+/* attach.c: a session over a WebSocket. A browser can set no header, so the token may come in the first
+ * frame. */
+#include "api/native/handlers.h"
+#include "api/native/outlet.h"
+#include "lib/service/session.h"
+
+#define GREETING_TIMEOUT (5 * SEC)
+#define GREETINGS_MAX 64 /* For one session. */
+
+static int await_frame(Outlet *outlet) {
+        WebSocket *socket = &outlet->socket;
+
+        for (usec_t deadline = after(GREETING_TIMEOUT); websocket_pump(socket);) {
+                if (json_array_size(socket->inbox) > 0)
+                        return 0;
+                if (task_park(deadline) < 0) {
+                        outlet_send_error(outlet, "attach_deadline_exceeded",
+                                          fail(&outlet->call->caller.fault, FAULT_UNAUTHORIZED,
+                                               "send an attach frame within 5 seconds"));
+                        break;
+                }
+        }
+        return -ECONNRESET;
+}
+
+/* It tells the client of a failure itself. */
+static int greet(Outlet *outlet, int64_t *position) {
+        Call *call = outlet->call;
+        auto_json json_t *frame =
+                await_frame(outlet) < 0 ? NULL : outlet_parse_frame(outlet, "attach_frame_invalid");
+
+        if (!frame)
+                return -ECONNRESET;
+
+        json_array_remove(outlet->socket.inbox, 0);
+        *position = field_int_or(frame, "after", *position);
+        bool attaches = field_is(frame, "type", "attach");
+        int r = attaches ? session_authenticate(&call->caller, &call->id, field_text_or(frame, "token", ""),
+                                                &call->session)
+                         : fail(&call->caller.fault, FAULT_UNAUTHORIZED,
+                                "the first frame must be an attach, with the token");
+        if (r < 0)
+                outlet_send_error(outlet,
+                                  !attaches      ? "attach_required"
+                                  : r == FAULTED ? "invalid_token"
+                                                 : "internal",
+                                  r);
+        return r;
+}
+
+int handle_session_attach(Call *call) {
+        const char *given = http_query(call->http, "after");
+        Caller *caller = &call->caller;
+        Name subprotocol = attach_token_offered(call->http);
+        auto_outlet Outlet outlet = { .call = call };
+        auto_keyed Keyed greeting = {};
+        int64_t position = 0;
+
+        int r = websocket_check(call->http, &caller->fault);
+        if (r >= 0)
+                r = sse_last_event_id(call, &position);
+        if (r >= 0 && given && parse_decimal(given, INT64_MAX, &position) < 0)
+                return fail_field(&caller->fault, FAULT_INVALID, "after",
+                                  "after must be the seq of an output frame");
+        if (r < 0)
+                return r;
+
+        if (!call->session) {
+                r = db_exec(caller->api->db, SQL("SELECT FROM sessions WHERE id = $1", call->id.text));
+                if (r <= 0)
+                        return r < 0 ? r : fail(&caller->fault, FAULT_NOT_FOUND, "there is no such session");
+                if (keyed_count(&caller->api->greetings, call->id.text) >= GREETINGS_MAX)
+                        return fail(&caller->fault, FAULT_RATE_LIMITED,
+                                    "too many sockets have shown no token yet");
+                keyed_join(&greeting, &caller->api->greetings, call->id.text);
+        }
+
+        r = websocket_accept(&outlet.socket, call->http, subprotocol.text[0] ? subprotocol.text : NULL);
+        if (r >= 0 && !call->session)
+                r = greet(&outlet, &position);
+        if (r < 0)
+                return r;
+
+        keyed_leave(&greeting);
+        r = stream_to_outlet(&outlet, call->session, position, NULL);
+        if (r < 0)
+                outlet_send_error(&outlet,
+                                  caller->fault.kind == FAULT_RATE_LIMITED ? "too_many_attached_streams"
+                                  : caller->fault.kind == FAULT_INVALID    ? "unsupported_session_kind"
+                                                                           : "backend_stream_error",
+                                  r);
+        return 0;
+}

@@ -1,0 +1,132 @@
+/* ports.c: the routes that expose a guest's ports, and the proxy of a port's session. */
+#include <inttypes.h>
+
+#include "api/native/handlers.h"
+#include "api/native/routes.h"
+#include "api/ports.h"
+#include "api/proxy.h"
+#include "lib/agent/protocol.h"
+#include "lib/service/session.h"
+
+int check_port(Call *call, int64_t port) {
+        if (port < 1 || port > UINT16_MAX || port == AGENT_PORT || port == ENVD_PORT)
+                return fail_field(&call->caller.fault, FAULT_INVALID, "port",
+                                  "port must be from 1 to 65535, and neither %d nor %d", AGENT_PORT,
+                                  ENVD_PORT);
+        return 0;
+}
+
+static json_t *render_exposure(const Call *call, const json_t *sandbox, const json_t *row) {
+        const char *scheme = call->listener->is_tls ? "https" : "http";
+        auto_json json_t *domain = request_sandbox_domain(call->caller.api, call->http);
+        Uuid id = uuid_compact(call->sandbox.text);
+        const char *label = FORMAT("%" PRId64 "-%s", field_int(row, "port"), id.text);
+
+        /* clang-format off */
+return json_merge(json_pack("{ss ss sn sn sn sO so so? sO?}",
+        "protocol", "tcp",
+        "apply_state", "applied",
+        "last_error", "last_bridge_status", "last_applied_bridge_generation",
+        "last_observed_at", field(row, "updated_at"),
+        "path_url", json_sprintf("%s://%s" PORTS_PREFIX "%s/", scheme, request_host(call->http), label),
+        "host_url", domain ? json_sprintf("%s://%s.%s/", scheme, label, json_string_value(domain)) : NULL,
+        "token", field_is(row, "visibility", "private") ? field(sandbox, "traffic_token") : NULL),
+        json_pick(row, "port", "visibility", "desired_state", "keep_host", "created_at", "updated_at"));
+        /* clang-format on */
+}
+
+int handle_list_ports(Call *call) {
+        auto_json json_t *sandbox = NULL, *rows = NULL, *exposures = json_array();
+
+        int r = sandbox_load(&call->caller, &call->sandbox, &sandbox);
+        if (r >= 0)
+                r = db_rows(call->caller.api->db, &rows,
+                            SQL("SELECT * FROM port_exposures WHERE sandbox_id = $1 ORDER BY port",
+                                call->sandbox.text));
+        for_each_item(row, rows)
+                json_array_append_new(exposures, render_exposure(call, sandbox, row));
+        return r < 0 ? r : call_reply(call, json_pack("{sO}", "exposures", exposures));
+}
+
+typedef struct Change {
+        Call *call;
+        int64_t port;
+        json_t *sandbox, *row;
+} Change;
+
+static int change_exposure(void *userdata) {
+        Change *change = userdata;
+        Call *call = change->call;
+        bool opens = streq(strrchr(call->route->path, '/'), "/open");
+
+        int is_replay = idempotency_claim(&call->caller, &call->sandbox);
+        int r = is_replay < 0 ? is_replay : sandbox_load(&call->caller, &call->sandbox, &change->sandbox);
+        if (r >= 0 && !is_replay)
+                r = db_exec(
+                        call->caller.api->db,
+                        SQL("INSERT INTO port_exposures (sandbox_id, port, desired_state, visibility, keep_host) "
+                            "VALUES ($1, $2, $3, $4, $5) ON CONFLICT (sandbox_id, port) DO UPDATE "
+                            " SET desired_state = $3, visibility = $4, keep_host = $5, updated_at = now() "
+                            "RETURNING pg_notify('sandbox_changed', sandbox_id::text)",
+                            call->sandbox.text, change->port, opens ? "open" : "closed",
+                            field_text_or(call->body, "visibility", "private"),
+                            field_bool(call->body, "keep_host")));
+        return r < 0 ? r
+                     : db_row(call->caller.api->db, &change->row,
+                              SQL("SELECT * FROM port_exposures WHERE sandbox_id = $1 AND port = $2",
+                                  call->sandbox.text, change->port));
+}
+
+int handle_change_port(Call *call) {
+        Change change = { .call = call };
+
+        (void) parse_decimal(call->name, UINT16_MAX, &change.port);
+        int r = check_port(call, change.port);
+        if (r >= 0)
+                r = db_transact(call->caller.api->db, change_exposure, &change);
+        if (r >= 0)
+                r = call_reply(call, json_pack("{so}", "exposure",
+                                               render_exposure(call, change.sandbox, change.row)));
+
+        json_decref(change.sandbox);
+        json_decref(change.row);
+        return r;
+}
+
+static bool is_not_revoked(void *userdata) {
+        Call *call = userdata;
+
+        return !session_is_revoked(&call->caller, &call->id);
+}
+
+int handle_session_proxy(Call *call) {
+        const json_t *target = field(call->session, "target");
+        const char *whole = http_target(call->http);
+        size_t length = (size_t) (strstr(whole, PROXY_SUFFIX) - whole) + strlen(PROXY_SUFFIX);
+        const char *prefix = FORMAT("%.*s", (int) length, whole);
+        auto_free char *rest = proxy_strip_prefix(whole, length);
+
+        if (!field(target, "port"))
+                return fail(&call->caller.fault, FAULT_INVALID, "only a port's session has a proxy");
+
+        int r = rest ? uuid_parse(field_text(call->session, "sandbox_id"), &call->sandbox) : -ENOMEM;
+        if (r >= 0 && field_is(call->session, "state", "pending"))
+                r = session_open(&call->caller, &call->id);
+        if (r < 0)
+                return r;
+
+        return proxy_forward(&(Forward) {
+                &call->caller,
+                call->http,
+                call->sandbox,
+                (int) field_int(target, "port"),
+                rest,
+                .prefix = prefix,
+                .debugger_url = field_is(target, "protocol", "cdp")
+                                        ? FORMAT("%s://%s%s", call->listener->is_tls ? "wss" : "ws",
+                                                 request_host(call->http), prefix)
+                                        : NULL,
+                .is_allowed = is_not_revoked,
+                .userdata = call,
+        });
+}

@@ -1,0 +1,107 @@
+/* request.c: see request.h. */
+#include "api/request.h"
+
+#include "lib/service/session.h"
+#include "lib/store/key.h"
+
+#define IDEMPOTENCY_KEY_MAX 1024
+
+int request_authenticate(Caller *caller, const char *key) {
+        auto_json json_t *row = NULL;
+
+        int r = key_find(caller->api->db, key, &row);
+        if (r <= 0)
+                return r < 0 ? r
+                             : fail(&caller->fault, FAULT_UNAUTHORIZED, "the API key is unknown or revoked");
+
+        caller->is_admin = field_is(row, "role", "admin");
+        r = uuid_parse(field_text(row, "id"), &caller->key);
+        return r < 0 ? r : uuid_parse(field_text(row, "organization_id"), &caller->organization);
+}
+
+static int explain_body(Caller *caller, int result) {
+        if (result == -ENOBUFS)
+                return fail(&caller->fault, FAULT_UNAVAILABLE,
+                            "the node is receiving too much at once; try again");
+        return result < 0 ? fail(&caller->fault, FAULT_STALLED, "the request's body did not arrive in time")
+                          : result;
+}
+
+int request_read_body(Caller *caller, HttpRequest *http, size_t limit, Buffer *ret) {
+        int r = http_read_body(http, limit, ret);
+
+        return r == -EMSGSIZE
+                       ? fail(&caller->fault, FAULT_TOO_LARGE, "the body is larger than %zu bytes", limit)
+                       : explain_body(caller, r);
+}
+
+int request_read_piece(Caller *caller, HttpRequest *http, Buffer *piece) {
+        buffer_done(piece);
+        return explain_body(caller, http_read_piece(http, piece));
+}
+
+static int hash_json(const json_t *value, Digest *ret) {
+        auto_free char *text = json_dumps(value, JSON_COMPACT | JSON_SORT_KEYS);
+
+        if (!text)
+                return -ENOMEM;
+        *ret = sha256_hex(text, strlen(text));
+        return 0;
+}
+
+int request_take_key(Caller *caller, const HttpRequest *http, json_t *scope, json_t *request) {
+        auto_json json_t *owned_scope = scope, *owned_request = request;
+        const char *key = http_header(http, "idempotency-key");
+        size_t length = 0;
+
+        while (key && ((key[length] >= ' ' && key[length] <= '~') || key[length] == '\t'))
+                length++;
+        if (length == 0 || length > IDEMPOTENCY_KEY_MAX || key[length] != '\0')
+                return fail_field(
+                        &caller->fault, FAULT_INVALID, "Idempotency-Key",
+                        "this route needs an Idempotency-Key header of 1 to %d printable ASCII bytes, "
+                        "such as a new UUID",
+                        IDEMPOTENCY_KEY_MAX);
+
+        caller->is_idempotent = true;
+        int r = json_array_append_new(owned_scope, json_string(key)) < 0
+                        ? -ENOMEM
+                        : hash_json(owned_scope, &caller->idempotency_key);
+        return r < 0 ? r : hash_json(owned_request, &caller->request);
+}
+
+BasicUser request_basic_user(const HttpRequest *http) {
+        const char *header = http_header(http, "authorization");
+        auto_buffer Buffer login = {};
+        BasicUser user = {};
+
+        if (header && strncasecmp(header, "Basic ", 6) == 0 &&
+            base64_decode(header + 6, strlen(header + 6), &login) >= 0 && buffer_append(&login, "", 1) >= 0)
+                text_make_printable(text_set(user.text, "%.*s", (int) strcspn(buffer_data(&login), ":"),
+                                             buffer_data(&login)));
+        return user;
+}
+
+Name attach_token_offered(const HttpRequest *http) {
+        const char *list = http_header(http, "sec-websocket-protocol"),
+                   *found = list ? strstr(list, ATTACH_TOKEN_PREFIX) : NULL;
+        Name token = {};
+
+        if (found)
+                text_set(token.text, "%.*s", (int) strspn(found, LETTERS DIGITS "_"), found);
+        return token;
+}
+
+const char *request_host(const HttpRequest *http) {
+        const char *host = http_header(http, "host");
+
+        return text_is_made_of(host, LETTERS DIGITS "-._:[]", 1, 260) ? host : "localhost";
+}
+
+json_t *request_sandbox_domain(const Api *api, const HttpRequest *http) {
+        const char *port = strrchr(request_host(http), ':');
+
+        return api->sandbox_domain
+                       ? json_sprintf("%s%s", api->sandbox_domain, port && !strchr(port, ']') ? port : "")
+                       : NULL;
+}

@@ -1,0 +1,26 @@
+/* router.c: see router.h. */
+#include "api/router.h"
+
+#include "api/e2b/call.h"
+#include "api/native/routes.h"
+#include "api/ports.h"
+
+void route_request(HttpRequest *http, void *userdata) {
+        const Listener *listener = userdata;
+        PortAddress address;
+        bool names_port = port_address_find(http, &address);
+
+        if (names_port && (address.port != ENVD_PORT || address.routing == ROUTED_BY_PATH)) {
+                Caller caller = { .api = listener->api };
+
+                int r = port_serve(&caller, http, &address);
+                if (!http_has_answered(http))
+                        e2b_reply_fault(http, &caller.fault, r);
+                return;
+        }
+
+        /* The SDKs put a sandbox's headers on calls to the control plane too. A sandbox's own name has no
+         * API. */
+        if (!e2b_dispatch(http, listener, names_port ? &address : NULL))
+                native_dispatch(http, listener);
+}

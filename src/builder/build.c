@@ -1,0 +1,190 @@
+/* build.c: see build.h. */
+#include "builder/build.h"
+
+#include "builder/log.h"
+#include "builder/machine.h"
+#include "builder/steps.h"
+#include "lib/agent/protocol.h"
+#include "lib/base/log.h"
+#include "lib/base/text.h"
+#include "lib/recipe/expand.h"
+
+#define DISK_MIB_DEFAULT 8192
+
+/* Of the organization $1, those that the recipe $2 names. */
+#define OWN_BLOBS                                                                                            \
+        " organization_id = $1 AND hash IN (SELECT jsonb_path_query($2, '$.steps[*].blob') #>> '{}' UNION SELECT jsonb_path_query($2, '$.steps[*].archive') #>> '{}') "
+
+int64_t build_disk_mib(const Build *build) {
+        return field_int_or(field(build->row, "resources"), "disk_mib", DISK_MIB_DEFAULT);
+}
+
+json_t *build_variables(const Build *build) {
+        json_t *variables = json_pack("{ss}", "PATH", GUEST_DEFAULT_PATH);
+
+        json_object_update(variables, field(build->manifest, "arguments"));
+        json_object_update(variables, field(build->manifest, "env"));
+        return variables;
+}
+
+int build_expand(Build *build, const char *text, json_t **ret) {
+        auto_json json_t *variables = build_variables(build);
+
+        *ret = expand(text, variables, false);
+        if (json_string_length(*ret) == 0 || json_string_length(*ret) > PATH_MAX)
+                return fail(&build->caller.fault, FAULT_INVALID, "\"%.200s\" comes out empty or too long",
+                            text);
+        return 0;
+}
+
+int build_expand_path(Build *build, const char *text, json_t **ret) {
+        const char *user = field_text_or(build->manifest, "user", "root"),
+                   *directory = field_text(build->manifest, "workdir");
+        auto_json json_t *path = NULL;
+
+        /* E2B's builds start at home, and a Dockerfile's at the top. */
+        if (!directory)
+                directory = !field(build->recipe, "default_user") ? ""
+                            : streq(user, "root")                 ? "/root"
+                                                                  : FORMAT("/home/%s", user);
+
+        int r = build_expand(build, text, &path);
+        if (r >= 0)
+                *ret = json_string_value(path)[0] == '/'
+                               ? TAKE_PTR(path)
+                               : json_sprintf("%s/%s", streq(directory, "/") ? "" : directory,
+                                              json_string_value(path));
+        return r;
+}
+
+/* A template's own apps come after those of the template that it was built from. */
+static json_t *gather_apps(const Build *build) {
+        json_t *apps = json_array();
+
+        if (!field_bool(build->recipe, "clears_apps"))
+                json_array_extend(apps, field(build->manifest, "apps"));
+        json_array_extend(apps, field(build->recipe, "apps"));
+        return apps;
+}
+
+/* With apps, it is the running guest that is kept. Without, the worker makes a base snapshot, as it will for
+ * any other size, and this is the first sandbox. */
+static int finish(Build *build) {
+        Db *db = build->caller.api->db;
+        auto_json json_t *apps = gather_apps(build),
+                         *own = json_pick(field(build->row, "resources"), "vcpu", "memory_mib"),
+                         *digest = NULL;
+        bool has_apps = json_array_size(apps) > 0;
+        const char *name;
+        json_t *value;
+
+        machine_delete(build, &build->sandbox);
+        json_object_foreach(own, name, value)
+                if (!json_is_null(value))
+                        json_object_set(build->manifest, name, value);
+        json_object_del(build->manifest, "arguments");
+        json_object_update_new(build->manifest, json_pack("{sO sb sO}", "apps", apps, "boots", has_apps,
+                                                          "build", field(build->row, "id")));
+
+        build_log(build, "info",
+                  has_apps ? "Running the start command and the ready check" : "Making the base snapshot");
+        int r = db_row(
+                db, &digest,
+                SQL("UPDATE builds SET manifest = $2, digest = manifest_digest($2) WHERE id = $1 RETURNING digest",
+                    field_text(build->row, "id"), build->manifest));
+        json_object_update(build->row, digest);
+        if (r >= 0)
+                r = machine_create(build, build->manifest, "build", &build->sandbox);
+        if (r >= 0)
+                r = machine_ask(build, "stat", json_pack("{ss}", "path", "/"));
+        if (r >= 0 && has_apps && (r = machine_capture(build, true)) >= 0)
+                r = json_object_set_new(build->manifest, "has_memory", json_true());
+        return r;
+}
+
+static int take_steps(Build *build) {
+        const json_t *steps = field(build->recipe, "steps");
+        int r = 0;
+
+        for (size_t i = 0; r >= 0 && i < json_array_size(steps); i++) {
+                text_set(build->step, "%s", i == 0 ? "base" : FORMAT("%zu", i));
+                build_log(build, "info", "[%zu/%zu] %s", i + 1, json_array_size(steps),
+                          field_text_or(json_array_get(steps, i), "label", ""));
+                r = build_log_flush_if_due(build);
+                if (r >= 0)
+                        r = step_take(build, json_array_get(steps, i));
+        }
+        if (r >= 0)
+                text_set(build->step, "finalize");
+        return r < 0 ? r : finish(build);
+}
+
+static int record_success(void *userdata) {
+        const Build *build = userdata;
+        Db *db = build->caller.api->db;
+
+        int r = db_exec(
+                db,
+                SQL("UPDATE blobs SET was_built_on = true, expires_at = now() + interval '7 days' WHERE expires_at > now() AND" OWN_BLOBS,
+                    build->caller.organization.text, build->recipe));
+        return r < 0 ? r
+                     : db_exec(db, SQL("SELECT publish_build($1, $2), pg_notify('sandbox_changed', $1::text)",
+                                       field_text(build->row, "id"), build->manifest));
+}
+
+/* Nothing is left but its row and its log. What other builds have used, or are using, stays. */
+static int record_failure(void *userdata) {
+        const Build *build = userdata;
+        Db *db = build->caller.api->db;
+        const char *id = field_text(build->row, "id");
+
+        int r = db_exec(
+                db,
+                SQL("UPDATE builds SET state = 'error', recipe = NULL, manifest = NULL, digest = NULL, failed_step = $2, error = $3, "
+                    " updated_at = now() WHERE id = $1 RETURNING pg_notify('sandbox_changed', id::text)",
+                    id, build->step, build->caller.fault.message));
+        if (r >= 0)
+                r = db_exec(db, SQL("DELETE FROM build_cache WHERE build_id = $1", id));
+        return r < 0 ? r
+                     : db_exec(db,
+                               SQL("UPDATE blobs SET expires_at = now() WHERE NOT was_built_on AND" OWN_BLOBS
+                                   " AND NOT EXISTS (SELECT FROM builds WHERE organization_id = $1 AND strpos(recipe::text, hash) > 0)",
+                                   build->caller.organization.text, build->recipe));
+}
+
+static void build_done(Build *build) {
+        json_decref(build->row);
+        json_decref(build->manifest);
+        json_decref(build->stages);
+        json_decref(build->lines);
+}
+
+void build_run(Api *api, const char *id) {
+        auto_cleanup(build_done) Build build = { .caller = { api, .is_internal = true },
+                                                 .stages = json_array(),
+                                                 .lines = json_array() };
+        Fault *fault = &build.caller.fault;
+
+        int r = db_row(api->db, &build.row,
+                       SQL("UPDATE builds SET digest = NULL WHERE id = $1 AND state = 'building' "
+                           "RETURNING *, (SELECT count(*) FROM build_logs WHERE build_id = $1) AS lines",
+                           id));
+        if (r <= 0 || uuid_parse(field_text(build.row, "organization_id"), &build.caller.organization) < 0)
+                return;
+
+        build.recipe = field(build.row, "recipe");
+        build.n_lines = field_int(build.row, "lines");
+        r = take_steps(&build);
+        machine_delete(&build, &build.sandbox);
+
+        if (r < 0) {
+                fault_ensure(fault, r);
+                build_log(&build, "error", "The build failed at step %s: %s", build.step, fault->message);
+        } else
+                build_log(&build, "info", "The template is ready");
+        (void) build_log_flush(&build);
+
+        r = db_transact(api->db, r < 0 ? record_failure : record_success, &build);
+        if (r < 0)
+                log_errno(r, "Cannot record the end of the build %s", id);
+}

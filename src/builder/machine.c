@@ -1,0 +1,163 @@
+/* machine.c: see machine.h. */
+#include "builder/machine.h"
+
+#include <signal.h>
+
+#include "builder/log.h"
+#include "lib/base/encoding.h"
+#include "lib/ipc/ipc.h"
+#include "lib/service/follow.h"
+#include "lib/service/templates.h"
+
+#define MEMORY_MIB_DEFAULT 1024
+#define LIFETIME_SECONDS (24 * 3600) /* In case no builder comes back for it. */
+#define COMMAND_TIMEOUT (4 * HOUR)
+#define KEPT_OUTPUT_MAX MIB
+#define PIECE_SIZE (256 * KIB)
+
+int machine_create(Build *build, const json_t *manifest, const char *api, Uuid *ret) {
+        auto_free char *text = json_dumps(manifest, JSON_COMPACT | JSON_SORT_KEYS);
+        Digest digest = sha256_hex(text, text ? strlen(text) : 0);
+
+        /* clang-format off */
+auto_json json_t *spec = json_pack("{ss ss ss sO s{} s{} s{sO} s{s{s[s]} s{} s[]} s{si ss} sO*}",
+        "api", api,
+        "template", "build",
+        "template_digest", field_text_or(build->row, "digest", digest.text),
+        "manifest", manifest,
+        "env",
+        "metadata",
+        "resources", "disk_mib", field(manifest, "disk_mib"),
+        "auto_lifecycle", "wake", "on", "access", "condition_sets", "stages",
+        "lifetime", "seconds", LIFETIME_SECONDS, "action", "delete",
+        "network_policy", field(build->recipe, "network_policy"));
+        /* clang-format on */
+
+        int r = spec ? build_log_flush(build) : -ENOMEM;
+        return r < 0 ? r : sandbox_create_and_wait(&build->caller, spec, ret);
+}
+
+int machine_boot(Build *build, const json_t *manifest, const char *api, Uuid *ret) {
+        const json_t *resources = field(build->row, "resources");
+        auto_json json_t *bare = json_pack(
+                "{sO ss sb sO* sI sI}", "image", field(manifest, "image"), "user", "root", "boots", true,
+                "vcpu", field(resources, "vcpu"), "memory_mib",
+                (json_int_t) MAX(field_int(resources, "memory_mib"), MEMORY_MIB_DEFAULT), "disk_mib",
+                (json_int_t) MAX(build_disk_mib(build), field_int(manifest, "disk_mib")));
+
+        return bare ? machine_create(build, bare, api, ret) : -ENOMEM;
+}
+
+void machine_delete(Build *build, Uuid *sandbox) {
+        Caller caller = build->caller;
+
+        if (sandbox->text[0])
+                (void) sandbox_perform(&caller, sandbox, "delete", NULL);
+        *sandbox = (Uuid) {};
+}
+
+int machine_ensure(Build *build) {
+        return build->sandbox.text[0] ? 0 : machine_boot(build, build->manifest, "build", &build->sandbox);
+}
+
+int machine_capture(Build *build, bool with_memory) {
+        auto_json json_t *row = NULL;
+        Uuid capture = uuid_new();
+
+        int r = sandbox_load(&build->caller, &build->sandbox, &row);
+        if (r < 0)
+                return r;
+
+        /* The row first, or the capture would be garbage as soon as it is made. */
+        json_object_update_new(build->manifest, json_pack("{ss sO}", "image", capture.text, "disk_mib",
+                                                          field(row, "disk_mib")));
+        r = db_exec(build->caller.api->db,
+                    SQL("UPDATE builds SET manifest = $2, updated_at = now() WHERE id = $1",
+                        field_text(build->row, "id"), build->manifest));
+        return r < 0 ? r : sandbox_capture(&build->caller, &build->sandbox, &capture, with_memory, 0);
+}
+
+static int follow_to_exit(Build *build, Follower *follower, Buffer *output) {
+        auto_buffer Buffer out = {}, err = {};
+        FollowEvent event = {};
+        int r = 0;
+
+        while (r >= 0 && event.type != FOLLOW_EXITED) {
+                r = build_log_flush_if_due(build);
+                if (r >= 0)
+                        r = follower_next(follower, true, build->flush_at, &event);
+                if (r >= 0 && event.type == FOLLOW_OUTPUT)
+                        r = buffer_append(event.output.type == FRAME_STDERR ? &err
+                                          : output                          ? output
+                                                                            : &out,
+                                          event.output.data, event.output.size);
+                if (output && output->size > KEPT_OUTPUT_MAX)
+                        return -EFBIG;
+                build_log_output(build, &out, event.type == FOLLOW_EXITED);
+                build_log_output(build, &err, event.type == FOLLOW_EXITED);
+        }
+        return r < 0 ? r : event.exit_code;
+}
+
+int machine_run(Build *build, json_t *start, Buffer *output) {
+        auto_json json_t *arguments =
+                json_pack("{so}", "start",
+                          json_merge(start, json_pack("{sI}", "timeout_usec", (json_int_t) COMMAND_TIMEOUT)));
+        auto_cleanup(follower_done) Follower follower = FOLLOWER_INIT;
+
+        int r = arguments ? follower_open(&follower, &build->caller, &build->sandbox, arguments) : -ENOMEM;
+        int exit_code = r < 0 ? r : follow_to_exit(build, &follower, output);
+        if (exit_code != 0)
+                return exit_code;
+        return gate_ask(&build->caller, &build->sandbox, "signal",
+                        json_pack("{ss si}", "process_id", follower.process_id, "signal", SIGKILL), NULL);
+}
+
+int machine_ask(Build *build, const char *name, json_t *arguments) {
+        auto_channel Channel channel = CHANNEL_INIT;
+
+        return channel_open(&channel, &build->caller, &build->sandbox, name, arguments);
+}
+
+int machine_send_blob(Build *build, Channel *channel, const char *hash) {
+        Caller *caller = &build->caller;
+        auto_json json_t *blob = NULL;
+        auto_reply IpcReply reply = {};
+        auto_buffer Buffer piece = {};
+        int64_t left = 0;
+
+        int r = db_row(
+                caller->api->db, &blob,
+                SQL("SELECT id FROM blobs WHERE organization_id = $1 AND hash = $2 AND ready AND expires_at > now() ORDER BY id DESC LIMIT 1",
+                    caller->organization.text, hash));
+        if (r == 0)
+                return fail(&caller->fault, FAULT_NOT_FOUND, "its files were not uploaded, or have expired");
+        if (r >= 0)
+                r = ipc_call(HOSTD_ADDRESS, HOSTD_METHOD("ReadBlob"), json_incref(blob), after(MINUTE),
+                             &reply, &caller->fault);
+        while (r >= 0 && piece.size < sizeof(left))
+                r = task_read(reply.fds[0], &piece, sizeof(left) - piece.size, after(MINUTE));
+        if (r >= 0)
+                memcpy(&left, buffer_data(&piece), sizeof(left));
+
+        for (; r >= 0 && left > 0; left -= (int64_t) piece.size) {
+                buffer_consume(&piece, piece.size);
+                r = task_read(reply.fds[0], &piece, PIECE_SIZE, after(MINUTE));
+                if (r >= 0)
+                        r = channel_send_data(channel, buffer_data(&piece), piece.size);
+                if (r >= 0)
+                        r = build_log_flush_if_due(build);
+        }
+        return r;
+}
+
+int machine_write(Build *build, const char *path, const char *blob, const Buffer *data) {
+        auto_channel Channel channel = CHANNEL_INIT;
+
+        int r = channel_open(&channel, &build->caller, &build->sandbox, "write",
+                             json_pack("{ss sb}", "path", path, "parents", true));
+        if (r >= 0)
+                r = blob ? machine_send_blob(build, &channel, blob)
+                         : channel_send_data(&channel, buffer_data(data), data->size);
+        return r < 0 ? r : channel_finish(&channel);
+}

@@ -1,0 +1,128 @@
+/* main.c: space-builder's start, and its queue. See build.h. */
+#include "builder/build.h"
+#include "lib/base/log.h"
+#include "lib/base/setting.h"
+#include "lib/ipc/ipc.h"
+#include "lib/task/daemon.h"
+
+#define DATABASE_CONNECTIONS 2
+#define RETRY_DELAY (5 * SEC)
+
+typedef struct Builder {
+        Api api;
+        json_t *running; /* By ID, the organization of each. */
+        size_t slots;
+        Task *queue;
+        bool has_news;
+} Builder;
+
+typedef struct Turn {
+        Builder *builder;
+        Uuid id;
+} Turn;
+
+static void poke(Builder *builder) {
+        builder->has_news = true;
+        task_wake(builder->queue);
+}
+
+static void take_turn(void *userdata) {
+        auto_free Turn *turn = userdata;
+
+        build_run(&turn->builder->api, turn->id.text);
+        json_object_del(turn->builder->running, turn->id.text);
+        poke(turn->builder);
+}
+
+/* The organization with the fewest running goes first. Returns 1 if it has started one. */
+static int start_next(Builder *builder) {
+        auto_json json_t *row = NULL;
+        auto_free Turn *turn = calloc(1, sizeof(Turn));
+
+        int r = !turn ? -ENOMEM
+                      : db_row(builder->api.db, &row,
+                               SQL("SELECT id, organization_id FROM builds WHERE state = 'building' AND recipe IS NOT NULL AND NOT $1::jsonb ? id::text "
+                                   "ORDER BY (SELECT count(*) FROM jsonb_each_text($1) WHERE value = organization_id::text), id LIMIT 1",
+                                   builder->running));
+        if (r <= 0)
+                return r;
+
+        turn->builder = builder;
+        r = uuid_parse(field_text(row, "id"), &turn->id);
+        if (r >= 0)
+                r = task_spawn(take_turn, turn, NULL);
+        if (r < 0)
+                return r;
+        json_object_set(builder->running, TAKE_PTR(turn)->id.text, field(row, "organization_id"));
+        return 1;
+}
+
+static int delete_leftovers(Api *api) {
+        auto_json json_t *rows = NULL;
+
+        int r = db_rows(
+                api->db, &rows,
+                SQL("SELECT id, organization_id FROM sandboxes WHERE api IN ('build', 'import') AND state <> 'deleted'"));
+        for_each_item(row, rows) {
+                Caller caller = { api, .is_internal = true };
+                Uuid sandbox, operation;
+
+                if (uuid_parse(field_text(row, "id"), &sandbox) >= 0 &&
+                    uuid_parse(field_text(row, "organization_id"), &caller.organization) >= 0)
+                        (void) sandbox_enqueue(&caller, &sandbox, "delete", NULL, &operation);
+        }
+        return r;
+}
+
+static void serve_queue(void *userdata) {
+        Builder *builder = userdata;
+
+        for (;;) {
+                builder->has_news = false;
+                int r = json_object_size(builder->running) < builder->slots ? start_next(builder) : 0;
+
+                if (r < 0)
+                        task_sleep(RETRY_DELAY);
+                while (r == 0 && !builder->has_news)
+                        (void) task_park(NEVER);
+        }
+}
+
+static int method_poke(void *builder, const json_t *, IpcReply *, Fault *) {
+        poke(builder);
+        return 0;
+}
+
+static void on_sandbox_changed(const char *, const char *sandbox, void *api) {
+        keyed_signal(&((Api *) api)->watchers, sandbox);
+}
+
+static int start(void *userdata) {
+        static const IpcMethod methods[] = {
+                { BUILDER_METHOD("Poke"), method_poke, { "space-api", "space-worker" } },
+                {},
+        };
+        Builder *builder = userdata;
+
+        builder->running = json_object();
+        builder->slots = (size_t) MAX(sysconf(_SC_NPROCESSORS_ONLN) / 2, 2);
+
+        int r = setting_guest_timeout(&builder->api.guest_timeout);
+        if (r >= 0)
+                r = db_new(DATABASE_CONNECTIONS, NEVER, &builder->api.db);
+        if (r >= 0)
+                r = db_listen("LISTEN sandbox_changed", on_sandbox_changed, &builder->api);
+        if (r >= 0)
+                r = delete_leftovers(&builder->api);
+        if (r >= 0)
+                r = task_spawn(serve_queue, builder, &builder->queue);
+        if (r >= 0)
+                r = ipc_serve(methods, builder);
+        return r < 0 ? log_errno(r, "Cannot serve") : 0;
+}
+
+int main(void) {
+        Builder builder = {};
+
+        return daemon_run(start, &builder);
+}

@@ -1,0 +1,10 @@
+/* dockerfile.h: turns a Dockerfile into a recipe. builder/build.h describes those. Hostile input. */
+#pragma once
+
+#include "lib/base/fault.h"
+#include "lib/base/json.h"
+
+/* arguments are the values for its ARGs, and context names the blob that COPY takes from. Both may be NULL. A
+ * fault names the line. */
+int dockerfile_parse(const char *text, const json_t *arguments, const char *context, json_t **ret,
+                     Fault *fault);

@@ -1,0 +1,71 @@
+/* service.h: what a caller can do with sandboxes, apart from how a wire format spells it.
+ *
+ * Trusts: nobody. It writes what is wanted, as operations, and leaves the doing to space-worker. Every query
+ * is scoped to the caller's organization, so another's resource looks like a missing one. */
+#pragma once
+
+#include "lib/base/encoding.h"
+#include "lib/base/text.h"
+#include "lib/store/store.h"
+#include "lib/task/keyed.h"
+
+typedef struct Api {
+        Db *db;
+        usec_t guest_timeout;
+        const char *sandbox_domain; /* NULL if the operator has no wildcard DNS. */
+        KeyedList watchers;    /* By sandbox; signalled when it, its operations or its sessions change. */
+        KeyedList guest_calls; /* By sandbox. */
+        KeyedList streams;     /* By sandbox. */
+        KeyedList attachments; /* By session. */
+        KeyedList leases;      /* By sandbox: the channels that keep it awake. */
+        KeyedList greetings;   /* By session: WebSockets that are still to show a token. */
+        KeyedList locks;
+} Api;
+
+typedef struct Caller {
+        Api *api;
+        Uuid organization, key;
+        bool is_admin;
+        bool manages_shared; /* The templates that it changes are the operator's. */
+        bool is_internal;    /* It sees the hidden sandboxes of builds and volumes. */
+
+        bool is_idempotent;
+        Digest idempotency_key, request;
+
+        Fault fault;
+} Caller;
+
+/* Inside a transaction: claims the caller's idempotency key for a new resource. If an earlier request has it,
+ * returns 1 and that request's resource in *id. A concurrent one is waited for. */
+int idempotency_claim(Caller *caller, Uuid *id);
+
+/* Takes one of the sandbox's streams, or fails. The ID must outlive the entry. */
+int stream_reserve(Caller *caller, const char *sandbox, Keyed *entry);
+
+/* The row, with its pending verbs. Deleted sandboxes are not found. */
+int sandbox_load(Caller *caller, const Uuid *id, json_t **row);
+
+/* The same inside a transaction, which then holds the row's lock. */
+int sandbox_lock(Caller *caller, const Uuid *id, json_t **row);
+
+int node_choose(Caller *caller, json_t **row);
+
+/* spec has template, env, metadata, resources and auto_lifecycle. It may have name, network_policy, volumes,
+ * api, lifetime, e2b_network and inherits_lifecycle; and a manifest with a template_digest, in place of the
+ * template's. */
+int sandbox_create(Caller *caller, const json_t *spec, Uuid *ret_operation);
+
+int sandbox_enqueue(Caller *caller, const Uuid *id, const char *verb, const json_t *input,
+                    Uuid *ret_operation);
+
+/* Both return when the operation has ended, and fail with it. A create that fails leaves no sandbox. */
+int sandbox_create_and_wait(Caller *caller, const json_t *spec, Uuid *ret_sandbox);
+int sandbox_perform(Caller *caller, const Uuid *id, const char *verb, const json_t *input);
+
+/* Changes the time of a single-stage policy, and restarts its clock. */
+int sandbox_set_timeout(Caller *caller, const Uuid *id, usec_t timeout);
+
+int operation_load(Caller *caller, const Uuid *id, json_t **row);
+
+/* Returns the row when the operation has ended, or as it is at the deadline. */
+int operation_await(Caller *caller, const Uuid *id, usec_t deadline, json_t **row);

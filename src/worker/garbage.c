@@ -1,0 +1,62 @@
+/* garbage.c: see garbage.h. */
+#include "worker/garbage.h"
+
+#include "lib/base/log.h"
+#include "lib/base/text.h"
+#include "worker/base.h"
+#include "worker/snapshot.h"
+
+/* The area has the name of its table. */
+static int remove_stored(Worker *worker, const char *area, const Query *query) {
+        auto_json json_t *rows = NULL;
+        Fault fault = {};
+
+        int r = db_rows(worker->db, &rows, query);
+        for_each_item(row, rows) {
+                if (r >= 0)
+                        r = host_call(HOSTD_METHOD("RemoveStored"),
+                                      json_pack("{ss sO}", "area", area, "id", field(row, "id")), NULL,
+                                      &fault);
+                if (r >= 0)
+                        r = db_exec(worker->db,
+                                    SQL(FORMAT("DELETE FROM %s WHERE id = $1", area), field_text(row, "id")));
+        }
+        return r;
+}
+
+static int collect(Worker *worker) {
+        int r = remove_stored(worker, "volumes",
+                              SQL("SELECT id FROM volumes WHERE deleted_at IS NOT NULL AND node_id = $1",
+                                  worker->node.text));
+
+        if (r >= 0)
+                r = remove_stored(worker, "blobs", SQL("SELECT id FROM blobs WHERE expires_at <= now()"));
+        if (r >= 0)
+                r = snapshot_remove_selected(
+                        worker, SQL("SELECT id FROM unused_captures WHERE node_id = $1", worker->node.text));
+        return r < 0 ? r : base_collect(worker, false);
+}
+
+static void collect_forever(void *userdata) {
+        Worker *worker = userdata;
+
+        for (;;) {
+                worker->has_garbage = false;
+                int r = collect(worker);
+                if (r < 0)
+                        log_errno(r, "Cannot remove what is unused, and will try again");
+
+                for (usec_t deadline = after(r < 0 ? MINUTE : HOUR);
+                     !worker->has_garbage && task_park(deadline) >= 0;)
+                        continue;
+        }
+}
+
+int garbage_start(Worker *worker) {
+        return task_spawn(collect_forever, worker, &worker->garbage_task);
+}
+
+void garbage_announce(Worker *worker) {
+        worker->has_garbage = true;
+        task_wake(worker->garbage_task);
+}
