@@ -5,6 +5,7 @@
 #include <arpa/inet.h>
 
 #include "api/native/network_policy.h"
+#include "api/ports.h"
 #include "lib/base/text.h"
 
 #define DENIED_RANGES_MAX 4096
@@ -116,12 +117,16 @@ static int translate_egress(const json_t *options, json_t **ret, Fault *fault) {
 }
 
 int e2b_network_to_policy(json_t *options, const json_t *, json_t **ret, Fault *fault) {
-        static const char *const unbuilt[] = { "rules", "egressProxy", "httpsPorts", "exposeLocalhostPorts" };
+        static const char *const unbuilt[] = { "rules", "egressProxy" };
         auto_json json_t *policy = NULL;
 
         for (size_t i = 0; i < ELEMENTSOF(unbuilt); i++)
                 if (field(options, unbuilt[i]))
                         return fail(fault, FAULT_UNSUPPORTED, "this node does not support %s", unbuilt[i]);
+        for_each_item(port, field(options, "httpsPorts"))
+                if (json_integer_value(port) == ENVD_PORT)
+                        return fail(fault, FAULT_INVALID, "httpsPorts cannot have %d, which is envd's",
+                                    ENVD_PORT);
 
         int r = translate_egress(options, &policy, fault);
         if (r >= 0 && policy)
