@@ -6,8 +6,11 @@ configure_file(input: 'e2b/schemas.json', output: 'e2b-schemas.json', copy: true
 api_parsers = declare_dependency(
   link_with: static_library(
     'api-parsers',
+    'e2b/egress_proxy.c',
     'e2b/network.c',
+    'e2b/ranges.c',
     'e2b/recipe.c',
+    'e2b/transforms.c',
     'native/cursor.c',
     'native/match.c',
     'native/network_policy.c',

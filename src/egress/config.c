@@ -40,6 +40,24 @@ static json_t *open_credentials(const Egress *egress, const json_t *row) {
         return opened;
 }
 
+static int open_proxy_password(const Egress *egress, const json_t *row) {
+        json_t *proxy = field(field(row, "policy"), "socks_proxy");
+        auto_buffer Buffer password = {};
+
+        if (!field(proxy, "sealed_password"))
+                return 0;
+        if (secret_open(egress->sealing_key, field_text(row, "organization_id"),
+                        PROXY_OWNER(field_text_or(proxy, "host", ""), field_int(proxy, "port")),
+                        field_text(proxy, "sealed_password"), &password) < 0)
+                log_warning("The password of a sandbox's proxy was not sealed for this node; set it again");
+
+        /* Sealing it anew gives other bytes, which the gateway would take for a new proxy. */
+        json_object_del(proxy, "sealed_password");
+        return json_object_set_new(proxy, "password", json_stringn(buffer_data(&password), password.size)) < 0
+                       ? -ENOMEM
+                       : 0;
+}
+
 int config_load(const Egress *egress, const char *sandbox, json_t **ret) {
         auto_json json_t *row = NULL;
 
@@ -53,18 +71,23 @@ int config_load(const Egress *egress, const char *sandbox, json_t **ret) {
                     " ) AS profiles, "
                     " (SELECT jsonb_agg(to_jsonb(credentials) ORDER BY id) FROM credentials "
                     "  WHERE credentials.organization_id = sandboxes.organization_id "
-                    "   AND id IN (SELECT jsonb_array_elements_text(policy_credentials(policy))::uuid)"
+                    "   AND id IN (SELECT jsonb_array_elements_text(policy_credentials(policy) || jsonb_path_query_array("
+                    "    policy, '$.header_transforms[*].headers[*].parts[*].credential_reference_id'))::uuid)"
                     " ) AS credentials "
                     "FROM sandboxes "
                     " LEFT JOIN egress_settings AS node ON node.organization_id IS NULL "
                     " LEFT JOIN egress_settings AS own ON own.organization_id = sandboxes.organization_id, "
                     " coalesce(CASE WHEN api IN ('build', 'import') THEN 'e2b' END, api) AS kind, "
-                    " coalesce(network_policy, node.settings->'default_policies'->kind, CASE kind WHEN 'e2b' "
-                    "  THEN jsonb '{\"egress\": {\"default_action\": \"allow\"}}' END) AS given, "
+                    " coalesce(node.settings->'default_policies'->kind, CASE kind WHEN 'e2b' "
+                    "  THEN jsonb '{\"egress\": {\"default_action\": \"allow\"}}' END) AS standard, "
+                    " coalesce(CASE WHEN network_policy ? 'uses_default_egress' "
+                    "  THEN coalesce(standard, '{}') || (network_policy - 'egress') END, network_policy, standard) AS given, "
                     /* An image is pulled through opened TLS, so that the operator's CAs count. */
                     " jsonb_concat(CASE api WHEN 'import' THEN jsonb '{\"tls_interception\": \"on\"}' ELSE '{}' END, given) AS policy "
                     "WHERE id = $1",
                     sandbox));
+        if (r >= 0)
+                r = open_proxy_password(egress, row);
         if (r < 0)
                 return r;
 

@@ -1,61 +1,10 @@
 /* config.c: see config.h. */
 #include "gateway/config.h"
 
-#include "lib/base/encoding.h"
+#include "gateway/bindings.h"
 #include "lib/base/text.h"
-#include "lib/egress/link.h"
 
 #define CONNECTIONS_DEFAULT 2048
-#define HTTPS_PORT 443
-
-static int compose_value(Config *config, const json_t *json, const char *secret, char **ret) {
-        const char *user = field_text(json, "basic_username");
-        const char *template = field_text_or(json, "value_template", SECRET_PLACEHOLDER);
-        const char *place = strstr(template, SECRET_PLACEHOLDER);
-        auto_buffer Buffer login = {}, value = {};
-
-        int r = place ? needles_add(&config->needles, secret) : -EINVAL;
-        if (r < 0)
-                return r;
-
-        if (user) {
-                if (buffer_printf(&login, "%s:%s", user, secret) < 0 || buffer_printf(&value, "Basic ") < 0 ||
-                    base64_encode(buffer_data(&login), login.size, &value) < 0 ||
-                    buffer_append(&value, "", 1) < 0)
-                        return -ENOMEM;
-                r = needles_add(&config->needles, startswith(buffer_data(&value), "Basic "));
-        } else
-                r = buffer_printf(&value, "%.*s%s%s", (int) (place - template), template, secret,
-                                  place + strlen(SECRET_PLACEHOLDER));
-        if (r < 0)
-                return r;
-
-        *ret = strdup(buffer_data(&value));
-        return *ret ? 0 : -ENOMEM;
-}
-
-static int add_binding(Config *config, json_t *rule, const json_t *json, const json_t *credentials) {
-        Binding *bindings = reallocarray(config->bindings, config->n_bindings + 1, sizeof(Binding));
-        if (!bindings)
-                return -ENOMEM;
-
-        config->bindings = bindings;
-        Binding *binding = &bindings[config->n_bindings++];
-        *binding = (Binding) {
-                .rule = json_incref(rule),
-                .host = field_text(field(rule, "destination"), "exact_host"),
-                .port = (uint16_t) field_int_or(field(rule, "destination"), "port", HTTPS_PORT),
-                .header = field_text(json, "header_name"),
-        };
-        if (!binding->header ||
-            uuid_parse(field_text(json, "credential_reference_id"), &binding->credential) < 0)
-                return -EINVAL;
-
-        const json_t *credential = field(credentials, binding->credential.text);
-        const char *secret = field_text_or(credential, "secret", "");
-        binding->is_limited = field_bool(credential, "is_limited");
-        return secret[0] ? compose_value(config, json, secret, &binding->value) : 0;
-}
 
 /* The least of the operator's two and the tenant's. The fallback stands in for the operator's. */
 static int64_t limit_of(const json_t *json, const char *name, int64_t fallback) {
@@ -66,6 +15,19 @@ static int64_t limit_of(const json_t *json, const char *name, int64_t fallback) 
         least = MIN(least == INT64_MAX ? fallback : least,
                     field_int_or(field(field(json, "policy"), "limits"), name, INT64_MAX));
         return least == INT64_MAX ? 0 : least;
+}
+
+static int take_socks(const json_t *json, Socks *ret) {
+        *ret = (Socks) {
+                .json = json,
+                .host = field_text(json, "host"),
+                .port = (uint16_t) field_int(json, "port"),
+                .username = field_text(json, "username"),
+                .password = field_text_or(json, "password", ""),
+                .server_name = field_text(field(json, "tls"), "server_name"),
+                .trusted_cas = field_text(field(json, "tls"), "trusted_cas"),
+        };
+        return json && (!ret->host || ret->port == 0) ? -EINVAL : 0;
 }
 
 DEFINE_CLEANUP(Config *, config_unref)
@@ -96,11 +58,12 @@ int config_new(const json_t *json, Config **ret) {
                      field_text_or(organization, "trusted_cas", "")) < 0)
                 return -ENOMEM;
 
+        config->policy = json_incref(field(json, "policy"));
         int r = rules_parse(json, &config->rules);
-        for_each_item(rule, field(field(json, "policy"), "network_credential_rules"))
-                for_each_item(binding, field(rule, "credential_header_bindings"))
-                        if (r >= 0)
-                                r = add_binding(config, rule, binding, field(json, "credentials"));
+        if (r >= 0)
+                r = bindings_parse(config, field(json, "credentials"));
+        if (r >= 0)
+                r = take_socks(field(config->policy, "socks_proxy"), &config->socks);
         if (r >= 0)
                 *ret = TAKE_PTR(config);
         return r;
@@ -115,13 +78,10 @@ void config_unref(Config *config) {
         if (!config || --config->references > 0)
                 return;
 
-        for (size_t i = 0; i < config->n_bindings; i++) {
-                json_decref(config->bindings[i].rule);
-                free(config->bindings[i].value);
-        }
+        bindings_done(config);
         rules_done(&config->rules);
         needles_done(&config->needles);
-        free(config->bindings);
+        json_decref(config->policy);
         free(config->resolvers);
         free(config->trusted_cas);
         free(config->intermediate);

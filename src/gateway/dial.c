@@ -5,12 +5,14 @@
 #include <netinet/tcp.h>
 
 #include "gateway/resolver.h"
+#include "gateway/socks.h"
 #include "lib/base/encoding.h"
 #include "lib/base/text.h"
 
 #define CONNECT_TIMEOUT (30 * SEC)
 #define CONNECT_TIMEOUT_WITH_OTHERS (5 * SEC)
 #define PROXY_ANSWER_MAX (8 * KIB)
+#define TROUBLE_SIZE TLS_TROUBLE_SIZE
 
 static const char *describe(const Target *target, char out[HOST_NAME_SIZE + 8]) {
         IpText address = ip_format(target->ip);
@@ -80,11 +82,12 @@ static int read_proxy_answer(Flow *flow, usec_t deadline) {
         return r;
 }
 
-static int connect_through_proxy(Flow *flow, usec_t deadline, char trouble[128]) {
+static int connect_through_proxy(Flow *flow, const Target *peer, bool is_resolved, usec_t deadline,
+                                 char trouble[TROUBLE_SIZE]) {
         const Proxy proxy = flow->gateway->config->proxy;
-        IpText address = ip_format(flow->target.ip);
-        bool by_name = flow->gateway->config->proxy_takes_names && flow->is_resolved;
-        const char *target = FORMAT("%s:%u", by_name ? flow->target.name : address.text, flow->target.port);
+        IpText address = ip_format(peer->ip);
+        bool by_name = flow->gateway->config->proxy_takes_names && is_resolved;
+        const char *target = FORMAT("%s:%u", by_name ? peer->name : address.text, peer->port);
         auto_buffer Buffer request = {};
         Ip ip;
 
@@ -92,7 +95,7 @@ static int connect_through_proxy(Flow *flow, usec_t deadline, char trouble[128])
                 auto_dns ares_dns_record_t *response =
                         resolver_query(flow->gateway, proxy.host, ARES_REC_TYPE_A);
                 if (resolver_addresses(response, &ip, 1) == 0) {
-                        text_format(trouble, 128, "the name of the node's proxy does not resolve");
+                        text_format(trouble, TROUBLE_SIZE, "the name of the node's proxy does not resolve");
                         return -EHOSTUNREACH;
                 }
         }
@@ -112,22 +115,76 @@ static int connect_through_proxy(Flow *flow, usec_t deadline, char trouble[128])
         if (r / 100 == 2)
                 return 0;
 
-        text_format(trouble, 128, "the node's proxy %s",
+        text_format(trouble, TROUBLE_SIZE, "the node's proxy %s",
                     r < 0 ? FORMAT("failed: %s", strerror(-r)) : FORMAT("answered %d", r));
         return r < 0 ? r : -ECONNREFUSED;
 }
 
-static int connect_to_target(Flow *flow, usec_t deadline, char trouble[128]) {
+/* The peer is the flow's target, or the sandbox's proxy. */
+static int connect_to_peer(Flow *flow, const Target *peer, bool is_resolved, usec_t deadline,
+                           char trouble[TROUBLE_SIZE]) {
         const Config *config = flow->gateway->config;
 
-        if (config->proxy.port && !rules_open_privately(&config->rules, &flow->target))
-                return connect_through_proxy(flow, deadline, trouble);
+        if (config->proxy.port && !rules_open_privately(&config->rules, peer))
+                return connect_through_proxy(flow, peer, is_resolved, deadline, trouble);
 
-        int r = connect_to(flow, flow->target.ip, flow->target.port, deadline);
-        text_format(trouble, 128, "%s",
+        int r = connect_to(flow, peer->ip, peer->port, deadline);
+        text_format(trouble, TROUBLE_SIZE, "%s",
                     r == -EADDRNOTAVAIL && flow->gateway->config->source
                             ? "the node does not have the organization's source address"
                             : strerror(-r));
+        return r;
+}
+
+static int reach_socks(Flow *flow, const Socks *socks, usec_t deadline, char trouble[TROUBLE_SIZE]) {
+        Gateway *gateway = flow->gateway;
+        Target proxy = { .port = socks->port };
+        Ip addresses[ADDRESSES_MAX];
+        size_t count = 1;
+
+        if (!ip_parse(socks->host, addresses)) {
+                Verdict lookup = rules_judge_proxy_lookup(&gateway->config->rules,
+                                                          text_set(proxy.name, "%s", socks->host));
+                auto_dns ares_dns_record_t *response =
+                        lookup.allowed ? resolver_query(gateway, proxy.name, ARES_REC_TYPE_A) : NULL;
+
+                count = resolver_addresses(response, addresses, ADDRESSES_MAX);
+                text_format(trouble, TROUBLE_SIZE, "%s",
+                            lookup.allowed ? "its name does not resolve"
+                                           : FORMAT("it is closed by %s", lookup.rule));
+        }
+
+        for (size_t i = 0; i < count && !flow->is_cut; i++) {
+                proxy.ip = addresses[i];
+
+                Verdict verdict = gateway_judge_proxy(gateway, &proxy);
+                if (!verdict.allowed) {
+                        text_format(trouble, TROUBLE_SIZE, "it is closed by %s", verdict.rule);
+                        continue;
+                }
+
+                flow->proxy = proxy;
+                if (connect_to_peer(flow, &proxy, proxy.name[0],
+                                    i + 1 < count ? after(CONNECT_TIMEOUT_WITH_OTHERS) : deadline,
+                                    trouble) >= 0)
+                        return 0;
+        }
+        return -EHOSTUNREACH;
+}
+
+static int connect_through_socks(Flow *flow, char trouble[TROUBLE_SIZE]) {
+        /* Another config may come during any of the waits. */
+        Config *config = config_ref(flow->gateway->config);
+        usec_t deadline = after(CONNECT_TIMEOUT);
+        char cause[TROUBLE_SIZE] = "";
+
+        int r = reach_socks(flow, &config->socks, deadline, cause);
+        if (r >= 0 && config->socks.server_name)
+                r = tls_connect_to_proxy(flow, &config->socks, cause);
+        if (r >= 0)
+                r = socks_connect(flow, &config->socks, deadline, cause);
+        text_format(trouble, TROUBLE_SIZE, "the sandbox's proxy failed: %s", cause);
+        config_unref(config);
         return r;
 }
 
@@ -142,11 +199,15 @@ static size_t look_up(Flow *flow, Ip addresses[ADDRESSES_MAX]) {
                         addresses[i] = addresses[0];
                         addresses[0] = flow->target.ip;
                 }
+
+        /* The sandbox's proxy looks the name up itself, and may know one that the node does not. */
+        if (count == 0 && flow->gateway->config->socks.json)
+                addresses[count++] = flow->target.ip;
         return count;
 }
 
 static int try_addresses(Flow *flow, const Ip *addresses, size_t count, Refusal *refusal, Verdict *verdict) {
-        char trouble[128] = "";
+        char trouble[TROUBLE_SIZE] = "";
         Verdict last = *verdict;
 
         if (count == 0)
@@ -160,11 +221,18 @@ static int try_addresses(Flow *flow, const Ip *addresses, size_t count, Refusal 
                 *verdict = last;
                 audit(flow->gateway,
                       &(Record) { flow_kind(flow), ALLOWED, last.rule, .target = &flow->target });
-                if (connect_to_target(flow,
-                                      after(i + 1 < count ? CONNECT_TIMEOUT_WITH_OTHERS : CONNECT_TIMEOUT),
-                                      trouble) >= 0)
+
+                bool has_socks = flow->gateway->config->socks.json;
+                usec_t deadline = after(i + 1 < count ? CONNECT_TIMEOUT_WITH_OTHERS : CONNECT_TIMEOUT);
+                int r = has_socks
+                                ? connect_through_socks(flow, trouble)
+                                : connect_to_peer(flow, &flow->target, flow->is_resolved, deadline, trouble);
+                if (r >= 0)
                         return 0;
+
                 stream_done(&flow->server);
+                if (has_socks)
+                        break; /* It was given the name, so another address would change nothing. */
         }
 
         if (flow->is_cut)

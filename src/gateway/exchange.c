@@ -1,6 +1,7 @@
 /* exchange.c: see exchange.h. */
 #include "gateway/exchange.h"
 
+#include "lib/base/encoding.h"
 #include "lib/base/text.h"
 
 #define ANSWER_TIMEOUT (15 * SEC)
@@ -52,46 +53,107 @@ static bool is_injected(const Exchange *exchange, const char *header) {
         return false;
 }
 
-static void choose_bindings(Exchange *exchange) {
+static bool is_used(const Exchange *exchange, Use use) {
+        for (size_t i = 0; i < exchange->n_uses; i++)
+                if (exchange->uses[i].rule_id == use.rule_id &&
+                    streq(exchange->uses[i].credential->id.text, use.credential->id.text))
+                        return true;
+        return false;
+}
+
+/* A header whose credentials cannot all be counted is left out. */
+static void choose(Exchange *exchange, const Binding *binding) {
+        if (exchange->n_bindings == HEADERS_MAX || is_injected(exchange, binding->header))
+                return;
+
+        for (size_t i = 0; i < binding->n_credentials; i++) {
+                Use use = { &binding->credentials[i], field_text_or(binding->rule, "rule_id", "") };
+
+                if (is_used(exchange, use))
+                        continue;
+                if (exchange->n_uses == BINDINGS_MAX)
+                        return;
+                exchange->uses[exchange->n_uses++] = use;
+        }
+        exchange->bindings[exchange->n_bindings++] = binding;
+}
+
+static bool is_asked_for(const Exchange *exchange, const Binding *binding) {
+        size_t count;
+
+        const char *sent = head_get(exchange->head, binding->header, &count);
+        if (count != 1)
+                return false;
+
+        Digest digest = sha256_hex(sent, strlen(sent));
+        return streq(digest.text, binding->only_if);
+}
+
+static void choose_from_transform(Exchange *exchange) {
         const Flow *flow = exchange->flow;
+        const Config *config = exchange->config;
 
-        config_unref(exchange->config);
-        Config *config = exchange->config = config_ref(flow->gateway->config);
-        exchange->n_bindings = 0;
-        exchange->mask.needles = NULL;
+        ssize_t place = rules_find_transform(&config->rules, flow->target.name);
+        if (place < 0)
+                return;
+        if (config->needles.count > 0)
+                exchange->mask.needles = &config->needles;
+        if (flow->carriage != CARRY_OPENED || flow->target.port != HTTPS_PORT)
+                return;
 
-        for (size_t i = 0; i < config->n_bindings; i++) {
-                const Binding *binding = &config->bindings[i];
-                if (!streq(binding->host, flow->target.name))
+        const Bindings *transform = exchange->transform = &config->transforms[place];
+        for (size_t i = 0; i < transform->count; i++)
+                if (!transform->items[i].only_if || is_asked_for(exchange, &transform->items[i]))
+                        choose(exchange, &transform->items[i]);
+}
+
+static void choose_from_credential_rules(Exchange *exchange) {
+        const Flow *flow = exchange->flow;
+        const Config *config = exchange->config;
+
+        for (size_t i = 0; i < config->bindings.count; i++) {
+                const Binding *binding = &config->bindings.items[i];
+                const json_t *destination = field(binding->rule, "destination");
+                if (!field_is(destination, "exact_host", flow->target.name))
                         continue;
 
                 /* Whatever the request: a server may show on one page what it was sent for another. */
                 exchange->mask.needles = &config->needles;
 
                 const json_t *methods = field(binding->rule, "supported_http_methods");
-                if (flow->carriage == CARRY_OPENED && binding->port == flow->target.port &&
+                if (flow->carriage == CARRY_OPENED &&
+                    field_int_or(destination, "port", HTTPS_PORT) == flow->target.port &&
                     (!methods || array_has_text(methods, "*") || array_has_text(methods, exchange->method)) &&
-                    path_is_under(exchange->path,
-                                  field_text_or(field(binding->rule, "destination"), "path_prefix", "")) &&
-                    !is_injected(exchange, binding->header) && exchange->n_bindings < BINDINGS_MAX)
-                        exchange->bindings[exchange->n_bindings++] = binding;
+                    path_is_under(exchange->path, field_text_or(destination, "path_prefix", "")))
+                        choose(exchange, binding);
         }
 }
 
-static Record record_of(const Exchange *exchange, const Binding *binding) {
+static void choose_bindings(Exchange *exchange) {
+        config_unref(exchange->config);
+        exchange->config = config_ref(exchange->flow->gateway->config);
+        exchange->n_bindings = exchange->n_uses = 0;
+        exchange->transform = NULL;
+        exchange->mask.needles = NULL;
+
+        choose_from_transform(exchange);
+        choose_from_credential_rules(exchange);
+}
+
+static Record record_of(const Exchange *exchange, const Use *use) {
         return (Record) { "credential",
                           ALLOWED,
-                          field_text_or(binding->rule, "rule_id", ""),
+                          use->rule_id,
                           &exchange->flow->target,
                           .method = exchange->method,
                           .path = exchange->path,
-                          .credential = binding->credential.text };
+                          .credential = use->credential->id.text };
 }
 
 static bool has_secrets(Exchange *exchange) {
-        for (size_t i = 0; i < exchange->n_bindings; i++)
-                if (!exchange->bindings[i]->value) {
-                        refuse_with(exchange, 403, record_of(exchange, exchange->bindings[i]),
+        for (size_t i = 0; i < exchange->n_uses; i++)
+                if (!exchange->uses[i].credential->has_secret) {
+                        refuse_with(exchange, 403, record_of(exchange, &exchange->uses[i]),
                                     "the credential for this request has no secret");
                         return false;
                 }
@@ -99,18 +161,19 @@ static bool has_secrets(Exchange *exchange) {
 }
 
 void exchange_note_sent(Exchange *exchange) {
-        for (size_t i = 0; i < exchange->n_bindings; i++) {
-                Record record = record_of(exchange, exchange->bindings[i]);
+        for (size_t i = 0; i < exchange->n_uses; i++) {
+                Record record = record_of(exchange, &exchange->uses[i]);
                 audit(exchange->flow->gateway, &record);
         }
         exchange->method = exchange->path = NULL;
+        exchange->head = NULL;
 }
 
-static const Binding *find_limited(const Exchange *exchange, const char *credential) {
-        for (size_t i = 0; i < exchange->n_bindings; i++)
-                if (exchange->bindings[i]->is_limited &&
-                    (!credential || streq(exchange->bindings[i]->credential.text, credential)))
-                        return exchange->bindings[i];
+static const Use *find_limited(const Exchange *exchange, const char *credential) {
+        for (const Use *use = exchange->uses; use < exchange->uses + exchange->n_uses; use++)
+                if (use->credential->is_limited &&
+                    (!credential || streq(use->credential->id.text, credential)))
+                        return use;
         return NULL;
 }
 
@@ -132,9 +195,9 @@ static void decide(Exchange *exchange) {
         task_wake(gateway->link);
 }
 
-void exchange_begin(Exchange *exchange, Flow *flow, const char *method, const char *path,
+void exchange_begin(Exchange *exchange, Flow *flow, const Head *head, const char *method, const char *path,
                     const char *authority, const char *other_authority) {
-        *exchange = (Exchange) { .flow = flow, .method = method, .path = path };
+        *exchange = (Exchange) { .flow = flow, .method = method, .path = path, .head = head };
 
         if (streq(method, "CONNECT"))
                 refuse_with(exchange, 403, (Record) { .rule = "no tunnels" },
@@ -166,23 +229,20 @@ void exchange_done(Exchange *exchange) {
 json_t *exchange_ask(Exchange *exchange, int64_t ticket) {
         json_t *credentials = json_array();
 
-        for (size_t i = 0; i < exchange->n_bindings; i++)
-                if (exchange->bindings[i]->is_limited &&
-                    !array_has_text(credentials, exchange->bindings[i]->credential.text))
-                        json_array_append_new(credentials,
-                                              json_string(exchange->bindings[i]->credential.text));
+        for (const Use *use = exchange->uses; use < exchange->uses + exchange->n_uses; use++)
+                if (use->credential->is_limited && !array_has_text(credentials, use->credential->id.text))
+                        json_array_append_new(credentials, json_string(use->credential->id.text));
 
         exchange->ticket = ticket;
         return json_pack("{sI so}", "ticket", (json_int_t) ticket, "take", credentials);
 }
 
 void exchange_answer(Exchange *exchange, const json_t *answer) {
-        const Binding *spent = find_limited(exchange, field_text(answer, "credential"));
+        const Use *spent = find_limited(exchange, field_text(answer, "credential"));
 
         LIST_REMOVE(exchange, link);
         if (!answer || !spent || field(answer, "credential")) {
-                refuse_with(exchange, answer ? 429 : 503,
-                            record_of(exchange, spent ? spent : exchange->bindings[0]),
+                refuse_with(exchange, answer ? 429 : 503, record_of(exchange, spent ? spent : exchange->uses),
                             answer ? "the credential has reached its rate limit"
                                    : "the credential's rate limit cannot be checked just now");
                 exchange->refusal.retry_after = MAX(field_int(answer, "retry_after"), 1);
@@ -196,6 +256,11 @@ bool exchange_drops(const Exchange *exchange, const char *name) {
         if (exchange_masks(exchange) &&
             TOKEN_IN_SET(name, "accept-encoding", "grpc-accept-encoding", "sec-websocket-extensions"))
                 return true;
+
+        /* Also where the request did not earn the header, since a wrong placeholder must not leave. */
+        for (size_t i = 0; exchange->transform && i < exchange->transform->count; i++)
+                if (same_token(exchange->transform->items[i].header, name))
+                        return true;
 
         /* With these, some servers serve another method, path or host than the rule was matched against. */
         return exchange->n_bindings > 0 &&

@@ -13,14 +13,23 @@ typedef enum ExchangeState {
         EXCHANGE_REFUSED,
 } ExchangeState;
 
+/* A credential that goes with a request, and the rule that sends it. */
+typedef struct Use {
+        const Credential *credential;
+        const char *rule_id;
+} Use;
+
 struct Exchange {
         ExchangeState state;
         Flow *flow;
-        const char *method, *path; /* Borrowed until the request is sent or refused. */
+        const char *method, *path; /* Borrowed, like the head, until the request is sent or refused. */
+        const Head *head;
 
         Config *config;
-        const Binding *bindings[BINDINGS_MAX];
-        size_t n_bindings;
+        const Bindings *transform; /* NULL if none applies. */
+        const Binding *bindings[HEADERS_MAX];
+        Use uses[BINDINGS_MAX];
+        size_t n_bindings, n_uses;
         Mask mask; /* Has needles only if this host gets credentials. */
         Refusal refusal;
 
@@ -31,7 +40,7 @@ struct Exchange {
 
 /* The path is in origin form. The other authority, which may be NULL, is a second place where the request
  * named its host. */
-void exchange_begin(Exchange *exchange, Flow *flow, const char *method, const char *path,
+void exchange_begin(Exchange *exchange, Flow *flow, const Head *head, const char *method, const char *path,
                     const char *authority, const char *other_authority);
 void exchange_done(Exchange *exchange);
 

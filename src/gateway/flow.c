@@ -327,6 +327,8 @@ void flows_review(Gateway *gateway, bool is_rerouted) {
                 read_kept_greeting(flow);
                 Verdict verdict = is_rerouted ? (Verdict) { .rule = "a new proxy or source address" }
                                               : flow_judge(flow);
+                if (verdict.allowed && flow->proxy.port)
+                        verdict = gateway_judge_proxy(gateway, &flow->proxy);
                 if (verdict.allowed) {
                         flow_schedule(flow);
                         continue;

@@ -31,6 +31,7 @@ struct Flow {
 
         Target target; /* The address is the guest's choice, unless the gateway has looked the name up. */
         bool is_resolved;
+        Target proxy; /* The sandbox's own. Its port is 0 unless the flow goes through it. */
         Carriage carriage;
 
         /* Where the rules had no use for the first bytes, they are kept unread, for rules that come later. */

@@ -24,11 +24,19 @@ static bool is_own_address(Ip ip) {
                errno != EADDRNOTAVAIL;
 }
 
-Verdict gateway_judge(const Gateway *gateway, const Target *target) {
-        Verdict verdict = rules_judge(&gateway->config->rules, target);
-
+static Verdict guard_the_node(const Target *target, Verdict verdict) {
         return verdict.allowed && is_own_address(target->ip) ? (Verdict) { .rule = "the node's own address" }
                                                              : verdict;
+}
+
+Verdict gateway_judge(const Gateway *gateway, const Target *target) {
+        return guard_the_node(target, rules_judge(&gateway->config->rules, target));
+}
+
+Verdict gateway_judge_proxy(const Gateway *gateway, const Target *proxy) {
+        const Config *config = gateway->config;
+
+        return guard_the_node(proxy, rules_judge_proxy(&config->rules, proxy, config->socks.server_name));
 }
 
 int gateway_socket(const Gateway *gateway, int type) {

@@ -1,8 +1,9 @@
 /* gateway.h: the state of space-gateway, the only way out of one sandbox.
  *
  * Trusts: space-egress, for its config. Neither the guest nor any server.
- * Invariant: a socket is connected to the outside only after gateway_judge() has allowed that very address,
- * and whatever a new config forbids is cut before that config is acknowledged. */
+ * Invariant: a socket is connected to the outside only after gateway_judge(), or for the sandbox's own proxy
+ * gateway_judge_proxy(), has allowed that very address, and whatever a new config forbids is cut before that
+ * config is acknowledged. */
 #pragma once
 
 #include "gateway/config.h"
@@ -49,6 +50,7 @@ void gateway_init(Gateway *gateway);
 
 /* The rules' verdict, unless the address is the node's own. */
 Verdict gateway_judge(const Gateway *gateway, const Target *target);
+Verdict gateway_judge_proxy(const Gateway *gateway, const Target *proxy);
 
 /* An unconnected socket to the outside, with the organization's source address. */
 int gateway_socket(const Gateway *gateway, int type);

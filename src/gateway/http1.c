@@ -156,7 +156,7 @@ static int on_request_head(llhttp_t *parser) {
                 exchange_refuse(&http->exchange, http->flow, 400, "well-formed HTTP",
                                 "the request's length is ambiguous");
         else
-                exchange_begin(&http->exchange, http->flow, llhttp_method_name(parser->method), path,
+                exchange_begin(&http->exchange, http->flow, head, llhttp_method_name(parser->method), path,
                                hosts == 1 ? host : NULL, other);
         if (!other)
                 empty(&http->path);

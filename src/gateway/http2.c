@@ -228,7 +228,8 @@ static int take_request(Http2 *http, Relay *relay) {
                    *host = head_get(head, "host", &hosts);
 
         relay->is_head = streq(method, "HEAD");
-        exchange_begin(&relay->exchange, http->flow, method ? method : "", head_get(head, ":path", NULL),
+        exchange_begin(&relay->exchange, http->flow, head, method ? method : "",
+                       head_get(head, ":path", NULL),
                        hosts > 1   ? NULL
                        : authority ? authority
                                    : host,

@@ -39,8 +39,10 @@ static int apply_config(Gateway *gateway, const json_t *json) {
                 return r;
 
         const Config *last = is_first ? config : gateway->config;
-        bool is_rerouted = last->source != config->source || last->proxy.port != config->proxy.port ||
-                           !streq(last->proxy.host, config->proxy.host);
+        bool is_rerouted =
+                last->source != config->source || last->proxy.port != config->proxy.port ||
+                !streq(last->proxy.host, config->proxy.host) ||
+                (last->socks.json != config->socks.json && !json_equal(last->socks.json, config->socks.json));
 
         config_unref(gateway->config);
         gateway->config = config;

@@ -5,6 +5,7 @@ lib_gateway = declare_dependency(
   link_with: static_library(
     'gateway',
     'audit.c',
+    'bindings.c',
     'config.c',
     'confine.c',
     'dial.c',
@@ -22,6 +23,7 @@ lib_gateway = declare_dependency(
     'resolver.c',
     'rules.c',
     'serve.c',
+    'socks.c',
     'stream.c',
     'throttle.c',
     'tls.c',

@@ -4,6 +4,7 @@
 #include <arpa/inet.h>
 
 #include "lib/base/text.h"
+#include "lib/egress/link.h"
 
 #define LABEL_MAX 63
 #define MAPPED_BITS 96
@@ -168,6 +169,9 @@ int rules_parse(const json_t *config, Rules *rules) {
         if (r >= 0 && field(node, "ceiling") && !field_bool(organization, "skips_node_ceiling"))
                 r = add_layer(rules, "node's ceiling: ", field(node, "ceiling"), profiles);
         if (r >= 0)
+                r = add_rules(&rules->transformed, field(field(config, "policy"), "header_transforms"),
+                              "headers for");
+        if (r >= 0)
                 r = add_rules(&rules->private_ranges, field(node, "private_ranges"), "open");
         return r < 0 ? r : add_rules(&rules->private_ranges, field(organization, "private_ranges"), "open");
 }
@@ -187,6 +191,7 @@ void rules_done(Rules *rules) {
                 list_done(&rules->layers[i].exempt);
         }
         list_done(&rules->private_ranges);
+        list_done(&rules->transformed);
         *rules = (Rules) {};
 }
 
@@ -211,6 +216,17 @@ static const Rule *find_by_address(const RuleList *list, const Target *target) {
                     (target->ip & rule->mask) == rule->network)
                         return rule;
         return NULL;
+}
+
+ssize_t rules_find_transform(const Rules *rules, const char *name) {
+        const RuleList *list = &rules->transformed;
+        const Rule *best = NULL;
+
+        /* An exact name is longer than any suffix of it. */
+        for (const Rule *rule = list->items; rule < list->items + list->count; rule++)
+                if (names(rule, name) && (!best || strlen(rule->name) > strlen(best->name)))
+                        best = rule;
+        return best ? best - list->items : -ENOENT;
 }
 
 static const Range *find_range(const Range *ranges, size_t count, Ip ip) {
@@ -264,7 +280,8 @@ static Verdict judge_layer(const Layer *layer, const Target *target) {
         return verdict;
 }
 
-Verdict rules_judge(const Rules *rules, const Target *target) {
+/* The verdict is the first layer's, or one that stands in for it. */
+static Verdict apply_guards(const Rules *rules, const Target *target, Verdict verdict) {
         const Range *range = find_range(reserved_ranges, ELEMENTSOF(reserved_ranges), target->ip);
         if (range)
                 return closed_range("reserved", range);
@@ -273,7 +290,6 @@ Verdict rules_judge(const Rules *rules, const Target *target) {
         if (range && !rules_open_privately(rules, target))
                 return closed_range("private", range);
 
-        Verdict verdict = judge_layer(&rules->layers[0], target);
         for (size_t i = 1; verdict.allowed && i < rules->n_layers; i++) {
                 Verdict ceiling = judge_layer(&rules->layers[i], target);
                 if (!ceiling.allowed)
@@ -286,6 +302,21 @@ Verdict rules_judge(const Rules *rules, const Target *target) {
         return verdict;
 }
 
+Verdict rules_judge(const Rules *rules, const Target *target) {
+        Verdict verdict = judge_layer(&rules->layers[0], target);
+
+        verdict.terminates |= target->port == HTTPS_PORT && rules_find_transform(rules, target->name) >= 0;
+        return apply_guards(rules, target, verdict);
+}
+
+Verdict rules_judge_proxy(const Rules *rules, const Target *proxy, bool uses_tls) {
+        Verdict verdict = apply_guards(rules, proxy, (Verdict) { .allowed = true });
+
+        if (verdict.allowed && (verdict.needs_http || (verdict.terminates && uses_tls)))
+                return (Verdict) { .rule = "a ceiling that allows it only for HTTP and HTTPS" };
+        return verdict;
+}
+
 static Verdict judge_lookup(const Layer *layer, const char *name) {
         const Rule *rule = find_by_name(&layer->deny, name, 0, false);
         if (rule)
@@ -295,13 +326,19 @@ static Verdict judge_lookup(const Layer *layer, const char *name) {
         return decided_by(layer, rule, rule || layer->allows_by_default);
 }
 
-Verdict rules_judge_lookup(const Rules *rules, const char *name) {
-        Verdict verdict = judge_lookup(&rules->layers[0], name);
-
+static Verdict apply_ceilings_to_lookup(const Rules *rules, const char *name, Verdict verdict) {
         for (size_t i = 1; verdict.allowed && i < rules->n_layers; i++) {
                 Verdict ceiling = judge_lookup(&rules->layers[i], name);
                 if (!ceiling.allowed)
                         return ceiling;
         }
         return verdict;
+}
+
+Verdict rules_judge_lookup(const Rules *rules, const char *name) {
+        return apply_ceilings_to_lookup(rules, name, judge_lookup(&rules->layers[0], name));
+}
+
+Verdict rules_judge_proxy_lookup(const Rules *rules, const char *name) {
+        return apply_ceilings_to_lookup(rules, name, (Verdict) { .allowed = true });
 }

@@ -44,6 +44,7 @@ typedef struct Rules {
         Layer layers[3];
         size_t n_layers;
         RuleList private_ranges;
+        RuleList transformed; /* The hosts whose requests are given headers, so that their TLS is opened. */
         bool denies_names;
 } Rules;
 
@@ -68,6 +69,15 @@ Verdict rules_judge(const Rules *rules, const Target *target);
 
 /* Whether a name may be sent to a resolver. */
 Verdict rules_judge_lookup(const Rules *rules, const char *name);
+
+/* Of a sandbox's own proxy. The closed ranges and the ceilings hold for it, and the sandbox's policy does
+ * not. */
+Verdict rules_judge_proxy(const Rules *rules, const Target *proxy, bool uses_tls);
+Verdict rules_judge_proxy_lookup(const Rules *rules, const char *name);
+
+/* The place in the policy's header_transforms of the one for that name: the exact one, or else the longest
+ * wildcard. -ENOENT if there is none. */
+ssize_t rules_find_transform(const Rules *rules, const char *name);
 
 /* The operator's own networks, which no proxy stands before. */
 bool rules_open_privately(const Rules *rules, const Target *target);

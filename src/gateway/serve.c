@@ -180,7 +180,8 @@ int serve_connection(Flow *flow) {
         Verdict verdict = gateway_judge(flow->gateway, &chosen);
         bool may_be_blind = verdict.allowed && !verdict.needs_http;
         bool needs_host = !may_be_blind || verdict.by_name || rules->denies_names;
-        if (!needs_host && !verdict.terminates)
+        bool may_be_transformed = chosen.port == HTTPS_PORT && rules->transformed.count > 0;
+        if (!needs_host && !verdict.terminates && !may_be_transformed)
                 return carry(flow, &chosen, &greeting);
 
         int r = await_greeting(flow,

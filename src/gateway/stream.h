@@ -17,6 +17,10 @@ typedef struct Stream {
         bool at_eof;                      /* Of the socket, which TLS may or may not have announced. */
         bool ends, has_ended, is_broken;  /* Of the sending side. */
         Buffer plain, wire;               /* Still to be encrypted, and still to be sent. */
+
+        /* TLS to a proxy, which all of the above takes for the socket. */
+        SSL *hop;
+        Buffer hop_wire;
 } Stream;
 
 /* Takes the socket. */
@@ -26,7 +30,10 @@ void stream_done(Stream *stream);
 /* Takes the connection. Its handshake is still to be done. */
 int stream_use_tls(Stream *stream, SSL *tls);
 
-/* Each returns the count, 0 at the end, or -errno. A peek is below TLS. */
+/* Makes the stream's TLS its hop, so that another can run inside it. */
+void stream_make_hop(Stream *stream);
+
+/* Each returns the count, 0 at the end, or -errno. A peek is below TLS, and above the hop. */
 ssize_t stream_read(Stream *stream, void *out, size_t size);
 ssize_t stream_peek(Stream *stream, void *out, size_t size);
 
@@ -37,7 +44,7 @@ static inline int stream_write_text(Stream *stream, const char *text) {
 }
 
 static inline size_t stream_backlog(const Stream *stream) {
-        return stream->plain.size + stream->wire.size;
+        return stream->plain.size + stream->wire.size + stream->hop_wire.size;
 }
 
 static inline bool stream_is_congested(const Stream *stream) {

@@ -186,6 +186,43 @@ int tls_connect(Flow *flow, bool offer_h2, bool offer_h1, char trouble[TLS_TROUB
         return r < 0 ? r : size == 2 && memcmp(chosen, "h2", 2) == 0;
 }
 
+/* They replace the node's. Any of them may end a chain, whether or not it is a root. */
+static bool trust_only(SSL *connection, const char *certificates) {
+        X509_STORE *store = X509_STORE_new();
+        bool is_set = store && certificates_parse(certificates, store) > 0 &&
+                      SSL_set1_verify_cert_store(connection, store) &&
+                      X509_VERIFY_PARAM_set_flags(SSL_get0_param(connection), X509_V_FLAG_PARTIAL_CHAIN);
+
+        X509_STORE_free(store);
+        return is_set;
+}
+
+int tls_connect_to_proxy(Flow *flow, const Socks *proxy, char trouble[TLS_TROUBLE_SIZE]) {
+        const Tls *tls = load(flow->gateway);
+        Ip ip;
+
+        text_format(trouble, TLS_TROUBLE_SIZE, "the gateway cannot set up TLS");
+        int r = stream_use_tls(&flow->server, tls ? SSL_new(tls->as_client) : NULL);
+        if (r < 0)
+                return r;
+
+        SSL *connection = flow->server.tls;
+        SSL_set_connect_state(connection);
+        SSL_set_hostflags(connection, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
+        if (!SSL_set1_host(connection, proxy->server_name) ||
+            (!ip_parse(proxy->server_name, &ip) &&
+             !SSL_set_tlsext_host_name(connection, proxy->server_name)) ||
+            (proxy->trusted_cas && !trust_only(connection, proxy->trusted_cas))) {
+                ERR_clear_error();
+                return -EINVAL;
+        }
+
+        r = shake_hands(&flow->server, trouble);
+        if (r >= 0)
+                stream_make_hop(&flow->server);
+        return r;
+}
+
 int tls_accept(Flow *flow, bool use_h2) {
         Tls *tls = load(flow->gateway);
         X509 *leaf = tls ? leaf_for(tls, &flow->target) : NULL;

@@ -138,6 +138,8 @@ static bool judge(Gateway *gateway, Path path, bool is_open) {
 
         if (verdict.allowed && config->proxy.port && !rules_open_privately(&config->rules, &target))
                 verdict = (Verdict) { .rule = "the node's proxy, which carries no UDP" };
+        if (verdict.allowed && config->socks.json)
+                verdict = (Verdict) { .rule = "the sandbox's proxy, which carries no UDP" };
         if (!is_open || !verdict.allowed)
                 audit(gateway, &(Record) { "udp", verdict.allowed ? ALLOWED : DENIED, verdict.rule, &target,
                                            .reason = is_open ? "cut by a change of policy" : NULL });

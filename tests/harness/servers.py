@@ -17,6 +17,8 @@ from tests.harness.internet import BAD, CDN, GOOD, LAN, METADATA, PROXY, RESOLVE
 from tests.harness.web import Web, server_tls
 
 ONE_SHOT_PORT = 2020
+SOCKS_PORT, SOCKS_TLS_PORT, SOCKS_USER, SOCKS_PASSWORD = 1080, 1443, "someone", "pass wörd-of-the-proxy"
+ONLY_BEHIND_SOCKS = "hidden.test"
 BANNER_PORT, ECHO_PORT, PROXY_PORT, WEBSOCKET_PORT, UNTRUSTED_PORT = 2222, 7777, 3128, 8443, 9443
 ZONE = {
     **dict.fromkeys(["good.test", "api.test", "other.test", "mirror.test", "misnamed.test"], GOOD),
@@ -34,18 +36,29 @@ def in_background(function, *arguments):
     threading.Thread(target=run, daemon=True).start()
 
 
+def relay(one, other):
+    """Carries bytes both ways until either side ends."""
+    while ready := select.select([one, other], [], [], 60)[0]:
+        if not (data := ready[0].recv(65536)):
+            break
+        (other if ready[0] is one else one).sendall(data)
+
+
 class Servers:
     def __init__(self, network, directory):
         self.network = network
         self.ca, _ = internet.issue(directory, "fixture-ca")
         self._certificate = internet.issue(directory, "web", names=CERTIFIED, ca="fixture-ca")
         self._untrusted = internet.issue(directory, "untrusted", names=CERTIFIED)
+        self.proxy_ca, _ = internet.issue(directory, "proxy-ca")
+        self._of_proxy = internet.issue(directory, "proxy", names=["proxy.test"], ca="proxy-ca")
         self.web = Web(directory)
         self._sockets = []
         self.reset()
 
     def reset(self):
         self.zone, self.queries, self.datagrams, self.tunnels, self.uploads = dict(ZONE), [], [], [], []
+        self.socks_targets = []
         self.web.reset()
         self.network.forget_packets()
 
@@ -63,6 +76,9 @@ class Servers:
             )
             self._listen(GOOD, ONE_SHOT_PORT, self._take_and_reset)
             self._listen(PROXY, PROXY_PORT, self._tunnel)
+            for address in (PROXY, LAN):
+                self._listen(address, SOCKS_PORT, self._socks)
+            self._listen(PROXY, SOCKS_TLS_PORT, self._socks_in_tls)
             self._bind(RESOLVER, 53, self._resolve)
             self._bind(BAD, 53, self._resolve)
             self._websockets = serve_websockets(
@@ -148,10 +164,43 @@ class Servers:
 
         with self.network.inside(), socket.create_connection((ZONE.get(host, host), int(port))) as server:
             peer.sendall(b"HTTP/1.1 200 Connected\r\n\r\n")
-            while ready := select.select([peer, server], [], [], 60)[0]:
-                if not (data := ready[0].recv(65536)):
-                    break
-                (server if ready[0] is peer else peer).sendall(data)
+            relay(peer, server)
+
+    def _socks(self, peer):
+        """A SOCKS5 proxy that wants a login. It notes each target: an address or a name, and a port."""
+
+        def take(count):
+            data = b""
+            while len(data) < count:
+                if not (piece := peer.recv(count - len(data))):
+                    raise ConnectionResetError
+                data += piece
+            return data
+
+        def take_counted():
+            return take(take(1)[0])
+
+        if take(1) != b"\5" or 2 not in take_counted():
+            peer.sendall(b"\5\xff")
+            return
+        peer.sendall(b"\5\2")
+        if (take(1), take_counted().decode(), take_counted().decode()) != (b"\1", SOCKS_USER, SOCKS_PASSWORD):
+            peer.sendall(b"\1\1")
+            return
+        peer.sendall(b"\1\0")
+
+        host = take_counted().decode() if take(4) == b"\5\1\0\3" else socket.inet_ntoa(take(4))
+        port = int.from_bytes(take(2))
+        self.socks_targets.append((host, port))
+        address = (ZONE | {ONLY_BEHIND_SOCKS: GOOD}).get(host, host)
+        with self.network.inside(), socket.create_connection((address, port), source_address=(PROXY, 0)) as server:
+            # A server's first words share a segment with the reply, as they may with any proxy.
+            peer.sendall(b"\5\0\0\3\5bound\0\0" + (server.recv(65536) if port == BANNER_PORT else b""))
+            relay(peer, server)
+
+    def _socks_in_tls(self, peer):
+        with server_tls(*self._of_proxy).wrap_socket(peer, server_side=True) as secured:
+            self._socks(secured)
 
     @staticmethod
     def _talk(connection):

@@ -1,5 +1,6 @@
 /* test-gateway.c: the gateway's rules, names, paths and masks, and sealed secrets. */
 #include "gateway/head.h"
+#include "gateway/socks.h"
 #include "gateway/tunnel.h"
 #include "lib/egress/seal.h"
 #include "unit.h"
@@ -197,6 +198,84 @@ static void test_sealed_secret_opens_only_for_its_owner(void **) {
         EVP_PKEY_free(other);
 }
 
+static void test_only_hosts_with_transforms_are_opened(void **) {
+        const char *config =
+                "{'policy': {'egress': {'default_action': 'allow'}, 'header_transforms': ["
+                " {'wildcard_domain': '*.test'}, {'domain': 'x.a.test'}, {'wildcard_domain': '*.a.test'}]}}";
+        auto_json json_t *json = parse(config);
+        auto_cleanup(rules_done) Rules rules = {};
+
+        assert_int_equal(rules_parse(json, &rules), 0);
+        assert_int_equal(rules_find_transform(&rules, "a.test"), 0);
+        assert_int_equal(rules_find_transform(&rules, "x.a.test"), 1);
+        assert_int_equal(rules_find_transform(&rules, "y.x.a.test"), 2);
+        assert_int_equal(rules_find_transform(&rules, "test"), -ENOENT);
+        assert_true(judge(config, "a.test", "192.0.2.1", 443).terminates);
+        assert_false(judge(config, "a.test", "192.0.2.1", 5432).terminates);
+        assert_false(judge(config, "a.example", "192.0.2.1", 443).terminates);
+}
+
+static bool allows_proxy(const char *config, const char *name, const char *address) {
+        auto_json json_t *json = parse(config);
+        auto_cleanup(rules_done) Rules rules = {};
+        Target proxy = { .port = 1080 };
+
+        text_set(proxy.name, "%s", name);
+        assert_int_equal(rules_parse(json, &rules), 0);
+        assert_true(ip_parse(address, &proxy.ip));
+        return rules_judge_proxy(&rules, &proxy, false).allowed;
+}
+
+static void test_a_sandboxs_proxy_passes_the_guards_and_not_its_policy(void **) {
+        const char *ceiling = "{'node': {'ceiling': {'egress': {'default_action': 'deny',"
+                              " 'allow': [{'ip': '192.0.2.1'}, {'wildcard_domain': '*.test'}]},"
+                              " 'tls_interception_exemptions': [{'domain': 'exempt.test'}]}}}";
+
+        assert_true(allows_proxy("{}", "", "192.0.2.1"));
+        assert_false(allows_proxy("{}", "", "127.0.0.1"));
+        assert_false(allows_proxy("{}", "a.test", "169.254.169.254"));
+        assert_false(allows_proxy("{}", "", "10.0.0.1"));
+        assert_true(allows_proxy("{'node': {'private_ranges': [{'ip': '10.0.0.1'}]}}", "", "10.0.0.1"));
+        assert_true(allows_proxy(ceiling, "", "192.0.2.1"));
+        assert_false(allows_proxy(ceiling, "", "192.0.2.2"));
+        assert_false(allows_proxy(ceiling, "web.test", "192.0.2.2"));
+        assert_true(allows_proxy(ceiling, "exempt.test", "192.0.2.2"));
+}
+
+/* Reads as the gateway does, from memory that ends where the bytes do. Returns the reply's size. */
+static ssize_t measure_reply(SocksStep step, const uint8_t reply[SOCKS_REPLY_MAX]) {
+        for (size_t size = 0;;) {
+                auto_free uint8_t *data = malloc(MAX(size, 1U));
+
+                assert_non_null(data);
+                memcpy(data, reply, size);
+                ssize_t lacking = socks_reply_lacks(step, data, size);
+                if (lacking <= 0)
+                        return lacking < 0 ? lacking : (ssize_t) size;
+                size += (size_t) lacking;
+                assert_true(size <= SOCKS_REPLY_MAX);
+        }
+}
+
+#define MEASURE(step, ...) measure_reply((step), (const uint8_t[SOCKS_REPLY_MAX]) { __VA_ARGS__ })
+
+static void test_socks_replies_are_read_to_their_end_and_no_further(void **) {
+        assert_int_equal(MEASURE(SOCKS_METHOD, 5, 0), 2);
+        assert_int_equal(MEASURE(SOCKS_LOGIN, 1, 0), 2);
+        assert_int_equal(MEASURE(SOCKS_CONNECT, 5, 4, 0, 1), 2);
+        assert_int_equal(MEASURE(SOCKS_METHOD, 'H', 'T'), -EPROTO);
+        assert_int_equal(MEASURE(SOCKS_LOGIN, 5, 0), -EPROTO);
+        assert_int_equal(MEASURE(SOCKS_CONNECT, 4, 0, 0, 1), -EPROTO);
+
+        for (int kind = 0; kind <= UINT8_MAX; kind++)
+                for (int length = 0; length <= UINT8_MAX; length++)
+                        assert_int_equal(MEASURE(SOCKS_CONNECT, 5, 0, 0, (uint8_t) kind, (uint8_t) length),
+                                         kind == 1   ? 10
+                                         : kind == 3 ? 7 + length
+                                         : kind == 4 ? 22
+                                                     : -EPROTO);
+}
+
 int main(void) {
         const struct CMUnitTest tests[] = {
                 cmocka_unit_test(test_denials_come_before_allowances),
@@ -209,6 +288,9 @@ int main(void) {
                 cmocka_unit_test(test_what_is_held_back_says_nothing_of_the_secret),
                 cmocka_unit_test(test_websocket_message_is_masked_across_its_frames),
                 cmocka_unit_test(test_sealed_secret_opens_only_for_its_owner),
+                cmocka_unit_test(test_only_hosts_with_transforms_are_opened),
+                cmocka_unit_test(test_a_sandboxs_proxy_passes_the_guards_and_not_its_policy),
+                cmocka_unit_test(test_socks_replies_are_read_to_their_end_and_no_further),
         };
         return cmocka_run_group_tests(tests, NULL, NULL);
 }

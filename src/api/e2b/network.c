@@ -4,59 +4,14 @@
 
 #include <arpa/inet.h>
 
+#include "api/e2b/egress_proxy.h"
+#include "api/e2b/ranges.h"
+#include "api/e2b/transforms.h"
 #include "api/native/network_policy.h"
 #include "api/ports.h"
 #include "lib/base/text.h"
 
 #define DENIED_RANGES_MAX 4096
-
-typedef struct Range {
-        uint32_t address;
-        int64_t bits;
-} Range;
-
-static bool range_parse(const char *text, Range *ret) {
-        const char *slash = strchr(text, '/');
-        struct in_addr address;
-
-        ret->bits = 32;
-        if (inet_pton(AF_INET, FORMAT("%.*s", (int) strcspn(text, "/"), text), &address) != 1 ||
-            (slash && parse_decimal(slash + 1, 32, &ret->bits) < 0))
-                return false;
-        ret->address = ret->bits == 0 ? 0 : ntohl(address.s_addr) >> (32 - ret->bits) << (32 - ret->bits);
-        return true;
-}
-
-static bool range_holds(Range outer, Range inner) {
-        return outer.bits <= inner.bits &&
-               (outer.bits == 0 || (outer.address ^ inner.address) >> (32 - outer.bits) == 0);
-}
-
-static void deny_the_rest(Range denied, const json_t *allowed, json_t *out) {
-        bool is_split = false;
-        Range range;
-
-        if (json_array_size(out) > DENIED_RANGES_MAX)
-                return;
-        for_each_text(text, allowed)
-                if (range_parse(text, &range)) {
-                        if (range_holds(range, denied))
-                                return;
-                        is_split = is_split || range_holds(denied, range);
-                }
-
-        if (!is_split) {
-                json_array_append_new(
-                        out, json_pack("{ss}", "cidr",
-                                       FORMAT("%s/%d", inet_ntoa((struct in_addr) { htonl(denied.address) }),
-                                              (int) denied.bits)));
-                return;
-        }
-        denied.bits++;
-        deny_the_rest(denied, allowed, out);
-        denied.address |= 1U << (32 - denied.bits);
-        deny_the_rest(denied, allowed, out);
-}
 
 static const char *kind_of(const char *text) {
         if (strchr(text, '/'))
@@ -85,52 +40,99 @@ static int take_destinations(const json_t *options, const char *name, json_t *ou
         return has_name;
 }
 
-static int translate_egress(const json_t *options, json_t **ret, Fault *fault) {
-        auto_json json_t *allow = json_array(), *given_deny = json_array(), *deny = json_array();
-        bool denies_all = json_is_false(field(options, "allow_internet_access"));
-        Range range;
+/* The gateway answers DNS at any address, so they need no rule for that. E2B opens all their ports. */
+static int take_dns_servers(const json_t *options, bool allows_names, json_t *allow, Fault *fault) {
+        struct in_addr address;
 
-        int allows_names = take_destinations(options, "allowOut", allow, fault);
-        int r = allows_names < 0 ? allows_names : take_destinations(options, "denyOut", given_deny, fault);
-        if (r != 0)
-                return r < 0 ? r
-                             : fail(fault, FAULT_INVALID,
-                                    "denyOut takes addresses and ranges, and no domains");
-
-        for_each_text(text, field(options, "denyOut"))
-                if (range_parse(text, &range)) {
-                        denies_all = denies_all || range.bits == 0;
-                        deny_the_rest(range, field(options, "allowOut"), deny);
-                }
-        if (allows_names && !denies_all)
-                return fail(fault, FAULT_INVALID,
-                            "a domain in allowOut limits nothing unless denyOut has 0.0.0.0/0");
-        if (!denies_all && json_array_size(deny) > DENIED_RANGES_MAX)
-                return fail(fault, FAULT_INVALID, "allowOut cuts denyOut into more than %d ranges",
-                            DENIED_RANGES_MAX);
-
-        if (denies_all)
-                *ret = json_pack("{s{ss sO}}", "egress", "default_action", "deny", "allow", allow);
-        else if (json_array_size(given_deny) > 0)
-                *ret = json_pack("{s{ss sO}}", "egress", "default_action", "allow", "deny", deny);
+        for_each_text(text, field(options, "dnsServers")) {
+                if (inet_pton(AF_INET, text, &address) != 1)
+                        return fail(fault, FAULT_INVALID, "dnsServers: \"%s\" is not an IPv4 address", text);
+                if (allows_names && json_array_append_new(allow, json_pack("{ss}", "ip", text)) < 0)
+                        return -ENOMEM;
+        }
         return 0;
 }
 
-int e2b_network_to_policy(json_t *options, const json_t *, json_t **ret, Fault *fault) {
-        static const char *const unbuilt[] = { "rules", "egressProxy" };
-        auto_json json_t *policy = NULL;
+/* Gives nothing if the options deny nothing. */
+static int translate_egress(const json_t *options, json_t **ret, Fault *fault) {
+        auto_json json_t *allow = json_array(), *given_deny = json_array(), *deny = json_array();
+        const json_t *allowed = field(options, "allowOut"), *denied = field(options, "denyOut");
+        bool denies_all =
+                json_is_false(field(options, "allow_internet_access")) || ranges_have_everything(denied);
 
-        for (size_t i = 0; i < ELEMENTSOF(unbuilt); i++)
-                if (field(options, unbuilt[i]))
-                        return fail(fault, FAULT_UNSUPPORTED, "this node does not support %s", unbuilt[i]);
+        int allows_names = take_destinations(options, "allowOut", allow, fault);
+        int r = allows_names < 0 ? allows_names : take_destinations(options, "denyOut", given_deny, fault);
+        if (r > 0)
+                return fail(fault, FAULT_INVALID, "denyOut takes addresses and ranges, and no domains");
+        if (r >= 0)
+                r = take_dns_servers(options, allows_names, allow, fault);
+        if (r < 0)
+                return r;
+        if (allows_names && !denies_all)
+                return fail(fault, FAULT_INVALID,
+                            "a domain in allowOut limits nothing unless denyOut has 0.0.0.0/0");
+        if (!denies_all && json_array_size(denied) == 0)
+                return 0;
+
+        r = denies_all ? 0 : ranges_subtract(denied, allowed, DENIED_RANGES_MAX, deny);
+        if (r < 0)
+                return r != -E2BIG
+                               ? r
+                               : fail(fault, FAULT_INVALID, "allowOut cuts denyOut into more than %d ranges",
+                                      DENIED_RANGES_MAX);
+
+        /* An allow-list of addresses has no DNS, which one of all addresses should have. */
+        *ret = denies_all && !ranges_have_everything(allowed)
+                       ? json_pack("{s{ss sO}}", "egress", "default_action", "deny", "allow", allow)
+                       : json_pack("{s{ss sO}}", "egress", "default_action", "allow", "deny", deny);
+        return *ret ? 0 : -ENOMEM;
+}
+
+/* Each option is replaced and not changed, since the request shares it and is still to be hashed. */
+static int translate_additions(json_t *options, const json_t *secrets, json_t *additions, Fault *fault) {
+        auto_json json_t *transforms = NULL, *rules = NULL, *proxy = NULL, *shown_proxy = NULL;
+        int r = 0;
+
+        if (json_object_size(field(options, "rules")) > 0)
+                r = e2b_rules_translate(field(options, "rules"), secrets, &transforms, &rules, fault);
+        if (r >= 0 && field(options, "egressProxy"))
+                r = e2b_proxy_translate(field(options, "egressProxy"),
+                                        field_text(secrets, SEALED_PROXY_PASSWORD), &proxy, &shown_proxy,
+                                        fault);
+        if (r < 0)
+                return r;
+        return json_object_update_new(
+                       options, json_pack("{sO* sO*}", "rules", rules, "egressProxy", shown_proxy)) < 0 ||
+                               json_object_update_new(additions,
+                                                      json_pack("{sO* sO*}", "header_transforms", transforms,
+                                                                "socks_proxy", proxy)) < 0
+                       ? -ENOMEM
+                       : 0;
+}
+
+int e2b_network_to_policy(json_t *options, const json_t *secrets, json_t **ret, Fault *fault) {
+        auto_json json_t *policy = NULL, *additions = json_object();
+
         for_each_item(port, field(options, "httpsPorts"))
                 if (json_integer_value(port) == ENVD_PORT)
                         return fail(fault, FAULT_INVALID, "httpsPorts cannot have %d, which is envd's",
                                     ENVD_PORT);
 
         int r = translate_egress(options, &policy, fault);
-        if (r >= 0 && policy)
-                r = network_policy_normalize(policy, fault);
+        if (r >= 0)
+                r = translate_additions(options, secrets, additions, fault);
+        if (r < 0)
+                return r;
+
+        /* space-egress puts the operator's default in the place of this egress. A release that does not know
+         * to do so allows nothing. */
+        if (!policy && json_object_size(additions) > 0 &&
+            !(policy = json_pack("{s{ss} sb}", "egress", "default_action", "deny", "uses_default_egress",
+                                 true)))
+                return -ENOMEM;
+        if (policy)
+                r = json_object_update(policy, additions) < 0 ? -ENOMEM
+                                                              : network_policy_normalize(policy, fault);
         if (r >= 0)
                 *ret = TAKE_PTR(policy);
         return r;

@@ -4,6 +4,9 @@
 #include "lib/base/fault.h"
 #include "lib/base/json.h"
 
-/* The options are a create's "network", with its allow_internet_access. secrets has the ID of each of the
- * caller's credentials that they name, by placeholder. The policy is NULL if the operator's default holds. */
+#define SEALED_PROXY_PASSWORD "egressProxy.password"
+
+/* The options are a create's "network", with its allow_internet_access. They are left as a sandbox's details
+ * may show them. secrets has the ID of each of the caller's credentials that they name, by placeholder, and
+ * SEALED_PROXY_PASSWORD. The policy is NULL if the operator's default holds as it is. */
 int e2b_network_to_policy(json_t *options, const json_t *secrets, json_t **ret, Fault *fault);

@@ -1,5 +1,7 @@
 /* secrets.c: E2B's secrets, which are the native API's credentials. */
+#include "api/e2b/egress_proxy.h"
 #include "api/e2b/handlers.h"
+#include "api/e2b/network.h"
 #include "lib/base/text.h"
 #include "lib/service/credentials.h"
 
@@ -9,9 +11,8 @@
         " id, name, version, metadata, placeholder, created_at, updated_at, " PLACEHOLDER " AS stand_in "
 #define OWN_ROWS " FROM credentials WHERE organization_id = $1 AND deleted_at IS NULL AND name IS NOT NULL "
 
-static json_t *render_secret(const E2bCall *call, const json_t *row) {
+static json_t *render_secret(const E2bCall *, const json_t *row) {
         Uuid id = uuid_compact(field_text(row, "id"));
-        bool hides = STR_IN_SET(http_query(call->http, "includePlaceholder"), "false", "False");
 
         /* clang-format off */
 return json_pack("{ss+ sO sO sO sO sO sb sO*}",
@@ -22,7 +23,7 @@ return json_pack("{ss+ sO sO sO sO sO sb sO*}",
         "createdAt", field(row, "created_at"),
         "updatedAt", field(row, "updated_at"),
         "randomizedPlaceholder", field(row, "placeholder") != NULL,
-        "placeholder", hides ? NULL : field(row, "stand_in"));
+        "placeholder", field(row, "stand_in"));
         /* clang-format on */
 }
 
@@ -35,15 +36,18 @@ static int load_secret(E2bCall *call, const char *name, json_t **row) {
         return r == 0 ? fail(&call->caller.fault, FAULT_NOT_FOUND, "there is no such secret") : r;
 }
 
-static int reply_with_secret(E2bCall *call, const char *name) {
+static int reply_with_secret(E2bCall *call, const char *name, bool with_placeholder) {
         auto_json json_t *row = NULL;
 
         int r = load_secret(call, name, &row);
+        if (!with_placeholder)
+                json_object_del(row, "stand_in");
         return r < 0 ? r : e2b_reply(call, render_secret(call, row));
 }
 
 int e2b_get_secret(E2bCall *call) {
-        return reply_with_secret(call, call->names[0]);
+        return reply_with_secret(call, call->names[0],
+                                 !STR_IN_SET(http_query(call->http, "includePlaceholder"), "false", "False"));
 }
 
 int e2b_list_secrets(E2bCall *call) {
@@ -83,7 +87,7 @@ int e2b_create_secret(E2bCall *call) {
         if (r == 0)
                 return fail(&call->caller.fault, FAULT_CONFLICT,
                             "there is a secret \"%s\" already, or there are %d", name, CREDENTIALS_MAX);
-        return r < 0 ? r : reply_with_secret(call, name);
+        return r < 0 ? r : reply_with_secret(call, name, true);
 }
 
 int e2b_update_secret(E2bCall *call) {
@@ -102,7 +106,7 @@ int e2b_update_secret(E2bCall *call) {
                             field_text(row, "id"), buffer_data(&sealed), field(call->body, "metadata")));
         if (r >= 0)
                 r = egress_enforce(&call->caller, call->caller.organization.text);
-        return r < 0 ? r : reply_with_secret(call, call->names[0]);
+        return r < 0 ? r : reply_with_secret(call, call->names[0], false);
 }
 
 /* Unlike a credential, it can go while a sandbox names it. That one's requests are refused from then on. */
@@ -120,6 +124,23 @@ int e2b_delete_secret(E2bCall *call) {
         return r < 0 ? r : e2b_reply_empty(call);
 }
 
+static int add_proxy_password(Caller *caller, const json_t *proxy, json_t *secrets) {
+        const char *password = field_text_or(proxy, "password", "");
+        auto_buffer Buffer sealed = {};
+        ProxyAddress address;
+
+        if (!password[0])
+                return 0;
+
+        int r = e2b_proxy_address(proxy, &address, &caller->fault);
+        if (r >= 0)
+                r = proxy_password_seal(caller, address.host, address.port, password, &sealed);
+        return r >= 0 && json_object_set_new(secrets, SEALED_PROXY_PASSWORD,
+                                             json_string(buffer_data(&sealed))) < 0
+                       ? -ENOMEM
+                       : r;
+}
+
 int e2b_load_secret_ids(E2bCall *call, const json_t *options, json_t **ret) {
         auto_json json_t *row = NULL;
 
@@ -129,6 +150,6 @@ int e2b_load_secret_ids(E2bCall *call, const json_t *options, json_t **ret) {
                                      "AND strpos(lower($2::jsonb::text), lower(" PLACEHOLDER ")) > 0",
                                      call->caller.organization.text, field(options, "rules")))
                         : 0;
-        *ret = json_incref(field(row, "ids"));
-        return r;
+        *ret = field(row, "ids") ? json_incref(field(row, "ids")) : json_object();
+        return r < 0 ? r : add_proxy_password(&call->caller, field(options, "egressProxy"), *ret);
 }

@@ -28,7 +28,7 @@ static bool is_cidr(const char *text) {
         return bits > 0 && text[length] == '/' && parse_decimal(text + length + 1, bits, &prefix) >= 0;
 }
 
-static bool is_domain(const char *text) {
+bool is_domain(const char *text) {
         if (!text || strlen(text) > DOMAIN_MAX || !strchr(text, '.'))
                 return false;
 
@@ -81,7 +81,7 @@ static int normalize_list(json_t *list, const char *name, Fault *fault) {
         return 0;
 }
 
-static bool is_reserved_header(const char *name) {
+bool is_reserved_header(const char *name) {
         return startswith(name, "x-space-") ||
                STR_IN_SET(name, "space-credential", "host", "connection", "content-length",
                           "transfer-encoding", "te", "trailer", "upgrade", "keep-alive", "http2-settings",

@@ -11,3 +11,8 @@ int egress_profile_normalize(json_t *profile, Fault *fault);
 
 /* The node's, or an organization's. */
 int egress_settings_normalize(json_t *settings, Fault *fault);
+
+bool is_domain(const char *text);
+
+/* Whether a policy may not set it. The name is in lower case. */
+bool is_reserved_header(const char *name);

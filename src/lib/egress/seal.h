@@ -6,6 +6,10 @@
 #include <openssl/evp.h>
 
 #include "lib/base/buffer.h"
+#include "lib/base/text.h"
+
+/* Stands for the credential of a proxy's password, which thus opens for no other proxy. */
+#define PROXY_OWNER(host, port) FORMAT("proxy %s:%d", (host), (int) (port))
 
 /* Each appends text, and a NUL that the size does not count. */
 int sealing_key_export(const EVP_PKEY *key, Buffer *out);

@@ -7,3 +7,6 @@
 
 /* Checks it, and appends it sealed for that credential. With no secret the buffer stays empty. */
 int credential_seal(Caller *caller, const char *id, const char *secret, Buffer *out);
+
+/* Appends it sealed for a sandbox's proxy at that address. */
+int proxy_password_seal(Caller *caller, const char *host, uint16_t port, const char *password, Buffer *out);

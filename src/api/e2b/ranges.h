@@ -1,0 +1,9 @@
+/* ranges.h: arithmetic on lists of IPv4 addresses and ranges. Other texts in a list count for nothing. */
+#pragma once
+
+#include "lib/base/json.h"
+
+bool ranges_have_everything(const json_t *texts);
+
+/* Appends, as {"cidr": ...}, what is in the first list and not in the second. -E2BIG past max. */
+int ranges_subtract(const json_t *texts, const json_t *holes, size_t max, json_t *out);
