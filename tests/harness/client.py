@@ -156,6 +156,11 @@ class Client:
                 self.complete(response.json())
 
         parallel(delete, self.sandbox_ids())
+        for volume in self.get("/v1/volumes")["volumes"]:
+            self.call("DELETE", f"/v1/volumes/{volume['volume_id']}", status=202)
+        for template in self.items("/v1/templates"):
+            if not template["shared"]:
+                self.call("DELETE", f"/v1/templates/{template['name']}")
 
     def node_status(self):
         (status,) = self.get("/v1/status")["nodes"]

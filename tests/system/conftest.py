@@ -3,6 +3,7 @@
 import pytest
 
 from tests.harness.client import Client
+from tests.harness.registry import running
 
 
 @pytest.fixture(scope="session")
@@ -34,3 +35,11 @@ def shared(admin, base_snapshot):
     tenant = admin.new_tenant()
     yield tenant.create()
     tenant.delete_all()
+
+
+@pytest.fixture(scope="module")
+def registry(node, admin, tmp_path_factory):
+    if node.kind != "container":
+        pytest.skip("the test's internet is linked to a container's namespace")
+    with running(node, admin, tmp_path_factory.mktemp("registry")) as started:
+        yield started
