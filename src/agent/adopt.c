@@ -1,8 +1,8 @@
-/* adopt.c: the "adopt" call, which makes an unpacked OCI image the guest's root and gives it what a sandbox
- * needs. It runs no program of the image, which may have none. */
-#include <ftw.h>
+/* adopt.c: the "adopt" call, which gives an unpacked OCI image what a sandbox needs. It runs no program of the
+ * image, which may have none. */
+
 #include <grp.h>
-#include <sys/mount.h>
+
 #include <sys/stat.h>
 
 #include "agent/files.h"
@@ -14,34 +14,23 @@
 #define FIRST_ID 1000
 #define RED_HAT_BUNDLE "/etc/pki/tls/certs/ca-bundle.crt"
 
-static int is_replaceable(const struct dirent *entry) {
-        return !STR_IN_SET(entry->d_name, ".", "..", "dev", "proc", "sys", "run", "lost+found");
+static int is_entry(const struct dirent *entry) {
+        return !STR_IN_SET(entry->d_name, ".", "..");
 }
 
-/* With a destination it moves each entry there, and without one removes it. */
-static int empty_directory(const char *directory, const char *destination, const char *spared) {
+/* umoci unpacks only into a directory that it makes. */
+static int move_to_top(const char *directory) {
         auto_free struct dirent **names = NULL;
-        int count = checked(scandir(directory, &names, is_replaceable, NULL)), r = MIN(count, 0);
+        int count = checked(scandir(directory, &names, is_entry, NULL)), r = MIN(count, 0);
 
         for (int i = 0; i < count; i++) {
                 auto_free struct dirent *name = names[i];
-                const char *path = FORMAT("%s/%s", streq(directory, "/") ? "" : directory, name->d_name);
 
-                if (r >= 0 && !streq(path, spared))
-                        r = destination ? checked(rename(path, FORMAT("%s/%s", destination, name->d_name)))
-                                        : remove_tree(path);
+                if (r >= 0)
+                        r = checked(rename(FORMAT("%s/%s", directory, name->d_name),
+                                           FORMAT("/%s", name->d_name)));
         }
-        return r;
-}
-
-/* The image is "rootfs" in a directory at the top, which goes too. */
-static int replace_root(const char *holder) {
-        (void) umount2("/lib/modules", MNT_DETACH);
-
-        int r = empty_directory("/", NULL, holder);
-        if (r >= 0)
-                r = empty_directory(FORMAT("%s/rootfs", holder), "", NULL);
-        return r < 0 ? r : remove_tree(holder);
+        return r < 0 ? r : rmdir(directory) < 0 ? negative_errno() : checked(chmod("/", 0755));
 }
 
 static int put(const char *path, int flags, mode_t mode, const char *text) {
@@ -100,10 +89,10 @@ static int furnish(void) {
 }
 
 json_t *work_adopt(Helper *helper) {
-        const char *holder = field_text(helper->request, "holder");
+        const char *unpacked = field_text(helper->request, "unpacked");
 
-        int r = holder ? replace_root(holder) : 0;
-        if (r >= 0 && holder)
+        int r = unpacked ? move_to_top(unpacked) : 0;
+        if (r >= 0 && unpacked)
                 r = furnish();
         if (r >= 0)
                 r = add_account(field_text_or(helper->request, "account", "user"));

@@ -94,7 +94,7 @@ static int finish(Build *build) {
                     field_text(build->row, "id"), build->manifest));
         json_object_update(build->row, digest);
         if (r >= 0)
-                r = machine_create(build, build->manifest, "build", &build->sandbox);
+                r = machine_create(build, build->manifest, &build->sandbox);
         if (r >= 0)
                 r = machine_ask(build, "stat", json_pack("{ss}", "path", "/"));
         if (r >= 0 && has_apps && (r = machine_capture(build, true)) >= 0)

@@ -44,7 +44,7 @@ static int relay_archive(Build *build, const Uuid *source, const json_t *placing
 static int send_from_stage(Build *build, const json_t *step, const json_t *placing, Channel *to) {
         Uuid source = {};
 
-        int r = machine_boot(build, json_array_get(build->stages, (size_t) field_int(step, "stage")), "build",
+        int r = machine_boot(build, json_array_get(build->stages, (size_t) field_int(step, "stage")),
                              &source);
         if (r >= 0)
                 r = relay_archive(build, &source, placing, to);

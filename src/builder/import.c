@@ -4,18 +4,19 @@
 #include "builder/machine.h"
 #include "lib/base/encoding.h"
 #include "lib/base/text.h"
-#include "lib/service/templates.h"
 
-#define HOLDER "/.space-import"
-#define LAYOUT HOLDER "/layout:image"
-#define ARCHIVE HOLDER "/archive"
-#define AUTH_FILE "/run/auth.json" /* In memory, so no capture has it. */
+#define MOUNT "/mnt/image"
+#define UNPACKED "/.space-unpacked"
+#define LAYOUT "/var/tmp/layout:image"
+#define ARCHIVE "/var/tmp/archive"
+#define AUTH_FILE "/run/auth.json"
 #define CONFIG_VALUES_MAX 16384
 #define ENV_MAX 1024
 
 /* Consumes the command. */
 static int run(Build *build, const char *failure, json_t *command, json_t *env, Buffer *output) {
-        int r = machine_run(build, json_pack("{so sO*}", "command", command, "env", env), output);
+        int r = machine_run(build, json_pack("{so ss sO*}", "command", command, "user", "root", "env", env),
+                            output);
 
         return r > 0 ? fail(&build->caller.fault, FAULT_INVALID, "%s: %s", failure, build->last_output) : r;
 }
@@ -132,13 +133,8 @@ static int take_configuration(Build *build) {
 }
 
 int import_image(Build *build, const json_t *step) {
-        auto_json json_t *seed = NULL;
+        int r = machine_create_for_import(build, MOUNT);
 
-        int r = template_resolve(&build->caller, "seed", &seed);
-        if (r >= 0)
-                r = machine_boot(build, field(seed, "manifest"), "import", &build->sandbox);
-        if (r >= 0)
-                r = machine_ask(build, "mkdir", json_pack("{ss}", "path", HOLDER));
         if (r >= 0)
                 r = field(step, "archive") ? load_archive(build, field_text(step, "archive"))
                                            : pull(build, field_text_or(step, "image", ""));
@@ -146,7 +142,8 @@ int import_image(Build *build, const json_t *step) {
                 r = take_configuration(build);
         if (r >= 0)
                 r = run(build, "cannot unpack the image",
-                        json_pack("[ssssss]", "umoci", "raw", "unpack", "--image", LAYOUT, HOLDER "/rootfs"),
+                        json_pack("[ssssss]", "umoci", "raw", "unpack", "--image", LAYOUT, MOUNT UNPACKED),
                         NULL, NULL);
-        return r < 0 ? r : machine_ask(build, "adopt", json_pack("{ss}", "holder", HOLDER));
+        return r < 0 ? r
+                     : machine_ask(build, "adopt", json_pack("{si ss}", "volume", 0, "unpacked", UNPACKED));
 }

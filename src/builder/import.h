@@ -1,4 +1,4 @@
-/* import.h: makes an OCI image the root of the build's sandbox. skopeo and umoci do the work, in a stock
+/* import.h: unpacks an OCI image for the build's next capture. skopeo and umoci do the work, in a stock
  * guest. */
 #pragma once
 

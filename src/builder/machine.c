@@ -4,10 +4,11 @@
 #include <signal.h>
 
 #include "builder/log.h"
-#include "lib/base/encoding.h"
+
 #include "lib/ipc/ipc.h"
 #include "lib/service/follow.h"
 #include "lib/service/templates.h"
+#include "lib/store/store.h"
 
 #define MEMORY_MIB_DEFAULT 1024
 #define LIFETIME_SECONDS (24 * 3600) /* In case no builder comes back for it. */
@@ -15,29 +16,41 @@
 #define KEPT_OUTPUT_MAX MIB
 #define PIECE_SIZE (256 * KIB)
 
-int machine_create(Build *build, const json_t *manifest, const char *api, Uuid *ret) {
-        auto_free char *text = json_dumps(manifest, JSON_COMPACT | JSON_SORT_KEYS);
-        Digest digest = sha256_hex(text, text ? strlen(text) : 0);
-
+/* Consumes what the spec says of the guest. */
+static int create(Build *build, json_t *guest, Uuid *ret) {
         /* clang-format off */
-auto_json json_t *spec = json_pack("{ss ss ss sO s{} s{} s{sO} s{s{s[s]} s{} s[]} s{si ss} sO*}",
-        "api", api,
-        "template", "build",
-        "template_digest", field_text_or(build->row, "digest", digest.text),
-        "manifest", manifest,
+auto_json json_t *spec = json_merge(guest, json_pack("{s{} s{} s{s{s[s]} s{} s[]} s{si ss} sO*}",
         "env",
         "metadata",
-        "resources", "disk_mib", field(manifest, "disk_mib"),
         "auto_lifecycle", "wake", "on", "access", "condition_sets", "stages",
         "lifetime", "seconds", LIFETIME_SECONDS, "action", "delete",
-        "network_policy", field(build->recipe, "network_policy"));
+        "network_policy", field(build->recipe, "network_policy")));
         /* clang-format on */
 
         int r = spec ? build_log_flush(build) : -ENOMEM;
         return r < 0 ? r : sandbox_create_and_wait(&build->caller, spec, ret);
 }
 
-int machine_boot(Build *build, const json_t *manifest, const char *api, Uuid *ret) {
+int machine_create(Build *build, const json_t *manifest, Uuid *ret) {
+        return create(build,
+                      json_pack("{ss ss ss sO s{sO}}", "api", "build", "template", "build", "template_digest",
+                                field_text_or(build->row, "digest", ""), "manifest", manifest, "resources",
+                                "disk_mib", field(manifest, "disk_mib")),
+                      ret);
+}
+
+int machine_create_for_import(Build *build, const char *path) {
+        json_int_t size_mib = MAX(build_disk_mib(build), DEFAULT_DISK_MIB);
+        Uuid id = uuid_new();
+
+        return create(build,
+                      json_pack("{ss ss s{sI} s[{ss ss sI sb}]}", "api", "import", "template", "seed",
+                                "resources", "disk_mib", size_mib, "volumes", "id", id.text, "path", path,
+                                "size_mib", size_mib, "is_scratch", true),
+                      &build->sandbox);
+}
+
+int machine_boot(Build *build, const json_t *manifest, Uuid *ret) {
         const json_t *resources = field(build->row, "resources");
         auto_json json_t *bare = json_pack(
                 "{sO ss sb sO* sI sI}", "image", field(manifest, "image"), "user", "root", "boots", true,
@@ -45,7 +58,7 @@ int machine_boot(Build *build, const json_t *manifest, const char *api, Uuid *re
                 (json_int_t) MAX(field_int(resources, "memory_mib"), MEMORY_MIB_DEFAULT), "disk_mib",
                 (json_int_t) MAX(build_disk_mib(build), field_int(manifest, "disk_mib")));
 
-        return bare ? machine_create(build, bare, api, ret) : -ENOMEM;
+        return bare ? machine_create(build, bare, ret) : -ENOMEM;
 }
 
 void machine_delete(Build *build, Uuid *sandbox) {
@@ -57,7 +70,7 @@ void machine_delete(Build *build, Uuid *sandbox) {
 }
 
 int machine_ensure(Build *build) {
-        return build->sandbox.text[0] ? 0 : machine_boot(build, build->manifest, "build", &build->sandbox);
+        return build->sandbox.text[0] ? 0 : machine_boot(build, build->manifest, &build->sandbox);
 }
 
 int machine_capture(Build *build, bool with_memory) {
@@ -155,7 +168,7 @@ int machine_write(Build *build, const char *path, const char *blob, const Buffer
         auto_channel Channel channel = CHANNEL_INIT;
 
         int r = channel_open(&channel, &build->caller, &build->sandbox, "write",
-                             json_pack("{ss sb}", "path", path, "parents", true));
+                             json_pack("{ss ss sb}", "path", path, "user", "root", "parents", true));
         if (r >= 0)
                 r = blob ? machine_send_blob(build, &channel, blob)
                          : channel_send_data(&channel, buffer_data(data), data->size);

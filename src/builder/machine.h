@@ -4,11 +4,14 @@
 #include "builder/build.h"
 #include "lib/service/channel.h"
 
-/* Boots one from a manifest's disk. api is "build" or "import". */
-int machine_boot(Build *build, const json_t *manifest, const char *api, Uuid *ret);
+/* From a whole manifest, with its apps and its size. */
+int machine_create(Build *build, const json_t *manifest, Uuid *ret);
 
-/* The same with the whole manifest, its apps and its size. */
-int machine_create(Build *build, const json_t *manifest, const char *api, Uuid *ret);
+/* From a manifest's disk alone. */
+int machine_boot(Build *build, const json_t *manifest, Uuid *ret);
+
+/* Makes the build's own a stock guest with an empty file system at the path. That is what a capture takes. */
+int machine_create_for_import(Build *build, const char *path);
 
 /* Accepts an empty ID, and leaves one. */
 void machine_delete(Build *build, Uuid *sandbox);

@@ -204,7 +204,7 @@ static int begin_stage(Build *build, const json_t *step) {
                                       "warmup", "vcpu", "memory_mib", "disk_mib"));
         r = take_cached(build, step);
 
-        /* It has the way out of an import, and the programs of another system. */
+        /* It ran beside the image, not on it. */
         if (!release)
                 machine_delete(build, &build->sandbox);
         return r;

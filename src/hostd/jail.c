@@ -6,11 +6,15 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <sched.h>
 #include <sys/mount.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/sysmacros.h>
 #include <sys/un.h>
 
@@ -125,6 +129,40 @@ static int confine_qemu(uid_t uid, int tap) {
         return r < 0 ? r : confine_drop_privileges(uid, OPEN_FILES_MAX);
 }
 
+/* Only the soft limit, since a drive may grow and not every host lets us raise a hard one. The filter keeps
+ * the VMM from raising it. */
+static int limit_file_size(rlim_t size) {
+        struct sock_filter filter[] = {
+                BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+                BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_setrlimit, 0, 2),
+                BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[0])),
+                BPF_STMT(BPF_JMP | BPF_JA, 2),
+                BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_prlimit64, 0, 3),
+                BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[1])),
+                BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, RLIMIT_FSIZE, 0, 1),
+                BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+                BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+        };
+
+        if (setrlimit(RLIMIT_FSIZE, &(struct rlimit) { size, RLIM_INFINITY }) < 0)
+                return negative_errno();
+        return checked(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER,
+                             &(struct sock_fprog) { ELEMENTSOF(filter), filter }));
+}
+
+int jail_raise_file_size(pid_t vmm, int64_t size_mib) {
+        struct rlimit limit;
+        int64_t uid;
+
+        int r = file_read_number(AT_FDCWD, FORMAT("/proc/%d/status", vmm), "Uid:", &uid);
+        if (r < 0 || setgid((gid_t) uid) < 0 || setuid((uid_t) uid) < 0 ||
+            prlimit(vmm, RLIMIT_FSIZE, NULL, &limit) < 0)
+                return r < 0 ? r : negative_errno();
+
+        limit.rlim_cur = MAX(limit.rlim_cur, (rlim_t) size_mib * MIB);
+        return checked(prlimit(vmm, RLIMIT_FSIZE, &limit, NULL));
+}
+
 /* Sheds what the daemon had, and bounds what a VMM can leave on the host. */
 static int reset_process(const LaunchSpec *spec, int console) {
         rlim_t largest_file = (rlim_t) MAX(spec->disk_mib, 2 * spec->memory_mib) * MIB;
@@ -134,8 +172,7 @@ static int reset_process(const LaunchSpec *spec, int console) {
 
         auto_fd int null = open("/dev/null", O_RDONLY | O_CLOEXEC);
         if (null < 0 || dup2(null, STDIN_FILENO) < 0 || dup2(console, STDOUT_FILENO) < 0 ||
-            dup2(console, STDERR_FILENO) < 0 ||
-            setrlimit(RLIMIT_FSIZE, &(struct rlimit) { largest_file, largest_file }) < 0)
+            dup2(console, STDERR_FILENO) < 0 || limit_file_size(largest_file) < 0)
                 return negative_errno();
         return confine_shed_daemon();
 }

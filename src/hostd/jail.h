@@ -17,6 +17,9 @@ typedef struct JailFailure {
 /* A small tmpfs, not mounted anywhere yet, that will be the VMM's root. */
 int jail_make_root(uid_t uid);
 
+/* For a child, which becomes the VMM's user. */
+int jail_raise_file_size(pid_t vmm, int64_t size_mib);
+
 /* Runs in a new child, already in its cgroup and in new PID, mount, IPC and UTS namespaces. It executes the
  * VMM, or writes a JailFailure to report. */
 _Noreturn void jail_run(LaunchSpec *spec, int root, int console, int report);

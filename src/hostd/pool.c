@@ -167,10 +167,29 @@ static int replace_file(const char *path, const char *origin) {
 char *pool_drive_path(const char *machine, const Slots *slots, size_t drive, char out[512]) {
         if (drive == 0)
                 return text_format(out, 512, "%s", POOL_PATH("machines", machine, JAIL_DISK));
-        if (slots->all[drive - 1].volume.text[0] && !slots->all[drive - 1].is_copy)
+        if (slots->all[drive - 1].volume.text[0] && !slots->all[drive - 1].is_copy &&
+            !slots->all[drive - 1].is_scratch)
                 return text_format(out, 512, "%s",
                                    POOL_PATH("volumes", slots->all[drive - 1].volume.text, JAIL_DISK));
         return text_format(out, 512, "%s", POOL_PATH("machines", machine, FORMAT(JAIL_VOLUME, drive - 1)));
+}
+
+/* Unless there is one. Any account of any guest may write to it. */
+static int make_file_system(const char *path, int64_t size_mib) {
+        const char *next = FORMAT("%s.next", path);
+
+        if (file_exists(path))
+                return 0;
+
+        int r = remove_file(next);
+        if (r >= 0)
+                r = pool_grow(next, size_mib);
+        if (r >= 0 && !ATTEMPT("/usr/sbin/mkfs.ext4", "-q", "-T", "default", "-b", "4096", "-m", "0", "-E",
+                               "assume_storage_prezeroed=1,nodiscard,root_perms=0777", next))
+                r = -EIO;
+        if (r >= 0)
+                r = checked(rename(next, path));
+        return r < 0 ? r : pool_sync(path);
 }
 
 static int prepare_slot(const LaunchSpec *spec, size_t slot) {
@@ -182,6 +201,8 @@ static int prepare_slot(const LaunchSpec *spec, size_t slot) {
 
         if (spec->snapshot && volume[0] && file_exists(saved))
                 r = replace_file(path, saved);
+        else if (spec->slots.all[slot].is_scratch)
+                r = make_file_system(path, spec->slots.all[slot].size_mib);
         else if (volume[0] && !file_exists(path))
                 r = replace_file(path, POOL_PATH("volumes", volume, JAIL_DISK));
         return r < 0 ? r : provide_file(path, MAX(spec->slots.all[slot].size_mib, 1), spec->uid);
@@ -239,7 +260,7 @@ static int seal_file(const char *from, const char *to) {
         return r < 0 ? r : pool_sync(to);
 }
 
-int pool_seal(const char *machine, const Slots *slots, const char *snapshot, bool with_memory) {
+int pool_seal(const char *machine, const Slots *slots, const char *snapshot) {
         static const char *const files[][2] = {
                 { JAIL_DISK, JAIL_DISK },
                 { JAIL_SAVED_MEMORY, JAIL_MEMORY },
@@ -247,15 +268,23 @@ int pool_seal(const char *machine, const Slots *slots, const char *snapshot, boo
         };
 
         int r = make_subvolume(POOL_PATH("snapshots", snapshot, ""));
-        for (size_t i = 0; r >= 0 && i < (with_memory ? ELEMENTSOF(files) : 1); i++)
+        for (size_t i = 0; r >= 0 && i < ELEMENTSOF(files); i++)
                 r = seal_file(POOL_PATH("machines", machine, files[i][0]),
                               POOL_PATH("snapshots", snapshot, files[i][1]));
-        for (size_t i = 0; r >= 0 && with_memory && i < slots->count; i++)
+        for (size_t i = 0; r >= 0 && i < slots->count; i++)
                 if (slots->all[i].volume.text[0])
                         r = seal_file(DRIVE_PATH(machine, slots, i + 1),
                                       POOL_PATH("snapshots", snapshot, FORMAT(JAIL_VOLUME, i)));
-        if (r >= 0 && with_memory)
+        if (r >= 0)
                 r = checked(access(POOL_PATH("snapshots", snapshot, JAIL_VMSTATE), F_OK));
+        return r < 0 ? r : pool_sync(POOL "/snapshots");
+}
+
+int pool_seal_drive(const char *path, const char *snapshot) {
+        int r = make_subvolume(POOL_PATH("snapshots", snapshot, ""));
+
+        if (r >= 0)
+                r = seal_file(path, POOL_PATH("snapshots", snapshot, JAIL_DISK));
         return r < 0 ? r : pool_sync(POOL "/snapshots");
 }
 
@@ -271,23 +300,9 @@ int pool_grow(const char *path, int64_t size_mib) {
 }
 
 int pool_make_volume(const char *volume, int64_t size_mib) {
-        const char *path = POOL_PATH("volumes", volume, JAIL_DISK), *next = FORMAT("%s.next", path);
-
-        if (file_exists(path))
-                return 0;
-
-        int r = mkdir(POOL_PATH("volumes", volume, ""), 0700) < 0
-                        ? errno == EEXIST ? remove_file(next) : negative_errno()
-                        : 0;
-        if (r >= 0)
-                r = pool_grow(next, size_mib);
-        /* Any account of any guest may write to it. */
-        if (r >= 0 && !ATTEMPT("/usr/sbin/mkfs.ext4", "-q", "-T", "default", "-b", "4096", "-m", "0", "-E",
-                               "assume_storage_prezeroed=1,nodiscard,root_perms=0777", next))
-                r = -EIO;
-        if (r >= 0)
-                r = checked(rename(next, path));
-        return r < 0 ? r : pool_sync(path);
+        if (mkdir(POOL_PATH("volumes", volume, ""), 0700) < 0 && errno != EEXIST)
+                return negative_errno();
+        return make_file_system(POOL_PATH("volumes", volume, JAIL_DISK), size_mib);
 }
 
 int pool_punch(const char *path, const json_t *extents) {

@@ -32,9 +32,11 @@ int pool_prepare_machine(const LaunchSpec *spec);
 /* Makes the saved memory start out as that of a snapshot, so that the VMM need write only the difference. */
 int pool_seed_memory(const char *machine, const char *snapshot);
 
-/* Clones a paused machine's disk into a new snapshot, durably; with_memory, also its volumes and what its VMM
- * saved. */
-int pool_seal(const char *machine, const Slots *slots, const char *snapshot, bool with_memory);
+/* Clones a paused machine's disk, its volumes and what its VMM saved into a new snapshot, durably. */
+int pool_seal(const char *machine, const Slots *slots, const char *snapshot);
+
+/* The same for one drive, which becomes the disk of a snapshot that has nothing else. */
+int pool_seal_drive(const char *path, const char *snapshot);
 
 /* The file behind a machine's drive: 0 is its disk, and the slots follow. */
 char *pool_drive_path(const char *machine, const Slots *slots, size_t drive, char out[512]);

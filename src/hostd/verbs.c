@@ -2,13 +2,14 @@
 #include "hostd/verbs.h"
 
 #include <inttypes.h>
-#include <sys/resource.h>
+
 #include <sys/statvfs.h>
 
 #include "hostd/blob.h"
 #include "hostd/cgroup.h"
 #include "hostd/child.h"
 #include "hostd/door.h"
+#include "hostd/jail.h"
 #include "hostd/launch.h"
 #include "hostd/network.h"
 #include "hostd/pool.h"
@@ -18,6 +19,7 @@
 typedef struct Arguments {
         Uuid machine, snapshot;
         Slots slots;
+        pid_t vmm;
         const json_t *all;
 } Arguments;
 
@@ -44,6 +46,7 @@ static int parse_slots(const json_t *volumes, Slots *ret) {
                         return -EINVAL;
                 ret->all[i].size_mib = field_int(volume, "size_mib");
                 ret->all[i].is_copy = field_bool(volume, "read_only");
+                ret->all[i].is_scratch = field_bool(volume, "is_scratch");
         }
         return 0;
 }
@@ -248,8 +251,11 @@ static int verb_prepare_save(void *host, const json_t *parameters, IpcReply *, F
 
 static int seal_work(const void *userdata) {
         const Arguments *arguments = userdata;
-        return pool_seal(arguments->machine.text, &arguments->slots, arguments->snapshot.text,
-                         !field_bool(arguments->all, "disk_only"));
+        if (field(arguments->all, "drive"))
+                return pool_seal_drive(DRIVE_PATH(arguments->machine.text, &arguments->slots,
+                                                  (size_t) field_int(arguments->all, "drive")),
+                                       arguments->snapshot.text);
+        return pool_seal(arguments->machine.text, &arguments->slots, arguments->snapshot.text);
 }
 
 static int verb_seal(void *host, const json_t *parameters, IpcReply *, Fault *) {
@@ -297,29 +303,28 @@ static int verb_punch(void *host, const json_t *parameters, IpcReply *, Fault *)
 static int grow_work(const void *userdata) {
         const Arguments *arguments = userdata;
 
-        return pool_grow(DRIVE_PATH(arguments->machine.text, &arguments->slots,
-                                    (size_t) field_int(arguments->all, "drive")),
-                         field_int(arguments->all, "size_mib"));
+        int64_t size_mib = field_int(arguments->all, "size_mib");
+
+        int r = pool_grow(DRIVE_PATH(arguments->machine.text, &arguments->slots,
+                                     (size_t) field_int(arguments->all, "drive")),
+                          size_mib);
+        return r < 0 ? r : jail_raise_file_size(arguments->vmm, size_mib);
 }
 
 /* Grows a drive of a VM that runs, and the bound on the files that its VMM may write. */
-static int verb_grow(void *host, const json_t *parameters, IpcReply *, Fault *) {
-        int64_t size_mib = field_int(parameters, "size_mib");
-        struct rlimit limit;
+static int verb_grow(void *userdata, const json_t *parameters, IpcReply *, Fault *) {
+        Host *host = userdata;
         Arguments arguments;
-        pid_t pid;
 
-        if (parse_arguments(parameters, NEEDS_MACHINE, &arguments) < 0 || !is_within(size_mib, DISK_MIB_MAX))
+        if (parse_arguments(parameters, NEEDS_MACHINE, &arguments) < 0 ||
+            !is_within(field_int(parameters, "size_mib"), DISK_MIB_MAX))
                 return -EINVAL;
 
-        auto_fd int vmm = cgroup_open_vmm(host, arguments.machine.text, &pid);
-        if (vmm < 0 || prlimit(pid, RLIMIT_FSIZE, NULL, &limit) < 0)
-                return vmm < 0 ? vmm : negative_errno();
+        auto_keyed Keyed lock;
+        keyed_lock(&lock, &host->locks, arguments.machine.text);
 
-        limit.rlim_cur = limit.rlim_max = MAX(limit.rlim_max, (rlim_t) size_mib * MIB);
-        return prlimit(pid, RLIMIT_FSIZE, &limit, NULL) < 0
-                       ? negative_errno()
-                       : locked_disk_work(host, parameters, NEEDS_MACHINE, false, grow_work);
+        auto_fd int vmm = cgroup_open_vmm(host, arguments.machine.text, &arguments.vmm);
+        return vmm < 0 ? vmm : run_in_child(grow_work, &arguments);
 }
 
 static int make_volume_work(const void *parameters) {

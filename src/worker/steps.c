@@ -146,8 +146,8 @@ int step_create(Job *job) {
         int r = require_working_driver(job);
 
         for_each_item(volume, job->vm->volumes)
-                r = r < 0 ? r
-                          : host_call(HOSTD_METHOD("MakeVolume"), json_pick(volume, "id", "size_mib"), NULL,
+                if (r >= 0 && !field_bool(volume, "is_scratch"))
+                        r = host_call(HOSTD_METHOD("MakeVolume"), json_pick(volume, "id", "size_mib"), NULL,
                                       &job->fault);
         if (r < 0)
                 return r;
@@ -324,6 +324,8 @@ int step_grow(Job *job) {
 int step_capture(Job *job) {
         const json_t *input = field(job->operation, "input");
         bool with_memory = field_bool(input, "with_memory");
+        /* An import makes its image on a drive of its own. */
+        size_t drive = field_bool(json_array_get(job->vm->volumes, 0), "is_scratch");
         Uuid id;
 
         int r = uuid_parse(field_text(input, "capture"), &id);
@@ -336,7 +338,7 @@ int step_capture(Job *job) {
                                    with_memory ? SNAPSHOT_CAPTURE : SNAPSHOT_CAPTURE_OF_DISK);
         if (r >= 0)
                 r = with_memory ? snapshot_save(job->vm, &id, job->sandbox, &job->fault)
-                                : vm_save_disk(job->vm, id.text, &job->fault);
+                                : vm_save_drive(job->vm, drive, id.text, &job->fault);
         if (r >= 0)
                 r = db_exec(
                         job->worker->db,

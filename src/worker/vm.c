@@ -190,12 +190,13 @@ int vm_save(Vm *vm, const char *snapshot, const char *parent, char ret_version[3
                          fault);
 }
 
-int vm_save_disk(Vm *vm, const char *snapshot, Fault *fault) {
+int vm_save_drive(Vm *vm, size_t drive, const char *snapshot, Fault *fault) {
         int r = vm_pause(vm, fault);
 
         return r < 0 ? r
                      : host_call(HOSTD_METHOD("Seal"),
-                                 about(vm, json_pack("{ss sb}", "snapshot", snapshot, "disk_only", true)),
+                                 about(vm, json_pack("{ss sI}", "snapshot", snapshot, "drive",
+                                                     (json_int_t) drive)),
                                  NULL, fault);
 }
 

@@ -36,8 +36,8 @@ int vm_resume(Vm *vm, Fault *fault);
 /* Pauses the VM and makes a durable snapshot. parent is the snapshot that it was restored from, or NULL. */
 int vm_save(Vm *vm, const char *snapshot, const char *parent, char ret_version[32], Fault *fault);
 
-/* Pauses the VM, and makes a durable snapshot of its disk alone. */
-int vm_save_disk(Vm *vm, const char *snapshot, Fault *fault);
+/* Pauses the VM, and makes a durable snapshot of one drive alone. */
+int vm_save_drive(Vm *vm, size_t drive, const char *snapshot, Fault *fault);
 
 /* Drive 0 is the disk, and the volumes follow. vm_punch() needs a paused VM. */
 int vm_grow(Vm *vm, size_t drive, int64_t size_mib, Fault *fault);

@@ -64,7 +64,8 @@ def test_vmm_has_a_seccomp_filter_of_its_own(node, shared):
         pytest.skip("this Firecracker is a glibc build, which has no filter; the official release has one")
     # It inherits those of space-hostd.
     inherited = inside.status(node, inside.main_pid(node, "space-hostd"))["Seccomp_filters"]
-    assert int(inside.status(node, pid)["Seccomp_filters"]) > int(inherited)
+    # One more is the jail's, which holds the limit on file sizes.
+    assert int(inside.status(node, pid)["Seccomp_filters"]) > int(inherited) + 1
 
 
 def test_vmm_sees_only_its_own_files(node, shared, sandbox):

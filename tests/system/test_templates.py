@@ -81,7 +81,10 @@ def test_a_dockerfile_on_an_image_without_bash_or_python(tenant, site):
         "made with good day",
         "app 640",
     ]
-    assert sandbox.sh("ls -A / | xargs; command -v bash python3 || true") == "app bin dev etc home lib lost+found out proc root run srv sys tmp"
+    assert (
+        sandbox.sh("ls -A / | xargs; command -v bash python3 || true")
+        == "app bin dev etc home lib lost+found out proc root run srv sys tmp"
+    )
 
 
 def test_the_start_command_is_in_the_snapshot_and_runs_again_at_a_boot(tenant, site):
@@ -124,10 +127,14 @@ def test_another_organization_has_neither_the_template_nor_the_cache(api, image,
 
 
 def test_an_uploaded_archive_touches_nothing_outside_its_guest(node, api):
-    hostile = tar_of({"up": "../../../../../../..", "up/escaped": b"x", "../../climbed": b"x", "etc/hosts": "/proc/1/environ"})
+    hostile = tar_of(
+        {"up": "../../../../../../..", "up/escaped": b"x", "../../climbed": b"x", "etc/hosts": "/proc/1/environ"}
+    )
     archive = builds.upload(api, image_archive([busybox_layer(), hostile]))
     builds.start(api, "loaded", recipe={"origin": {"type": "from_archive", "blob_sha256": archive}}).succeeded()
-    assert api.create(template="loaded").sh("id -un; id -u user; head -n1 /etc/hosts") == "root\n1001\n127.0.0.1 localhost"
+    assert (
+        api.create(template="loaded").sh("id -un; id -u user; head -n1 /etc/hosts") == "root\n1001\n127.0.0.1 localhost"
+    )
     assert inside.output(node, f"find / {inside.POOL} -xdev -name escaped -o -name climbed") == ""
 
 
@@ -158,7 +165,9 @@ def test_a_shared_recipe_with_defaults_outlives_its_deletion_in_its_sandboxes(no
 
     sandbox.act("suspend")
     sandbox.act("wake")
-    assert sandbox.sh("cat /etc/motto /opt/data/blob /opt/builder; echo $PRICE; pgrep -a sleep | cut -d' ' -f2-").splitlines() == [
+    assert sandbox.sh(
+        "cat /etc/motto /opt/data/blob /opt/builder; echo $PRICE; pgrep -a sleep | cut -d' ' -f2-"
+    ).splitlines() == [
         "inline uploadedroot",
         "5$ $unset",
         "sleep 777",

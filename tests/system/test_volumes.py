@@ -129,7 +129,9 @@ def test_a_disk_grows_in_every_state(api):
 def test_the_space_of_deleted_files_returns_on_suspend(node, api):
     sandbox = api.create(volume_mounts=[{"size_mib": 256, "mount": "/data"}])
     files = [f"machines/{sandbox.uuid}/disk.img", f"volumes/{sandbox.get()['volume_mounts'][0]['volume_id']}/disk.img"]
-    sandbox.sh("for at in . /data; do for i in 1 2 3 4; do yes $i | head -c 12M >$at/gone$i; seq 99999 >$at/kept$i; sync; done; done")
+    sandbox.sh(
+        "for at in . /data; do for i in 1 2 3 4; do yes $i | head -c 12M >$at/gone$i; seq 99999 >$at/kept$i; sync; done; done"
+    )
     sums = sandbox.sh("cksum kept? /data/kept?")
     full = [allocated_mib(node, each) for each in files]
 
@@ -141,6 +143,8 @@ def test_the_space_of_deleted_files_returns_on_suspend(node, api):
     sandbox.sh("echo written after >after")
     sandbox.act("stop")
     for each in files:
-        node.run(f"cp --reflink {inside.POOL}/{each} {inside.POOL}/check.img; trap 'rm {inside.POOL}/check.img' EXIT; e2fsck -fp {inside.POOL}/check.img")
+        node.run(
+            f"cd {inside.POOL}; cp --reflink {each} check; trap 'rm check' EXIT; e2fsck -p check; e2fsck -fn check"
+        )
     sandbox.act("start")
     assert sandbox.sh("cksum kept? /data/kept?; cat after") == f"{sums}\nwritten after"

@@ -18,9 +18,10 @@ static int take_choice(const json_t *given, const char *schema, const char *plac
         size_t kinds = 0;
 
         json_object_del(fields, "type");
-        *ret = field_text(given, "type") ? json_merge(json_pack("{sO}", field_text(given, "type"), fields),
-                                                      json_pick(given, "display_name", "env_refs"))
-                                         : TAKE_PTR(fields);
+        *ret = field_text(given, "type")
+                       ? json_pack("{sO sO* sO*}", field_text(given, "type"), fields, "display_name",
+                                   field(given, "display_name"), "env_refs", field(given, "env_refs"))
+                       : TAKE_PTR(fields);
 
         int r = *ret ? schema_check(schema, *ret, place, fault) : -ENOMEM;
         for (void *next = json_object_iter(*ret); r >= 0 && next; next = json_object_iter_next(*ret, next))

@@ -290,7 +290,9 @@ int volumes_reserve(Caller *caller, const json_t *wanted, json_t **ret_mounts) {
 
         *ret_mounts = json_array_size(wanted) > 0 ? json_array() : NULL;
         for_each_item(mount, wanted)
-                r = r < 0 ? r : reserve(caller, mount, *ret_mounts);
+                if (r >= 0)
+                        r = field_bool(mount, "is_scratch") ? json_array_append(*ret_mounts, mount)
+                                                            : reserve(caller, mount, *ret_mounts);
         return r;
 }
 
@@ -298,7 +300,7 @@ int volumes_assign(Caller *caller, const Uuid *sandbox, const json_t *mounts) {
         int r = 0;
 
         for_each_item(mount, mounts)
-                if (r >= 0 && !field_bool(mount, "read_only"))
+                if (r >= 0 && !field_bool(mount, "read_only") && !field_bool(mount, "is_scratch"))
                         r = db_exec(caller->api->db,
                                     SQL("UPDATE volumes SET last_owner_id = $2 WHERE id = $1",
                                         field_text(mount, "id"), sandbox->text));
