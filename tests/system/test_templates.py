@@ -83,7 +83,7 @@ def test_a_dockerfile_on_an_image_without_bash_or_python(tenant, site):
     ]
     assert (
         sandbox.sh("ls -A / | xargs; command -v bash python3 || true")
-        == "app bin dev etc home lib lost+found out proc root run srv sys tmp"
+        == "app bin dev etc home lib out proc root run srv sys tmp usr"
     )
 
 
