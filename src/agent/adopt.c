@@ -1,5 +1,5 @@
-/* adopt.c: the "adopt" call, which gives an unpacked OCI image what a sandbox needs. It runs no program of the
- * image, which may have none. */
+/* adopt.c: the "adopt" call, which gives an unpacked OCI image what a sandbox needs. It runs no program of
+ * the image, which may have none. */
 
 #include <grp.h>
 

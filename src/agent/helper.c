@@ -134,12 +134,15 @@ json_t *unknown_user(const char *name) {
                          name_to_json(FORMAT("invalid username: '%.300s'", name)));
 }
 
-/* No link in the volume leads out of it. */
+/* No link in the volume leads out of it. All that is made there, parents too, gets the request's owner. */
 static json_t *enter_volume(Helper *helper) {
         text_set(helper->home, "/");
-        return fchdir(helper->kept) < 0 || chroot(".") < 0
-                       ? helper_failure(negative_errno(), "enter", "the volume")
-                       : NULL;
+        if (fchdir(helper->kept) < 0 || chroot(".") < 0 ||
+            prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP) < 0 ||
+            setgid((gid_t) field_int(helper->request, "gid")) < 0 ||
+            setuid((uid_t) field_int(helper->request, "uid")) < 0)
+                return helper_failure(negative_errno(), "enter", "the volume");
+        return NULL;
 }
 
 static json_t *take_identity(Helper *helper, const json_t *activation) {

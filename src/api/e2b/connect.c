@@ -134,7 +134,9 @@ static usec_t next_ping(const E2bCall *call) {
         int64_t seconds = PING_SECONDS_DEFAULT;
 
         (void) parse_decimal(http_header(call->http, "keepalive-ping-interval"), 3600, &seconds);
-        return after(MAX(seconds, 1) * SEC);
+        /* Python 2.21.1 also allows only that much silence, and would then raise its HTTP library's error,
+         * not its own. */
+        return after(MIN(MAX(seconds, 1) * SEC, MAX(connect_timeout(call) / 2, 50 * MSEC)));
 }
 
 Pulse pulse_begin(const E2bCall *call, usec_t grace) {

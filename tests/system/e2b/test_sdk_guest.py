@@ -14,7 +14,9 @@ NAMES = ["with space", "açcénted €", "new\nline", "100%25 +plus", 'quo"te']
 
 
 def test_a_command_has_its_user_directory_variables_and_exit_code(box):
-    assert box.commands.run("id -un; pwd; echo $A", user="root", cwd="/tmp", envs={"A": "b"}).stdout == "root\n/tmp\nb\n"
+    assert (
+        box.commands.run("id -un; pwd; echo $A", user="root", cwd="/tmp", envs={"A": "b"}).stdout == "root\n/tmp\nb\n"
+    )
     assert box.commands.run("id -un; pwd").stdout == "user\n/home/user\n"
     with pytest.raises(e2b.CommandExitException) as failure:
         box.commands.run("echo out; echo err >&2; exit 3")
@@ -76,7 +78,9 @@ def test_files_with_odd_names(box):
     data = os.urandom(300000)
     assert box.files.write("odd/large", io.BytesIO(data)).path == "/home/user/odd/large"
     assert box.files.read("odd/large", format="bytes") == data
-    box.files.write_files([{"path": f"odd/many/{name}", "data": name} for name in NAMES] + [{"path": "odd/empty", "data": ""}])
+    box.files.write_files(
+        [{"path": f"odd/many/{name}", "data": name} for name in NAMES] + [{"path": "odd/empty", "data": ""}]
+    )
     for name in NAMES:
         box.files.write(f"odd/single/{name}", name)
         assert box.files.read(f"odd/single/{name}") == box.files.read(f"odd/many/{name}") == name

@@ -17,7 +17,9 @@ PAUSING = {"on_timeout": "pause"}
 
 
 def api(method, path, body=None, **headers):
-    headers = {"X-API-Key": os.environ["E2B_API_KEY"]} | {name.replace("_", "-"): value for name, value in headers.items()}
+    headers = {"X-API-Key": os.environ["E2B_API_KEY"]} | {
+        name.replace("_", "-"): value for name, value in headers.items()
+    }
     return httpx.request(method, os.environ["E2B_API_URL"] + path, json=body, headers=headers, timeout=120)
 
 
@@ -100,7 +102,9 @@ def test_a_snapshot_has_the_memory_and_the_disk():
     pid = parent.commands.run("exec sleep 9999", background=True, timeout=0).pid
     snapshot = parent.create_snapshot(name="kept")
     parent.files.write("note", "after")
-    assert [each.snapshot_id for each in Sandbox.list_snapshots(sandbox_id=parent.sandbox_id).next_items()] == ["kept:default"]
+    assert [each.snapshot_id for each in Sandbox.list_snapshots(sandbox_id=parent.sandbox_id).next_items()] == [
+        "kept:default"
+    ]
     parent.kill()
 
     children = parallel(lambda _: Sandbox.create(snapshot.snapshot_id), range(2))
@@ -164,7 +168,9 @@ def test_refusals_have_e2bs_shape(method, path, body, status, words):
 
 
 def test_an_idempotency_key_makes_one_sandbox():
-    ids = {api("POST", "/v2/sandboxes", {"templateID": "base"}, Idempotency_Key="once").json()["sandboxID"] for _ in "12"}
+    ids = {
+        api("POST", "/v2/sandboxes", {"templateID": "base"}, Idempotency_Key="once").json()["sandboxID"] for _ in "12"
+    }
     assert len(ids) == 1 and Sandbox.kill(ids.pop())
 
 

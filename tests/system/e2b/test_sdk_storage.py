@@ -26,7 +26,9 @@ def test_a_build_from_a_private_image(registry, tmp_path):
 
     log = []
     served = describe().set_start_cmd("httpd -f -p 8080 -h ~/www", e2b.wait_for_port(8080))
-    info = Template.build(served, "site:v1", cpu_count=1, memory_mb=512, on_build_logs=lambda line: log.append(line.message))
+    info = Template.build(
+        served, "site:v1", cpu_count=1, memory_mb=512, on_build_logs=lambda line: log.append(line.message)
+    )
     assert "building" in log
     assert Template.exists("site") and not Template.exists("other")
 
@@ -40,7 +42,12 @@ def test_a_build_from_a_private_image(registry, tmp_path):
 
     log.clear()
     with pytest.raises(e2b.BuildException, match=r"failed to run command 'whoami'.*invalid username: 'root123'"):
-        Template.build(describe().run_cmd("whoami", user="root123"), "broken", cpu_count=1, on_build_logs=lambda line: log.append(line.message))
+        Template.build(
+            describe().run_cmd("whoami", user="root123"),
+            "broken",
+            cpu_count=1,
+            on_build_logs=lambda line: log.append(line.message),
+        )
     assert log.count("CACHED") == 4
     assert not Template.exists("broken")
 
