@@ -126,10 +126,12 @@ int e2b_network_to_policy(json_t *options, const json_t *secrets, json_t **ret, 
 
         /* space-egress puts the operator's default in the place of this egress. A release that does not know
          * to do so allows nothing. */
-        if (!policy && json_object_size(additions) > 0 &&
-            !(policy = json_pack("{s{ss} sb}", "egress", "default_action", "deny", "uses_default_egress",
-                                 true)))
-                return -ENOMEM;
+        if (!policy && json_object_size(additions) > 0) {
+                policy = json_pack("{s{ss} sb}", "egress", "default_action", "deny", "uses_default_egress",
+                                   true);
+                if (!policy)
+                        return -ENOMEM;
+        }
         if (policy)
                 r = json_object_update(policy, additions) < 0 ? -ENOMEM
                                                               : network_policy_normalize(policy, fault);

@@ -195,13 +195,13 @@ def test_a_randomized_placeholder_must_be_sent(under, world, e2b_tenant, version
 
     assert sandbox.get_info().network["rules"] == {"api.test": setting(x_from="rule")}
     assert secret.placeholder not in json.dumps(e2b_tenant.get(f"{natively(e2b_tenant, sandbox).path}/network-policy"))
-    with pytest.raises(e2b.SandboxException, match="400.*no secret"):
+    with pytest.raises(e2b.SandboxException, match=r"400.*no secret"):
         under(rules={"api.test": setting(Authorization=e2b.Secret.fill(secret.name))})
 
 
 @current_sdk
 def test_identity_tokens_are_refused(under):
-    with pytest.raises(e2b.SandboxException, match="501.*iam"):
+    with pytest.raises(e2b.SandboxException, match=r"501.*iam"):
         under(rules={"api.test": setting(Authorization="${e2b.identity.tokens.aws}")})
 
 
