@@ -27,6 +27,10 @@ def test_rows_of_the_first_release_are_kept(node):
         before = json.loads(psql("old", "SELECT to_jsonb(sandboxes) FROM sandboxes"))
         for path in later:
             psql(f"old --single-transaction -f {path}")
-        assert json.loads(psql("old", "SELECT to_jsonb(sandboxes) FROM sandboxes")) == before | {"api": "native"}
+        after = json.loads(psql("old", "SELECT to_jsonb(sandboxes) FROM sandboxes"))
+        tokens = {after.pop("access_token"), after.pop("traffic_token")}
+        assert [len(token) for token in tokens] == [64, 64]
+        assert before.items() <= after.items()
+        assert {name: value for name, value in after.items() if name not in before and value} == {"api": "native"}
     finally:
         psql("postgres", "DROP DATABASE old")

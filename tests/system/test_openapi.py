@@ -8,6 +8,7 @@ import pytest
 from jsonschema import Draft202012Validator
 from openapi_spec_validator import OpenAPIV31SpecValidator
 
+from tests.harness import builds
 from tests.harness.client import ADMIN, Client, refused, unique, unknown_id
 from tests.harness.egress import CREDENTIALS, allowing, logged, new_credential
 from tests.harness.tls import self_signed
@@ -116,6 +117,50 @@ def exercise_egress(admin, api):
         api.get(each)
 
 
+def exercise_workspace(api):
+    volume = "/v1/volumes/" + api.call("POST", "/v1/volumes", {"size_mib": 64}, status=202)["target_id"]
+    api.call("PATCH", volume, {"size_gib": 1}, status=202)
+    api.get(volume)
+    api.get("/v1/volumes")
+    api.call("DELETE", volume, status=202)
+
+    sandbox = api.create()
+    entry = {"path": "file", "data_base64": "YQ=="}
+    for part, body, status in [
+        (":grow_disk", {"disk_mib": 5000}, 202),
+        ("/terminal-sessions", {}, 201),
+        ("/file-watch-sessions", {"path": "/tmp"}, 201),
+        ("/port-sessions", {"port": 80, "protocol": "http"}, 201),
+        ("/protocol-sessions", {"port": 9222, "protocol": "cdp"}, 201),
+        ("/ports/80/open", {"visibility": "public"}, 200),
+        ("/ports/80/close", {}, 200),
+        ("/files:changes_enable", {}, 200),
+        ("/files:write", entry, 200),
+        ("/files:write_batch", {"entries": [entry]}, 200),
+        ("/files:stat", {"path": "file"}, 200),
+        ("/files:mkdir", {"path": "directory"}, 200),
+        ("/files:rename", {"old_path": "file", "new_path": "directory/file"}, 200),
+        ("/files:list", {"path": "directory"}, 200),
+        ("/files:remove", {"path": "directory", "recursive": True}, 200),
+        ("/files:modified", {}, 200),
+        ("/files:changes_disable", None, 200),
+    ]:
+        api.call("POST", sandbox.path + part, body, status=status)
+    api.call("PUT", f"{sandbox.path}/files:upload", params={"path": "file"}, data=b"a")
+    api.get(f"{sandbox.path}/ports")
+
+    template = "/v1/templates/documented"
+    api.call("POST", "/v1/templates", {"name": "documented"}, status=201)
+    api.call("PATCH", template, {"description": "It has one"})
+    builds.upload(api, b"unused")
+    build = builds.start(api, "documented", dockerfile="FROM template://seed").succeeded()
+    api.call("PUT", f"/v1/template-releases/{build.result['job_id']}/tag", {"tag": "other"})
+    for path in (template, f"{template}/builds", build.path, f"{build.path}/log", "/v1/template-releases"):
+        api.get(path)
+    api.call("DELETE", build.path)
+    api.call("DELETE", template)
+
+
 def exercise(admin, api):
     admin.new_tenant()
     key = admin.call("POST", f"{ADMIN}/api-keys", {"name": unique("key")}, status=201)
@@ -165,6 +210,7 @@ def test_real_traffic_conforms(node, api, full, tmp_path):
     admin.on_response = api.on_response = responses.append
     exercise(admin, api)
     exercise_egress(admin, api)
+    exercise_workspace(api)
     exercise_node(admin, tmp_path)
 
     covered = set()
@@ -181,7 +227,7 @@ def test_real_traffic_conforms(node, api, full, tmp_path):
         assert not check.is_valid({"unknown": 1}), says_nothing
         if not operation["operationId"].endswith("Egress"):  # Each of those settings is optional.
             assert not check.is_valid({}), says_nothing
-        if request.body and response.ok:
+        if request.headers.get("Content-Type") == "application/json" and response.ok:
             validator(full, operation["requestBody"]).validate(json.loads(request.body))
 
     def answers_in_json(operation):
