@@ -113,7 +113,10 @@ static void set_timeout(Connection *connection, usec_t deadline) {
 
 static enum MHD_Result suspend(Connection *connection) {
         set_timeout(connection, NEVER);
-        MHD_suspend_connection(connection->mhd);
+        /* The chunks of a body that were read already come all the same. A second suspend would corrupt
+         * libmicrohttpd's list, and other connections would never be resumed. */
+        if (!connection->suspended)
+                MHD_suspend_connection(connection->mhd);
         connection->suspended = true;
         return MHD_YES;
 }
@@ -158,10 +161,10 @@ static void run_handler(void *userdata) {
 char *http_unescape(const char *text) {
         char *copy = strdup(text ? text : "");
 
-        /* A NUL would cut the text short, and make it pass for something else. */
+        /* A NUL would cut the text short, and make it pass for something else. No UTF-8 has this byte. */
         for (size_t i = 0, size = copy ? MHD_http_unescape(copy) : 0; i < size; i++)
                 if (copy[i] == '\0')
-                        copy[i] = '?';
+                        copy[i] = '\xff';
         return copy;
 }
 
