@@ -1,6 +1,7 @@
 /* watch.c: see watch.h. Also the call that streams one watch. */
 #include "agent/watch.h"
 
+#include <fcntl.h>
 #include <fnmatch.h>
 #include <poll.h>
 #include <sys/inotify.h>
@@ -91,6 +92,15 @@ static const char *kind_of(const Watch *watch, const struct inotify_event *event
                                              : "chmod";
 }
 
+/* The kernel reports a file that has no name yet as "#<inode>". */
+static bool is_about_nameless_file(const struct inotify_event *event, const char *root, const char *path) {
+        char whole[PATH_MAX];
+
+        return (event->mask & (IN_ATTRIB | IN_MODIFY)) &&
+               text_is_made_of(startswith(event->name, "#"), DIGITS, 1, NAME_MAX) &&
+               faccessat(AT_FDCWD, path_join(whole, root, path), F_OK, AT_SYMLINK_NOFOLLOW) < 0;
+}
+
 static void handle(Watch *watch, const struct inotify_event *event) {
         auto_json json_t *directory = json_incref(field(watch->directories, FORMAT("%d", event->wd)));
         const char *root = field_text(directory, "root");
@@ -101,7 +111,8 @@ static void handle(Watch *watch, const struct inotify_event *event) {
         if (event->mask & IN_IGNORED)
                 json_object_del(watch->directories, FORMAT("%d", event->wd));
         if (!directory || event->len == 0 ||
-            path_matches_any(path_join(path, field_text(directory, "path"), event->name), watch->excluded))
+            path_matches_any(path_join(path, field_text(directory, "path"), event->name), watch->excluded) ||
+            is_about_nameless_file(event, root, path))
                 return;
         if (startswith(event->name, REPLACEMENT_PREFIX)) {
                 watch->hidden_move = event->cookie;
