@@ -83,9 +83,10 @@ static void relay(int host, int server) {
 json_t *work_dial(Helper *helper) {
         static const char *const addresses[] = { "127.0.0.1", "::1", GUEST_ADDRESS };
         int64_t port = field_int(helper->request, "port");
+        size_t first = field_bool(helper->request, "skip_loopback") ? ELEMENTSOF(addresses) - 1 : 0;
         auto_fd int server = -ECONNREFUSED;
 
-        for (size_t i = 0; i < ELEMENTSOF(addresses) && server < 0 && port != AGENT_PORT; i++)
+        for (size_t i = first; i < ELEMENTSOF(addresses) && server < 0 && port != AGENT_PORT; i++)
                 server = dial(addresses[i], (uint16_t) port);
         if (server < 0)
                 return helper_failure(server, "connect to port", FORMAT("%" PRId64, port));

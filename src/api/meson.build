@@ -35,6 +35,7 @@ api_http = declare_dependency(
 
 executable(
   'space-api',
+  '../ingress/relay.c',
   'blobs.c',
   'e2b/builds.c',
   'e2b/call.c',
@@ -52,6 +53,7 @@ executable(
   'e2b/transfer.c',
   'e2b/volumes.c',
   'files.c',
+  'guest_tls.c',
   'main.c',
   'native/admin.c',
   'native/appliance.c',
@@ -85,7 +87,7 @@ executable(
   'router.c',
   'tunnel.c',
   'websocket.c',
-  dependencies: [api_parsers, api_http, lib_service, dependency('zlib'), cc.find_library('wslay')],
+  dependencies: [api_parsers, api_http, lib_service, libssl, dependency('zlib'), cc.find_library('wslay')],
   install: true,
   install_dir: program_directory,
 )

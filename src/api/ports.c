@@ -132,6 +132,18 @@ static const char *choose_host(const Visit *visit, char out[300]) {
         return mask || keeps ? text_format(out, 300, "%s", mask ? mask : request_host(visit->http)) : NULL;
 }
 
+static bool uses_tls(const Visit *visit) {
+        for_each_item(port, field(field(visit->row, "e2b_network"), "httpsPorts"))
+                if (json_integer_value(port) == visit->address->port)
+                        return true;
+        return false;
+}
+
+static bool skips_loopback(const Visit *visit) {
+        return json_is_false(field(field(visit->row, "e2b_network"), "exposeLocalhostPorts")) &&
+               visit->address->port != INTERPRETER_PORT;
+}
+
 int port_serve(Caller *caller, HttpRequest *http, const PortAddress *address) {
         auto_free char *target = proxy_strip_prefix(http_target(http), address->prefix_length);
         Visit visit = { caller, http, .address = address };
@@ -150,6 +162,8 @@ int port_serve(Caller *caller, HttpRequest *http, const PortAddress *address) {
                                           ? FORMAT("%.*s", (int) address->prefix_length, http_target(http))
                                           : NULL,
                         .has_own_origin = address->routing == ROUTED_BY_HOST,
+                        .uses_tls = uses_tls(&visit),
+                        .skips_loopback = skips_loopback(&visit),
                         .routes_by_login = address->routing == ROUTED_BY_LOGIN,
                         .is_allowed = is_still_allowed,
                         .userdata = &visit,

@@ -4,6 +4,7 @@
 
 #include <inttypes.h>
 
+#include "api/guest_tls.h"
 #include "api/reply.h"
 #include "api/request.h"
 #include "api/tunnel.h"
@@ -47,6 +48,10 @@ char *proxy_strip_prefix(const char *target, size_t length) {
         return asprintf(&rest, "%s%s", target[length] == '/' ? "" : "/", target + length) < 0 ? NULL : rest;
 }
 
+static const char *guest_scheme(const Proxy *proxy) {
+        return proxy->forward->uses_tls ? "https" : "http";
+}
+
 static bool has_token(const char *value, const char *prefix, size_t digits) {
         for (const char *found = strstr(value, prefix); found; found = strstr(found + 1, prefix))
                 if (strspn(found + strlen(prefix), LOWER_HEX "ABCDEF") >= digits)
@@ -88,7 +93,7 @@ static int append_line(const Proxy *proxy, Buffer *head, const char *name, const
         /* A page's requests to its own server must still look so, now that the server has another name. */
         if (origin && !forward->host && forward->has_own_origin &&
             streq(origin + 3, request_host(proxy->http)))
-                return buffer_printf(head, "%s: http://%s\r\n", name, proxy->host);
+                return buffer_printf(head, "%s: %s://%s\r\n", name, guest_scheme(proxy), proxy->host);
         return buffer_printf(head, "%s: %s\r\n", name, value);
 }
 
@@ -164,8 +169,9 @@ static int receive_some(Proxy *proxy) {
 }
 
 static void add_location(const Proxy *proxy, const char *name, const char *value) {
-        const char *below =
-                proxy->forward->host ? NULL : startswith(value, FORMAT("http://%s/", proxy->host));
+        const char *below = proxy->forward->host
+                                    ? NULL
+                                    : startswith(value, FORMAT("%s://%s/", guest_scheme(proxy), proxy->host));
         const char *path = below ? below - 1 : value, *prefix = proxy->forward->prefix;
         auto_free char *location = NULL;
 
@@ -279,14 +285,18 @@ int proxy_forward(const Forward *forward) {
                 return fail(&forward->caller->fault, FAULT_FORBIDDEN, "port %d is the guest's agent",
                             AGENT_PORT);
 
-        int r = channel_open(&proxy.channel, forward->caller, &forward->sandbox, "dial",
-                             json_pack("{si}", "port", forward->port));
+        int r = channel_open(
+                &proxy.channel, forward->caller, &forward->sandbox, "dial",
+                json_pack("{si sb}", "port", forward->port, "skip_loopback", forward->skips_loopback));
         if (streq(fault_detail(&forward->caller->fault, "reason"), "port_closed"))
                 return fail(&forward->caller->fault, FAULT_UPSTREAM,
-                            "the sandbox is running but port is not open: nothing listens on %d",
-                            forward->port);
+                            "the sandbox is running but port is not open: nothing listens on %d%s",
+                            forward->port, forward->skips_loopback ? " beyond loopback" : "");
         if (r >= 0 && proxy.upgrades && http_header_lists(http, "upgrade", "tcp"))
                 return run_tunnel(&proxy, "tcp");
+        if (r >= 0 && forward->uses_tls && guest_tls_begin(&proxy.channel, proxy.host) < 0)
+                return fail(&forward->caller->fault, FAULT_UPSTREAM,
+                            "the server on port %d did not answer in TLS", forward->port);
 
         if (r >= 0)
                 r = send_head(&proxy);

@@ -16,6 +16,8 @@ typedef struct Forward {
                 *host; /* For the guest; NULL for "localhost:<port>", which development servers insist on. */
         const char *prefix; /* What was taken off the front of the target; may be NULL. */
         bool has_own_origin;
+        bool uses_tls;
+        bool skips_loopback;      /* A server that listens only there is not reached. */
         bool routes_by_login;     /* The Authorization header named the port. */
         const char *debugger_url; /* If set, what replaces the origin of the URLs in a browser's /json
                                      documents. */

@@ -75,10 +75,7 @@ static void reload_certificate(Ingress *ingress) {
                 return;
         }
 
-        SSL_CTX_set_options(tls, SSL_OP_NO_RENEGOTIATION | SSL_OP_IGNORE_UNEXPECTED_EOF);
-        SSL_CTX_set_mode(tls, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER |
-                                      SSL_MODE_RELEASE_BUFFERS);
-        SSL_CTX_set_session_cache_mode(tls, SSL_SESS_CACHE_OFF);
+        relay_configure(tls);
         SSL_CTX_set_alpn_select_cb(tls, choose_protocol, NULL);
         SSL_CTX_free(ingress->tls);
         ingress->tls = TAKE_PTR(tls);
@@ -136,6 +133,7 @@ static int shake_hands(Ingress *ingress, SSL *tls) {
 
         auto_keyed Keyed entry;
         keyed_join(&entry, &ingress->handshakes, peer.text);
+        SSL_set_accept_state(tls);
         return relay_handshake(tls, after(HANDSHAKE_TIMEOUT));
 }
 

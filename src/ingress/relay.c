@@ -8,8 +8,8 @@
 
 #define BACKLOG (64 * KIB)
 #define ROUNDS_A_TURN 16
-#define DRAIN_TIMEOUT (2 * MINUTE) /* For the client to take what a server that has ended left behind. */
-#define LINGER_TIMEOUT (5 * SEC)   /* A close while the client still sends would destroy the answer. */
+#define DRAIN_TIMEOUT (2 * MINUTE) /* For the peer to take what the plain side left behind. */
+#define LINGER_TIMEOUT (5 * SEC)   /* A close while the peer still sends would destroy the answer. */
 
 typedef struct Side {
         sd_event_source *source;
@@ -20,15 +20,15 @@ typedef struct Side {
 
 typedef struct Relay {
         SSL *tls;
-        int server_fd;
-        Side client, server;
+        int plain_fd;
+        Side secure, plain;
         Buffer up, down;
         bool moved, is_broken;
 } Relay;
 
 static void relay_done(Relay *relay) {
-        sd_event_source_disable_unref(relay->client.source);
-        sd_event_source_disable_unref(relay->server.source);
+        sd_event_source_disable_unref(relay->secure.source);
+        sd_event_source_disable_unref(relay->plain.source);
         buffer_done(&relay->up);
         buffer_done(&relay->down);
 }
@@ -42,10 +42,17 @@ static uint32_t tls_awaits(SSL *tls, int result) {
         return error == SSL_ERROR_WANT_READ ? EPOLLIN : error == SSL_ERROR_WANT_WRITE ? EPOLLOUT : 0;
 }
 
-int relay_handshake(SSL *client, usec_t deadline) {
-        for (int result; (result = SSL_accept(client)) != 1;) {
-                uint32_t events = tls_awaits(client, result);
-                int r = events ? task_wait_fd(SSL_get_fd(client), events, deadline) : -EPROTO;
+void relay_configure(SSL_CTX *context) {
+        SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION | SSL_OP_IGNORE_UNEXPECTED_EOF);
+        SSL_CTX_set_mode(context, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER |
+                                          SSL_MODE_RELEASE_BUFFERS);
+        SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
+}
+
+int relay_handshake(SSL *tls, usec_t deadline) {
+        for (int result; (result = SSL_do_handshake(tls)) != 1;) {
+                uint32_t events = tls_awaits(tls, result);
+                int r = events ? task_wait_fd(SSL_get_fd(tls), events, deadline) : -EPROTO;
                 if (r < 0)
                         return r;
         }
@@ -53,14 +60,14 @@ int relay_handshake(SSL *client, usec_t deadline) {
 }
 
 static void carry_up(Relay *relay) {
-        while (!relay->client.has_ended && relay->up.size < BACKLOG) {
+        while (!relay->secure.has_ended && relay->up.size < BACKLOG) {
                 char record[SSL3_RT_MAX_PLAIN_LENGTH];
                 int count = SSL_read(relay->tls, record, sizeof(record));
 
                 if (count <= 0) {
                         uint32_t events = tls_awaits(relay->tls, count);
-                        relay->client.awaited |= events;
-                        relay->client.has_ended = events == 0;
+                        relay->secure.awaited |= events;
+                        relay->secure.has_ended = events == 0;
                         break;
                 }
                 relay->is_broken |= buffer_append(&relay->up, record, (size_t) count) < 0;
@@ -68,33 +75,33 @@ static void carry_up(Relay *relay) {
         }
 
         size_t had = relay->up.size;
-        if (buffer_send(&relay->up, relay->server_fd) == -EAGAIN)
-                relay->server.awaited |= EPOLLOUT;
+        if (buffer_send(&relay->up, relay->plain_fd) == -EAGAIN)
+                relay->plain.awaited |= EPOLLOUT;
         else {
-                /* Sent, or the server reads no more; its answer may be on the way all the same. */
+                /* Sent, or the plain side reads no more; its answer may be on the way all the same. */
                 buffer_done(&relay->up);
-                if (relay->client.has_ended)
-                        (void) shutdown(relay->server_fd, SHUT_WR);
+                if (relay->secure.has_ended)
+                        (void) shutdown(relay->plain_fd, SHUT_WR);
         }
         relay->moved |= relay->up.size < had;
 }
 
 static void carry_down(Relay *relay) {
-        if (!relay->server.has_ended && relay->down.size < BACKLOG) {
-                ssize_t count = buffer_read(&relay->down, relay->server_fd, BACKLOG);
+        if (!relay->plain.has_ended && relay->down.size < BACKLOG) {
+                ssize_t count = buffer_read(&relay->down, relay->plain_fd, BACKLOG);
 
                 if (count == -EAGAIN)
-                        relay->server.awaited |= EPOLLIN;
+                        relay->plain.awaited |= EPOLLIN;
                 else
                         relay->moved = true;
-                relay->server.has_ended = count <= 0 && count != -EAGAIN;
+                relay->plain.has_ended = count <= 0 && count != -EAGAIN;
         }
 
         while (relay->down.size > 0) {
                 int count = SSL_write(relay->tls, buffer_data(&relay->down), (int) relay->down.size);
                 if (count <= 0) {
                         uint32_t events = tls_awaits(relay->tls, count);
-                        relay->client.awaited |= events;
+                        relay->secure.awaited |= events;
                         relay->is_broken |= events == 0;
                         return;
                 }
@@ -123,44 +130,44 @@ static void linger(Relay *relay) {
         int fd = SSL_get_fd(relay->tls);
         usec_t deadline = after(LINGER_TIMEOUT);
 
-        sd_event_source_set_enabled(relay->client.source, SD_EVENT_OFF);
-        sd_event_source_set_enabled(relay->server.source, SD_EVENT_OFF);
+        sd_event_source_set_enabled(relay->secure.source, SD_EVENT_OFF);
+        sd_event_source_set_enabled(relay->plain.source, SD_EVENT_OFF);
         (void) SSL_shutdown(relay->tls);
         ERR_clear_error();
         (void) shutdown(fd, SHUT_WR);
-        while (!relay->client.has_ended && task_read(fd, &relay->up, BACKLOG, deadline) >= 0)
+        while (!relay->secure.has_ended && task_read(fd, &relay->up, BACKLOG, deadline) >= 0)
                 buffer_consume(&relay->up, relay->up.size);
 }
 
-void relay_run(SSL *client, int server) {
-        auto_cleanup(relay_done) Relay relay = { client, server, .client.task = task_current(),
-                                                 .server.task = task_current() };
+void relay_run(SSL *tls, int plain) {
+        auto_cleanup(relay_done)
+                Relay relay = { tls, plain, .secure.task = task_current(), .plain.task = task_current() };
         usec_t deadline = NEVER;
 
-        if (sd_event_add_io(task_event(), &relay.client.source, SSL_get_fd(client), 0, on_event,
-                            &relay.client) < 0 ||
-            sd_event_add_io(task_event(), &relay.server.source, server, 0, on_event, &relay.server) < 0)
+        if (sd_event_add_io(task_event(), &relay.secure.source, SSL_get_fd(tls), 0, on_event, &relay.secure) <
+                    0 ||
+            sd_event_add_io(task_event(), &relay.plain.source, plain, 0, on_event, &relay.plain) < 0)
                 return;
 
         for (unsigned rounds = 1;; rounds++) {
-                relay.client.awaited = relay.server.awaited = 0;
+                relay.secure.awaited = relay.plain.awaited = 0;
                 relay.moved = false;
                 carry_up(&relay);
                 carry_down(&relay);
-                if (relay.is_broken || relay.client.hung_up)
+                if (relay.is_broken || relay.secure.hung_up)
                         return;
-                if (relay.server.has_ended && relay.down.size == 0)
+                if (relay.plain.has_ended && relay.down.size == 0)
                         break;
                 if (relay.moved && rounds % ROUNDS_A_TURN != 0)
                         continue;
 
-                /* Until then the server's own time limits hold. */
-                if (relay.server.hung_up && deadline == NEVER)
+                /* Until then the plain side's own time limits hold. */
+                if (relay.plain.hung_up && deadline == NEVER)
                         deadline = after(DRAIN_TIMEOUT);
                 if (relay.moved)
                         task_wake(task_current());
-                watch(&relay.client);
-                watch(&relay.server);
+                watch(&relay.secure);
+                watch(&relay.plain);
                 if (task_park(deadline) < 0)
                         return;
         }
