@@ -8,6 +8,7 @@
 #include "interrupt.h"
 #include "lib/base/text.h"
 #include "lib/base/uuid.h"
+#include "progress.h"
 #include "report.h"
 
 #define ATTEMPTS_MAX 8
@@ -47,7 +48,7 @@ void api_done(Api *api) {
 
 /* A signal does not cut a call short: its answer may name a sandbox that must then be deleted. */
 static int call(Api *api, Request request, json_t **ret) {
-        bool repeatable = request.header || streq(request.method, "GET");
+        bool repeatable = request.header || request.only_looks || streq(request.method, "GET");
 
         request.origin = &api->management;
         request.token = api->token;
@@ -66,6 +67,10 @@ static int call(Api *api, Request request, json_t **ret) {
                                 *ret = TAKE_PTR(answer);
                         return 0;
                 }
+
+                if (request.only_looks &&
+                    STR_IN_SET(error_detail(answer, "reason"), "no_such_path", "not_directory"))
+                        return -ENOENT;
 
                 bool had_no_effect = transfer_never_arrived(&transfer) || transfer.status == 429;
                 if (attempts >= (api->seen ? ATTEMPTS_MAX : FIRST_CONTACT_ATTEMPTS_MAX) ||
@@ -91,6 +96,10 @@ int api_change_once(Api *api, const char *method, const char *path, const json_t
         return call(api, (Request) { .method = method, .path = path, .body = body }, ret);
 }
 
+int api_ask(Api *api, const char *path, const json_t *body, json_t **ret) {
+        return call(api, (Request) { .method = "POST", .path = path, .body = body, .only_looks = true }, ret);
+}
+
 json_t *api_peek(Api *api, const char *path) {
         Request request = {
                 &api->management, "GET", path, api->token, "application/json", .silence_max = PEEK_PATIENCE
@@ -102,31 +111,30 @@ json_t *api_peek(Api *api, const char *path) {
         return transfer.status == 200 ? TAKE_PTR(answer) : NULL;
 }
 
-int api_upload(Api *api, Request request, const char *file, json_t **ret) {
+int api_send(Api *api, Request request, int fd, void (*show)(int64_t sent, int64_t total), json_t **ret) {
         auto_cleanup(transfer_done) Transfer transfer = {};
-        auto_fd int fd = open(file, O_RDONLY | O_CLOEXEC);
         struct stat status;
-
-        if (fd < 0 || fstat(fd, &status) < 0)
-                return report(negative_errno(), "cannot read %s: %s", file, strerror(errno));
-        if (S_ISDIR(status.st_mode))
-                return report(-EISDIR, "%s is a directory", file);
 
         request.origin = &api->management;
         request.token = request.token ? request.token : api->token;
         request.accept = "application/json";
         request.upload = fd;
-        request.upload_size = S_ISREG(status.st_mode) ? status.st_size : -1;
+        /* The files of /proc claim to be empty. */
+        request.upload_size = fstat(fd, &status) >= 0 && S_ISREG(status.st_mode) && status.st_size > 0
+                                      ? status.st_size - lseek(fd, 0, SEEK_CUR)
+                                      : -1;
         request.silence_max = JOB_SILENCE_MAX;
 
         int r = transfer_start(&transfer, &request);
         while (r >= 0 && !transfer.ended) {
                 transfer_pull(&transfer, -EBADF);
-                if (request.upload_size > (int64_t) MIB)
-                        report_progress("sending", (int) (transfer.sent * 100 / request.upload_size));
+                show(transfer.sent, request.upload_size);
         }
+        progress_end();
         if (r < 0)
                 return r;
+        if (transfer.result == CURLE_ABORTED_BY_CALLBACK || transfer.result == CURLE_READ_ERROR)
+                return report(-EIO, "what was being sent cannot be read to its end");
 
         auto_json json_t *answer = transfer_finish(&transfer);
         if (!answer || transfer.status / 100 != 2) {
@@ -134,8 +142,25 @@ int api_upload(Api *api, Request request, const char *file, json_t **ret) {
                 return -EREMOTEIO;
         }
         api->seen = true;
-        *ret = TAKE_PTR(answer);
+        if (ret)
+                *ret = TAKE_PTR(answer);
         return 0;
+}
+
+static void log_progress(int64_t sent, int64_t total) {
+        if (total > (int64_t) MIB)
+                report_progress("sending", (int) (sent * 100 / total));
+}
+
+int api_upload(Api *api, Request request, const char *file, json_t **ret) {
+        auto_fd int fd = open(file, O_RDONLY | O_CLOEXEC);
+        struct stat status;
+
+        if (fd < 0 || fstat(fd, &status) < 0)
+                return report(negative_errno(), "cannot read %s: %s", file, strerror(errno));
+        if (S_ISDIR(status.st_mode))
+                return report(-EISDIR, "%s is a directory", file);
+        return api_send(api, request, fd, log_progress, ret);
 }
 
 static int report_outcome(const json_t *operation) {

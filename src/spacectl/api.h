@@ -24,10 +24,15 @@ int api_change(Api *api, const char *method, const char *path, const json_t *bod
 /* For routes that take none: retried only when the request cannot have had an effect. */
 int api_change_once(Api *api, const char *method, const char *path, const json_t *body, json_t **ret);
 
+/* For a POST that only looks at a guest's path. -ENOENT, with nothing reported, if the path leads nowhere. */
+int api_ask(Api *api, const char *path, const json_t *body, json_t **ret);
+
 /* One attempt, which reports nothing: for a node that may be rebooting. NULL unless it succeeds. */
 json_t *api_peek(Api *api, const char *path);
 
-/* One attempt that sends a file as the body, and shows how far it has got. The request needs no origin. */
+/* One attempt that sends a descriptor's contents as the body. The request needs no origin. */
+int api_send(Api *api, Request request, int fd, void (*show)(int64_t sent, int64_t total), json_t **ret);
+/* The same for a job's file, which says how far it has got in a log too. */
 int api_upload(Api *api, Request request, const char *file, json_t **ret);
 
 /* Waits for the operation of a 202 answer, and fails unless it succeeds. ret gets its record.

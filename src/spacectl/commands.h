@@ -14,6 +14,25 @@ int command_run(Api *api, const Options *options);
 /* The command's name is the API's action. */
 int command_action(Api *api, const Options *options);
 int command_remove(Api *api, const Options *options);
+int command_grow(Api *api, const Options *options);
+
+int command_shell(Api *api, const Options *options);
+int command_copy(Api *api, const Options *options);
+int command_port_forward(Api *api, const Options *options);
+int command_port_open(Api *api, const Options *options);
+int command_port_close(Api *api, const Options *options);
+int command_port_list(Api *api, const Options *options);
+
+int command_template_list(Api *api, const Options *options);
+int command_template_build(Api *api, const Options *options);
+int command_template_logs(Api *api, const Options *options);
+int command_template_tag(Api *api, const Options *options);
+int command_template_remove(Api *api, const Options *options);
+
+int command_volume_create(Api *api, const Options *options);
+int command_volume_list(Api *api, const Options *options);
+int command_volume_grow(Api *api, const Options *options);
+int command_volume_remove(Api *api, const Options *options);
 
 int command_key_create(Api *api, const Options *options);
 int command_key_list(Api *api, const Options *options);

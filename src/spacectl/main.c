@@ -8,9 +8,15 @@
 
 #define EXIT_OWN_FAILURE 125
 
+#define SIZE_OPTIONS (BIT(OPTION_VCPU) | BIT(OPTION_MEMORY) | BIT(OPTION_DISK))
+#define BUILD_OPTIONS                                                                                        \
+        (BIT(OPTION_FILE) | BIT(OPTION_IMAGE) | BIT(OPTION_ARCHIVE) | BIT(OPTION_RECIPE) |                   \
+         BIT(OPTION_STOCK) | BIT(OPTION_TAG) | BIT(OPTION_BUILD_ARG) | BIT(OPTION_START) |                   \
+         BIT(OPTION_READY) | BIT(OPTION_NO_CACHE) | BIT(OPTION_LOGIN) | BIT(OPTION_REGISTRY) |               \
+         BIT(OPTION_PLAIN_HTTP) | BIT(OPTION_SHARED) | BIT(OPTION_NO_WAIT) | SIZE_OPTIONS | POLICY_OPTIONS)
 #define CREATE_OPTIONS                                                                                       \
-        (BIT(OPTION_TEMPLATE) | BIT(OPTION_NAME) | BIT(OPTION_VCPU) | BIT(OPTION_MEMORY) |                   \
-         BIT(OPTION_DISK) | BIT(OPTION_ENV) | BIT(OPTION_IDLE_TIMEOUT) | POLICY_OPTIONS)
+        (BIT(OPTION_TEMPLATE) | BIT(OPTION_NAME) | SIZE_OPTIONS | BIT(OPTION_VOLUME) | BIT(OPTION_ENV) |     \
+         BIT(OPTION_IDLE_TIMEOUT) | POLICY_OPTIONS)
 #define EXEC_OPTIONS (BIT(OPTION_USER) | BIT(OPTION_CWD) | BIT(OPTION_TIMEOUT))
 
 /* clang-format off */
@@ -23,6 +29,10 @@ static const Command commands[] = {
           command_list, 0, 0, REST_NONE },
         { "exec", "SANDBOX [--] PROGRAM [ARGUMENT...]", "Run a program in a sandbox",
           command_exec, EXEC_OPTIONS | BIT(OPTION_ENV), 2, REST_IS_PROGRAM },
+        { "shell", "SANDBOX [PROGRAM [ARGUMENT...]]", "Open a terminal in a sandbox",
+          command_shell, BIT(OPTION_USER) | BIT(OPTION_CWD) | BIT(OPTION_ENV), 1, REST_MAY_BE_PROGRAM },
+        { "cp", "SOURCE TARGET", "Copy a file or a directory; one of the two is SANDBOX:PATH",
+          command_copy, BIT(OPTION_USER), 2, REST_NONE },
         { "pause", "SANDBOX...", "Freeze, with the memory left in place",
           command_action, 0, 1, REST_REPEATS },
         { "suspend", "SANDBOX...", "Save memory and disk, and end the VM",
@@ -35,6 +45,34 @@ static const Command commands[] = {
           command_action, 0, 1, REST_REPEATS },
         { "rm", "SANDBOX...", "Delete sandboxes with their disks",
           command_remove, 0, 1, REST_REPEATS },
+        { "grow", "SANDBOX MIB", "Grow a sandbox's disk to that size",
+          command_grow, 0, 2, REST_NONE },
+        { "port-forward", "SANDBOX [LOCAL:]PORT", "Join a port of 127.0.0.1 to one of a sandbox, until interrupted",
+          command_port_forward, 0, 2, REST_NONE },
+        { "port open", "SANDBOX PORT", "Expose a port, and print its URL and the header that lets a client in",
+          command_port_open, BIT(OPTION_PUBLIC) | BIT(OPTION_KEEP_HOST), 2, REST_NONE },
+        { "port close", "SANDBOX PORT", "Close it, and cut its connections",
+          command_port_close, 0, 2, REST_NONE },
+        { "port ls", "SANDBOX", "List the ports that were opened or closed",
+          command_port_list, 0, 1, REST_NONE },
+        { "template ls", "", "List templates and their tags",
+          command_template_list, BIT(OPTION_SHARED), 0, REST_NONE },
+        { "template build", "NAME [DIRECTORY]", "Build a template, show the log, and print the build's ID",
+          command_template_build, BUILD_OPTIONS, 1, REST_REPEATS },
+        { "template logs", "NAME [BUILD]", "Show the log of a build, or of the latest, to its end",
+          command_template_logs, BIT(OPTION_SHARED), 1, REST_REPEATS },
+        { "template tag", "NAME[:TAG]|BUILD TAG", "Move a tag to a build",
+          command_template_tag, BIT(OPTION_SHARED), 2, REST_NONE },
+        { "template rm", "NAME...", "Delete templates with their builds",
+          command_template_remove, BIT(OPTION_SHARED), 1, REST_REPEATS },
+        { "volume create", "NAME MIB", "Create a volume and print its ID",
+          command_volume_create, 0, 2, REST_NONE },
+        { "volume ls", "", "List volumes",
+          command_volume_list, 0, 0, REST_NONE },
+        { "volume grow", "VOLUME MIB", "Grow a volume to that size",
+          command_volume_grow, 0, 2, REST_NONE },
+        { "volume rm", "VOLUME...", "Delete volumes with their files",
+          command_volume_remove, 0, 1, REST_REPEATS },
         { "net show", "SANDBOX", "Print a sandbox's network policy",
           command_net_show, 0, 1, REST_NONE },
         { "net set", "SANDBOX", "Replace its policy, and cut what is no longer allowed",
@@ -120,7 +158,7 @@ static void print_overview(void) {
         puts("Usage: spacectl COMMAND [OPTION...] [ARGUMENT...]\n\nCommands:");
         for (const Command *command = commands; command->name; command++)
                 printf("  %-20s%s\n", command->name, command->summary);
-        puts("\nSandboxes, secrets, keys and organizations are named by ID or by unique name.\n"
+        puts("\nSandboxes, volumes, secrets, keys and organizations are named by ID or by unique name.\n"
              "'spacectl COMMAND --help' lists a command's options. All take --json.\n"
              "\nEnvironment:\n"
              "  SPACE_API_TOKEN       The API key\n"

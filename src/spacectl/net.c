@@ -2,33 +2,13 @@
 #include "net.h"
 
 #include "commands.h"
-#include "lib/base/file.h"
+#include "input.h"
 #include "lib/base/text.h"
 #include "lib/settings/values.h"
 #include "list.h"
 #include "report.h"
 
-#define DOCUMENT_MAX (2 * MIB)
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define PROFILES_PATH "/admin/api/v1/egress-profiles"
-
-/* "-" is standard input. */
-static int load_document(const char *path, json_t **ret) {
-        auto_buffer Buffer text = {};
-        json_error_t error;
-
-        int r = streq(path, "-") ? file_load_fd(STDIN_FILENO, DOCUMENT_MAX, &text)
-                                 : file_load(path, DOCUMENT_MAX, &text);
-        if (r < 0)
-                return report(r, "cannot read %s: %s", path, strerror(-r));
-        if (startswith(buffer_data(&text), BYTE_ORDER_MARK))
-                buffer_consume(&text, strlen(BYTE_ORDER_MARK));
-
-        *ret = json_loadb(buffer_data(&text), text.size, JSON_REJECT_DUPLICATES, &error);
-        return *ret ? 0
-                    : report(-EINVAL, "%s, line %d: this is not JSON in UTF-8: %s", path, error.line,
-                             error.text);
-}
 
 static int add_destinations(json_t *list, const json_t *texts) {
         for_each_text(text, texts) {
@@ -64,7 +44,7 @@ int policy_from_options(const Options *options, json_t **ret) {
         if (options->value[OPTION_POLICY] && has_rules)
                 return report(-EINVAL, "give --policy, or --allow, --deny and --profile, and not both");
         if (!has_rules)
-                return options->value[OPTION_POLICY] ? load_document(options->value[OPTION_POLICY], ret) : 0;
+                return options->value[OPTION_POLICY] ? input_json(options->value[OPTION_POLICY], ret) : 0;
         if (array_has_text(lists[OPTION_DENY], "all") && (lists[OPTION_ALLOW] || lists[OPTION_PROFILE]))
                 return report(-EINVAL,
                               "--deny all allows nothing; what --allow does not name is denied anyway");
@@ -162,7 +142,7 @@ int command_net_settings(Api *api, const Options *options) {
         if (options->argument_count > 1)
                 return report(-EINVAL, "usage: spacectl net settings [OPTION...] [FILE]");
 
-        int r = options->argument_count > 0 ? load_document(options->arguments[0], &given) : 0;
+        int r = options->argument_count > 0 ? input_json(options->arguments[0], &given) : 0;
         if (r >= 0 && wanted)
                 r = api_resolve(api, &organizations, wanted, &id);
 
@@ -191,7 +171,7 @@ static int change_profile(Api *api, const char *method, const char *name, const 
 int command_profile_set(Api *api, const Options *options) {
         auto_json json_t *given = NULL, *profile = NULL;
 
-        int r = load_document(options->arguments[1], &given);
+        int r = input_json(options->arguments[1], &given);
         if (r >= 0)
                 r = change_profile(api, "PUT", options->arguments[0], given, &profile);
         if (r >= 0 && options->value[OPTION_JSON])

@@ -9,7 +9,8 @@
 #define COMMON_OPTIONS (BIT(OPTION_JSON) | BIT(OPTION_HELP) | BIT(OPTION_VERSION))
 #define NUMERIC_OPTIONS                                                                                      \
         (BIT(OPTION_VCPU) | BIT(OPTION_MEMORY) | BIT(OPTION_DISK) | BIT(OPTION_CONFIRM_WITHIN))
-#define LIST_OPTIONS (BIT(OPTION_ALLOW) | BIT(OPTION_DENY) | BIT(OPTION_PROFILE))
+#define LIST_OPTIONS                                                                                         \
+        (BIT(OPTION_ALLOW) | BIT(OPTION_DENY) | BIT(OPTION_PROFILE) | BIT(OPTION_VOLUME) | BIT(OPTION_TAG))
 /* getopt_long() gives smaller values meanings of its own. */
 #define GETOPT_BASE 256
 #define GETOPT_ARGUMENT 1
@@ -25,6 +26,7 @@ static const struct {
         [OPTION_DISK]         = { "disk", "MIB", "resources.disk_mib", "Disk size (4096)" },
         [OPTION_IDLE_TIMEOUT] = { "idle-timeout", "TIME", "idle_timeout", "Suspend when this idle (6h)" },
         [OPTION_ENV]          = { "env", "KEY=VALUE", "env", "Set a variable; may be repeated" },
+        [OPTION_VOLUME]       = { "volume", "NAME:PATH", "volume_mounts", "Mount a volume, with :ro read-only; may be repeated" },
         [OPTION_ALLOW]        = { "allow", "HOST[:PORT]", NULL, "Allow a domain, *.domain, address or range, or 'all'; may be repeated" },
         [OPTION_DENY]         = { "deny", "HOST[:PORT]", NULL, "Deny one; may be repeated" },
         [OPTION_PROFILE]      = { "profile", "NAME", "network_policy.profiles", "Allow what a profile does, such as pypi; may be repeated" },
@@ -34,6 +36,22 @@ static const struct {
         [OPTION_CWD]          = { "cwd", "PATH", "cwd", "The working directory (the account's home)" },
         [OPTION_TIMEOUT]      = { "timeout", "TIME", "timeout", "A time limit for the program, like 90s" },
         [OPTION_KEEP]         = { "keep", NULL, NULL, "Keep the sandbox; its ID goes to standard error" },
+        [OPTION_PUBLIC]       = { "public", NULL, NULL, "Let in anyone who has the URL" },
+        [OPTION_KEEP_HOST]    = { "keep-host", NULL, NULL, "Send the client's Host, and not localhost" },
+        [OPTION_FILE]         = { "file", "FILE", NULL, "The Dockerfile (DIRECTORY/Dockerfile)" },
+        [OPTION_IMAGE]        = { "image", "IMAGE", NULL, "Build from an image in a registry" },
+        [OPTION_ARCHIVE]      = { "archive", "FILE", NULL, "From an image in an OCI or Docker archive" },
+        [OPTION_RECIPE]       = { "recipe", "FILE", "recipe", "From a recipe, as JSON" },
+        [OPTION_STOCK]        = { "stock", "NAME", "stock", "From one of the node's recipes: docker or chromium" },
+        [OPTION_TAG]          = { "tag", "TAG", "publish_tags", "A tag for the build (latest); may be repeated" },
+        [OPTION_BUILD_ARG]    = { "build-arg", "KEY=VALUE", "build_args", "Set an ARG; may be repeated" },
+        [OPTION_START]        = { "start", "COMMAND", "start_command", "What runs already in every new sandbox" },
+        [OPTION_READY]        = { "ready", "COMMAND", "ready_command", "What succeeds once that is ready" },
+        [OPTION_NO_CACHE]     = { "no-cache", NULL, NULL, "Run every step again" },
+        [OPTION_LOGIN]        = { "login", "USER", NULL, "Log in to the registry, with the password on standard input" },
+        [OPTION_REGISTRY]     = { "registry", "HOST", NULL, "The registry that the login is for (the first image's)" },
+        [OPTION_PLAIN_HTTP]   = { "plain-http", NULL, NULL, "Reach that registry without TLS" },
+        [OPTION_SHARED]       = { "shared", NULL, NULL, "The templates that every organization has; needs an admin key" },
         [OPTION_ROLE]         = { "role", "ROLE", "role", "user or admin (user)" },
         [OPTION_ORG]          = { "org", "ORG", "organization_id", "The organization that it is for" },
         [OPTION_CONFIRM_WITHIN] = { "confirm-within", "SEC", "confirm_within", "How long a network change is on trial (120)" },
@@ -50,14 +68,14 @@ static const struct {
 };
 /* clang-format on */
 
-static int add_variable(Options *options, const char *text) {
+static int add_variable(json_t **variables, OptionId id, const char *text) {
         const char *equals = strchr(text, '=');
         if (!equals || equals == text)
-                return report(-EINVAL, "--env takes KEY=VALUE, not '%s'", text);
+                return report(-EINVAL, "--%s takes KEY=VALUE, not '%s'", known[id].name, text);
 
-        if (!options->env)
-                options->env = json_object();
-        if (json_object_setn_new(options->env, text, (size_t) (equals - text), json_string(equals + 1)) < 0)
+        if (!*variables)
+                *variables = json_object();
+        if (json_object_setn_new(*variables, text, (size_t) (equals - text), json_string(equals + 1)) < 0)
                 return report_oom();
         return 0;
 }
@@ -73,7 +91,9 @@ static int add_option(Options *options, OptionId id, const char *value) {
                 options->lists[id] = json_array();
         if ((BIT(id) & LIST_OPTIONS) && json_array_append_new(options->lists[id], json_string(value)) < 0)
                 return report_oom();
-        return id == OPTION_ENV ? add_variable(options, value) : 0;
+        if (id == OPTION_BUILD_ARG)
+                return add_variable(&options->lists[id], id, value);
+        return id == OPTION_ENV ? add_variable(&options->env, id, value) : 0;
 }
 
 /* The first word or two name the command, and are taken out of the arguments once they do. */
@@ -104,6 +124,8 @@ static int add_word(Options *options, const Command *commands, const char *word)
 static bool reached_program(const Options *options) {
         const Command *command = options->command;
 
+        if (command && command->rest == REST_MAY_BE_PROGRAM)
+                return options->argument_count > command->required;
         return command && command->rest == REST_IS_PROGRAM && options->argument_count >= command->required;
 }
 
@@ -187,6 +209,20 @@ json_t *options_number(const Options *options, OptionId id) {
         return parse_decimal(options->value[id], INT64_MAX, &number) < 0 ? NULL : json_integer(number);
 }
 
+json_t *options_resources(const Options *options) {
+        return json_pack("{so* so* so*}", "vcpu", options_number(options, OPTION_VCPU), "memory_mib",
+                         options_number(options, OPTION_MEMORY), "disk_mib",
+                         options_number(options, OPTION_DISK));
+}
+
+int add_size(json_t *object, const char *key, const char *argument) {
+        int64_t mib;
+
+        if (parse_decimal(argument, INT64_MAX, &mib) < 0)
+                return report(-EINVAL, "a size is a whole number of MiB with no unit, not '%s'", argument);
+        return json_object_set_new(object, key, json_integer(mib)) < 0 ? report_oom() : 0;
+}
+
 const char *option_for_field(const char *field_name) {
         for (OptionId id = 0; id < OPTION_COUNT; id++)
                 if (streq(known[id].field, field_name))
@@ -199,7 +235,7 @@ void options_print_help(const Command *command) {
                command->summary);
         for (OptionId id = 0; id < OPTION_COUNT; id++)
                 if ((command->options | COMMON_OPTIONS) & BIT(id))
-                        printf("  --%-20s%s\n",
+                        printf("  --%-21s%s\n",
                                FORMAT("%s %s", known[id].name,
                                       known[id].placeholder ? known[id].placeholder : ""),
                                known[id].help);

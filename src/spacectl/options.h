@@ -11,6 +11,7 @@ typedef enum OptionId {
         OPTION_DISK,
         OPTION_IDLE_TIMEOUT,
         OPTION_ENV,
+        OPTION_VOLUME,
         OPTION_ALLOW,
         OPTION_DENY,
         OPTION_PROFILE,
@@ -20,6 +21,22 @@ typedef enum OptionId {
         OPTION_CWD,
         OPTION_TIMEOUT,
         OPTION_KEEP,
+        OPTION_PUBLIC,
+        OPTION_KEEP_HOST,
+        OPTION_FILE,
+        OPTION_IMAGE,
+        OPTION_ARCHIVE,
+        OPTION_RECIPE,
+        OPTION_STOCK,
+        OPTION_TAG,
+        OPTION_BUILD_ARG,
+        OPTION_START,
+        OPTION_READY,
+        OPTION_NO_CACHE,
+        OPTION_LOGIN,
+        OPTION_REGISTRY,
+        OPTION_PLAIN_HTTP,
+        OPTION_SHARED,
         OPTION_ROLE,
         OPTION_ORG,
         OPTION_CONFIRM_WITHIN,
@@ -36,7 +53,7 @@ typedef enum OptionId {
         OPTION_COUNT,
 } OptionId;
 
-#define BIT(option) (1U << (option))
+#define BIT(option) (UINT64_C(1) << (option))
 
 /* What may follow a command's last required argument. */
 typedef enum Rest {
@@ -44,6 +61,8 @@ typedef enum Rest {
         REST_REPEATS,
         /* That argument is a program, and all after it is the program's, options too. */
         REST_IS_PROGRAM,
+        /* A program may follow it. */
+        REST_MAY_BE_PROGRAM,
 } Rest;
 
 typedef struct Options Options;
@@ -51,7 +70,7 @@ typedef struct Options Options;
 typedef struct Command {
         const char *name, *arguments, *summary;
         int (*run)(Api *api, const Options *options);
-        unsigned options;
+        uint64_t options;
         size_t required;
         Rest rest;
 } Command;
@@ -63,7 +82,7 @@ struct Options {
         const char *value[OPTION_COUNT];
         /* Every --env, or NULL. */
         json_t *env;
-        /* Every value of an option that may be repeated, or NULL. */
+        /* Every value of an option that may be repeated, or NULL. For --build-arg it is an object. */
         json_t *lists[OPTION_COUNT];
         const char **arguments;
         size_t argument_count;
@@ -75,6 +94,12 @@ void options_done(Options *options);
 
 /* A new reference to a numeric option's value, or NULL if it was not given. */
 json_t *options_number(const Options *options, OptionId id);
+
+/* A new object with the sizes that were given. */
+json_t *options_resources(const Options *options);
+
+/* Sets the key to an argument that is a number of MiB. */
+int add_size(json_t *object, const char *key, const char *argument);
 
 /* The option that fills a field of the API, without its dashes, or NULL. */
 const char *option_for_field(const char *field_name);

@@ -38,6 +38,10 @@ static void advise(const json_t *error) {
 
         if (streq(code, "unauthorized"))
                 notice("check SPACE_API_TOKEN: the key is wrong or revoked, or belongs to another node");
+        else if (streq(reason, "denied"))
+                notice("--user root may do that");
+        else if (streq(reason, "no_space"))
+                notice("delete something there, or see 'spacectl grow --help'");
         else if (streq(code, "forbidden"))
                 notice("this needs an admin key in SPACE_API_TOKEN");
         else if (streq(code, "capacity_unavailable"))

@@ -6,6 +6,7 @@
 #include "list.h"
 #include "net.h"
 #include "report.h"
+#include "volume.h"
 
 #define DEFAULT_TEMPLATE "seed"
 
@@ -36,18 +37,19 @@ static int discard(Api *api, const Id *id) {
 /* Ends with a running sandbox or with none. Returns -EINTR, with nothing reported, after a signal. */
 static int create(Api *api, const Options *options, Id *ret) {
         const char *const *value = options->value;
-        auto_json json_t *policy = NULL;
+        auto_json json_t *policy = NULL, *mounts = NULL;
 
         int r = policy_from_options(options, &policy);
+        if (r >= 0)
+                r = mounts_from_options(options, &mounts);
         if (r < 0)
                 return r;
 
-        auto_json json_t *body = json_pack(
-                "{sO* ss ss* ss* sO* s{so* so* so*}}", "network_policy", policy, "template",
-                value[OPTION_TEMPLATE] ? value[OPTION_TEMPLATE] : DEFAULT_TEMPLATE, "name",
-                value[OPTION_NAME], "idle_timeout", value[OPTION_IDLE_TIMEOUT], "env", options->env,
-                "resources", "vcpu", options_number(options, OPTION_VCPU), "memory_mib",
-                options_number(options, OPTION_MEMORY), "disk_mib", options_number(options, OPTION_DISK));
+        auto_json json_t *body =
+                json_pack("{sO* ss ss* ss* sO* so sO*}", "network_policy", policy, "template",
+                          value[OPTION_TEMPLATE] ? value[OPTION_TEMPLATE] : DEFAULT_TEMPLATE, "name",
+                          value[OPTION_NAME], "idle_timeout", value[OPTION_IDLE_TIMEOUT], "env", options->env,
+                          "resources", options_resources(options), "volume_mounts", mounts);
         if (!body)
                 return report_oom();
 
@@ -160,4 +162,21 @@ int command_action(Api *api, const Options *options) {
 
 int command_remove(Api *api, const Options *options) {
         return change_each(api, options, NULL);
+}
+
+int command_grow(Api *api, const Options *options) {
+        auto_json json_t *body = json_object(), *handle = NULL, *operation = NULL;
+        Id id;
+
+        int r = add_size(body, "disk_mib", options->arguments[1]);
+        if (r >= 0)
+                r = api_resolve(api, &sandboxes, options->arguments[0], &id);
+        if (r >= 0)
+                r = api_change(api, "POST", FORMAT("%s/%s:grow_disk", sandboxes.path, id.text), body,
+                               &handle);
+        if (r >= 0)
+                r = api_await(api, handle, &operation);
+        if (r >= 0 && options->value[OPTION_JSON])
+                print_json(operation);
+        return r;
 }

@@ -1,32 +1,13 @@
 /* secret.c: the commands for credentials. A secret comes from standard input, since anyone can read a command
  * line. */
 #include "commands.h"
-#include "lib/base/file.h"
+#include "input.h"
 #include "lib/base/text.h"
 #include "lib/base/uuid.h"
 #include "list.h"
 #include "report.h"
 
-#define SECRET_MAX (64 * KIB)
-
 static const Collection credentials = { .path = "/v1/credential-references" };
-
-static int add_secret(json_t *body) {
-        auto_buffer Buffer text = {};
-
-        int r = isatty(STDIN_FILENO) ? buffer_printf(&text, "%s", getpass("Secret: ") ?: "")
-                                     : file_load_fd(STDIN_FILENO, SECRET_MAX, &text);
-        if (r < 0)
-                return report(r, "cannot read the secret: %s", strerror(-r));
-
-        while (text.size > 0 && strchr("\r\n", buffer_data(&text)[text.size - 1]))
-                text.size--;
-        if (text.size == 0)
-                return report(-EINVAL, "give the secret on standard input");
-        if (json_object_set_new(body, "secret", json_stringn(buffer_data(&text), text.size)) < 0)
-                return report(-EINVAL, "a secret must be printable ASCII");
-        return 0;
-}
 
 static int add_rate_limit(json_t *body, const char *rate) {
         size_t length = strcspn(rate, "/");
@@ -77,7 +58,7 @@ int command_secret_create(Api *api, const Options *options) {
 
         int r = options->value[OPTION_RATE] ? add_rate_limit(body, options->value[OPTION_RATE]) : 0;
         if (r >= 0)
-                r = add_secret(body);
+                r = input_secret(body, "secret");
         if (r >= 0)
                 r = api_change(api, "POST", credentials.path, body, &credential);
         if (r >= 0 && options->value[OPTION_JSON])
@@ -90,7 +71,7 @@ int command_secret_create(Api *api, const Options *options) {
 int command_secret_rotate(Api *api, const Options *options) {
         auto_json json_t *body = json_object();
 
-        int r = add_secret(body);
+        int r = input_secret(body, "secret");
         return r < 0 ? r : change(api, options, "PATCH", body);
 }
 

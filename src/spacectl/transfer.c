@@ -9,6 +9,7 @@
 #define CONNECT_TIMEOUT (10 * SEC)
 /* Streams carry a comment every 15 s, and a call waits for a guest at most 30 s at a time. */
 #define SILENCE_MAX (2 * MINUTE)
+#define PIECE_SIZE (256 * KIB)
 #define RECEIVED_MAX (64 * MIB)
 #define RETRY_DELAY_FIRST (100 * MSEC)
 #define RETRY_DELAY_MAX (5 * SEC)
@@ -124,6 +125,12 @@ int transfer_start(Transfer *transfer, const Request *request) {
             (request->origin->loopback && curl_easy_setopt(easy, CURLOPT_PROXY, "") != CURLE_OK))
                 return report_oom();
 
+        if (request->only_connects) {
+                curl_easy_setopt(easy, CURLOPT_CONNECT_ONLY, 1L);
+                curl_easy_setopt(easy, CURLOPT_HTTPPROXYTUNNEL, 1L);
+                curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long) CURL_HTTP_VERSION_1_1);
+        }
+        curl_easy_setopt(easy, CURLOPT_BUFFERSIZE, (long) PIECE_SIZE);
         curl_easy_setopt(easy, CURLOPT_HTTPHEADER, transfer->headers);
         curl_easy_setopt(easy, CURLOPT_USERAGENT, "spacectl/" SPACE_VERSION);
         curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);

@@ -4,6 +4,7 @@ import base64
 import json
 import signal
 import socket
+import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
@@ -230,3 +231,20 @@ def test_closed_output_kills_the_program(server, ctl):
     process.stdout.close()
     assert process.wait(60) == 128 + signal.SIGPIPE
     assert server.seen[-1].line.endswith(":kill")
+
+
+def test_a_build_sends_its_login_and_resumes_its_log(server, ctl):
+    def line(number):
+        return event("log", number, step="base", message=f"line {number}\x1b[2J")
+
+    finished = event("finished", job_id="job", state="succeeded")
+    server.script += [(202, {"job_id": "job"}), (200, [line(1), line(2)[:-9]]), (200, [line(2), finished])]
+    command = [ctl.path, "template", "build", "app", "--image", "registry.test/app:1", "--login", "me", "--plain-http"]
+    result = subprocess.run(command, env=ctl.environment, input=b"password\n", capture_output=True, timeout=ctl.timeout)
+
+    assert (result.returncode, result.stdout) == (0, b"job\n")
+    assert result.stderr == b"[base] line 1\\x1b[2J\n[base] line 2\\x1b[2J\n"
+    body = json.loads(server.seen[0].body)
+    assert body["recipe"] == {"origin": {"from_image": {"image": "registry.test/app:1"}}}
+    assert body["login"] == {"username": "me", "password": "password", "plain_http": True}
+    assert server.seen[2].headers["Last-Event-ID"] == "1"

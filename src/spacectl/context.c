@@ -1,0 +1,160 @@
+/* context.c: see context.h. */
+#include "context.h"
+
+#include <archive.h>
+#include <archive_entry.h>
+#include <fnmatch.h>
+#include <fts.h>
+
+#include "lib/base/file.h"
+#include "lib/base/text.h"
+#include "report.h"
+
+#define IGNORE_FILE_MAX MIB
+#define BLANKS " \t\r"
+
+DEFINE_CLEANUP(struct archive *, archive_free)
+DEFINE_CLEANUP(struct archive_entry *, archive_entry_free)
+DEFINE_CLEANUP(FTS *, fts_close)
+
+static const char *after_slash(const char *path) {
+        const char *slash = strchrnul(path, '/');
+
+        return slash + strspn(slash, "/");
+}
+
+/* True also if it matches a directory above the path. */
+static bool matches(const char *pattern, const char *path) {
+        const char *part = FORMAT("%.*s", (int) strcspn(pattern, "/"), pattern);
+
+        if (!pattern[0])
+                return true;
+        if (streq(part, "."))
+                return matches(after_slash(pattern), path);
+        if (!path[0])
+                return false;
+        if (streq(part, "**"))
+                return matches(after_slash(pattern), path) || matches(pattern, after_slash(path));
+        if (startswith(part, "**") && matches(pattern, after_slash(path)))
+                return true;
+        return fnmatch(part, FORMAT("%.*s", (int) strcspn(path, "/"), path), 0) == 0 &&
+               matches(after_slash(pattern), after_slash(path));
+}
+
+/* The last pattern that matches decides. */
+static bool is_ignored(const json_t *patterns, const char *path) {
+        bool verdict = false;
+
+        for_each_text(line, patterns) {
+                const char *pattern = line + (line[0] == '!');
+
+                pattern += strspn(pattern, BLANKS "/");
+                if (!STR_IN_SET(pattern, "", ".") && matches(pattern, path))
+                        verdict = line[0] != '!';
+        }
+        return verdict;
+}
+
+static bool has_exceptions(const json_t *patterns) {
+        for_each_text(line, patterns)
+                if (line[0] == '!')
+                        return true;
+        return false;
+}
+
+static int load_patterns(const char *directory, json_t *patterns) {
+        auto_free char *path = NULL;
+        auto_buffer Buffer text = {};
+
+        int r = asprintf(&path, "%s/.dockerignore", directory) < 0 ? -ENOMEM
+                                                                   : file_load(path, IGNORE_FILE_MAX, &text);
+        if (r < 0)
+                return r == -ENOENT ? 0
+                                    : report(r, "cannot read %s/.dockerignore: %s", directory, strerror(-r));
+
+        char *rest = text.memory;
+        for (const char *line; (line = strsep(&rest, "\n"));) {
+                const char *start = line + strspn(line, BLANKS);
+                size_t length = strlen(start);
+
+                while (length > 0 && strchr(BLANKS, start[length - 1]))
+                        length--;
+                if (line[0] != '#' &&
+                    json_array_append_new(patterns, json_stringn_nocheck(start, length)) < 0)
+                        return report_oom();
+        }
+        return 0;
+}
+
+static int add_contents(struct archive *tar, const char *path) {
+        auto_fd int fd = open(path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+        static char block[64 * KIB];
+        ssize_t size = -1;
+
+        while (fd >= 0 && (size = read(fd, block, sizeof(block))) > 0)
+                if (archive_write_data(tar, block, (size_t) size) < 0)
+                        return -MAX(archive_errno(tar), 1);
+        return size < 0 ? negative_errno() : 0;
+}
+
+static int add_entry(struct archive *tar, const FTSENT *file, const char *name) {
+        auto_cleanup(archive_entry_freep) struct archive_entry *entry = archive_entry_new();
+        char target[PATH_MAX] = "";
+
+        if (file->fts_errno != 0)
+                return -file->fts_errno;
+        if (file->fts_info == FTS_DEFAULT)
+                return 0;
+        if (!entry || (file->fts_info == FTS_SL && readlink(file->fts_path, target, sizeof(target) - 1) < 0))
+                return negative_errno();
+
+        archive_entry_copy_pathname(entry, name);
+        archive_entry_copy_symlink(entry, target[0] ? target : NULL);
+        archive_entry_set_mode(entry, file->fts_statp->st_mode);
+        archive_entry_set_mtime(entry, file->fts_statp->st_mtime, 0);
+        archive_entry_set_size(entry, file->fts_info == FTS_F ? file->fts_statp->st_size : 0);
+        if (archive_write_header(tar, entry) < ARCHIVE_WARN)
+                return -MAX(archive_errno(tar), 1);
+        return file->fts_info == FTS_F ? add_contents(tar, file->fts_path) : 0;
+}
+
+/* So that the same files make the same archive. */
+static int by_name(const FTSENT **a, const FTSENT **b) {
+        return strcmp((*a)->fts_name, (*b)->fts_name);
+}
+
+int context_pack(const char *directory, int fd) {
+        auto_cleanup(archive_freep) struct archive *tar = archive_write_new();
+        auto_json json_t *patterns = json_array();
+        auto_free char *root = NULL;
+
+        int r = load_patterns(directory, patterns);
+        if (r < 0)
+                return r;
+
+        auto_cleanup(fts_closep) FTS *walk =
+                asprintf(&root, "%s/.", directory) < 0
+                        ? NULL
+                        : fts_open((char *[]) { root, NULL }, FTS_PHYSICAL | FTS_NOCHDIR, by_name);
+        if (!walk || !tar || archive_write_set_format_gnutar(tar) != ARCHIVE_OK ||
+            archive_write_open_fd(tar, fd) != ARCHIVE_OK)
+                return report_oom();
+
+        for (FTSENT *file; (file = fts_read(walk));) {
+                const char *name = after_slash(file->fts_path + strlen(directory) + 1);
+
+                if (file->fts_info == FTS_DP)
+                        continue;
+                if (!name[0])
+                        r = -file->fts_errno;
+                else if (!is_ignored(patterns, name))
+                        r = add_entry(tar, file, name);
+                else if (!has_exceptions(patterns))
+                        (void) fts_set(walk, file, FTS_SKIP);
+                if (r < 0)
+                        return report(r, "cannot pack %s/%s: %s", directory, name, strerror(-r));
+        }
+        return archive_write_close(tar) < ARCHIVE_WARN
+                       ? report(-EIO, "cannot pack %s: %s", directory, archive_error_string(tar))
+                       : 0;
+}

@@ -1,0 +1,6 @@
+/* context.h: a build's context, as a tar. */
+#pragma once
+
+/* Writes the directory to the descriptor, but for what its .dockerignore leaves out. Links are stored as
+ * links. */
+int context_pack(const char *directory, int fd);

@@ -1,0 +1,10 @@
+/* input.h: what does not fit on a command line, or must not be on one. */
+#pragma once
+
+#include "lib/base/json.h"
+
+/* "-" is standard input. */
+int input_json(const char *path, json_t **ret);
+
+/* Sets the key to what standard input holds, or to the answer at a prompt. */
+int input_secret(json_t *object, const char *key);
