@@ -78,7 +78,7 @@ int config_load(const Egress *egress, const char *sandbox, json_t **ret) {
                     " LEFT JOIN egress_settings AS node ON node.organization_id IS NULL "
                     " LEFT JOIN egress_settings AS own ON own.organization_id = sandboxes.organization_id, "
                     " coalesce(CASE WHEN api IN ('build', 'import') THEN 'e2b' END, api) AS kind, "
-                    " coalesce(node.settings->'default_policies'->kind, CASE kind WHEN 'e2b' "
+                    " coalesce(manifest->'defaults'->'network_policy', node.settings->'default_policies'->kind, CASE kind WHEN 'e2b' "
                     "  THEN jsonb '{\"egress\": {\"default_action\": \"allow\"}}' END) AS standard, "
                     " coalesce(CASE WHEN network_policy ? 'uses_default_egress' "
                     "  THEN coalesce(standard, '{}') || (network_policy - 'egress') END, network_policy, standard) AS given, "

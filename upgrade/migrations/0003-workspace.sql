@@ -210,6 +210,8 @@ GRANT SELECT ON build_logs, releases, volume_status TO "space-api";
 GRANT SELECT, DELETE ON builds, build_cache, blobs, volumes TO "space-worker";
 GRANT SELECT ON unused_captures TO "space-worker";
 
+GRANT SELECT (manifest) ON sandboxes TO "space-egress"; -- For its template's default policy.
+
 -- space-builder is a client of its own sandboxes, as space-api is of all. It sees no key and no credential.
 GRANT SELECT, UPDATE ON builds, blobs TO "space-builder";
 GRANT SELECT, INSERT, UPDATE, DELETE ON build_cache, build_logs, template_tags TO "space-builder";
