@@ -169,10 +169,11 @@ int base_collect(Worker *worker, bool at_start) {
                             " WHERE sandbox_id IS NULL AND node_id = $1 "
                             "  AND NOT EXISTS (SELECT FROM sandboxes WHERE snapshot_id = snapshots.id)) "
                             "UPDATE snapshots SET cpu = '' FROM unused WHERE snapshots.id = unused.id "
-                            " AND ($2 OR (ready AND used_at < now() - interval '1 minute')) "
-                            " AND (NOT ready OR place > $3 OR kit <> $4 OR cpu <> $5 "
-                            "  OR template_digest NOT IN (SELECT digest FROM templates UNION "
-                            "   SELECT digest FROM builds WHERE digest IS NOT NULL)) "
+                            " AND ((($2 OR (ready AND used_at < now() - interval '1 minute')) "
+                            "  AND (NOT ready OR place > $3 OR kit <> $4 OR cpu <> $5)) "
+                            " OR template_digest NOT IN (SELECT digest FROM templates UNION "
+                            "  SELECT digest FROM builds WHERE digest IS NOT NULL UNION "
+                            "  SELECT template_digest FROM sandboxes WHERE state = 'creating')) "
                             "RETURNING snapshots.id",
                             worker->node.text, at_start, UNUSED_BASES_MAX, worker->kit, worker->cpu));
 }

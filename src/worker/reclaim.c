@@ -6,6 +6,7 @@
 #include "worker/guest.h"
 
 #define BATCHES_MAX 64
+#define BATCH_EXTENTS_MAX 8192
 
 /* The file system stays frozen for as long as the link is open. */
 typedef struct Report {
@@ -21,7 +22,7 @@ static void receive_report(Vm *vm, const char *token, int64_t drive, usec_t dead
                 auto_json json_t *reply = NULL, *extents = json_array();
 
                 r = agent_receive(&report->link, deadline, &reply);
-                if (!field(reply, "items"))
+                if (!field(reply, "items") || json_array_size(field(reply, "items")) > BATCH_EXTENTS_MAX)
                         break;
 
                 /* Only numbers go on to space-hostd. */

@@ -138,12 +138,13 @@ END;
 -- All that a sandbox can be made from. Where names are equal, the lowest rank wins.
 CREATE VIEW releases AS
 SELECT NULL::uuid AS template_id, NULL::uuid AS organization_id, NULL::uuid AS build_id, 2 AS rank, name, aliases, digest,
-    jsonb '["latest"]' AS tags, jsonb '{}' AS defaults, manifest, updated_at AS built_at
-FROM templates WHERE manifest IS NOT NULL
+    jsonb '["latest"]' AS tags, jsonb '{}' AS defaults, updated_at AS built_at,
+    coalesce(manifest, jsonb_build_object('image', digest, 'user', default_user, 'disk_mib', disk_mib)) AS manifest
+FROM templates
 UNION ALL
 SELECT custom.id, custom.organization_id, builds.id, (custom.organization_id IS NULL)::integer, name, '[]', digest,
     (SELECT coalesce(jsonb_agg(tag ORDER BY created_at DESC), '[]') FROM template_tags WHERE build_id = builds.id),
-    defaults, manifest, builds.updated_at
+    defaults, builds.updated_at, manifest
 FROM custom_templates AS custom JOIN builds ON template_id = custom.id AND state = 'ready';
 
 ALTER TABLE sandboxes
@@ -183,6 +184,19 @@ FROM volumes LEFT JOIN sandboxes ON sandboxes.id = last_owner_id AND state NOT I
 WHERE deleted_at IS NULL;
 
 ALTER TABLE operations ADD COLUMN volume_id uuid;
+
+CREATE OR REPLACE VIEW node_status AS
+SELECT nodes.*, used.*, EXISTS (
+    SELECT FROM pg_locks WHERE locktype = 'advisory' AND classid = 1 AND objid = lock_key AND granted
+) AS alive
+FROM nodes, LATERAL (
+    SELECT coalesce(sum(vcpu) FILTER (WHERE resident), 0)::bigint AS used_vcpu,
+        coalesce(sum(memory_mib) FILTER (WHERE resident), 0)::bigint AS used_memory_mib,
+        (coalesce(sum(disk_mib), 0) + (
+            SELECT coalesce(sum(size_mib), 0) FROM volume_status WHERE node_id = nodes.id
+        ))::bigint AS used_disk_mib
+    FROM sandbox_usage WHERE node_id = nodes.id
+) AS used;
 
 CREATE FUNCTION announce_garbage() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN

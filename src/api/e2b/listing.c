@@ -70,7 +70,6 @@ int e2b_get_sandbox(E2bCall *call) {
         json_t *network = field(row, "e2b_network");
         auto_json json_t *has_internet = json_incref(field(network, "allow_internet_access"));
         json_object_del(network, "allow_internet_access");
-        
 
         /* clang-format off */
 return e2b_reply(call, json_merge(json_merge(render_listed(call, row), e2b_render_connection(call, row)), json_pack("{sO? sO* ss* s{sb ss}}",
