@@ -2,6 +2,7 @@
 #include "api/tunnel.h"
 
 #include <linux/sockios.h>
+#include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
@@ -42,12 +43,18 @@ static int on_ready(sd_event_source *, int, uint32_t, void *task) {
         return 0;
 }
 
-static void watch(sd_event_source *source, const Direction *reading, const Direction *writing) {
+static void watch(sd_event_source *source, const Direction *reading, const Direction *writing,
+                  bool for_hangup) {
         uint32_t events = (!reading->has_ended && reading->held->size == 0 ? EPOLLIN : 0) |
                           (writing->held->size > 0 ? EPOLLOUT : 0);
 
         sd_event_source_set_io_events(source, events);
-        sd_event_source_set_enabled(source, events ? SD_EVENT_ONESHOT : SD_EVENT_OFF);
+        sd_event_source_set_enabled(source, events || for_hangup ? SD_EVENT_ONESHOT : SD_EVENT_OFF);
+}
+
+/* Not just done sending. A silent guest would never bring that to light, and be kept from idling. */
+static bool has_hung_up(int client) {
+        return poll(&(struct pollfd) { .fd = client }, 1, 0) > 0;
 }
 
 /* The socket closes with a reset, which would drop what the guest has not taken yet. */
@@ -85,14 +92,14 @@ void tunnel_run(Channel *channel, int client, Buffer *up, Buffer *down, bool (*i
                         inward.has_ended = true;
                         buffer_done(up);
                 }
-                if (inward.has_ended && outward.has_ended)
+                if (inward.has_ended && (outward.has_ended || has_hung_up(client)))
                         break;
                 if ((in > 0 || out > 0) && rounds % ROUNDS_A_TURN != 0)
                         continue;
 
                 bool has_changed = channel->watcher.signalled;
-                watch(client_source, &inward, &outward);
-                watch(guest_source, &outward, &inward);
+                watch(client_source, &inward, &outward, inward.has_ended);
+                watch(guest_source, &outward, &inward, false);
                 if (channel_wait(channel, 0, NEVER) < 0 || (has_changed && !is_allowed(userdata)))
                         return;
         }

@@ -4,8 +4,10 @@ import http.client
 import json
 import random
 import socket
+import struct
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import pytest
@@ -13,6 +15,7 @@ from websockets.exceptions import ConnectionClosedError, InvalidStatus
 
 from tests.harness import inside
 from tests.harness.client import ADMIN, Client, refused
+from tests.harness.internet import entered
 from tests.harness.tls import OverTls
 from tests.harness.workspace import (
     EVERYWHERE,
@@ -204,6 +207,23 @@ def test_raw_tcp_passes_both_ways_and_closes_by_halves(node, box, tls):
         connection.sendall(data)
         connection.shutdown(socket.SHUT_WR)
         assert echoed.result() == b"hello\n" + data + b"bye\n"
+
+
+def test_a_client_that_vanishes_frees_its_tunnel(node, box):
+    if node.kind != "container":
+        pytest.skip("only a container's network can be entered, and port forwarding would soften the reset")
+
+    def connections():
+        return box.sh(f"grep -c ':{RAW_ECHO:04X} 0100007F:.... 01' /proc/net/tcp || true")
+
+    token, within = (
+        expose(box, RAW_ECHO)["token"],
+        SimpleNamespace(url="http://127.0.0.1:8080", ca_file=None, patience=node.patience),
+    )
+    with entered(node.root / "proc/1/ns/net"), raw_tunnel(within, prefix(box, RAW_ECHO), token) as connection:
+        read_until(connection, b"hello\n")
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    box.api.wait_for(connections, "the guest's connection to end", until=lambda count: count == "0")
 
 
 def test_a_session_reaches_one_port_until_it_is_revoked(box, tls):
