@@ -212,6 +212,9 @@ json_t *call_recorded(Connection *connection, json_t *request) {
                                       .cmsg_type = SCM_RIGHTS } };
         struct iovec part = { text, MIN(json_dumpb(question, text, sizeof(text), 0), sizeof(text)) };
 
+        if (control < 0)
+                return call_error("no_such_watcher", "there is no such watcher");
+
         memcpy(CMSG_DATA(&passed.header), &fd, sizeof(fd));
         if (sendmsg(control,
                     &(struct msghdr) { .msg_iov = &part,

@@ -24,10 +24,14 @@ DEFINE_CLEANUP(Wrapping *, wrapping_free)
 static SSL *new_client(int fd, const char *host) {
         static SSL_CTX *context;
 
-        if (!context && (context = SSL_CTX_new(TLS_client_method())))
+        if (!context) {
+                context = SSL_CTX_new(TLS_client_method());
+                if (!context)
+                        return NULL;
                 relay_configure(context);
+        }
 
-        SSL *tls = context ? SSL_new(context) : NULL;
+        SSL *tls = SSL_new(context);
         if (!tls || !SSL_set_fd(tls, fd)) {
                 SSL_free(tls);
                 return NULL;
