@@ -5,7 +5,7 @@ import statistics
 import sys
 import time
 
-from tests.bench import boot, egress, idle
+from tests.bench import boot, egress, idle, transfer
 from tests.bench.bare import BareRestore
 from tests.bench.through_api import ApiCreate
 from tests.harness.client import Client
@@ -18,6 +18,7 @@ BOOT_RATIO_MAX = 1.1
 MEMORY_MAX_MIB = 30
 WAKE_UPS_BELOW = 1
 GATEWAY_MEMORY_MAX_MIB = 2
+TRANSFER_RATIO_MIN = 0.8
 
 
 def verdict(text, met):
@@ -116,17 +117,43 @@ def bench_egress(rounds):
     return verdict(f"None at first, and at most {GATEWAY_MEMORY_MAX_MIB} MiB when idle", is_small) and is_fast
 
 
+def report_transfers(rates, rounds):
+    title = f"From a guest, {rounds} rounds"
+    print(f"{title:<32}{'nginx':>10}{'download':>10}{'ratio':>8}{'port':>10}{'ratio':>8}")
+    judged = []
+    for (unit, scheme), by_way in rates.items():
+        print(f"  {f'{unit}, {scheme}':<30}{statistics.median(by_way['nginx']):10.0f}", end="")
+        for way in ("download", "port"):
+            # Within a round, so that both sides of a ratio had the same other load.
+            ratio = statistics.median(ours / theirs for ours, theirs in zip(by_way[way], by_way["nginx"], strict=True))
+            print(f"{statistics.median(by_way[way]):10.0f}{ratio:8.2f}", end="")
+            judged += [ratio] if unit == "MiB/s" else []
+        print()
+    return verdict(f"Every ratio of MiB/s at least {TRANSFER_RATIO_MIN}", min(judged) >= TRANSFER_RATIO_MIN)
+
+
+def bench_transfers(rounds):
+    with Node("container") as node:
+        return report_transfers(transfer.measure(node, Client(node, node.admin_key), rounds), rounds)
+
+
 def main():
     parser = argparse.ArgumentParser(prog="python3 -m tests.bench", description=__doc__)
     parser.add_argument("--samples", type=int, default=100, help="per way of starting a sandbox (default 100)")
     parser.add_argument("--boots", type=int, default=5, help="per way of booting the image (default 5)")
     parser.add_argument("--rounds", type=int, default=5, help="per load on the egress gateway (default 5)")
+    parser.add_argument("--transfers", type=int, default=9, help="rounds of downloads from a guest (default 9)")
     arguments = parser.parse_args()
-    if arguments.samples == 1 or min(arguments.samples, arguments.boots, arguments.rounds) < 0:
+    if arguments.samples == 1 or min(arguments.samples, arguments.boots, arguments.rounds, arguments.transfers) < 0:
         parser.error("percentiles need at least 2 samples; 0 leaves a benchmark out")
 
     print("Guests and the image run under emulation (QEMU without KVM): read the ratios, not the times.\n")
-    counts = {bench_container: arguments.samples, bench_egress: arguments.rounds, bench_boot: arguments.boots}
+    counts = {
+        bench_container: arguments.samples,
+        bench_egress: arguments.rounds,
+        bench_transfers: arguments.transfers,
+        bench_boot: arguments.boots,
+    }
     results = [bench(count) for bench, count in counts.items() if count]
     return 0 if all(results) else 1
 
