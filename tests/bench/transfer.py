@@ -91,7 +91,7 @@ def start_nginx(stack, namespace, directory, name, server):
 
 def replace_guest(stack, node, sandbox, directory):
     """Starts the agent and both of nginx's roles. Returns the sandbox's namespace."""
-    subprocess.run(["ninja", "--quiet", "-C", REPO / "build/meson", "tests/fuzz/bench-agent"], check=True)
+    subprocess.run(["ninja", "--quiet", "-C", REPO / "build/meson", "tests/bench/bench-agent"], check=True)
     token = inside.sql(node, f"SELECT agent_token FROM sandboxes WHERE id = '{sandbox.uuid}'")
     namespace = node.root / f"proc/{inside.vmm_pid(node, sandbox)}/ns/net"
     with own_network():
@@ -103,7 +103,7 @@ def replace_guest(stack, node, sandbox, directory):
     with entered(guest):
         feed("ip -batch -", GUEST_SIDE)
 
-    agent = ["unshare", "--mount", "sh", "-c", AGENT, "sh", REPO / "build/meson/tests/fuzz/bench-agent", token]
+    agent = ["unshare", "--mount", "sh", "-c", AGENT, "sh", REPO / "build/meson/tests/bench/bench-agent", token]
     stack.enter_context(running(entered(guest), *agent))
     start_nginx(stack, guest, directory, "origin", ORIGIN)
     start_nginx(stack, namespace, directory, "proxy", PROXY)

@@ -7,12 +7,3 @@ foreach name : ['body', 'dns', 'frame', 'greeting', 'http1', 'http2', 'recipe', 
     static_library('fuzz-' + name, source, dependencies: [api_parsers, lib_gateway, lib_settings], build_by_default: false)
   endif
 endforeach
-
-# Like the fuzzers, it is built only on request: by tests/bench/transfer.py.
-executable(
-  'bench-agent',
-  agent_sources,
-  '../bench/agent.c',
-  dependencies: [lib_base, libsystemd, dependency('libarchive')],
-  build_by_default: false,
-)

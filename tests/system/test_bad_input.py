@@ -119,7 +119,7 @@ BAD_COMMANDS = [
     ({"timeout": 5}, 422, "timeout"),
     *(({"timeout": text}, 400, "timeout") for text in ("soon", "0s", "1234567890s")),
     ({"stdin": "yes"}, 422, "stdin"),
-    ({"pty": {"cols": 80, "rows": 24}}, 400, "pty"),
+    ({"pty": {"cols": -1, "rows": 24}}, 400, "pty.cols"),
 ]
 
 

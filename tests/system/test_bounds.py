@@ -39,7 +39,7 @@ def test_streams(api, sandbox):
 def test_commands_that_nobody_attaches_to(api, sandbox):
     neighbour = api.create()
     waiting = parallel(sandbox.command, ["echo late"] * 1024)
-    assert "start or revoke" in refused(sandbox.try_command(), 429, "rate_limited")["message"]
+    assert "use or revoke" in refused(sandbox.try_command(), 429, "rate_limited")["message"]
     assert neighbour.sh("echo served") == "served"
 
     assert waiting[0].collect().stdout == b"late\n"

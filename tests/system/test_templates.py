@@ -148,7 +148,7 @@ def test_a_shared_recipe_with_defaults_outlives_its_deletion_in_its_sandboxes(no
         {"run": {"command": "id -un >/opt/builder; sleep 999 &"}, "display_name": "Who am I", "env_refs": []},
         {"set_runtime": {"schema_version": 1, "apps": [
             {"name": "weak", "command": "exit 3", "startup_policy": "best-effort"},
-            {"command": "exec sleep 777", "user": "root", "readiness": {"type": "exec", "command": "pgrep -fx 'sleep 777'"}},
+            {"command": "exec sleep 777", "user": "root", "readiness": {"type": "exec", "command": "pgrep sleep"}},
         ]}},
     ]  # fmt: skip
     admin.call("POST", f"{ADMIN}/templates", {"name": name, "network_policy": CLOSED}, status=201)

@@ -130,7 +130,8 @@ def test_the_space_of_deleted_files_returns_on_suspend(node, api):
     sandbox = api.create(volume_mounts=[{"size_mib": 256, "mount": "/data"}])
     files = [f"machines/{sandbox.uuid}/disk.img", f"volumes/{sandbox.get()['volume_mounts'][0]['volume_id']}/disk.img"]
     sandbox.sh(
-        "for at in . /data; do for i in 1 2 3 4; do yes $i | head -c 12M >$at/gone$i; seq 99999 >$at/kept$i; sync; done; done"
+        "for at in . /data; do for i in 1 2 3 4; do "
+        "yes $i | head -c 12M >$at/gone$i; seq 99999 >$at/kept$i; sync; done; done"
     )
     sums = sandbox.sh("cksum kept? /data/kept?")
     full = [allocated_mib(node, each) for each in files]
