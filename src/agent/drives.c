@@ -81,9 +81,12 @@ static int mount_volume(Drive *drive, const json_t *volume) {
                 return r;
 
         drive->mount = checked(open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+        if (drive->mount < 0)
+                return drive->mount;
+
         /* Programs such as initdb want an empty directory. */
         (void) unlinkat(drive->mount, "lost+found", AT_REMOVEDIR);
-        return MIN(drive->mount, 0);
+        return 0;
 }
 
 static int apply(Drive *drive, const json_t *volume, int64_t size_mib) {

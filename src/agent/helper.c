@@ -64,8 +64,9 @@ void helper_resolve(const Helper *helper, const char *path, char out[2 * PATH_MA
         text_set(whole, "/%s/%s", path[0] == '/' ? "" : helper->home, path + is_home);
         for (const char *part; (part = strsep(&rest, "/"));)
                 if (streq(part, "..")) {
-                        while (length > 0 && out[--length] != '/')
-                                continue;
+                        const char *slash = memrchr(out, '/', length);
+
+                        length = slash ? (size_t) (slash - out) : 0;
                 } else if (!STR_IN_SET(part, "", "."))
                         length += strlen(
                                 text_format(out + length, 2 * (size_t) PATH_MAX - length, "/%s", part));

@@ -36,9 +36,9 @@ json_t *unknown_user(const char *name);
 
 /* Consumes the message. */
 int helper_send(Helper *helper, json_t *message);
-ssize_t helper_send_data(void *helper, const void *data, size_t size);
+ssize_t helper_send_data(void *userdata, const void *data, size_t size);
 /* Returns the size of the next piece, 0 after the last, or -errno if the host has gone before that. */
-ssize_t helper_receive_data(void *helper, const void **ret_data);
+ssize_t helper_receive_data(void *userdata, const void **ret_data);
 
 /* Items go out in batches. Consumes the item. */
 int helper_add_item(Helper *helper, json_t *item);

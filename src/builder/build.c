@@ -97,9 +97,11 @@ static int finish(Build *build) {
                 r = machine_create(build, build->manifest, &build->sandbox);
         if (r >= 0)
                 r = machine_ask(build, "stat", json_pack("{ss}", "path", "/"));
-        if (r >= 0 && has_apps && (r = machine_capture(build, true)) >= 0)
-                r = json_object_set_new(build->manifest, "has_memory", json_true());
-        return r;
+        if (r < 0 || !has_apps)
+                return r;
+
+        r = machine_capture(build, true);
+        return r < 0 ? r : json_object_set_new(build->manifest, "has_memory", json_true());
 }
 
 static int take_steps(Build *build) {

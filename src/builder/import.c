@@ -61,9 +61,11 @@ static int log_in(Build *build, const char *image) {
                                       : json_array_size(build->stages) == 0)) {
                 if (field(login, "region"))
                         r = ask_amazon(build, login, &encoded);
-                else if ((r = buffer_printf(&pair, "%s:%s", field_text(login, "username"),
-                                            field_text_or(login, "password", ""))) >= 0)
-                        r = base64_encode(buffer_data(&pair), pair.size, &encoded);
+                else
+                        r = buffer_printf(&pair, "%s:%s", field_text(login, "username"),
+                                          field_text_or(login, "password", "")) < 0
+                                    ? -ENOMEM
+                                    : base64_encode(buffer_data(&pair), pair.size, &encoded);
                 json_object_set_new(hosts, json_string_value(registry),
                                     json_pack("{ss%}", "auth", buffer_data(&encoded), encoded.size));
         }

@@ -167,7 +167,11 @@ static int take_cached(Build *build, const json_t *step) {
 
         build->last_output[0] = '\0';
         int r = recall(build, step, &key);
-        if (r != 0 || (r = change_disk(build, step, &files)) < 0)
+        if (r != 0)
+                return r;
+
+        r = change_disk(build, step, &files);
+        if (r < 0)
                 return r;
 
         /* A context changes with any of its files, and this step may have taken none of those. */

@@ -11,7 +11,7 @@ typedef struct BaseKey {
 } BaseKey;
 
 /* Returns its row, after building it if need be. Its disk may be smaller than the shape's, never larger. */
-int base_acquire(Worker *worker, const Driver *driver, const BaseKey *key, json_t **row, Fault *fault);
+int base_acquire(Worker *worker, const Driver *driver, const BaseKey *wanted, json_t **row, Fault *fault);
 
 /* The manifest of a template that this release ships, or NULL. */
 json_t *shipped_template(const Worker *worker, const char *digest);

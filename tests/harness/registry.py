@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import http.server
 import io
 import json
 import socket
@@ -11,9 +12,10 @@ from pathlib import Path
 
 from tests.harness import internet
 from tests.harness.egress import NODE_SETTINGS
-from tests.harness.internet import PROXY, Internet
-from tests.harness.servers import ZONE, Servers
+from tests.harness.internet import PROXY, RESOLVER, Internet
+from tests.harness.servers import ZONE, Servers, in_background
 from tests.harness.wait import wait_for
+from tests.harness.web import server_tls
 
 HOST = "registry.test"
 NAMES = [HOST, "registry-1.docker.io"]
@@ -85,6 +87,21 @@ class Registry:
     def __exit__(self, *_):
         self._process.kill()
         self._process.wait()
+
+    @contextlib.contextmanager
+    def also_serving(self, name, handler):
+        """One more HTTPS server in the same internet."""
+        tls = server_tls(*internet.issue(self._directory, "more", names=[name], ca="fixture-ca"), ["http/1.1"])
+        with self.servers.network.inside():
+            server = http.server.HTTPServer((RESOLVER, 443), handler)
+        server.socket = tls.wrap_socket(server.socket, server_side=True)
+        self.servers.zone[name] = RESOLVER
+        in_background(server.serve_forever)
+        with server:
+            try:
+                yield
+            finally:
+                server.shutdown()
 
     def push(self, name, archive):
         """Returns the image's full name."""

@@ -11,9 +11,9 @@ static json_t *render_permissions(const json_t *entry) {
         char text[] = "-rwxrwxrwx";
 
         if (!field_is(entry, "type", "file"))
-                text[0] = field_is(entry, "type", "directory") ? 'd'
-                          : field_is(entry, "type", "symlink") ? 'L'
-                                                               : '?';
+                text[0] = (char) (field_is(entry, "type", "directory") ? 'd'
+                                  : field_is(entry, "type", "symlink") ? 'L'
+                                                                       : '?');
         for (int bit = 0; bit < 9; bit++)
                 if (!(field_int(entry, "mode") >> bit & 1))
                         text[9 - bit] = '-';

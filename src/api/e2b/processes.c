@@ -289,8 +289,8 @@ static int receive_message(E2bCall *call) {
                 r = request_read_piece(&call->caller, call->http, &piece);
                 if (r == 0 && call->input.size > 0)
                         return fail(&call->caller.fault, FAULT_INVALID, "the body ends inside an envelope");
-                if (r <= 0 || (r = buffer_append(&call->input, buffer_data(&piece), piece.size)) < 0)
-                        break;
+                if (r <= 0 || buffer_append(&call->input, buffer_data(&piece), piece.size) < 0)
+                        return r <= 0 ? r : -ENOMEM;
         }
         return r;
 }

@@ -108,11 +108,12 @@ static void unescape_filename(char *name) {
         for (const char *next = name; *next; out++) {
                 const char *rest = NULL;
 
-                for (size_t i = 0; i < ELEMENTSOF(escapes) && !rest; i++)
-                        if ((rest = startswith(next, escapes[i][0])))
+                *out = *next;
+                for (size_t i = 0; i < ELEMENTSOF(escapes) && !rest; i++) {
+                        rest = startswith(next, escapes[i][0]);
+                        if (rest)
                                 *out = escapes[i][1][0];
-                if (!rest)
-                        *out = *next;
+                }
                 next = rest ? rest : next + 1;
         }
         *out = '\0';

@@ -14,7 +14,7 @@
 static int take_choice(const json_t *given, const char *schema, const char *place, json_t **ret,
                        const char **ret_kind, Fault *fault) {
         auto_json json_t *fields = json_deep_copy(given);
-        const char *key;
+
         size_t kinds = 0;
 
         json_object_del(fields, "type");
@@ -25,8 +25,8 @@ static int take_choice(const json_t *given, const char *schema, const char *plac
 
         int r = *ret ? schema_check(schema, *ret, place, fault) : -ENOMEM;
         for (void *next = json_object_iter(*ret); r >= 0 && next; next = json_object_iter_next(*ret, next))
-                if (!STR_IN_SET(key = json_object_iter_key(next), "display_name", "env_refs")) {
-                        *ret_kind = key;
+                if (!STR_IN_SET(json_object_iter_key(next), "display_name", "env_refs")) {
+                        *ret_kind = json_object_iter_key(next);
                         kinds++;
                 }
         return r >= 0 && kinds != 1
@@ -161,8 +161,11 @@ static int translate(const json_t *given, json_t **ret, Fault *fault) {
         const char *kind = NULL;
 
         int r = take_choice(field(given, "origin"), "RecipeOrigin", "recipe.origin", &origin, &kind, fault);
-        if (r >= 0 && !(*ret = json_pack("{s[o]}", "steps", origin_step(kind, field(origin, kind)))))
-                return -ENOMEM;
+        if (r < 0)
+                return r;
+
+        *ret = json_pack("{s[o]}", "steps", origin_step(kind, field(origin, kind)));
+        r = *ret ? 0 : -ENOMEM;
         for (size_t i = 0; r >= 0 && i < json_array_size(steps); i++)
                 r = add_step(json_array_get(steps, i), i, i + 1 == json_array_size(steps), *ret, fault);
         return r;

@@ -16,9 +16,11 @@ typedef struct Expansion {
 static int expand_range(Expansion *expansion, const char *text, const char *end, int depth);
 
 static const char *find_closing_brace(const char *text, const char *end) {
-        for (int open = 0; text < end; text++)
-                if ((open += (*text == '{') - (*text == '}')) == 0)
+        for (int open = 0; text < end; text++) {
+                open += (*text == '{') - (*text == '}');
+                if (open == 0)
                         return text;
+        }
         return NULL;
 }
 

@@ -54,13 +54,13 @@ static const char *take_word(const char *text, Buffer *word) {
 
         for (; r >= 0 && *text && (quote || braces > 0 || !strchr(BLANKS, *text)); text++)
                 if (quote ? *text == quote : strchr("\"'", *text) != NULL)
-                        quote = quote ? '\0' : *text;
+                        quote ^= *text;
                 else if (quote == '\'')
                         r = append_literal(word, *text);
-                else if (*text == '\\')
-                        r = append_literal(word,
-                                           text[1] && (!quote || strchr("\"$\\", text[1])) ? *++text : '\\');
-                else {
+                else if (*text == '\\') {
+                        text += text[1] && (!quote || strchr("\"$\\", text[1]));
+                        r = append_literal(word, *text);
+                } else {
                         braces += (text[0] == '$' && text[1] == '{') - (braces > 0 && *text == '}');
                         r = buffer_append(word, text, 1);
                 }

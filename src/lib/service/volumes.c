@@ -140,7 +140,11 @@ static int grow(void *userdata) {
                                             (json_int_t) change->size_mib);
 
         int r = idempotency_claim(caller, change->operation);
-        if (r != 0 || (r = volume_lock(caller, change->id, &volume)) < 0)
+        if (r != 0)
+                return r;
+
+        r = volume_lock(caller, change->id, &volume);
+        if (r < 0)
                 return r;
         if (change->size_mib < field_int(volume, "size_mib"))
                 return fail_field(&caller->fault, FAULT_INVALID, "size_gib",
@@ -176,7 +180,11 @@ static int delete(void *userdata) {
         auto_json json_t *volume = NULL;
 
         int r = idempotency_claim(caller, change->operation);
-        if (r != 0 || (r = volume_lock(caller, change->id, &volume)) < 0)
+        if (r != 0)
+                return r;
+
+        r = volume_lock(caller, change->id, &volume);
+        if (r < 0)
                 return r;
         if (field(volume, "owner_id"))
                 return refuse_in_use(caller, volume, "; delete that first");

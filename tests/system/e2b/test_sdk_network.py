@@ -283,3 +283,14 @@ def test_the_operators_settings_hold_for_a_proxy(under, world, configure, e2b_te
     log = f"{natively(e2b_tenant, sandbox).path}/network-log"
     e2b_tenant.wait_for(lambda: "closed by node's ceiling" in str(e2b_tenant.items(log)), "the reason in the log")
     assert not world.socks_targets and not world.web.requests
+
+
+@current_sdk
+def test_rules_alone_keep_the_templates_default_policy(e2b_tenant, box, world):
+    box.create_snapshot(name="narrow")
+    e2b_tenant.call("PATCH", "/v1/templates/narrow", {"network_policy": allowing("api.test")})
+    sandbox = e2b.Sandbox.create("narrow", network={"rules": {"api.test": setting(X_Added="by the rule")}})
+    assert "403" in curl(sandbox, "https://good.test/")
+    curl(sandbox, "https://api.test/")
+    assert seen(world, "x-added") == ["by the rule"]
+    sandbox.kill()

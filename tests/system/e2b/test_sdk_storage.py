@@ -1,14 +1,18 @@
 """Template builds and volumes, through the Python SDK."""
 
+import base64
+import http.server
+import json
+import re
+
 import e2b
 import pytest
 from e2b import Sandbox, Template, Volume
 
 from tests.harness.registry import LOGIN, busybox_layer, image_archive
 
-pytestmark = pytest.mark.any_sdk
 
-
+@pytest.mark.any_sdk
 def test_a_build_from_a_private_image(registry, tmp_path):
     (tmp_path / "site").mkdir()
     (tmp_path / "site/index.html").write_text("served")
@@ -52,6 +56,26 @@ def test_a_build_from_a_private_image(registry, tmp_path):
     assert not Template.exists("broken")
 
 
+def test_amazons_keys_are_traded_for_a_login(registry):
+    signatures = []
+
+    class Ecr(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            signatures.append(self.headers["Authorization"])
+            token = base64.b64encode(":".join(LOGIN.values()).encode()).decode()
+            body = json.dumps({"authorizationData": [{"authorizationToken": token}]}).encode()
+            self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body))
+
+    # Another architecture, so that the build ends as soon as it has the image.
+    image = registry.push("arm:1", image_archive([busybox_layer()], architecture="arm64"))
+    with registry.also_serving("api.ecr.test-1.amazonaws.com", Ecr), pytest.raises(e2b.BuildException, match="arm64"):
+        Template.build(Template().from_aws_registry(image, "KEY", "secret", "test-1"), "from-ecr", cpu_count=1)
+    (signature,) = signatures
+    assert re.match(r"AWS4-HMAC-SHA256 Credential=KEY/\d+/test-1/ecr/aws4_request", signature)
+
+
+@pytest.mark.any_sdk
 def test_a_volume():
     volume = Volume.create("kept")
     assert [each.name for each in Volume.list()] == ["kept"]
