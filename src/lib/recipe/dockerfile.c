@@ -102,7 +102,7 @@ static const char *find_here_document(const char *text, char word[64]) {
 
         for (const char *next = text; *next; next++) {
                 if (quote ? *next == quote : *next == '"' || *next == '\'')
-                        quote ^= *next;
+                        quote = (char) (quote ? '\0' : *next);
                 if (quote || !startswith(next, "<<") || (next > text && next[-1] == '<'))
                         continue;
 

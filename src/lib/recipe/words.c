@@ -54,7 +54,7 @@ static const char *take_word(const char *text, Buffer *word) {
 
         for (; r >= 0 && *text && (quote || braces > 0 || !strchr(BLANKS, *text)); text++)
                 if (quote ? *text == quote : strchr("\"'", *text) != NULL)
-                        quote ^= *text;
+                        quote = (char) (quote ? '\0' : *text);
                 else if (quote == '\'')
                         r = append_literal(word, *text);
                 else if (*text == '\\') {
