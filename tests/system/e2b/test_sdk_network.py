@@ -290,7 +290,7 @@ def test_rules_alone_keep_the_templates_default_policy(e2b_tenant, box, world):
     box.create_snapshot(name="narrow")
     e2b_tenant.call("PATCH", "/v1/templates/narrow", {"network_policy": allowing("api.test")})
     sandbox = e2b.Sandbox.create("narrow", network={"rules": {"api.test": setting(X_Added="by the rule")}})
-    assert "403" in curl(sandbox, "https://good.test/")
+    assert "Could not resolve" in curl(sandbox, "https://good.test/")
     curl(sandbox, "https://api.test/")
     assert seen(world, "x-added") == ["by the rule"]
     sandbox.kill()
