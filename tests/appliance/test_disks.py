@@ -68,7 +68,6 @@ def assert_intact(sandbox):
     assert sandbox.sh(f"echo 3 | sudo tee /proc/sys/vm/drop_caches >&2; grep -cx {MARK} file") == str(4 * 2**20 // 44)
 
 
-@pytest.mark.essential
 def test_recovery_key_is_shown_until_it_is_saved(node):
     described = node.describe()
     assert (described["pool"]["mirror"], described["pool"]["encrypted"]) == (True, True)
@@ -81,7 +80,6 @@ def test_recovery_key_is_shown_until_it_is_saved(node):
     assert node.describe()["warnings"] == []
 
 
-@pytest.mark.essential
 def test_raw_disks_show_nothing_and_the_node_boots_unattended(node, sandbox):
     assert MARK in inside.output(node, f"grep -aom1 {MARK} {inside.POOL}/machines/{sandbox.uuid}/disk.img")
     node.power_off()
@@ -96,14 +94,12 @@ def test_raw_disks_show_nothing_and_the_node_boots_unattended(node, sandbox):
     assert_intact(sandbox)
 
 
-@pytest.mark.essential
 def test_running_system_cannot_ask_the_tpm_again(node):
     unlock = "cryptsetup open --test-passphrase --token-only /dev/nvme0n1p6"
     assert '"systemd-tpm2"' in inside.output(node, "cryptsetup luksDump --dump-json-metadata /dev/nvme0n1p6")
     assert node.run(unlock, check=False).returncode != 0
 
 
-@pytest.mark.essential
 def test_sandboxes_survive_the_loss_of_a_disk_and_its_replacement(node, sandbox):
     node.pull_disk("left")
     sandbox.sh("echo after the loss > later; sync")
