@@ -14,10 +14,6 @@
 #define FIRST_ID 1000
 #define RED_HAT_BUNDLE "/etc/pki/tls/certs/ca-bundle.crt"
 
-static int is_entry(const struct dirent *entry) {
-        return !STR_IN_SET(entry->d_name, ".", "..");
-}
-
 /* umoci unpacks only into a directory that it makes. */
 static int move_to_top(const char *directory) {
         auto_free struct dirent **names = NULL;

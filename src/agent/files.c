@@ -100,8 +100,14 @@ json_t *work_stat(Helper *helper) {
         return reply_with_entry(helper->path, json_object());
 }
 
-static int by_name(const struct dirent **a, const struct dirent **b) {
-        return strcmp((*a)->d_name, (*b)->d_name);
+int is_entry(const struct dirent *entry) {
+        return !STR_IN_SET(entry->d_name, ".", "..");
+}
+
+bool is_directory(const char *path) {
+        struct stat status;
+
+        return stat(path, &status) >= 0 && S_ISDIR(status.st_mode);
 }
 
 /* The path is extended in place. What cannot be read below the top is left out. */
@@ -109,14 +115,14 @@ static int list(Helper *helper, char *path, int64_t depth) {
         auto_free struct dirent **names = NULL;
         size_t length = strlen(path);
 
-        int count = checked(scandir(path, &names, NULL, by_name)), r = MIN(count, 0);
+        int count = checked(scandir(path, &names, is_entry, alphasort)), r = MIN(count, 0);
         for (int i = 0; i < count; i++) {
                 auto_free struct dirent *name = names[i];
                 json_t *entry = NULL;
 
                 text_format(path + length, sizeof(helper->path) - length, "%s%s", length > 1 ? "/" : "",
                             name->d_name);
-                if (r < 0 || STR_IN_SET(name->d_name, ".", "..") || describe_path(path, &entry) < 0)
+                if (r < 0 || describe_path(path, &entry) < 0)
                         continue;
 
                 bool descends = depth > 1 && field_is(entry, "type", "directory");
@@ -165,14 +171,13 @@ json_t *work_change(Helper *helper) {
 }
 
 json_t *work_mkdir(Helper *helper) {
-        struct stat status;
 
         int r = field_bool(helper->request, "parents") ? make_parents(helper->path) : 0;
         if (r >= 0)
                 r = checked(mkdir(helper->path, 0755));
         if (r >= 0)
                 r = change(helper->path, helper->request);
-        if (r < 0 && (r != -EEXIST || stat(helper->path, &status) < 0 || !S_ISDIR(status.st_mode)))
+        if (r < 0 && (r != -EEXIST || !is_directory(helper->path)))
                 return helper_failure(r, "make the directory", helper->path);
         return reply_with_entry(helper->path, json_pack("{sb}", "existed", r < 0));
 }

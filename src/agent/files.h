@@ -15,6 +15,10 @@ json_t *work_rename(Helper *helper);
 json_t *work_change(Helper *helper);
 
 int remove_tree(const char *path);
+/* A filter for scandir(), which leaves out "." and "..". */
+int is_entry(const struct dirent *entry);
+/* Follows links. */
+bool is_directory(const char *path);
 
 #define METADATA_PREFIX "user.e2b."
 

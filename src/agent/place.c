@@ -21,13 +21,15 @@ typedef struct Placing {
 
 static int describe(Placing *placing, const struct stat *status) {
         static char piece[FRAME_OUTPUT_MAX];
+
+        if (!field_bool(placing->helper->request, "describe"))
+                return 0;
+
         ssize_t size = (ssize_t) strlen(text_set(piece, "%o %lld %s", status->st_mode,
                                                  S_ISDIR(status->st_mode) ? 0LL : (long long) status->st_size,
                                                  placing->from));
         auto_fd int fd = S_ISREG(status->st_mode) ? open(placing->from, O_RDONLY | O_CLOEXEC) : -EBADF;
 
-        if (!field_bool(placing->helper->request, "describe"))
-                return 0;
         size += 1 + MAX(readlink(placing->from, piece + size + 1, PATH_MAX), 0);
         while (size > 0 && (size = helper_send_data(placing->helper, piece, (size_t) size)) >= 0)
                 size = fd < 0 ? 0 : checked(read(fd, piece, sizeof(piece)));
@@ -42,10 +44,6 @@ static int adjust(const Placing *placing, const struct stat *status, const char 
                        ? 0
                        : checked(chmod(path, (mode_t) field_int_or(placing->helper->request, "mode",
                                                                    status->st_mode & 07777)));
-}
-
-static int is_entry(const struct dirent *entry) {
-        return !STR_IN_SET(entry->d_name, ".", "..");
 }
 
 /* A directory that is there already keeps its owner and its mode. */
@@ -80,12 +78,6 @@ static int merge(Placing *placing) {
                 r = merge(placing);
         }
         return r;
-}
-
-static bool is_directory(const char *path) {
-        struct stat status;
-
-        return stat(path, &status) >= 0 && S_ISDIR(status.st_mode);
 }
 
 static json_t *place_matches(Placing *placing, const glob_t *matches) {

@@ -45,7 +45,7 @@ static int add_directory(Watch *watch, const char *root, const char *path, bool 
 
         auto_dir DIR *directory = watch->recursive ? opendir(whole) : NULL;
         for (const struct dirent *entry; directory && r != -ENOSPC && (entry = readdir(directory));) {
-                if (STR_IN_SET(entry->d_name, ".", "..") ||
+                if (!is_entry(entry) ||
                     path_matches_any(path_join(below, path, entry->d_name), watch->excluded))
                         continue;
                 if (is_new)

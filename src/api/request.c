@@ -40,15 +40,6 @@ int request_read_piece(Caller *caller, HttpRequest *http, Buffer *piece) {
         return explain_body(caller, http_read_piece(http, piece));
 }
 
-static int hash_json(const json_t *value, Digest *ret) {
-        auto_free char *text = json_dumps(value, JSON_COMPACT | JSON_SORT_KEYS);
-
-        if (!text)
-                return -ENOMEM;
-        *ret = sha256_hex(text, strlen(text));
-        return 0;
-}
-
 int request_take_key(Caller *caller, const HttpRequest *http, json_t *scope, json_t *request) {
         auto_json json_t *owned_scope = scope, *owned_request = request;
         const char *key = http_header(http, "idempotency-key");
@@ -66,8 +57,8 @@ int request_take_key(Caller *caller, const HttpRequest *http, json_t *scope, jso
         caller->is_idempotent = true;
         int r = json_array_append_new(owned_scope, json_string(key)) < 0
                         ? -ENOMEM
-                        : hash_json(owned_scope, &caller->idempotency_key);
-        return r < 0 ? r : hash_json(owned_request, &caller->request);
+                        : sha256_of_json(owned_scope, &caller->idempotency_key);
+        return r < 0 ? r : sha256_of_json(owned_request, &caller->request);
 }
 
 BasicUser request_basic_user(const HttpRequest *http) {

@@ -1,12 +1,7 @@
 /* copy.c: see copy.h. */
 #include "builder/copy.h"
 
-#include <openssl/evp.h>
-
 #include "builder/machine.h"
-#include "lib/base/text.h"
-
-DEFINE_CLEANUP(EVP_MD_CTX *, EVP_MD_CTX_free)
 
 static int describe_placing(Build *build, const json_t *step, json_t **ret) {
         auto_json json_t *sources = json_array(), *destination = NULL, *owner = NULL;
@@ -53,16 +48,13 @@ static int send_from_stage(Build *build, const json_t *step, const json_t *placi
 }
 
 static int finish_and_hash(Channel *channel, Digest *ret) {
-        auto_cleanup(EVP_MD_CTX_freep) EVP_MD_CTX *hash = EVP_MD_CTX_new();
-        unsigned char sum[32];
+        auto_cleanup(hasher_done) Hasher hasher = {};
         Frame frame;
 
-        int r = hash && EVP_DigestInit(hash, EVP_sha256()) ? channel_end_data(channel) : -ENOMEM;
+        int r = channel_end_data(channel);
         while (r >= 0 && (r = channel_next(channel, &frame)) >= 0 && frame.type != FRAME_JSON)
-                r = EVP_DigestUpdate(hash, frame.data, frame.size) ? 0 : -ENOMEM;
-        if (r >= 0 && EVP_DigestFinal(hash, sum, NULL))
-                hex_encode(sum, sizeof(sum), ret->text);
-        return r;
+                r = hasher_add(&hasher, frame.data, frame.size);
+        return r < 0 ? r : hasher_finish(&hasher, ret);
 }
 
 int copy_files(Build *build, const json_t *step, Digest *ret_digest) {

@@ -40,9 +40,7 @@ static int ask_amazon(Build *build, json_t *login, Buffer *out) {
 
         int r = run(build, "ECR gave no login", json_pack("[sss]", "/bin/sh", "-c", script), login, &text);
         auto_json json_t *answer =
-                r < 0 || json_scan(buffer_data(&text), text.size, CONFIG_VALUES_MAX, NULL) < 0
-                        ? NULL
-                        : json_loadb(buffer_data(&text), text.size, 0, NULL);
+                r < 0 ? NULL : json_load_untrusted(buffer_data(&text), text.size, CONFIG_VALUES_MAX);
         return r < 0 ? r
                      : buffer_append_text(out,
                                           field_text_or(json_array_get(field(answer, "authorizationData"), 0),
@@ -109,9 +107,7 @@ static int take_configuration(Build *build) {
         if (r < 0)
                 return r;
 
-        auto_json json_t *image = json_scan(buffer_data(&text), text.size, CONFIG_VALUES_MAX, NULL) < 0
-                                          ? NULL
-                                          : json_loadb(buffer_data(&text), text.size, 0, NULL);
+        auto_json json_t *image = json_load_untrusted(buffer_data(&text), text.size, CONFIG_VALUES_MAX);
         const json_t *config = field(image, "config");
         const char *user = field_text_or(config, "User", ""),
                    *workdir = field_text_or(config, "WorkingDir", "");

@@ -148,10 +148,8 @@ int machine_send_blob(Build *build, Channel *channel, const char *hash) {
         if (r >= 0)
                 r = ipc_call(HOSTD_ADDRESS, HOSTD_METHOD("ReadBlob"), json_incref(blob), after(MINUTE),
                              &reply, &caller->fault);
-        while (r >= 0 && piece.size < sizeof(left))
-                r = task_read(reply.fds[0], &piece, sizeof(left) - piece.size, after(MINUTE));
         if (r >= 0)
-                memcpy(&left, buffer_data(&piece), sizeof(left));
+                r = task_read_exactly(reply.fds[0], &left, sizeof(left), after(MINUTE));
 
         for (; r >= 0 && left > 0; left -= (int64_t) piece.size) {
                 buffer_consume(&piece, piece.size);

@@ -34,9 +34,12 @@ static Digest key_of(const Build *build, const json_t *before, const json_t *ste
         json_object_del(parts, "force");
         json_object_del(parts, "label");
 
-        auto_free char *text = json_dumps(parts, JSON_COMPACT | JSON_SORT_KEYS);
+        Digest key;
+        if (sha256_of_json(parts, &key) >= 0)
+                return key;
+
         Secret unique = secret_new();
-        return text ? sha256_hex(text, strlen(text)) : sha256_hex(unique.text, strlen(unique.text));
+        return sha256_hex(unique.text, strlen(unique.text));
 }
 
 static int remember(Build *build, const Digest *key) {

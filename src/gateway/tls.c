@@ -162,20 +162,29 @@ static int shake_hands(Stream *stream, char trouble[TLS_TROUBLE_SIZE]) {
         return r;
 }
 
-int tls_connect(Flow *flow, bool offer_h2, bool offer_h1, char trouble[TLS_TROUBLE_SIZE]) {
-        const char *offer = !offer_h2 ? ALPN_H1 : offer_h1 ? ALPN_H2 ALPN_H1 : ALPN_H2;
+static int begin_as_client(Flow *flow, char trouble[TLS_TROUBLE_SIZE]) {
         const Tls *tls = load(flow->gateway);
-        const unsigned char *chosen;
-        unsigned size;
 
         text_format(trouble, TLS_TROUBLE_SIZE, "the gateway cannot set up TLS");
         int r = stream_use_tls(&flow->server, tls ? SSL_new(tls->as_client) : NULL);
         if (r < 0)
                 return r;
 
+        SSL_set_connect_state(flow->server.tls);
+        SSL_set_hostflags(flow->server.tls, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
+        return 0;
+}
+
+int tls_connect(Flow *flow, bool offer_h2, bool offer_h1, char trouble[TLS_TROUBLE_SIZE]) {
+        const char *offer = !offer_h2 ? ALPN_H1 : offer_h1 ? ALPN_H2 ALPN_H1 : ALPN_H2;
+        const unsigned char *chosen;
+        unsigned size;
+
+        int r = begin_as_client(flow, trouble);
+        if (r < 0)
+                return r;
+
         SSL *connection = flow->server.tls;
-        SSL_set_connect_state(connection);
-        SSL_set_hostflags(connection, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
         if (!flow->target.name[0] || !SSL_set_tlsext_host_name(connection, flow->target.name) ||
             !SSL_set1_host(connection, flow->target.name) ||
             SSL_set_alpn_protos(connection, (const unsigned char *) offer, (unsigned) strlen(offer)) != 0)
@@ -198,17 +207,13 @@ static bool trust_only(SSL *connection, const char *certificates) {
 }
 
 int tls_connect_to_proxy(Flow *flow, const Socks *proxy, char trouble[TLS_TROUBLE_SIZE]) {
-        const Tls *tls = load(flow->gateway);
         Ip ip;
 
-        text_format(trouble, TLS_TROUBLE_SIZE, "the gateway cannot set up TLS");
-        int r = stream_use_tls(&flow->server, tls ? SSL_new(tls->as_client) : NULL);
+        int r = begin_as_client(flow, trouble);
         if (r < 0)
                 return r;
 
         SSL *connection = flow->server.tls;
-        SSL_set_connect_state(connection);
-        SSL_set_hostflags(connection, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
         if (!SSL_set1_host(connection, proxy->server_name) ||
             (!ip_parse(proxy->server_name, &ip) &&
              !SSL_set_tlsext_host_name(connection, proxy->server_name)) ||

@@ -1,6 +1,7 @@
 /* child.c: see child.h. */
 #include "hostd/child.h"
 
+#include <fcntl.h>
 #include <limits.h>
 #include <linux/sched.h>
 #include <sys/pidfd.h>
@@ -65,15 +66,21 @@ static int on_exit_of_child(sd_event_source *source, int pidfd, uint32_t, void *
         return 0;
 }
 
-int reap_later(pid_t pid) {
+int watch_exit(int pidfd, sd_event_io_handler_t handler, void *userdata) {
         sd_event_source *source;
-        auto_fd int pidfd = checked(pidfd_open(pid, 0));
+        auto_fd int copy = fcntl(pidfd, F_DUPFD_CLOEXEC, 0);
 
-        int r = pidfd < 0 ? pidfd
-                          : sd_event_add_io(task_event(), &source, pidfd, EPOLLIN, on_exit_of_child, NULL);
+        int r = copy < 0 ? negative_errno()
+                         : sd_event_add_io(task_event(), &source, copy, EPOLLIN, handler, userdata);
         if (r < 0)
                 return r;
 
-        TAKE_FD(pidfd);
+        TAKE_FD(copy);
         return sd_event_source_set_io_fd_own(source, true);
+}
+
+int reap_later(pid_t pid) {
+        auto_fd int pidfd = checked(pidfd_open(pid, 0));
+
+        return pidfd < 0 ? pidfd : watch_exit(pidfd, on_exit_of_child, NULL);
 }

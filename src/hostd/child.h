@@ -1,11 +1,15 @@
 /* child.h: slow work in a child process, so that the loop never waits for a disk. */
 #pragma once
 
+#include <systemd/sd-event.h>
+
 #include "lib/base/clock.h"
 
 /* Returns what the function returned: zero or a negative errno. */
 int run_in_child(int (*function)(const void *userdata), const void *userdata);
 
+/* The handler gets a copy of the pidfd. It must reap the process, and drop the source. */
+int watch_exit(int pidfd, sd_event_io_handler_t handler, void *userdata);
 /* Reaps the child whenever it ends. Takes nothing from it. */
 int reap_later(pid_t pid);
 

@@ -65,19 +65,6 @@ static int on_vmm_exit(sd_event_source *source, int pidfd, uint32_t, void *host)
         return 0;
 }
 
-static int reap_on_exit(Host *host, int pidfd) {
-        sd_event_source *source;
-        auto_fd int copy = fcntl(pidfd, F_DUPFD_CLOEXEC, 0);
-
-        int r = copy < 0 ? negative_errno()
-                         : sd_event_add_io(task_event(), &source, copy, EPOLLIN, on_vmm_exit, host);
-        if (r < 0)
-                return r;
-
-        TAKE_FD(copy);
-        return sd_event_source_set_io_fd_own(source, true);
-}
-
 /* Returns the VMM's pidfd once it has been executed. */
 static int spawn(Host *host, LaunchSpec *spec, int root, int console, usec_t deadline, Fault *fault) {
         auto_fd int group = cgroup_create(host, spec);
@@ -94,7 +81,7 @@ static int spawn(Host *host, LaunchSpec *spec, int root, int console, usec_t dea
                 jail_run(spec, root, console, ends[1]);
         fd_close(&ends[1]);
         if (r >= 0)
-                r = reap_on_exit(host, pidfd);
+                r = watch_exit(pidfd, on_vmm_exit, host);
         if (r < 0)
                 return r;
 

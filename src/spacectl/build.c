@@ -33,10 +33,9 @@ static int add_dockerfile(Api *api, const Options *options, json_t *body) {
                 return report_oom();
 
         const char *path = given ? given : usual;
-        int r = streq(path, "-") ? file_load_fd(STDIN_FILENO, DOCKERFILE_MAX, &text)
-                                 : file_load(path, DOCKERFILE_MAX, &text);
+        int r = input_load(path, DOCKERFILE_MAX, &text);
         if (r < 0)
-                return report(r, "cannot read %s: %s", path, strerror(-r));
+                return r;
         if (json_object_set_new(body, "dockerfile", json_stringn(buffer_data(&text), text.size)) < 0)
                 return report(-EINVAL, "%s is not UTF-8", path);
         if (!directory)

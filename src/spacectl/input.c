@@ -9,14 +9,19 @@
 #define SECRET_MAX (64 * KIB)
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
+int input_load(const char *path, size_t max, Buffer *out) {
+        int r = streq(path, "-") ? file_load_fd(STDIN_FILENO, max, out) : file_load(path, max, out);
+
+        return r < 0 ? report(r, "cannot read %s: %s", path, strerror(-r)) : 0;
+}
+
 int input_json(const char *path, json_t **ret) {
         auto_buffer Buffer text = {};
         json_error_t error;
 
-        int r = streq(path, "-") ? file_load_fd(STDIN_FILENO, DOCUMENT_MAX, &text)
-                                 : file_load(path, DOCUMENT_MAX, &text);
+        int r = input_load(path, DOCUMENT_MAX, &text);
         if (r < 0)
-                return report(r, "cannot read %s: %s", path, strerror(-r));
+                return r;
         if (startswith(buffer_data(&text), BYTE_ORDER_MARK))
                 buffer_consume(&text, strlen(BYTE_ORDER_MARK));
 

@@ -1,9 +1,11 @@
 /* input.h: what does not fit on a command line, or must not be on one. */
 #pragma once
 
+#include "lib/base/buffer.h"
 #include "lib/base/json.h"
 
-/* "-" is standard input. */
+/* For both, "-" is standard input. */
+int input_load(const char *path, size_t max, Buffer *out);
 int input_json(const char *path, json_t **ret);
 
 /* Sets the key to what standard input holds, or to the answer at a prompt. */

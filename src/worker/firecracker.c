@@ -41,8 +41,8 @@ static int receive(Control *control, json_t **ret_body) {
         }
 
         auto_buffer Buffer body = response.body;
-        if (r >= 0 && json_scan(buffer_data(&body), body.size, SIZE_MAX, NULL) >= 0)
-                *ret_body = json_loadb(buffer_data(&body), body.size, 0, NULL);
+        if (r >= 0)
+                *ret_body = json_load_untrusted(buffer_data(&body), body.size, SIZE_MAX);
         return r < 0 ? r : llhttp_get_status_code(&parser);
 }
 

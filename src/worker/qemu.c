@@ -14,8 +14,7 @@ static int receive(Control *control, json_t **ret) {
                            *end = memchr(text, '\n', control->input.size);
                 if (end) {
                         size_t size = (size_t) (end - text) + 1;
-                        *ret = json_scan(text, size, SIZE_MAX, NULL) < 0 ? NULL
-                                                                         : json_loadb(text, size, 0, NULL);
+                        *ret = json_load_untrusted(text, size, SIZE_MAX);
                         buffer_consume(&control->input, size);
                         control->events += field(*ret, "event") != NULL;
                         return *ret ? 0 : -EBADMSG;

@@ -1,4 +1,4 @@
-/* test-base.c: durations, times, IDs, text, base64 and buffers. */
+/* test-base.c: durations, times, IDs, text, base64, hashes and buffers. */
 #include "lib/base/clock.h"
 #include "lib/base/encoding.h"
 #include "lib/base/uuid.h"
@@ -106,11 +106,28 @@ static void test_buffer_is_a_queue(void **) {
         assert_null(buffer_reserve(&buffer, SIZE_MAX - 1));
 }
 
+static void test_pieces_hash_as_the_whole_does(void **) {
+        auto_cleanup(hasher_done) Hasher pieces = {}, nothing = {};
+        Digest digest;
+
+        assert_int_equal(hasher_add(&pieces, "a", 1), 0);
+        assert_int_equal(hasher_add(&pieces, "bc", 2), 0);
+        assert_int_equal(hasher_finish(&pieces, &digest), 0);
+        assert_string_equal(digest.text, "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad");
+
+        assert_int_equal(hasher_finish(&nothing, &digest), 0);
+        assert_string_equal(digest.text, "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855");
+}
+
 int main(void) {
         const struct CMUnitTest tests[] = {
-                cmocka_unit_test(test_durations), cmocka_unit_test(test_timestamps),
-                cmocka_unit_test(test_uuids),     cmocka_unit_test(test_text),
-                cmocka_unit_test(test_base64),    cmocka_unit_test(test_buffer_is_a_queue),
+                cmocka_unit_test(test_durations),
+                cmocka_unit_test(test_timestamps),
+                cmocka_unit_test(test_uuids),
+                cmocka_unit_test(test_text),
+                cmocka_unit_test(test_base64),
+                cmocka_unit_test(test_buffer_is_a_queue),
+                cmocka_unit_test(test_pieces_hash_as_the_whole_does),
         };
         return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -58,38 +58,44 @@ static json_t *on_path(const E2bCall *call, json_t *rest) {
         return envd_file_arguments(call, field_text_or(call->body, "path", ""), rest);
 }
 
+static int reply_with_entry(E2bCall *call, const json_t *reply) {
+        return e2b_reply(call, json_pack("{so*}", "entry", render_entry(field(reply, "entry"))));
+}
+
 /* Consumes the arguments. */
-static int reply_with_entry(E2bCall *call, const char *name, json_t *arguments) {
+static int ask_for_entry(E2bCall *call, const char *name, json_t *arguments) {
         auto_json json_t *reply = NULL;
 
         int r = files_call(&call->caller, &call->sandbox, name, arguments, &reply);
+        return r < 0 ? r : reply_with_entry(call, reply);
+}
+
+int e2b_stat(E2bCall *call) {
+        return ask_for_entry(call, "stat", on_path(call, json_object()));
+}
+
+int e2b_make_directory(E2bCall *call) {
+        Fault *fault = &call->caller.fault;
+        auto_json json_t *reply = NULL;
+
+        int r = files_call(&call->caller, &call->sandbox, "mkdir",
+                           on_path(call, json_pack("{sb}", "parents", true)), &reply);
+        /* The SDKs take "exists" for success, and this is something else in the directory's place. */
+        if (r < 0 && streq(fault_detail(fault, "reason"), "exists"))
+                fault->kind = FAULT_INVALID;
         if (r < 0)
                 return r;
 
         if (field_bool(reply, "existed")) {
-                fault_set(&call->caller.fault, FAULT_CONFLICT, "the directory exists already");
-                fault_add_detail(&call->caller.fault, "reason", "exists");
+                fault_set(fault, FAULT_CONFLICT, "the directory exists already");
+                fault_add_detail(fault, "reason", "exists");
                 return FAULTED;
         }
-        return e2b_reply(call, json_pack("{so*}", "entry", render_entry(field(reply, "entry"))));
-}
-
-int e2b_stat(E2bCall *call) {
-        return reply_with_entry(call, "stat", on_path(call, json_object()));
-}
-
-int e2b_make_directory(E2bCall *call) {
-        int r = reply_with_entry(call, "mkdir", on_path(call, json_pack("{sb}", "parents", true)));
-
-        /* The SDKs take "exists" for success, and this is something else in the directory's place. */
-        if (r < 0 && call->caller.fault.kind == FAULT_CONFLICT &&
-            startswith(call->caller.fault.message, "cannot"))
-                call->caller.fault.kind = FAULT_INVALID;
-        return r;
+        return reply_with_entry(call, reply);
 }
 
 int e2b_move(E2bCall *call) {
-        return reply_with_entry(
+        return ask_for_entry(
                 call, "rename",
                 envd_file_arguments(
                         call, field_text(call->body, "source"),
@@ -97,7 +103,7 @@ int e2b_move(E2bCall *call) {
 }
 
 int e2b_remove(E2bCall *call) {
-        return reply_with_entry(call, "remove", on_path(call, json_pack("{sb}", "recursive", true)));
+        return ask_for_entry(call, "remove", on_path(call, json_pack("{sb}", "recursive", true)));
 }
 
 static int add_entry(const json_t *entry, void *entries) {

@@ -60,7 +60,7 @@ int e2b_list_secrets(E2bCall *call);
 int e2b_create_secret(E2bCall *call);
 int e2b_update_secret(E2bCall *call);
 int e2b_delete_secret(E2bCall *call);
-int e2b_load_secret_ids(E2bCall *call, const json_t *options, json_t **ret);
+int e2b_load_secrets(E2bCall *call, const json_t *options, json_t **ret);
 
 /* volumes.c */
 int e2b_create_volume(E2bCall *call);

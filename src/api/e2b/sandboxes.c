@@ -73,7 +73,7 @@ static int add_network(E2bCall *call, json_t *options, json_t *changes) {
         auto_json json_t *owned = options, *secrets = NULL;
         json_t *policy = NULL;
 
-        int r = owned && changes ? e2b_load_secret_ids(call, owned, &secrets) : -ENOMEM;
+        int r = owned && changes ? e2b_load_secrets(call, owned, &secrets) : -ENOMEM;
         if (r >= 0)
                 r = e2b_network_to_policy(owned, secrets, &policy, &call->caller.fault);
         if (r < 0)

@@ -141,7 +141,7 @@ static int add_proxy_password(Caller *caller, const json_t *proxy, json_t *secre
                        : r;
 }
 
-int e2b_load_secret_ids(E2bCall *call, const json_t *options, json_t **ret) {
+int e2b_load_secrets(E2bCall *call, const json_t *options, json_t **ret) {
         auto_json json_t *row = NULL;
 
         int r = field(options, "rules")

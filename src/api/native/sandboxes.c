@@ -214,11 +214,11 @@ int handle_get_network_policy(Call *call) {
         if (!field(row, "network_policy"))
                 return fail(&call->caller.fault, FAULT_NOT_FOUND, "the sandbox has no network policy");
 
-        auto_free char *text = json_dumps(field(row, "network_policy"), JSON_COMPACT | JSON_SORT_KEYS);
-        if (!text)
-                return -ENOMEM;
+        Digest digest;
+        r = sha256_of_json(field(row, "network_policy"), &digest);
+        if (r < 0)
+                return r;
 
-        Digest digest = sha256_hex(text, strlen(text));
         http_add_header(call->http, "ETag", FORMAT("\"%.32s\"", digest.text));
         return call_reply(call, json_incref(field(row, "network_policy")));
 }

@@ -40,10 +40,10 @@ int frame_parse(const Buffer *buffer, size_t max_json, Frame *ret) {
 }
 
 json_t *frame_to_json(const Frame *frame) {
-        if (frame->type != FRAME_JSON || json_scan(frame->data, frame->size, FRAME_VALUES_MAX, NULL) < 0)
+        if (frame->type != FRAME_JSON)
                 return NULL;
 
-        auto_json json_t *message = json_loadb(frame->data, frame->size, 0, NULL);
+        auto_json json_t *message = json_load_untrusted(frame->data, frame->size, FRAME_VALUES_MAX);
         return json_is_object(message) ? TAKE_PTR(message) : NULL;
 }
 

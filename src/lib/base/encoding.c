@@ -53,3 +53,40 @@ Digest sha256_hex(const void *data, size_t size) {
         hex_encode(bytes, sizeof(bytes), digest.text);
         return digest;
 }
+
+int sha256_of_json(const json_t *value, Digest *ret) {
+        auto_free char *text = json_dumps(value, JSON_COMPACT | JSON_SORT_KEYS);
+        if (!text)
+                return -ENOMEM;
+
+        *ret = sha256_hex(text, strlen(text));
+        return 0;
+}
+
+void hasher_done(Hasher *hasher) {
+        EVP_MD_CTX_free(TAKE_PTR(hasher->context));
+}
+
+static bool hasher_begin(Hasher *hasher) {
+        if (hasher->context)
+                return true;
+
+        hasher->context = EVP_MD_CTX_new();
+        if (hasher->context && !EVP_DigestInit(hasher->context, EVP_sha256()))
+                hasher_done(hasher);
+        return hasher->context;
+}
+
+int hasher_add(Hasher *hasher, const void *data, size_t size) {
+        return hasher_begin(hasher) && EVP_DigestUpdate(hasher->context, data, size) ? 0 : -ENOMEM;
+}
+
+int hasher_finish(Hasher *hasher, Digest *ret) {
+        unsigned char bytes[SHA256_DIGEST_LENGTH];
+
+        if (!hasher_begin(hasher) || !EVP_DigestFinal(hasher->context, bytes, NULL))
+                return -EIO;
+
+        hex_encode(bytes, sizeof(bytes), ret->text);
+        return 0;
+}

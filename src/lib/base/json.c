@@ -64,3 +64,7 @@ int json_scan(const char *text, size_t size, size_t max_values, char key[JSON_SC
         }
         return 0;
 }
+
+json_t *json_load_untrusted(const char *text, size_t size, size_t max_values) {
+        return json_scan(text, size, max_values, NULL) < 0 ? NULL : json_loadb(text, size, 0, NULL);
+}

@@ -71,3 +71,5 @@ json_t *json_merge(json_t *object, json_t *more);
  * key, if not NULL, gets the top-level key in whose value the scan ended, for error messages. */
 #define JSON_SCAN_KEY_SIZE 64
 int json_scan(const char *text, size_t size, size_t max_values, char key[JSON_SCAN_KEY_SIZE]);
+/* Parses the text if it passes that scan. NULL otherwise, or if it is not JSON. */
+json_t *json_load_untrusted(const char *text, size_t size, size_t max_values);

@@ -82,9 +82,7 @@ json_t *words_split(const char *text) {
 }
 
 json_t *words_from_json(const char *text) {
-        auto_json json_t *words = text[0] == '[' && json_scan(text, strlen(text), WORDS_MAX, NULL) >= 0
-                                          ? json_loads(text, 0, NULL)
-                                          : NULL;
+        auto_json json_t *words = text[0] == '[' ? json_load_untrusted(text, strlen(text), WORDS_MAX) : NULL;
 
         for_each_item(word, words)
                 if (!json_is_string(word))

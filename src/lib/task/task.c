@@ -187,6 +187,19 @@ int task_read(int fd, Buffer *buffer, size_t max, usec_t deadline) {
         }
 }
 
+int task_read_exactly(int fd, void *out, size_t size, usec_t deadline) {
+        auto_buffer Buffer got = {};
+
+        while (got.size < size) {
+                int r = task_read(fd, &got, size - got.size, deadline);
+                if (r < 0)
+                        return r;
+        }
+
+        memcpy(out, buffer_data(&got), size);
+        return 0;
+}
+
 int task_send(int fd, Buffer *buffer, usec_t deadline) {
         for (;;) {
                 int r = buffer_send(buffer, fd);

@@ -33,6 +33,8 @@ void task_sleep(usec_t span);
 /* Appends at least one byte and at most max; -ECONNRESET at the end of the stream. It gives the loop a turn
  * first, so that a peer that floods cannot starve the others. */
 int task_read(int fd, Buffer *buffer, size_t max, usec_t deadline);
+/* Leaves out alone unless all of it comes. */
+int task_read_exactly(int fd, void *out, size_t size, usec_t deadline);
 int task_send(int fd, Buffer *buffer, usec_t deadline);
 
 /* Tasks that wait for the same thing. Zero-initialised, it is empty. */
