@@ -81,6 +81,10 @@ def test_suspended_sandbox_wakes_with_its_own_kit_after_an_upgrade(node, api, sa
     api.wait_for(lambda: not inside.exists(node, f"{inside.POOL}/kits/{new}"), "the unused kit to go")
 
 
+def test_the_initramfs_leaves_qemus_acpi_tables_their_page(node):
+    assert int(inside.output(node, "stat -c %s /usr/lib/space/kit/initramfs")) % 4096 == 0
+
+
 def test_full_pool_refuses_new_work_and_loses_nothing(node, api, sandbox):
     command = sandbox.spawn("sleep 600")
     filler = f"{inside.POOL}/filler"
