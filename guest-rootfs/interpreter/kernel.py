@@ -60,6 +60,9 @@ class Kernel:
 
     async def run(self, cell: Cell, listener: Listener) -> None:
         """Cancelling this interrupts the cell."""
+        # Sent before the cell is, because its first output can be read ahead of the kernel's "started".
+        await listener({"type": "number_of_executions", "execution_count": self._executions + 1})
+        self._executions += 1
         self._started.clear()
         self._done.clear()
         self._listener = listener
@@ -135,8 +138,6 @@ class Kernel:
                     self._ready.set()
                 case "started":
                     self._started.set()
-                    self._executions += 1
-                    await self._pass_on({"type": "number_of_executions", "execution_count": self._executions})
                 case "result" | "error":
                     await self._pass_on(event)
                 case "done":

@@ -15,6 +15,13 @@ def test_the_last_expression_is_the_main_result(python):
     assert python.run("6 * 7;").results == python.run("None").results == []
 
 
+def test_the_count_comes_before_any_output(python):
+    first_lines = [python.run("print('at once')").lines[0] for _ in range(50)]
+    assert {line["type"] for line in first_lines} == {"number_of_executions"}
+    counts = [line["execution_count"] for line in first_lines]
+    assert counts == list(range(counts[0], counts[0] + 50))
+
+
 def test_output_of_every_source_arrives_while_the_cell_runs(python, bash):
     call = python.start("""
 import ctypes, os, subprocess, sys, time
