@@ -68,9 +68,12 @@ json_t *call_activate(Connection *connection, json_t *request) {
                 (void) cgroup_kill(GROUP_HELPERS);
         }
 
-        if (!field_is(agent->activation, "hostname", hostname)) {
+        bool is_another = !field_is(agent->activation, "hostname", hostname),
+             samples = field_bool(request, "sample_metrics");
+        if (is_another || samples != field_bool(agent->activation, "sample_metrics"))
+                metrics_restart(agent, samples);
+        if (is_another) {
                 process_forget_ended(agent);
-                metrics_restart(agent, field_bool(request, "sample_metrics"));
                 r = checked(sethostname(hostname, strlen(hostname)));
         }
         if (r >= 0 && field_int(request, "max_processes") != field_int(agent->activation, "max_processes"))

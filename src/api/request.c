@@ -3,6 +3,7 @@
 
 #include "lib/service/session.h"
 #include "lib/store/key.h"
+#include "lib/task/stopwatch.h"
 
 #define IDEMPOTENCY_KEY_MAX 1024
 
@@ -59,6 +60,12 @@ int request_take_key(Caller *caller, const HttpRequest *http, json_t *scope, jso
                         ? -ENOMEM
                         : sha256_of_json(owned_scope, &caller->idempotency_key);
         return r < 0 ? r : sha256_of_json(owned_request, &caller->request);
+}
+
+void request_add_timing(HttpRequest *http) {
+        ServerTiming timing = stopwatch_format();
+
+        http_add_header(http, "Server-Timing", timing.text);
 }
 
 BasicUser request_basic_user(const HttpRequest *http) {

@@ -23,6 +23,9 @@ int request_read_piece(Caller *caller, HttpRequest *http, Buffer *piece);
 /* Takes the Idempotency-Key, which is valid within the scope and stands for the request. Consumes both. */
 int request_take_key(Caller *caller, const HttpRequest *http, json_t *scope, json_t *request);
 
+/* Adds a Server-Timing header, for the request so far. */
+void request_add_timing(HttpRequest *http);
+
 /* The user of Basic authentication, or an empty name. */
 typedef struct BasicUser {
         char text[257];

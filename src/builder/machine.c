@@ -6,6 +6,7 @@
 #include "builder/log.h"
 
 #include "lib/ipc/ipc.h"
+#include "lib/service/create.h"
 #include "lib/service/follow.h"
 #include "lib/service/templates.h"
 #include "lib/store/store.h"
@@ -87,7 +88,7 @@ int machine_capture(Build *build, bool with_memory) {
         r = db_exec(build->caller.api->db,
                     SQL("UPDATE builds SET manifest = $2, updated_at = now() WHERE id = $1",
                         field_text(build->row, "id"), build->manifest));
-        return r < 0 ? r : sandbox_capture(&build->caller, &build->sandbox, &capture, with_memory, 0);
+        return r < 0 ? r : sandbox_capture(&build->caller, &build->sandbox, &capture, with_memory);
 }
 
 static int follow_to_exit(Build *build, Follower *follower, Buffer *output) {

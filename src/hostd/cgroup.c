@@ -38,12 +38,15 @@ int cgroup_setup(Host *host) {
         return 0;
 }
 
-int cgroup_set_cpu(const Host *host, const char *machine, int64_t vcpu) {
+int cgroup_set_cpu(const Host *host, const char *machine, int64_t vcpu, bool is_background) {
         if (!host->has_controllers)
                 return 0;
 
-        return file_write(host->cgroups, GROUP_PATH(VMM_GROUP(machine), "cpu.max"),
-                          FORMAT("%" PRId64 " %d", vcpu * CPU_PERIOD_USEC, CPU_PERIOD_USEC));
+        int r = file_write(host->cgroups, GROUP_PATH(VMM_GROUP(machine), "cpu.weight"),
+                           is_background ? "1" : "100");
+        return r < 0 ? r
+                     : file_write(host->cgroups, GROUP_PATH(VMM_GROUP(machine), "cpu.max"),
+                                  FORMAT("%" PRId64 " %d", vcpu * CPU_PERIOD_USEC, CPU_PERIOD_USEC));
 }
 
 int cgroup_create(const Host *host, const LaunchSpec *spec) {
@@ -54,7 +57,7 @@ int cgroup_create(const Host *host, const LaunchSpec *spec) {
         int64_t memory_mib = spec->memory_mib + spec->memory_mib / PAGE_TABLE_SHARE +
                              (spec->firecracker ? FIRECRACKER_OVERHEAD_MIB : QEMU_OVERHEAD_MIB);
 
-        int r = cgroup_set_cpu(host, spec->machine.text, spec->vcpu);
+        int r = cgroup_set_cpu(host, spec->machine.text, spec->vcpu, spec->is_background);
         if (r >= 0)
                 r = file_write(group, "memory.max", FORMAT("%" PRId64 "M", memory_mib));
         if (r >= 0)

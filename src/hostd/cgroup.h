@@ -15,7 +15,8 @@ int cgroup_setup(Host *host);
 /* Returns the group, open, with its limits set. */
 int cgroup_create(const Host *host, const LaunchSpec *spec);
 
-int cgroup_set_cpu(const Host *host, const char *machine, int64_t vcpu);
+/* A VM in the background gets only the CPU time that the others leave. */
+int cgroup_set_cpu(const Host *host, const char *machine, int64_t vcpu, bool is_background);
 
 int cgroup_create_for_gateway(const Host *host, const char *machine);
 

@@ -46,6 +46,8 @@ typedef struct LaunchSpec {
         int64_t vcpu, memory_mib, disk_mib;
         bool for_base; /* Its memory will be mapped by many clones. */
 
+        bool is_background; /* Nobody waits for it. */
+
         /* Filled in during the launch. */
         uid_t uid;
         bool has_vmstate, has_memory_file;

@@ -295,6 +295,13 @@ int pool_settle_machine(const char *machine) {
         return r == -ENOENT ? 0 : r;
 }
 
+int pool_reset_disk(const char *machine, const char *snapshot) {
+        int r = replace_file(POOL_PATH("machines", machine, JAIL_DISK),
+                             POOL_PATH("snapshots", snapshot, JAIL_DISK));
+
+        return r < 0 ? r : pool_settle_machine(machine);
+}
+
 int pool_grow(const char *path, int64_t size_mib) {
         return provide_file(path, size_mib, (uid_t) -1);
 }

@@ -55,6 +55,9 @@ int pool_sync(const char *path);
 /* For a machine whose VM is gone: drops what the VMM saved and makes the disk durable. */
 int pool_settle_machine(const char *machine);
 
+/* The same, with a snapshot's disk in place of its own. */
+int pool_reset_disk(const char *machine, const char *snapshot);
+
 /* Removes a directory or a subvolume of plain files, if it exists. */
 int pool_remove(const char *path);
 

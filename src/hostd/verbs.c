@@ -170,6 +170,7 @@ static int verb_launch(void *userdata, const json_t *parameters, IpcReply *reply
                 .memory_mib = field_int(parameters, "memory_mib"),
                 .disk_mib = field_int(parameters, "disk_mib"),
                 .for_base = field_bool(parameters, "for_base"),
+                .is_background = field_bool(parameters, "is_background"),
         };
         if (!STR_IN_SET(field_text(parameters, "driver"), DRIVER_FIRECRACKER, DRIVER_QEMU_KVM, DRIVER_QEMU) ||
             !is_digest(spec.kit) ||
@@ -234,7 +235,7 @@ static int verb_set_cpu(void *host, const json_t *parameters, IpcReply *, Fault 
 
         if (parse_arguments(parameters, NEEDS_MACHINE, &arguments) < 0 || !is_within(vcpu, VCPU_MAX))
                 return -EINVAL;
-        return cgroup_set_cpu(host, arguments.machine.text, vcpu);
+        return cgroup_set_cpu(host, arguments.machine.text, vcpu, field_bool(parameters, "is_background"));
 }
 
 static int seed_work(const void *userdata) {
@@ -269,6 +270,16 @@ static int settle_work(const void *arguments) {
 /* Ends the VM, and keeps the disk. */
 static int verb_kill(void *host, const json_t *parameters, IpcReply *, Fault *) {
         return locked_disk_work(host, parameters, NEEDS_MACHINE, true, settle_work);
+}
+
+static int reset_disk_work(const void *userdata) {
+        const Arguments *arguments = userdata;
+        return pool_reset_disk(arguments->machine.text, arguments->snapshot.text);
+}
+
+/* Ends the VM, and gives the machine a snapshot's disk in place of its own. */
+static int verb_reset_disk(void *host, const json_t *parameters, IpcReply *, Fault *) {
+        return locked_disk_work(host, parameters, NEEDS_MACHINE | NEEDS_SNAPSHOT, true, reset_disk_work);
 }
 
 static int remove_machine_work(const void *arguments) {
@@ -396,6 +407,7 @@ const IpcMethod host_verbs[] = {
         { HOSTD_METHOD("PrepareSave"), verb_prepare_save, { WORKER } },
         { HOSTD_METHOD("Seal"), verb_seal, { WORKER } },
         { HOSTD_METHOD("Kill"), verb_kill, { WORKER } },
+        { HOSTD_METHOD("ResetDisk"), verb_reset_disk, { WORKER } },
         { HOSTD_METHOD("RemoveMachine"), verb_remove_machine, { WORKER } },
         { HOSTD_METHOD("RemoveSnapshot"), verb_remove_snapshot, { WORKER } },
         { HOSTD_METHOD("Punch"), verb_punch, { WORKER } },

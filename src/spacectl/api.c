@@ -89,7 +89,14 @@ int api_get(Api *api, const char *path, json_t **ret) {
 int api_change(Api *api, const char *method, const char *path, const json_t *body, json_t **ret) {
         const char *header = FORMAT("Idempotency-Key: spacectl-%s", uuid_new().text);
 
-        return call(api, (Request) { .method = method, .path = path, .body = body, .header = header }, ret);
+        /* A request may wait for capacity. */
+        return call(api,
+                    (Request) { .method = method,
+                                .path = path,
+                                .body = body,
+                                .header = header,
+                                .silence_max = field(body, "wait_for_capacity") ? JOB_SILENCE_MAX : 0 },
+                    ret);
 }
 
 int api_change_once(Api *api, const char *method, const char *path, const json_t *body, json_t **ret) {
@@ -236,6 +243,14 @@ int id_from_field(const json_t *object, const char *key, Id *ret) {
         if (!text_is_made_of(text, LETTERS DIGITS "_-", 1, sizeof(ret->text) - 1))
                 return report(-EBADMSG, "the server's answer has no usable '%s'", key);
         text_set(ret->text, "%s", text);
+        return 0;
+}
+
+int id_from_name(const char *name, const char *noun, Id *ret) {
+        if (!text_is_made_of(name, LETTERS DIGITS "._-", 1, sizeof(ret->text) - 1) || name[0] == '.')
+                return report(-EINVAL, "a %s's name is made of letters, digits, dots, - and _, unlike '%s'",
+                              noun, name);
+        text_set(ret->text, "%s", name);
         return 0;
 }
 

@@ -53,5 +53,8 @@ typedef struct Id {
 
 int id_from_field(const json_t *object, const char *key, Id *ret);
 
+/* For a name that is to go in a path. */
+int id_from_name(const char *name, const char *noun, Id *ret);
+
 /* Takes an ID, or a name that exactly one item has. */
 int api_resolve(Api *api, const Collection *collection, const char *name, Id *ret);

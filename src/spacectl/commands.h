@@ -5,12 +5,19 @@
 #include "api.h"
 #include "options.h"
 
+#define DEFAULT_TEMPLATE "seed"
+
 extern const Collection sandboxes, organizations;
 
 int command_create(Api *api, const Options *options);
+int command_fork(Api *api, const Options *options);
 int command_list(Api *api, const Options *options);
 int command_exec(Api *api, const Options *options);
 int command_run(Api *api, const Options *options);
+/* Posts an action to the sandbox that the first argument names, and waits for it. With --json it prints the
+ * operation. */
+int act_on_sandbox(Api *api, const Options *options, const char *action, const json_t *body,
+                   json_t **ret_operation);
 /* The command's name is the API's action. */
 int command_action(Api *api, const Options *options);
 int command_remove(Api *api, const Options *options);
@@ -41,6 +48,19 @@ int command_org_create(Api *api, const Options *options);
 int command_org_list(Api *api, const Options *options);
 
 int command_status(Api *api, const Options *options);
+int command_bench(Api *api, const Options *options);
+
+/* checkpoint.c */
+int command_checkpoint_create(Api *api, const Options *options);
+int command_checkpoint_every(Api *api, const Options *options);
+int command_checkpoint_list(Api *api, const Options *options);
+int command_checkpoint_remove(Api *api, const Options *options);
+int command_rollback(Api *api, const Options *options);
+
+/* pool.c */
+int command_pool_list(Api *api, const Options *options);
+int command_pool_set(Api *api, const Options *options);
+int command_pool_remove(Api *api, const Options *options);
 
 /* net.c */
 int command_net_show(Api *api, const Options *options);

@@ -16,7 +16,10 @@
          BIT(OPTION_PLAIN_HTTP) | BIT(OPTION_SHARED) | BIT(OPTION_NO_WAIT) | SIZE_OPTIONS | POLICY_OPTIONS)
 #define CREATE_OPTIONS                                                                                       \
         (BIT(OPTION_TEMPLATE) | BIT(OPTION_NAME) | SIZE_OPTIONS | BIT(OPTION_VOLUME) | BIT(OPTION_ENV) |     \
-         BIT(OPTION_IDLE_TIMEOUT) | POLICY_OPTIONS)
+         BIT(OPTION_IDLE_TIMEOUT) | BIT(OPTION_FROM) | BIT(OPTION_WAIT) | POLICY_OPTIONS)
+#define FORK_OPTIONS                                                                                         \
+        (BIT(OPTION_COPIES) | BIT(OPTION_NAME) | BIT(OPTION_ENV) | BIT(OPTION_IDLE_TIMEOUT) |                \
+         BIT(OPTION_WAIT) | POLICY_OPTIONS)
 #define EXEC_OPTIONS (BIT(OPTION_USER) | BIT(OPTION_CWD) | BIT(OPTION_TIMEOUT))
 
 /* clang-format off */
@@ -24,7 +27,9 @@ static const Command commands[] = {
         { "run", "[--] PROGRAM [ARGUMENT...]", "Run a program in a new sandbox, then delete the sandbox",
           command_run, CREATE_OPTIONS | EXEC_OPTIONS | BIT(OPTION_KEEP), 1, REST_IS_PROGRAM },
         { "create", "", "Create a sandbox, wait until it runs, and print its ID",
-          command_create, CREATE_OPTIONS, 0, REST_NONE },
+          command_create, CREATE_OPTIONS | BIT(OPTION_COPIES), 0, REST_NONE },
+        { "fork", "SANDBOX", "Copy a sandbox as it runs, and print the copies' IDs",
+          command_fork, FORK_OPTIONS, 1, REST_NONE },
         { "ls", "", "List sandboxes, newest first",
           command_list, 0, 0, REST_NONE },
         { "exec", "SANDBOX [--] PROGRAM [ARGUMENT...]", "Run a program in a sandbox",
@@ -47,6 +52,16 @@ static const Command commands[] = {
           command_remove, 0, 1, REST_REPEATS },
         { "grow", "SANDBOX MIB", "Grow a sandbox's disk to that size",
           command_grow, 0, 2, REST_NONE },
+        { "checkpoint create", "SANDBOX", "Save memory and disk while it runs on, and print the checkpoint's ID",
+          command_checkpoint_create, BIT(OPTION_NAME) | BIT(OPTION_DISK_ONLY), 1, REST_NONE },
+        { "checkpoint every", "SANDBOX TIME|never", "Make checkpoints at that interval",
+          command_checkpoint_every, BIT(OPTION_KEEP_LAST) | BIT(OPTION_DISK_ONLY), 2, REST_NONE },
+        { "checkpoint ls", "SANDBOX", "List a sandbox's checkpoints, newest first",
+          command_checkpoint_list, 0, 1, REST_NONE },
+        { "checkpoint rm", "SANDBOX CHECKPOINT", "Delete a checkpoint",
+          command_checkpoint_remove, 0, 2, REST_NONE },
+        { "rollback", "SANDBOX CHECKPOINT", "Take a sandbox back to a checkpoint, and run it",
+          command_rollback, 0, 2, REST_NONE },
         { "port-forward", "SANDBOX [LOCAL:]PORT", "Join a port of 127.0.0.1 to one of a sandbox, until interrupted",
           command_port_forward, 0, 2, REST_NONE },
         { "port open", "SANDBOX PORT", "Expose a port, and print its URL and the header that lets a client in",
@@ -107,6 +122,14 @@ static const Command commands[] = {
           command_org_create, 0, 1, REST_NONE },
         { "org ls", "", "List organizations",
           command_org_list, 0, 0, REST_NONE },
+        { "pool ls", "", "List the warm pools",
+          command_pool_list, 0, 0, REST_NONE },
+        { "pool set", "NAME SIZE", "Keep that many VMs ready, of the template of that name or of another",
+          command_pool_set, BIT(OPTION_TEMPLATE) | BIT(OPTION_ORG) | SIZE_OPTIONS, 2, REST_NONE },
+        { "pool rm", "NAME", "Delete a warm pool",
+          command_pool_remove, 0, 1, REST_NONE },
+        { "bench", "", "Time creates, commands, suspends, checkpoints and forks on this node",
+          command_bench, BIT(OPTION_SAMPLES) | BIT(OPTION_TEMPLATE) | SIZE_OPTIONS, 0, REST_NONE },
         { "status", "", "Show whether the node is ready, its driver, and how full it is",
           command_status, 0, 0, REST_NONE },
 

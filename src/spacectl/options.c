@@ -8,7 +8,8 @@
 
 #define COMMON_OPTIONS (BIT(OPTION_JSON) | BIT(OPTION_HELP) | BIT(OPTION_VERSION))
 #define NUMERIC_OPTIONS                                                                                      \
-        (BIT(OPTION_VCPU) | BIT(OPTION_MEMORY) | BIT(OPTION_DISK) | BIT(OPTION_CONFIRM_WITHIN))
+        (BIT(OPTION_VCPU) | BIT(OPTION_MEMORY) | BIT(OPTION_DISK) | BIT(OPTION_CONFIRM_WITHIN) |             \
+         BIT(OPTION_COPIES) | BIT(OPTION_KEEP_LAST) | BIT(OPTION_SAMPLES))
 #define LIST_OPTIONS                                                                                         \
         (BIT(OPTION_ALLOW) | BIT(OPTION_DENY) | BIT(OPTION_PROFILE) | BIT(OPTION_VOLUME) | BIT(OPTION_TAG))
 /* getopt_long() gives smaller values meanings of its own. */
@@ -25,6 +26,12 @@ static const struct {
         [OPTION_MEMORY]       = { "memory", "MIB", "resources.memory_mib", "Memory (512)" },
         [OPTION_DISK]         = { "disk", "MIB", "resources.disk_mib", "Disk size (4096)" },
         [OPTION_IDLE_TIMEOUT] = { "idle-timeout", "TIME", "idle_timeout", "Suspend when this idle (6h)" },
+        [OPTION_FROM]         = { "from", "CHECKPOINT", "snapshot_id", "Start from a checkpoint, by its ID" },
+        [OPTION_COPIES]       = { "count", "NUMBER", "count", "How many, up to 100 (1)" },
+        [OPTION_WAIT]         = { "wait-for-room", "TIME", "wait_for_capacity", "Wait this long if the node is full" },
+        [OPTION_DISK_ONLY]    = { "disk-only", NULL, NULL, "Leave the memory out" },
+        [OPTION_KEEP_LAST]    = { "last", "NUMBER", "keep", "How many to keep (6)" },
+        [OPTION_SAMPLES]      = { "samples", "NUMBER", NULL, "How often to measure each (100)" },
         [OPTION_ENV]          = { "env", "KEY=VALUE", "env", "Set a variable; may be repeated" },
         [OPTION_VOLUME]       = { "volume", "NAME:PATH", "volume_mounts", "Mount a volume, with :ro read-only; may be repeated" },
         [OPTION_ALLOW]        = { "allow", "HOST[:PORT]", NULL, "Allow a domain, *.domain, address or range, or 'all'; may be repeated" },

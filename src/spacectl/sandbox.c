@@ -8,7 +8,7 @@
 #include "report.h"
 #include "volume.h"
 
-#define DEFAULT_TEMPLATE "seed"
+#define BATCH_MAX 100
 
 const Collection sandboxes = { "/v1/sandboxes", "sbx_", "sandbox", "ls" };
 
@@ -34,28 +34,49 @@ static int discard(Api *api, const Id *id) {
         return 0;
 }
 
-/* Ends with a running sandbox or with none. Returns -EINTR, with nothing reported, after a signal. */
-static int create(Api *api, const Options *options, Id *ret) {
+/* What a create and a fork have in common. */
+static int describe_common(const Options *options, json_t **ret) {
         const char *const *value = options->value;
-        auto_json json_t *policy = NULL, *mounts = NULL;
+        auto_json json_t *policy = NULL;
 
         int r = policy_from_options(options, &policy);
+        if (r < 0)
+                return r;
+
+        *ret = json_pack("{sO* ss* ss* sO* ss*}", "network_policy", policy, "name", value[OPTION_NAME],
+                         "idle_timeout", value[OPTION_IDLE_TIMEOUT], "env", options->env, "wait_for_capacity",
+                         value[OPTION_WAIT]);
+        return *ret ? 0 : report_oom();
+}
+
+static int describe_new(const Options *options, json_t **ret) {
+        const char *const *value = options->value;
+        const char *template =
+                value[OPTION_TEMPLATE] || value[OPTION_FROM] ? value[OPTION_TEMPLATE] : DEFAULT_TEMPLATE;
+        auto_json json_t *mounts = NULL;
+
+        int r = describe_common(options, ret);
         if (r >= 0)
                 r = mounts_from_options(options, &mounts);
         if (r < 0)
                 return r;
 
-        auto_json json_t *body =
-                json_pack("{sO* ss ss* ss* sO* so sO*}", "network_policy", policy, "template",
-                          value[OPTION_TEMPLATE] ? value[OPTION_TEMPLATE] : DEFAULT_TEMPLATE, "name",
-                          value[OPTION_NAME], "idle_timeout", value[OPTION_IDLE_TIMEOUT], "env", options->env,
-                          "resources", options_resources(options), "volume_mounts", mounts);
-        if (!body)
-                return report_oom();
+        return json_object_update_new(*ret, json_pack("{ss* ss* so sO*}", "template", template, "snapshot_id",
+                                                      value[OPTION_FROM], "resources",
+                                                      options_resources(options), "volume_mounts", mounts)) <
+                               0
+                       ? report_oom()
+                       : 0;
+}
 
-        auto_json json_t *handle = NULL;
+/* Ends with a running sandbox or with none. Returns -EINTR, with nothing reported, after a signal. */
+static int create(Api *api, const Options *options, Id *ret) {
+        auto_json json_t *body = NULL, *handle = NULL;
         Id id;
-        r = interrupt_catch();
+
+        int r = describe_new(options, &body);
+        if (r >= 0)
+                r = interrupt_catch();
         if (r >= 0)
                 r = api_change(api, "POST", sandboxes.path, body, &handle);
         if (r >= 0)
@@ -73,7 +94,70 @@ static int create(Api *api, const Options *options, Id *ret) {
         return 0;
 }
 
+/* Prints those that come up, and deletes the others. */
+static int await_each(Api *api, const Options *options, const json_t *handles) {
+        auto_json json_t *records = json_array();
+        int result = 0;
+
+        for_each_item(handle, handles) {
+                json_t *record = NULL;
+                Id id = {};
+
+                int r = id_from_field(handle, "sandbox_id", &id);
+                if (r >= 0)
+                        r = api_await(api, handle, NULL);
+                if (r < 0 && id.text[0])
+                        (void) discard(api, &id);
+                if (r >= 0 && options->value[OPTION_JSON])
+                        r = api_get(api, FORMAT("%s/%s", sandboxes.path, id.text), &record);
+                else if (r >= 0)
+                        print_line(id.text);
+                json_array_append_new(records, record);
+                result = MIN(result, r);
+        }
+        if (options->value[OPTION_JSON])
+                print_json(records);
+        return result;
+}
+
+static int create_several(Api *api, const Options *options) {
+        auto_json json_t *count = options_number(options, OPTION_COPIES), *one = NULL, *answer = NULL;
+
+        if (json_integer_value(count) < 1 || json_integer_value(count) > BATCH_MAX)
+                return report(-EINVAL, "--count takes 1 to %d", BATCH_MAX);
+
+        int r = describe_new(options, &one);
+        if (r < 0)
+                return r;
+
+        auto_json json_t *body =
+                json_pack("{s[] ss*}", "sandboxes", "wait_for_capacity", options->value[OPTION_WAIT]);
+        json_object_del(one, "wait_for_capacity");
+        for (json_int_t i = 0; i < json_integer_value(count); i++)
+                if (json_array_append(field(body, "sandboxes"), one) < 0)
+                        return report_oom();
+
+        r = api_change(api, "POST", FORMAT("%s:batch_create", sandboxes.path), body, &answer);
+        return r < 0 ? r : await_each(api, options, field(answer, "results"));
+}
+
+int command_fork(Api *api, const Options *options) {
+        auto_json json_t *body = NULL, *answer = NULL;
+        Id id;
+
+        int r = describe_common(options, &body);
+        json_object_set_new(body, "count", options_number(options, OPTION_COPIES));
+        if (r >= 0)
+                r = api_resolve(api, &sandboxes, options->arguments[0], &id);
+        if (r >= 0)
+                r = api_change(api, "POST", FORMAT("%s/%s:fork", sandboxes.path, id.text), body, &answer);
+        return r < 0 ? r : await_each(api, options, field(answer, "results"));
+}
+
 int command_create(Api *api, const Options *options) {
+        if (options->value[OPTION_COPIES])
+                return create_several(api, options);
+
         Id id;
         int r = create(api, options, &id);
         if (r < 0)
@@ -164,19 +248,27 @@ int command_remove(Api *api, const Options *options) {
         return change_each(api, options, NULL);
 }
 
-int command_grow(Api *api, const Options *options) {
-        auto_json json_t *body = json_object(), *handle = NULL, *operation = NULL;
+int act_on_sandbox(Api *api, const Options *options, const char *action, const json_t *body,
+                   json_t **ret_operation) {
+        auto_json json_t *handle = NULL, *operation = NULL;
         Id id;
 
-        int r = add_size(body, "disk_mib", options->arguments[1]);
+        int r = body ? api_resolve(api, &sandboxes, options->arguments[0], &id) : report_oom();
         if (r >= 0)
-                r = api_resolve(api, &sandboxes, options->arguments[0], &id);
-        if (r >= 0)
-                r = api_change(api, "POST", FORMAT("%s/%s:grow_disk", sandboxes.path, id.text), body,
+                r = api_change(api, "POST", FORMAT("%s/%s:%s", sandboxes.path, id.text, action), body,
                                &handle);
         if (r >= 0)
                 r = api_await(api, handle, &operation);
         if (r >= 0 && options->value[OPTION_JSON])
                 print_json(operation);
+        if (ret_operation)
+                *ret_operation = TAKE_PTR(operation);
         return r;
+}
+
+int command_grow(Api *api, const Options *options) {
+        auto_json json_t *body = json_object();
+
+        int r = add_size(body, "disk_mib", options->arguments[1]);
+        return r < 0 ? r : act_on_sandbox(api, options, "grow_disk", body, NULL);
 }

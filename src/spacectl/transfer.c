@@ -45,6 +45,15 @@ int origin_init(Origin *origin, const char *variable, const char *url) {
 
 void origin_done(Origin *origin) {
         free(origin->url);
+        curl_share_cleanup(origin->share);
+}
+
+int origin_keep_connections(Origin *origin) {
+        origin->share = curl_share_init();
+        return origin->share && curl_share_setopt(origin->share, CURLSHOPT_SHARE, CURL_LOCK_DATA_CONNECT) ==
+                                        CURLSHE_OK
+                       ? 0
+                       : report_oom();
 }
 
 static size_t on_data(char *data, size_t size, size_t count, void *userdata) {
@@ -119,6 +128,7 @@ int transfer_start(Transfer *transfer, const Request *request) {
             !add_header(transfer, FORMAT("Authorization: Bearer %s", request->token)) ||
             !add_header(transfer, FORMAT("Accept: %s", request->accept)) ||
             (request->header && !add_header(transfer, request->header)) ||
+            (request->preference && !add_header(transfer, FORMAT("Prefer: %s", request->preference))) ||
             curl_easy_setopt(easy, CURLOPT_URL, url) != CURLE_OK ||
             curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, request->method) != CURLE_OK ||
             /* A proxy's loopback is not ours, and it has no business seeing the key. */
@@ -130,6 +140,7 @@ int transfer_start(Transfer *transfer, const Request *request) {
                 curl_easy_setopt(easy, CURLOPT_HTTPPROXYTUNNEL, 1L);
                 curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long) CURL_HTTP_VERSION_1_1);
         }
+        curl_easy_setopt(easy, CURLOPT_SHARE, request->origin->share);
         curl_easy_setopt(easy, CURLOPT_BUFFERSIZE, (long) PIECE_SIZE);
         curl_easy_setopt(easy, CURLOPT_HTTPHEADER, transfer->headers);
         curl_easy_setopt(easy, CURLOPT_USERAGENT, "spacectl/" SPACE_VERSION);

@@ -11,17 +11,20 @@ typedef struct Origin {
         /* With no slash at the end. */
         char *url;
         bool loopback;
+        /* If set, its transfers share their connections. */
+        CURLSH *share;
 } Origin;
 
 /* The variable's name is for the error message. */
 int origin_init(Origin *origin, const char *variable, const char *url);
 void origin_done(Origin *origin);
+int origin_keep_connections(Origin *origin);
 
 typedef struct Request {
         const Origin *origin;
         const char *method, *path, *token, *accept;
         /* These may be NULL. */
-        const char *header;
+        const char *header, *preference;
         const json_t *body;
 
         /* A descriptor whose contents are the body, or zero. Its size is -1 if it is not known. */

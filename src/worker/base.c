@@ -5,6 +5,7 @@
 
 #include "lib/base/log.h"
 #include "lib/base/text.h"
+#include "lib/host/jail.h"
 #include "worker/apps.h"
 #include "worker/guest.h"
 #include "worker/reclaim.h"
@@ -82,12 +83,9 @@ static int build(Worker *worker, const Driver *driver, const BaseKey *key, Fault
         Secret token = secret_new();
         usec_t began = monotonic();
 
-        auto_json json_t *source = json_pack(
-                "{ss s{} sO sO ss ss ss sI sI sI sI}", "id", vm.machine.text, "env", "manifest", template,
-                "default_user", field(template, "user"), "template_digest", key->digest, "kit", worker->kit,
-                "agent_token", token.text, "vcpu", (json_int_t) shape.vcpu, "memory_mib",
-                (json_int_t) shape.memory_mib, "disk_mib", (json_int_t) shape.disk_mib, "max_processes",
-                (json_int_t) default_max_processes(shape));
+        auto_json json_t *source = json_merge(guest_without_tenant(&vm, template, shape),
+                                              json_pack("{ss ss ss}", "template_digest", key->digest, "kit",
+                                                        worker->kit, "agent_token", token.text));
         if (!source)
                 return -ENOMEM;
 
@@ -136,6 +134,23 @@ int base_acquire(Worker *worker, const Driver *driver, const BaseKey *wanted, js
         return r == 0 ? -ENOENT : MIN(r, 0);
 }
 
+int base_find_capture(Worker *worker, const json_t *manifest, Shape shape, json_t **row) {
+        return db_row(
+                worker->db, row,
+                SQL("UPDATE snapshots SET used_at = greatest(used_at, now()) "
+                    "WHERE id = $1 AND ready AND vcpu = $2 AND memory_mib = $3 AND driver = $4 AND (cpu = $5 OR driver = $6) "
+                    "RETURNING *, set_config('synchronous_commit', 'off', true)",
+                    field_text(manifest, "image"), shape.vcpu, shape.memory_mib, worker->driver->name,
+                    worker->cpu, DRIVER_QEMU));
+}
+
+int base_note_use(Worker *worker, const json_t *base) {
+        return db_exec(worker->db,
+                       SQL("UPDATE snapshots SET used_at = greatest(used_at, now()) WHERE id = $1 "
+                           "RETURNING set_config('synchronous_commit', 'off', true)",
+                           field_text(base, "id")));
+}
+
 /* A retired base is one that no CPU matches. */
 int base_retire(Worker *worker, const json_t *base) {
         return db_exec(worker->db,
@@ -167,7 +182,8 @@ int base_collect(Worker *worker, bool at_start) {
                 worker, SQL("WITH unused AS ("
                             " SELECT id, row_number() OVER (ORDER BY used_at DESC) AS place FROM snapshots "
                             " WHERE sandbox_id IS NULL AND node_id = $1 "
-                            "  AND NOT EXISTS (SELECT FROM sandboxes WHERE snapshot_id = snapshots.id)) "
+                            "  AND NOT EXISTS (SELECT FROM sandboxes WHERE snapshot_id = snapshots.id) "
+                            "  AND id NOT IN (SELECT snapshot_id FROM spares)) "
                             "UPDATE snapshots SET cpu = '' FROM unused WHERE snapshots.id = unused.id "
                             " AND ((($2 OR (ready AND used_at < now() - interval '1 minute')) "
                             "  AND (NOT ready OR place > $3 OR kit <> $4 OR cpu <> $5)) "

@@ -13,11 +13,17 @@ typedef struct BaseKey {
 /* Returns its row, after building it if need be. Its disk may be smaller than the shape's, never larger. */
 int base_acquire(Worker *worker, const Driver *driver, const BaseKey *wanted, json_t **row, Fault *fault);
 
+/* For a manifest that has memory of its own, which stands in for a base. Returns 0 unless it fits the shape,
+ * the VMM and the CPU. */
+int base_find_capture(Worker *worker, const json_t *manifest, Shape shape, json_t **row);
+
 /* The manifest of a template that this release ships, or NULL. */
 json_t *shipped_template(const Worker *worker, const char *digest);
 
 /* Makes sure that the pool has the manifest's image. */
 int image_provide(Worker *worker, const json_t *manifest, Fault *fault);
+
+int base_note_use(Worker *worker, const json_t *base);
 
 /* Takes one out of use, so that the next create builds another. */
 int base_retire(Worker *worker, const json_t *base);

@@ -4,6 +4,7 @@
 #include "lib/agent/protocol.h"
 #include "lib/base/text.h"
 #include "lib/host/jail.h"
+#include "lib/task/stopwatch.h"
 #include "lib/task/task.h"
 #include "worker/driver.h"
 
@@ -47,6 +48,7 @@ static int receive(Control *control, json_t **ret_body) {
 }
 
 static int exchange(Control *control, const char *request_line, const char *body, json_t **ret_reply) {
+        IN_STAGE(STAGE_VMM);
         auto_buffer Buffer request = {};
 
         int r = buffer_append_text(&request, FORMAT("%s HTTP/1.1\r\nContent-Type: application/json\r\n"
@@ -103,6 +105,11 @@ static int boot(Control *control, Shape shape, size_t volume_slots) {
                 r = request(control, "PUT /network-interfaces/net",
                             json_pack("{ss ss ss}", "iface_id", "net", "host_dev_name", JAIL_TAP, "guest_mac",
                                       GUEST_MAC));
+        /* It is never inflated: it is there for the guest to report the memory that it frees. */
+        if (r >= 0)
+                r = request(control, "PUT /balloon",
+                            json_pack("{si sb sb}", "amount_mib", 0, "deflate_on_oom", true,
+                                      "free_page_reporting", true));
         return r < 0 ? r
                      : request(control, "PUT /actions", json_pack("{ss}", "action_type", "InstanceStart"));
 }

@@ -48,6 +48,13 @@ static json_t *own_environment(const json_t *sandbox) {
                                          "E2B_TEMPLATE_ID", field(sandbox, "template")));
 }
 
+json_t *guest_without_tenant(const Vm *vm, const json_t *manifest, Shape shape) {
+        return json_merge(shape_to_json(shape),
+                          json_pack("{ss s{} sO sO sI}", "id", vm->machine.text, "env", "manifest", manifest,
+                                    "default_user", field(manifest, "user"), "max_processes",
+                                    (json_int_t) default_max_processes(shape)));
+}
+
 int guest_activate(Vm *vm, const json_t *sandbox, const char *old_token, const char *new_token,
                    Fault *fault) {
         usec_t deadline = after(vm->worker->guest_timeout * (old_token ? 1 : BOOT_TIMEOUT_FACTOR)),

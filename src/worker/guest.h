@@ -9,6 +9,9 @@
  * could not be mounted or grown. */
 int guest_activate(Vm *vm, const json_t *sandbox, const char *old_token, const char *new_token, Fault *fault);
 
+/* What stands for such a row where a guest has no tenant: in a base snapshot or a warm pool. */
+json_t *guest_without_tenant(const Vm *vm, const json_t *manifest, Shape shape);
+
 /* Stops users' processes and, if asked, syncs the disk. A guest may refuse, so callers that must get on
  * ignore the result. ret_reclaimable, which may be NULL, gets the drives that have much free space to report.
  */

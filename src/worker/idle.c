@@ -2,6 +2,7 @@
 #include "worker/idle.h"
 
 #include "lib/base/log.h"
+#include "lib/store/checkpoint.h"
 #include "lib/store/policy.h"
 #include "worker/guest.h"
 
@@ -60,8 +61,12 @@ static int decide(void *userdata) {
         IdleEvent event = policy_next_event(check->row, time);
         if (json_array_size(field(check->row, "pending")) > 0)
                 r = 0;
+        else if (event.at > time && checkpoint_due_at(check->row) <= time)
+                r = checkpoint_enqueue(db, &check->operation, check->row,
+                                       field_text(field(check->row, "checkpoint_policy"), "type"), NULL,
+                                       true);
         else if (event.at > time)
-                check->next = event.at;
+                check->next = MIN(event.at, checkpoint_due_at(check->row));
         else if (event.waits_for_quiet_guest && !check->guest_is_quiet)
                 return 1;
         else

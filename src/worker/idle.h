@@ -1,5 +1,6 @@
-/* idle.h: carries out idle policies. One timer, for the earliest check that any sandbox needs. Activity only
- * moves a deadline later, so it needs no notification: a check that comes too early just sets the next one.
+/* idle.h: carries out idle policies and periodic checkpoints. One timer, for the earliest check that any
+ * sandbox needs. Activity only moves a deadline later, so it needs no notification: a check that comes too
+ * early just sets the next one.
  */
 #pragma once
 

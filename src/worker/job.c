@@ -1,10 +1,16 @@
 /* job.c: see job.h. */
 #include "worker/job.h"
 
+#include "lib/store/checkpoint.h"
 #include "lib/store/policy.h"
+#include "lib/task/stopwatch.h"
 #include "worker/idle.h"
+#include "worker/stock.h"
 
 #define OWN_ROW " WHERE id = $1 AND node_id = $2 AND generation = $3 "
+/* For a write that a crash of the database may lose: the step then starts over, with a new VM. */
+#define FLUSH_UNLESS(condition)                                                                              \
+        " set_config('synchronous_commit', CASE WHEN " condition " THEN 'off' ELSE 'on' END, true)"
 #define OWN_ROW_OF(job) job_text(job, "id"), (job)->worker->node.text, field_int((job)->sandbox, "generation")
 
 /* Otherwise an automatic action that fails would be tried again at once, without end. */
@@ -55,8 +61,10 @@ static int begin(void *userdata) {
                 r = db_exec(
                         job->worker->db,
                         SQL("UPDATE operations SET state = 'running', started_at = coalesce(started_at, now()), "
-                            " updated_at = now() WHERE id = $1 AND completed_at IS NULL",
-                            field_text(job->operation, "id")));
+                            " updated_at = now() WHERE id = $1 AND completed_at IS NULL RETURNING" FLUSH_UNLESS(
+                                    "$2"),
+                            field_text(job->operation, "id"),
+                            STR_IN_SET(change->state, "creating", "restoring")));
         return r == 0 ? -ECANCELED : MIN(r, 0);
 }
 
@@ -66,11 +74,13 @@ int job_begin(Job *job, const char *passing_state) {
 
 int job_record_vm(Job *job, const char *kit, const char *snapshot) {
         /* Also matches the next generation, in case a first try committed and its reply was lost. */
-        return write_row(
-                job, SQL("UPDATE sandboxes SET generation = $3::bigint + 1, driver = $4, kit = $5, "
-                         " snapshot_id = $6 "
-                         "WHERE id = $1 AND node_id = $2 AND generation IN ($3, $3::bigint + 1) RETURNING *",
-                         OWN_ROW_OF(job), job->vm->driver->name, kit, snapshot));
+        return write_row(job,
+                         SQL("UPDATE sandboxes SET generation = $3::bigint + 1, driver = $4, kit = $5, "
+                             " snapshot_id = $6 "
+                             "WHERE id = $1 AND node_id = $2 AND generation IN ($3, $3::bigint + 1) "
+                             "RETURNING *," FLUSH_UNLESS(
+                                     "state = 'creating' OR $6::uuid IS NOT NULL AND state = 'restoring'"),
+                             OWN_ROW_OF(job), job->vm->driver->name, kit, snapshot));
 }
 
 int job_record_snapshot(Job *job, const char *snapshot) {
@@ -95,11 +105,51 @@ int job_record_sizes(Job *job, int64_t disk_mib, const json_t *volumes) {
                                   OWN_ROW_OF(job), disk_mib, volumes));
 }
 
+static int close_sessions_since(Job *job, const char *snapshot) {
+        return db_exec(
+                job->worker->db,
+                SQL("UPDATE sessions SET state = 'closed', request = NULL, updated_at = now() "
+                    "WHERE sandbox_id = $1 AND state IN ('attaching', 'open') AND target IS NULL "
+                    " AND ($2::uuid IS NULL OR first_attached_at > (SELECT created_at FROM snapshots WHERE id = $2))",
+                    job_text(job, "id"), snapshot));
+}
+
 int job_close_sessions(Job *job) {
-        return db_exec(job->worker->db,
-                       SQL("UPDATE sessions SET state = 'closed', request = NULL, updated_at = now() "
-                           "WHERE sandbox_id = $1 AND state IN ('attaching', 'open') AND target IS NULL",
-                           job_text(job, "id")));
+        return close_sessions_since(job, NULL);
+}
+
+int job_record_rollback(Job *job, const char *capture, bool with_memory) {
+        const char *memory = with_memory ? capture : NULL;
+
+        int r = write_row(
+                job,
+                SQL("UPDATE sandboxes SET snapshot_id = $4, "
+                    " vcpu = coalesce((SELECT vcpu FROM snapshots WHERE id = $4), vcpu), "
+                    " memory_mib = coalesce((SELECT memory_mib FROM snapshots WHERE id = $4), memory_mib)" OWN_ROW
+                    "RETURNING *",
+                    OWN_ROW_OF(job), memory));
+        return r < 0 ? r : close_sessions_since(job, memory);
+}
+
+int job_record_checkpoint_policy(Job *job, const json_t *policy) {
+        return write_row(
+                job,
+                SQL("UPDATE sandboxes SET checkpoint_policy = $4, "
+                    " checkpoint_at = now() + ($4::jsonb->>'interval_seconds')::bigint * interval '1 second'" OWN_ROW
+                    "RETURNING *",
+                    OWN_ROW_OF(job), policy));
+}
+
+static int admit_again(void *userdata) {
+        Job *job = userdata;
+        Shape shape = shape_of(job->sandbox);
+
+        shape.disk_mib = 0; /* It never gave its disk up. */
+        return admit(job->worker->db, job_text(job, "node_id"), job_text(job, "id"), shape, &job->fault);
+}
+
+int job_admit(Job *job) {
+        return db_transact(job->worker->db, admit_again, job);
 }
 
 /* A sandbox that crashed keeps the end that it had if that is its deletion. */
@@ -153,11 +203,16 @@ static int finish(void *userdata) {
         bool failed = job->fault.kind != FAULT_NONE;
         bool woke = !failed && streq(change->state, "running") &&
                     STR_IN_SET(field_text(job->operation, "verb"), "create", "wake", "resume", "restore",
-                               "start");
+                               "start", "rollback_and_wake");
 
         int r = write_state(job, change->state);
         if (r >= 0)
                 r = apply_consequences(job, change->state, woke);
+        if (r >= 0 && field(job->sandbox, "checkpoint_policy") &&
+            (woke || field_is(job->operation, "reason", "periodic"))) {
+                auto_json json_t *policy = json_incref(field(job->sandbox, "checkpoint_policy"));
+                r = job_record_checkpoint_policy(job, policy);
+        }
         if (r >= 0 && job->changes_state)
                 r = restart_lifetime(job, change->state, woke);
         if (r < 0)
@@ -167,17 +222,19 @@ static int finish(void *userdata) {
         change->idle_check_at = failed && field_is(job->operation, "reason", "idle")
                                         ? MAX(next, time + IDLE_RETRY_DELAY)
                                         : next;
+        change->idle_check_at = MIN(change->idle_check_at, checkpoint_due_at(job->sandbox));
         r = idle_store_check(job->worker, job_text(job, "id"), change->idle_check_at);
         if (r < 0 || !job->operation)
                 return r;
 
+        auto_json json_t *stages = stopwatch_to_json();
         return db_exec(
                 job->worker->db,
                 SQL("UPDATE operations SET state = $2, result_state = $3, error_code = $4, error_message = $5, "
-                    " input = NULL, completed_at = now(), updated_at = now() "
+                    " stages = $6, input = NULL, completed_at = now(), updated_at = now() "
                     "WHERE id = $1 AND completed_at IS NULL",
                     field_text(job->operation, "id"), failed ? "failed" : "succeeded", change->state,
-                    failed ? fault_code(&job->fault) : NULL, failed ? job->fault.message : NULL));
+                    failed ? fault_code(&job->fault) : NULL, failed ? job->fault.message : NULL, stages));
 }
 
 int job_finish(Job *job, const char *state) {
@@ -188,5 +245,7 @@ int job_finish(Job *job, const char *state) {
         int r = copy ? db_transact(job->worker->db, finish, &change) : -ENOMEM;
         if (r >= 0)
                 idle_check_by(job->worker, change.idle_check_at);
+        if (job->changes_state)
+                stock_review(job->worker);
         return MIN(r, 0);
 }

@@ -12,7 +12,9 @@ typedef struct Job {
         bool was_paused, changes_state;
         bool interrupted; /* An earlier worker began it. */
 
-        const char *reason; /* For the state changes. */
+        const char *falls_short_in; /* Where a step that succeeds leaves the sandbox, if not in the usual
+                                       state. */
+        const char *reason;         /* For the state changes. */
         char message[512];
         Fault fault;
 } Job;
@@ -36,6 +38,16 @@ int job_record_snapshot(Job *job, const char *snapshot);
 int job_record_update(Job *job, const json_t *changes);
 
 int job_record_sizes(Job *job, int64_t disk_mib, const json_t *volumes);
+
+/* Points the sandbox at a capture, and gives it that shape; without memory, at nothing. Closes the sessions
+ * that it loses. */
+int job_record_rollback(Job *job, const char *capture, bool with_memory);
+
+/* NULL for none. */
+int job_record_checkpoint_policy(Job *job, const json_t *policy);
+
+/* Fails unless the sandbox, with the shape that it has now, fits in the node's memory. */
+int job_admit(Job *job);
 
 /* Its commands are gone with the guest's memory. */
 int job_close_sessions(Job *job);

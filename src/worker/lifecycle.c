@@ -6,13 +6,15 @@
 #include "worker/steps.h"
 
 typedef struct Transition {
-        const char *verbs[3];
+        const char *verbs[4];
         const char *from[7];
         const char *passing; /* While the step runs. An interrupted operation is found in it. */
         const char *to;      /* NULL: it stays as it is. */
         int (*step)(Job *job);
         const char *(*undo)(Job *job);
 } Transition;
+
+#define AT_REST "running", "paused", "suspended", "stopped"
 
 /* clang-format off */
 static const Transition transitions[] = {
@@ -24,9 +26,12 @@ static const Transition transitions[] = {
         { { "stop" },            { "running", "paused", "suspended" }, "stopping",   "stopped",   step_stop,    undo_to_stopped },
         { { "kill" },            { "running", "paused", "suspended" }, "stopping",   "stopped",   step_kill,    undo_to_stopped },
         { { "start", "wake" },   { "stopped" },                        "starting",   "running",   step_start,   undo_to_stopped },
-        { { "update" },          { "running", "paused", "suspended", "stopped" }, NULL, NULL,     step_update,  NULL },
-        { { "grow" },            { "running", "paused", "suspended", "stopped" }, NULL, NULL,     step_grow,    NULL },
-        { { "capture" },         { "running" },                        NULL,         NULL,        step_capture, undo_to_resident },
+        { { "update" },          { AT_REST },                          NULL,         NULL,        step_update,  NULL },
+        { { "grow" },            { AT_REST },                          NULL,         NULL,        step_grow,    NULL },
+        { { "capture", "fork", "checkpoint" }, { "running" },          NULL,         NULL,        step_capture, undo_to_resident },
+        { { "rollback" },          { AT_REST },                        "restoring",  "suspended", step_rollback, undo_rollback },
+        { { "rollback_and_wake" }, { AT_REST },                        "restoring",  "running",   step_rollback_and_wake, undo_rollback },
+        { { "enable_snapshots", "disable_snapshots" }, { AT_REST },    NULL,         NULL,        step_set_checkpoint_policy, NULL },
         { { "delete" },          { "creating", "running", "paused", "suspended", "stopped", "failed" },
                                                                        "deleting",   "deleted",   step_delete,  undo_to_failed },
 };
@@ -51,7 +56,9 @@ static const char *run_step(Job *job, const Transition *transition) {
         int r = transition->step(job);
         if (r >= 0) {
                 job->fault = (Fault) {};
-                return transition->to ? transition->to : job_text(job, "state");
+                return job->falls_short_in ? job->falls_short_in
+                       : transition->to    ? transition->to
+                                           : job_text(job, "state");
         }
         if (r == -ESTALE)
                 return NULL;

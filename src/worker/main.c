@@ -10,6 +10,8 @@
 #include "worker/methods.h"
 #include "worker/probe.h"
 #include "worker/runner.h"
+#include "worker/spare.h"
+#include "worker/stock.h"
 
 #define DATABASE_CONNECTIONS 6
 #define PROBE_RETRY_DELAY MINUTE
@@ -28,9 +30,11 @@ static void on_notification(const char *channel, const char *sandbox, void *user
                 return;
         }
 
+        stock_review(worker);
         if (!channel || streq(channel, "garbage"))
                 garbage_announce(worker);
-        idle_check_by(worker, 0);
+        if (!channel || streq(channel, "idle_changed"))
+                idle_check_by(worker, 0);
         if (!channel && runner_poke_all(worker) < 0)
                 sd_event_exit(task_event(), EXIT_FAILURE);
 }
@@ -39,16 +43,20 @@ static void on_notification(const char *channel, const char *sandbox, void *user
 static void prepare_node(void *userdata) {
         Startup *startup = userdata;
 
-        int r = base_collect(&startup->worker, true);
+        int r = spares_remove_retired(&startup->worker);
+        if (r >= 0)
+                r = base_collect(&startup->worker, true);
         if (r < 0)
-                log_errno(r, "Cannot remove old base snapshots");
+                log_errno(r, "Cannot remove old spare VMs and base snapshots");
 
         r = probe_choose_driver(&startup->worker, startup->hardware);
-        if (janitor_start(&startup->worker) < 0 || garbage_start(&startup->worker) < 0)
+        if (janitor_start(&startup->worker) < 0 || garbage_start(&startup->worker) < 0 ||
+            stock_start(&startup->worker) < 0)
                 sd_event_exit(task_event(), EXIT_FAILURE);
         while (r < 0) {
                 task_sleep(PROBE_RETRY_DELAY);
                 r = probe_choose_driver(&startup->worker, startup->hardware);
+                stock_review(&startup->worker);
         }
 }
 
@@ -56,7 +64,8 @@ static int start(void *userdata) {
         Startup *startup = userdata;
         Worker *worker = &startup->worker;
 
-        if (probe_check_setting() < 0 || setting_guest_timeout(&worker->guest_timeout) < 0 ||
+        if (probe_check_setting() < 0 || stock_check_settings() < 0 ||
+            setting_guest_timeout(&worker->guest_timeout) < 0 ||
             db_new(DATABASE_CONNECTIONS, NEVER, &worker->db) < 0)
                 return -EINVAL;
 
@@ -64,10 +73,10 @@ static int start(void *userdata) {
         if (lock_key < 0)
                 return lock_key;
 
-        text_set(
-                startup->listen,
-                "LISTEN operation_queued; LISTEN idle_changed; LISTEN garbage; SELECT pg_advisory_lock(1, %d)",
-                lock_key);
+        text_set(startup->listen,
+                 "LISTEN operation_queued; LISTEN idle_changed; LISTEN garbage; LISTEN pools_changed; "
+                 "SELECT pg_advisory_lock(1, %d)",
+                 lock_key);
         int r = idle_start(worker);
         if (r >= 0)
                 r = db_listen(startup->listen, on_notification, worker);

@@ -116,6 +116,11 @@ static int write_rows(Worker *worker, Shape capacity) {
                             " vcpu = $2, memory_mib = $3, disk_mib = $4 RETURNING lock_key",
                             worker->node.text, capacity.vcpu, capacity.memory_mib, capacity.disk_mib));
 
+        /* Before this worker takes its lock, which tells creates that the spares can be trusted. */
+        if (r >= 0)
+                r = db_exec(worker->db,
+                            SQL("UPDATE spares SET stage = 'retired' WHERE node_id = $1", worker->node.text));
+
         /* Whatever runs now was begun by a worker that is gone. */
         if (r >= 0)
                 r = db_exec(worker->db,
@@ -141,7 +146,7 @@ int node_register(Worker *worker, Hardware *ret_hardware) {
 
         identify_cpu(worker, ret_hardware);
         ret_hardware->kvm = field_bool(host.body, "has_kvm");
-        worker->free_slots = SLOTS_PER_CPU * (unsigned) sysconf(_SC_NPROCESSORS_ONLN);
+        worker->slots = worker->free_slots = SLOTS_PER_CPU * (unsigned) sysconf(_SC_NPROCESSORS_ONLN);
 
         r = load_shipped_files(worker);
         if (r >= 0)

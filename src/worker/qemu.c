@@ -3,12 +3,15 @@
 
 #include "lib/base/text.h"
 #include "lib/host/jail.h"
+#include "lib/task/stopwatch.h"
 #include "lib/task/task.h"
 #include "worker/driver.h"
 
 #define RESUME_TRIES 100
 
 static int receive(Control *control, json_t **ret) {
+        IN_STAGE(STAGE_VMM);
+
         for (;;) {
                 const char *text = buffer_data(&control->input),
                            *end = memchr(text, '\n', control->input.size);

@@ -2,8 +2,11 @@
 #include "worker/runner.h"
 
 #include "lib/base/log.h"
+#include "lib/task/stopwatch.h"
+#include "worker/idle.h"
 #include "worker/lifecycle.h"
 #include "worker/snapshot.h"
+#include "worker/spare.h"
 
 #define RETRY_DELAY (2 * SEC)
 
@@ -20,9 +23,11 @@ static int take_turn(Vm *vm) {
         auto_cleanup(job_done) Job job = { .worker = worker, .vm = vm };
         auto_json json_t *operation = NULL;
 
+        stopwatch_restart();
         int r = db_row(
                 worker->db, &job.sandbox,
-                SQL("SELECT *, (SELECT to_jsonb(operations) FROM operations "
+                SQL("SELECT *, (SELECT to_jsonb(operations) || jsonb_build_object('fork', "
+                    "  (SELECT to_jsonb(fork) FROM operations AS fork WHERE fork.id = operations.group_id)) FROM operations "
                     "  WHERE sandbox_id = sandboxes.id AND completed_at IS NULL ORDER BY position LIMIT 1"
                     " ) AS operation, "
                     " EXISTS (SELECT FROM snapshots WHERE sandbox_id = sandboxes.id "
@@ -45,6 +50,9 @@ static int take_turn(Vm *vm) {
         } else if (!operation)
                 vm_done(vm);
 
+        /* The end of the fork has its children looked at again. */
+        if (field(operation, "fork") && !field(field(operation, "fork"), "completed_at"))
+                return 0;
         if (operation) {
                 job.operation = operation;
                 r = lifecycle_run(&job);
@@ -110,6 +118,10 @@ void runner_poke(Worker *worker, const char *sandbox) {
                 return;
         }
         LIST_INSERT_HEAD(&worker->runners, runner, link);
+
+        /* Its create may have ended without a job, which would have set the timer. */
+        if (spare_hand_over(&runner->vm))
+                idle_check_by(worker, wall_clock() + SEC);
 }
 
 int runner_poke_all(Worker *worker) {

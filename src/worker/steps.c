@@ -1,10 +1,8 @@
 /* steps.c: see steps.h. */
 #include "worker/steps.h"
 
-#include "lib/base/log.h"
 #include "lib/base/text.h"
-#include "worker/apps.h"
-#include "worker/base.h"
+#include "worker/bring_up.h"
 #include "worker/guest.h"
 #include "worker/probe.h"
 #include "worker/reclaim.h"
@@ -12,65 +10,6 @@
 
 static int apply_cpu_quota(Job *job) {
         return vm_set_cpu(job->vm, cpu_quota_of(job->sandbox), &job->fault);
-}
-
-/* Only a new sandbox fails for it. One that has files must run, so that its owner can get at them. */
-static int bear_with(Job *job, int result) {
-        if (result == 0 || field_is(job->sandbox, "state", "creating"))
-                return result == 0 ? 0 : FAULTED;
-
-        text_set(job->message, "%s", job->fault.message);
-        job->fault = (Fault) {};
-        return 0;
-}
-
-static int activate_new_vm(Job *job, const char *old_token) {
-        Secret token = secret_new();
-
-        int r = guest_activate(job->vm, job->sandbox, old_token, token.text, &job->fault);
-        if (r < 0)
-                return r;
-        return json_object_set_new(job->sandbox, "agent_token", json_string(token.text)) < 0
-                       ? -ENOMEM
-                       : bear_with(job, r);
-}
-
-/* A sandbox of an older release has none. */
-static const json_t *manifest_of(const Job *job) {
-        const json_t *own = field(job->sandbox, "manifest");
-
-        return own ? own : shipped_template(job->worker, job_text(job, "template_digest"));
-}
-
-static int restore_from(Job *job, const json_t *snapshot) {
-        job->vm->driver = driver_by_name(field_text(snapshot, "driver"));
-
-        int r = job_record_vm(job, field_text(snapshot, "kit"), field_text(snapshot, "id"));
-        if (r >= 0)
-                r = vm_restore(job->vm, snapshot, field_int(job->sandbox, "disk_mib"), &job->fault);
-        return r < 0 ? r : activate_new_vm(job, field_text(snapshot, "agent_token"));
-}
-
-/* Fails at once where a boot would fail only at its deadline. */
-static int require_working_driver(Job *job) {
-        return job->worker->trouble[0] ? fail(&job->fault, FAULT_RUNTIME, "%s", job->worker->trouble) : 0;
-}
-
-static int boot_from_disk(Job *job) {
-        job->vm->driver = job->worker->driver;
-
-        int r = require_working_driver(job);
-        if (r >= 0)
-                r = job_record_vm(job, job->worker->kit, NULL);
-        if (r >= 0)
-                r = vm_boot(job->vm, shape_of(job->sandbox),
-                            field_text_or(manifest_of(job), "image", job_text(job, "template_digest")), false,
-                            &job->fault);
-        if (r >= 0)
-                r = activate_new_vm(job, NULL);
-        return r < 0 ? r
-                     : bear_with(job, apps_start(job->vm, job_text(job, "agent_token"), manifest_of(job),
-                                                 &job->fault));
 }
 
 /* Why this node cannot run that memory at all, or NULL. */
@@ -86,88 +25,9 @@ static const char *incompatibility(const Worker *worker, const json_t *snapshot)
         return NULL;
 }
 
-static int create_by_booting(Job *job) {
-        /* An earlier try may have run on the disk. */
-        int r = vm_remove(job->vm, &job->fault);
-
-        if (r >= 0)
-                r = image_provide(job->worker, manifest_of(job), &job->fault);
-        return r < 0 ? r : boot_from_disk(job);
-}
-
-/* Its template has memory of its own, which fits one shape and one VMM. */
-static int create_from_capture(Job *job) {
-        auto_json json_t *capture = NULL;
-
-        int r = db_row(
-                job->worker->db, &capture,
-                SQL("SELECT * FROM snapshots WHERE id = $1 AND vcpu = $2 AND memory_mib = $3 AND driver = $4",
-                    field_text(manifest_of(job), "image"), field_int(job->sandbox, "vcpu"),
-                    field_int(job->sandbox, "memory_mib"), job->worker->driver->name));
-        if (r < 0)
-                return r;
-
-        r = job->vm->volumes || incompatibility(job->worker, capture) ? -ENOEXEC : restore_from(job, capture);
-        if (r != -ENOEXEC)
-                return r;
-
-        job->fault = (Fault) {};
-        text_set(job->message,
-                 "booted from its template's disk, since the template's memory does not fit this sandbox");
-        return create_by_booting(job);
-}
-
-static int create_from_base(Job *job) {
-
-        for (bool may_retry = true;; may_retry = false) {
-                auto_json json_t *base = NULL;
-
-                int r = base_acquire(job->worker, job->worker->driver,
-                                     &(BaseKey) { job_text(job, "template_digest"), manifest_of(job),
-                                                  shape_of(job->sandbox), job->vm->volumes },
-                                     &base, &job->fault);
-                if (r < 0)
-                        return r;
-
-                r = restore_from(job, base);
-                if (r != -ENOEXEC || !may_retry)
-                        return r;
-
-                /* A new QEMU or host kernel may not take what the old one saved. */
-                log_warning("Retiring the base snapshot %s: %s", field_text(base, "id"), job->fault.message);
-                job->fault = (Fault) {};
-                r = base_retire(job->worker, base);
-                if (r < 0)
-                        return r;
-        }
-}
-
-int step_create(Job *job) {
-        int r = require_working_driver(job);
-
-        for_each_item(volume, job->vm->volumes)
-                if (r >= 0 && !field_bool(volume, "is_scratch"))
-                        r = host_call(HOSTD_METHOD("MakeVolume"), json_pick(volume, "id", "size_mib"), NULL,
-                                      &job->fault);
-        if (r < 0)
-                return r;
-
-        if (!manifest_of(job))
-                return fail(&job->fault, FAULT_NOT_FOUND,
-                            "an upgrade replaced the template; create the sandbox again");
-        if (field_bool(manifest_of(job), "has_memory"))
-                return create_from_capture(job);
-        return field_bool(manifest_of(job), "boots") ? create_by_booting(job) : create_from_base(job);
-}
-
-static int admit_again(void *userdata) {
-        Job *job = userdata;
-        return admit_to_memory(job->worker->db, job->sandbox, &job->fault);
-}
-
 int step_start(Job *job) {
         /* An update queued before this start may have made the sandbox larger than it was when admitted. */
-        int r = db_transact(job->worker->db, admit_again, job);
+        int r = job_admit(job);
         return r < 0 ? r : boot_from_disk(job);
 }
 
@@ -177,7 +37,7 @@ int step_pause(Job *job) {
         return vm_pause(job->vm, &job->fault);
 }
 
-static int thaw(Job *job, Fault *fault) {
+int thaw_guest(Job *job, Fault *fault) {
         const char *token = job_text(job, "agent_token");
 
         int r = vm_resume(job->vm, fault);
@@ -186,12 +46,10 @@ static int thaw(Job *job, Fault *fault) {
 
 int step_resume(Job *job) {
         job->was_paused = true;
-        return thaw(job, &job->fault);
+        return thaw_guest(job, &job->fault);
 }
 
-/* Gets the guest's writes onto its disk. A paused guest runs for this, but its users' processes stay frozen.
- */
-static int sync_guest(Job *job) {
+int sync_guest(Job *job) {
         int r = job->was_paused || job->interrupted ? vm_resume(job->vm, &job->fault) : 0;
         if (r >= 0 && freeze_and_reclaim(job->vm, job_text(job, "agent_token")) < 0)
                 text_set(job->message, "the guest did not freeze and sync its disk in time");
@@ -315,36 +173,8 @@ int step_grow(Job *job) {
         if (r >= 0)
                 r = job_record_sizes(job, drive == 0 ? size_mib : disk_mib, volumes);
         if (r >= 0 && field_is(job->sandbox, "state", "running"))
-                r = thaw(job, &job->fault);
+                r = thaw_guest(job, &job->fault);
         return r > 0 ? FAULTED : r;
-}
-
-/* The input has the new capture's ID, with_memory, and for how many seconds to keep it though nothing refers
- * to it. */
-int step_capture(Job *job) {
-        const json_t *input = field(job->operation, "input");
-        bool with_memory = field_bool(input, "with_memory");
-        /* An import makes its image on a drive of its own. */
-        size_t drive = field_bool(json_array_get(job->vm->volumes, 0), "is_scratch");
-        Uuid id;
-
-        int r = uuid_parse(field_text(input, "capture"), &id);
-        if (r >= 0)
-                r = sync_guest(job);
-        if (r >= 0 && job->message[0] && !with_memory)
-                return fail(&job->fault, FAULT_RUNTIME, "%s", job->message);
-        if (r >= 0)
-                r = snapshot_begin(job->vm, &id, job->sandbox,
-                                   with_memory ? SNAPSHOT_CAPTURE : SNAPSHOT_CAPTURE_OF_DISK);
-        if (r >= 0)
-                r = with_memory ? snapshot_save(job->vm, &id, job->sandbox, &job->fault)
-                                : vm_save_drive(job->vm, drive, id.text, &job->fault);
-        if (r >= 0)
-                r = db_exec(
-                        job->worker->db,
-                        SQL("UPDATE snapshots SET ready = true, used_at = now() + $2::bigint * interval '1 second' WHERE id = $1",
-                            id.text, field_int(input, "hold_seconds")));
-        return r < 0 ? r : thaw(job, &job->fault);
 }
 
 const char *undo_to_failed(Job *job) {
@@ -368,6 +198,6 @@ const char *undo_to_resident(Job *job) {
         if (vm_is_alive(job->vm, &ignored) == 0)
                 return undo_to_stopped(job);
 
-        (void) (job->was_paused ? vm_pause(job->vm, &ignored) : thaw(job, &ignored));
+        (void) (job->was_paused ? vm_pause(job->vm, &ignored) : thaw_guest(job, &ignored));
         return job->was_paused ? "paused" : "running";
 }

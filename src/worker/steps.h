@@ -15,9 +15,18 @@ int step_delete(Job *job);
 int step_update(Job *job);
 int step_grow(Job *job);
 int step_capture(Job *job);
+int step_rollback(Job *job);
+int step_rollback_and_wake(Job *job);
+int step_set_checkpoint_policy(Job *job);
+
+/* Gets the guest's writes onto its disk. A paused guest runs for this, but its users' processes stay frozen.
+ */
+int sync_guest(Job *job);
+int thaw_guest(Job *job, Fault *fault);
 
 /* After a failed step, each of these brings the VM to rest and returns the state that it is really in. */
 const char *undo_to_failed(Job *job);
 const char *undo_to_stopped(Job *job);
 const char *undo_to_suspended(Job *job);
 const char *undo_to_resident(Job *job);
+const char *undo_rollback(Job *job);

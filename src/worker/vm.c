@@ -99,9 +99,9 @@ static int announce(Vm *vm, Control *control, size_t drive, int64_t size_mib) {
 
 static int launch(Vm *vm, const char *kit, Shape shape, json_t *origin, Fault *fault) {
         auto_reply IpcReply reply = {};
-        json_t *parameters = json_pack("{ss ss sI sI sI}", "driver", vm->driver->name, "kit", kit, "vcpu",
-                                       (json_int_t) shape.vcpu, "memory_mib", (json_int_t) shape.memory_mib,
-                                       "disk_mib", (json_int_t) shape.disk_mib);
+        json_t *parameters =
+                json_merge(shape_to_json(shape), json_pack("{ss ss sb}", "driver", vm->driver->name, "kit",
+                                                           kit, "is_background", vm->is_background));
 
         vm_done(vm);
         int r = host_call(HOSTD_METHOD("Launch"), about(vm, json_merge(parameters, origin)), &reply, fault);
@@ -127,28 +127,50 @@ int vm_boot(Vm *vm, Shape shape, const char *image, bool for_base, Fault *fault)
                        "booting", fault);
 }
 
-int vm_restore(Vm *vm, const json_t *snapshot, int64_t disk_mib, Fault *fault) {
-        HOLD_SLOT(vm->worker);
+static int launch_on(Vm *vm, const json_t *snapshot, int64_t disk_mib, Fault *fault) {
         Shape shape = shape_of(snapshot);
-        bool grows = disk_mib > shape.disk_mib;
 
         shape.disk_mib = disk_mib;
-        int r = launch(vm, field_text(snapshot, "kit"), shape,
-                       json_pack("{ss}", "snapshot", field_text(snapshot, "id")), fault);
+        return launch(vm, field_text(snapshot, "kit"), shape,
+                      json_pack("{ss}", "snapshot", field_text(snapshot, "id")), fault);
+}
+
+static int load(Vm *vm, Control *control, Fault *fault) {
+        int r = control_open(vm, TRANSFER_TIMEOUT, control, fault);
+        if (r >= 0)
+                r = vm->driver->restore(control);
+
+        /* A VMM that dislikes a snapshot says so, or exits. */
+        explain(r, "loading the snapshot", fault);
+        return r == -EREMOTE || r == -ESRCH || r == -ECONNRESET || r == -EPIPE ? -ENOEXEC : r;
+}
+
+int vm_prestart(Vm *vm, const json_t *snapshot, int64_t disk_mib, Fault *fault) {
+        int r = launch_on(vm, snapshot, disk_mib, fault);
         if (r < 0)
                 return r;
 
         auto_control Control control;
-        r = control_open(vm, TRANSFER_TIMEOUT, &control, fault);
-        if (r >= 0)
-                r = vm->driver->restore(&control);
+        return explain(control_open(vm, CONTROL_TIMEOUT, &control, fault), "starting", fault);
+}
 
-        /* A VMM that dislikes a snapshot says so, or exits. */
-        if (r == -EREMOTE || r == -ESRCH || r == -ECONNRESET || r == -EPIPE) {
-                explain(r, "loading the snapshot", fault);
-                return -ENOEXEC;
-        }
-        if (r >= 0 && grows)
+int vm_load(Vm *vm, Fault *fault) {
+        HOLD_SLOT(vm->worker);
+        auto_control Control control;
+
+        return load(vm, &control, fault);
+}
+
+int vm_restore(Vm *vm, const json_t *snapshot, int64_t disk_mib, Fault *fault) {
+        HOLD_SLOT(vm->worker);
+
+        int r = launch_on(vm, snapshot, disk_mib, fault);
+        if (r < 0)
+                return r;
+
+        auto_control Control control;
+        r = load(vm, &control, fault);
+        if (r >= 0 && disk_mib > field_int(snapshot, "disk_mib"))
                 r = announce(vm, &control, 0, disk_mib);
         for (size_t i = 0; r >= 0 && i < json_array_size(vm->volumes); i++)
                 r = announce(vm, &control, i + 1, field_int(json_array_get(vm->volumes, i), "size_mib"));
@@ -220,13 +242,21 @@ int vm_punch(Vm *vm, size_t drive, const json_t *extents, Fault *fault) {
 }
 
 int vm_set_cpu(Vm *vm, int64_t vcpu, Fault *fault) {
-        return host_call(HOSTD_METHOD("SetCpu"), about(vm, json_pack("{sI}", "vcpu", (json_int_t) vcpu)),
+        return host_call(HOSTD_METHOD("SetCpu"),
+                         about(vm, json_pack("{sI sb}", "vcpu", (json_int_t) vcpu, "is_background",
+                                             vm->is_background)),
                          NULL, fault);
 }
 
 int vm_kill(Vm *vm, Fault *fault) {
         vm_done(vm);
         return host_call(HOSTD_METHOD("Kill"), about(vm, NULL), NULL, fault);
+}
+
+int vm_reset_disk(Vm *vm, const char *snapshot, Fault *fault) {
+        vm_done(vm);
+        return host_call(HOSTD_METHOD("ResetDisk"), about(vm, json_pack("{ss}", "snapshot", snapshot)), NULL,
+                         fault);
 }
 
 int vm_remove(Vm *vm, Fault *fault) {

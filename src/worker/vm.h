@@ -9,6 +9,7 @@ typedef struct Vm {
         Uuid machine;
         const Driver *driver;
         const json_t *volumes; /* Borrowed from the sandbox's row. NULL for a VM with no slots. */
+        bool is_background;    /* Nobody waits for it. */
         int pidfd, console;
 } Vm;
 
@@ -30,6 +31,10 @@ int vm_is_alive(Vm *vm, Fault *fault);
 int vm_boot(Vm *vm, Shape shape, const char *image, bool for_base, Fault *fault);
 int vm_restore(Vm *vm, const json_t *snapshot, int64_t disk_mib, Fault *fault);
 
+/* The two halves of a restore. In between, the VMM waits with all its files, and the guest has not run. */
+int vm_prestart(Vm *vm, const json_t *snapshot, int64_t disk_mib, Fault *fault);
+int vm_load(Vm *vm, Fault *fault);
+
 int vm_pause(Vm *vm, Fault *fault);
 int vm_resume(Vm *vm, Fault *fault);
 
@@ -48,6 +53,9 @@ int vm_set_cpu(Vm *vm, int64_t vcpu, Fault *fault);
 /* vm_kill() keeps the disk and makes it durable; vm_remove() removes it. */
 int vm_kill(Vm *vm, Fault *fault);
 int vm_remove(Vm *vm, Fault *fault);
+
+/* Ends the VM, and durably gives it a snapshot's disk in place of its own. */
+int vm_reset_disk(Vm *vm, const char *snapshot, Fault *fault);
 
 /* Writes the last lines of its console to the log. */
 void vm_log_console(const Vm *vm);

@@ -26,7 +26,11 @@ typedef struct Worker {
         LIST_HEAD(, Runner) runners;
         KeyedList base_locks;
         WaitQueue progress; /* Woken when the driver is chosen, a runner ends or a slot is freed. */
-        unsigned free_slots;
+        unsigned slots, free_slots;
+
+        LIST_HEAD(, Spare) spares;
+        Task *stock_task;
+        usec_t restock_at;
 
         Task *garbage_task;
         bool has_garbage;

@@ -138,8 +138,9 @@ static int list_sandboxes(E2bCall *call, const char *states) {
                     " AND CASE WHEN state IN ('pausing', 'paused', 'suspending', 'suspended', 'stopping', 'stopped') "
                     "  THEN $3::boolean ELSE $4::boolean END "
                     " AND template = coalesce($5, template) AND coalesce(started_at, created_at) > $6 "
-                    " AND ($7::uuid IS NULL OR CASE WHEN $8 THEN id > $7 ELSE id < $7 END) "
-                    "ORDER BY CASE WHEN $8 THEN id END, id DESC LIMIT $9",
+                    " AND ($7::uuid IS NULL OR CASE WHEN $8 THEN (created_at, id) > (sandbox_created_at($7), $7) "
+                    "  ELSE (created_at, id) < (sandbox_created_at($7), $7) END) "
+                    "ORDER BY CASE WHEN $8 THEN (created_at, id) END, created_at DESC, id DESC LIMIT $9",
                     call->caller.organization.text, metadata, wants_paused, wants_running,
                     json_string_value(template), earliest.text, page.after, streq(order, "asc"),
                     page.limit + 1),

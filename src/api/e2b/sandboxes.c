@@ -2,6 +2,7 @@
 #include "api/e2b/handlers.h"
 #include "api/e2b/network.h"
 #include "lib/base/text.h"
+#include "lib/service/create.h"
 #include "lib/service/gate.h"
 #include "lib/service/lifetime.h"
 
@@ -35,6 +36,7 @@ static int reply_with_connection(E2bCall *call, unsigned status) {
                 return r;
 
         auto_json json_t *body = e2b_render_connection(call, row);
+        request_add_timing(call->http);
         http_respond(call->http, status, body);
         return 0;
 }

@@ -2,9 +2,8 @@
  * keeps. */
 #include "api/e2b/handlers.h"
 #include "lib/base/text.h"
+#include "lib/service/create.h"
 #include "lib/service/templates.h"
-
-#define FORK_HOLD_SECONDS 3600
 
 static json_t *render_snapshot(const E2bCall *, const json_t *template) {
         Uuid id = uuid_compact(field_text(template, "id"));
@@ -55,12 +54,14 @@ int e2b_list_snapshots(E2bCall *call) {
                                render_snapshot);
 }
 
-static json_t *make_child(E2bCall *call, const json_t *spec) {
+static json_t *await_child(E2bCall *call, const json_t *create) {
         Caller caller = call->caller;
         auto_json json_t *row = NULL;
-        Uuid child;
+        Uuid operation, child;
 
-        int r = sandbox_create_and_wait(&caller, spec, &child);
+        int r = uuid_parse(field_text(create, "id"), &operation);
+        if (r >= 0)
+                r = sandbox_await_create(&caller, &operation, &child);
         if (r >= 0)
                 r = sandbox_load(&caller, &child, &row);
         if (r >= 0)
@@ -72,12 +73,10 @@ static json_t *make_child(E2bCall *call, const json_t *spec) {
 }
 
 int e2b_fork_sandbox(E2bCall *call) {
-        auto_json json_t *row = NULL, *children = json_array();
-        Uuid capture = uuid_new();
+        auto_json json_t *row = NULL, *creates = NULL, *children = json_array();
+        Uuid operation;
 
         int r = e2b_load_sandbox(call, &row);
-        if (r >= 0)
-                r = sandbox_capture(&call->caller, &call->sandbox, &capture, true, FORK_HOLD_SECONDS);
         if (r < 0)
                 return r;
 
@@ -86,13 +85,15 @@ int e2b_fork_sandbox(E2bCall *call) {
         json_object_set_new(lifetime, "seconds",
                             json_integer(field_int_or(call->body, "timeout", E2B_DEFAULT_TIMEOUT_SECONDS)));
 
-        auto_json json_t *spec =
-                json_merge(json_pick(row, "api", "template", "template_digest", "env", "metadata",
-                                     "network_policy", "auto_lifecycle"),
-                           json_pack("{so so so sO*}", "manifest", manifest_of_capture(row, &capture, true),
-                                     "resources", json_pick(row, "disk_mib", "max_processes"), "lifetime",
-                                     lifetime, "e2b_network", field(row, "e2b_network")));
-        for (int64_t i = 0; spec && i < field_int_or(call->body, "count", 1); i++)
-                json_array_append_new(children, make_child(call, spec));
+        auto_json json_t *changes = json_pack("{so}", "lifetime", lifetime);
+        r = sandbox_fork(&call->caller, &call->sandbox, field_int_or(call->body, "count", 1), changes,
+                         &operation);
+        if (r >= 0)
+                r = group_load(&call->caller, &operation, &creates);
+        if (r < 0)
+                return r;
+
+        for_each_item(create, creates)
+                json_array_append_new(children, await_child(call, create));
         return e2b_reply(call, TAKE_PTR(children));
 }

@@ -9,6 +9,7 @@ int call_reply(Call *call, json_t *body) {
         if (!owned)
                 return -ENOMEM;
 
+        request_add_timing(call->http);
         http_respond(call->http, call->route->status, owned);
         return 0;
 }

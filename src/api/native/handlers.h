@@ -5,8 +5,29 @@
 
 typedef struct Outlet Outlet;
 
-/* sandboxes.c */
+/* create.c */
 int handle_create_sandbox(Call *call);
+int handle_create_sandboxes(Call *call);
+int handle_fork_sandbox(Call *call);
+int handle_delete_sandboxes(Call *call);
+
+/* checkpoints.c */
+#define CHECKPOINT_PREFIX "snap_"
+json_t *render_checkpoint_policy(const json_t *policy);
+int handle_create_checkpoint(Call *call);
+int handle_list_checkpoints(Call *call);
+int handle_get_checkpoint(Call *call);
+int handle_delete_checkpoint(Call *call);
+int handle_rollback(Call *call);
+int handle_enable_checkpoints(Call *call);
+int handle_disable_checkpoints(Call *call);
+
+/* warm_pools.c */
+int handle_list_warm_pools(Call *call);
+int handle_put_warm_pool(Call *call);
+int handle_delete_warm_pool(Call *call);
+
+/* sandboxes.c */
 int handle_list_sandboxes(Call *call);
 int handle_get_sandbox(Call *call);
 int handle_update_sandbox(Call *call);
@@ -36,7 +57,10 @@ int handle_list_network_log(Call *call);
 int handle_get_stats(Call *call);
 int handle_stream_stats(Call *call);
 
-/* operations.c */
+/* operations.c. A handle has the operation if that ends by the deadline, which "Prefer: wait=" may set. */
+usec_t handle_deadline(const Call *call);
+int await_handle(Call *call, const Uuid *operation, usec_t deadline, json_t **ret);
+int await_handles(Call *call, const Uuid *group, usec_t deadline, json_t **ret);
 int reply_with_handle(Call *call, const Uuid *operation);
 int reply_with_operation(Call *call, const Uuid *operation);
 int handle_get_operation(Call *call);

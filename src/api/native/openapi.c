@@ -34,6 +34,8 @@ static json_t *describe_parameters(const Route *route) {
 
         if (route->flags & ROUTE_IDEMPOTENT)
                 add_parameter(list, "header", "Idempotency-Key", true, "string");
+        if ((route->flags & ROUTE_IDEMPOTENT) && route->status == 202)
+                add_parameter(list, "header", "Prefer", false, "string");
         if (route->flags & ROUTE_PAGED) {
                 add_parameter(list, "query", "limit", false, "integer");
                 add_parameter(list, "query", "cursor", false, "string");

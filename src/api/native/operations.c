@@ -5,24 +5,52 @@
 #include "lib/base/text.h"
 
 #define HANDLE_WAIT (2 * SEC)
+#define HANDLE_WAIT_SECONDS_MAX 600
 #define EVENTS_PER_QUERY 256
 
+static const char *action_of(const json_t *row) {
+        return field_is(row, "verb", "rollback_and_wake") ? "rollback" : field_text(row, "verb");
+}
+
 static json_t *kind_of(const json_t *row) {
-        const char *verb = field_text(row, "verb");
+        const char *verb = action_of(row);
+
+        if (STR_IN_SET(verb, "enable_snapshots", "disable_snapshots"))
+                return json_sprintf("%.*s_sandbox_snapshots", (int) strcspn(verb, "_"), verb);
 
         return json_sprintf("%s_%s", field(row, "volume_id") && streq(verb, "grow") ? "update" : verb,
                             field(row, "volume_id") ? "volume" : "sandbox");
 }
 
+static json_t *name_operation(const json_t *row) {
+        return json_pack("{so so}", "operation_id", id_to_json("op_", field_text(row, "id")), "sandbox_id",
+                         id_to_json("sbx_", field_text(row, "sandbox_id")));
+}
+
+/* What a result has beyond the usual. */
+static json_t *render_products(const json_t *row) {
+        if (field_is(row, "verb", "checkpoint"))
+                return json_pack("{so}", "snapshot_id", id_to_json(CHECKPOINT_PREFIX, field_text(row, "id")));
+        if (!field_is(row, "verb", "fork"))
+                return json_object();
+
+        json_t *children = json_array();
+        for_each_item(child, field(row, "children"))
+                json_array_append_new(children, name_operation(child));
+        return json_pack("{ss so}", "type", "fork", "results", children);
+}
+
 static json_t *render_operation(const json_t *row) {
-        const char *verb = field_text(row, "verb"), *sandbox = field_text(row, "sandbox_id"),
+        const char *verb = action_of(row), *sandbox = field_text(row, "sandbox_id"),
                    *volume = field_text(row, "volume_id");
         json_t *result = NULL, *error = NULL;
 
         if (field_is(row, "state", "succeeded") && !volume)
-                result = json_pack("{ss so sO ss? sn}", "type", "sandbox", "sandbox_id",
-                                   id_to_json("sbx_", sandbox), "state", field(row, "result_state"), "action",
-                                   streq(verb, "create") ? NULL : verb, "controller_response");
+                result = json_merge(json_pack("{ss so sO ss? sn}", "type", "sandbox", "sandbox_id",
+                                              id_to_json("sbx_", sandbox), "state",
+                                              field(row, "result_state"), "action",
+                                              streq(verb, "create") ? NULL : verb, "controller_response"),
+                                    render_products(row));
         if (field(row, "error_code"))
                 error = json_pack("{sO sO}", "code", field(row, "error_code"), "message",
                                   field(row, "error_message"));
@@ -41,22 +69,58 @@ static json_t *render_operation(const json_t *row) {
         /* clang-format on */
 }
 
-int reply_with_handle(Call *call, const Uuid *operation) {
+usec_t handle_deadline(const Call *call) {
+        const char *preferences = http_header(call->http, "prefer"),
+                   *wait = preferences ? startswith(strstr(preferences, "wait="), "wait=") : NULL;
+        int64_t seconds;
+
+        if (!wait || parse_decimal(FORMAT("%.*s", (int) strspn(wait, DIGITS), wait), INT64_MAX, &seconds) < 0)
+                return after(HANDLE_WAIT);
+        return after(MIN(seconds, HANDLE_WAIT_SECONDS_MAX) * SEC);
+}
+
+int await_handle(Call *call, const Uuid *operation, usec_t deadline, json_t **ret) {
         auto_json json_t *row = NULL;
-        int r = operation_await(&call->caller, operation, after(HANDLE_WAIT), &row);
+
+        int r = operation_await(&call->caller, operation, deadline, &row);
         if (r < 0)
                 return r;
 
-        return call_reply(call,
-                          json_pack("{so so so*}", "operation_id", id_to_json("op_", operation->text),
-                                    "sandbox_id", id_to_json("sbx_", field_text(row, "sandbox_id")),
-                                    "operation", field(row, "completed_at") ? render_operation(row) : NULL));
+        *ret = json_merge(
+                name_operation(row),
+                json_pack("{so*}", "operation", field(row, "completed_at") ? render_operation(row) : NULL));
+        return *ret ? 0 : -ENOMEM;
+}
+
+int await_handles(Call *call, const Uuid *group, usec_t deadline, json_t **ret) {
+        auto_json json_t *rows = NULL;
+
+        int r = group_load(&call->caller, group, &rows);
+        *ret = json_array();
+        for_each_item(row, rows) {
+                json_t *handle = NULL;
+                Uuid id;
+
+                if (r >= 0)
+                        r = uuid_parse(field_text(row, "id"), &id);
+                if (r >= 0)
+                        r = await_handle(call, &id, deadline, &handle);
+                json_array_append_new(*ret, handle);
+        }
+        return r;
+}
+
+int reply_with_handle(Call *call, const Uuid *operation) {
+        json_t *handle = NULL;
+
+        int r = await_handle(call, operation, handle_deadline(call), &handle);
+        return r < 0 ? r : call_reply(call, handle);
 }
 
 int reply_with_operation(Call *call, const Uuid *operation) {
         auto_json json_t *row = NULL;
 
-        int r = operation_await(&call->caller, operation, after(HANDLE_WAIT), &row);
+        int r = operation_await(&call->caller, operation, handle_deadline(call), &row);
         return r < 0 ? r : call_reply(call, render_operation(row));
 }
 

@@ -1,4 +1,4 @@
-/* sandboxes.c: the routes that create, read and change sandboxes. */
+/* sandboxes.c: the routes that read and change sandboxes. */
 #include <inttypes.h>
 
 #include "api/native/handlers.h"
@@ -34,7 +34,7 @@ static json_t *render_sandbox(const json_t *row) {
         const char *state = field_text(row, "state");
 
         /* clang-format off */
-        return json_merge(json_pack("{so ss? s[oo] ss+ so so so so so ss?}",
+        return json_merge(json_pack("{so ss? s[oo] ss+ so so so so? so so ss?}",
                 "id", id_to_json("sbx_", field_text(row, "id")),
                 "failure_code", streq(state, "failed") ? "runtime_failure" : NULL,
                 "conditions",
@@ -44,52 +44,13 @@ static json_t *render_sandbox(const json_t *row) {
                 "resources", json_pick(field(row, "requested"), "vcpu", "memory_mib", "disk_mib"),
                 "allocated", json_pick(row, "vcpu", "memory_mib", "disk_mib", "max_processes"),
                 "volume_mounts", render_volume_mounts(row),
+                "periodic_snapshots", render_checkpoint_policy(field(row, "checkpoint_policy")),
                 "expires_at", next_event_time(row),
                 "idle_timeout", idle_timeout_of(row),
                 "idle_action", field_text(policy_single_stage(field(row, "auto_lifecycle")), "action")),
                 json_pick(row, "name", "metadata", "state", "state_reason", "state_message", "template", "driver",
                           "node_id", "auto_lifecycle", "created_at", "updated_at"));
         /* clang-format on */
-}
-
-static int resolve_lifecycle(json_t *body, Fault *fault) {
-        const char *timeout_text = field_text(body, "idle_timeout");
-        usec_t timeout;
-
-        if (field(body, "idle_action") && !timeout_text)
-                return fail_field(fault, FAULT_INVALID, "idle_action", "idle_action needs an idle_timeout");
-        if (timeout_text && field(body, "auto_lifecycle"))
-                return fail_field(fault, FAULT_INVALID, "idle_timeout",
-                                  "give idle_timeout or auto_lifecycle, not both");
-        if (field(body, "auto_lifecycle"))
-                return policy_check(field(body, "auto_lifecycle"), fault);
-        if (timeout_text && policy_parse_time(timeout_text, "idle_timeout", &timeout, fault) < 0)
-                return FAULTED;
-
-        json_object_set_new(body, "inherits_lifecycle", json_boolean(!timeout_text));
-        json_t *policy =
-                timeout_text ? policy_from_shorthand(timeout, field_text_or(body, "idle_action", "suspend"))
-                             : policy_default();
-        return json_object_set_new(body, "auto_lifecycle", policy) < 0 ? -ENOMEM : 0;
-}
-
-int handle_create_sandbox(Call *call) {
-        Fault *fault = &call->caller.fault;
-        Uuid operation;
-
-        auto_json json_t *spec = json_merge(json_pack("{s{} s{} s{}}", "env", "metadata", "resources"),
-                                            json_incref(call->body));
-        int r = spec ? resolve_lifecycle(spec, fault) : -ENOMEM;
-        if (r >= 0 && field(spec, "network_policy"))
-                r = network_policy_normalize(field(spec, "network_policy"), fault);
-        auto_json json_t *volumes = NULL;
-        if (r >= 0)
-                r = take_volume_mounts(field(spec, "volume_mounts"), &volumes, fault);
-        if (r >= 0)
-                r = json_object_set(spec, "volumes", volumes) < 0
-                            ? -ENOMEM
-                            : sandbox_create(&call->caller, spec, &operation);
-        return r < 0 ? r : reply_with_handle(call, &operation);
 }
 
 int handle_list_sandboxes(Call *call) {
@@ -103,10 +64,12 @@ int handle_list_sandboxes(Call *call) {
                 call, &page,
                 SQL("SELECT id, name, metadata, state, state_reason, state_message, template, template_digest, "
                     " driver, node_id, requested, vcpu, memory_mib, disk_mib, max_processes, auto_lifecycle, "
-                    " accessed_at, commanded_at, guest_active_at, created_at, updated_at, volumes, lifetime, ends_at FROM sandboxes "
-                    "WHERE organization_id = $1 AND state <> 'deleted' AND ($2::uuid IS NULL OR id < $2) "
+                    " accessed_at, commanded_at, guest_active_at, created_at, updated_at, volumes, lifetime, ends_at, "
+                    " checkpoint_policy FROM sandboxes "
+                    "WHERE organization_id = $1 AND state <> 'deleted' "
+                    " AND (created_at, id) < (coalesce(sandbox_created_at($2), 'infinity'), coalesce($2, $1)) "
                     " AND api IN ('native', 'e2b') "
-                    "ORDER BY id DESC LIMIT $3",
+                    "ORDER BY created_at DESC, id DESC LIMIT $3",
                     call->caller.organization.text, page.after, page.limit + 1),
                 render_sandbox);
 }

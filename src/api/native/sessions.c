@@ -71,7 +71,7 @@ static int check_directory(Call *call) {
         return check_path(call, "cwd", cwd);
 }
 
-static int create_session(Call *call, const char *kind, json_t **row) {
+static int create_session(Call *call, const char *kind, bool attaches, json_t **row) {
         const char *timeout_text = field_text(call->body, "timeout");
         usec_t timeout = 0;
 
@@ -90,7 +90,10 @@ static int create_session(Call *call, const char *kind, json_t **row) {
                 json_merge(json_pick(call->body, "command", "cwd", "env", "user", "pty"),
                            json_pack("{sI so*}", "timeout_usec", (json_int_t) timeout, "stdin",
                                      field_bool(call->body, "stdin") ? json_true() : NULL));
-        return request ? session_create(&call->caller, &call->sandbox, kind, request, row) : -ENOMEM;
+        if (!request)
+                return -ENOMEM;
+        return attaches ? session_create_attached(&call->caller, &call->sandbox, request, row)
+                        : session_create(&call->caller, &call->sandbox, kind, request, row);
 }
 
 int handle_create_command(Call *call) {
@@ -103,7 +106,7 @@ int handle_create_command(Call *call) {
                 return fail_field(&call->caller.fault, FAULT_INVALID, "pty",
                                   "pty needs a WebSocket, and not an event stream");
         if (r >= 0)
-                r = create_session(call, "process", &row);
+                r = create_session(call, "process", sse_is_wanted(call), &row);
         if (r < 0)
                 return r;
         if (!sse_is_wanted(call))
@@ -115,7 +118,7 @@ int handle_create_command(Call *call) {
 
 int handle_create_session(Call *call) {
         auto_json json_t *row = NULL;
-        int r = create_session(call, "process", &row);
+        int r = create_session(call, "process", false, &row);
         return r < 0 ? r : call_reply(call, render_session(row));
 }
 
@@ -129,7 +132,7 @@ int handle_create_terminal(Call *call) {
                             field(body, "size") ? json_incref(field(body, "size"))
                                                 : json_pack("{si si}", "cols", 80, "rows", 24));
 
-        int r = create_session(call, "terminal", &row);
+        int r = create_session(call, "terminal", false, &row);
         return r < 0 ? r : call_reply(call, render_session(row));
 }
 

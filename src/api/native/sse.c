@@ -37,6 +37,7 @@ void sse_begin(Sse *sse) {
 
         http_add_header(http, "Content-Type", "text/event-stream");
         http_add_header(http, "Cache-Control", "no-cache");
+        request_add_timing(http);
         http_stream_begin(http, sse->call->route->status);
         sse->heartbeat_at = after(HEARTBEAT_INTERVAL);
 }

@@ -5,6 +5,7 @@
 #include <netinet/tcp.h>
 
 #include "lib/ipc/ipc.h"
+#include "lib/task/stopwatch.h"
 #include "lib/task/task.h"
 
 /* A SYN sent as the guest comes up can be lost, and the kernel would wait a second to send another. */
@@ -47,6 +48,7 @@ static bool is_interrupted(const AgentLink *link) {
 }
 
 static int try_connect(const AgentLink *link, int fd, usec_t deadline) {
+        IN_STAGE(STAGE_GUEST);
         const struct sockaddr_in agent = {
                 .sin_family = AF_INET,
                 .sin_port = htons(AGENT_PORT),
@@ -94,6 +96,7 @@ int agent_send(AgentLink *link, const char *token, const char *call, const json_
 
         auto_buffer Buffer output = {};
         int r = frame_append_json(&output, request);
+        IN_STAGE(STAGE_GUEST);
         return r < 0 ? r : task_send(link->fd, &output, deadline);
 }
 
@@ -109,6 +112,8 @@ int agent_poll(AgentLink *link, usec_t deadline, Frame *ret) {
 
         int r = frame_parse(&link->input, FRAME_REPLY_MAX, ret);
         if (r == 0) {
+                IN_STAGE(STAGE_GUEST);
+
                 r = task_wait_fd(link->fd, EPOLLIN, deadline);
                 if (r < 0)
                         return r;

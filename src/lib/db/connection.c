@@ -7,11 +7,13 @@
 #include "lib/base/text.h"
 #include "lib/task/task.h"
 
+/* No sequential scans, since a plan that was made for a small table is kept while the table grows. */
 #define CONNECTION_OPTIONS                                                                                   \
         "host=/run/postgresql dbname=space sslmode=disable gssencmode=disable client_encoding=UTF8 "         \
-        "options='-c timezone=UTC -c datestyle=ISO -c client_min_messages=warning'"
+        "options='-c timezone=UTC -c datestyle=ISO -c client_min_messages=warning -c enable_seqscan=off'"
 #define CONNECT_TIMEOUT (10 * SEC)
 #define STATEMENT_TIMEOUT (60 * SEC)
+#define RESULT_TYPE_CHANGED "0A000"
 
 /* From pg_type; libpq has no header for them. */
 enum {
@@ -26,7 +28,14 @@ enum {
 
 DEFINE_CLEANUP(PGresult *, PQclear)
 
-int connection_open(PGconn **ret) {
+DEFINE_CLEANUP(PGconn *, PQfinish)
+
+void connection_done(Connection *connection) {
+        PQfinish(TAKE_PTR(connection->server));
+        json_decref(TAKE_PTR(connection->prepared));
+}
+
+int connection_open(Connection *ret) {
         auto_cleanup(PQfinishp) PGconn *connection = PQconnectStart(CONNECTION_OPTIONS);
         if (!connection)
                 return -ENOMEM;
@@ -42,11 +51,11 @@ int connection_open(PGconn **ret) {
         if (PQsetnonblocking(connection, true) < 0)
                 return -ENOLINK;
 
-        *ret = TAKE_PTR(connection);
+        *ret = (Connection) { TAKE_PTR(connection), json_object() };
         return 0;
 }
 
-static int send_query(PGconn *connection, const Query *query) {
+static int send_prepared(PGconn *connection, const char *name, const Query *query) {
         const char *values[QUERY_PARAMETERS_MAX];
         char *owned[QUERY_PARAMETERS_MAX] = {};
         char numbers[QUERY_PARAMETERS_MAX][24];
@@ -63,9 +72,7 @@ static int send_query(PGconn *connection, const Query *query) {
                                 r = -ENOMEM;
                 }
 
-        if (r >= 0 &&
-            !(count > 0 ? PQsendQueryParams(connection, query->text, count, NULL, values, NULL, NULL, 0)
-                        : PQsendQuery(connection, query->text)))
+        if (r >= 0 && !PQsendQueryPrepared(connection, name, count, values, NULL, NULL, 0))
                 r = -ENOLINK;
 
         for (int i = 0; i < count; i++)
@@ -136,9 +143,12 @@ static int await_result(PGconn *connection, usec_t deadline, PGresult **ret) {
 static int result_error(PGconn *connection, const PGresult *result, const Query *query) {
         const char *state = PQresultErrorField(result, PG_DIAG_SQLSTATE);
 
-        /* Class 57 is a server on its way down; class 40 a deadlock, which a second try gets past. */
+        /* Class 57 is a server on its way down; class 40 a deadlock, which a second try gets past. So it does
+         * if a migration has changed what a prepared statement returns. */
         if (!state || PQstatus(connection) == CONNECTION_BAD || startswith(state, "57") ||
-            startswith(state, "40"))
+            startswith(state, "40") ||
+            (streq(state, RESULT_TYPE_CHANGED) &&
+             streq(PQresultErrorField(result, PG_DIAG_SOURCE_FUNCTION), "RevalidateCachedQuery")))
                 return -ENOLINK;
 
         /* The primary message only: the details would quote the row, secrets included. */
@@ -146,11 +156,11 @@ static int result_error(PGconn *connection, const PGresult *result, const Query 
                          PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY), query->text);
 }
 
-int connection_run(PGconn *connection, const Query *query, json_t **ret_rows) {
+static int receive(PGconn *connection, const Query *query, json_t **ret_rows) {
         auto_cleanup(PQclearp) PGresult *last = NULL;
         usec_t deadline = after(STATEMENT_TIMEOUT);
+        int r = 0;
 
-        int r = send_query(connection, query);
         while (r >= 0) {
                 PGresult *next = NULL;
                 r = await_result(connection, deadline, &next);
@@ -171,4 +181,30 @@ int connection_run(PGconn *connection, const Query *query, json_t **ret_rows) {
                         return -ENOMEM;
         }
         return (int) strtol(PQcmdTuples(last), NULL, 10);
+}
+
+static int prepare(Connection *connection, const Query *query) {
+        const char *name = FORMAT("s%zu", json_object_size(connection->prepared));
+
+        int r = PQsendPrepare(connection->server, name, query->text, 0, NULL)
+                        ? receive(connection->server, query, NULL)
+                        : -ENOLINK;
+        if (r < 0)
+                return r;
+        return json_object_set_new(connection->prepared, query->text, json_string(name)) < 0 ? -ENOLINK : 0;
+}
+
+int connection_run(Connection *connection, const Query *query, json_t **ret_rows) {
+        int r = 0;
+
+        if (query->parameters[0].type == PARAMETER_END)
+                return PQsendQuery(connection->server, query->text)
+                               ? receive(connection->server, query, ret_rows)
+                               : -ENOLINK;
+
+        if (!field(connection->prepared, query->text))
+                r = prepare(connection, query);
+        if (r >= 0)
+                r = send_prepared(connection->server, field_text(connection->prepared, query->text), query);
+        return r < 0 ? r : receive(connection->server, query, ret_rows);
 }

@@ -7,10 +7,16 @@
 #include "lib/base/json.h"
 #include "lib/db/query.h"
 
-DEFINE_CLEANUP(PGconn *, PQfinish)
+typedef struct Connection {
+        PGconn *server;
+        json_t *prepared; /* The names of statements, by their text. */
+} Connection;
+
+void connection_done(Connection *connection);
 
 /* Both give -ENOLINK when the server cannot be reached; the connection is then of no more use. */
-int connection_open(PGconn **ret);
+int connection_open(Connection *ret);
 
-/* Returns the number of rows found or changed. Without parameters, the text may hold several statements. */
-int connection_run(PGconn *connection, const Query *query, json_t **ret_rows);
+/* Returns the number of rows found or changed. A statement with parameters is parsed once for each
+ * connection; without any, the text may hold several statements. */
+int connection_run(Connection *connection, const Query *query, json_t **ret_rows);

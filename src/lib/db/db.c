@@ -2,13 +2,14 @@
 #include "lib/db/db.h"
 
 #include "lib/db/connection.h"
+#include "lib/task/stopwatch.h"
 #include "lib/task/task.h"
 
 #define RETRY_FIRST (10 * MSEC)
 #define RETRY_MAX (500 * MSEC)
 
 typedef struct Slot {
-        PGconn *connection;
+        Connection connection;
         Task *owner;
 } Slot;
 
@@ -46,7 +47,7 @@ static void back_off(usec_t *delay) {
 }
 
 /* Runs the work with a connection of this task's own, again and again while the server is away. */
-static int with_connection(Db *db, int (*work)(PGconn *connection, void *userdata), void *userdata) {
+static int with_connection(Db *db, int (*work)(Connection *connection, void *userdata), void *userdata) {
         usec_t deadline = after(db->patience), delay = RETRY_FIRST;
 
         for (;;) {
@@ -58,11 +59,11 @@ static int with_connection(Db *db, int (*work)(PGconn *connection, void *userdat
                 }
 
                 slot->owner = task_current();
-                int r = slot->connection ? 0 : connection_open(&slot->connection);
+                int r = slot->connection.server ? 0 : connection_open(&slot->connection);
                 if (r >= 0)
-                        r = work(slot->connection, userdata);
-                if (r == -ENOLINK || PQtransactionStatus(slot->connection) != PQTRANS_IDLE)
-                        PQfinish(TAKE_PTR(slot->connection));
+                        r = work(&slot->connection, userdata);
+                if (r == -ENOLINK || PQtransactionStatus(slot->connection.server) != PQTRANS_IDLE)
+                        connection_done(&slot->connection);
                 slot->owner = NULL;
                 wait_queue_wake(&db->waiting);
 
@@ -77,16 +78,17 @@ typedef struct Statement {
         json_t **ret_rows;
 } Statement;
 
-static int run_statement(PGconn *connection, void *userdata) {
+static int run_statement(Connection *connection, void *userdata) {
         const Statement *statement = userdata;
         return connection_run(connection, statement->query, statement->ret_rows);
 }
 
 static int run(Db *db, const Query *query, json_t **ret_rows) {
+        IN_STAGE(STAGE_DATABASE);
         Statement statement = { query, ret_rows };
         Slot *transaction = find_slot(db, task_current());
 
-        return transaction ? run_statement(transaction->connection, &statement)
+        return transaction ? run_statement(&transaction->connection, &statement)
                            : with_connection(db, run_statement, &statement);
 }
 
@@ -121,17 +123,19 @@ typedef struct Transaction {
         void *userdata;
 } Transaction;
 
-static int run_transaction(PGconn *connection, void *userdata) {
+static int run_transaction(Connection *connection, void *userdata) {
         const Transaction *transaction = userdata;
 
         int r = connection_run(connection, SQL("BEGIN"), NULL);
         if (r < 0)
                 return r;
 
+        Stage outer = stage_enter(STAGE_OWN);
         int result = transaction->body(transaction->userdata);
+        stage_return(&outer);
         if (result == -ENOLINK)
                 return result;
-        if (result >= 0 && PQtransactionStatus(connection) == PQTRANS_INERROR)
+        if (result >= 0 && PQtransactionStatus(connection->server) == PQTRANS_INERROR)
                 result = -EIO; /* COMMIT would roll back, and report success. */
 
         r = connection_run(connection, SQL(result < 0 ? "ROLLBACK" : "COMMIT"), NULL);
@@ -142,6 +146,7 @@ int db_transact(Db *db, int (*body)(void *userdata), void *userdata) {
         if (find_slot(db, task_current()))
                 return body(userdata);
 
+        IN_STAGE(STAGE_DATABASE);
         return with_connection(db, run_transaction, &(Transaction) { body, userdata });
 }
 
@@ -165,12 +170,12 @@ static void listen_forever(void *userdata) {
         auto_free Listener *listener = userdata;
 
         for (usec_t delay = RETRY_FIRST;; back_off(&delay)) {
-                auto_cleanup(PQfinishp) PGconn *connection = NULL;
+                auto_cleanup(connection_done) Connection connection = {};
                 if (connection_open(&connection) < 0 ||
-                    connection_run(connection, SQL(listener->statement), NULL) < 0)
+                    connection_run(&connection, SQL(listener->statement), NULL) < 0)
                         continue;
 
-                relay_notifications(listener, connection);
+                relay_notifications(listener, connection.server);
                 delay = RETRY_FIRST;
         }
 }

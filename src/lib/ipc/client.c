@@ -1,6 +1,7 @@
 /* client.c: the calling side of ipc.h. A connection per call, so calls never queue behind each other. */
 #include "lib/ipc/ipc.h"
 #include "lib/ipc/variant.h"
+#include "lib/task/stopwatch.h"
 #include "lib/task/task.h"
 
 #define RETRY_DELAY (50 * MSEC)
@@ -58,6 +59,7 @@ static int on_reply(sd_varlink *link, sd_json_variant *parameters, const char *e
 /* Returns 0 once the server has answered, whatever it said. */
 static int call_once(const char *address, const char *method, sd_json_variant *parameters, usec_t deadline,
                      Call *call) {
+        IN_STAGE(STAGE_HOST);
         auto_cleanup(sd_varlink_close_unrefp) sd_varlink *link = NULL;
 
         int r = sd_varlink_connect_address(&link, address);

@@ -83,11 +83,11 @@ static int explain(Follower *follower, int error, const json_t *reply) {
 }
 
 /* Durably notes the attach, and gives the agent's arguments. */
-static int attach_session(Follower *follower, json_t **ret) {
+static int attach_session(Follower *follower, const json_t *session, json_t **ret) {
         Caller *caller = follower->caller;
-        auto_json json_t *row = NULL;
+        auto_json json_t *row = field_bool(session, "is_attached") ? json_incref((json_t *) session) : NULL;
 
-        int r = session_attach(caller, &follower->session_id, &row);
+        int r = row ? 0 : session_attach(caller, &follower->session_id, &row);
         if (r < 0)
                 return r;
 
@@ -98,20 +98,23 @@ static int attach_session(Follower *follower, json_t **ret) {
         return *ret ? 0 : -ENOMEM;
 }
 
-/* With no arguments, the session gives them. */
-static int begin(Follower *follower, Use use, const json_t *arguments) {
+/* It takes a session, which gives the arguments, or those alone. */
+static int begin(Follower *follower, Use use, const json_t *session, const json_t *arguments) {
         Caller *caller = follower->caller;
         auto_json json_t *more = json_incref((json_t *) arguments), *reply = NULL;
 
+        follower->sandbox = json_incref(field(session, "sandbox"));
         follower->may_rewind = true;
         keyed_join(&follower->watcher, &caller->api->watchers, follower->sandbox_id.text);
         follower->link.interrupt = &follower->watcher.signalled;
 
         for (int tries = 0; tries < GATE_ENTRIES_MAX; tries++) {
                 follower->watcher.signalled = false;
-                int r = gate_enter(caller, &follower->sandbox_id, use, &follower->sandbox);
+                int r = tries == 0 && follower->sandbox
+                                ? 0
+                                : gate_enter(caller, &follower->sandbox_id, use, &follower->sandbox);
                 if (r >= 0 && !more)
-                        r = attach_session(follower, &more);
+                        r = attach_session(follower, session, &more);
                 if (r < 0)
                         return r;
 
@@ -140,7 +143,7 @@ int follower_attach(Follower *follower, Caller *caller, const json_t *session, i
 
         text_set(follower->process_id, "%s%s", session_prefix(field_text(session, "kind")),
                  follower->session_id.text);
-        return begin(follower, start ? USE_COMMAND : USE_ACCESS, NULL);
+        return begin(follower, start ? USE_COMMAND : USE_ACCESS, session, NULL);
 }
 
 int follower_open(Follower *follower, Caller *caller, const Uuid *sandbox, const json_t *arguments) {
@@ -151,7 +154,7 @@ int follower_open(Follower *follower, Caller *caller, const Uuid *sandbox, const
         lease_begin(&follower->lease, caller->api, sandbox);
         if (field(arguments, "start"))
                 text_set(follower->process_id, "proc_%s", id.text);
-        return begin(follower, field(arguments, "start") ? USE_COMMAND : USE_ACCESS, arguments);
+        return begin(follower, field(arguments, "start") ? USE_COMMAND : USE_ACCESS, NULL, arguments);
 }
 
 /* The first call makes the session open, after the client has been told of the start.
@@ -185,6 +188,8 @@ static int lose_link(Follower *follower, FollowEvent *ret) {
 static int reconnect(Follower *follower, FollowEvent *ret) {
         auto_json json_t *reply = NULL;
 
+        /* A rollback takes a command's output back too. */
+        follower->may_rewind = follower->link_generation != field_int(follower->sandbox, "generation");
         task_sleep(follower->failures * RECONNECT_DELAY);
         int r = connect_link(follower, NULL, &reply);
         if (r >= 0) {

@@ -24,9 +24,11 @@ const char *sandbox_destination(const json_t *sandbox) {
                 if (streq(state, "failed"))
                         continue;
 
-                if (STR_IN_SET(verb, "stop", "kill"))
+                if (streq(verb, "rollback"))
+                        state = "suspending";
+                else if (STR_IN_SET(verb, "stop", "kill"))
                         state = stopped ? state : "stopping";
-                else if (STR_IN_SET(verb, "create", "wake", "start") ||
+                else if (STR_IN_SET(verb, "create", "wake", "start", "rollback_and_wake") ||
                          (!stopped && STR_IN_SET(verb, "resume", "restore")))
                         state = "running";
                 else if (!stopped && STR_IN_SET(verb, "pause", "suspend") && !streq(state, "suspended"))
@@ -58,6 +60,7 @@ typedef struct Admission {
         Caller *caller;
         const Uuid *sandbox;
         Use use;
+        json_t **row;
 } Admission;
 
 /* Returns 1 if it queued a wake. */
@@ -65,7 +68,6 @@ static int admit_use(void *userdata) {
         const Admission *admission = userdata;
         Caller *caller = admission->caller;
         Db *db = caller->api->db;
-        auto_json json_t *row = NULL;
 
         /* Takes the row's lock. A refusal rolls it back. */
         int r = db_exec(db, SQL("UPDATE sandboxes SET accessed_at = now(), "
@@ -74,9 +76,11 @@ static int admit_use(void *userdata) {
                                 admission->sandbox->text, caller->organization.text,
                                 admission->use == USE_COMMAND));
         if (r >= 0)
-                r = sandbox_load(caller, admission->sandbox, &row);
+                r = sandbox_load(caller, admission->sandbox, admission->row);
         if (r < 0)
                 return r;
+
+        const json_t *row = *admission->row;
 
         const char *state = sandbox_destination(row);
         if (streq(state, "running"))
@@ -92,15 +96,16 @@ static int admit_use(void *userdata) {
         return r < 0 ? r : 1;
 }
 
-int gate_admit(Caller *caller, const Uuid *sandbox, Use use) {
-        return db_transact(caller->api->db, admit_use, &(Admission) { caller, sandbox, use });
+int gate_admit(Caller *caller, const Uuid *sandbox, Use use, json_t **row) {
+        return db_transact(caller->api->db, admit_use, &(Admission) { caller, sandbox, use, row });
 }
 
-static bool is_open(const json_t *sandbox) {
+bool gate_is_open(const json_t *sandbox) {
         const json_t *pending = field(sandbox, "pending");
 
         for (size_t i = 0; i < json_array_size(pending); i++)
-                if (!STR_IN_SET(json_string_value(json_array_get(pending, i)), "update", "grow"))
+                if (!STR_IN_SET(json_string_value(json_array_get(pending, i)), "update", "grow",
+                                "enable_snapshots", "disable_snapshots"))
                         return false;
         return field_is(sandbox, "state", "running");
 }
@@ -129,7 +134,7 @@ int gate_enter(Caller *caller, const Uuid *sandbox, Use use, json_t **row) {
 
         for (int wakes = 0; r >= 0;) {
                 r = sandbox_load(caller, sandbox, row);
-                if (r < 0 || is_open(*row))
+                if (r < 0 || gate_is_open(*row))
                         return r;
 
                 if (!streq(sandbox_destination(*row), "running")) {
@@ -139,9 +144,9 @@ int gate_enter(Caller *caller, const Uuid *sandbox, Use use, json_t **row) {
                                             field_text(*row, "state_message"));
                         if (wakes++ == WAKES_MAX)
                                 break;
-                        r = gate_admit(caller, sandbox, use);
+                        r = gate_admit(caller, sandbox, use, row);
                 }
-                if (r >= 0 && keyed_wait(&watcher, deadline) < 0)
+                if (r >= 0 && await_worker(&watcher, deadline) < 0)
                         break;
         }
         return r < 0 ? r : fail(&caller->fault, FAULT_NOT_READY, "the sandbox is not running yet; try again");

@@ -21,7 +21,10 @@ const char *sandbox_destination(const json_t *sandbox);
 
 /* Inside a transaction: succeeds if the sandbox runs or is on its way there, after queueing a wake if need
  * be. Otherwise fails with sandbox_not_running. */
-int gate_admit(Caller *caller, const Uuid *sandbox, Use use);
+int gate_admit(Caller *caller, const Uuid *sandbox, Use use, json_t **row);
+
+/* Whether a row of sandboxes runs, with nothing queued that would stop it. */
+bool gate_is_open(const json_t *sandbox);
 
 /* Admits, and waits until the sandbox runs. A look does neither, and fails unless it runs already. */
 int gate_enter(Caller *caller, const Uuid *sandbox, Use use, json_t **row);

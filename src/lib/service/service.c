@@ -4,10 +4,8 @@
 #include <inttypes.h>
 
 #include "lib/service/egress.h"
-
-#include "lib/service/templates.h"
-#include "lib/service/volumes.h"
 #include "lib/store/policy.h"
+#include "lib/task/stopwatch.h"
 
 #define QUEUED_OPERATIONS_MAX 64
 #define STREAMS_MAX 512
@@ -41,8 +39,27 @@ int idempotency_claim(Caller *caller, Uuid *id) {
         return r < 0 ? r : 1;
 }
 
+int group_claim(Caller *caller, Uuid *group) {
+        int r = idempotency_claim(caller, group);
+
+        return r != 0 ? r
+                      : db_exec(caller->api->db,
+                                SQL("SELECT FROM operations WHERE group_id = $1 LIMIT 1", group->text));
+}
+
+int group_load(Caller *caller, const Uuid *group, json_t **rows) {
+        return db_rows(
+                caller->api->db, rows,
+                SQL("SELECT id, sandbox_id FROM operations WHERE group_id = $1 AND organization_id = $2 ORDER BY position",
+                    group->text, caller->organization.text));
+}
+
+bool stream_has_room(const Caller *caller, const char *sandbox) {
+        return keyed_count(&caller->api->streams, sandbox) < STREAMS_MAX;
+}
+
 int stream_reserve(Caller *caller, const char *sandbox, Keyed *entry) {
-        if (keyed_count(&caller->api->streams, sandbox) >= STREAMS_MAX)
+        if (!stream_has_room(caller, sandbox))
                 return fail(&caller->fault, FAULT_RATE_LIMITED, "the sandbox has %d streams open already",
                             STREAMS_MAX);
 
@@ -76,90 +93,11 @@ int node_choose(Caller *caller, json_t **row) {
 typedef struct Request {
         Caller *caller;
         Uuid sandbox, operation;
+        const Uuid *group;
         const char *verb;
         const json_t *input;
         usec_t timeout;
 } Request;
-
-static int insert_sandbox(const Request *request, const json_t *spec, const char *node, Shape shape,
-                          const json_t *mounts, json_t **row) {
-        return db_row(
-                request->caller->api->db, row,
-                SQL("INSERT INTO sandboxes (id, organization_id, node_id, name, metadata, env, template, "
-                    " network_policy, auto_lifecycle, requested, template_digest, manifest, default_user, vcpu, memory_mib, "
-                    " disk_mib, max_processes, state_operation_id, volumes, api, lifetime, e2b_network) "
-                    "VALUES ($1, $2, $3, $4::jsonb->>'name', $4->'metadata', $4->'env', $4->>'template', "
-                    " nullif($4->'network_policy', 'null'), $4->'auto_lifecycle', $4->'resources', $4->>'template_digest', "
-                    " $4->'manifest', $4->'manifest'->>'user', $5, $6, $7, $8, $9, $10, "
-                    " coalesce($4->>'api', 'native'), $4->'lifetime', $4->'e2b_network') "
-                    "RETURNING id, organization_id",
-                    request->sandbox.text, request->caller->organization.text, node, spec, shape.vcpu,
-                    shape.memory_mib, shape.disk_mib,
-                    field_int_or(field(spec, "resources"), "max_processes", default_max_processes(shape)),
-                    request->operation.text, mounts));
-}
-
-/* The sandbox keeps the manifest, so it is not harmed by what happens to its template. */
-static int apply_template(Caller *caller, json_t *spec) {
-        auto_json json_t *release = NULL;
-
-        int r = template_resolve(caller, field_text(spec, "template"), &release);
-        if (r >= 0 && field(release, "build_id"))
-                r = db_exec(caller->api->db, SQL("SELECT FROM builds WHERE id = $1 FOR KEY SHARE",
-                                                 field_text(release, "build_id")));
-        if (r < 0)
-                return r;
-
-        const json_t *defaults = field(release, "defaults");
-        json_object_set(field(release, "manifest"), "defaults", field(release, "defaults"));
-        if (!field(spec, "network_policy"))
-                json_object_set(spec, "network_policy", field(defaults, "network_policy"));
-        if (field_bool(spec, "inherits_lifecycle"))
-                json_object_set(spec, "auto_lifecycle", field(defaults, "auto_lifecycle"));
-        return json_object_update_new(spec, json_pack("{sO sO}", "manifest", field(release, "manifest"),
-                                                      "template_digest", field(release, "digest"))) < 0
-                       ? -ENOMEM
-                       : 0;
-}
-
-static int create(void *userdata) {
-        Request *request = userdata;
-        Caller *caller = request->caller;
-        auto_json json_t *spec = json_copy((json_t *) request->input), *node = NULL, *mounts = NULL,
-                         *row = NULL;
-
-        int r = idempotency_claim(caller, &request->operation);
-        if (r != 0)
-                return r;
-
-        r = node_choose(caller, &node);
-        if (r >= 0 && !field(spec, "manifest"))
-                r = apply_template(caller, spec);
-        if (r >= 0 && !caller->is_internal)
-                r = policy_hold_references(caller, field(spec, "network_policy"), "network_policy");
-        if (r >= 0)
-                r = volumes_reserve(caller, field(spec, "volumes"), &mounts);
-        if (r < 0)
-                return r;
-
-        const json_t *resources = field(spec, "resources"), *manifest = field(spec, "manifest");
-        Shape shape = {
-                .vcpu = field_int_or(resources, "vcpu", field_int_or(manifest, "vcpu", DEFAULT_VCPU)),
-                .memory_mib = field_int_or(resources, "memory_mib",
-                                           field_int_or(manifest, "memory_mib", DEFAULT_MEMORY_MIB)),
-                .disk_mib = MAX(field_int_or(resources, "disk_mib", DEFAULT_DISK_MIB),
-                                field_int(manifest, "disk_mib")),
-        };
-
-        r = admit(caller->api->db, field_text(node, "id"), request->sandbox.text, shape, &caller->fault);
-        if (r >= 0)
-                r = insert_sandbox(request, spec, field_text(node, "id"), shape, mounts, &row);
-        if (r >= 0)
-                r = volumes_assign(caller, &request->sandbox, mounts);
-        return r < 0 ? r
-                     : operation_enqueue(caller->api->db, &request->operation, row, "create", "requested",
-                                         NULL);
-}
 
 static int submit(Request *request, int (*body)(void *request), Uuid *ret_operation) {
         request->operation = uuid_new();
@@ -167,14 +105,6 @@ static int submit(Request *request, int (*body)(void *request), Uuid *ret_operat
         int r = db_transact(request->caller->api->db, body, request);
         *ret_operation = request->operation;
         return MIN(r, 0);
-}
-
-int sandbox_create(Caller *caller, const json_t *spec, Uuid *ret_operation) {
-        int r = volumes_prepare(caller, field(spec, "volumes"));
-
-        return r < 0 ? r
-                     : submit(&(Request) { .caller = caller, .sandbox = uuid_new(), .input = spec }, create,
-                              ret_operation);
 }
 
 static int admit_growth(Caller *caller, const json_t *sandbox, int64_t disk_mib) {
@@ -186,28 +116,28 @@ static int admit_growth(Caller *caller, const json_t *sandbox, int64_t disk_mib)
                      (Shape) { .disk_mib = disk_mib }, &caller->fault);
 }
 
-static int enqueue(void *userdata) {
-        Request *request = userdata;
+int sandbox_lock_queue(Caller *caller, const Uuid *id, const char *verb, json_t **row) {
+        int r = sandbox_lock(caller, id, row);
+        const json_t *pending = field(*row, "pending");
+
+        /* A first delete gets in however long the queue is. */
+        if (r >= 0 && json_array_size(pending) >= QUEUED_OPERATIONS_MAX &&
+            (!streq(verb, "delete") || array_has_text(pending, "delete")))
+                return fail(&caller->fault, FAULT_RATE_LIMITED,
+                            "the sandbox has %d operations queued already", QUEUED_OPERATIONS_MAX);
+        return r;
+}
+
+static int enqueue_claimed(const Request *request) {
         Caller *caller = request->caller;
         Db *db = caller->api->db;
         auto_json json_t *row = NULL;
 
-        int r = idempotency_claim(caller, &request->operation);
-        if (r != 0)
-                return r;
-
-        r = sandbox_lock(caller, &request->sandbox, &row);
+        int r = sandbox_lock_queue(caller, &request->sandbox, request->verb, &row);
         if (r < 0)
                 return r;
 
-        /* A first delete gets in however long the queue is. */
-        bool deletes = streq(request->verb, "delete");
-        if (json_array_size(field(row, "pending")) >= QUEUED_OPERATIONS_MAX &&
-            (!deletes || array_has_text(field(row, "pending"), "delete")))
-                return fail(&caller->fault, FAULT_RATE_LIMITED,
-                            "the sandbox has %d operations queued already", QUEUED_OPERATIONS_MAX);
-
-        if (deletes)
+        if (streq(request->verb, "delete"))
                 r = db_exec(
                         db,
                         SQL("UPDATE operations SET state = 'canceled', completed_at = now(), updated_at = now() "
@@ -222,8 +152,15 @@ static int enqueue(void *userdata) {
                 r = policy_hold_references(caller, field(request->input, "network_policy"), "network_policy");
 
         return r < 0 ? r
-                     : operation_enqueue(db, &request->operation, row, request->verb, "requested",
-                                         request->input);
+                     : operation_enqueue_in(db, request->group, &request->operation, row, request->verb,
+                                            "requested", request->input);
+}
+
+static int enqueue(void *userdata) {
+        Request *request = userdata;
+
+        int r = idempotency_claim(request->caller, &request->operation);
+        return r != 0 ? r : enqueue_claimed(request);
 }
 
 int sandbox_enqueue(Caller *caller, const Uuid *id, const char *verb, const json_t *input,
@@ -232,7 +169,7 @@ int sandbox_enqueue(Caller *caller, const Uuid *id, const char *verb, const json
                       ret_operation);
 }
 
-static int await_success(Caller *caller, const Uuid *operation, json_t **row) {
+int operation_await_success(Caller *caller, const Uuid *operation, json_t **row) {
         int r = operation_await(caller, operation, after(OPERATION_PATIENCE), row);
 
         if (r < 0 || field_is(*row, "state", "succeeded"))
@@ -249,25 +186,32 @@ int sandbox_perform(Caller *caller, const Uuid *id, const char *verb, const json
         Uuid operation;
 
         int r = sandbox_enqueue(caller, id, verb, input, &operation);
-        return r < 0 ? r : await_success(caller, &operation, &row);
+        return r < 0 ? r : operation_await_success(caller, &operation, &row);
 }
 
-int sandbox_create_and_wait(Caller *caller, const json_t *spec, Uuid *ret_sandbox) {
-        auto_json json_t *row = NULL;
-        Uuid operation, sandbox;
+static int delete_each(void *userdata) {
+        Request *batch = userdata;
 
-        int r = sandbox_create(caller, spec, &operation);
-        if (r >= 0)
-                r = await_success(caller, &operation, &row);
-        if (uuid_parse(field_text(row, "sandbox_id"), &sandbox) < 0)
-                return r < 0 ? r : -EPROTO;
+        int r = group_claim(batch->caller, &batch->operation);
+        if (r != 0)
+                return r;
 
-        if (r < 0)
-                (void) sandbox_perform(&(Caller) { caller->api, caller->organization, .is_internal = true },
-                                       &sandbox, "delete", NULL);
-        else
-                *ret_sandbox = sandbox;
-        return r;
+        for_each_text(id, batch->input) {
+                Request one = { batch->caller, .operation = uuid_new(), .group = &batch->operation,
+                                .verb = "delete" };
+
+                r = uuid_parse(id, &one.sandbox);
+                if (r >= 0)
+                        r = enqueue_claimed(&one);
+                if (r < 0 && batch->caller->fault.kind != FAULT_NOT_FOUND)
+                        return r;
+                batch->caller->fault = (Fault) {};
+        }
+        return 0;
+}
+
+int sandboxes_delete(Caller *caller, const json_t *ids, Uuid *ret_group) {
+        return submit(&(Request) { .caller = caller, .input = ids }, delete_each, ret_group);
 }
 
 static int set_timeout(void *userdata) {
@@ -304,11 +248,21 @@ int sandbox_set_timeout(Caller *caller, const Uuid *id, usec_t timeout) {
         return MIN(r, 0);
 }
 
+#define SELECT_OPERATION                                                                                                   \
+        "SELECT *, CASE WHEN verb = 'fork' THEN (SELECT jsonb_agg(jsonb_build_object('id', id, 'sandbox_id', sandbox_id) " \
+        " ORDER BY position) FROM operations AS child WHERE group_id = operations.id) END AS children FROM operations "
+
 int operation_load(Caller *caller, const Uuid *id, json_t **row) {
         int r = db_row(caller->api->db, row,
-                       SQL("SELECT * FROM operations WHERE id = $1 AND organization_id = $2", id->text,
+                       SQL(SELECT_OPERATION "WHERE id = $1 AND organization_id = $2", id->text,
                            caller->organization.text));
         return r == 0 ? fail(&caller->fault, FAULT_NOT_FOUND, "there is no such operation") : MIN(r, 0);
+}
+
+int await_worker(Keyed *watcher, usec_t deadline) {
+        IN_STAGE(STAGE_WORKER);
+
+        return keyed_wait(watcher, deadline);
 }
 
 int operation_await(Caller *caller, const Uuid *id, usec_t deadline, json_t **row) {
@@ -324,8 +278,9 @@ int operation_await(Caller *caller, const Uuid *id, usec_t deadline, json_t **ro
         watcher.signalled = true;
 
         /* It is accepted, so a database that has gone since is no reason to fail the request. */
-        while (!field(*row, "completed_at") && keyed_wait(&watcher, deadline) >= 0)
-                if (db_row(caller->api->db, row, SQL("SELECT * FROM operations WHERE id = $1", id->text)) < 0)
+        while (!field(*row, "completed_at") && await_worker(&watcher, deadline) >= 0)
+                if (db_row(caller->api->db, row, SQL(SELECT_OPERATION "WHERE id = $1", id->text)) < 0)
                         break;
+        stopwatch_add_operation(field(*row, "stages"));
         return 0;
 }

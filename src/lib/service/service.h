@@ -9,6 +9,8 @@
 #include "lib/store/store.h"
 #include "lib/task/keyed.h"
 
+#define FOR_CAPACITY "capacity"
+
 typedef struct Api {
         Db *db;
         usec_t guest_timeout;
@@ -19,6 +21,7 @@ typedef struct Api {
         KeyedList attachments; /* By session. */
         KeyedList leases;      /* By sandbox: the channels that keep it awake. */
         KeyedList greetings;   /* By session: WebSockets that are still to show a token. */
+        KeyedList patient;     /* Creates that wait, by FOR_CAPACITY. */
         KeyedList locks;
 } Api;
 
@@ -39,6 +42,12 @@ typedef struct Caller {
  * returns 1 and that request's resource in *id. A concurrent one is waited for. */
 int idempotency_claim(Caller *caller, Uuid *id);
 
+/* The same for the operations of one request, which share a group's ID. */
+int group_claim(Caller *caller, Uuid *group);
+/* Their id and sandbox_id, in order. */
+int group_load(Caller *caller, const Uuid *group, json_t **rows);
+
+bool stream_has_room(const Caller *caller, const char *sandbox);
 /* Takes one of the sandbox's streams, or fails. The ID must outlive the entry. */
 int stream_reserve(Caller *caller, const char *sandbox, Keyed *entry);
 
@@ -48,24 +57,30 @@ int sandbox_load(Caller *caller, const Uuid *id, json_t **row);
 /* The same inside a transaction, which then holds the row's lock. */
 int sandbox_lock(Caller *caller, const Uuid *id, json_t **row);
 
-int node_choose(Caller *caller, json_t **row);
+/* The same, and it fails unless the queue has room for that verb. */
+int sandbox_lock_queue(Caller *caller, const Uuid *id, const char *verb, json_t **row);
 
-/* spec has template, env, metadata, resources and auto_lifecycle. It may have name, network_policy, volumes,
- * api, lifetime, e2b_network and inherits_lifecycle; and a manifest with a template_digest, in place of the
- * template's. */
-int sandbox_create(Caller *caller, const json_t *spec, Uuid *ret_operation);
+int node_choose(Caller *caller, json_t **row);
 
 int sandbox_enqueue(Caller *caller, const Uuid *id, const char *verb, const json_t *input,
                     Uuid *ret_operation);
 
-/* Both return when the operation has ended, and fail with it. A create that fails leaves no sandbox. */
-int sandbox_create_and_wait(Caller *caller, const json_t *spec, Uuid *ret_sandbox);
+/* Takes an array of UUIDs, and passes over those that it does not find. */
+int sandboxes_delete(Caller *caller, const json_t *ids, Uuid *ret_group);
+
+/* Returns when the operation has ended, and fails with it. */
 int sandbox_perform(Caller *caller, const Uuid *id, const char *verb, const json_t *input);
 
 /* Changes the time of a single-stage policy, and restarts its clock. */
 int sandbox_set_timeout(Caller *caller, const Uuid *id, usec_t timeout);
 
+/* A fork's row has its children's operations too. */
 int operation_load(Caller *caller, const Uuid *id, json_t **row);
 
 /* Returns the row when the operation has ended, or as it is at the deadline. */
 int operation_await(Caller *caller, const Uuid *id, usec_t deadline, json_t **row);
+/* Waits to its end, and fails with it. */
+int operation_await_success(Caller *caller, const Uuid *id, json_t **row);
+
+/* keyed_wait(), with the time put down to the worker. */
+int await_worker(Keyed *watcher, usec_t deadline);

@@ -83,6 +83,7 @@ typedef struct Creation {
         const Uuid *sandbox;
         const char *kind;
         const json_t *details;
+        bool attaches;
         Uuid id;
         json_t **row;
 } Creation;
@@ -105,30 +106,54 @@ static int create(void *userdata) {
         Creation *creation = userdata;
         Caller *caller = creation->caller;
         bool has_process = STR_IN_SET(creation->kind, "process", "terminal");
+        auto_json json_t *sandbox = NULL;
         Token token = token_new();
 
         int r = idempotency_claim(caller, &creation->id);
         if (r > 0)
                 return session_renew(caller, creation->sandbox, &creation->id, creation->row);
         if (r >= 0)
-                r = gate_admit(caller, creation->sandbox, has_process ? USE_COMMAND : USE_ACCESS);
-        if (r >= 0)
+                r = gate_admit(caller, creation->sandbox, has_process ? USE_COMMAND : USE_ACCESS, &sandbox);
+
+        bool attaches = r >= 0 && creation->attaches && gate_is_open(sandbox);
+        if (r >= 0 && !attaches)
                 r = require_room(caller, creation->sandbox);
         if (r >= 0)
                 r = db_row(
                         caller->api->db, creation->row,
-                        SQL("INSERT INTO sessions (id, sandbox_id, kind, request, target, token_hash, token_expires_at) "
-                            "VALUES ($1, $2, $3, $4, $5, $6, now() + " TOKEN_LIFETIME ") RETURNING *",
+                        SQL("INSERT INTO sessions (id, sandbox_id, kind, request, target, token_hash, token_expires_at, "
+                            " state, attach_count, first_attached_at, attached_until) "
+                            "VALUES ($1, $2, $3, $4, $5, $6, now() + " TOKEN_LIFETIME
+                            ", CASE WHEN $7 THEN 'attaching' ELSE 'pending' END, "
+                            " $7::integer, CASE WHEN $7 THEN now() END, CASE WHEN $7 THEN now() + " LEASE
+                            " END) RETURNING *",
                             creation->id.text, creation->sandbox->text, creation->kind,
                             has_process ? creation->details : NULL, has_process ? NULL : creation->details,
-                            token.hash.text));
+                            token.hash.text, attaches));
+        if (r >= 0 && attaches)
+                r = json_object_update_new(*creation->row,
+                                           json_pack("{sb sO}", "is_attached", true, "sandbox", sandbox)) < 0
+                            ? -ENOMEM
+                            : 0;
         return r < 0 ? r : hand_out(&token, *creation->row);
 }
 
 int session_create(Caller *caller, const Uuid *sandbox, const char *kind, const json_t *details,
                    json_t **row) {
         return db_transact(caller->api->db, create,
-                           &(Creation) { caller, sandbox, kind, details, uuid_new(), row });
+                           &(Creation) { caller, sandbox, kind, details, false, uuid_new(), row });
+}
+
+int session_create_attached(Caller *caller, const Uuid *sandbox, const json_t *command, json_t **row) {
+        auto_keyed Keyed watcher;
+        keyed_join(&watcher, &caller->api->watchers, sandbox->text);
+
+        int r = db_transact(caller->api->db, create,
+                            &(Creation) { caller, sandbox, "process", command,
+                                          stream_has_room(caller, sandbox->text), uuid_new(), row });
+        if (watcher.signalled)
+                json_object_del(*row, "sandbox");
+        return r;
 }
 
 int session_revoke(Caller *caller, const Uuid *sandbox, const Uuid *id, json_t **row) {

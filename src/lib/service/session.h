@@ -19,6 +19,11 @@ size_t session_prefix_length(const char *text);
 int session_create(Caller *caller, const Uuid *sandbox, const char *kind, const json_t *details,
                    json_t **row);
 
+/* The same for a command that the caller follows next, without parking in between. If the sandbox runs, one
+ * commit notes the attach too: the row then has "is_attached" and, while that is current, the sandbox's row
+ * in "sandbox". */
+int session_create_attached(Caller *caller, const Uuid *sandbox, const json_t *command, json_t **row);
+
 int session_load(Caller *caller, const Uuid *sandbox, const Uuid *id, json_t **row);
 
 /* Replaces the attach token. */

@@ -30,17 +30,8 @@ int template_resolve(Caller *caller, const char *reference, json_t **row) {
                 return fail_field(&caller->fault, FAULT_INVALID, "template",
                                   "template must be name, name:tag or name@sha256:<12 to 64 hex digits>");
 
-        /* A name alone means "latest" in one API and "default" in the other, so each stands in for the other.
-         */
-        int r = db_row(
-                caller->api->db, row,
-                SQL("SELECT * FROM releases WHERE coalesce(organization_id, $1) = $1 "
-                    " AND (name = $2 OR aliases ? $2 OR replace(template_id::text, '-', '') = $2) "
-                    " AND CASE WHEN $4::text IS NOT NULL THEN starts_with(digest, $4) "
-                    "  ELSE tags ? $3 OR build_id::text = $3 OR (coalesce($3, 'latest') IN ('latest', 'default') AND tags ?| '{latest,default}') END "
-                    "ORDER BY rank, tags ? $3 DESC, (SELECT max(created_at) FROM template_tags "
-                    "  WHERE template_tags.build_id = releases.build_id AND tag IN ('latest', 'default')) DESC LIMIT 1",
-                    caller->organization.text, name, tag, digest));
+        int r = db_row(caller->api->db, row,
+                       SQL("SELECT * FROM find_release($1, $2)", caller->organization.text, reference));
         if (r == 0)
                 return fail_field(&caller->fault, FAULT_NOT_FOUND, "template",
                                   "there is no template \"%s\"; GET /v1/templates lists them", reference);
@@ -184,11 +175,9 @@ json_t *manifest_of_capture(const json_t *sandbox, const Uuid *capture, bool wit
                                     "boots", true));
 }
 
-int sandbox_capture(Caller *caller, const Uuid *sandbox, const Uuid *capture, bool with_memory,
-                    int hold_seconds) {
+int sandbox_capture(Caller *caller, const Uuid *sandbox, const Uuid *capture, bool with_memory) {
         auto_json json_t *row = NULL,
-                         *input = json_pack("{ss sb si}", "capture", capture->text, "with_memory",
-                                            with_memory, "hold_seconds", hold_seconds);
+                         *input = json_pack("{ss sb}", "capture", capture->text, "with_memory", with_memory);
 
         int r = gate_enter(caller, sandbox, USE_ACCESS, &row);
         if (r >= 0 && with_memory && field(row, "volumes"))
@@ -215,7 +204,7 @@ int template_capture(Caller *caller, const Uuid *sandbox, const char *name, cons
                 r = db_exec(db, SQL("UPDATE builds SET state = 'building', manifest = $2 WHERE id = $1",
                                     build.text, manifest));
         if (r >= 0)
-                r = sandbox_capture(caller, sandbox, &capture, with_memory, 0);
+                r = sandbox_capture(caller, sandbox, &capture, with_memory);
         if (r >= 0)
                 r = db_exec(
                         db,

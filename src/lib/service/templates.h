@@ -42,6 +42,5 @@ int template_capture(Caller *caller, const Uuid *sandbox, const char *name, cons
 /* What a capture of that row of sandboxes is to a sandbox that is made from it. */
 json_t *manifest_of_capture(const json_t *sandbox, const Uuid *capture, bool with_memory);
 
-/* hold_seconds keeps it from being removed while nothing refers to it. */
-int sandbox_capture(Caller *caller, const Uuid *sandbox, const Uuid *capture, bool with_memory,
-                    int hold_seconds);
+/* Something must refer to the capture first, or it is removed. */
+int sandbox_capture(Caller *caller, const Uuid *sandbox, const Uuid *capture, bool with_memory);

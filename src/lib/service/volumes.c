@@ -3,6 +3,7 @@
 
 #include "lib/agent/protocol.h"
 #include "lib/base/text.h"
+#include "lib/service/create.h"
 #include "lib/service/gate.h"
 #include "lib/store/policy.h"
 #include "lib/store/store.h"

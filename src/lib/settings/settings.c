@@ -32,6 +32,8 @@ const Setting settings_table[] = {
         { "memory_overcommit",    SETTING_NUMBER, SETTING_DAEMON, .min = 0.01, .max = 1000 },
         { "cpu_overcommit",       SETTING_NUMBER, SETTING_DAEMON, .min = 0.01, .max = 1000 },
         { "disk_overcommit",      SETTING_NUMBER, SETTING_DAEMON, .min = 0.01, .max = 1000 },
+        { "prestarted_vmms",      SETTING_NUMBER, SETTING_DAEMON | SETTING_WHOLE, .min = 0, .max = 1000 },
+        { "warm_reserve_mib",     SETTING_NUMBER, SETTING_DAEMON | SETTING_WHOLE, .min = 0, .max = 1 << 30 },
         { "guest_timeout",        SETTING_NUMBER, SETTING_DAEMON, .min = 1, .max = 3600 },
         { "pool_disks",           SETTING_LIST,   SETUP | SETTING_KEEPS_CASE, complain_disk, .alias = "pool_disk" },
         { "mirror",               SETTING_SWITCH, .flags = SETUP },

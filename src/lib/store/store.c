@@ -9,6 +9,21 @@ Shape shape_of(const json_t *row) {
         return (Shape) { field_int(row, "vcpu"), field_int(row, "memory_mib"), field_int(row, "disk_mib") };
 }
 
+Shape shape_wanted(const json_t *resources, const json_t *manifest) {
+        return (Shape) {
+                .vcpu = field_int_or(resources, "vcpu", field_int_or(manifest, "vcpu", DEFAULT_VCPU)),
+                .memory_mib = field_int_or(resources, "memory_mib",
+                                           field_int_or(manifest, "memory_mib", DEFAULT_MEMORY_MIB)),
+                .disk_mib = MAX(field_int_or(resources, "disk_mib", DEFAULT_DISK_MIB),
+                                field_int(manifest, "disk_mib")),
+        };
+}
+
+json_t *shape_to_json(Shape shape) {
+        return json_pack("{sI sI sI}", "vcpu", (json_int_t) shape.vcpu, "memory_mib",
+                         (json_int_t) shape.memory_mib, "disk_mib", (json_int_t) shape.disk_mib);
+}
+
 int64_t cpu_quota_of(const json_t *sandbox) {
         return field_int_or(field(sandbox, "requested"), "vcpu", field_int(sandbox, "vcpu"));
 }
@@ -32,21 +47,10 @@ static int check_room(const char *name, const char *unit, int64_t wanted, const 
 }
 
 int admit(Db *db, const char *node, const char *sandbox, Shape shape, Fault *fault) {
-        auto_json json_t *capacity = NULL, *used = NULL;
+        auto_json json_t *row = NULL;
 
-        /* Two statements, so that the second sees what the lock's last holder committed. */
-        int r = db_row(
-                db, &capacity,
-                SQL("SELECT vcpu, memory_mib, disk_mib FROM nodes WHERE id = $1 FOR NO KEY UPDATE", node));
-        if (r >= 0)
-                r = db_row(
-                        db, &used,
-                        SQL("SELECT (sum(vcpu) FILTER (WHERE resident))::bigint AS vcpu, "
-                            " (sum(memory_mib) FILTER (WHERE resident))::bigint AS memory_mib, "
-                            " (coalesce(sum(disk_mib), 0) + (SELECT coalesce(sum(size_mib), 0) FROM volumes "
-                            "  WHERE node_id = $1 AND id <> $2 AND deleted_at IS NULL))::bigint AS disk_mib "
-                            "FROM sandbox_usage WHERE node_id = $1 AND id <> $2",
-                            node, sandbox));
+        int r = db_row(db, &row, SQL("SELECT * FROM lock_capacity($1, $2)", node, sandbox));
+        const json_t *capacity = field(row, "capacity"), *used = field(row, "used");
         if (r >= 0)
                 r = check_room("memory_mib", "MiB of memory", shape.memory_mib, capacity, used, fault);
         if (r >= 0)
@@ -57,7 +61,7 @@ int admit(Db *db, const char *node, const char *sandbox, Shape shape, Fault *fau
 }
 
 int admit_to_memory(Db *db, const json_t *sandbox, Fault *fault) {
-        if (!STR_IN_SET(field_text(sandbox, "state"), "suspended", "stopped", "starting"))
+        if (!STR_IN_SET(field_text(sandbox, "state"), "suspended", "stopped"))
                 return 0;
 
         Shape shape = shape_of(sandbox);
@@ -65,11 +69,12 @@ int admit_to_memory(Db *db, const json_t *sandbox, Fault *fault) {
         return admit(db, field_text(sandbox, "node_id"), field_text(sandbox, "id"), shape, fault);
 }
 
-int operation_enqueue(Db *db, const Uuid *id, const json_t *sandbox, const char *verb, const char *reason,
-                      const json_t *input) {
-        return db_exec(db,
-                       SQL("INSERT INTO operations (id, organization_id, sandbox_id, verb, reason, input) "
-                           "VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT DO NOTHING",
-                           id->text, field_text(sandbox, "organization_id"), field_text(sandbox, "id"), verb,
-                           reason, input));
+int operation_enqueue_in(Db *db, const Uuid *group, const Uuid *id, const json_t *sandbox, const char *verb,
+                         const char *reason, const json_t *input) {
+        return db_exec(
+                db,
+                SQL("INSERT INTO operations (id, organization_id, sandbox_id, verb, reason, input, group_id) "
+                    "VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT DO NOTHING",
+                    id->text, field_text(sandbox, "organization_id"), field_text(sandbox, "id"), verb, reason,
+                    input, group ? group->text : NULL));
 }

@@ -23,6 +23,10 @@ static inline int64_t default_max_processes(Shape shape) {
 /* From a row of sandboxes, snapshots or nodes. */
 Shape shape_of(const json_t *row);
 
+/* What a request gets: the template's manifest gives the defaults, and the least disk. */
+Shape shape_wanted(const json_t *resources, const json_t *manifest);
+json_t *shape_to_json(Shape shape);
+
 /* In CPUs. An update changes it at once, while the VM keeps the vCPUs that it booted with. */
 int64_t cpu_quota_of(const json_t *sandbox);
 
@@ -33,9 +37,11 @@ int admit(Db *db, const char *node, const char *sandbox, Shape shape, Fault *fau
 /* The same for a row of sandboxes that is to be woken or started. One that is in memory has its room. */
 int admit_to_memory(Db *db, const json_t *sandbox, Fault *fault);
 
-/* Adds to the end of the sandbox's queue. The transaction must hold the sandbox's row lock. */
-int operation_enqueue(Db *db, const Uuid *id, const json_t *sandbox, const char *verb, const char *reason,
-                      const json_t *input);
+/* Adds to the end of the sandbox's queue. The transaction must hold the sandbox's row lock. Returns 0 if
+ * there is an operation with that ID already. The group may be NULL. */
+int operation_enqueue_in(Db *db, const Uuid *group, const Uuid *id, const json_t *sandbox, const char *verb,
+                         const char *reason, const json_t *input);
+#define operation_enqueue(db, ...) operation_enqueue_in((db), NULL, __VA_ARGS__)
 
 /* A column for a query on sandboxes: the verbs of its unfinished operations, in order. A statement that had
  * to wait for a row lock may see it stale, so read it after the lock is taken. */

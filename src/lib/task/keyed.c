@@ -38,6 +38,26 @@ void keyed_signal(KeyedList *list, const char *key) {
                 }
 }
 
+static void signal_oldest_before(KeyedList *list, const char *key, const Keyed *end) {
+        Keyed *oldest = NULL;
+
+        for (Keyed *entry = LIST_FIRST(list); entry != end; entry = LIST_NEXT(entry, link))
+                if (streq(entry->key, key))
+                        oldest = entry;
+        if (oldest) {
+                oldest->signalled = true;
+                task_wake(oldest->task);
+        }
+}
+
+void keyed_signal_first(KeyedList *list, const char *key) {
+        signal_oldest_before(list, key, NULL);
+}
+
+void keyed_signal_next(const Keyed *entry) {
+        signal_oldest_before(entry->list, entry->key, entry);
+}
+
 int keyed_wait(Keyed *entry, usec_t deadline) {
         while (!entry->signalled) {
                 int r = task_park(deadline);

@@ -23,6 +23,10 @@ size_t keyed_count(const KeyedList *list, const char *key);
 /* Marks and wakes the entries with that key; with NULL, all of them. */
 void keyed_signal(KeyedList *list, const char *key);
 
+/* Signals the oldest entry with that key; or the oldest that joined after this one. */
+void keyed_signal_first(KeyedList *list, const char *key);
+void keyed_signal_next(const Keyed *entry);
+
 /* Waits for a signal, which may have come before the call, and clears it. */
 int keyed_wait(Keyed *entry, usec_t deadline);
 

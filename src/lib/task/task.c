@@ -5,6 +5,8 @@
 #include <sys/mman.h>
 #include <ucontext.h>
 
+#include "lib/task/stopwatch.h"
+
 /* Address space, not memory: a task pays for the pages that it touches. */
 #define STACK_SIZE (512 * KIB)
 #define GUARD_SIZE (64 * KIB)
@@ -31,6 +33,7 @@ struct Task {
         const void *loop_stack;
         size_t loop_stack_size;
         sd_event_source *wake;
+        Stopwatch stopwatch;
         bool finished;
 };
 
@@ -43,6 +46,10 @@ static Task *current;
 
 Task *task_current(void) {
         return current;
+}
+
+Stopwatch *task_stopwatch(void) {
+        return &current->stopwatch;
 }
 
 sd_event *task_event(void) {
@@ -116,6 +123,7 @@ int task_spawn(void (*function)(void *userdata), void *userdata, Task **ret) {
 
         task->function = function;
         task->userdata = userdata;
+        task->stopwatch.since = monotonic();
         task->mapping = mmap(NULL, GUARD_SIZE + STACK_SIZE, PROT_READ | PROT_WRITE,
                              MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK | MAP_NORESERVE, -1, 0);
         if (task->mapping == MAP_FAILED || mprotect(task->mapping, GUARD_SIZE, PROT_NONE) < 0)

@@ -1,0 +1,64 @@
+/* bring_up.c: see bring_up.h. */
+#include "worker/bring_up.h"
+
+#include "lib/base/text.h"
+#include "worker/apps.h"
+#include "worker/base.h"
+#include "worker/guest.h"
+
+/* Only a new sandbox fails for it. One that has files must run, so that its owner can get at them. */
+static int bear_with(Job *job, int result) {
+        if (result == 0 || field_is(job->sandbox, "state", "creating"))
+                return result == 0 ? 0 : FAULTED;
+
+        text_set(job->message, "%s", job->fault.message);
+        job->fault = (Fault) {};
+        return 0;
+}
+
+int activate_new_vm(Job *job, const char *old_token) {
+        Secret token = secret_new();
+
+        int r = guest_activate(job->vm, job->sandbox, old_token, token.text, &job->fault);
+        if (r < 0)
+                return r;
+        return json_object_set_new(job->sandbox, "agent_token", json_string(token.text)) < 0
+                       ? -ENOMEM
+                       : bear_with(job, r);
+}
+
+const json_t *manifest_of(const Job *job) {
+        const json_t *own = field(job->sandbox, "manifest");
+
+        return own ? own : shipped_template(job->worker, job_text(job, "template_digest"));
+}
+
+int restore_from(Job *job, const json_t *snapshot) {
+        job->vm->driver = driver_by_name(field_text(snapshot, "driver"));
+
+        int r = job_record_vm(job, field_text(snapshot, "kit"), field_text(snapshot, "id"));
+        if (r >= 0)
+                r = vm_restore(job->vm, snapshot, field_int(job->sandbox, "disk_mib"), &job->fault);
+        return r < 0 ? r : activate_new_vm(job, field_text(snapshot, "agent_token"));
+}
+
+int require_working_driver(Job *job) {
+        return job->worker->trouble[0] ? fail(&job->fault, FAULT_RUNTIME, "%s", job->worker->trouble) : 0;
+}
+
+int boot_from_disk(Job *job) {
+        job->vm->driver = job->worker->driver;
+
+        int r = require_working_driver(job);
+        if (r >= 0)
+                r = job_record_vm(job, job->worker->kit, NULL);
+        if (r >= 0)
+                r = vm_boot(job->vm, shape_of(job->sandbox),
+                            field_text_or(manifest_of(job), "image", job_text(job, "template_digest")), false,
+                            &job->fault);
+        if (r >= 0)
+                r = activate_new_vm(job, NULL);
+        return r < 0 ? r
+                     : bear_with(job, apps_start(job->vm, job_text(job, "agent_token"), manifest_of(job),
+                                                 &job->fault));
+}
