@@ -119,18 +119,26 @@ int trial_discard(Api *api, const char *sandbox) {
         return r < 0 || transfer.status == 202 ? r : refused(api, &transfer, answer);
 }
 
-int trial_create(Api *api, const json_t *spec, json_t *sample, Id *ret_id) {
+int trial_start(Api *api, const json_t *spec, json_t *sample, Id *ret_id) {
         auto_json json_t *handle = NULL;
-        Id id = {};
 
         int r = operate(api, TRIAL_SANDBOXES, spec, sample, &handle);
-        if (r >= 0)
-                r = id_from_field(handle, "sandbox_id", &id);
-        if (r >= 0)
-                r = trial_command(api, &id, sample);
+        if (r < 0 && field(handle, "sandbox_id"))
+                (void) trial_discard(api, field_text(handle, "sandbox_id"));
+        return r < 0 ? r : id_from_field(handle, "sandbox_id", ret_id);
+}
+
+int trial_create(Api *api, const json_t *spec, json_t *sample, Id *ret_id) {
+        Id id = {};
+
+        int r = trial_start(api, spec, sample, &id);
+        if (r < 0)
+                return r;
+
+        r = trial_command(api, &id, sample);
         if (r >= 0 && ret_id)
                 *ret_id = id;
-        else if (field(handle, "sandbox_id") && trial_discard(api, field_text(handle, "sandbox_id")) < 0)
+        else if (trial_discard(api, id.text) < 0)
                 r = -EREMOTEIO;
         return r;
 }

@@ -12,7 +12,8 @@
 /* Makes the connection that the trials share, and gives the node's status. */
 int trials_begin(Api *api, json_t **ret_status);
 
-/* With ret_id, the sandbox is kept. */
+/* trial_start() runs no command. With ret_id, trial_create() keeps the sandbox. */
+int trial_start(Api *api, const json_t *spec, json_t *sample, Id *ret_id);
 int trial_create(Api *api, const json_t *spec, json_t *sample, Id *ret_id);
 int trial_command(Api *api, const Id *sandbox, json_t *sample);
 

@@ -1,3 +1,5 @@
+driver_sources = files('firecracker.c', 'qemu.c')
+
 executable(
   'space-worker',
   'apps.c',
@@ -6,7 +8,6 @@ executable(
   'capture.c',
   'create.c',
   'methods.c',
-  'firecracker.c',
   'garbage.c',
   'guest.c',
   'idle.c',
@@ -16,7 +17,6 @@ executable(
   'main.c',
   'node.c',
   'probe.c',
-  'qemu.c',
   'reclaim.c',
   'runner.c',
   'snapshot.c',
@@ -25,6 +25,7 @@ executable(
   'stock.c',
   'trust.c',
   'vm.c',
+  driver_sources,
   dependencies: [lib_daemon, dependency('libllhttp')],
   install: true,
   install_dir: program_directory,

@@ -3,17 +3,11 @@
 import argparse
 import statistics
 import sys
-import time
 
-from tests.bench import boot, egress, idle, transfer
-from tests.bench.bare import BareRestore
-from tests.bench.through_api import ApiCreate
+from tests.bench import boot, egress, idle, lifecycle, transfer
 from tests.harness.client import Client
-from tests.harness.node import Node
+from tests.harness.node import REPO, Node
 
-COMMAND = ["echo", "hello"]
-WARM_UP = 3
-RATIO_MAX = 1.3
 BOOT_RATIO_MAX = 1.1
 MEMORY_MAX_MIB = 30
 WAKE_UPS_BELOW = 1
@@ -26,38 +20,14 @@ def verdict(text, met):
     return met
 
 
-def sample_in_turns(ways, count):
-    """Seconds per way. Turns and a changing order spread the machine's other load evenly."""
-    samples = {name: [] for name in ways}
-    for turn in range(-WARM_UP, count):
-        for name in sorted(ways, reverse=turn % 2 == 1):
-            # Lets the last sample's teardown finish.
-            time.sleep(0.2)
-            seconds = ways[name].measure(COMMAND)
-            if turn >= 0:
-                samples[name].append(seconds)
-        if turn % 10 == 9 and turn > 0:
-            print(f"{turn + 1} of {count} samples", file=sys.stderr)
-    return samples
-
-
-def percentiles(seconds):
-    deciles = statistics.quantiles(seconds, n=10, method="inclusive")
-    return deciles[4], deciles[8]
-
-
-def bench_create(node, admin, count):
-    model = admin.create()
-    bare = BareRestore(node, model)
-    model.delete()
-    samples = sample_in_turns({"api": ApiCreate(admin), "bare": bare}, count)
-    (api_p50, api_p90), (bare_p50, bare_p90) = percentiles(samples["api"]), percentiles(samples["bare"])
-
-    print(f"{f'To first output, {count} samples':<32}{'p50':>10}{'p90':>10}")
-    print(f"{'  create through the API':<32}{api_p50 * 1000:7.1f} ms{api_p90 * 1000:7.1f} ms")
-    print(f"{'  bare restore':<32}{bare_p50 * 1000:7.1f} ms{bare_p90 * 1000:7.1f} ms")
-    print(f"{'  ratio':<32}{api_p50 / bare_p50:10.2f}{api_p90 / bare_p90:10.2f}")
-    return verdict(f"Ratio at p50 at most {RATIO_MAX}", api_p50 / bare_p50 <= RATIO_MAX)
+def bench_lifecycle(node, rounds):
+    admin = Client(node, node.admin_key)
+    print(f"Driver: {admin.node_status()['driver']}, on a {node.kind} node\n")
+    ratios = list(lifecycle.measure(node, admin, rounds))
+    for name, value, limit in ratios:
+        print(f"{name:<52}{value:7.2f}  at most {limit:<6.3g}{'met' if value <= limit else 'MISSED'}")
+    print()
+    return all(value <= limit for _, value, limit in ratios)
 
 
 def bench_idle(node):
@@ -85,11 +55,15 @@ def bench_boot(count):
 
 def bench_container(count):
     with Node("container") as node:
-        admin = Client(node, node.admin_key)
-        driver = admin.node_status()["driver"]
-        if driver != "qemu":
-            sys.exit(f"The bare restore is written for QEMU, and this node's driver is {driver}.")
-        return all([bench_create(node, admin, count), bench_idle(node)])
+        return all([bench_lifecycle(node, count), bench_idle(node)])
+
+
+def bench_nested(count):
+    if not (REPO / "build/kit/firecracker").exists():
+        print("SKIPPED: the benchmark of Firecracker. This build has none: set FIRECRACKER_DIR\n")
+        return True
+    with Node("vm") as node:
+        return bench_lifecycle(node, count)
 
 
 def bench_egress(rounds):
@@ -140,16 +114,18 @@ def bench_transfers(rounds):
 def main():
     parser = argparse.ArgumentParser(prog="python3 -m tests.bench", description=__doc__)
     parser.add_argument("--samples", type=int, default=100, help="per way of starting a sandbox (default 100)")
+    parser.add_argument("--nested", type=int, default=8, help="the same, for Firecracker in the image (default 8)")
     parser.add_argument("--boots", type=int, default=5, help="per way of booting the image (default 5)")
     parser.add_argument("--rounds", type=int, default=5, help="per load on the egress gateway (default 5)")
     parser.add_argument("--transfers", type=int, default=9, help="rounds of downloads from a guest (default 9)")
     arguments = parser.parse_args()
-    if arguments.samples == 1 or min(arguments.samples, arguments.boots, arguments.rounds, arguments.transfers) < 0:
+    if 1 in (arguments.samples, arguments.nested) or min(vars(arguments).values()) < 0:
         parser.error("percentiles need at least 2 samples; 0 leaves a benchmark out")
 
     print("Guests and the image run under emulation (QEMU without KVM): read the ratios, not the times.\n")
     counts = {
         bench_container: arguments.samples,
+        bench_nested: arguments.nested,
         bench_egress: arguments.rounds,
         bench_transfers: arguments.transfers,
         bench_boot: arguments.boots,

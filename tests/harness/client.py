@@ -145,6 +145,10 @@ class Client:
         self.complete(handle)
         return Sandbox(self, handle["sandbox_id"])
 
+    def started(self, answer):
+        """The sandboxes of a batch or a fork, once all of them run."""
+        return [Sandbox(self, self.complete(handle)["target_id"]) for handle in answer["results"]]
+
     def sandbox_ids(self):
         return [sandbox["id"] for sandbox in self.items("/v1/sandboxes")]
 
@@ -204,6 +208,23 @@ class Sandbox:
 
     def delete(self):
         return self.api.complete(self.api.call("DELETE", self.path, status=202))
+
+    def fork(self, **fields):
+        handle = self.api.call("POST", f"{self.path}:fork", fields, status=202)
+        self.api.complete(handle)
+        return self.api.started(handle)
+
+    def checkpoint(self, **fields):
+        """Returns its ID."""
+        operation = self.api.complete(self.api.call("POST", f"{self.path}:checkpoint", fields, status=202))
+        return operation["result"]["snapshot_id"]
+
+    def checkpoints(self):
+        return self.api.items(f"{self.path}/snapshots")
+
+    def roll_back(self, checkpoint, **fields):
+        body = {"snapshot_name": checkpoint, **fields}
+        return self.api.complete(self.api.call("POST", f"{self.path}:rollback", body, status=202))
 
     def transitions(self):
         return self.api.items(f"{self.path}/transitions")

@@ -1,5 +1,6 @@
 """What root sees inside a node: the evidence that the API cannot give about itself."""
 
+import json
 import time
 from contextlib import contextmanager
 
@@ -97,7 +98,7 @@ def memory_growth(node):
 
 @contextmanager
 def settings(node, **values):
-    """Runs the worker with more lines in node.conf, and puts the file back."""
+    """Runs the worker with more lines in node.conf, and puts the file back. One of them must change the capacity."""
     admin = Client(node, node.admin_key)
     original = node.run(f"cat {SETTINGS} 2>/dev/null || true").stdout
     capacity = admin.node_status()["capacity"]
@@ -113,6 +114,25 @@ def settings(node, **values):
         yield
     finally:
         apply(original, lambda now: now["capacity"]["memory_mib"] == capacity["memory_mib"])
+
+
+def spares(node):
+    """The stage of each VM that no tenant has, by its UUID."""
+    return json.loads(sql(node, "SELECT coalesce(jsonb_object_agg(id, stage), '{}') FROM spares"))
+
+
+def stocked(node):
+    """Waits until the worker has stopped making and removing spares, and returns them."""
+    seen = []
+
+    def probe():
+        seen.append(spares(node))
+        return seen[-2:]
+
+    def is_at_rest(last):
+        return last == [last[0]] * 2 and not {"starting", "retired"} & set(last[0].values())
+
+    return wait_for(probe, "the spares", until=is_at_rest, timeout=node.patience, interval=0.3)[0]
 
 
 CENSUS = rf"""
@@ -143,6 +163,7 @@ def census(node):
 
 
 def settled_census(node):
+    stocked(node)
     seen = []
 
     def probe():

@@ -66,7 +66,7 @@ def crash_amid_creates(node, api):
 def test_200_sandboxes_and_a_crash_leave_nothing_behind(node, api):
     churn(api, range(8))
     baseline = inside.settled_census(node)
-    assert baseline["vmms"] == baseline["vm cgroups"] == 0
+    assert baseline["vmms"] == baseline["vm cgroups"] == len(inside.spares(node))
 
     def excess():
         return {name: (baseline[name], now) for name, now in inside.census(node).items() if now > baseline[name]}
@@ -76,6 +76,7 @@ def test_200_sandboxes_and_a_crash_leave_nothing_behind(node, api):
         api.wait_for(excess, "the counts to fall back", until=lambda over: not over, interval=0.5)
 
     witness = api.create()
+    inside.stocked(node)
     assert {"vmms", "vm cgroups", "net namespaces", "pid namespaces", "pool files"} <= set(excess())
     witness.delete()
 

@@ -31,6 +31,7 @@ def test_rows_of_the_first_release_are_kept(node):
         tokens = {after.pop("access_token"), after.pop("traffic_token")}
         assert [len(token) for token in tokens] == [64, 64]
         assert before.items() <= after.items()
+        assert psql("old", "SELECT mib FROM promised_disks").strip() == "4096"
         assert {name: value for name, value in after.items() if name not in before and value} == {"api": "native"}
     finally:
         psql("postgres", "DROP DATABASE old")

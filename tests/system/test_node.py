@@ -56,6 +56,7 @@ def test_node_that_insists_on_firecracker_never_emulates(node, admin, api, sandb
         assert operation["terminal_error"]["message"] == status["driver_reason"]
         assert api.get(f"/v1/sandboxes/{operation['target_id']}")["failure_code"] == "runtime_failure"
         sandbox.delete()
+        assert inside.stocked(node) == {}
         assert inside.census(node)["vmms"] == admin.node_status()["allocated"]["vcpu"]
 
 

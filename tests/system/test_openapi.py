@@ -161,6 +161,30 @@ def exercise_workspace(api):
     api.call("DELETE", template)
 
 
+def exercise_copies(admin, api):
+    admin.call("PUT", f"{ADMIN}/warm-pools/documented", {"template": "seed", "size": 0})
+    shape = {"template_name": "seed", "vcpu": 2, "memory_mib": 640, "target_ready_slots": 0, "refill_per_tick": 1}
+    assert admin.call("PUT", f"{ADMIN}/warm-pools", shape)["resources"]["memory_mib"] == 640
+    admin.call("DELETE", f"{ADMIN}/warm-pools/seed-2-640")
+    admin.get(f"{ADMIN}/warm-pools")
+    admin.call("DELETE", f"{ADMIN}/warm-pools/documented")
+
+    (sandbox,) = api.started(
+        api.call("POST", "/v1/sandboxes:batch_create", {"sandboxes": [{"template": "seed"}]}, status=202)
+    )
+    (child,) = sandbox.fork(count=1)
+    api.complete(api.call("POST", f"{sandbox.path}:enable_snapshots", {"interval": "1h"}, status=202))
+    checkpoint = sandbox.checkpoint(label="documented")
+    for part in ("", "/snapshots", f"/snapshots/{checkpoint}"):
+        api.get(sandbox.path + part)
+    sandbox.act("disable_snapshots")
+    sandbox.roll_back(checkpoint)
+    api.call("DELETE", f"{sandbox.path}/snapshots/{checkpoint}")
+    api.call(
+        "POST", "/v1/sandboxes:batch_delete", {"sandbox_ids": [sandbox.id, child.id, unknown_id("sbx")]}, status=202
+    )
+
+
 def exercise(admin, api):
     admin.new_tenant()
     key = admin.call("POST", f"{ADMIN}/api-keys", {"name": unique("key")}, status=201)
@@ -211,6 +235,7 @@ def test_real_traffic_conforms(node, api, full, tmp_path):
     exercise(admin, api)
     exercise_egress(admin, api)
     exercise_workspace(api)
+    exercise_copies(admin, api)
     exercise_node(admin, tmp_path)
 
     covered = set()

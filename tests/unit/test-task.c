@@ -63,6 +63,28 @@ static void test_locks_are_per_key_and_first_come_first_served(void **) {
         assert_true(LIST_EMPTY(&scene.locks));
 }
 
+static void pass_signal_on(void *userdata) {
+        Actor *actor = userdata;
+        auto_keyed Keyed turn;
+
+        keyed_join(&turn, &actor->scene->locks, actor->key);
+        (void) keyed_wait(&turn, NEVER);
+        note(actor->scene, actor->name);
+        keyed_signal_next(&turn);
+        actor->scene->running--;
+}
+
+static void test_a_signal_is_passed_on_in_the_order_of_joining(void **) {
+        Scene scene = {};
+        Actor actors[] = { { &scene, "x", 'a' }, { &scene, "x", 'b' }, { &scene, "x", 'c' } };
+
+        for (size_t i = 0; i < ELEMENTSOF(actors); i++)
+                start(&scene, pass_signal_on, &actors[i]);
+        keyed_signal_first(&scene.locks, "x");
+        play(&scene);
+        assert_string_equal(scene.trace, "abc");
+}
+
 static void read_three_times(void *userdata) {
         Scene *scene = userdata;
         auto_buffer Buffer buffer = {};
@@ -94,6 +116,7 @@ static void test_reads_time_out_deliver_and_end(void **) {
 int main(void) {
         const struct CMUnitTest tests[] = {
                 cmocka_unit_test(test_locks_are_per_key_and_first_come_first_served),
+                cmocka_unit_test(test_a_signal_is_passed_on_in_the_order_of_joining),
                 cmocka_unit_test(test_reads_time_out_deliver_and_end),
         };
         return cmocka_run_group_tests(tests, NULL, NULL);

@@ -25,6 +25,7 @@ int handle_disable_checkpoints(Call *call);
 /* warm_pools.c */
 int handle_list_warm_pools(Call *call);
 int handle_put_warm_pool(Call *call);
+int handle_put_space_warm_pool(Call *call);
 int handle_delete_warm_pool(Call *call);
 
 /* sandboxes.c */

@@ -223,6 +223,8 @@ const Route routes[] = {
           handle_list_warm_pools, "listWarmPools", "List the warm pools, and how many VMs each has ready" },
         { "PUT", "/warm-pools/{name}", ACCESS_ADMIN, TIER_FULL, 0, 200, "PutWarmPool", "WarmPool",
           handle_put_warm_pool, "putWarmPool", "Keep VMs of a template and a shape ready" },
+        { "PUT", "/warm-pools", ACCESS_ADMIN, TIER_FULL, 0, 200, "PutSpaceWarmPool", "WarmPool",
+          handle_put_space_warm_pool, "putWarmPoolByShape", "The same in SPACE's form, named TEMPLATE-VCPU-MEMORY" },
         { "DELETE", "/warm-pools/{name}", ACCESS_ADMIN, TIER_FULL, 0, 200, NULL, "Ok",
           handle_delete_warm_pool, "deleteWarmPool", "Delete a pool and its VMs" },
 

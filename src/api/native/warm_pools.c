@@ -1,4 +1,6 @@
 /* warm_pools.c: the routes by which an operator says which VMs to keep ready. space-worker keeps them. */
+#include <inttypes.h>
+
 #include "api/native/handlers.h"
 #include "api/native/page.h"
 #include "lib/service/templates.h"
@@ -30,41 +32,60 @@ int handle_list_warm_pools(Call *call) {
 }
 
 /* The template is one that the organization could create from: by default, the caller's. */
-static int resolve_template(Call *call, json_t **release) {
+static int resolve_template(Call *call, const char *name, const json_t *pool, json_t **release) {
         Caller owner = { call->caller.api, .organization = call->caller.organization };
-        const char *given = field_text(call->body, "organization_id");
+        const char *given = field_text(pool, "organization_id");
 
         int r = given ? id_parse("org_", given, "organization_id", &owner.organization, &owner.fault) : 0;
         if (r >= 0)
-                r = template_resolve(&owner, field_text_or(call->body, "template", call->name), release);
+                r = template_resolve(&owner, field_text_or(pool, "template", name), release);
         call->caller.fault = owner.fault;
         return r;
 }
 
-int handle_put_warm_pool(Call *call) {
+static int put_pool(Call *call, const char *name, const json_t *pool) {
         auto_json json_t *release = NULL, *row = NULL;
         Fault *fault = &call->caller.fault;
         Db *db = call->caller.api->db;
 
-        if (!text_is_made_of(call->name, LETTERS DIGITS "._-", 1, 128))
+        if (!text_is_made_of(name, LETTERS DIGITS "._-", 1, 128))
                 return fail_field(fault, FAULT_INVALID, "name",
                                   "a pool's name is 1 to 128 letters, digits, dots, - and _");
-        if (field(field(call->body, "resources"), "max_processes"))
+        if (field(field(pool, "resources"), "max_processes"))
                 return fail_field(fault, FAULT_INVALID, "resources.max_processes",
                                   "a pool serves every max_processes; leave it out");
 
-        int r = resolve_template(call, &release);
+        int r = resolve_template(call, name, pool, &release);
         if (r >= 0)
                 r = db_exec(
                         db,
                         SQL("INSERT INTO warm_pools (name, organization_id, template, resources, size) VALUES ($1, $2, $3, coalesce($4, jsonb '{}'), $5) "
                             "ON CONFLICT (name) DO UPDATE SET organization_id = $2, template = $3, resources = excluded.resources, size = $5, problem = NULL",
-                            call->name, field_text(release, "organization_id"),
-                            field_text_or(call->body, "template", call->name), field(call->body, "resources"),
-                            field_int(call->body, "size")));
+                            name, field_text(release, "organization_id"),
+                            field_text_or(pool, "template", name), field(pool, "resources"),
+                            field_int(pool, "size")));
         if (r >= 0)
-                r = db_row(db, &row, SQL(SELECT_POOLS "WHERE name = $1", call->name));
+                r = db_row(db, &row, SQL(SELECT_POOLS "WHERE name = $1", name));
         return r < 0 ? r : call_reply(call, render_pool(row));
+}
+
+int handle_put_warm_pool(Call *call) {
+        return put_pool(call, call->name, call->body);
+}
+
+/* As SPACE asks for one: it has no name but its template and shape. */
+int handle_put_space_warm_pool(Call *call) {
+        const char *template = field_text(call->body, "template_name"),
+                   *hash = field_text(call->body, "content_hash"), *digest = startswith(hash, "sha256:");
+        auto_json json_t *pool = json_pack(
+                "{ss so sO}", "template",
+                hash ? FORMAT("%s@sha256:%s", template, digest ? digest : hash) : template, "resources",
+                json_pick(call->body, "vcpu", "memory_mib"), "size", field(call->body, "target_ready_slots"));
+
+        return put_pool(call,
+                        FORMAT("%s-%" PRId64 "-%" PRId64, template, field_int(call->body, "vcpu"),
+                               field_int(call->body, "memory_mib")),
+                        pool);
 }
 
 int handle_delete_warm_pool(Call *call) {

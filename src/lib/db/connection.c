@@ -56,7 +56,7 @@ int connection_open(Connection *ret) {
 }
 
 static int send_prepared(PGconn *connection, const char *name, const Query *query) {
-        const char *values[QUERY_PARAMETERS_MAX];
+        const char *values[QUERY_PARAMETERS_MAX] = {};
         char *owned[QUERY_PARAMETERS_MAX] = {};
         char numbers[QUERY_PARAMETERS_MAX][24];
         int count = 0, r = 0;

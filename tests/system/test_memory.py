@@ -1,0 +1,50 @@
+"""What a Firecracker guest's memory costs the host."""
+
+import pytest
+
+from tests.harness import inside
+from tests.harness.client import bare
+
+pytestmark = pytest.mark.vm
+
+FILL = "head -c 128M /dev/zero | tr '\\0' x >/dev/shm/file"
+
+
+@pytest.fixture(autouse=True)
+def firecracker(admin):
+    if admin.node_status()["driver"] != "firecracker":
+        pytest.skip("only Firecracker saves dirty pages alone, and gives free ones back")
+
+
+def private_mib(node, sandbox):
+    return inside.kib(inside.status(node, inside.vmm_pid(node, sandbox))["RssAnon"]) / 1024
+
+
+def test_freed_memory_goes_back_to_the_host(node, api, sandbox):
+    idle = private_mib(node, sandbox)
+    sandbox.sh(FILL)
+    assert private_mib(node, sandbox) > idle + 100
+    sandbox.sh("rm /dev/shm/file")
+    api.wait_for(lambda: private_mib(node, sandbox), "the memory", until=lambda mib: mib < idle + 50, interval=1)
+
+    # Pages that were given back, and used again, are saved like any other.
+    digest = sandbox.sh("head -c 32M /dev/urandom | tee /dev/shm/file | cksum")
+    sandbox.act("suspend")
+    assert sandbox.sh("cksum </dev/shm/file") == digest
+
+
+def test_children_share_what_they_have_not_changed(node, sandbox):
+    sandbox.sh(FILL)
+    for child in sandbox.fork(count=2):
+        assert child.sh("tr -d x </dev/shm/file | wc -c; stat -c %s /dev/shm/file").split() == ["0", str(128 << 20)]
+        assert private_mib(node, child) < 50
+
+
+def test_a_checkpoint_stores_what_was_dirtied(node, sandbox):
+    def exclusive_mib(checkpoint):
+        usage = inside.output(node, f"btrfs filesystem du -s --raw {inside.POOL}/snapshots/{bare(checkpoint)}/memory")
+        return int(usage.splitlines()[-1].split()[1]) / 2**20
+
+    assert exclusive_mib(sandbox.checkpoint()) < 50
+    sandbox.sh(FILL)
+    assert 100 < exclusive_mib(sandbox.checkpoint()) < 200

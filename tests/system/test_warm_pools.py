@@ -1,0 +1,149 @@
+"""VMs that are ready before anyone asks, and what a create has to wait for."""
+
+import json
+import time
+
+import pytest
+
+from tests.harness import inside
+from tests.harness.client import ADMIN, Sandbox, refused
+from tests.harness.spacectl import Spacectl
+
+POOLS = f"{ADMIN}/warm-pools"
+
+
+def in_stage(node, stage):
+    return {uuid for uuid, found in inside.stocked(node).items() if found == stage}
+
+
+def pool(admin, name):
+    (found,) = (each for each in admin.items(POOLS) if each["name"] == name)
+    return found
+
+
+def full_pool(node, admin):
+    admin.wait_for(lambda: pool(admin, "seed")["ready"] == 2, "the pool to fill")
+    return in_stage(node, "active")
+
+
+def timed_create(api, **fields):
+    """The sandbox, and the milliseconds of each stage."""
+    response = api.request("POST", "/v1/sandboxes", {"template": "seed", **fields}, headers={"Prefer": "wait=600"})
+    assert response.json()["operation"]["state"] == "succeeded", response.text
+    entries = (entry.partition(";dur=") for entry in response.headers["Server-Timing"].split(", "))
+    return Sandbox(api, response.json()["sandbox_id"]), {name: float(value) for name, _, value in entries}
+
+
+@pytest.mark.vm
+def test_a_warm_vm_serves_one_tenant_and_is_replaced(node, admin, api):
+    ready = full_pool(node, admin)
+    assert admin.node_status()["allocated"]["vcpu"] == 0
+    time.sleep(2)
+
+    before = inside.clock(node)
+    sandbox, stages = timed_create(api)
+    assert sandbox.uuid in ready
+    assert not {"vmm", "guest"} & set(stages)
+    name, variable, now = sandbox.sh("hostname; echo $SPACE_SANDBOX_ID; date +%s.%N; touch used").split()
+    assert (name, variable) == (f"sbx-{sandbox.uuid}", sandbox.id)
+    assert before - 1 < float(now) < inside.clock(node) + 1
+    assert sandbox.processes() == []
+
+    vmm = inside.vmm_pid(node, sandbox)
+    sandbox.delete()
+    assert not inside.exists(node, f"/proc/{vmm}/root")
+    ready = full_pool(node, admin)
+    assert sandbox.uuid not in ready
+
+    later = [api.create(), api.create()]
+    assert {each.uuid for each in later} == ready
+    assert [each.sh("ls") for each in later] == ["", ""]
+    assert len({each.sh("head -c 16 /dev/urandom | base64") for each in later}) == 2
+    assert api.sandbox_ids() == [each.id for each in reversed(later)]
+
+
+def test_a_warm_vm_takes_on_what_the_create_asks_for(node, admin, api):
+    ready = full_pool(node, admin)
+    sandbox = api.create(env={"OWNER": "me"}, resources={"disk_mib": 6000}, idle_timeout="3s")
+    assert sandbox.uuid in ready
+    owner, size = sandbox.sh("echo $OWNER; df -m --output=size / | tail -n 1").split()
+    assert owner == "me"
+    assert int(size) > 5500
+
+    # One that needs no work of the worker's is watched all the same.
+    plain = api.create(idle_timeout="2s")
+    assert plain.uuid in ready
+    plain.wait_state("suspended")
+    assert plain.sh("echo woken") == "woken"
+
+
+@pytest.mark.vm
+def test_a_miss_finds_its_vmm_started(node, admin, api):
+    api.create(use_warm_pool=False)
+    ready, waiting = full_pool(node, admin), in_stage(node, "prestarted")
+    sandbox, stages = timed_create(api, use_warm_pool=False)
+    assert sandbox.uuid in waiting
+    assert sandbox.sh("hostname") == f"sbx-{sandbox.uuid}"
+    assert ready <= set(inside.spares(node))
+
+    total = stages.pop("total")
+    assert {"api", "database", "host", "vmm", "guest"} <= set(stages)
+    assert sum(stages.values()) == pytest.approx(total, abs=0.01)
+
+
+def test_a_spare_that_died_is_replaced_and_fails_no_create(node, admin, api):
+    dead = full_pool(node, admin) | in_stage(node, "prestarted")
+    node.run(" ".join(["kill -KILL", *(f"$(cat {inside.VM_CGROUPS}/vm-{uuid}/cgroup.procs)" for uuid in dead)]))
+    admin.wait_for(lambda: not dead & set(inside.spares(node)), "their rows to go")
+    assert api.create().sh("echo fine") == "fine"
+    assert not dead & full_pool(node, admin)
+
+
+def test_spares_are_given_up_when_memory_is_short(node, admin, api):
+    machines = f"ls {inside.POOL}/machines"
+    old = full_pool(node, admin)
+    with inside.settings(node, SPACE_MEMORY_MIB=4096, SPACE_WARM_RESERVE_MIB=2**30):
+        sandbox = api.create()
+        assert inside.stocked(node) == {}
+        assert not old & set(inside.output(node, machines).split())
+        assert sandbox.sh("echo served") == "served"
+
+    with inside.settings(node, SPACE_MEMORY_MIB=1536):
+        full_pool(node, admin)
+        api.create(use_warm_pool=False)
+        admin.wait_for(lambda: pool(admin, "seed")["ready"] == 1, "the pool to yield to a sandbox")
+
+
+def test_an_operator_keeps_a_pool_for_another_shape(node, admin, api):
+    with Spacectl(node.spacectl, node.url, admin.key, timeout=admin.patience) as ctl:
+        ctl.text("pool", "set", "roomy", "1", "--template", "seed", "--disk", "8192")
+        try:
+            admin.wait_for(lambda: pool(admin, "roomy")["ready"] == 1, "the pool to fill")
+            assert [row["name"] for row in json.loads(ctl.text("pool", "ls", "--json"))] == ["roomy", "seed"]
+            sandbox, stages = timed_create(api, resources={"disk_mib": 8192})
+            assert "vmm" not in stages
+            assert int(sandbox.sh("df -m --output=size / | tail -n 1")) > 7500
+        finally:
+            ctl.text("pool", "rm", "roomy")
+        admin.wait_for(lambda: len(in_stage(node, "active")) == 2, "its VM to go")
+        assert "nothing" in ctl.failure("pool", "set", "nothing", "1")
+
+    refused(api.request("PUT", f"{POOLS}/seed", {"size": 9}), 403)
+    refused(admin.request("PUT", f"{POOLS}/seed", {"size": -1}), 400)
+    refused(admin.request("DELETE", f"{POOLS}/roomy"), 404)
+    assert pool(admin, "seed")["size"] == 2
+
+
+def test_the_bench_gives_percentiles_and_stages(node, admin, api):
+    full_pool(node, admin)
+    with Spacectl(node.spacectl, node.url, api.key, timeout=2 * api.patience) as ctl:
+        measures = json.loads(ctl.text("bench", "--samples", "1", "--json"))["measures"]
+        assert set(measures) == {"warm_create", "create", "command", "checkpoint", "fork", "suspend", "wake"}
+        for result in measures.values():
+            assert 0 < result["p50_ms"] <= result["p90_ms"] <= result["p99_ms"]
+            assert sum(result["stages_p50_ms"].values()) == pytest.approx(result["p50_ms"])
+        assert measures["warm_create"]["stages_p50_ms"]["vmm"] == 0 < measures["create"]["stages_p50_ms"]["vmm"]
+
+        assert "SPACE: 60 ms" in ctl.text("bench", "--samples", "1")
+        assert "--samples" in ctl.failure("bench", "--samples", "0")
+    assert api.sandbox_ids() == []
