@@ -44,6 +44,8 @@ static int restore(const Driver *driver, usec_t deadline) {
         Fault fault = {};
         Control control = { .fd = fd, .deadline = deadline, .fault = &fault };
 
+        if (fd < 0)
+                return negative_errno();
         while (connect(fd, (const struct sockaddr *) &control_address, sizeof(control_address)) < 0 &&
                monotonic() < deadline)
                 usleep(SOCKET_POLL_USEC);
@@ -62,8 +64,11 @@ static int dial(AgentLink *link, usec_t deadline) {
         for (usec_t span = 250 * MSEC; monotonic() < deadline; span *= 2) {
                 agent_link_done(link);
                 link->fd = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-                (void) setsockopt(link->fd, IPPROTO_TCP, TCP_NODELAY, &(int) { 1 }, sizeof(int));
-                (void) connect(link->fd, (const struct sockaddr *) &agent, sizeof(agent));
+                if (link->fd < 0 ||
+                    setsockopt(link->fd, IPPROTO_TCP, TCP_NODELAY, &(int) { 1 }, sizeof(int)) < 0 ||
+                    (connect(link->fd, (const struct sockaddr *) &agent, sizeof(agent)) < 0 &&
+                     errno != EINPROGRESS))
+                        return negative_errno();
                 if (task_wait_fd(link->fd, EPOLLOUT, after(span)) >= 0)
                         return 0;
         }

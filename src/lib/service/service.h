@@ -80,7 +80,7 @@ int operation_load(Caller *caller, const Uuid *id, json_t **row);
 /* Returns the row when the operation has ended, or as it is at the deadline. */
 int operation_await(Caller *caller, const Uuid *id, usec_t deadline, json_t **row);
 /* Waits to its end, and fails with it. */
-int operation_await_success(Caller *caller, const Uuid *id, json_t **row);
+int operation_await_success(Caller *caller, const Uuid *operation, json_t **row);
 
 /* keyed_wait(), with the time put down to the worker. */
 int await_worker(Keyed *watcher, usec_t deadline);
