@@ -17,7 +17,7 @@ static void refused(const char *body, FaultKind kind, const char *name, const ch
 }
 
 static void test_a_refusal_names_the_field_and_the_cause(void **) {
-        refused("{}", FAULT_SHAPE, "template", "template is required");
+        refused("{'network_policy': {}}", FAULT_SHAPE, "network_policy.egress", "egress is required");
         refused("{'template': 'a', 'resources': {'vcpu': 33}}", FAULT_INVALID, "resources.vcpu",
                 "at most 32, not 33");
         refused("{'template': 'a', 'env': {'A': 1}}", FAULT_SHAPE, "env",
