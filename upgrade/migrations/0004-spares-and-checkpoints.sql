@@ -70,7 +70,7 @@ GRANT SELECT ON resident_sandboxes, promised_disks TO "space-api", "space-worker
 -- Spares: VMs that no tenant has had. A create takes one, and its ID with it, so an ID can be older than its sandbox.
 
 ALTER TABLE sandboxes ALTER COLUMN created_at DROP EXPRESSION;
-ALTER TABLE sandboxes ALTER COLUMN created_at SET DEFAULT clock_timestamp();
+ALTER TABLE sandboxes ALTER COLUMN created_at SET DEFAULT now();
 CREATE INDEX ON sandboxes (organization_id, created_at, id) WHERE state <> 'deleted';
 
 -- For a cursor, which may outlive its sandbox's row.
