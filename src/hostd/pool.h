@@ -15,9 +15,6 @@
 #include "lib/base/text.h"
 #include "lib/node/paths.h"
 
-/* Left for the sandboxes that run, when deciding whether more may be stored. */
-#define POOL_RESERVE_MIB 512
-
 #define POOL_PATH(area, id, file) FORMAT(POOL "/" area "/%s%s", (id), (file))
 
 /* Makes the pool's directories, and returns it open. */

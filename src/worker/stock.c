@@ -2,11 +2,13 @@
 #include "worker/stock.h"
 
 #include <inttypes.h>
+#include <sys/statvfs.h>
 
 #include "lib/base/file.h"
 #include "lib/base/log.h"
 #include "lib/base/setting.h"
 #include "lib/base/text.h"
+#include "lib/node/paths.h"
 #include "worker/spare.h"
 
 #define REVIEW_DELAY (100 * MSEC)
@@ -42,6 +44,13 @@ int stock_check_settings(void) {
 
 static double memory_to_spare(void) {
         return (double) memory_mib("MemAvailable:") - reserve_mib;
+}
+
+/* A spare would let a create past the check that space-hostd makes when it starts a VMM. */
+static bool is_storage_full(void) {
+        struct statvfs pool;
+
+        return statvfs(POOL, &pool) >= 0 && pool.f_bavail * pool.f_frsize < POOL_RESERVE_MIB * MIB;
 }
 
 /* Consumes the order. */
@@ -148,7 +157,8 @@ static size_t count_starting(const Worker *worker) {
 /* With a margin over the reserve, so that the pools do not fill and empty in turns. */
 static bool may_start(const Worker *worker) {
         return count_starting(worker) <= worker->slots / SLOTS_FOR_EACH_START &&
-               worker->free_slots > worker->slots / 2 && memory_to_spare() > reserve_mib / 4;
+               worker->free_slots > worker->slots / 2 && memory_to_spare() > reserve_mib / 4 &&
+               !is_storage_full();
 }
 
 /* Returns 1 if some are still missing. */
@@ -173,9 +183,9 @@ static int restock(Worker *worker) {
         return r < 0 ? r : is_short;
 }
 
-/* Gives them all up if memory is short, and replaces those whose clocks may be wrong. */
+/* Gives them all up if memory or storage is short, and replaces those whose clocks may be wrong. */
 static void watch_over(Worker *worker) {
-        bool is_pressed = memory_to_spare() < 0, may_renew = true;
+        bool is_pressed = memory_to_spare() < 0 || is_storage_full(), may_renew = true;
         usec_t time = monotonic(), offset = wall_clock() - time;
         Spare *spare;
 

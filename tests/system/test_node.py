@@ -91,6 +91,7 @@ def test_full_pool_refuses_new_work_and_loses_nothing(node, api, sandbox):
     filler = f"{inside.POOL}/filler"
     try:
         node.run(f"fallocate -l $(($(df -m --output=avail {inside.POOL} | tail -n 1) - 256))M {filler}")
+        api.wait_for(lambda: inside.spares(node) == {}, "the spares to be given up")
         for handle in (api.begin_create(), sandbox.begin("suspend")):
             operation = api.outcome(handle)
             assert (operation["state"], operation["terminal_error_code"]) == ("failed", "capacity_unavailable")
@@ -101,3 +102,4 @@ def test_full_pool_refuses_new_work_and_loses_nothing(node, api, sandbox):
 
     sandbox.act("suspend")
     assert [process["process_id"] for process in sandbox.processes()] == [command.id]
+    api.wait_for(lambda: "active" in inside.spares(node).values(), "the warm pool to fill again")

@@ -40,3 +40,6 @@
 #define POSTGRES_ID 543
 #define INGRESS_ID 703
 #define FETCH_ID 705
+
+/* Left in the pool for the sandboxes that run, when deciding whether more may be stored. */
+#define POOL_RESERVE_MIB 512
