@@ -188,19 +188,20 @@ def test_transitions_form_a_chain_with_reasons(api, sandbox):
 @pytest.mark.parametrize("action", [None, "pause", "suspend", "kill"])
 def test_delete_from_any_state_leaves_nothing(node, api, action):
     def stored():
-        return inside.output(node, f"cd {inside.POOL} && ls machines snapshots")
+        names = inside.output(node, f"cd {inside.POOL} && ls machines snapshots").split()
+        return set(names) - set(inside.spares(node))
 
     before = stored()
     sandbox = api.create()
     if action:
         sandbox.act(action)
-    assert stored() != before
+    assert sandbox.uuid in stored() - before
     sandbox.delete()
     refused(api.request("GET", sandbox.path), 404, "not_found")
     refused(sandbox.try_command(), 404, "not_found")
     assert api.sandbox_ids() == []
     assert not inside.exists(node, inside.cgroup(sandbox))
-    api.wait_for(stored, "the files to go", until=lambda now: set(now.split()) <= set(before.split()))
+    api.wait_for(stored, "the files to go", until=lambda now: now <= before)
 
 
 def test_dead_vmm_stops_the_sandbox_and_keeps_its_disk(node, sandbox):

@@ -37,6 +37,8 @@ def test_commands_run_once_while_the_sandbox_is_paused_and_suspended_under_them(
         for _ in range(12):
             time.sleep(dice.uniform(0, 0.2))
             sandbox.act(dice.choice(["pause", "pause", "suspend"]) if sandbox.state == "running" else "wake")
+        # A command that has started does not wake its sandbox.
+        sandbox.act("wake")
 
     parallel(lambda step: step(), [commands, interruptions])
     assert sandbox.sh("cat log").split() == [str(turn) for turn in range(30)]
