@@ -40,11 +40,22 @@ def test_children_share_what_they_have_not_changed(node, sandbox):
         assert private_mib(node, child) < 50
 
 
-def test_a_checkpoint_stores_what_was_dirtied(node, sandbox):
-    def exclusive_mib(checkpoint):
-        usage = inside.output(node, f"btrfs filesystem du -s --raw {inside.POOL}/snapshots/{bare(checkpoint)}/memory")
-        return int(usage.splitlines()[-1].split()[1]) / 2**20
+def stored_mib(node, snapshots):
+    """The room that their memory files take together, with what they share counted once."""
+    copies = f"{inside.POOL}/copies"
+    clone = "".join(f"cp --reflink {inside.POOL}/snapshots/{each}/memory {copies}/{each}; " for each in snapshots)
+    usage = inside.output(node, f"mkdir {copies}; {clone} btrfs filesystem du -s --raw {copies}; rm -r {copies}")
+    _, exclusive, shared, _ = usage.splitlines()[-1].split()
+    return (int(exclusive) + int(shared)) / 2**20
 
-    assert exclusive_mib(sandbox.checkpoint()) < 50
+
+def test_a_checkpoint_stores_what_was_dirtied(node, sandbox):
+    chain = [inside.sql(node, f"SELECT snapshot_id FROM sandboxes WHERE id = '{sandbox.uuid}'")]
+
+    def cost_of_a_checkpoint():
+        chain.append(bare(sandbox.checkpoint()))
+        return stored_mib(node, chain) - stored_mib(node, chain[:-1])
+
+    assert 0 < cost_of_a_checkpoint() < 50
     sandbox.sh(FILL)
-    assert 100 < exclusive_mib(sandbox.checkpoint()) < 200
+    assert 100 < cost_of_a_checkpoint() < 200
