@@ -187,6 +187,7 @@ def test_full_pool_leaves_the_api_and_deletes_working(node, sandbox):
     fill = "for size in 1G 64M 1M; do for _ in $(seq 64); do fallocate -l $size $(mktemp -p $d) || break; done; done"
     node.run(f"d={inside.POOL}/filler; mkdir $d; {fill}; sync -f $d", check=False)
     assert any("nearly full" in warning for warning in node.describe()["warnings"])
+    node.api.wait_for(lambda: set(inside.spares(node).values()) <= {"retired"}, "the spares to be given up")
 
     created = node.api.outcome(node.api.begin_create())
     assert (created["state"], created["terminal_error_code"]) == ("failed", "capacity_unavailable")
