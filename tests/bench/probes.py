@@ -71,7 +71,7 @@ class Probes:
     def create(self, count=1, meanwhile="", *, warm=False):
         spec = json.dumps({"template": "seed", "use_warm_pool": warm})
         samples = self.client("create", spec, count=count, meanwhile=meanwhile)
-        assert all(("vmm" in each) != warm for each in samples), "the pool was not used as intended"
+        assert all(("vmm" in each) != warm for each in samples[:count]), "the pool was not used as intended"
         return samples
 
     def commit(self):
