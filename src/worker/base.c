@@ -59,9 +59,7 @@ static int boot_and_save(Vm *vm, const json_t *template, const json_t *source, F
         if (r >= 0)
                 r = snapshot_begin(vm, &vm->machine, source, SNAPSHOT_BASE);
         if (r >= 0)
-                r = vm_boot(vm, shape_of(source), field_text(template, "image"), true, fault);
-        if (r >= 0)
-                r = guest_activate(vm, source, NULL, token, fault);
+                r = guest_boot(vm, source, field_text(template, "image"), true, token, fault);
         if (r >= 0)
                 r = apps_start(vm, token, template, fault);
 

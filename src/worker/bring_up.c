@@ -16,15 +16,27 @@ static int bear_with(Job *job, int result) {
         return 0;
 }
 
+static int keep_token(Job *job, const Secret *token, int activation) {
+        if (activation < 0)
+                return activation;
+        return json_object_set_new(job->sandbox, "agent_token", json_string(token->text)) < 0
+                       ? -ENOMEM
+                       : bear_with(job, activation);
+}
+
 int activate_new_vm(Job *job, const char *old_token) {
         Secret token = secret_new();
 
-        int r = guest_activate(job->vm, job->sandbox, old_token, token.text, &job->fault);
-        if (r < 0)
-                return r;
-        return json_object_set_new(job->sandbox, "agent_token", json_string(token.text)) < 0
-                       ? -ENOMEM
-                       : bear_with(job, r);
+        return keep_token(job, &token,
+                          guest_activate(job->vm, job->sandbox, old_token, token.text, &job->fault));
+}
+
+static int boot_new_vm(Job *job) {
+        const char *image = field_text_or(manifest_of(job), "image", job_text(job, "template_digest"));
+        Secret token = secret_new();
+
+        return keep_token(job, &token,
+                          guest_boot(job->vm, job->sandbox, image, false, token.text, &job->fault));
 }
 
 const json_t *manifest_of(const Job *job) {
@@ -53,11 +65,7 @@ int boot_from_disk(Job *job) {
         if (r >= 0)
                 r = job_record_vm(job, job->worker->kit, NULL);
         if (r >= 0)
-                r = vm_boot(job->vm, shape_of(job->sandbox),
-                            field_text_or(manifest_of(job), "image", job_text(job, "template_digest")), false,
-                            &job->fault);
-        if (r >= 0)
-                r = activate_new_vm(job, NULL);
+                r = boot_new_vm(job);
         return r < 0 ? r
                      : bear_with(job, apps_start(job->vm, job_text(job, "agent_token"), manifest_of(job),
                                                  &job->fault));

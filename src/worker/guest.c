@@ -2,11 +2,14 @@
 #include "worker/guest.h"
 
 #include "lib/agent/client.h"
+#include "lib/base/file.h"
+#include "lib/base/log.h"
 #include "lib/base/text.h"
 #include "worker/trust.h"
 
 #define BOOT_TIMEOUT_FACTOR 4
 #define FREEZE_TIMEOUT (5 * SEC)
+#define EXIT_TIMEOUT (2 * SEC)
 
 /* The guest's clock is behind by at most the time that the call took. */
 #define CLOCK_ERROR_MAX (500 * MSEC)
@@ -91,6 +94,32 @@ int guest_activate(Vm *vm, const json_t *sandbox, const char *old_token, const c
         fault_set(fault, FAULT_RUNTIME, "the guest %.300s",
                   field_text_or(reply, "problem", "has a problem with a drive"));
         return 1;
+}
+
+/* A VMM loses its network a moment before it is seen to exit. */
+static bool vmm_is_exiting(const Vm *vm) {
+        if (vm->pidfd < 0)
+                return false;
+
+        for (usec_t deadline = after(EXIT_TIMEOUT); !pidfd_has_exited(vm->pidfd);)
+                if (task_wait_fd(vm->pidfd, EPOLLIN, deadline) < 0)
+                        return false;
+        return true;
+}
+
+int guest_boot(Vm *vm, const json_t *sandbox, const char *image, bool for_base, const char *token,
+               Fault *fault) {
+        for (bool may_retry = true;; may_retry = false) {
+                int r = vm_boot(vm, shape_of(sandbox), image, for_base, fault);
+                if (r >= 0)
+                        r = guest_activate(vm, sandbox, NULL, token, fault);
+                if (r >= 0 || !may_retry || !vmm_is_exiting(vm))
+                        return r;
+
+                log_warning("The VMM of %s exited as its guest booted; booting it again", vm->machine.text);
+                vm_log_console(vm);
+                *fault = (Fault) {};
+        }
 }
 
 int guest_freeze(Vm *vm, const char *token, bool sync, json_t **ret_reclaimable) {

@@ -9,6 +9,11 @@
  * could not be mounted or grown. */
 int guest_activate(Vm *vm, const json_t *sandbox, const char *old_token, const char *new_token, Fault *fault);
 
+/* vm_boot(), then guest_activate(). It tries a second time if the VMM exits first, as QEMU now and then does
+ * early in an emulated boot. */
+int guest_boot(Vm *vm, const json_t *sandbox, const char *image, bool for_base, const char *token,
+               Fault *fault);
+
 /* What stands for such a row where a guest has no tenant: in a base snapshot or a warm pool. */
 json_t *guest_without_tenant(const Vm *vm, const json_t *manifest, Shape shape);
 

@@ -14,10 +14,8 @@ pytestmark = pytest.mark.vm
 # The count lives in the shell's memory, so a gap or a restart in the file shows that memory was lost.
 COUNTER = "i=0; while [ $i -lt 9999 ]; do i=$((i + 1)); echo $i >> count; sleep 0.3; done"
 
-STUTTER = """
-until read -r pid < {procs} || ((SECONDS > 60)); do sleep 0.005; done 2>/dev/null
-for ((i = 0; i < 1000; i++)); do kill -STOP "$pid"; sleep 0.002; kill -CONT "$pid"; sleep 0.002; done
-"""
+AWAIT_VMM = "until read -r pid < {procs} || ((SECONDS > 60)); do sleep 0.005; done 2>/dev/null; "
+STUTTER = 'for ((i = 0; i < 1000; i++)); do kill -STOP "$pid"; sleep 0.002; kill -CONT "$pid"; sleep 0.002; done'
 
 
 def count(sandbox):
@@ -138,10 +136,22 @@ def test_stop_keeps_the_disk_and_drops_memory(node, api):
     assert_clock_is_right(node, sandbox)
 
 
-def test_guest_boots_and_keeps_time_on_a_host_that_keeps_preempting_it(node, sandbox):
+def boot_disturbed(node, sandbox, disturbance):
+    """The disturbance is a script, which has the new VMM in $pid."""
     sandbox.act("stop")
-    preempt = STUTTER.format(procs=f"{inside.cgroup(sandbox)}/cgroup.procs")
-    parallel(lambda step: step(), [lambda: node.run(preempt), lambda: (time.sleep(1), sandbox.act("start"))])
+    script = AWAIT_VMM.format(procs=f"{inside.cgroup(sandbox)}/cgroup.procs") + disturbance
+    parallel(lambda step: step(), [lambda: node.run(script), lambda: (time.sleep(1), sandbox.act("start"))])
+
+
+def test_boot_whose_vmm_dies_is_tried_again(node, sandbox):
+    sandbox.sh("echo kept > file")
+    boot_disturbed(node, sandbox, 'sleep 1; kill -KILL "$pid"')
+    assert sandbox.sh("cat file") == "kept"
+    assert f"{sandbox.uuid} exited as its guest booted" in inside.output(node, "journalctl -o cat -u space-worker")
+
+
+def test_guest_boots_and_keeps_time_on_a_host_that_keeps_preempting_it(node, sandbox):
+    boot_disturbed(node, sandbox, STUTTER)
 
     assert sandbox.sh("dmesg | grep -c 'TSC unstable' || true", user="root") == "0"
     time.sleep(5)
