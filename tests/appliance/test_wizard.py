@@ -171,6 +171,9 @@ def test_units_are_healthy_and_confined(node):
         report = inside.output(node, f"systemd-analyze security --no-pager space-{name}.service")
         assert float(re.search(r"exposure level for \S+ (\d+\.\d)", report)[1]) <= 2.0, report
 
+    mounts = inside.output(node, f"cut -d' ' -f5 /proc/{inside.main_pid(node, 'space-hostd')}/mountinfo").split()
+    assert {"/var/lib/space/egress", "/var/lib/space/postgresql", "/run/postgresql"} <= set(mounts)
+
 
 def test_restart_of_the_target_leaves_sandboxes_running(node, sandbox):
     units = "space-api space-worker space-hostd space-egress space-ingress space-postgresql"
