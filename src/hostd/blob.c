@@ -4,7 +4,6 @@
 #include <sys/sendfile.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/statvfs.h>
 
 #include "hostd/child.h"
 #include "hostd/pool.h"
@@ -30,13 +29,12 @@ static int store_blob(const char *path, int peer) {
         int r = MIN(fd, 0);
 
         for (size_t total = 0; r >= 0;) {
-                struct statvfs pool;
                 ssize_t size = recv(peer, piece, sizeof(piece), MSG_WAITALL);
 
                 if (size <= 0)
                         return checked(size < 0 ? size : fsync(fd));
                 total += (size_t) size;
-                if (fstatvfs(fd, &pool) >= 0 && pool.f_bavail * pool.f_frsize < POOL_RESERVE_MIB * MIB)
+                if (has_less_room_than(POOL, POOL_RESERVE_MIB * MIB))
                         return -ENOSPC;
                 r = total > BLOB_SIZE_MAX ? -EFBIG : write_all(fd, piece, (size_t) size);
         }

@@ -131,9 +131,7 @@ int cgroup_kill(const Host *host, const char *group) {
                 return process == -ESRCH ? 0 : process;
 
         int r = file_write(host->cgroups, GROUP_PATH(group, "cgroup.kill"), "1");
-        while (r >= 0 && !pidfd_has_exited(process))
-                r = task_wait_fd(process, EPOLLIN, after(KILL_TIMEOUT));
-        return r;
+        return r < 0 ? r : task_wait_exit(process, after(KILL_TIMEOUT));
 }
 
 int cgroup_destroy(const Host *host, const char *group) {

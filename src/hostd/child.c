@@ -12,11 +12,9 @@
 #include "lib/task/task.h"
 
 int await_exit(int pidfd, usec_t deadline) {
-        while (!pidfd_has_exited(pidfd)) {
-                int r = task_wait_fd(pidfd, EPOLLIN, deadline);
-                if (r < 0)
-                        return r;
-        }
+        int r = task_wait_exit(pidfd, deadline);
+        if (r < 0)
+                return r;
 
         siginfo_t info = {};
         if (waitid(P_PIDFD, (id_t) pidfd, &info, WEXITED | WNOHANG) < 0)

@@ -2,7 +2,6 @@
 #include "worker/guest.h"
 
 #include "lib/agent/client.h"
-#include "lib/base/file.h"
 #include "lib/base/log.h"
 #include "lib/base/text.h"
 #include "worker/trust.h"
@@ -98,13 +97,7 @@ int guest_activate(Vm *vm, const json_t *sandbox, const char *old_token, const c
 
 /* A VMM loses its network a moment before it is seen to exit. */
 static bool vmm_is_exiting(const Vm *vm) {
-        if (vm->pidfd < 0)
-                return false;
-
-        for (usec_t deadline = after(EXIT_TIMEOUT); !pidfd_has_exited(vm->pidfd);)
-                if (task_wait_fd(vm->pidfd, EPOLLIN, deadline) < 0)
-                        return false;
-        return true;
+        return vm->pidfd >= 0 && task_wait_exit(vm->pidfd, after(EXIT_TIMEOUT)) >= 0;
 }
 
 int guest_boot(Vm *vm, const json_t *sandbox, const char *image, bool for_base, const char *token,

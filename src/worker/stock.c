@@ -2,7 +2,6 @@
 #include "worker/stock.h"
 
 #include <inttypes.h>
-#include <sys/statvfs.h>
 
 #include "lib/base/file.h"
 #include "lib/base/log.h"
@@ -48,9 +47,7 @@ static double memory_to_spare(void) {
 
 /* A spare would let a create past the check that space-hostd makes when it starts a VMM. */
 static bool is_storage_full(void) {
-        struct statvfs pool;
-
-        return statvfs(POOL, &pool) >= 0 && pool.f_bavail * pool.f_frsize < POOL_RESERVE_MIB * MIB;
+        return has_less_room_than(POOL, POOL_RESERVE_MIB * MIB);
 }
 
 /* Consumes the order. */

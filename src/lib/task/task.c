@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 #include <ucontext.h>
 
+#include "lib/base/file.h"
 #include "lib/task/stopwatch.h"
 
 /* Address space, not memory: a task pays for the pages that it touches. */
@@ -174,6 +175,14 @@ int task_wait_fd(int fd, uint32_t events, usec_t deadline) {
 
         int r = sd_event_add_io(task_event(), &source, fd, events, on_ready, current);
         return r < 0 ? r : task_park(deadline);
+}
+
+int task_wait_exit(int pidfd, usec_t deadline) {
+        int r = 0;
+
+        while (r >= 0 && !pidfd_has_exited(pidfd))
+                r = task_wait_fd(pidfd, EPOLLIN, deadline);
+        return r;
 }
 
 void task_sleep(usec_t span) {

@@ -25,6 +25,9 @@ sd_event *task_event(void);
 int task_park(usec_t deadline);
 int task_wait_fd(int fd, uint32_t events, usec_t deadline);
 
+/* Waits for the process to end, and does not reap it. A wake does not end the wait. */
+int task_wait_exit(int pidfd, usec_t deadline);
+
 /* Accepts NULL. */
 void task_wake(Task *task);
 
