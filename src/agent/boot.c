@@ -13,6 +13,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include "agent/pit.h"
 #include "lib/agent/protocol.h"
 #include "lib/base/file.h"
 #include "lib/base/log.h"
@@ -159,6 +160,8 @@ int boot_guest(Drives *drives, int *ret_identity_file) {
                 r = configure_network();
         if (r < 0)
                 return r;
+
+        pit_stop_if_unused();
 
         /* A guest can do without further modules, so a damaged /lib does not stop it. */
         (void) mount_at(FORMAT("/dev/%s", drives->modules), "/lib/modules", "ext4", MS_RDONLY | MS_PLAIN,

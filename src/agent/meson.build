@@ -37,6 +37,7 @@ if get_option('b_sanitize') == 'none' and not get_option('fuzz')
     agent_sources,
     'boot.c',
     'main.c',
+    'pit.c',
     'thrash.c',
     include_directories: sources,
     link_with: base_archive,

@@ -1,5 +1,7 @@
 """Many sandboxes in one request, and requests that wait for room."""
 
+import shlex
+import signal
 from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
@@ -13,6 +15,15 @@ SEED = {"template": "seed"}
 MISCOUNT = """
 SELECT (SELECT sum(mib) FROM promised_disks) - coalesce(sum(disk_mib), 0) FROM sandboxes
 WHERE state NOT IN ('deleted', 'failed')
+"""
+
+# Latches the status of the interval timer's first counter and reads it: mov al, 0xe2; out 0x43, al; in al, 0x40; ret
+TIMER_MODE = """
+import ctypes, mmap, sys
+assert sys.argv[1:] or ctypes.CDLL(None).ioperm(0x40, 4, 1) == 0
+code = mmap.mmap(-1, 4096, prot=7)
+code.write(bytes.fromhex("b0e2e643e440c3"))
+print(ctypes.CFUNCTYPE(ctypes.c_uint8)(ctypes.addressof(ctypes.c_char.from_buffer(code)))() >> 1 & 7)
 """
 
 
@@ -64,6 +75,13 @@ def test_a_create_waits_for_room_in_its_turn(node, api):
         assert not waiters[1].done()
         holders[1].delete()
         assert waiters[1].result().state == "running"
+
+
+def test_an_idle_guest_has_no_ticking_timer(sandbox):
+    """Mode 0 counts once. A periodic mode would wake the VMM of each idle sandbox 36 times a second."""
+    script = shlex.quote(TIMER_MODE)
+    assert sandbox.sh(f"python3 -c {script}", user="root") == "0"
+    assert sandbox.sh(f"python3 -c {script} without-asking; echo $?") == str(128 + signal.SIGSEGV)
 
 
 @pytest.mark.slow
