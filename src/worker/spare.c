@@ -46,11 +46,11 @@ static int insert_row(const Spare *spare, const json_t *snapshot) {
 }
 
 /* The first command after a restore faults in, or translates, all that starting one takes. This one bears
- * that. */
+ * that, and goes past the shell, which loads no locale and reads no disk. */
 static int activate(Spare *spare, const char *old_token, const char *token, Fault *fault) {
         auto_json json_t *identity = guest_without_tenant(&spare->vm, field(spare->order, "manifest"),
                                                           shape_of(spare->order)),
-                         *command = json_pack("{s[sss]}", "command", "/bin/sh", "-c", "echo");
+                         *command = json_pack("{s[sss]}", "command", "/bin/sh", "-c", "env echo");
 
         int r = guest_activate(&spare->vm, identity, old_token, token, fault);
         if (r != 0)
