@@ -25,8 +25,8 @@ typedef struct Check {
 int idle_store_check(Worker *worker, const char *sandbox, usec_t time) {
         Timestamp timestamp = timestamp_format(time == NEVER ? 0 : time);
 
-        return db_exec(worker->db, SQL("UPDATE sandboxes SET idle_check_at = $2 WHERE id = $1", sandbox,
-                                       time == NEVER ? NULL : timestamp.text));
+        return db_queue(worker->db, SQL("UPDATE sandboxes SET idle_check_at = $2 WHERE id = $1", sandbox,
+                                        time == NEVER ? NULL : timestamp.text));
 }
 
 void idle_check_by(Worker *worker, usec_t time) {

@@ -42,21 +42,24 @@ typedef struct Change {
         usec_t idle_check_at;
 } Change;
 
-static int write_state(Job *job, const char *state) {
+static int write_state(Job *job, const char *state, bool woke) {
         /* The reason belongs to the state: an operation that changes nothing leaves it alone. */
         return write_row(job, SQL("UPDATE sandboxes SET state = $4, updated_at = now(), "
                                   " state_reason = CASE WHEN state = $4 THEN state_reason ELSE $5 END, "
                                   " state_message = CASE WHEN state = $4 THEN state_message ELSE $6 END, "
+                                  " accessed_at = CASE WHEN $9 THEN now() ELSE accessed_at END, "
+                                  " commanded_at = CASE WHEN $9 THEN now() ELSE commanded_at END, "
+                                  " guest_active_at = CASE WHEN $9 THEN now() ELSE guest_active_at END, "
                                   " state_operation_id = $7, agent_token = $8" OWN_ROW "RETURNING *",
                                   OWN_ROW_OF(job), state, job->reason, job->message,
-                                  field_text(job->operation, "id"), job_text(job, "agent_token")));
+                                  field_text(job->operation, "id"), job_text(job, "agent_token"), woke));
 }
 
 static int begin(void *userdata) {
         const Change *change = userdata;
         Job *job = change->job;
 
-        int r = write_state(job, change->state ? change->state : job_text(job, "state"));
+        int r = write_state(job, change->state ? change->state : job_text(job, "state"), false);
         if (r >= 0)
                 r = db_exec(
                         job->worker->db,
@@ -171,18 +174,12 @@ static int restart_lifetime(Job *job, const char *state, bool woke) {
 }
 
 /* What follows from being in a state, however the sandbox got there. */
-static int apply_consequences(Job *job, const char *state, bool woke) {
-        int r = 0;
-
-        if (woke)
-                return write_row(job, SQL("UPDATE sandboxes SET accessed_at = now(), commanded_at = now(), "
-                                          " guest_active_at = now()" OWN_ROW "RETURNING *",
-                                          OWN_ROW_OF(job)));
+static int apply_consequences(Job *job, const char *state) {
         if (!STR_IN_SET(state, "stopped", "failed", "deleted"))
                 return 0;
 
         /* With no memory to keep, it can take the shape that was last asked for. */
-        r = write_row(
+        int r = write_row(
                 job,
                 SQL("UPDATE sandboxes SET snapshot_id = NULL, agent_token = NULL, "
                     " vcpu = coalesce((requested->>'vcpu')::bigint, vcpu), "
@@ -205,9 +202,9 @@ static int finish(void *userdata) {
                     STR_IN_SET(field_text(job->operation, "verb"), "create", "wake", "resume", "restore",
                                "start", "rollback_and_wake");
 
-        int r = write_state(job, change->state);
+        int r = write_state(job, change->state, woke);
         if (r >= 0)
-                r = apply_consequences(job, change->state, woke);
+                r = apply_consequences(job, change->state);
         if (r >= 0 && field(job->sandbox, "checkpoint_policy") &&
             (woke || field_is(job->operation, "reason", "periodic"))) {
                 auto_json json_t *policy = json_incref(field(job->sandbox, "checkpoint_policy"));
@@ -228,7 +225,7 @@ static int finish(void *userdata) {
                 return r;
 
         auto_json json_t *stages = stopwatch_to_json();
-        return db_exec(
+        return db_queue(
                 job->worker->db,
                 SQL("UPDATE operations SET state = $2, result_state = $3, error_code = $4, error_message = $5, "
                     " stages = $6, input = NULL, completed_at = now(), updated_at = now() "

@@ -147,3 +147,16 @@ def test_the_bench_gives_percentiles_and_stages(node, admin, api):
         assert "SPACE: 60 ms" in ctl.text("bench", "--samples", "1")
         assert "--samples" in ctl.failure("bench", "--samples", "0")
     assert api.sandbox_ids() == []
+
+
+def test_a_create_whose_last_statement_fails_keeps_the_spare(node, api):
+    """That statement goes to the database together with the commit."""
+    spares = inside.stocked(node)
+    inside.sql(node, 'REVOKE EXECUTE ON FUNCTION finish_warm_create FROM "space-api"')
+    try:
+        refused(api.try_create(), 500)
+    finally:
+        inside.sql(node, 'GRANT EXECUTE ON FUNCTION finish_warm_create TO "space-api"')
+    assert api.sandbox_ids() == []
+    assert inside.spares(node) == spares
+    assert api.create().sh("echo made") == "made"

@@ -33,6 +33,7 @@ DEFINE_CLEANUP(PGconn *, PQfinish)
 void connection_done(Connection *connection) {
         PQfinish(TAKE_PTR(connection->server));
         json_decref(TAKE_PTR(connection->prepared));
+        connection->n_queued = 0;
 }
 
 int connection_open(Connection *ret) {
@@ -51,7 +52,7 @@ int connection_open(Connection *ret) {
         if (PQsetnonblocking(connection, true) < 0)
                 return -ENOLINK;
 
-        *ret = (Connection) { TAKE_PTR(connection), json_object() };
+        *ret = (Connection) { .server = TAKE_PTR(connection), .prepared = json_object() };
         return 0;
 }
 
@@ -140,7 +141,7 @@ static int await_result(PGconn *connection, usec_t deadline, PGresult **ret) {
         return 0;
 }
 
-static int result_error(PGconn *connection, const PGresult *result, const Query *query) {
+static int result_error(PGconn *connection, const PGresult *result, const char *statement) {
         const char *state = PQresultErrorField(result, PG_DIAG_SQLSTATE);
 
         /* Class 57 is a server on its way down; class 40 a deadlock, which a second try gets past. So it does
@@ -153,10 +154,10 @@ static int result_error(PGconn *connection, const PGresult *result, const Query 
 
         /* The primary message only: the details would quote the row, secrets included. */
         return log_errno(-EIO, "PostgreSQL: %s, in \"%.200s\"",
-                         PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY), query->text);
+                         PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY), statement);
 }
 
-static int receive(PGconn *connection, const Query *query, json_t **ret_rows) {
+static int receive(PGconn *connection, const char *statement, json_t **ret_rows) {
         auto_cleanup(PQclearp) PGresult *last = NULL;
         usec_t deadline = after(STATEMENT_TIMEOUT);
         int r = 0;
@@ -172,8 +173,10 @@ static int receive(PGconn *connection, const Query *query, json_t **ret_rows) {
         if (r < 0)
                 return r;
 
+        if (PQresultStatus(last) == PGRES_PIPELINE_ABORTED)
+                return -EIO;
         if (PQresultStatus(last) != PGRES_TUPLES_OK && PQresultStatus(last) != PGRES_COMMAND_OK)
-                return result_error(connection, last, query);
+                return result_error(connection, last, statement);
 
         if (ret_rows) {
                 *ret_rows = result_to_json(last);
@@ -183,28 +186,76 @@ static int receive(PGconn *connection, const Query *query, json_t **ret_rows) {
         return (int) strtol(PQcmdTuples(last), NULL, 10);
 }
 
-static int prepare(Connection *connection, const Query *query) {
+/* Sends what is queued, and gives the first error or else the outcome of the last statement. */
+static int settle(Connection *connection, json_t **ret_rows) {
+        PGconn *server = connection->server;
+        size_t count = connection->n_queued;
+        int result = 0;
+
+        if (count == 0)
+                return 0;
+        connection->n_queued = 0;
+        if (!PQpipelineSync(server))
+                return -ENOLINK;
+
+        for (size_t i = 0; i < count && result != -ENOLINK; i++) {
+                int r = receive(server, connection->queued[i], i == count - 1 ? ret_rows : NULL);
+                if (result >= 0 || r == -ENOLINK)
+                        result = r;
+        }
+
+        auto_cleanup(PQclearp) PGresult *end = NULL;
+        if (result == -ENOLINK || await_result(server, after(STATEMENT_TIMEOUT), &end) < 0 ||
+            PQresultStatus(end) != PGRES_PIPELINE_SYNC || !PQexitPipelineMode(server)) {
+                if (ret_rows)
+                        json_decref(TAKE_PTR(*ret_rows));
+                return -ENOLINK;
+        }
+        return result;
+}
+
+static int prepare(Connection *connection, const char *statement) {
         const char *name = FORMAT("s%zu", json_object_size(connection->prepared));
 
-        int r = PQsendPrepare(connection->server, name, query->text, 0, NULL)
-                        ? receive(connection->server, query, NULL)
-                        : -ENOLINK;
+        if (field(connection->prepared, statement))
+                return 0;
+
+        int r = settle(connection, NULL);
+        if (r >= 0)
+                r = PQsendPrepare(connection->server, name, statement, 0, NULL)
+                            ? receive(connection->server, statement, NULL)
+                            : -ENOLINK;
         if (r < 0)
                 return r;
-        return json_object_set_new(connection->prepared, query->text, json_string(name)) < 0 ? -ENOLINK : 0;
+        return json_object_set_new(connection->prepared, statement, json_string(name)) < 0 ? -ENOLINK : 0;
+}
+
+int connection_queue(Connection *connection, const Query *query) {
+        int r = prepare(connection, query->text);
+
+        if (r >= 0 && connection->n_queued == ELEMENTSOF(connection->queued))
+                r = settle(connection, NULL);
+        if (r >= 0)
+                r = PQenterPipelineMode(connection->server)
+                            ? send_prepared(connection->server, field_text(connection->prepared, query->text),
+                                            query)
+                            : -ENOLINK;
+        if (r < 0)
+                return r;
+
+        connection->queued[connection->n_queued++] = query->text;
+        return 0;
 }
 
 int connection_run(Connection *connection, const Query *query, json_t **ret_rows) {
-        int r = 0;
+        bool is_script = query->parameters[0].type == PARAMETER_END && strchr(query->text, ';');
 
-        if (query->parameters[0].type == PARAMETER_END)
-                return PQsendQuery(connection->server, query->text)
-                               ? receive(connection->server, query, ret_rows)
-                               : -ENOLINK;
-
-        if (!field(connection->prepared, query->text))
-                r = prepare(connection, query);
-        if (r >= 0)
-                r = send_prepared(connection->server, field_text(connection->prepared, query->text), query);
-        return r < 0 ? r : receive(connection->server, query, ret_rows);
+        int r = is_script ? settle(connection, NULL) : connection_queue(connection, query);
+        if (r < 0)
+                return r;
+        if (!is_script)
+                return settle(connection, ret_rows);
+        return PQsendQuery(connection->server, query->text)
+                       ? receive(connection->server, query->text, ret_rows)
+                       : -ENOLINK;
 }

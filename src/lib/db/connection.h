@@ -7,16 +7,24 @@
 #include "lib/base/json.h"
 #include "lib/db/query.h"
 
+#define QUEUED_STATEMENTS_MAX 8
+
 typedef struct Connection {
         PGconn *server;
         json_t *prepared; /* The names of statements, by their text. */
+        const char *queued[QUEUED_STATEMENTS_MAX];
+        size_t n_queued;
 } Connection;
 
 void connection_done(Connection *connection);
 
-/* Both give -ENOLINK when the server cannot be reached; the connection is then of no more use. */
+/* All give -ENOLINK when the server cannot be reached; the connection is then of no more use. */
 int connection_open(Connection *ret);
 
-/* Returns the number of rows found or changed. A statement with parameters is parsed once for each
- * connection; without any, the text may hold several statements. */
+/* The statement goes out with the next one that is run, which fails if this one does. Its text must last
+ * until then. */
+int connection_queue(Connection *connection, const Query *query);
+
+/* Returns the number of rows found or changed. A statement is parsed once for each connection. Without
+ * parameters, the text may hold several. */
 int connection_run(Connection *connection, const Query *query, json_t **ret_rows);

@@ -96,6 +96,14 @@ int db_exec(Db *db, const Query *query) {
         return run(db, query, NULL);
 }
 
+int db_queue(Db *db, const Query *query) {
+        IN_STAGE(STAGE_DATABASE);
+        Slot *transaction = find_slot(db, task_current());
+
+        int r = transaction ? connection_queue(&transaction->connection, query) : db_exec(db, query);
+        return MIN(r, 0);
+}
+
 int db_rows(Db *db, json_t **rows, const Query *query) {
         json_t *found = NULL;
         int r = run(db, query, &found);
@@ -126,7 +134,7 @@ typedef struct Transaction {
 static int run_transaction(Connection *connection, void *userdata) {
         const Transaction *transaction = userdata;
 
-        int r = connection_run(connection, SQL("BEGIN"), NULL);
+        int r = connection_queue(connection, SQL("BEGIN"));
         if (r < 0)
                 return r;
 

@@ -18,6 +18,10 @@ int db_new(size_t max_connections, usec_t patience, Db **ret);
 /* Returns the number of rows that the statement changed. */
 int db_exec(Db *db, const Query *query);
 
+/* For a statement whose outcome the caller does not need. In a transaction it saves a round trip: it goes out
+ * with the next statement or the commit, which then reports its error. The text must be a literal. */
+int db_queue(Db *db, const Query *query);
+
 /* Returns 1 and the first row, or 0 and NULL. Releases what *row held before, so that a retry leaks nothing.
  */
 int db_row(Db *db, json_t **row, const Query *query);

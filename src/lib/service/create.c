@@ -22,8 +22,8 @@ static int apply_template(Caller *caller, json_t *spec) {
 
         int r = template_resolve(caller, field_text(spec, "template"), &release);
         if (r >= 0 && field(release, "build_id"))
-                r = db_exec(caller->api->db, SQL("SELECT FROM builds WHERE id = $1 FOR KEY SHARE",
-                                                 field_text(release, "build_id")));
+                r = db_queue(caller->api->db, SQL("SELECT FROM builds WHERE id = $1 FOR KEY SHARE",
+                                                  field_text(release, "build_id")));
         if (r < 0)
                 return r;
 
@@ -99,9 +99,9 @@ static bool is_ready_as_it_is(const json_t *spare, const json_t *spec, Shape sha
 }
 
 static int insert_row(Caller *caller, const json_t *spec, const char *id, const char *node, Shape shape,
-                      const json_t *mounts, const json_t *spare, const Uuid *operation, json_t **row) {
-        return db_row(
-                caller->api->db, row,
+                      const json_t *mounts, const json_t *spare, const Uuid *operation) {
+        return db_queue(
+                caller->api->db,
                 SQL("INSERT INTO sandboxes (id, organization_id, node_id, name, metadata, env, template, "
                     " network_policy, auto_lifecycle, requested, template_digest, manifest, default_user, vcpu, memory_mib, "
                     " disk_mib, max_processes, state_operation_id, volumes, api, lifetime, e2b_network, "
@@ -110,8 +110,7 @@ static int insert_row(Caller *caller, const json_t *spec, const char *id, const 
                     " nullif($4->'network_policy', 'null'), $4->'auto_lifecycle', $4->'resources', $4->>'template_digest', "
                     " $4->'manifest', $4->'manifest'->>'user', $5, $6, $7, $8, $9, $10, "
                     " coalesce($4->>'api', 'native'), $4->'lifetime', $4->'e2b_network', "
-                    " ($11::jsonb IS NOT NULL)::integer, $11->>'driver', $11->>'kit', ($11->>'snapshot_id')::uuid, $11->>'agent_token') "
-                    "RETURNING id, organization_id",
+                    " ($11::jsonb IS NOT NULL)::integer, $11->>'driver', $11->>'kit', ($11->>'snapshot_id')::uuid, $11->>'agent_token')",
                     id, caller->organization.text, node, spec, shape.vcpu, shape.memory_mib, shape.disk_mib,
                     field_int_or(field(spec, "resources"), "max_processes", default_max_processes(shape)),
                     operation->text, mounts, spare));
@@ -120,8 +119,7 @@ static int insert_row(Caller *caller, const json_t *spec, const char *id, const 
 /* Inside a transaction. -EALREADY if an earlier try of it has committed. */
 static int add_sandbox(Caller *caller, const json_t *given, const Uuid *group, const Uuid *operation) {
         Db *db = caller->api->db;
-        auto_json json_t *spec = json_copy((json_t *) given), *node = NULL, *mounts = NULL, *spare = NULL,
-                         *row = NULL;
+        auto_json json_t *spec = json_copy((json_t *) given), *node = NULL, *mounts = NULL, *spare = NULL;
         Uuid id = uuid_new();
 
         int r = spec ? node_choose(caller, &node) : -ENOMEM;
@@ -145,18 +143,20 @@ static int add_sandbox(Caller *caller, const json_t *given, const Uuid *group, c
         if (spare)
                 r = uuid_parse(field_text(spare, "id"), &id);
         if (r >= 0)
-                r = insert_row(caller, spec, id.text, field_text(node, "id"), shape, mounts, spare, operation,
-                               &row);
+                r = insert_row(caller, spec, id.text, field_text(node, "id"), shape, mounts, spare,
+                               operation);
         if (r >= 0)
                 r = volumes_assign(caller, &id, mounts);
         if (r < 0)
                 return r;
 
-        auto_json json_t *input =
-                spare ? json_pack("{so}", "spare", json_pick(spare, "stage", "disk_mib")) : NULL;
+        auto_json json_t *row = json_pack("{ss ss}", "id", id.text, "organization_id",
+                                          caller->organization.text),
+                         *input = spare ? json_pack("{so}", "spare", json_pick(spare, "stage", "disk_mib"))
+                                        : NULL;
         r = operation_enqueue_in(db, group, operation, row, "create", "requested", input);
         if (r > 0 && is_ready_as_it_is(spare, spec, shape))
-                return db_exec(db, SQL("SELECT finish_warm_create($1, $2)", id.text, operation->text));
+                return db_queue(db, SQL("SELECT finish_warm_create($1, $2)", id.text, operation->text));
         return r == 0 ? -EALREADY : r;
 }
 

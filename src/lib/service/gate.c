@@ -70,11 +70,11 @@ static int admit_use(void *userdata) {
         Db *db = caller->api->db;
 
         /* Takes the row's lock. A refusal rolls it back. */
-        int r = db_exec(db, SQL("UPDATE sandboxes SET accessed_at = now(), "
-                                " commanded_at = CASE WHEN $3 THEN now() ELSE commanded_at END "
-                                "WHERE id = $1 AND organization_id = $2",
-                                admission->sandbox->text, caller->organization.text,
-                                admission->use == USE_COMMAND));
+        int r = db_queue(db, SQL("UPDATE sandboxes SET accessed_at = now(), "
+                                 " commanded_at = CASE WHEN $3 THEN now() ELSE commanded_at END "
+                                 "WHERE id = $1 AND organization_id = $2",
+                                 admission->sandbox->text, caller->organization.text,
+                                 admission->use == USE_COMMAND));
         if (r >= 0)
                 r = sandbox_load(caller, admission->sandbox, admission->row);
         if (r < 0)

@@ -77,9 +77,9 @@ int sandbox_load(Caller *caller, const Uuid *id, json_t **row) {
 }
 
 int sandbox_lock(Caller *caller, const Uuid *id, json_t **row) {
-        int r = db_exec(caller->api->db,
-                        SQL("SELECT FROM sandboxes WHERE id = $1 AND organization_id = $2 FOR NO KEY UPDATE",
-                            id->text, caller->organization.text));
+        int r = db_queue(caller->api->db,
+                         SQL("SELECT FROM sandboxes WHERE id = $1 AND organization_id = $2 FOR NO KEY UPDATE",
+                             id->text, caller->organization.text));
         return r < 0 ? r : sandbox_load(caller, id, row);
 }
 
