@@ -23,11 +23,13 @@ def verdict(text, met):
 def bench_lifecycle(node, rounds):
     admin = Client(node, node.admin_key)
     print(f"Driver: {admin.node_status()['driver']}, on a {node.kind} node\n")
-    ratios = list(lifecycle.measure(node, admin, rounds))
-    for name, value, limit in ratios:
-        print(f"{name:<52}{value:7.2f}  at most {limit:<6.3g}{'met' if value <= limit else 'MISSED'}")
-    print()
-    return all(value <= limit for _, value, limit in ratios)
+    met = []
+    for ratios in lifecycle.measure(node, admin, rounds):
+        for name, value, limit in ratios:
+            met.append(value <= limit)
+            print(f"{name:<52}{value:7.2f}  at most {limit:<6.3g}{'met' if met[-1] else 'MISSED'}")
+        print(flush=True)
+    return all(met)
 
 
 def bench_idle(node):

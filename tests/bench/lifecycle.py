@@ -144,13 +144,14 @@ def dirty_pages(probes, rounds):
 
 
 def measure(node, admin, rounds):
-    """Yields each ratio's name, its value and the most that it may be."""
-    parts = [(latencies, rounds), (crowds, max(rounds // CLIENTS, 2)), (records, rounds)]
+    """Yields the ratios of each part: a name, a value and the most that it may be."""
+    parts = [(latencies, rounds), (records, rounds)]
     if admin.node_status()["driver"] == "firecracker":
         parts.append((dirty_pages, rounds))
+    parts.append((crowds, max(rounds // CLIENTS, 2)))
 
     with inside.settings(node, **ROOM):
         probes = Probes(node, admin.new_tenant())
         for part, count in parts:
-            yield from part(probes, count)
+            yield part(probes, count)
             probes.api.delete_all()

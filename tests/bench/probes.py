@@ -7,11 +7,13 @@ import re
 import shlex
 import statistics
 import subprocess
+import sys
 
 from tests.harness import inside
 from tests.harness.node import REPO
 
 HOME = "/var/tmp/bench"
+BARE_TRIES = 3
 OWN_STAGES = ("api", "database", "worker", "host")
 COMMIT = "SELECT pg_logical_emit_message(true, 'bench', '');\n"
 
@@ -63,6 +65,12 @@ class Probes:
         return [*map(json.loads, inside.output(self.node, shlex.join(command + argv), timeout=1800).splitlines())]
 
     def bare(self, count=1, meanwhile=""):
+        # Under nested emulation a VMM dies now and then. Ours get no second try.
+        for _ in range(BARE_TRIES - 1):
+            try:
+                return self._take(self._bare, count, meanwhile)
+            except subprocess.CalledProcessError as error:
+                print(f"A bare restore failed, and is tried again: {error.stderr.strip()}", file=sys.stderr)
         return self._take(self._bare, count, meanwhile)
 
     def client(self, *arguments, count=1, meanwhile=""):
