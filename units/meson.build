@@ -36,6 +36,8 @@ install_data(
   'space-unattended.service',
   'space-vms.service',
   'space-wake.service',
+  'space-webhooks.service',
+  'space-webhooks.socket',
   'space-worker.service',
   'space-worker.socket',
   'space.target',
@@ -45,12 +47,13 @@ install_symlink('space.target', pointing_to: '../space.target', install_dir: uni
 
 drop_ins = {
   'boot-first.conf': ['api', 'boot', 'ingress', 'migrate', 'postgresql'],
-  'daemon.conf': ['api', 'builder', 'egress', 'hostd', 'ingress', 'postgresql', 'worker'],
+  'daemon.conf': ['api', 'builder', 'egress', 'hostd', 'ingress', 'postgresql', 'webhooks', 'worker'],
   'early.conf': ['api', 'egress', 'hostd', 'ingress', 'migrate', 'postgresql', 'vms', 'worker'],
-  'no-devices.conf': ['api', 'builder', 'claim', 'drain', 'egress', 'ingress', 'migrate', 'postgresql', 'wake', 'worker'],
-  'part-of-target.conf': ['api', 'builder', 'egress', 'hostd', 'ingress', 'migrate', 'postgresql', 'worker'],
-  'unprivileged.conf': ['api', 'builder', 'claim', 'drain', 'egress', 'ingress', 'migrate', 'postgresql', 'vms', 'wake', 'worker'],
-  'with-state.conf': ['api', 'builder', 'drain', 'egress', 'fallback', 'hostd', 'journal', 'migrate', 'postgresql', 'scrub', 'vms', 'wake', 'worker'],
+  'no-devices.conf': ['api', 'builder', 'claim', 'drain', 'egress', 'ingress', 'migrate', 'postgresql', 'wake', 'webhooks', 'worker'],
+  'part-of-target.conf': ['api', 'builder', 'egress', 'hostd', 'ingress', 'migrate', 'postgresql', 'webhooks', 'worker'],
+  'unprivileged.conf': ['api', 'builder', 'claim', 'drain', 'egress', 'ingress', 'migrate', 'postgresql', 'vms', 'wake', 'webhooks', 'worker'],
+  'with-network.conf': ['webhooks'],
+  'with-state.conf': ['api', 'builder', 'drain', 'egress', 'fallback', 'hostd', 'journal', 'migrate', 'postgresql', 'scrub', 'vms', 'wake', 'webhooks', 'worker'],
 }
 foreach drop_in, services : drop_ins
   foreach service : services

@@ -164,10 +164,11 @@ int restore_apply(Fault *fault) {
         /* The sockets too, or a client would bring a daemon back. */
         int r = RUN(fault, "systemctl", "stop", "space-api.socket", "space-api-tenant.socket",
                     "space-api-ingress.socket", "space-worker.socket", "space-hostd.socket",
-                    "space-builder.socket", "space-builder.service", "space-egress.socket",
-                    "space-egress-gateways.socket", "space-api.service", "space-egress.service",
-                    "space-worker.service", "space-hostd.service", "space-vms.service",
-                    "space-migrate.service", "space-postgresql.service");
+                    "space-builder.socket", "space-builder.service", "space-webhooks.socket",
+                    "space-webhooks.service", "space-egress.socket", "space-egress-gateways.socket",
+                    "space-api.service", "space-egress.service", "space-worker.service",
+                    "space-hostd.service", "space-vms.service", "space-migrate.service",
+                    "space-postgresql.service");
         if (r >= 0)
                 r = rename(RECEIVED, RESTORING) < 0 || btrfs_util_sync(POOL) != BTRFS_UTIL_OK
                             ? negative_errno()

@@ -40,6 +40,9 @@ int settings_revert(Fault *fault);
 /* After a change of mainboard no card is the configured one, and nothing could reach the node to say so. */
 int settings_fall_back(Fault *fault);
 
+/* diagnostics.c */
+METHOD(method_get_diagnostics);
+
 /* jobs.c */
 METHOD(method_get_job);
 METHOD(method_change_pool);

@@ -1,6 +1,7 @@
 executable(
   'space-admin',
   'change.c',
+  'diagnostics.c',
   'fixture.c',
   'jobs.c',
   'main.c',

@@ -73,6 +73,7 @@ static int method_forget_recovery_key(void *, const json_t *, IpcReply *reply, F
 
 const IpcMethod admin_methods[] = {
         FOR_API("GetNode", method_get_node),
+        FOR_API("GetDiagnostics", method_get_diagnostics),
         FOR_API("GetSettings", method_get_settings),
         FOR_API("ChangeSettings", method_change_settings),
         FOR_API("ConfirmSettings", method_confirm_settings),

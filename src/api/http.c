@@ -741,6 +741,10 @@ void http_watch_client(HttpRequest *request) {
                 watch_hangup(request->connection);
 }
 
+unsigned http_status(const HttpRequest *request) {
+        return request->status;
+}
+
 bool http_has_answered(const HttpRequest *request) {
         return request->status != 0;
 }

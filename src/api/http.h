@@ -66,6 +66,7 @@ int http_upgrade(HttpRequest *request, Buffer *early);
 /* From here on, a client that closes its side has gone, even if it has no answer yet. */
 void http_watch_client(HttpRequest *request);
 bool http_has_answered(const HttpRequest *request);
+unsigned http_status(const HttpRequest *request);
 
 /* Append to this, then flush. Nothing bounds it but the writer, who should stop while it is congested. The
  * task is woken when that ends, and when the client goes. */

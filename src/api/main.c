@@ -12,12 +12,12 @@
 #define DATABASE_CONNECTIONS 4
 #define DATABASE_PATIENCE (10 * SEC) /* Enough to ride out a restart of PostgreSQL. */
 
-static void on_notification(const char *channel, const char *sandbox, void *userdata) {
+static void on_notification(const char *channel, const char *subject, void *userdata) {
         Api *api = userdata;
 
         if (!streq(channel, "capacity_freed"))
-                keyed_signal(&api->watchers, sandbox);
-        if (!streq(channel, "sandbox_changed"))
+                keyed_signal(&api->watchers, subject);
+        if (!channel || streq(channel, "capacity_freed"))
                 keyed_signal_first(&api->patient, FOR_CAPACITY);
 }
 
@@ -41,7 +41,8 @@ static int start(void *userdata) {
 
         r = schemas() ? db_new(DATABASE_CONNECTIONS, DATABASE_PATIENCE, &api->db) : -ENOMEM;
         if (r >= 0)
-                r = db_listen("LISTEN sandbox_changed; LISTEN capacity_freed", on_notification, api);
+                r = db_listen("LISTEN sandbox_changed; LISTEN capacity_freed; LISTEN event", on_notification,
+                              api);
         for (int fd = SD_LISTEN_FDS_START; r >= 0 && fd < SD_LISTEN_FDS_START + count; fd++)
                 r = http_serve(fd, route_request,
                                sd_is_socket_unix(fd, SOCK_STREAM, true, TENANT_SOCKET, 0) > 0 ? &tenants

@@ -74,6 +74,7 @@ static bool has_owners_key(const Visit *visit) {
         Caller other = { .api = visit->caller->api };
 
         return key && request_authenticate(&other, key) >= 0 &&
+               scopes_allow(&other.scopes, "sandboxes:exec") &&
                field_is(visit->row, "organization_id", other.organization.text);
 }
 

@@ -15,9 +15,25 @@ int request_authenticate(Caller *caller, const char *key) {
                 return r < 0 ? r
                              : fail(&caller->fault, FAULT_UNAUTHORIZED, "the API key is unknown or revoked");
 
+        if (field_bool(row, "has_expired"))
+                return fail(&caller->fault, FAULT_UNAUTHORIZED, "the API key or the sign-in has expired");
+
+        int64_t per_second = field_int(field(row, "limits"), "requests_per_second");
+        if (per_second > 0)
+                caller->rate = (Rate) { SEC / per_second,
+                                        field_int_or(field(row, "limits"), "request_burst", per_second) };
+        text_set(caller->key_name, "%s", field_text(row, "name"));
+        caller->scopes = scopes_parse(field(row, "scopes"));
         caller->is_admin = field_is(row, "role", "admin");
         r = uuid_parse(field_text(row, "id"), &caller->key);
         return r < 0 ? r : uuid_parse(field_text(row, "organization_id"), &caller->organization);
+}
+
+int request_count(Caller *caller) {
+        return caller->rate.burst == 0
+                       ? 0
+                       : rate_require(caller->organization.text, caller->rate,
+                                      "the organization is over its rate of requests", &caller->fault);
 }
 
 static int explain_body(Caller *caller, int result) {

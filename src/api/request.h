@@ -16,6 +16,9 @@ typedef struct Listener {
 /* Makes the caller the key's organization. */
 int request_authenticate(Caller *caller, const char *key);
 
+/* Against the rate limit of the organization. */
+int request_count(Caller *caller);
+
 int request_read_body(Caller *caller, HttpRequest *http, size_t limit, Buffer *ret);
 /* For a body of any size. Returns 1, or 0 at its end. */
 int request_read_piece(Caller *caller, HttpRequest *http, Buffer *piece);

@@ -228,6 +228,10 @@ int schema_check(const char *name, json_t *value, const char *path, Fault *fault
         return check(find_schema(name), value, &place, fault);
 }
 
+int schema_check_body(const json_t *schema, json_t *body, Fault *fault) {
+        return check(schema, body, &(Place) {}, fault);
+}
+
 int schema_parse(const char *name, const char *text, size_t size, json_t **ret, Fault *fault) {
         char key[JSON_SCAN_KEY_SIZE];
         const Place top = {};

@@ -18,6 +18,9 @@ json_t *schemas(void);
 /* Checks a value that a schema left opaque, as schema_parse() would. path is where it is in the body. */
 int schema_check(const char *name, json_t *value, const char *path, Fault *fault);
 
+/* The same for a whole body, and a schema that need not have a name. */
+int schema_check_body(const json_t *schema, json_t *body, Fault *fault);
+
 /* Parses a request's body and checks it against the named schema. Unknown fields and nulls are dropped, so
  * that requests which mean the same compare equal. A fault names the field. */
 int schema_parse(const char *name, const char *text, size_t size, json_t **ret, Fault *fault);

@@ -64,6 +64,7 @@ static int start(void *userdata) {
                 { EGRESS_METHOD("GetSealingKey"), method_get_sealing_key, { "space-api" } },
                 { EGRESS_METHOD("CompareSecrets"), method_compare_secrets, { "space-api" } },
                 { EGRESS_METHOD("GetTrust"), method_get_trust, { "space-worker" } },
+                { EGRESS_METHOD("GetMetrics"), ipc_method_get_metrics, { "space-api" } },
                 {},
         };
         Egress *egress = userdata;

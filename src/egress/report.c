@@ -1,6 +1,7 @@
 /* report.c: see report.h. */
 #include "egress/report.h"
 
+#include "lib/base/metrics.h"
 #include "lib/base/text.h"
 
 #define RECORDS_PER_REPORT_MAX 2048
@@ -74,6 +75,13 @@ int report_store(Egress *egress, const char *sandbox, const char *organization, 
         for_each_item(given, field(report, "log"))
                 if (json_array_size(records) < RECORDS_PER_REPORT_MAX)
                         json_array_append_new(records, tidy_record(given));
+
+        for_each_item(record, records)
+                metric_count("space_egress_decisions_total",
+                             FORMAT("kind=\"%s\",decision=\"%s\"", field_text(record, "kind"),
+                                    field_text(record, "decision")),
+                             field_int(record, "count"));
+        metric_count("space_egress_bytes_total", "", counter(report, "bytes_forwarded"));
 
         int r = db_exec(
                 egress->db,

@@ -24,7 +24,7 @@ static bool is_own_address(Ip ip) {
                errno != EADDRNOTAVAIL;
 }
 
-static Verdict guard_the_node(const Target *target, Verdict verdict) {
+Verdict guard_the_node(const Target *target, Verdict verdict) {
         return verdict.allowed && is_own_address(target->ip) ? (Verdict) { .rule = "the node's own address" }
                                                              : verdict;
 }

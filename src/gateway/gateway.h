@@ -59,3 +59,6 @@ struct sockaddr_in socket_address(Ip ip, uint16_t port);
 
 /* Calls back once after the span. Arming a timer that is armed changes nothing. */
 void timer_arm(sd_event_source **timer, usec_t span, sd_event_time_handler_t callback, void *userdata);
+
+/* Passes the verdict on, unless the target is one of the node's own addresses. */
+Verdict guard_the_node(const Target *target, Verdict verdict);

@@ -24,6 +24,7 @@
 #define TABLE "space_egress"
 #define CHAIN "guard"
 #define PRIORITY (-150)
+#define WEBHOOKS_UID 709 /* As in space.sysusers. */
 
 /* One transaction, with the rule that is being put together. */
 typedef struct Batch {
@@ -252,13 +253,31 @@ int filter_guest(struct mnl_socket *netfilter) {
         return commit(netfilter, &batch);
 }
 
-int filter_gateways(struct mnl_socket *netfilter, uid_t first, uid_t last) {
+static void bar_users(Batch *batch, uid_t first, uid_t last) {
         static const struct {
                 const char *address;
                 size_t size;
         } metadata[] = {
                 { "169.254.0.0", 2 }, { "100.100.100.200", 4 }, { "168.63.129.16", 4 }, { "192.0.0.0", 3 }
         };
+
+        match_users(batch, first, last);
+        match_meta(batch, NFT_META_NFPROTO, NFT_CMP_NEQ, NFPROTO_IPV4);
+        reject(batch);
+
+        match_users(batch, first, last);
+        match_own_destination(batch);
+        reject(batch);
+
+        for (size_t i = 0; i < ELEMENTSOF(metadata); i++) {
+                match_users(batch, first, last);
+                match_address(batch, offsetof(struct iphdr, daddr), NFT_CMP_EQ, metadata[i].address,
+                              metadata[i].size);
+                reject(batch);
+        }
+}
+
+int filter_gateways(struct mnl_socket *netfilter, uid_t first, uid_t last) {
         static const uint8_t protocols[] = { IPPROTO_UDP, IPPROTO_TCP };
         Batch batch = {};
 
@@ -274,19 +293,7 @@ int filter_gateways(struct mnl_socket *netfilter, uid_t first, uid_t last) {
                 decide(&batch, NF_ACCEPT);
         }
 
-        match_users(&batch, first, last);
-        match_meta(&batch, NFT_META_NFPROTO, NFT_CMP_NEQ, NFPROTO_IPV4);
-        reject(&batch);
-
-        match_users(&batch, first, last);
-        match_own_destination(&batch);
-        reject(&batch);
-
-        for (size_t i = 0; i < ELEMENTSOF(metadata); i++) {
-                match_users(&batch, first, last);
-                match_address(&batch, offsetof(struct iphdr, daddr), NFT_CMP_EQ, metadata[i].address,
-                              metadata[i].size);
-                reject(&batch);
-        }
+        bar_users(&batch, first, last);
+        bar_users(&batch, WEBHOOKS_UID, WEBHOOKS_UID);
         return commit(netfilter, &batch);
 }

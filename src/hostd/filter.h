@@ -9,6 +9,6 @@
  * UDP to the gateway's sockets. With none there, it drops those too. */
 int filter_guest(struct mnl_socket *netfilter);
 
-/* In the node's: bars these UIDs from the node itself, from metadata services and from IPv6, whatever a
- * gateway thinks. DNS passes, since the node's resolver may be at such an address. */
+/* In the node's: bars these UIDs and space-webhooks from the node itself, from metadata services and from
+ * IPv6, whatever a gateway thinks. DNS passes, since the node's resolver may be at such an address. */
 int filter_gateways(struct mnl_socket *netfilter, uid_t first, uid_t last);

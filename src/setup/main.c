@@ -67,7 +67,10 @@ static int run_admin_key(Db *db, const char *name) {
 
         r = provide_organization(db, &organization);
         if (r >= 0)
-                r = key_create(db, field_text(organization, "id"), name ? name : "admin", "admin", &key);
+                r = key_create(
+                        db,
+                        &(NewKey) { field_text(organization, "id"), name ? name : "admin", .role = "admin" },
+                        &key);
         if (r <= 0)
                 return log_errno(r < 0 ? r : -ENOENT, "Cannot make a key");
 

@@ -1,45 +1,33 @@
-/* admin.c: the commands for API keys and organizations. */
+/* admin.c: the commands for API keys, organizations, users and the audit trail. */
 #include "commands.h"
+#include "input.h"
 #include "lib/base/text.h"
 #include "list.h"
-#include "report.h"
 
-static const Collection keys = { "/admin/api/v1/api-keys", "key_", "key", "key ls" };
-const Collection organizations = { "/admin/api/v1/organizations", "org_", "organization", "org ls" };
+static const Collection keys = { "/admin/api/v1/api-keys", "key_", "key", .list_command = "key ls" };
+static const Collection users = { "/admin/api/v1/users", "usr_", "user", "user ls", .name_key = "email" };
+const Collection organizations = { "/admin/api/v1/organizations", "org_", "organization",
+                                   .list_command = "org ls" };
 
-/* Without --json, prints one field of the new item. */
-static int create(Api *api, const Options *options, const Collection *collection, const json_t *body,
-                  const char *shown) {
-        if (!body)
-                return report_oom();
+/* Adds the role and the organization. Consumes the body. */
+static int create_member(Api *api, const Options *options, const Collection *collection, json_t *body,
+                         const char *shown) {
+        const char *wanted = options->value[OPTION_ORG];
+        Id organization = {};
 
-        auto_json json_t *item = NULL;
-        Id value;
-        int r = api_change_once(api, "POST", collection->path, body, &item);
-        if (r >= 0)
-                r = id_from_field(item, shown, &value);
-        if (r < 0)
-                return r;
-
-        if (options->value[OPTION_JSON])
-                print_json(item);
-        else
-                print_line(value.text);
-        return 0;
+        int r = wanted ? api_resolve(api, &organizations, wanted, &organization) : 0;
+        auto_json json_t *whole =
+                json_merge(body, json_pack("{ss* ss*}", "role", options->value[OPTION_ROLE],
+                                           "organization_id", wanted ? organization.text : NULL));
+        return r < 0 ? r : create_item(api, options, collection, whole, shown);
 }
 
 int command_key_create(Api *api, const Options *options) {
-        const char *wanted = options->value[OPTION_ORG];
-        Id organization;
-
-        int r = wanted ? api_resolve(api, &organizations, wanted, &organization) : 0;
-        if (r < 0)
-                return r;
-
-        auto_json json_t *body =
-                json_pack("{ss ss* ss*}", "name", options->arguments[0], "role", options->value[OPTION_ROLE],
-                          "organization_id", wanted ? organization.text : NULL);
-        return create(api, options, &keys, body, "key");
+        return create_member(api, options, &keys,
+                             json_pack("{ss sO* ss*}", "name", options->arguments[0], "scopes",
+                                       options->lists[OPTION_SCOPE], "expires_in",
+                                       options->value[OPTION_EXPIRES]),
+                             "key");
 }
 
 int command_key_list(Api *api, const Options *options) {
@@ -50,6 +38,8 @@ int command_key_list(Api *api, const Options *options) {
                 { "PREFIX", "prefix" },
                 { "ORGANIZATION", "organization_id" },
                 { "CREATED", "created_at" },
+                { "EXPIRES", "expires_at" },
+                { "SCOPES", "scopes" },
                 {},
         };
 
@@ -57,23 +47,13 @@ int command_key_list(Api *api, const Options *options) {
 }
 
 int command_key_remove(Api *api, const Options *options) {
-        int result = 0;
-
-        for (size_t i = 0; i < options->argument_count; i++) {
-                Id id;
-                int r = api_resolve(api, &keys, options->arguments[i], &id);
-                if (r >= 0)
-                        r = api_change_once(api, "DELETE", FORMAT("%s/%s", keys.path, id.text), NULL, NULL);
-                if (r < 0)
-                        result = r;
-        }
-        return result;
+        return remove_items(api, options, &keys);
 }
 
 int command_org_create(Api *api, const Options *options) {
         auto_json json_t *body = json_pack("{ss}", "name", options->arguments[0]);
 
-        return create(api, options, &organizations, body, "id");
+        return create_item(api, options, &organizations, body, "id");
 }
 
 int command_org_list(Api *api, const Options *options) {
@@ -82,4 +62,56 @@ int command_org_list(Api *api, const Options *options) {
         };
 
         return list_collection(api, options, &organizations, columns);
+}
+
+int command_user_create(Api *api, const Options *options) {
+        auto_json json_t *body = json_pack("{ss}", "email", options->arguments[0]);
+
+        int r = input_secret(body, "password");
+        return r < 0 ? r : create_member(api, options, &users, TAKE_PTR(body), "id");
+}
+
+int command_user_list(Api *api, const Options *options) {
+        static const Column columns[] = {
+                { "ID", "id" },
+                { "EMAIL", "email" },
+                { "ROLE", "role" },
+                { "ORGANIZATION", "organization_id" },
+                { "CREATED", "created_at" },
+                {},
+        };
+
+        return list_collection(api, options, &users, columns);
+}
+
+int command_user_set(Api *api, const Options *options) {
+        auto_json json_t *body = json_pack("{ss*}", "role", options->value[OPTION_ROLE]), *user = NULL;
+        Id id;
+
+        int r = api_resolve(api, &users, options->arguments[0], &id);
+        if (r >= 0 && !options->value[OPTION_ROLE])
+                r = input_secret(body, "password");
+        if (r >= 0)
+                r = api_change_once(api, "PATCH", FORMAT("%s/%s", users.path, id.text), body, &user);
+        if (r >= 0 && options->value[OPTION_JSON])
+                print_json(user);
+        return r;
+}
+
+int command_user_remove(Api *api, const Options *options) {
+        return remove_items(api, options, &users);
+}
+
+int command_audit(Api *api, const Options *options) {
+        static const Column columns[] = {
+                { "TIME", "created_at" },
+                { "ACTOR", "actor" },
+                { "ACTION", "action" },
+                { "STATUS", "status" },
+                { "PATH", "path" },
+                { "REQUEST", "request_id" },
+                {},
+        };
+
+        return list_collection(api, options, &(Collection) { .path = "/admin/api/v1/audit-log" }, columns);
 }

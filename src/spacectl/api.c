@@ -8,6 +8,7 @@
 #include "interrupt.h"
 #include "lib/base/text.h"
 #include "lib/base/uuid.h"
+#include "login.h"
 #include "progress.h"
 #include "report.h"
 
@@ -26,15 +27,28 @@ static const char *getenv_or(const char *name, const char *fallback) {
         return value && *value ? value : fallback;
 }
 
-int api_init(Api *api, bool needs_key) {
-        api->token = needs_key ? getenv_or("SPACE_API_TOKEN", NULL) : "none";
-        if (!api->token)
-                return report(-ENOKEY,
-                              "SPACE_API_TOKEN is not set; for a local node, run '. build/node.env'");
-        if (!text_is_made_of(api->token, LETTERS DIGITS "-._~+/=", 1, TOKEN_LENGTH_MAX))
-                return report(-EINVAL, "SPACE_API_TOKEN is not an API key; look for stray spaces or quotes");
+int api_use_token(Api *api, const char *token) {
+        api->token = token;
+        return text_is_made_of(token, LETTERS DIGITS "-._~+/=", 1, TOKEN_LENGTH_MAX)
+                       ? 0
+                       : report(-EINVAL, "%s is not an API key; look for stray spaces or quotes",
+                                token == getenv("SPACE_API_TOKEN") ? "SPACE_API_TOKEN" : "that");
+}
 
-        const char *url = getenv_or("SPACE_API_URL", DEFAULT_API_URL);
+int api_init(Api *api, bool needs_key) {
+        const json_t *login = login_stored();
+        const char *url = getenv_or("SPACE_API_URL", field_text_or(login, "url", DEFAULT_API_URL));
+
+        /* A stored token goes to no other node. */
+        const char *token =
+                getenv_or("SPACE_API_TOKEN", field_is(login, "url", url) ? field_text(login, "token") : NULL);
+        if (needs_key && !token)
+                return report(
+                        -ENOKEY,
+                        "SPACE_API_TOKEN is not set; run 'spacectl login', or for a local node '. build/node.env'");
+        if (api_use_token(api, needs_key ? token : "none") < 0)
+                return -EINVAL;
+
         int r = origin_init(&api->management, "SPACE_API_URL", url);
         if (r < 0)
                 return r;
@@ -44,6 +58,7 @@ int api_init(Api *api, bool needs_key) {
 void api_done(Api *api) {
         origin_done(&api->management);
         origin_done(&api->data_plane);
+        *api = (Api) {};
 }
 
 /* A signal does not cut a call short: its answer may name a sandbox that must then be deleted. */
@@ -213,7 +228,8 @@ int api_list(Api *api, const Collection *collection, json_t **ret) {
 
         for (;;) {
                 auto_free char *path = NULL;
-                if (asprintf(&path, "%s?limit=" PAGE_LIMIT "%s%s", collection->path, cursor ? "&cursor=" : "",
+                if (asprintf(&path, "%s%climit=" PAGE_LIMIT "%s%s", collection->path,
+                             strchr(collection->path, '?') ? '&' : '?', cursor ? "&cursor=" : "",
                              cursor ? cursor : "") < 0)
                         return report_oom();
 
@@ -269,7 +285,8 @@ int api_resolve(Api *api, const Collection *collection, const char *name, Id *re
 
         const json_t *found = NULL;
         for (size_t i = 0; i < json_array_size(items); i++) {
-                if (!field_is(json_array_get(items, i), "name", name))
+                if (!field_is(json_array_get(items, i), collection->name_key ? collection->name_key : "name",
+                              name))
                         continue;
                 if (found)
                         return report(-ENOTUNIQ,

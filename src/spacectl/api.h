@@ -16,6 +16,8 @@ typedef struct Api {
 
 int api_init(Api *api, bool needs_key);
 void api_done(Api *api);
+/* Borrows it. */
+int api_use_token(Api *api, const char *token);
 
 /* ret may be NULL. */
 int api_get(Api *api, const char *path, json_t **ret);
@@ -41,6 +43,7 @@ int api_await(Api *api, const json_t *handle, json_t **ret);
 
 typedef struct Collection {
         const char *path, *id_prefix, *noun, *list_command;
+        const char *name_key; /* NULL for "name". */
 } Collection;
 
 /* An array of the items on all pages. */

@@ -46,6 +46,11 @@ int command_key_list(Api *api, const Options *options);
 int command_key_remove(Api *api, const Options *options);
 int command_org_create(Api *api, const Options *options);
 int command_org_list(Api *api, const Options *options);
+int command_user_create(Api *api, const Options *options);
+int command_user_list(Api *api, const Options *options);
+int command_user_set(Api *api, const Options *options);
+int command_user_remove(Api *api, const Options *options);
+int command_audit(Api *api, const Options *options);
 
 int command_status(Api *api, const Options *options);
 int command_bench(Api *api, const Options *options);
@@ -103,3 +108,34 @@ int command_node_factory_reset(Api *api, const Options *options);
 /* node_backup.c */
 int command_node_backup(Api *api, const Options *options);
 int command_node_restore(Api *api, const Options *options);
+
+/* inspect.c */
+int command_show(Api *api, const Options *options);
+int command_stats(Api *api, const Options *options);
+int command_history(Api *api, const Options *options);
+int command_process_list(Api *api, const Options *options);
+int command_process_kill(Api *api, const Options *options);
+int command_file_list(Api *api, const Options *options);
+int command_resize(Api *api, const Options *options);
+int command_timeout(Api *api, const Options *options);
+
+/* account.c */
+int command_login(Api *api, const Options *options);
+int command_logout(Api *api, const Options *options);
+int command_whoami(Api *api, const Options *options);
+int command_passwd(Api *api, const Options *options);
+
+/* events.c */
+int command_events(Api *api, const Options *options);
+int command_webhook_create(Api *api, const Options *options);
+int command_webhook_list(Api *api, const Options *options);
+int command_webhook_remove(Api *api, const Options *options);
+
+/* limits.c */
+int command_limits(Api *api, const Options *options);
+int command_usage(Api *api, const Options *options);
+
+/* doctor.c, raw.c and support.c */
+int command_doctor(Api *api, const Options *options);
+int command_api(Api *api, const Options *options);
+int command_node_support_bundle(Api *api, const Options *options);

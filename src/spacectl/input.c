@@ -47,3 +47,16 @@ int input_secret(json_t *object, const char *key) {
                 return report(-EINVAL, "a %s must be printable ASCII", key);
         return 0;
 }
+
+int input_line(json_t *object, const char *key, const char *noun) {
+        auto_free char *line = NULL;
+
+        if (isatty(STDIN_FILENO))
+                line = strdup(getpass(FORMAT("The %s: ", noun)) ?: "");
+        else if (getline(&line, &(size_t) { 0 }, stdin) < 0)
+                return report(-EINVAL, "give the %s as a line on standard input", noun);
+
+        if (!line || json_object_set_new(object, key, json_stringn(line, strcspn(line, "\r\n"))) < 0)
+                return report(-EINVAL, "the %s must be UTF-8", noun);
+        return 0;
+}

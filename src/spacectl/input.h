@@ -10,3 +10,6 @@ int input_json(const char *path, json_t **ret);
 
 /* Sets the key to what standard input holds, or to the answer at a prompt. */
 int input_secret(json_t *object, const char *key);
+
+/* The same for one of several, each of which is a line. */
+int input_line(json_t *object, const char *key, const char *noun);

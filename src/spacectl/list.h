@@ -1,4 +1,4 @@
-/* list.h: what every "ls" command does. */
+/* list.h: what the commands on any collection do. */
 #pragma once
 
 #include "options.h"
@@ -9,3 +9,10 @@ void list_print(const Options *options, const json_t *items, const Column *colum
 
 /* Prints all pages of a collection. */
 int list_collection(Api *api, const Options *options, const Collection *collection, const Column *columns);
+
+/* Without --json, prints one field of the new item. A body of NULL is taken for a lack of memory. */
+int create_item(Api *api, const Options *options, const Collection *collection, const json_t *body,
+                const char *shown);
+
+/* Deletes what each argument names. One failure does not spare the others. */
+int remove_items(Api *api, const Options *options, const Collection *collection);

@@ -2,6 +2,7 @@
 #include <locale.h>
 
 #include "commands.h"
+#include "help.h"
 #include "lib/base/version.h"
 #include "net.h"
 #include "report.h"
@@ -22,6 +23,9 @@
          BIT(OPTION_WAIT) | POLICY_OPTIONS)
 #define EXEC_OPTIONS (BIT(OPTION_USER) | BIT(OPTION_CWD) | BIT(OPTION_TIMEOUT))
 
+static int command_completion(Api *api, const Options *options);
+static int command_manual(Api *api, const Options *options);
+
 /* clang-format off */
 static const Command commands[] = {
         { "run", "[--] PROGRAM [ARGUMENT...]", "Run a program in a new sandbox, then delete the sandbox",
@@ -32,10 +36,22 @@ static const Command commands[] = {
           command_fork, FORK_OPTIONS, 1, REST_NONE },
         { "ls", "", "List sandboxes, newest first",
           command_list, 0, 0, REST_NONE },
+        { "show", "SANDBOX", "Show all about a sandbox",
+          command_show, 0, 1, REST_NONE },
+        { "stats", "SANDBOX", "Show its use of CPU, memory and network",
+          command_stats, 0, 1, REST_NONE },
+        { "history", "SANDBOX", "List its changes of state, with their reasons",
+          command_history, 0, 1, REST_NONE },
         { "exec", "SANDBOX [--] PROGRAM [ARGUMENT...]", "Run a program in a sandbox",
           command_exec, EXEC_OPTIONS | BIT(OPTION_ENV), 2, REST_IS_PROGRAM },
         { "shell", "SANDBOX [PROGRAM [ARGUMENT...]]", "Open a terminal in a sandbox",
           command_shell, BIT(OPTION_USER) | BIT(OPTION_CWD) | BIT(OPTION_ENV), 1, REST_MAY_BE_PROGRAM },
+        { "process ls", "SANDBOX", "List the commands that run in a sandbox",
+          command_process_list, 0, 1, REST_NONE },
+        { "process kill", "SANDBOX PROCESS", "Kill one, with its descendants",
+          command_process_kill, BIT(OPTION_SIGNAL), 2, REST_NONE },
+        { "files", "SANDBOX [DIRECTORY]", "List a directory of a sandbox",
+          command_file_list, BIT(OPTION_USER), 1, REST_REPEATS },
         { "cp", "SOURCE TARGET", "Copy a file or a directory; one of the two is SANDBOX:PATH",
           command_copy, BIT(OPTION_USER), 2, REST_NONE },
         { "pause", "SANDBOX...", "Freeze, with the memory left in place",
@@ -46,12 +62,18 @@ static const Command commands[] = {
           command_action, 0, 1, REST_REPEATS },
         { "stop", "SANDBOX...", "End the VM and keep only the disk",
           command_action, 0, 1, REST_REPEATS },
+        { "kill", "SANDBOX...", "The same at once, without syncing the disk",
+          command_action, 0, 1, REST_REPEATS },
         { "start", "SANDBOX...", "Boot a stopped sandbox",
           command_action, 0, 1, REST_REPEATS },
         { "rm", "SANDBOX...", "Delete sandboxes with their disks",
           command_remove, 0, 1, REST_REPEATS },
         { "grow", "SANDBOX MIB", "Grow a sandbox's disk to that size",
           command_grow, 0, 2, REST_NONE },
+        { "resize", "SANDBOX", "Change its vCPUs or memory, for its next start",
+          command_resize, BIT(OPTION_VCPU) | BIT(OPTION_MEMORY), 1, REST_NONE },
+        { "timeout", "SANDBOX TIME", "Change its idle timeout, and restart that clock",
+          command_timeout, 0, 2, REST_NONE },
         { "checkpoint create", "SANDBOX", "Save memory and disk while it runs on, and print the checkpoint's ID",
           command_checkpoint_create, BIT(OPTION_NAME) | BIT(OPTION_DISK_ONLY), 1, REST_NONE },
         { "checkpoint every", "SANDBOX TIME|never", "Make checkpoints at that interval",
@@ -112,8 +134,36 @@ static const Command commands[] = {
           command_secret_list, 0, 0, REST_NONE },
         { "secret rm", "SECRET", "Delete a credential",
           command_secret_remove, 0, 1, REST_NONE },
+        { "events", "", "List the organization's events, oldest first",
+          command_events, BIT(OPTION_AFTER) | BIT(OPTION_FOLLOW), 0, REST_NONE },
+        { "webhook create", "URL", "Have events posted there, and print the signing secret, this once",
+          command_webhook_create, BIT(OPTION_TYPE), 1, REST_NONE },
+        { "webhook ls", "", "List webhooks, and how their deliveries go",
+          command_webhook_list, 0, 0, REST_NONE },
+        { "webhook rm", "WEBHOOK...", "Delete webhooks, by ID or URL",
+          command_webhook_remove, 0, 1, REST_REPEATS },
+        { "usage", "", "List the CPU, memory, storage and traffic that were used",
+          command_usage, BIT(OPTION_SINCE) | BIT(OPTION_UNTIL) | BIT(OPTION_BY) | BIT(OPTION_ALL) | BIT(OPTION_CSV), 0, REST_NONE },
+        { "limits", "[NAME=VALUE...]", "Show quotas and their use, or change an organization's",
+          command_limits, BIT(OPTION_ORG), 0, REST_REPEATS },
+        { "login", "[URL]", "Store a node, and the key or the password's token; it reads either from standard input",
+          command_login, BIT(OPTION_EMAIL), 0, REST_REPEATS },
+        { "logout", "", "Forget them",
+          command_logout, 0, 0, REST_NONE },
+        { "whoami", "", "Show the key's organization, role, scopes and expiry",
+          command_whoami, 0, 0, REST_NONE },
+        { "passwd", "", "Change your password",
+          command_passwd, 0, 0, REST_NONE },
+        { "user create", "ADDRESS", "Create a user, with the password on standard input",
+          command_user_create, BIT(OPTION_ROLE) | BIT(OPTION_ORG), 1, REST_NONE },
+        { "user ls", "", "List users",
+          command_user_list, 0, 0, REST_NONE },
+        { "user set", "USER", "Change a user's role, or without --role the password",
+          command_user_set, BIT(OPTION_ROLE), 1, REST_NONE },
+        { "user rm", "USER...", "Delete users",
+          command_user_remove, 0, 1, REST_REPEATS },
         { "key create", "NAME", "Create an API key and print it, this once",
-          command_key_create, BIT(OPTION_ROLE) | BIT(OPTION_ORG), 1, REST_NONE },
+          command_key_create, BIT(OPTION_ROLE) | BIT(OPTION_ORG) | BIT(OPTION_SCOPE) | BIT(OPTION_EXPIRES), 1, REST_NONE },
         { "key ls", "", "List API keys",
           command_key_list, 0, 0, REST_NONE },
         { "key rm", "KEY...", "Revoke API keys",
@@ -122,6 +172,8 @@ static const Command commands[] = {
           command_org_create, 0, 1, REST_NONE },
         { "org ls", "", "List organizations",
           command_org_list, 0, 0, REST_NONE },
+        { "audit", "", "List admin actions and sign-ins, newest first",
+          command_audit, 0, 0, REST_NONE },
         { "pool ls", "", "List the warm pools",
           command_pool_list, 0, 0, REST_NONE },
         { "pool set", "NAME SIZE", "Keep that many VMs ready, of the template of that name or of another",
@@ -132,6 +184,14 @@ static const Command commands[] = {
           command_bench, BIT(OPTION_SAMPLES) | BIT(OPTION_TEMPLATE) | SIZE_OPTIONS, 0, REST_NONE },
         { "status", "", "Show whether the node is ready, its driver, and how full it is",
           command_status, 0, 0, REST_NONE },
+        { "doctor", "", "Check the node, from the connection to a command in a new sandbox",
+          command_doctor, 0, 0, REST_NONE },
+        { "api", "METHOD PATH [JSON|FILE]", "Call any route, and print the answer as it comes",
+          command_api, BIT(OPTION_FOLLOW), 2, REST_REPEATS },
+        { "completion", "", "Print the completion for bash",
+          command_completion, 0, 0, REST_NONE },
+        { "manual", "", "Print the manual page, for 'man -l -'",
+          command_manual, 0, 0, REST_NONE },
 
         { "node status", "", "Show the node's release, addresses, storage and warnings",
           command_node_status, 0, 0, REST_NONE },
@@ -161,6 +221,8 @@ static const Command commands[] = {
           command_node_scrub, 0, 0, REST_NONE },
         { "node selftest", "", "Try to get around the egress gateway, from a new sandbox",
           command_node_selftest, 0, 0, REST_NONE },
+        { "node support-bundle", "FILE", "Save the node's logs and state, without secrets, as a .tar.gz",
+          command_node_support_bundle, 0, 1, REST_NONE },
         { "node upgrade", "FILE|URL", "Install a release, reboot, and wait for its health check",
           command_node_upgrade, BIT(OPTION_NO_REBOOT) | BIT(OPTION_NO_WAIT), 1, REST_NONE },
         { "node rollback", "", "Go back to the older release",
@@ -177,18 +239,14 @@ static const Command commands[] = {
 };
 /* clang-format on */
 
-static void print_overview(void) {
-        puts("Usage: spacectl COMMAND [OPTION...] [ARGUMENT...]\n\nCommands:");
-        for (const Command *command = commands; command->name; command++)
-                printf("  %-20s%s\n", command->name, command->summary);
-        puts("\nSandboxes, volumes, secrets, keys and organizations are named by ID or by unique name.\n"
-             "'spacectl COMMAND --help' lists a command's options. All take --json.\n"
-             "\nEnvironment:\n"
-             "  SPACE_API_TOKEN       The API key\n"
-             "  SPACE_API_URL         Default " DEFAULT_API_URL "\n"
-             "  SPACE_DATA_PLANE_URL  Where output is streamed from; default: the API's URL\n"
-             "  SPACE_CA_FILE         The CA to trust, in place of the system's; see 'node trust'\n"
-             "  SPACE_BACKUP_PASSPHRASE  For backup and restore, which otherwise ask");
+static int command_completion(Api *, const Options *) {
+        help_print_completion(commands);
+        return 0;
+}
+
+static int command_manual(Api *, const Options *) {
+        help_print_manual(commands);
+        return 0;
 }
 
 static int run(int argc, char **argv) {
@@ -203,14 +261,15 @@ static int run(int argc, char **argv) {
         }
         if (options.value[OPTION_HELP]) {
                 if (options.command)
-                        options_print_help(options.command);
+                        help_print_command(options.command);
                 else
-                        print_overview();
+                        help_print_overview(commands);
                 return 0;
         }
 
         auto_cleanup(api_done) Api api = {};
-        r = api_init(&api, !STR_IN_SET(options.command->name, "node check", "node trust", "node claim"));
+        r = api_init(&api, !STR_IN_SET(options.command->name, "node check", "node trust", "node claim",
+                                       "login", "logout", "completion", "manual"));
         return r < 0 ? r : options.command->run(&api, &options);
 }
 

@@ -9,17 +9,17 @@
 #define COMMON_OPTIONS (BIT(OPTION_JSON) | BIT(OPTION_HELP) | BIT(OPTION_VERSION))
 #define NUMERIC_OPTIONS                                                                                      \
         (BIT(OPTION_VCPU) | BIT(OPTION_MEMORY) | BIT(OPTION_DISK) | BIT(OPTION_CONFIRM_WITHIN) |             \
-         BIT(OPTION_COPIES) | BIT(OPTION_KEEP_LAST) | BIT(OPTION_SAMPLES))
+         BIT(OPTION_COPIES) | BIT(OPTION_KEEP_LAST) | BIT(OPTION_SAMPLES) | BIT(OPTION_AFTER) |              \
+         BIT(OPTION_SIGNAL))
 #define LIST_OPTIONS                                                                                         \
-        (BIT(OPTION_ALLOW) | BIT(OPTION_DENY) | BIT(OPTION_PROFILE) | BIT(OPTION_VOLUME) | BIT(OPTION_TAG))
+        (BIT(OPTION_ALLOW) | BIT(OPTION_DENY) | BIT(OPTION_PROFILE) | BIT(OPTION_VOLUME) | BIT(OPTION_TAG) | \
+         BIT(OPTION_SCOPE) | BIT(OPTION_TYPE))
 /* getopt_long() gives smaller values meanings of its own. */
 #define GETOPT_BASE 256
 #define GETOPT_ARGUMENT 1
 
 /* clang-format off */
-static const struct {
-        const char *name, *placeholder, *field, *help;
-} known[OPTION_COUNT] = {
+const Option known_options[OPTION_COUNT] = {
         [OPTION_TEMPLATE]     = { "template", "NAME", "template", "The template to start from (seed)" },
         [OPTION_NAME]         = { "name", "NAME", "name", "A name to use in place of the ID" },
         [OPTION_VCPU]         = { "vcpu", "COUNT", "resources.vcpu", "Virtual CPUs (1)" },
@@ -69,6 +69,18 @@ static const struct {
         [OPTION_REPLACE]      = { "replace", "MEMBER", "replace", "In place of this ID or disk, or 'missing'" },
         [OPTION_NO_REBOOT]    = { "no-reboot", NULL, NULL, "Install it for the next boot" },
         [OPTION_NO_WAIT]      = { "no-wait", NULL, NULL, "Return once the node has begun" },
+        [OPTION_SCOPE]        = { "scope", "SCOPE", "scopes", "Limit it to a scope, like sandboxes:read; may be repeated" },
+        [OPTION_EXPIRES]      = { "expires", "TIME", "expires_in", "Let it expire after this long, like 90d" },
+        [OPTION_EMAIL]        = { "email", "ADDRESS", NULL, "Sign in as this user, with a password and not a key" },
+        [OPTION_TYPE]         = { "type", "TYPE", "event_types", "Only such events, like sandbox.failed or 'build.*'; may be repeated" },
+        [OPTION_AFTER]        = { "after", "SEQUENCE", "after", "Begin after this event" },
+        [OPTION_FOLLOW]       = { "follow", NULL, NULL, "Stream events as they come" },
+        [OPTION_SINCE]        = { "since", "DATE", "from", "From this day or hour, in UTC" },
+        [OPTION_UNTIL]        = { "until", "DATE", "to", "Up to this one, which is left out" },
+        [OPTION_BY]           = { "by", "PERIOD", NULL, "hour, day or month (day)" },
+        [OPTION_ALL]          = { "all", NULL, NULL, "Of every organization; needs an admin key" },
+        [OPTION_CSV]          = { "csv", NULL, NULL, "Print CSV" },
+        [OPTION_SIGNAL]       = { "signal", "NUMBER", "signal", "Send its process group this signal instead" },
         [OPTION_JSON]         = { "json", NULL, NULL, "Print the API's JSON" },
         [OPTION_HELP]         = { "help", NULL, NULL, "Print this text" },
         [OPTION_VERSION]      = { "version", NULL, NULL, "Print the version" },
@@ -78,7 +90,7 @@ static const struct {
 static int add_variable(json_t **variables, OptionId id, const char *text) {
         const char *equals = strchr(text, '=');
         if (!equals || equals == text)
-                return report(-EINVAL, "--%s takes KEY=VALUE, not '%s'", known[id].name, text);
+                return report(-EINVAL, "--%s takes KEY=VALUE, not '%s'", known_options[id].name, text);
 
         if (!*variables)
                 *variables = json_object();
@@ -92,8 +104,8 @@ static int add_option(Options *options, OptionId id, const char *value) {
 
         options->value[id] = value;
         if ((BIT(id) & NUMERIC_OPTIONS) && parse_decimal(value, INT64_MAX, &number) < 0)
-                return report(-EINVAL, "--%s takes a whole number with no unit, not '%s'", known[id].name,
-                              value);
+                return report(-EINVAL, "--%s takes a whole number with no unit, not '%s'",
+                              known_options[id].name, value);
         if ((BIT(id) & LIST_OPTIONS) && !options->lists[id])
                 options->lists[id] = json_array();
         if ((BIT(id) & LIST_OPTIONS) && json_array_append_new(options->lists[id], json_string(value)) < 0)
@@ -145,9 +157,9 @@ static int check_complete(const Options *options) {
                 return report(-EINVAL, "a command is missing; see 'spacectl --help'");
 
         for (OptionId id = 0; id < OPTION_COUNT; id++)
-                if (options->value[id] && !((command->options | COMMON_OPTIONS) & BIT(id)))
+                if (options->value[id] && !command_takes(command, id))
                         return report(-EINVAL, "%s has no option --%s; see 'spacectl %s --help'",
-                                      command->name, known[id].name, command->name);
+                                      command->name, known_options[id].name, command->name);
 
         if (options->argument_count < command->required ||
             (options->argument_count > command->required && command->rest == REST_NONE))
@@ -160,8 +172,8 @@ int options_parse(const Command *commands, int argc, char **argv, Options *optio
         struct option table[OPTION_COUNT + 1] = {};
         for (int id = 0; id < OPTION_COUNT; id++)
                 table[id] = (struct option) {
-                        .name = known[id].name,
-                        .has_arg = known[id].placeholder ? required_argument : no_argument,
+                        .name = known_options[id].name,
+                        .has_arg = known_options[id].placeholder ? required_argument : no_argument,
                         .val = GETOPT_BASE + id,
                 };
 
@@ -232,18 +244,11 @@ int add_size(json_t *object, const char *key, const char *argument) {
 
 const char *option_for_field(const char *field_name) {
         for (OptionId id = 0; id < OPTION_COUNT; id++)
-                if (streq(known[id].field, field_name))
-                        return known[id].name;
+                if (streq(known_options[id].field, field_name))
+                        return known_options[id].name;
         return NULL;
 }
 
-void options_print_help(const Command *command) {
-        printf("Usage: spacectl %s [OPTION...] %s\n\n%s.\n\nOptions:\n", command->name, command->arguments,
-               command->summary);
-        for (OptionId id = 0; id < OPTION_COUNT; id++)
-                if ((command->options | COMMON_OPTIONS) & BIT(id))
-                        printf("  --%-21s%s\n",
-                               FORMAT("%s %s", known[id].name,
-                                      known[id].placeholder ? known[id].placeholder : ""),
-                               known[id].help);
+bool command_takes(const Command *command, OptionId id) {
+        return (command->options | COMMON_OPTIONS) & BIT(id);
 }

@@ -53,13 +53,32 @@ typedef enum OptionId {
         OPTION_REPLACE,
         OPTION_NO_REBOOT,
         OPTION_NO_WAIT,
+        OPTION_SCOPE,
+        OPTION_EXPIRES,
+        OPTION_EMAIL,
+        OPTION_TYPE,
+        OPTION_AFTER,
+        OPTION_FOLLOW,
+        OPTION_SINCE,
+        OPTION_UNTIL,
+        OPTION_BY,
+        OPTION_ALL,
+        OPTION_CSV,
+        OPTION_SIGNAL,
         OPTION_JSON,
         OPTION_HELP,
         OPTION_VERSION,
         OPTION_COUNT,
 } OptionId;
 
-#define BIT(option) (UINT64_C(1) << (option))
+typedef unsigned __int128 OptionSet;
+#define BIT(option) ((OptionSet) 1 << (option))
+
+typedef struct Option {
+        const char *name, *placeholder, *field, *help;
+} Option;
+
+extern const Option known_options[OPTION_COUNT];
 
 /* What may follow a command's last required argument. */
 typedef enum Rest {
@@ -76,7 +95,7 @@ typedef struct Options Options;
 typedef struct Command {
         const char *name, *arguments, *summary;
         int (*run)(Api *api, const Options *options);
-        uint64_t options;
+        OptionSet options;
         size_t required;
         Rest rest;
 } Command;
@@ -110,4 +129,4 @@ int add_size(json_t *object, const char *key, const char *argument);
 /* The option that fills a field of the API, without its dashes, or NULL. */
 const char *option_for_field(const char *field_name);
 
-void options_print_help(const Command *command);
+bool command_takes(const Command *command, OptionId id);

@@ -8,7 +8,7 @@
 #include "lib/base/text.h"
 
 #define COLUMN_GAP 2
-#define CELL_SIZE 32
+#define CELL_SIZE 256
 
 /* These count as printable, but reorder the rest of the line. */
 static bool changes_direction(wchar_t c) {
@@ -53,6 +53,24 @@ void print_json(const json_t *value) {
         putchar('\n');
 }
 
+void print_json_line(FILE *file, const json_t *value) {
+        json_dumpf(value, file, JSON_COMPACT | JSON_ENSURE_ASCII);
+        fputc('\n', file);
+}
+
+void print_fields(const json_t *object) {
+        const char *name;
+        json_t *value;
+
+        json_object_foreach((json_t *) object, name, value) {
+                auto_free char *text = json_is_string(value) ? strdup(json_string_value(value))
+                                                             : json_dumps(value, JSON_ENCODE_ANY);
+
+                print_escaped(stdout, FORMAT("%-23s ", name));
+                print_line(text && text[0] && !json_is_null(value) ? text : "-");
+        }
+}
+
 /* With no row, the title. */
 static const char *cell(const Column *column, const json_t *row, char scratch[CELL_SIZE]) {
         if (!row)
@@ -63,10 +81,14 @@ static const char *cell(const Column *column, const json_t *row, char scratch[CE
                 dot ? field(json_object_getn(row, key, (size_t) (dot - key)), dot + 1) : field(row, key);
         if (json_is_integer(value))
                 return text_format(scratch, CELL_SIZE, "%" PRId64, (int64_t) json_integer_value(value));
+        if (json_is_real(value))
+                return text_format(scratch, CELL_SIZE, "%.3f", json_real_value(value));
 
-        const char *text = json_string_value(value);
+        const char *text =
+                json_is_array(value) ? json_join(value, " ", scratch, CELL_SIZE) : json_string_value(value);
         usec_t time;
-        if (streq(key, "created_at") && timestamp_parse(text, &time) >= 0)
+        if ((streq(strrchr(key, '_'), "_at") || STR_IN_SET(key, "start", "end")) &&
+            timestamp_parse(text, &time) >= 0)
                 return text_format(scratch, CELL_SIZE, "%.19sZ", timestamp_format(time).text);
         return text && *text ? text : "-";
 }
@@ -97,4 +119,26 @@ void print_table(const Column *columns, const json_t *rows) {
         print_row(columns, widths, NULL);
         for (size_t row = 0; row < json_array_size(rows); row++)
                 print_row(columns, widths, json_array_get(rows, row));
+}
+
+static void print_csv_row(const Column *columns, const json_t *row) {
+        char scratch[CELL_SIZE];
+
+        for (const Column *column = columns; column->title; column++) {
+                const char *text = row ? cell(column, row, scratch) : column->key;
+                bool is_quoted = strpbrk(text, "\",\r\n");
+
+                /* A spreadsheet would run such a name as a formula. */
+                printf("%s%s", is_quoted ? "\"" : "",
+                       json_is_string(field(row, column->key)) && strchr("=+-@", text[0]) ? "'" : "");
+                for (; *text; text++)
+                        fputs(*text == '"' ? "\"\"" : (char[]) { *text, '\0' }, stdout);
+                printf("%s%s", is_quoted ? "\"" : "", column[1].title ? "," : "\n");
+        }
+}
+
+void print_csv(const Column *columns, const json_t *rows) {
+        print_csv_row(columns, NULL);
+        for_each_item(row, rows)
+                print_csv_row(columns, row);
 }

@@ -10,10 +10,14 @@ size_t print_escaped(FILE *file, const char *text);
 void print_line(const char *text);
 void print_entry(const char *label, const char *text);
 void print_json(const json_t *value);
+void print_json_line(FILE *file, const json_t *value);
+/* A line for each field of an object. */
+void print_fields(const json_t *object);
 
 typedef struct Column {
         const char *title;
-        /* The key of a string or number in each row, or "object.key" for one a level down. */
+        /* The key of a string, a number or an array of strings in each row, or "object.key" for one a level
+         * down. */
         const char *key;
 } Column;
 
@@ -21,3 +25,4 @@ typedef struct Column {
 
 /* Prints an array of objects. The columns end with an empty entry. */
 void print_table(const Column *columns, const json_t *rows);
+void print_csv(const Column *columns, const json_t *rows);

@@ -37,12 +37,16 @@ static void advise(const json_t *error) {
         const char *wake = error_detail(error, "wake");
 
         if (streq(code, "unauthorized"))
-                notice("check SPACE_API_TOKEN: the key is wrong or revoked, or belongs to another node");
+                notice("check SPACE_API_TOKEN, or run 'spacectl login'; a key works only on the node that made it");
+        else if (streq(reason, "missing_scope"))
+                notice("'spacectl whoami' shows this key's scopes; an admin can create one with more");
+        else if (streq(code, "quota_exceeded"))
+                notice("'spacectl limits' shows the quotas, and 'spacectl ls' the sandboxes");
         else if (streq(reason, "denied"))
                 notice("--user root may do that");
         else if (streq(reason, "no_space"))
                 notice("delete something there, or see 'spacectl grow --help'");
-        else if (streq(code, "forbidden"))
+        else if (streq(code, "forbidden") && !error_detail(error, "field"))
                 notice("this needs an admin key in SPACE_API_TOKEN");
         else if (streq(code, "capacity_unavailable"))
                 notice("%s; 'spacectl status' shows the capacity to admins",

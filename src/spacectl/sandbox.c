@@ -10,7 +10,7 @@
 
 #define BATCH_MAX 100
 
-const Collection sandboxes = { "/v1/sandboxes", "sbx_", "sandbox", "ls" };
+const Collection sandboxes = { "/v1/sandboxes", "sbx_", "sandbox", .list_command = "ls" };
 
 /* With no action, deletes. ret gets the operation and may be NULL. */
 static int change(Api *api, const Id *id, const char *action, json_t **ret) {

@@ -4,6 +4,7 @@
 #include <arpa/inet.h>
 
 #include "lib/base/text.h"
+#include "login.h"
 #include "report.h"
 
 #define CONNECT_TIMEOUT (10 * SEC)
@@ -92,14 +93,13 @@ static bool set_upload(Transfer *transfer, const Request *request) {
 }
 
 static bool set_trust(Transfer *transfer, const Request *request) {
-        const char *file = getenv("SPACE_CA_FILE");
+        const char *file = login_ca_file();
 
         if (request->unverified)
                 return curl_easy_setopt(transfer->easy, CURLOPT_SSL_VERIFYPEER, 0L) == CURLE_OK &&
                        curl_easy_setopt(transfer->easy, CURLOPT_SSL_VERIFYHOST, 0L) == CURLE_OK;
-        return !file || !file[0] ||
-               (curl_easy_setopt(transfer->easy, CURLOPT_CAINFO, file) == CURLE_OK &&
-                curl_easy_setopt(transfer->easy, CURLOPT_CAPATH, NULL) == CURLE_OK);
+        return !file || (curl_easy_setopt(transfer->easy, CURLOPT_CAINFO, file) == CURLE_OK &&
+                         curl_easy_setopt(transfer->easy, CURLOPT_CAPATH, NULL) == CURLE_OK);
 }
 
 static bool set_body(Transfer *transfer, const Request *request) {
@@ -213,7 +213,8 @@ bool transfer_never_arrived(const Transfer *transfer) {
 bool transfer_may_retry(const Transfer *transfer, const json_t *error) {
         /* A full node stays full until somebody acts, and the user should hear of it now. */
         if (field(error, "code"))
-                return field_bool(error, "retryable") && !field_is(error, "code", "capacity_unavailable");
+                return field_bool(error, "retryable") && !field_is(error, "code", "capacity_unavailable") &&
+                       strtol(error_detail(error, "retry_after") ?: "0", NULL, 10) <= RETRY_DELAY_MAX / SEC;
 
         switch (transfer->result) {
         case CURLE_OK:

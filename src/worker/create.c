@@ -1,6 +1,7 @@
 /* create.c: the step that makes a new sandbox, by the fastest way that it has: a spare, a snapshot or a boot.
  */
 #include "lib/base/log.h"
+#include "lib/base/metrics.h"
 #include "lib/base/text.h"
 #include "worker/base.h"
 #include "worker/bring_up.h"
@@ -81,6 +82,8 @@ int step_create(Job *job) {
         if (fork && !field_is(fork, "state", "succeeded"))
                 return fail(&job->fault, FAULT_RUNTIME, "its parent could not be forked: %.400s",
                             field_text_or(fork, "error_message", "it was deleted"));
+        if (!spare && !job->interrupted)
+                metric_count("space_creates_total", "start=\"cold\"", 1);
         if (spare && !job->interrupted) {
                 if (create_from_spare(job, spare) >= 0)
                         return 0;

@@ -21,6 +21,8 @@ static int expire_rows(void *userdata) {
                     "DELETE FROM operations WHERE completed_at < now() - interval '7 days'; "
                     "DELETE FROM builds WHERE state <> 'ready' AND updated_at < now() - interval '7 days'; "
                     "DELETE FROM build_cache WHERE used_at < now() - interval '7 days'; "
+                    "DELETE FROM events WHERE created_at < now() - interval '7 days'; "
+                    "DELETE FROM audit_log WHERE created_at < now() - interval '400 days'; "
                     "DELETE FROM sandboxes WHERE state = 'deleted' "
                     " AND updated_at < now() - interval '7 days'"));
 }
@@ -43,13 +45,19 @@ static int prune_pool(Worker *worker) {
         return r < 0 ? r : host_call(HOSTD_METHOD("Prune"), TAKE_PTR(keep), NULL, &fault);
 }
 
-/* space-builder starts at its first call, and a reboot may have cut a build short. */
-static int resume_builds(Worker *worker) {
-        int r = db_exec(worker->db,
-                        SQL("SELECT FROM builds WHERE state = 'building' AND recipe IS NOT NULL LIMIT 1"));
+/* These daemons start at their first call, and a reboot may have left them work. */
+static int start_others(Worker *worker) {
+        auto_json json_t *row = NULL;
 
-        if (r > 0)
+        int r = db_row(
+                worker->db, &row,
+                SQL("SELECT EXISTS (SELECT FROM builds WHERE state = 'building' AND recipe IS NOT NULL) AS builds, "
+                    " EXISTS (SELECT id FROM webhooks) AS webhooks"));
+        if (field_bool(row, "builds"))
                 (void) ipc_call(BUILDER_ADDRESS, BUILDER_METHOD("Poke"), json_object(), after(MINUTE), NULL,
+                                &(Fault) {});
+        if (field_bool(row, "webhooks"))
+                (void) ipc_call(WEBHOOKS_ADDRESS, WEBHOOKS_METHOD("Poke"), json_object(), after(MINUTE), NULL,
                                 &(Fault) {});
         return r;
 }
@@ -60,7 +68,9 @@ static void sweep_forever(void *userdata) {
         for (;; task_sleep(HOUR)) {
                 int r = db_transact(worker->db, expire_rows, worker);
                 if (r >= 0)
-                        r = resume_builds(worker);
+                        r = start_others(worker);
+                if (r >= 0)
+                        r = db_exec(worker->db, SQL("SELECT settle_changes(true)"));
                 if (r >= 0)
                         r = prune_pool(worker);
                 if (r < 0)

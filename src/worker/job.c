@@ -1,8 +1,12 @@
 /* job.c: see job.h. */
 #include "worker/job.h"
 
+#include "lib/base/log.h"
+#include "lib/base/metrics.h"
+#include "lib/base/text.h"
 #include "lib/store/checkpoint.h"
 #include "lib/store/policy.h"
+#include "lib/task/journal.h"
 #include "lib/task/stopwatch.h"
 #include "worker/idle.h"
 #include "worker/stock.h"
@@ -148,7 +152,7 @@ static int admit_again(void *userdata) {
         Shape shape = shape_of(job->sandbox);
 
         shape.disk_mib = 0; /* It never gave its disk up. */
-        return admit(job->worker->db, job_text(job, "node_id"), job_text(job, "id"), shape, &job->fault);
+        return admit(job->worker->db, holder_of(job->sandbox), shape, &job->fault);
 }
 
 int job_admit(Job *job) {
@@ -234,14 +238,42 @@ static int finish(void *userdata) {
                     failed ? fault_code(&job->fault) : NULL, failed ? job->fault.message : NULL, stages));
 }
 
+static void measure(const Job *job) {
+        const char *labels = FORMAT("action=\"%s\"", field_text_or(job->operation, "verb", ""));
+        usec_t accepted;
+
+        if (!job->operation)
+                metric_count("space_vm_exits_total", "", 1);
+        else if (job->fault.kind != FAULT_NONE)
+                metric_count("space_operation_failures_total", labels, 1);
+        else if (timestamp_parse(field_text(job->operation, "created_at"), &accepted) >= 0)
+                metric_observe("space_operation_duration_seconds", labels, wall_clock() - accepted);
+}
+
+static void write_to_journal(const Job *job) {
+        const char *operation = field_text(job->operation, "id"), *sandbox = job_text(job, "id"),
+                   *verb = field_text_or(job->operation, "verb", "exit"),
+                   *code = job->fault.kind != FAULT_NONE ? fault_code(&job->fault) : "";
+
+        journal_write(FORMAT("MESSAGE=sbx_%s %s: %s %s", sandbox, verb, job_text(job, "state"), code),
+                      FORMAT("PRIORITY=%d", LOG_INFO), FORMAT("ACTION=%s", verb),
+                      FORMAT("ERROR_CODE=%s", code),
+                      FORMAT("ORGANIZATION_ID=org_%s", job_text(job, "organization_id")),
+                      FORMAT("SANDBOX_ID=sbx_%s", sandbox),
+                      operation ? FORMAT("OPERATION_ID=op_%s", operation) : NULL);
+}
+
 int job_finish(Job *job, const char *state) {
         /* The state may be borrowed from the row, which each write replaces. */
         auto_free char *copy = strdup(state);
         Change change = { .job = job, .state = copy };
 
         int r = copy ? db_transact(job->worker->db, finish, &change) : -ENOMEM;
-        if (r >= 0)
+        if (r >= 0) {
                 idle_check_by(job->worker, change.idle_check_at);
+                measure(job);
+                write_to_journal(job);
+        }
         if (job->changes_state)
                 stock_review(job->worker);
         return MIN(r, 0);

@@ -101,6 +101,7 @@ static int method_describe(void *userdata, const json_t *, IpcReply *reply, Faul
 const IpcMethod worker_methods[] = {
         { .name = WORKER_METHOD("Describe"), .handler = method_describe },
         { .name = WORKER_METHOD("Drain"), .handler = method_drain },
+        { WORKER_METHOD("GetMetrics"), ipc_method_get_metrics, { "space-api" } },
         { .name = WORKER_METHOD("Wake"), .handler = method_wake },
         {},
 };

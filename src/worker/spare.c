@@ -5,6 +5,7 @@
 
 #include "lib/base/file.h"
 #include "lib/base/log.h"
+#include "lib/base/metrics.h"
 #include "worker/base.h"
 #include "worker/garbage.h"
 #include "worker/guest.h"
@@ -189,6 +190,9 @@ bool spare_hand_over(Vm *vm) {
                         vm->pidfd = fcntl(spare->vm.pidfd, F_DUPFD_CLOEXEC, 0);
                         vm->console = fcntl(spare->vm.console, F_DUPFD_CLOEXEC, 0);
                         spare->is_taken = true;
+                        metric_count("space_creates_total",
+                                     field(spare->order, "pool") ? "start=\"warm\"" : "start=\"prestarted\"",
+                                     1);
                         task_wake(spare->task);
                         return true;
                 }

@@ -37,7 +37,10 @@ static void test_timestamps(void **) {
         assert_int_equal(value, 1893553445 * SEC + 6);
         assert_int_equal(timestamp_parse("1970-01-01T00:00:01.5Z", &value), 0);
         assert_int_equal(value, 1500 * MSEC);
-        assert_int_equal(timestamp_parse("1970-01-01T00:00:01+01:00", &value), -EINVAL);
+        assert_int_equal(timestamp_parse("1970-01-01T01:30:01+01:30", &value), 0);
+        assert_int_equal(value, SEC);
+        assert_int_equal(timestamp_parse("1970-01-01T00:00:01", &value), -EINVAL);
+        assert_int_equal(timestamp_parse("1970-01-01T00:00:01Zulu", &value), -EINVAL);
 }
 
 static void test_uuids(void **) {

@@ -3,7 +3,6 @@
 
 #include <inttypes.h>
 
-#include "lib/base/log.h"
 #include "lib/base/text.h"
 
 #define PAGE_SIZE_MAX 100
@@ -35,8 +34,8 @@ void e2b_reply_error(HttpRequest *http, unsigned status, const char *message) {
 
 void e2b_reply_fault(HttpRequest *http, Fault *fault, int error) {
         fault_ensure(fault, error < 0 ? error : -EPROTO);
-        if (fault->kind == FAULT_INTERNAL)
-                log_warning("A request failed: %s", fault->message);
+        if (fault_detail(fault, "retry_after"))
+                http_add_header(http, "Retry-After", fault_detail(fault, "retry_after"));
 
         /* The newer SDKs would repeat a 5xx, even one to a create. */
         if (!fault_retryable(fault) || fault->kind == FAULT_RUNTIME || fault->kind == FAULT_UPSTREAM)

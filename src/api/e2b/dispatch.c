@@ -2,6 +2,7 @@
 #include "api/e2b/connect.h"
 #include "api/e2b/envd.h"
 #include "api/schema.h"
+#include "api/trace.h"
 #include "lib/base/text.h"
 
 /* On the target as it was sent, since a template's name may hold an escaped slash. */
@@ -40,11 +41,20 @@ static const E2bRoute *find_route(E2bCall *call) {
 
 static int authenticate_key(E2bCall *call) {
         const char *key = http_header(call->http, "x-api-key");
+        Caller *caller = &call->caller;
 
         if (!key)
                 key = http_bearer_token(call->http);
-        return key ? request_authenticate(&call->caller, key)
-                   : fail(&call->caller.fault, FAULT_UNAUTHORIZED, "send an API key as X-API-Key");
+        if (!key)
+                return fail(&caller->fault, FAULT_UNAUTHORIZED, "send an API key as X-API-Key");
+
+        int r = request_authenticate(caller, key);
+        if (r >= 0)
+                r = request_count(caller);
+        return r < 0 ? r
+                     : scopes_require(&caller->scopes,
+                                      scopes_for_route(call->route->method, call->route->path, false),
+                                      &caller->fault);
 }
 
 static int take_body(E2bCall *call) {
@@ -108,12 +118,19 @@ bool e2b_dispatch(HttpRequest *http, const Listener *listener, const PortAddress
         if (!is_for_this_api(&call))
                 return false;
 
+        Trace trace = trace_begin(http, "e2b");
+        if (call.route) {
+                trace.route = call.route->path;
+                trace.changes = call.route->access == E2B_KEY && !streq(call.route->method, "GET");
+        }
+
         int r = serve(&call);
         if (call.route && call.route->access == E2B_GUEST)
                 envd_finish(&call, r);
         else if (!http_has_answered(http))
                 e2b_reply_fault(http, &call.caller.fault, r);
 
+        trace_end(&trace, &call.caller, &call.sandbox);
         json_decref(call.body);
         buffer_done(&call.input);
         return true;

@@ -26,11 +26,12 @@ static json_t *render_identity(const json_t *row) {
 json_t *e2b_render_connection(const E2bCall *call, const json_t *row) {
         bool is_private = !field_is(row, "api", "e2b") ||
                           json_is_false(field(field(row, "e2b_network"), "allowPublicTraffic"));
+        bool may_enter = scopes_allow(&call->caller.scopes, "sandboxes:exec");
 
         return json_merge(render_identity(row),
-                          json_pack("{so sO sO?}", "domain", domain_for(call), "envdAccessToken",
-                                    field(row, "access_token"), "trafficAccessToken",
-                                    is_private ? field(row, "traffic_token") : NULL));
+                          json_pack("{so sO* sO?}", "domain", domain_for(call), "envdAccessToken",
+                                    may_enter ? field(row, "access_token") : NULL, "trafficAccessToken",
+                                    is_private && may_enter ? field(row, "traffic_token") : NULL));
 }
 
 static json_t *render_mounts(const json_t *row) {

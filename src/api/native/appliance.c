@@ -98,20 +98,10 @@ static int upload(Call *call, json_t *parameters) {
         return r < 0 ? r : call_reply(call, job);
 }
 
-static int query_switch(Call *call, const char *name, bool *value) {
-        const char *text = http_query(call->http, name);
-
-        if (text && !STR_IN_SET(text, "true", "false"))
-                return fail_field(&call->caller.fault, FAULT_INVALID, name, "%s must be true or false", name);
-        if (text)
-                *value = streq(text, "true");
-        return 0;
-}
-
 int handle_upload_bundle(Call *call) {
         bool reboot = true;
 
-        int r = query_switch(call, "reboot", &reboot);
+        int r = call_query_switch(call, "reboot", &reboot);
         return r < 0 ? r : upload(call, json_pack("{sb}", "reboot", reboot));
 }
 
@@ -123,7 +113,7 @@ int handle_restore(Call *call) {
                 return fail_field(&call->caller.fault, FAULT_INVALID, "Backup-Passphrase",
                                   "send the backup's passphrase in a Backup-Passphrase header");
 
-        int r = query_switch(call, "erase", &erase);
+        int r = call_query_switch(call, "erase", &erase);
         return r < 0 ? r : upload(call, json_pack("{sO sb}", "passphrase", passphrase, "erase", erase));
 }
 

@@ -90,7 +90,7 @@ int handle_delete_build(Call *call) {
                         call->caller.api->db,
                         SQL("DELETE FROM builds WHERE id = $1 RETURNING pg_notify('sandbox_changed', id::text)",
                             call->id.text));
-        return r < 0 ? r : call_reply(call, json_pack("{sb}", "ok", true));
+        return r < 0 ? r : call_reply_ok(call);
 }
 
 static json_t *render_line(const json_t *row) {

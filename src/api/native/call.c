@@ -2,16 +2,25 @@
 #include "api/native/call.h"
 
 #include "api/native/routes.h"
-#include "lib/base/log.h"
 
 int call_reply(Call *call, json_t *body) {
         auto_json json_t *owned = body;
         if (!owned)
                 return -ENOMEM;
 
+        trace_note_reply(&call->trace, owned);
+        if (call->ret_reply) {
+                *call->ret_reply = TAKE_PTR(owned);
+                return 0;
+        }
+
         request_add_timing(call->http);
         http_respond(call->http, call->route->status, owned);
         return 0;
+}
+
+int call_reply_ok(Call *call) {
+        return call_reply(call, json_pack("{sb}", "ok", true));
 }
 
 json_t *fault_to_json(const Fault *fault, const char *code) {
@@ -38,16 +47,24 @@ void call_reply_fault(Call *call) {
         if (call->route && call->route->access == ACCESS_SESSION)
                 body = json_pack("{so}", "error", fault_to_json(fault, data_plane_code(fault)));
         else
-                body = json_merge(json_pack("{ss s[]}", "request_id", call->request_id, "details"),
+                body = json_merge(json_pack("{ss s[]}", "request_id", call->trace.id, "details"),
                                   fault_to_json(fault, fault_code(fault)));
 
-        if (fault->kind == FAULT_INTERNAL)
-                log_warning("The request %s failed: %s", call->request_id, fault->message);
         if (fault->kind == FAULT_UNAUTHORIZED)
                 http_add_header(call->http, "WWW-Authenticate", "Bearer");
         if (fault_retryable(fault) && fault->kind != FAULT_INTERNAL)
-                http_add_header(call->http, "Retry-After", "2");
+                http_add_header(call->http, "Retry-After", fault_detail(fault, "retry_after") ?: "2");
         http_respond(call->http, fault_status(fault), body);
+}
+
+int call_query_switch(Call *call, const char *name, bool *value) {
+        const char *text = http_query(call->http, name);
+
+        if (text && !STR_IN_SET(text, "true", "false"))
+                return fail_field(&call->caller.fault, FAULT_INVALID, name, "%s must be true or false", name);
+        if (text)
+                *value = streq(text, "true");
+        return 0;
 }
 
 json_t *id_to_json(const char *prefix, const char *uuid) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "api/request.h"
+#include "api/trace.h"
 
 typedef struct Route Route;
 
@@ -11,7 +12,9 @@ typedef struct Call {
         HttpRequest *http;
         const Listener *listener;
         const Route *route;
-        char request_id[132];
+        Trace trace;
+        Uuid audit;         /* Of its record in the trail, if it has one. */
+        json_t **ret_reply; /* For native_invoke(): the reply goes here, and waits for its operation. */
 
         Uuid sandbox;    /* {sandbox_id} */
         Uuid id;         /* The path's other ID, such as {operation_id}. */
@@ -22,6 +25,10 @@ typedef struct Call {
 
 /* Answers with the route's status. Consumes the body; NULL is taken for a lack of memory. */
 int call_reply(Call *call, json_t *body);
+int call_reply_ok(Call *call);
+
+/* Leaves the value alone if the query has no such parameter. */
+int call_query_switch(Call *call, const char *name, bool *value);
 
 /* Answers with the caller's fault, in the shape of the route's plane. */
 void call_reply_fault(Call *call);

@@ -84,7 +84,7 @@ int handle_get_checkpoint(Call *call) {
 int handle_delete_checkpoint(Call *call) {
         int r = checkpoint_delete(&call->caller, &call->sandbox, reference_in(call->name));
 
-        return r < 0 ? r : call_reply(call, json_pack("{sb}", "ok", true));
+        return r < 0 ? r : call_reply_ok(call);
 }
 
 int handle_rollback(Call *call) {

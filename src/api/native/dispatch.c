@@ -2,6 +2,7 @@
  */
 #include <strings.h>
 
+#include "api/native/audit.h"
 #include "api/native/match.h"
 #include "api/native/routes.h"
 #include "api/schema.h"
@@ -9,21 +10,8 @@
 #include "lib/service/session.h"
 
 #define PROCESS_ID_MAX 128
+#define PUBLIC_BODY_MAX (4 * KIB)
 #define ADMIN_PREFIX "/admin/api/v1"
-
-static void choose_request_id(Call *call) {
-        const char *given = http_header(call->http, "x-request-id");
-        if (!given)
-                given = http_header(call->http, "x-correlation-id");
-
-        if (text_is_made_of(given, LETTERS DIGITS "._:-", 1, 128))
-                text_set(call->request_id, "%s", given);
-        else {
-                Uuid id = uuid_new();
-                text_set(call->request_id, "req_%s", id.text);
-        }
-        http_add_header(call->http, "x-request-id", call->request_id);
-}
 
 static const char *strip_prefix(const Route *route, const char *path) {
         if (route->flags & ROUTE_AT_ROOT)
@@ -88,6 +76,10 @@ static bool needs_admin(const Call *call) {
         return call->route->access == ACCESS_ADMIN || call->caller.manages_shared;
 }
 
+static const char *scopes_of(const Call *call) {
+        return scopes_for_route(call->route->method, call->route->path, needs_admin(call));
+}
+
 static int authenticate_key(Call *call) {
         Caller *caller = &call->caller;
 
@@ -99,7 +91,11 @@ static int authenticate_key(Call *call) {
         int r = request_authenticate(caller, token);
         if (r >= 0 && needs_admin(call) && !caller->is_admin)
                 return fail(&caller->fault, FAULT_FORBIDDEN, "this route needs an admin key");
-        return r;
+
+        /* An operator must be able to lift the limit of their own organization. */
+        if (r >= 0 && !needs_admin(call))
+                r = request_count(caller);
+        return r < 0 ? r : scopes_require(&caller->scopes, scopes_of(call), &caller->fault);
 }
 
 /* Below a proxy, such a query may be meant for the guest. */
@@ -129,7 +125,8 @@ static int take_parameter(Call *call, const char *name, const char *value) {
                 { "operation_id", "op_" },     { "key_id", "key_" },
                 { "organization_id", "org_" }, { "credential_reference_id", "" },
                 { "volume_id", "" },           { "job_id", "" },
-                { "release_id", "" },
+                { "release_id", "" },          { "user_id", "usr_" },
+                { "webhook_id", "wh_" },
         };
         Fault *fault = &call->caller.fault;
 
@@ -166,7 +163,10 @@ static int take_body(Call *call) {
         auto_buffer Buffer text = {};
 
         int r = request_read_body(&call->caller, call->http,
-                                  route->flags & ROUTE_HOLDS_FILE ? FILE_BODY_MAX : BODY_MAX, &text);
+                                  route->flags & ROUTE_HOLDS_FILE  ? FILE_BODY_MAX
+                                  : route->access == ACCESS_PUBLIC ? PUBLIC_BODY_MAX
+                                                                   : BODY_MAX,
+                                  &text);
         if (r < 0 || !route->request)
                 return r;
 
@@ -199,6 +199,9 @@ static int serve(Call *call) {
                 return r;
 
         const Route *route = call->route;
+        call->trace.route = route->path;
+        call->trace.changes = !streq(route->method, "GET") && !(route->flags & ROUTE_PROXIES) &&
+                              !strstr(route->path, "/files:");
         call->caller.manages_shared =
                 (route->flags & ROUTE_ALSO_SHARED) && startswith(http_path(call->http), ADMIN_PREFIX);
         if (needs_admin(call) && !call->listener->has_admin_routes)
@@ -210,23 +213,57 @@ static int serve(Call *call) {
                 r = take_parameter(call, match.parameters[i].name, match.parameters[i].value);
         if (r >= 0 && route->access == ACCESS_SESSION)
                 r = authenticate_session(call);
-        if (r >= 0 && route->access != ACCESS_PUBLIC &&
+        if (r >= 0 && (route->access != ACCESS_PUBLIC || route->request) &&
             !(route->flags & (ROUTE_UPLOADS | ROUTE_PROXIES | ROUTE_SOCKET)))
                 r = take_body(call);
         if (r >= 0 && (route->flags & ROUTE_IDEMPOTENT))
                 r = take_idempotency_key(call);
+
+        /* Also if it is refused. */
+        if (call->caller.is_admin && streq(scopes_of(call), "admin:write"))
+                audit_begin(call, call->caller.key_name);
         return r < 0 ? r : route->handler(call);
 }
 
 void native_dispatch(HttpRequest *request, const Listener *listener) {
-        Call call = { .caller.api = listener->api, .http = request, .listener = listener };
+        Call call = { .caller.api = listener->api,
+                      .http = request,
+                      .listener = listener,
+                      .trace = trace_begin(request, "native") };
 
-        choose_request_id(&call);
         int r = serve(&call);
         if (!http_has_answered(request)) {
                 fault_ensure(&call.caller.fault, r < 0 ? r : -EPROTO);
                 call_reply_fault(&call);
         }
+        audit_end(&call);
+        trace_end(&call.trace, &call.caller, &call.sandbox);
         json_decref(call.body);
         json_decref(call.session);
+}
+
+int native_invoke(Call *call, const char *operation_id, json_t *body, json_t **ret_reply) {
+        auto_json json_t *owned = body;
+        Caller *caller = &call->caller;
+
+        for (call->route = routes; !streq(call->route->operation_id, operation_id);)
+                call->route++;
+
+        int r = owned ? scopes_require(&caller->scopes, scopes_of(call), &caller->fault) : -ENOMEM;
+        if (r >= 0 && call->route->request)
+                r = schema_check_body(field(schemas(), call->route->request), owned, &caller->fault);
+        if (r < 0)
+                return r;
+
+        /* For a transaction that is sent twice. */
+        Secret key = secret_new();
+        caller->is_idempotent = true;
+        caller->idempotency_key = caller->request = sha256_hex(key.text, strlen(key.text));
+
+        call->body = owned;
+        call->ret_reply = ret_reply;
+        r = call->route->handler(call);
+        call->body = NULL;
+        call->ret_reply = NULL;
+        return r;
 }

@@ -111,7 +111,7 @@ static int delete_profile(void *userdata) {
 
 int handle_delete_profile(Call *call) {
         int r = db_transact(call->caller.api->db, delete_profile, call);
-        return r < 0 ? r : call_reply(call, json_pack("{sb}", "ok", true));
+        return r < 0 ? r : call_reply_ok(call);
 }
 
 static json_t *render_record(const json_t *row) {
@@ -120,14 +120,21 @@ static json_t *render_record(const json_t *row) {
                           json_incref(field(row, "record")));
 }
 
-#define LOG_PAGE " AND sequence > coalesce($2::bigint, 0) ORDER BY sequence LIMIT $3"
+#define LOG_OF(owner, page) "SELECT * FROM network_log WHERE " owner " = $1" page
 
 /* A deleted sandbox keeps its log for as long as its row lasts. */
 int handle_list_network_log(Call *call) {
         const char *sandbox = call->sandbox.text, *organization = call->caller.organization.text;
+        static const char *const statements[2][2] = {
+                { LOG_OF("organization_id", SEQUENCE_ASCENDS), LOG_OF("organization_id", SEQUENCE_DESCENDS) },
+                { LOG_OF("sandbox_id", SEQUENCE_ASCENDS), LOG_OF("sandbox_id", SEQUENCE_DESCENDS) },
+        };
+        bool newest_first = false;
         Page page;
 
         int r = page_begin(call, BY_SEQUENCE, &page);
+        if (r >= 0)
+                r = call_query_switch(call, "newest_first", &newest_first);
         if (r >= 0 && sandbox[0]) {
                 r = db_exec(call->caller.api->db,
                             SQL("SELECT FROM sandboxes WHERE id = $1 AND organization_id = $2", sandbox,
@@ -137,11 +144,8 @@ int handle_list_network_log(Call *call) {
         }
 
         return r < 0 ? r
-                     : page_reply(
-                               call, &page,
-                               SQL(sandbox[0]
-                                           ? "SELECT * FROM network_log WHERE sandbox_id = $1" LOG_PAGE
-                                           : "SELECT * FROM network_log WHERE organization_id = $1" LOG_PAGE,
-                                   sandbox[0] ? sandbox : organization, page.after, page.limit + 1),
-                               render_record);
+                     : page_reply(call, &page,
+                                  SQL(statements[sandbox[0] != 0][newest_first],
+                                      sandbox[0] ? sandbox : organization, page.after, page.limit + 1),
+                                  render_record);
 }

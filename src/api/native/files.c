@@ -262,7 +262,7 @@ int handle_upload(Call *call) {
                                  TAKE_PTR(arguments));
         if (r >= 0)
                 r = files_upload(&channel, call->http);
-        return r < 0 ? r : call_reply(call, json_pack("{sb}", "ok", true));
+        return r < 0 ? r : call_reply_ok(call);
 }
 
 int handle_download(Call *call) {

@@ -121,6 +121,8 @@ int handle_signal_process(Call *call);
 
 /* node.c */
 int handle_get_status(Call *call);
+int handle_get_health(Call *call);
+int handle_get_readiness(Call *call);
 
 /* templates.c */
 int handle_list_templates(Call *call);
@@ -150,6 +152,8 @@ int handle_delete_volume(Call *call);
 /* admin.c */
 int handle_create_organization(Call *call);
 int handle_list_organizations(Call *call);
+/* The one that the body names, or else the caller's. */
+int take_organization(Call *call, Uuid *ret);
 int handle_create_key(Call *call);
 int handle_list_keys(Call *call);
 int handle_delete_key(Call *call);
@@ -164,3 +168,32 @@ int handle_get_ca(Call *call);
 
 /* openapi.c */
 int handle_get_openapi(Call *call);
+
+/* users.c */
+int handle_create_user(Call *call);
+int handle_list_users(Call *call);
+int handle_update_user(Call *call);
+int handle_delete_user(Call *call);
+int handle_change_password(Call *call);
+int handle_sign_in(Call *call);
+int handle_sign_out(Call *call);
+int handle_get_auth_config(Call *call);
+int handle_who_am_i(Call *call);
+
+/* limits.c */
+int handle_get_limits(Call *call);
+int handle_put_limits(Call *call);
+
+/* feed.c */
+int last_event(Caller *caller, int64_t *ret);
+int handle_list_events(Call *call);
+
+/* webhooks.c */
+int handle_create_webhook(Call *call);
+int handle_list_webhooks(Call *call);
+int handle_delete_webhook(Call *call);
+
+/* audit.c, metrics.c and usage.c */
+int handle_list_audit_log(Call *call);
+int handle_get_metrics(Call *call);
+int handle_list_usage(Call *call);

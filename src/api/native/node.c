@@ -1,4 +1,4 @@
-/* node.c: the node's status. */
+/* node.c: the node's status, and the probes of a load balancer. */
 #include "api/native/handlers.h"
 #include "lib/base/version.h"
 #include "lib/host/jail.h"
@@ -36,4 +36,20 @@ int handle_get_status(Call *call) {
         }
         return call_reply(
                 call, json_pack("{ss sb sO}", "version", release_version(), "ready", ready, "nodes", nodes));
+}
+
+int handle_get_health(Call *call) {
+        return call_reply_ok(call);
+}
+
+/* It needs no key, so the reason is for /v1/status to give. */
+int handle_get_readiness(Call *call) {
+        int r = db_exec(
+                call->caller.api->db,
+                SQL("SELECT FROM nodes WHERE ready AND NOT pg_try_advisory_xact_lock_shared(1, lock_key)"));
+
+        if (r == 0)
+                return fail(&call->caller.fault, FAULT_UNAVAILABLE,
+                            "the node cannot run sandboxes; GET /v1/status says why");
+        return r < 0 ? r : call_reply_ok(call);
 }

@@ -40,6 +40,8 @@ static json_t *describe_parameters(const Route *route) {
                 add_parameter(list, "query", "limit", false, "integer");
                 add_parameter(list, "query", "cursor", false, "string");
         }
+        if (route->flags & ROUTE_REVERSES)
+                add_parameter(list, "query", "newest_first", false, "boolean");
         if (route->flags & ROUTE_FILTERS_KIND)
                 add_parameter(list, "query", "kind", false, "string");
         if (route->flags & ROUTE_QUERIES_PATH) {
@@ -49,8 +51,13 @@ static json_t *describe_parameters(const Route *route) {
         }
         if ((route->flags & ROUTE_QUERIES_PATH) && (route->flags & ROUTE_UPLOADS))
                 add_parameter(list, "query", "mode", false, "string");
-        if (route->flags & ROUTE_SOCKET)
+        if (route->flags & ROUTE_QUERIES_AFTER)
                 add_parameter(list, "query", "after", false, "integer");
+        if (route->flags & ROUTE_QUERIES_PERIOD) {
+                add_parameter(list, "query", "from", false, "string");
+                add_parameter(list, "query", "to", false, "string");
+                add_parameter(list, "query", "interval", false, "string");
+        }
         if (route->flags & ROUTE_RESUMES)
                 add_parameter(list, "header", "Last-Event-ID", false, "integer");
         return list;
@@ -70,6 +77,8 @@ static json_t *describe_responses(const Route *route) {
                 success = json_merge(success, content("application/json", reference(route->response)));
         if (route->flags & ROUTE_DOWNLOADS)
                 success = json_merge(success, content("application/octet-stream", json_object()));
+        if (route->flags & ROUTE_ANSWERS_TEXT)
+                success = json_merge(success, content("text/plain", json_pack("{ss}", "type", "string")));
         if (route->flags & ROUTE_STREAMS)
                 success = json_merge(success,
                                      content("text/event-stream", json_pack("{ss}", "type", "string")));
@@ -78,6 +87,16 @@ static json_t *describe_responses(const Route *route) {
                          "content", success, "default", "description", "An error", "content",
                          content("application/json",
                                  reference(route->access == ACCESS_SESSION ? "DataPlaneError" : "Error")));
+}
+
+static json_t *describe_security(const Route *route) {
+        const char *scope = scopes_for_route(route->method, route->path, route->access == ACCESS_ADMIN);
+
+        if (route->access == ACCESS_PUBLIC)
+                return json_array();
+        if (route->access == ACCESS_SESSION)
+                return json_pack("[{s[]}]", "attachToken");
+        return json_pack("[{s[s*]}]", "apiKey", streq(scope, "") ? NULL : scope);
 }
 
 static json_t *describe_route(const Route *route) {
@@ -89,16 +108,18 @@ static json_t *describe_route(const Route *route) {
         if (route->flags & ROUTE_UPLOADS)
                 body = json_pack("{sb so}", "required", true, "content",
                                  content("application/octet-stream", json_object()));
-        if (route->access == ACCESS_ADMIN)
+        if (route->flags & ROUTE_AT_ROOT)
+                servers = json_pack("[{ss}]", "url", "/");
+        else if (route->access == ACCESS_ADMIN)
                 servers = json_pack("[{ss}]", "url", "/admin/api/v1");
         if (route->flags & ROUTE_ALSO_SHARED)
                 servers = json_pack("[{ss} {ss}]", "url", "/v1", "url", "/admin/api/v1");
 
         /* clang-format off */
-        return json_pack("{ss ss s[{s[]}] so* so so* so}",
+        return json_pack("{ss ss so so* so so* so}",
                 "operationId", route->operation_id,
                 "summary", route->summary,
-                "security", route->access == ACCESS_SESSION ? "attachToken" : "apiKey",
+                "security", describe_security(route),
                 "servers", servers,
                 "parameters", describe_parameters(route),
                 "requestBody", body,

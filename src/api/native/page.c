@@ -68,3 +68,9 @@ int page_reply(Call *call, const Page *page, const Query *query, json_t *(*rende
                                         ? sequence
                                         : field_text(last, page->order == BY_ID ? "id" : "name"));
 }
+
+int list_newest_first(Call *call, const char *statement, json_t *(*render)(const json_t *row)) {
+        Page page;
+        int r = page_begin(call, BY_ID, &page);
+        return r < 0 ? r : page_reply(call, &page, SQL(statement, page.after, page.limit + 1), render);
+}

@@ -24,3 +24,12 @@ int page_reply(Call *call, const Page *page, const Query *query, json_t *(*rende
 
 /* Consumes the items. last is the position to go on from, or NULL on the last page. */
 int page_reply_items(Call *call, json_t *items, const char *last);
+
+/* The whole of a list by ID, for a statement that ends with NEWEST_FIRST. */
+#define NEWEST_FIRST " WHERE $1::uuid IS NULL OR id < $1 ORDER BY id DESC LIMIT $2"
+int list_newest_first(Call *call, const char *statement, json_t *(*render)(const json_t *row));
+
+/* For a list by sequence, after a condition on $1. */
+#define SEQUENCE_ASCENDS " AND sequence > coalesce($2::bigint, 0) ORDER BY sequence LIMIT $3"
+#define SEQUENCE_DESCENDS                                                                                    \
+        " AND sequence < coalesce($2::bigint, 9223372036854775807) ORDER BY sequence DESC LIMIT $3"

@@ -90,5 +90,5 @@ int handle_signal_process(Call *call) {
                          json_pack("{so sI}", "process_id", process_id_of(call), "signal",
                                    (json_int_t) field_int_or(call->body, "signal", SIGKILL)),
                          &reply);
-        return r < 0 ? r : call_reply(call, json_pack("{sb}", "ok", true));
+        return r < 0 ? r : call_reply_ok(call);
 }

@@ -33,10 +33,13 @@ typedef enum RouteFlags {
         ROUTE_ON_FILES = 1 << 9,    /* Its idempotency key is the sandbox's own. */
         ROUTE_HOLDS_FILE = 1 << 10, /* Its body may be as large as FILE_BODY_MAX. */
         ROUTE_QUERIES_PATH = 1 << 11,
-        ROUTE_SOCKET = 1 << 12,  /* A WebSocket, whose token may come in its first frame. */
-        ROUTE_PROXIES = 1 << 13, /* Any method, and any path below it. */
-        ROUTE_ALSO_SHARED =
-                1 << 14, /* Under the admin prefix too, where it is about the operator's templates. */
+        ROUTE_SOCKET = 1 << 12,      /* A WebSocket, whose token may come in its first frame. */
+        ROUTE_PROXIES = 1 << 13,     /* Any method, and any path below it. */
+        ROUTE_ALSO_SHARED = 1 << 14, /* Under the admin prefix too, where it acts for the operator. */
+        ROUTE_QUERIES_AFTER = 1 << 15,
+        ROUTE_QUERIES_PERIOD = 1 << 16,
+        ROUTE_ANSWERS_TEXT = 1 << 17,
+        ROUTE_REVERSES = 1 << 18, /* Takes ?newest_first=true. */
 } RouteFlags;
 
 struct Route {
@@ -53,3 +56,7 @@ struct Route {
 extern const Route routes[];
 
 void native_dispatch(HttpRequest *request, const Listener *listener);
+
+/* Runs a tenant's route that answers in JSON, for a call that is authenticated and has the path's parameters.
+ * Consumes the body. */
+int native_invoke(Call *call, const char *operation_id, json_t *body, json_t **ret_reply);

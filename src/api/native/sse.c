@@ -5,6 +5,7 @@
 
 #include "api/native/routes.h"
 #include "lib/base/text.h"
+#include "lib/store/key.h"
 
 #define HEARTBEAT_INTERVAL (15 * SEC)
 
@@ -89,8 +90,7 @@ bool sse_is_alive(Sse *sse) {
                 sse->heartbeat_at = after(HEARTBEAT_INTERVAL);
                 if (out->size == 0)
                         close_event(sse, 0, buffer_append_text(out, ": keep-alive"));
-                if (caller->key.text[0] && db_exec(caller->api->db, SQL("SELECT FROM api_keys WHERE id = $1",
-                                                                        caller->key.text)) == 0)
+                if (caller->key.text[0] && !key_is_live(caller->api->db, caller->key.text))
                         sse->broken = true;
         }
         return !sse->broken && !http_client_gone(sse->call->http);

@@ -1,4 +1,4 @@
-/* sse.h: server-sent event streams about one sandbox. */
+/* sse.h: server-sent event streams about one sandbox, or one organization. */
 #pragma once
 
 #include "api/native/call.h"
@@ -33,7 +33,8 @@ void sse_send(Sse *sse, const char *event, int64_t id, json_t *data);
 void sse_send_bytes(Sse *sse, const char *event, int64_t id, const char *prefix, const void *bytes,
                     size_t size, const char *suffix);
 
-/* Sends a comment if one is due. False once the client has gone, or its API key was revoked. */
+/* Sends a comment if one is due. False once the client has gone, or its API key has expired or was revoked.
+ */
 bool sse_is_alive(Sse *sse);
 
 /* Waits until the watcher is signalled and the client has read what it was sent. False if it is no longer

@@ -130,7 +130,7 @@ int handle_store_template(Call *call) {
 int handle_delete_template(Call *call) {
         int r = template_delete(&call->caller, call->name);
 
-        return r < 0 ? r : call_reply(call, json_pack("{sb}", "ok", true));
+        return r < 0 ? r : call_reply_ok(call);
 }
 
 #define SELECT_RELEASES                                                                                      \

@@ -93,5 +93,5 @@ int handle_delete_warm_pool(Call *call) {
 
         if (r == 0)
                 return fail(&call->caller.fault, FAULT_NOT_FOUND, "there is no such pool");
-        return r < 0 ? r : call_reply(call, json_pack("{sb}", "ok", true));
+        return r < 0 ? r : call_reply_ok(call);
 }

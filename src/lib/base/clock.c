@@ -49,10 +49,12 @@ int timestamp_parse(const char *text, usec_t *ret) {
                         fraction += (*rest - '0') * place;
                 }
         }
-        if (!streq(rest, "Z"))
+
+        struct tm zone = {};
+        if (!streq(strptime(rest, "%z", &zone), ""))
                 return -EINVAL;
 
-        *ret = timegm(&parts) * SEC + fraction;
+        *ret = (timegm(&parts) - zone.tm_gmtoff) * SEC + fraction;
         return 0;
 }
 

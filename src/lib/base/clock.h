@@ -23,7 +23,7 @@ typedef struct Timestamp {
         char text[48];
 } Timestamp;
 
-/* RFC 3339 in UTC, such as 2030-01-02T03:04:05.000006Z. The fraction is optional when parsing. */
+/* RFC 3339 in UTC, such as 2030-01-02T03:04:05.000006Z. Parsing also takes no fraction, and an offset. */
 Timestamp timestamp_format(usec_t time);
 int timestamp_parse(const char *text, usec_t *ret);
 

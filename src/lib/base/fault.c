@@ -33,6 +33,7 @@ static const struct {
         [FAULT_NOT_READY] = { "service_unavailable", 503, true },
         [FAULT_UPSTREAM] = { "upstream_error", 502, true },
         [FAULT_UNSUPPORTED] = { "not_implemented", 501, false },
+        [FAULT_QUOTA] = { "quota_exceeded", 429, false },
 };
 
 void fault_set(Fault *fault, FaultKind kind, const char *format, ...) {

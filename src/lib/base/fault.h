@@ -26,6 +26,7 @@ typedef enum FaultKind {
         FAULT_NOT_READY, /* The sandbox is on its way. */
         FAULT_UPSTREAM,  /* A server in the guest did not answer. */
         FAULT_UNSUPPORTED,
+        FAULT_QUOTA,
 } FaultKind;
 
 typedef struct Fault {

@@ -1,6 +1,8 @@
 /* json.c: see json.h. */
 #include "lib/base/json.h"
 
+#include "lib/base/buffer.h"
+
 json_t *json_pick_list(const json_t *object, const char *const *keys) {
         auto_json json_t *result = json_object();
 
@@ -67,4 +69,30 @@ int json_scan(const char *text, size_t size, size_t max_values, char key[JSON_SC
 
 json_t *json_load_untrusted(const char *text, size_t size, size_t max_values) {
         return json_scan(text, size, max_values, NULL) < 0 ? NULL : json_loadb(text, size, 0, NULL);
+}
+
+/* Of the character that the bytes begin with, or 0. jansson is the judge. */
+static size_t character_size(const char *bytes, size_t left) {
+        uint8_t first = (uint8_t) bytes[0];
+        size_t size = first >= 0xf0 ? 4 : first >= 0xe0 ? 3 : 2;
+
+        if (first < 0x80)
+                return first != 0;
+
+        auto_json json_t *character = size <= left ? json_stringn(bytes, size) : NULL;
+        return character ? size : 0;
+}
+
+json_t *json_text_lossy(const char *bytes, size_t size) {
+        auto_buffer Buffer text = {};
+
+        for (size_t done = 0; done < size;) {
+                size_t next = character_size(bytes + done, size - done);
+
+                if ((next > 0 ? buffer_append(&text, bytes + done, next)
+                              : buffer_append_text(&text, "\xef\xbf\xbd")) < 0)
+                        return NULL;
+                done += MAX(next, 1);
+        }
+        return json_stringn(buffer_data(&text), text.size);
 }

@@ -73,3 +73,6 @@ json_t *json_merge(json_t *object, json_t *more);
 int json_scan(const char *text, size_t size, size_t max_values, char key[JSON_SCAN_KEY_SIZE]);
 /* Parses the text if it passes that scan. NULL otherwise, or if it is not JSON. */
 json_t *json_load_untrusted(const char *text, size_t size, size_t max_values);
+
+/* A string of any bytes. NULs, and bytes that are not UTF-8, become U+FFFD. */
+json_t *json_text_lossy(const char *bytes, size_t size);

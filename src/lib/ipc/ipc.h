@@ -17,6 +17,9 @@
 #define BUILDER_ADDRESS "/run/space/builder.varlink"
 #define BUILDER_METHOD(name) "io.space.Builder." name
 
+#define WEBHOOKS_ADDRESS "/run/space/webhooks.varlink"
+#define WEBHOOKS_METHOD(name) "io.space.Webhooks." name
+
 #define ADMIN_ADDRESS "/run/space/admin.varlink"
 #define ADMIN_METHOD(name) "io.space.Admin." name
 
@@ -47,6 +50,9 @@ typedef struct IpcMethod {
         int (*handler)(void *userdata, const json_t *parameters, IpcReply *reply, Fault *fault);
         const char *callers[3]; /* User names. Root may call everything. */
 } IpcMethod;
+
+/* A handler that any daemon may list. It gives metrics_so_far(). */
+int ipc_method_get_metrics(void *userdata, const json_t *parameters, IpcReply *reply, Fault *fault);
 
 /* Serves the methods, which end with an empty entry, on the socket that systemd passed. */
 int ipc_serve(const IpcMethod *methods, void *userdata);

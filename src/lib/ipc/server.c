@@ -1,6 +1,7 @@
 /* server.c: the serving side of ipc.h. Trusts the kernel's word on who the peer is, and nothing else. */
 #include <pwd.h>
 
+#include "lib/base/metrics.h"
 #include "lib/ipc/ipc.h"
 #include "lib/ipc/variant.h"
 #include "lib/task/task.h"
@@ -142,6 +143,11 @@ static int serve(const IpcMethod *methods, void *userdata, bool exit_on_idle) {
         TAKE_PTR(varlink);
         TAKE_PTR(server);
         return 0;
+}
+
+int ipc_method_get_metrics(void *, const json_t *, IpcReply *reply, Fault *) {
+        reply->body = json_deep_copy(metrics_so_far());
+        return reply->body ? 0 : -ENOMEM;
 }
 
 int ipc_serve(const IpcMethod *methods, void *userdata) {

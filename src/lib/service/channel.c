@@ -193,3 +193,34 @@ ssize_t channel_read(Channel *channel, Buffer *out, size_t max) {
         link->consumed = size;
         return r < 0 ? r : (ssize_t) size;
 }
+
+static int collect_frames(Channel *channel, size_t enough, Buffer *out) {
+        int r = 0;
+
+        for (usec_t deadline = channel_deadline(channel); r >= 0 && out->size < enough;) {
+                Frame frame = {};
+
+                r = monotonic() < deadline ? channel_next(channel, &frame)
+                                           : gate_explain(channel->caller, -ETIMEDOUT, NULL);
+                if (r < 0 || frame.type == FRAME_JSON)
+                        break;
+                r = buffer_append(out, frame.data, frame.size);
+        }
+        return r;
+}
+
+int channel_collect(Channel *channel, size_t enough, Buffer *out) {
+        int64_t size = field_int_or(channel->call.reply, "size", -1);
+        int r = 0;
+
+        if (size < 0)
+                return collect_frames(channel, enough, out);
+
+        enough = MIN(enough, (size_t) size);
+        for (usec_t deadline = channel_deadline(channel); r >= 0 && out->size < enough;) {
+                ssize_t count = channel_read(channel, out, enough - out->size);
+
+                r = count == -EAGAIN ? channel_wait(channel, EPOLLIN, deadline) : count > 0 ? 0 : -ECONNRESET;
+        }
+        return r < 0 && r != FAULTED ? gate_explain(channel->caller, r, NULL) : r;
+}

@@ -53,3 +53,6 @@ int channel_finish(Channel *channel);
 
 /* Once the frames have ended: appends what has come. Returns the count, 0 at the end, or -EAGAIN. */
 ssize_t channel_read(Channel *channel, Buffer *out, size_t max);
+
+/* Appends what a "read" gives, in either of its forms, until there is at least that much. */
+int channel_collect(Channel *channel, size_t enough, Buffer *out);

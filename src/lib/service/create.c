@@ -1,6 +1,7 @@
 /* create.c: see create.h. */
 #include "lib/service/create.h"
 
+#include "lib/base/metrics.h"
 #include "lib/service/checkpoints.h"
 #include "lib/service/egress.h"
 #include "lib/service/templates.h"
@@ -14,6 +15,7 @@ typedef struct Creation {
         Uuid id; /* Of the operation, or of the group. */
         const Uuid *parent;
         int64_t count;
+        int64_t finished; /* How many of its creates end with the transaction. */
 } Creation;
 
 /* The sandbox keeps the manifest, so it is not harmed by what happens to its template. */
@@ -117,7 +119,8 @@ static int insert_row(Caller *caller, const json_t *spec, const char *id, const 
 }
 
 /* Inside a transaction. -EALREADY if an earlier try of it has committed. */
-static int add_sandbox(Caller *caller, const json_t *given, const Uuid *group, const Uuid *operation) {
+static int add_sandbox(Creation *creation, const json_t *given, const Uuid *group, const Uuid *operation) {
+        Caller *caller = creation->caller;
         Db *db = caller->api->db;
         auto_json json_t *spec = json_copy((json_t *) given), *node = NULL, *mounts = NULL, *spare = NULL;
         Uuid id = uuid_new();
@@ -137,7 +140,11 @@ static int add_sandbox(Caller *caller, const json_t *given, const Uuid *group, c
                 !caller->is_internal && !mounts && !field(given, "manifest") && !field(given, "snapshot_id");
         Shape shape = shape_wanted(field(spec, "resources"), field(spec, "manifest"));
 
-        r = admit(db, field_text(node, "id"), id.text, shape, &caller->fault);
+        r = admit(
+                db,
+                (Holder) { field_text(node, "id"), caller->organization.text, id.text, .is_new_sandbox = true,
+                           .is_hidden = !STR_IN_SET(field_text_or(spec, "api", "native"), "native", "e2b") },
+                shape, &caller->fault);
         if (r >= 0 && may_take_spare)
                 r = take_spare(db, field_text(node, "id"), spec, shape, &spare);
         if (spare)
@@ -155,21 +162,27 @@ static int add_sandbox(Caller *caller, const json_t *given, const Uuid *group, c
                          *input = spare ? json_pack("{so}", "spare", json_pick(spare, "stage", "disk_mib"))
                                         : NULL;
         r = operation_enqueue_in(db, group, operation, row, "create", "requested", input);
-        if (r > 0 && is_ready_as_it_is(spare, spec, shape))
-                return db_queue(db, SQL("SELECT finish_warm_create($1, $2)", id.text, operation->text));
-        return r == 0 ? -EALREADY : r;
+        if (r <= 0 || !is_ready_as_it_is(spare, spec, shape))
+                return r == 0 ? -EALREADY : r;
+
+        creation->finished++;
+        return db_queue(db, SQL("SELECT finish_warm_create($1, $2)", id.text, operation->text));
 }
 
-static int add_to_group(const Creation *creation, const json_t *spec) {
+static int add_to_group(Creation *creation, const json_t *spec) {
         Uuid operation = uuid_new();
 
-        return add_sandbox(creation->caller, spec, &creation->id, &operation);
+        return add_sandbox(creation, spec, &creation->id, &operation);
 }
 
 static int submit(Creation *creation, int (*body)(void *creation), Uuid *ret) {
-        creation->id = uuid_new();
+        usec_t began = monotonic();
 
+        creation->id = uuid_new();
         int r = db_transact(creation->caller->api->db, body, creation);
+        for (int64_t i = 0; r >= 0 && i < creation->finished; i++)
+                metric_observe("space_operation_duration_seconds", "action=\"create\"", monotonic() - began);
+
         *ret = creation->id;
         return r == -EALREADY ? 0 : MIN(r, 0);
 }
@@ -178,7 +191,7 @@ static int create_one(void *userdata) {
         Creation *creation = userdata;
 
         int r = idempotency_claim(creation->caller, &creation->id);
-        return r != 0 ? r : add_sandbox(creation->caller, creation->input, NULL, &creation->id);
+        return r != 0 ? r : add_sandbox(creation, creation->input, NULL, &creation->id);
 }
 
 int sandbox_create(Caller *caller, const json_t *spec, Uuid *ret_operation) {

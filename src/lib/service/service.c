@@ -60,7 +60,7 @@ bool stream_has_room(const Caller *caller, const char *sandbox) {
 
 int stream_reserve(Caller *caller, const char *sandbox, Keyed *entry) {
         if (!stream_has_room(caller, sandbox))
-                return fail(&caller->fault, FAULT_RATE_LIMITED, "the sandbox has %d streams open already",
+                return fail(&caller->fault, FAULT_RATE_LIMITED, "there are %d such streams open already",
                             STREAMS_MAX);
 
         keyed_join(entry, &caller->api->streams, sandbox);
@@ -112,8 +112,7 @@ static int admit_growth(Caller *caller, const json_t *sandbox, int64_t disk_mib)
                 return fail_field(&caller->fault, FAULT_INVALID, "disk_mib",
                                   "a disk can only grow, and this one has %" PRId64 " MiB",
                                   field_int(sandbox, "disk_mib"));
-        return admit(caller->api->db, field_text(sandbox, "node_id"), field_text(sandbox, "id"),
-                     (Shape) { .disk_mib = disk_mib }, &caller->fault);
+        return admit(caller->api->db, holder_of(sandbox), (Shape) { .disk_mib = disk_mib }, &caller->fault);
 }
 
 int sandbox_lock_queue(Caller *caller, const Uuid *id, const char *verb, json_t **row) {

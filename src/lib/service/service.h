@@ -6,6 +6,8 @@
 
 #include "lib/base/encoding.h"
 #include "lib/base/text.h"
+#include "lib/service/rate.h"
+#include "lib/service/scopes.h"
 #include "lib/store/store.h"
 #include "lib/task/keyed.h"
 
@@ -15,7 +17,7 @@ typedef struct Api {
         Db *db;
         usec_t guest_timeout;
         const char *sandbox_domain; /* NULL if the operator has no wildcard DNS. */
-        KeyedList watchers;    /* By sandbox; signalled when it, its operations or its sessions change. */
+        KeyedList watchers;    /* By sandbox, or by organization for its events; signalled at a change. */
         KeyedList guest_calls; /* By sandbox. */
         KeyedList streams;     /* By sandbox. */
         KeyedList attachments; /* By session. */
@@ -28,8 +30,11 @@ typedef struct Api {
 typedef struct Caller {
         Api *api;
         Uuid organization, key;
+        char key_name[257]; /* Or the address of the user who signed in. */
+        Scopes scopes;
+        Rate rate; /* Zero if there is no limit. */
         bool is_admin;
-        bool manages_shared; /* The templates that it changes are the operator's. */
+        bool manages_shared; /* It acts for the operator: on the shared templates, or on all usage. */
         bool is_internal;    /* It sees the hidden sandboxes of builds and volumes. */
 
         bool is_idempotent;

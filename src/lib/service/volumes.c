@@ -44,9 +44,10 @@ static int refuse_in_use(Caller *caller, const json_t *volume, const char *why) 
 }
 
 static int admit_volume(Caller *caller, const char *node, const Uuid *id, int64_t size_mib) {
-        int r = admit(caller->api->db, node, id->text, (Shape) { .disk_mib = size_mib }, &caller->fault);
+        int r = admit(caller->api->db, (Holder) { node, caller->organization.text, .id = id->text },
+                      (Shape) { .disk_mib = size_mib }, &caller->fault);
 
-        if (r == FAULTED) {
+        if (r == FAULTED && caller->fault.kind != FAULT_QUOTA) {
                 fault_set(&caller->fault, FAULT_CONFLICT, "the node has no room for a volume of %lld MiB",
                           (long long) size_mib);
                 fault_add_detail(&caller->fault, "reason", "volume_capacity");

@@ -1,4 +1,4 @@
-/* key.h: API keys. Only their hashes are stored. */
+/* key.h: API keys, and the tokens of sign-ins, which are keys too. Only their hashes are stored. */
 #pragma once
 
 #include "lib/db/db.h"
@@ -8,8 +8,18 @@
 #define KEY_HEX_DIGITS 40
 #define KEY_SHOWN_LENGTH 10
 
-/* Returns 1 and the new row with the key itself in "key", or 0 if there is no such organization. */
-int key_create(Db *db, const char *organization, const char *name, const char *role, json_t **row);
+typedef struct NewKey {
+        const char *organization, *name, *role;
+        /* These may be NULL. */
+        const json_t *scopes;
+        const char *expires_at, *user;
+} NewKey;
 
-/* Returns 1 and the row, or 0. */
+/* Returns 1 and the new row with the key itself in "key", or 0 if there is no such organization. */
+int key_create(Db *db, const NewKey *wanted, json_t **row);
+
+/* Returns 1 and the row, with "has_expired" and its organization's "limits"; or 0. */
 int key_find(Db *db, const char *key, json_t **row);
+
+/* True also if the database cannot say. */
+bool key_is_live(Db *db, const char *id);

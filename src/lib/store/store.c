@@ -46,11 +46,45 @@ static int check_room(const char *name, const char *unit, int64_t wanted, const 
         return 0;
 }
 
-int admit(Db *db, const char *node, const char *sandbox, Shape shape, Fault *fault) {
+static int check_quota(const char *name, const char *unit, int64_t wanted, const json_t *row, Fault *fault) {
+        int64_t quota = field_int_or(field(row, "quota"), name, INT64_MAX),
+                taken = field_int(field(row, "taken"), name);
+
+        if (wanted == 0 || wanted <= quota - taken)
+                return 0;
+
+        fault_set(fault, FAULT_QUOTA,
+                  "the organization's quota is %" PRId64 " %s, of which %" PRId64
+                  " are taken, and this needs %" PRId64 "; %s a sandbox, or ask the operator for more",
+                  quota, unit, taken, wanted,
+                  STR_IN_SET(name, "vcpu", "memory_mib") ? "suspend or delete" : "delete");
+        fault_add_detail(fault, "quota", name);
+        return FAULTED;
+}
+
+Holder holder_of(const json_t *sandbox) {
+        return (Holder) { field_text(sandbox, "node_id"), field_text(sandbox, "organization_id"),
+                          field_text(sandbox, "id"),
+                          .is_hidden = !STR_IN_SET(field_text(sandbox, "api"), "native", "e2b") };
+}
+
+int admit(Db *db, Holder holder, Shape shape, Fault *fault) {
         auto_json json_t *row = NULL;
 
-        int r = db_row(db, &row, SQL("SELECT * FROM lock_capacity($1, $2)", node, sandbox));
+        int r = db_row(db, &row,
+                       SQL("SELECT * FROM lock_capacity($1, $3), lock_quota($2, $3)", holder.node,
+                           holder.organization, holder.id));
         const json_t *capacity = field(row, "capacity"), *used = field(row, "used");
+        if (r >= 0)
+                r = check_quota("sandboxes", "sandboxes", holder.is_new_sandbox && !holder.is_hidden, row,
+                                fault);
+        if (r >= 0)
+                r = check_quota("vcpu", "vCPUs", shape.vcpu, row, fault);
+        if (r >= 0)
+                r = check_quota("memory_mib", "MiB of memory", shape.memory_mib, row, fault);
+        if (r >= 0)
+                r = check_quota("storage_mib", "MiB of storage", holder.is_hidden ? 0 : shape.disk_mib, row,
+                                fault);
         if (r >= 0)
                 r = check_room("memory_mib", "MiB of memory", shape.memory_mib, capacity, used, fault);
         if (r >= 0)
@@ -66,7 +100,7 @@ int admit_to_memory(Db *db, const json_t *sandbox, Fault *fault) {
 
         Shape shape = shape_of(sandbox);
         shape.disk_mib = 0; /* It never gave its disk up. */
-        return admit(db, field_text(sandbox, "node_id"), field_text(sandbox, "id"), shape, fault);
+        return admit(db, holder_of(sandbox), shape, fault);
 }
 
 int operation_enqueue_in(Db *db, const Uuid *group, const Uuid *id, const json_t *sandbox, const char *verb,

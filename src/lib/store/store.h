@@ -30,9 +30,18 @@ json_t *shape_to_json(Shape shape);
 /* In CPUs. An update changes it at once, while the VM keeps the vCPUs that it booted with. */
 int64_t cpu_quota_of(const json_t *sandbox);
 
-/* Locks the node until the transaction ends, and fails with capacity_unavailable unless the shape fits beside
- * all that the node has promised to other sandboxes. */
-int admit(Db *db, const char *node, const char *sandbox, Shape shape, Fault *fault);
+/* A sandbox or a volume that wants room. */
+typedef struct Holder {
+        const char *node, *organization, *id;
+        bool is_new_sandbox;
+        bool is_hidden; /* A build's sandbox, or a volume's. */
+} Holder;
+
+Holder holder_of(const json_t *sandbox);
+
+/* Locks the node until the transaction ends, and fails unless the shape fits its organization's quotas, and
+ * beside all that the node has promised to others. */
+int admit(Db *db, Holder holder, Shape shape, Fault *fault);
 
 /* The same for a row of sandboxes that is to be woken or started. One that is in memory has its room. */
 int admit_to_memory(Db *db, const json_t *sandbox, Fault *fault);

@@ -1,0 +1,114 @@
+/* guest.c: the tools that take a stream from a guest, and keep no more of it than a model can use. */
+#include "api/mcp/tools.h"
+#include "lib/service/channel.h"
+#include "lib/service/follow.h"
+
+#define SCOPE "sandboxes:exec"
+#define HEAD_SIZE (4 * KIB)
+#define TAIL_SIZE (12 * KIB)
+#define READ_SIZE (32 * KIB)
+#define TIMEOUT_SECONDS_DEFAULT 60
+#define UTF8_CONTINUATIONS_MAX 3
+
+typedef struct Excerpt {
+        Buffer head, tail;
+        int64_t left_out;
+} Excerpt;
+
+static void excerpt_done(Excerpt *excerpt) {
+        buffer_done(&excerpt->head);
+        buffer_done(&excerpt->tail);
+}
+
+static int excerpt_add(Excerpt *excerpt, const char *data, size_t size) {
+        size_t first = MIN(size, HEAD_SIZE - excerpt->head.size);
+
+        int r = buffer_append(&excerpt->head, data, first);
+        if (r >= 0)
+                r = buffer_append(&excerpt->tail, data + first, size - first);
+
+        size_t excess = excerpt->tail.size - MIN(excerpt->tail.size, TAIL_SIZE);
+        buffer_consume(&excerpt->tail, excess);
+        excerpt->left_out += (int64_t) excess;
+        return r;
+}
+
+static json_t *excerpt_finish(Excerpt *excerpt) {
+        Buffer *text = &excerpt->head;
+
+        if ((excerpt->left_out > 0 &&
+             buffer_printf(text, "\n[%lld bytes left out]\n", (long long) excerpt->left_out) < 0) ||
+            buffer_append(text, buffer_data(&excerpt->tail), excerpt->tail.size) < 0)
+                return NULL;
+        return json_text_lossy(buffer_data(text), text->size);
+}
+
+int tool_run_command(Call *call, const json_t *arguments, json_t **ret) {
+        usec_t timeout = field_int_or(arguments, "timeout_seconds", TIMEOUT_SECONDS_DEFAULT) * SEC;
+        auto_json json_t *start = json_pack("{s{s[sssO] sO* sI}}", "start", "command", "/bin/bash", "-l",
+                                            "-c", field(arguments, "command"), "cwd", field(arguments, "cwd"),
+                                            "timeout_usec", (json_int_t) timeout);
+        auto_cleanup(follower_done) Follower follower = FOLLOWER_INIT;
+        auto_cleanup(excerpt_done) Excerpt out = {}, err = {};
+        Caller *caller = &call->caller;
+        auto_keyed Keyed stream = {};
+        FollowEvent event = {};
+
+        int r = start ? scopes_require(&caller->scopes, SCOPE, &caller->fault) : -ENOMEM;
+        if (r >= 0)
+                r = stream_reserve(caller, caller->organization.text, &stream);
+        if (r >= 0)
+                r = follower_open(&follower, caller, &call->sandbox, start);
+
+        /* The guest enforces the timeout, unless it is paused or hostile. */
+        http_watch_client(call->http);
+        for (usec_t deadline = after(timeout + caller->api->guest_timeout);
+             r >= 0 && event.type != FOLLOW_EXITED;) {
+                if (monotonic() >= deadline || http_client_gone(call->http))
+                        return fail(&caller->fault, FAULT_UNAVAILABLE,
+                                    "the command's end was not seen; the sandbox may have been paused");
+
+                r = follower_next(&follower, true, deadline, &event);
+                if (r >= 0 && event.type == FOLLOW_OUTPUT)
+                        r = excerpt_add(event.output.type == FRAME_STDERR ? &err : &out, event.output.data,
+                                        event.output.size);
+        }
+        if (r < 0)
+                return r;
+
+        *ret = json_pack("{si ss so so sb}", "exit_code", event.exit_code, "status", event.status, "stdout",
+                         excerpt_finish(&out), "stderr", excerpt_finish(&err), "truncated",
+                         event.truncated || out.left_out > 0 || err.left_out > 0);
+        return 0;
+}
+
+int tool_read_file(Call *call, const json_t *arguments, json_t **ret) {
+        int64_t offset = field_int(arguments, "offset");
+        auto_channel Channel channel = CHANNEL_INIT;
+        Caller *caller = &call->caller;
+        auto_buffer Buffer data = {};
+
+        /* One byte more shows whether there is more. */
+        int r = scopes_require(&caller->scopes, SCOPE, &caller->fault);
+        if (r >= 0)
+                r = channel_open(&channel, caller, &call->sandbox, "read",
+                                 json_pack("{sO sI sI}", "path", field(arguments, "path"), "offset",
+                                           (json_int_t) offset, "length", (json_int_t) READ_SIZE + 1));
+        if (r >= 0)
+                r = channel_collect(&channel, READ_SIZE + 1, &data);
+        if (r < 0)
+                return r;
+
+        const char *bytes = buffer_data(&data);
+        size_t size = MIN(data.size, READ_SIZE);
+        if (memchr(bytes, '\0', size))
+                return fail(&caller->fault, FAULT_INVALID,
+                            "that is no text file; look at it with run_command and od or base64");
+
+        /* So that no character is cut in two. */
+        while (size < data.size && size > READ_SIZE - UTF8_CONTINUATIONS_MAX && (bytes[size] & 0xc0) == 0x80)
+                size--;
+        *ret = json_pack("{so so*}", "content", json_text_lossy(bytes, size), "next_offset",
+                         size < data.size ? json_integer(offset + (int64_t) size) : NULL);
+        return 0;
+}

@@ -1,0 +1,98 @@
+/* webhooks.c: the routes that manage webhooks. space-webhooks delivers. */
+#include "api/native/handlers.h"
+#include "api/native/page.h"
+#include "lib/ipc/ipc.h"
+
+#define WEBHOOKS_MAX 16
+#define CHECK_TIMEOUT (20 * SEC)
+#define COLUMNS "id, url, event_types, failures, next_attempt_at, last_error, last_delivered_at, created_at"
+
+static json_t *render_webhook(const json_t *row) {
+        return json_merge(json_pack("{so sO?}", "id", id_to_json("wh_", field_text(row, "id")),
+                                    "next_attempt_at",
+                                    field_int(row, "failures") > 0 ? field(row, "next_attempt_at") : NULL),
+                          json_pick(row, "url", "event_types", "failures", "last_error", "last_delivered_at",
+                                    "created_at"));
+}
+
+typedef struct Creation {
+        Call *call;
+        Uuid id;
+        int64_t position;
+        const char *secret;
+        json_t *row;
+} Creation;
+
+static int insert_row(void *userdata) {
+        Creation *creation = userdata;
+        Caller *caller = &creation->call->caller;
+        const json_t *body = creation->call->body;
+        Db *db = caller->api->db;
+
+        int r = db_queue(db, SQL("SELECT FROM organizations WHERE id = $1 FOR NO KEY UPDATE",
+                                 caller->organization.text));
+        if (r >= 0)
+                r = db_queue(
+                        db,
+                        SQL("INSERT INTO webhooks (id, organization_id, url, event_types, secret, position) "
+                            "SELECT $1, $2, $3, $4, $5, $6 WHERE (SELECT count(id) FROM webhooks WHERE organization_id = $2) < $7 "
+                            "ON CONFLICT DO NOTHING",
+                            creation->id.text, caller->organization.text, field_text(body, "url"),
+                            field(body, "event_types"), creation->secret, creation->position, WEBHOOKS_MAX));
+        if (r >= 0)
+                r = db_row(db, &creation->row,
+                           SQL("SELECT " COLUMNS " FROM webhooks WHERE id = $1", creation->id.text));
+        return r == 0 ? fail(&caller->fault, FAULT_PRECONDITION, "there are %d webhooks already; delete one",
+                             WEBHOOKS_MAX)
+                      : r;
+}
+
+int handle_create_webhook(Call *call) {
+        Caller *caller = &call->caller;
+        auto_reply IpcReply verdict = {};
+
+        /* Hex digits are base64 too, and 64 of them hold 256 random bits in 48 bytes. */
+        Creation creation = { call, uuid_new(), .secret = FORMAT("whsec_%s", secret_new().text) };
+
+        /* This also starts the daemon. */
+        int r = ipc_call(WEBHOOKS_ADDRESS, WEBHOOKS_METHOD("Check"),
+                         json_pack("{ss sO}", "organization", caller->organization.text, "url",
+                                   field(call->body, "url")),
+                         after(CHECK_TIMEOUT), &verdict, &caller->fault);
+        if (r >= 0 && field(verdict.body, "problem"))
+                return fail_field(&caller->fault, FAULT_INVALID, "url", "%s",
+                                  field_text(verdict.body, "problem"));
+        if (r >= 0)
+                r = last_event(caller, &creation.position);
+        if (r >= 0)
+                r = db_transact(caller->api->db, insert_row, &creation);
+
+        auto_json json_t *row = creation.row;
+        return r < 0 ? r
+                     : call_reply(call, json_merge(render_webhook(row),
+                                                   json_pack("{ss}", "secret", creation.secret)));
+}
+
+int handle_list_webhooks(Call *call) {
+        Page page;
+
+        int r = page_begin(call, BY_ID, &page);
+        return r < 0 ? r
+                     : page_reply(
+                               call, &page,
+                               SQL("SELECT " COLUMNS
+                                   " FROM webhooks WHERE organization_id = $1 AND ($2::uuid IS NULL OR id < $2) "
+                                   "ORDER BY id DESC LIMIT $3",
+                                   call->caller.organization.text, page.after, page.limit + 1),
+                               render_webhook);
+}
+
+int handle_delete_webhook(Call *call) {
+        int r = db_exec(call->caller.api->db,
+                        SQL("DELETE FROM webhooks WHERE id = $1 AND organization_id = $2", call->id.text,
+                            call->caller.organization.text));
+
+        if (r == 0)
+                return fail(&call->caller.fault, FAULT_NOT_FOUND, "there is no such webhook");
+        return r < 0 ? r : call_reply_ok(call);
+}

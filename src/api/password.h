@@ -1,0 +1,16 @@
+/* password.h: passwords, under libcrypt's preferred method. One is hashed at a time, off the loop. */
+#pragma once
+
+#include <crypt.h>
+
+#include "lib/service/service.h"
+
+typedef struct PasswordHash {
+        char text[CRYPT_OUTPUT_SIZE];
+} PasswordHash;
+
+int password_hash(Caller *caller, const char *password, PasswordHash *ret);
+
+/* Returns 1 if it matches. With no hash it takes as long, and returns 0. A few misses for one account, known
+ * or not, and it is refused for a while. */
+int password_check(Caller *caller, const char *account, const char *password, const char *hash);

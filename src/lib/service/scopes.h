@@ -1,0 +1,23 @@
+/* scopes.h: what a key may do. A scope is "area:level", and includes the lower levels of its area. */
+#pragma once
+
+#include "lib/base/fault.h"
+#include "lib/base/json.h"
+
+#define SCOPE_AREAS 7
+
+/* Zero-initialised, it allows everything. */
+typedef struct Scopes {
+        bool is_limited;
+        uint8_t levels[SCOPE_AREAS];
+} Scopes;
+
+/* Takes an array of scopes, or NULL for no limit. Those that a later release made are passed over. */
+Scopes scopes_parse(const json_t *names);
+
+/* wanted has scopes with a space between them. NULL stands for a key without limits. */
+bool scopes_allow(const Scopes *scopes, const char *wanted);
+int scopes_require(const Scopes *scopes, const char *wanted, Fault *fault);
+
+/* What a route of either API wants, by its method and the template of its path. */
+const char *scopes_for_route(const char *method, const char *path, bool is_admins);
