@@ -29,3 +29,12 @@ shell_files() {
 python_files() {
     { source_files -name '*.py' && scripts_for python3; } | sort -u
 }
+
+web_files() {
+    source_files \( -name '*.js' -o -name '*.mjs' -o -name '*.css' \)
+}
+
+# lint_program NAME: the path of one that comes from npm.
+lint_program() {
+    echo "$("$SCRIPTS/layers/sdks")/lint/node_modules/.bin/$1"
+}

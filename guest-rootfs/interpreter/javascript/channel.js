@@ -1,10 +1,10 @@
 // A worker thread holds the socket to the server, so that an interrupt is heard even while a cell spins.
-'use strict';
+"use strict";
 
-const inspector = require('node:inspector');
-const net = require('node:net');
-const readline = require('node:readline');
-const { parentPort } = require('node:worker_threads');
+const inspector = require("node:inspector");
+const net = require("node:net");
+const readline = require("node:readline");
+const { parentPort } = require("node:worker_threads");
 
 const PATIENCE_MS = 500;
 
@@ -15,11 +15,11 @@ let termination;
 function terminateExecution() {
   const session = new inspector.Session();
   session.connectToMainThread();
-  session.post('Runtime.terminateExecution', () => session.disconnect());
+  session.post("Runtime.terminateExecution", () => session.disconnect());
 }
 
-parentPort.on('message', (event) => {
-  if (event.type === 'done') {
+parentPort.on("message", (event) => {
+  if (event.type === "done") {
     running = false;
     clearTimeout(termination);
   }
@@ -28,11 +28,11 @@ parentPort.on('message', (event) => {
 
 readline
   .createInterface({ input: socket })
-  .on('line', (line) => {
+  .on("line", (line) => {
     const request = JSON.parse(line);
     clearTimeout(termination);
     if (!request.interrupt) running = true;
     else if (running) termination = setTimeout(terminateExecution, PATIENCE_MS);
     parentPort.postMessage(request);
   })
-  .on('close', () => process.kill(process.pid, 'SIGKILL'));
+  .on("close", () => process.kill(process.pid, "SIGKILL"));

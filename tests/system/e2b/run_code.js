@@ -1,17 +1,19 @@
 // Drives the code interpreter of the sandbox named on the command line, and prints what it saw.
-const { Sandbox } = require('@e2b/code-interpreter');
+const { Sandbox } = require("@e2b/code-interpreter");
 
 async function main(sandboxId) {
   const sandbox = await Sandbox.connect(sandboxId);
   const streamed = [];
   const onStdout = ({ line }) => streamed.push(line);
 
-  const plot = await sandbox.runCode('import matplotlib.pyplot as plt; print("é"); plt.bar(["a"], [kept]);', { onStdout });
-  const failure = await sandbox.runCode('1 / 0');
-  const timeout = await sandbox.runCode('while True: pass', { timeoutMs: 1500 }).catch((error) => error.name);
+  const plot = await sandbox.runCode('import matplotlib.pyplot as plt; print("é"); plt.bar(["a"], [kept]);', {
+    onStdout,
+  });
+  const failure = await sandbox.runCode("1 / 0");
+  const timeout = await sandbox.runCode("while True: pass", { timeoutMs: 1500 }).catch((error) => error.name);
 
-  const context = await sandbox.createCodeContext({ language: 'bash', cwd: '/tmp' });
-  const where = await sandbox.runCode('echo $PWD $WORD', { context, envs: { WORD: 'hi' } });
+  const context = await sandbox.createCodeContext({ language: "bash", cwd: "/tmp" });
+  const where = await sandbox.runCode("echo $PWD $WORD", { context, envs: { WORD: "hi" } });
   await sandbox.removeCodeContext(context);
 
   return {
@@ -20,7 +22,7 @@ async function main(sandboxId) {
     bars: plot.results[0].chart.elements,
     error: failure.error.name,
     timeout,
-    kept: (await sandbox.runCode('kept')).text,
+    kept: (await sandbox.runCode("kept")).text,
     where: where.logs.stdout,
   };
 }

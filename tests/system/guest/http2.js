@@ -1,6 +1,6 @@
 // Runs in a guest: sends requests, given as JSON lists of fields, at once on one connection to the origin.
 // Prints the status, the body and the trailer of each.
-const session = require("http2").connect(process.argv[1]);
+const session = require("node:http2").connect(process.argv[1]);
 
 const send = (fields) =>
   new Promise((resolve) => {
