@@ -1,31 +1,17 @@
 """The real E2B SDKs, pointed at a test's node and at nothing else."""
 
-import functools
 import os
-import site
-import subprocess
-import sys
-from pathlib import Path
 
 import requests
 
-from tests.harness.node import REPO
+from tests.harness import sdks
 
 # The baseline runs in pytest's own process. test_current.py starts another pytest for the current release.
 RELEASE = os.environ.get("TEST_E2B_RELEASE", "baseline")
 
 
-@functools.cache
-def layer():
-    return Path(
-        subprocess.run([REPO / "scripts/layers/sdks"], check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
-    )
-
-
 def make_importable():
-    (packages,) = (layer() / RELEASE).glob("lib/python*/site-packages")
-    sys.path.insert(0, str(packages))
-    site.addsitedir(packages)
+    sdks.make_importable(RELEASE)
 
 
 def environment(node, key, directory):
@@ -42,16 +28,14 @@ def environment(node, key, directory):
 
 def _run(command, **variables):
     assert "localhost" in os.environ["E2B_DOMAIN"], "use the e2b_tenant fixture"
-    result = subprocess.run(command, env=os.environ | variables, cwd=REPO, text=True, capture_output=True, timeout=850)
-    assert result.returncode == 0, result.stdout[-8000:] + result.stderr[-4000:]
-    return result.stdout
+    return sdks.output(command, **variables)
 
 
 def run_python(release, *arguments):
     """The output of that release's Python, which must succeed."""
-    return _run([layer() / release / "bin/python", *arguments], TEST_E2B_RELEASE=release)
+    return _run([sdks.layer() / release / "bin/python", *arguments], TEST_E2B_RELEASE=release)
 
 
 def run_javascript(script, *arguments):
     """The output of a CommonJS file, which must succeed."""
-    return _run(["node", script, *arguments], NODE_PATH=str(layer() / "js/node_modules"))
+    return _run(["node", script, *arguments], NODE_PATH=str(sdks.layer() / "js/node_modules"))

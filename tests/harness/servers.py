@@ -24,7 +24,7 @@ ZONE = {
     **dict.fromkeys(["good.test", "api.test", "other.test", "mirror.test", "misnamed.test"], GOOD),
     **{"bad.test": BAD, "cdn.good.test": CDN, "cdn.bad.test": CDN, "proxy.test": PROXY, "lan.good.test": LAN},
 }
-CERTIFIED = ["good.test", "*.good.test", "bad.test", "*.bad.test", "api.test", "other.test", "mirror.test"]
+CERTIFIED = ["good.test", "*.good.test", "bad.test", "*.bad.test", "api.test", "other.test", "mirror.test", "pypi.org"]
 
 
 def in_background(function, *arguments):

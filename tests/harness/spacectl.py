@@ -9,7 +9,7 @@ class Spacectl:
     def __init__(self, path, url, key, *, timeout, ca_file=None):
         self.path = path
         self.environment = os.environ | {"SPACE_API_URL": url, "SPACE_DATA_PLANE_URL": "", "SPACE_API_TOKEN": key}
-        self.environment |= {"SPACE_CA_FILE": str(ca_file or ""), "no_proxy": "*"}
+        self.environment |= {"SPACE_CA_FILE": str(ca_file or ""), "no_proxy": "*", "XDG_CONFIG_HOME": "/nonexistent"}
         self.timeout = timeout
         self._started = []
 
@@ -25,10 +25,10 @@ class Spacectl:
         self.environment["SPACE_BACKUP_PASSPHRASE"] = passphrase
         return self
 
-    def start(self, *arguments):
+    def start(self, *arguments, stdin=subprocess.DEVNULL):
         pipe = subprocess.PIPE
         process = subprocess.Popen(
-            [self.path, *arguments], env=self.environment, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, bufsize=0
+            [self.path, *arguments], env=self.environment, stdin=stdin, stdout=pipe, stderr=pipe, bufsize=0
         )
         self._started.append(process)
         return process
@@ -39,21 +39,22 @@ class Spacectl:
         assert line, process.stderr.read()
         return line
 
-    def finish(self, process):
-        stdout, stderr = process.communicate(timeout=self.timeout)
+    def finish(self, process, input=None):
+        stdout, stderr = process.communicate(input, timeout=self.timeout)
         return process.returncode, stdout, stderr
 
-    def run(self, *arguments):
-        return subprocess.CompletedProcess(arguments, *self.finish(self.start(*arguments)))
+    def run(self, *arguments, input=""):
+        process = self.start(*arguments, stdin=subprocess.PIPE)
+        return subprocess.CompletedProcess(arguments, *self.finish(process, input.encode()))
 
-    def text(self, *arguments):
-        result = self.run(*arguments)
+    def text(self, *arguments, input=""):
+        result = self.run(*arguments, input=input)
         assert result.returncode == 0, result
         return result.stdout.decode().removesuffix("\n")
 
-    def failure(self, *arguments, status=125):
+    def failure(self, *arguments, status=125, input=""):
         """The message of a run that must fail."""
-        result = self.run(*arguments)
+        result = self.run(*arguments, input=input)
         assert result.returncode == status, result
         assert result.stderr.startswith(b"spacectl: "), result
         return result.stderr.decode()

@@ -9,6 +9,7 @@ import ssl
 import subprocess
 import threading
 import time
+import zipfile
 from dataclasses import dataclass
 from urllib.parse import unquote
 
@@ -209,6 +210,21 @@ class Web:
             path /= "index.html"
         kind = "text/html" if path.suffix == ".html" else "application/octet-stream"
         return (200, {"content-type": kind}, path.read_bytes()) if path.is_file() else (404, {}, b"missing")
+
+    def publish_wheel(self, name):
+        directory, wheel = self.directory / "files/pypi" / name, f"{name}-1.0-py3-none-any.whl"
+        directory.mkdir(parents=True, exist_ok=True)
+        with zipfile.ZipFile(directory / wheel, "w") as archive:
+            archive.writestr(f"{name}.py", "print('from the wheel')")
+            about = f"{name}-1.0.dist-info"
+            archive.writestr(f"{about}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: 1.0\n")
+            archive.writestr(f"{about}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+            archive.writestr(f"{about}/RECORD", "")
+        (directory / "index.html").write_text(f'<!DOCTYPE html><a href="{wheel}">{wheel}</a>')
+
+    def page_simple(self, request, name):
+        """The published wheels, where PyPI has its own."""
+        return self.page_files(request, f"pypi/{name}")
 
     def page_git(self, request, name):
         if request.headers.get("authorization") != self.git_login:

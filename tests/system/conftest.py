@@ -4,6 +4,7 @@ import pytest
 
 from tests.harness.client import Client
 from tests.harness.registry import running
+from tests.harness.spacectl import Spacectl
 
 
 @pytest.fixture(scope="session")
@@ -43,3 +44,15 @@ def registry(node, admin, tmp_path_factory):
         pytest.skip("the test's internet is linked to a container's namespace")
     with running(node, admin, tmp_path_factory.mktemp("registry")) as started:
         yield started
+
+
+@pytest.fixture
+def ctl(node, api):
+    with Spacectl(node.spacectl, node.url, api.key, timeout=api.patience) as spacectl:
+        yield spacectl
+
+
+@pytest.fixture
+def admin_ctl(node, admin):
+    with Spacectl(node.spacectl, node.url, admin.key, timeout=admin.patience) as spacectl:
+        yield spacectl

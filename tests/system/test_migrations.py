@@ -32,6 +32,8 @@ def test_rows_of_the_first_release_are_kept(node):
         assert [len(token) for token in tokens] == [64, 64]
         assert before.items() <= after.items()
         assert psql("old", "SELECT mib FROM promised_disks").strip() == "4096"
+        psql("old", "SELECT settle_changes(true)")
+        assert psql("old", "SELECT last_sequence, vcpu, storage_mib FROM ledgers").strip() == "0|0|4096"
         assert {name: value for name, value in after.items() if name not in before and value} == {"api": "native"}
     finally:
         psql("postgres", "DROP DATABASE old")

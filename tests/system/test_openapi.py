@@ -9,6 +9,7 @@ from jsonschema import Draft202012Validator
 from openapi_spec_validator import OpenAPIV31SpecValidator
 
 from tests.harness import builds
+from tests.harness.accounts import PASSWORD, new_user, organization_of, set_limits
 from tests.harness.client import ADMIN, Client, refused, unique, unknown_id
 from tests.harness.egress import CREDENTIALS, allowing, logged, new_credential
 from tests.harness.tls import self_signed
@@ -185,6 +186,25 @@ def exercise_copies(admin, api):
     )
 
 
+def exercise_accounts(admin, api):
+    anonymous, user = Client(admin.node, None), new_user(admin, api)
+    session = Client(admin.node, None)
+    anonymous.on_response = session.on_response = admin.on_response
+    session.key = anonymous.call("POST", "/auth/v1/sessions", {"email": user["email"], "password": PASSWORD})["token"]
+    session.call("POST", "/auth/v1/password", {"current_password": PASSWORD, "new_password": PASSWORD * 2})
+    session.call("DELETE", "/auth/v1/session")
+    admin.call("PATCH", f"{ADMIN}/users/{user['id']}", {"role": "user"})
+    set_limits(admin, api, sandboxes=100)
+
+    webhook = api.call("POST", "/v1/webhooks", {"url": "https://hooks.test/"}, status=201)
+    for path in ("/v1/webhooks", "/v1/events", "/v1/usage", "/v1/limits", "/auth/v1/config", "/healthz", "/readyz"):
+        api.get(path)
+    for path in ("users", "audit-log", f"organizations/{organization_of(api)}/limits", "node/diagnostics"):
+        admin.get(f"{ADMIN}/{path}")
+    api.call("DELETE", f"/v1/webhooks/{webhook['id']}")
+    admin.call("DELETE", f"{ADMIN}/users/{user['id']}")
+
+
 def exercise(admin, api):
     admin.new_tenant()
     key = admin.call("POST", f"{ADMIN}/api-keys", {"name": unique("key")}, status=201)
@@ -236,7 +256,13 @@ def test_real_traffic_conforms(node, api, full, tmp_path):
     exercise_egress(admin, api)
     exercise_workspace(api)
     exercise_copies(admin, api)
+    exercise_accounts(admin, api)
     exercise_node(admin, tmp_path)
+
+    trail = {each["request_id"]: each["status"] for each in Client(node, admin.key).items(f"{ADMIN}/audit-log")}
+    for response in responses:
+        if response.request.method != "GET" and response.request.path_url.startswith(ADMIN):
+            assert trail[response.headers["x-request-id"]] == response.status_code
 
     covered = set()
     for response in responses:

@@ -7,19 +7,6 @@ import pytest
 
 from tests.harness import inside
 from tests.harness.client import Client, Sandbox, unique
-from tests.harness.spacectl import Spacectl
-
-
-@pytest.fixture
-def ctl(node, api):
-    with Spacectl(node.spacectl, node.url, api.key, timeout=api.patience) as spacectl:
-        yield spacectl
-
-
-@pytest.fixture
-def admin_ctl(node, admin):
-    with Spacectl(node.spacectl, node.url, admin.key, timeout=admin.patience) as spacectl:
-        yield spacectl
 
 
 def test_a_sandbox_from_create_to_rm(api, ctl):

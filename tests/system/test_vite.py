@@ -6,7 +6,7 @@ import re
 import tarfile
 from urllib.parse import urlsplit
 
-from tests.harness import e2b as sdks
+from tests.harness import sdks
 from tests.harness.client import Client
 from tests.harness.workspace import Files, websocket
 

@@ -5,7 +5,6 @@ import json
 import shutil
 import subprocess
 import tarfile
-import zipfile
 
 import dnslib
 import pytest
@@ -146,18 +145,10 @@ def test_large_datagrams_and_dns_answers(under):
 def mirror(servers):
     """A wheel, an npm package and a Debian package, each with its index, and uv itself."""
     files = servers.web.directory / "files"
-    for name in ("pypi/greeter", "npm", "debian", "deb/DEBIAN", "deb/usr/share", "package"):
+    for name in ("npm", "debian", "deb/DEBIAN", "deb/usr/share", "package"):
         (files / name).mkdir(parents=True)
 
-    wheel = "greeter-1.0-py3-none-any.whl"
-    with zipfile.ZipFile(files / "pypi/greeter" / wheel, "w") as archive:
-        archive.writestr("greeter.py", "print('from the wheel')")
-        archive.writestr("greeter-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: greeter\nVersion: 1.0\n")
-        archive.writestr(
-            "greeter-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
-        )
-        archive.writestr("greeter-1.0.dist-info/RECORD", "")
-    (files / "pypi/greeter/index.html").write_text(f'<!DOCTYPE html><a href="{wheel}">{wheel}</a>')
+    servers.web.publish_wheel("greeter")
 
     manifest = {"name": "greeter", "version": "1.0.0"}
     (files / "package/package.json").write_text(json.dumps(manifest))

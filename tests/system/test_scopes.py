@@ -1,0 +1,143 @@
+"""A key does no more than its scopes allow, through any of the APIs, and nothing once it has expired."""
+
+import re
+import time
+from datetime import datetime
+
+import pytest
+
+from tests.harness import inside
+from tests.harness.accounts import new_key
+from tests.harness.client import ADMIN, Client, refused, unique, unknown_id
+
+UNKNOWN = unknown_id("sbx")
+USES = {
+    "sandboxes:read": ("GET", "/v1/sandboxes"),
+    "sandboxes:exec": ("POST", f"/v1/sandboxes/{UNKNOWN}/commands"),
+    "sandboxes:write": ("POST", "/v1/sandboxes"),
+    "templates:read": ("GET", "/v1/templates"),
+    "templates:write": ("POST", "/v1/templates"),
+    "volumes:read": ("GET", "/v1/volumes"),
+    "volumes:write": ("POST", "/v1/volumes"),
+    "secrets:read": ("GET", "/v1/credential-references"),
+    "secrets:write": ("POST", "/v1/credential-references"),
+    "events:read": ("GET", "/v1/events"),
+    "events:write": ("POST", "/v1/webhooks"),
+    "metrics:read": ("GET", "/metrics"),
+    "admin:read": ("GET", f"{ADMIN}/api-keys"),
+    "admin:write": ("POST", f"{ADMIN}/api-keys"),
+}
+LEVELS = ["read", "exec", "write"]
+
+
+@pytest.fixture
+def limited(admin, api):
+    """Makes keys, and revokes them afterwards."""
+    made = []
+
+    def make(**fields):
+        client = new_key(admin, api, **fields)
+        made.append(client.get("/v1/whoami")["key_id"])
+        return client
+
+    yield make
+    for key in made:
+        admin.call("DELETE", f"{ADMIN}/api-keys/{key}")
+
+
+def implies(held, wanted):
+    (area, level), (wanted_area, wanted_level) = held.split(":"), wanted.split(":")
+    return area == wanted_area and LEVELS.index(level) >= LEVELS.index(wanted_level)
+
+
+def test_each_scope_opens_its_own_routes_and_no_others(admin, limited):
+    schema = admin.get("/openapi-full.json")["components"]["schemas"]["CreateKey"]
+    assert set(schema["properties"]["scopes"]["items"]["enum"]) == set(USES)
+
+    for held in USES:
+        client = limited(role="admin", scopes=[held])
+        for wanted, (method, path) in USES.items():
+            response = client.request(method, path, {} if method == "POST" else None)
+            if implies(held, wanted):
+                assert response.status_code in (200, 400, 422), (held, wanted, response.text)
+            else:
+                refused(response, 403, reason="missing_scope", scope=wanted)
+
+
+def test_every_route_refuses_a_key_without_its_scope(admin, limited):
+    scraper = limited(role="admin", scopes=["metrics:read"])
+    unscoped = set()
+    for path, item in admin.get("/openapi-full.json")["paths"].items():
+        for method, operation in item.items():
+            scopes = next((each["apiKey"] for each in operation["security"] if "apiKey" in each), None)
+            if scopes == []:
+                unscoped.add(operation["operationId"])
+            elif scopes and scopes != ["metrics:read"]:
+                prefix = operation.get("servers", [{"url": "/v1"}])[0]["url"].rstrip("/")
+                response = scraper.request(method.upper(), prefix + re.sub(r"{\w+}", "x", path))
+                refused(response, 403, reason="missing_scope", scope=scopes[0])
+    assert unscoped == {
+        *("getOperation", "listOperationEvents", "getStatus", "getLimits", "whoAmI", "listEgressProfiles"),
+        *("signOut", "changePassword"),
+    }
+
+
+def test_reader_gets_no_way_into_a_sandbox(sandbox, limited):
+    reader, runner = limited(scopes=["sandboxes:read"]), limited(scopes=["sandboxes:exec"])
+
+    def e2b(client, method, path, body=None):
+        return Client(client.node, None).request(method, path, body, headers={"X-API-Key": client.key})
+
+    (listed,) = e2b(reader, "GET", "/v2/sandboxes").json()
+    path = f"/sandboxes/{listed['sandboxID']}"
+    assert e2b(runner, "GET", path).json()["envdAccessToken"]
+    assert not e2b(reader, "GET", path).json().get("envdAccessToken")
+    assert e2b(reader, "POST", f"{path}/connect", {"timeout": 60}).status_code == 403
+    assert e2b(runner, "DELETE", path).status_code == 403
+    assert e2b(runner, "POST", "/sandboxes", {"templateID": "base"}).status_code == 403
+    refused(reader.request("GET", f"{sandbox.path}/files:download?path=/etc/passwd"), 403)
+    assert b"root" in runner.request("GET", f"{sandbox.path}/files:download?path=/etc/passwd").content
+
+
+def test_admin_scopes_need_the_admin_role(admin):
+    refused(admin.request("POST", f"{ADMIN}/api-keys", {"name": "a", "scopes": ["admin:write"]}), 400, field="scopes")
+    refused(admin.request("POST", f"{ADMIN}/api-keys", {"name": "a", "scopes": ["everything"]}), 422)
+
+
+def test_key_expires(limited):
+    client = limited(expires_in="5s")
+    end = datetime.fromisoformat(client.get("/v1/whoami")["expires_at"]).timestamp()
+    with client.stream("/v1/events") as stream:
+        assert [event.name for event in stream] == ["attached"]
+    assert time.time() >= end
+    assert "expired" in refused(client.request("GET", "/v1/sandboxes"), 401, "unauthorized")["message"]
+    assert (
+        Client(client.node, None).request("GET", "/v2/sandboxes", headers={"X-API-Key": client.key}).status_code == 401
+    )
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"expires_at": "2001-01-01T00:00:00Z"},
+        {"expires_at": "soon"},
+        {"expires_at": "2999-01-01T00:00:00Z", "expires_in": "1h"},
+    ],
+)
+def test_bad_expiry_is_refused(admin, fields):
+    refused(admin.request("POST", f"{ADMIN}/api-keys", {"name": unique("key"), **fields}), 400)
+
+
+def test_limited_admin_key_does_not_stand_in_for_the_last_one(node, admin, limited):
+    limited(role="admin", expires_in="1h")
+    limited(role="admin", scopes=["admin:write"])
+    refused(admin.request("DELETE", f"{ADMIN}/api-keys/{admin.get('/v1/whoami')['key_id']}"), 412)
+
+
+def test_older_release_would_not_find_a_limited_key(node, limited):
+    """It looks a key up by its plain hash, and knows of no scopes."""
+    for client, count in [(limited(), "1"), (limited(scopes=["events:read"]), "0"), (limited(expires_in="1h"), "0")]:
+        assert (
+            inside.sql(node, f"SELECT count(*) FROM api_keys WHERE key_hash = encode(sha256('{client.key}'), 'hex')")
+            == count
+        )
