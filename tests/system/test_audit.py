@@ -5,12 +5,15 @@ import re
 
 from tests.harness.accounts import PASSWORD, new_user, sign_in, try_sign_in
 from tests.harness.client import ADMIN, refused, unique
+from tests.harness.wait import wait_for
 
 TRAIL = f"{ADMIN}/audit-log"
 
 
 def latest(admin, count=1):
-    return admin.get(TRAIL, limit=count)["data"]
+    """A record gets its status just after its reply has gone out."""
+    read = lambda: admin.get(TRAIL, limit=count)["data"]  # noqa: E731
+    return wait_for(read, "the status", until=lambda records: records[0]["status"])
 
 
 def test_every_admin_action_is_recorded(admin):
