@@ -3,6 +3,7 @@
 
 #include "lib/base/log.h"
 #include "lib/node/apply.h"
+#include "lib/node/member.h"
 #include "lib/node/network.h"
 #include "lib/node/pool.h"
 #include "lib/node/storage.h"
@@ -22,7 +23,9 @@ static int use_state(Fault *fault) {
 
         upgrade_tidy();
         backup_tidy();
-        return restore_resume(fault);
+
+        int r = restore_resume(fault);
+        return r < 0 ? r : member_resume_join(fault);
 }
 
 static int open_state(Fault *fault) {

@@ -42,6 +42,13 @@ static int leave_first_key(const json_t *settings) {
         return r < 0 || given || given_hash ? r : file_replace(ADMIN_KEY_UNSEEN, key, 0600, 0);
 }
 
+static int leave_join_request(const json_t *settings) {
+        auto_json json_t *request = json_pack("{sO sO*}", "token", field(settings, "join_token"), "address",
+                                              field(settings, "rack_address"));
+
+        return file_replace_json(JOIN_REQUEST_FILE, request);
+}
+
 /* It may hold the admin key, and FAT keeps what is merely deleted. */
 static void destroy_settings_file(void) {
         if (file_exists(ESP_SETTINGS))
@@ -50,8 +57,9 @@ static void destroy_settings_file(void) {
 }
 
 int setup_commit(const json_t *settings, Fault *fault) {
-        static const char *const drafts[] = { SETTINGS_FILE, FIRST_KEY_FILE,    ADMIN_KEY_UNSEEN,
-                                              POOL_ID_FILE,  RECOVERY_KEY_FILE, RECOVERY_KEY_UNSAVED };
+        static const char *const drafts[] = { SETTINGS_FILE,    FIRST_KEY_FILE,    ADMIN_KEY_UNSEEN,
+                                              POOL_ID_FILE,     RECOVERY_KEY_FILE, RECOVERY_KEY_UNSAVED,
+                                              JOIN_REQUEST_FILE };
         auto_json json_t *kept = settings_without(settings, SETTING_ONCE);
 
         if (field(settings, "install_disk"))
@@ -65,6 +73,8 @@ int setup_commit(const json_t *settings, Fault *fault) {
         (void) unlink(IDENTITY "/ssh_host_key.new.pub");
         if (r >= 0)
                 r = leave_first_key(settings);
+        if (r >= 0 && field(settings, "join_token"))
+                r = leave_join_request(settings);
         if (r >= 0)
                 r = file_replace_json(SETTINGS_FILE, kept);
         if (r >= 0 && !is_mount_point(STATE))

@@ -7,6 +7,8 @@ install_data(
   'space-api-tenant.socket',
   'space-api.service',
   'space-api.socket',
+  'space-backup.service',
+  'space-backup.timer',
   'space-boot.service',
   'space-builder.service',
   'space-builder.socket',
@@ -27,12 +29,19 @@ install_data(
   'space-hostd.socket',
   'space-ingress.service',
   'space-ingress.socket',
+  'space-join.service',
   'space-journal.service',
   'space-kvm.service',
+  'space-link-database.socket',
+  'space-link-peers.socket',
+  'space-link.service',
+  'space-link.socket',
   'space-migrate.service',
   'space-postgresql.service',
   'space-scrub.service',
   'space-scrub.timer',
+  'space-store.socket',
+  'space-store@.service',
   'space-unattended.service',
   'space-vms.service',
   'space-wake.service',
@@ -47,13 +56,13 @@ install_symlink('space.target', pointing_to: '../space.target', install_dir: uni
 
 drop_ins = {
   'boot-first.conf': ['api', 'boot', 'ingress', 'migrate', 'postgresql'],
-  'daemon.conf': ['api', 'builder', 'egress', 'hostd', 'ingress', 'postgresql', 'webhooks', 'worker'],
-  'early.conf': ['api', 'egress', 'hostd', 'ingress', 'migrate', 'postgresql', 'vms', 'worker'],
-  'no-devices.conf': ['api', 'builder', 'claim', 'drain', 'egress', 'ingress', 'migrate', 'postgresql', 'wake', 'webhooks', 'worker'],
-  'part-of-target.conf': ['api', 'builder', 'egress', 'hostd', 'ingress', 'migrate', 'postgresql', 'webhooks', 'worker'],
-  'unprivileged.conf': ['api', 'builder', 'claim', 'drain', 'egress', 'ingress', 'migrate', 'postgresql', 'vms', 'wake', 'webhooks', 'worker'],
-  'with-network.conf': ['webhooks'],
-  'with-state.conf': ['api', 'builder', 'drain', 'egress', 'fallback', 'hostd', 'journal', 'migrate', 'postgresql', 'scrub', 'vms', 'wake', 'webhooks', 'worker'],
+  'daemon.conf': ['api', 'builder', 'egress', 'hostd', 'ingress', 'link', 'postgresql', 'webhooks', 'worker'],
+  'early.conf': ['api', 'egress', 'hostd', 'ingress', 'link', 'migrate', 'postgresql', 'vms', 'worker'],
+  'no-devices.conf': ['api', 'builder', 'claim', 'drain', 'egress', 'ingress', 'link', 'migrate', 'postgresql', 'store@', 'wake', 'webhooks', 'worker'],
+  'part-of-target.conf': ['api', 'builder', 'egress', 'hostd', 'ingress', 'link', 'migrate', 'postgresql', 'webhooks', 'worker'],
+  'unprivileged.conf': ['api', 'builder', 'claim', 'drain', 'egress', 'ingress', 'link', 'migrate', 'postgresql', 'store@', 'vms', 'wake', 'webhooks', 'worker'],
+  'with-network.conf': ['link', 'store@', 'webhooks'],
+  'with-state.conf': ['api', 'builder', 'drain', 'egress', 'fallback', 'hostd', 'join', 'journal', 'link', 'migrate', 'postgresql', 'scrub', 'vms', 'wake', 'webhooks', 'worker'],
 }
 foreach drop_in, services : drop_ins
   foreach service : services
@@ -71,4 +80,4 @@ foreach service : ['kmod-static-nodes', 'nftables', 'systemd-modules-load', 'sys
 endforeach
 
 install_data('space.sysusers', rename: 'space.conf', install_dir: 'lib/sysusers.d')
-install_data('postgresql.conf', 'pg_hba.conf', install_dir: get_option('datadir') / 'space')
+install_data('postgresql.conf', 'postgresql-rack.conf', 'pg_hba.conf', 'pg_hba-rack.conf', install_dir: get_option('datadir') / 'space')

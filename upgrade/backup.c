@@ -42,8 +42,8 @@ static int capture_database(Fault *fault) {
                                 fault);
 }
 
-static int capture_files(Fault *fault) {
-        auto_json json_t *areas = directory_names(POOL, ARGV("jail"));
+static int capture_files(bool with_pool, Fault *fault) {
+        auto_json json_t *areas = with_pool ? directory_names(POOL, ARGV("jail")) : NULL;
         auto_json json_t *own =
                 directory_names(STATE, ARGV("pool", "postgresql", "node", "journal", "lost+found"));
 
@@ -71,14 +71,24 @@ static int capture_at_rest(Fault *fault) {
         if (r >= 0)
                 r = capture_database(fault);
         if (r >= 0)
-                r = capture_files(fault);
+                r = capture_files(true, fault);
 
         if (ATTEMPT("systemctl", "start", "space-worker.service"))
                 (void) ATTEMPT("systemctl", "stop", "space-backup-resume.timer");
         return r;
 }
 
-int backup_capture(Fault *fault) {
+static int capture_without_pool(Fault *fault) {
+        int r = capture_database(fault);
+
+        if (r >= 0)
+                r = capture_files(false, fault);
+        return r < 0 ? r
+                     : file_replace(FORMAT(CAPTURE "/state%s", startswith(DISKS_GONE_FLAG, STATE)), "", 0644,
+                                    0);
+}
+
+int backup_capture(bool with_pool, Fault *fault) {
         auto_json json_t *description =
                 json_pack("{si ss}", "format", BACKUP_FORMAT, "version", release_version());
 
@@ -91,7 +101,7 @@ int backup_capture(Fault *fault) {
         if (r >= 0)
                 r = file_replace_json(CAPTURE "/backup.json", description);
         if (r >= 0)
-                r = capture_at_rest(fault);
+                r = with_pool ? capture_at_rest(fault) : capture_without_pool(fault);
         if (r >= 0 && (btrfs_util_sync(POOL) != BTRFS_UTIL_OK ||
                        btrfs_util_set_subvolume_read_only(CAPTURE, true) != BTRFS_UTIL_OK))
                 r = negative_errno();

@@ -19,8 +19,8 @@
              "--passphrase-fd", SECRET_FD, __VA_ARGS__)
 
 /* The node at one instant. Operations wait meanwhile; running sandboxes go on, and are caught as by a power
- * cut. */
-int backup_capture(Fault *fault);
+ * cut. Without the pool nothing waits, and the node that is restored has what its rack's store does. */
+int backup_capture(bool with_pool, Fault *fault);
 int backup_send(int fd, const char *passphrase, Fault *fault);
 
 int restore_check(bool may_erase, Fault *fault);

@@ -23,6 +23,7 @@ static int check_reachable(Fault *fault) {
 static int check_sandbox(Fault *fault) {
         auto_buffer Buffer key = {}, output = {};
         Secret word = secret_new();
+        Uuid node;
 
         int r = RUN_INTO(fault, &key, "space-setup", "admin-key", KEY_NAME);
         if (r >= 0)
@@ -30,7 +31,10 @@ static int check_sandbox(Fault *fault) {
                                    FORMAT("%.*s", (int) strcspn(buffer_data(&key), "\n"), buffer_data(&key)),
                                    true));
         if (r >= 0)
-                r = RUN_INTO(fault, &output, "spacectl", "run", "--", "echo", word.text);
+                r = fault_explain(fault, file_read_line(AT_FDCWD, NODE_ID_FILE, node.text, sizeof(node.text)),
+                                  "read the node's ID");
+        if (r >= 0)
+                r = RUN_INTO(fault, &output, "spacectl", "run", "--node", node.text, "--", "echo", word.text);
         (void) ATTEMPT("space-setup", "revoke-keys", KEY_NAME);
         if (r >= 0 && !startswith(buffer_data(&output), word.text))
                 return fail(fault, FAULT_RUNTIME, "a command in a sandbox gave the wrong output");

@@ -8,6 +8,7 @@
 #include "lib/base/version.h"
 #include "lib/node/apply.h"
 #include "lib/node/job.h"
+#include "lib/node/member.h"
 #include "upgrade/backup.h"
 #include "upgrade/slots.h"
 
@@ -20,6 +21,8 @@ int restore_check(bool may_erase, Fault *fault) {
 
         if (!is_mount_point(POOL))
                 return fail(fault, FAULT_PRECONDITION, "the pool is not mounted");
+        if (node_is_member())
+                return fail(fault, FAULT_PRECONDITION, "a node of a rack cannot be restored; reset it first");
         if (may_erase)
                 return 0;
 
@@ -161,14 +164,7 @@ int restore_resume(Fault *fault) {
 }
 
 int restore_apply(Fault *fault) {
-        /* The sockets too, or a client would bring a daemon back. */
-        int r = RUN(fault, "systemctl", "stop", "space-api.socket", "space-api-tenant.socket",
-                    "space-api-ingress.socket", "space-worker.socket", "space-hostd.socket",
-                    "space-builder.socket", "space-builder.service", "space-webhooks.socket",
-                    "space-webhooks.service", "space-egress.socket", "space-egress-gateways.socket",
-                    "space-api.service", "space-egress.service", "space-worker.service",
-                    "space-hostd.service", "space-vms.service", "space-migrate.service",
-                    "space-postgresql.service");
+        int r = node_stop_services(fault);
         if (r >= 0)
                 r = rename(RECEIVED, RESTORING) < 0 || btrfs_util_sync(POOL) != BTRFS_UTIL_OK
                             ? negative_errno()

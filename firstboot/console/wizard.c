@@ -182,6 +182,9 @@ static const Page pages[] = {
           .read_choices = read_target },
         { "Disks", "Mark the disks of the pool, where sandboxes are kept. More can be added later.",
           .add_choices = add_disks, .read_choices = read_disks, .check = setup_check },
+        { "Rack",
+          "To join a rack, paste what 'spacectl rack token' prints on one of its nodes. Without a token, this node stands alone.",
+          .questions = { { "join_token", "Join token", "" } } },
         { "ssh", "Paste a public key to allow ssh as root. Without one, the port stays closed.",
           .questions = { { "ssh_keys", "Public key", "" } } },
 };

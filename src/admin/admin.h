@@ -44,6 +44,14 @@ int settings_fall_back(Fault *fault);
 METHOD(method_get_diagnostics);
 
 /* jobs.c */
+
+/* Takes the lock, and keeps the parameters as the request. what is NULL for a job that a container can do
+ * too. */
+int job_prepare(Admin *admin, const json_t *parameters, const char *what, Fault *fault);
+
+/* Replies with a new job, which the function then does. */
+int job_answer(Admin *admin, const char *kind, int (*then)(Admin *admin, Fault *fault), IpcReply *reply);
+
 METHOD(method_get_job);
 METHOD(method_change_pool);
 METHOD(method_upgrade);

@@ -14,8 +14,7 @@ int method_get_job(void *, const json_t *, IpcReply *reply, Fault *fault) {
         return reply->body ? 0 : fail(fault, FAULT_NOT_FOUND, "the node has had no job since it booted");
 }
 
-/* what is NULL for a job that a container can do too. */
-static int prepare(Admin *admin, const json_t *parameters, const char *what, Fault *fault) {
+int job_prepare(Admin *admin, const json_t *parameters, const char *what, Fault *fault) {
         admin->request = json_deep_copy(parameters);
 
         int r = what ? node_require_appliance(what, fault) : 0;
@@ -27,7 +26,7 @@ static int prepare(Admin *admin, const json_t *parameters, const char *what, Fau
         return r;
 }
 
-static int begin(Admin *admin, const char *kind, int (*then)(Admin *admin, Fault *fault), IpcReply *reply) {
+int job_answer(Admin *admin, const char *kind, int (*then)(Admin *admin, Fault *fault), IpcReply *reply) {
         int r = job_begin(kind);
         if (r < 0)
                 return r;
@@ -72,8 +71,8 @@ static int then_reboot(Admin *, Fault *fault) {
 }
 
 int method_reboot(void *admin, const json_t *parameters, IpcReply *reply, Fault *fault) {
-        int r = prepare(admin, parameters, "a reboot", fault);
-        return r < 0 ? r : begin(admin, "reboot", then_reboot, reply);
+        int r = job_prepare(admin, parameters, "a reboot", fault);
+        return r < 0 ? r : job_answer(admin, "reboot", then_reboot, reply);
 }
 
 static int then_change_pool(Admin *admin, Fault *fault) {
@@ -83,10 +82,10 @@ static int then_change_pool(Admin *admin, Fault *fault) {
 int method_change_pool(void *userdata, const json_t *parameters, IpcReply *reply, Fault *fault) {
         Admin *admin = userdata;
 
-        int r = prepare(admin, parameters, "a change of disks", fault);
+        int r = job_prepare(admin, parameters, "a change of disks", fault);
         if (r >= 0)
                 r = pool_check_change(admin->request, fault);
-        return r < 0 ? r : begin(admin, "disk", then_change_pool, reply);
+        return r < 0 ? r : job_answer(admin, "disk", then_change_pool, reply);
 }
 
 static int then_upgrade(Admin *admin, Fault *fault) {
@@ -101,12 +100,12 @@ static int then_upgrade(Admin *admin, Fault *fault) {
 }
 
 int method_upgrade(void *admin, const json_t *parameters, IpcReply *reply, Fault *fault) {
-        int r = prepare(admin, parameters, "an upgrade", fault);
+        int r = job_prepare(admin, parameters, "an upgrade", fault);
         if (r >= 0)
                 r = upgrade_check(fault);
         if (r >= 0 && !field(parameters, "url"))
                 r = open_streams(admin, reply);
-        return r < 0 ? r : begin(admin, "upgrade", then_upgrade, reply);
+        return r < 0 ? r : job_answer(admin, "upgrade", then_upgrade, reply);
 }
 
 static int then_nothing(Admin *, Fault *) {
@@ -114,10 +113,10 @@ static int then_nothing(Admin *, Fault *) {
 }
 
 int method_roll_back(void *admin, const json_t *parameters, IpcReply *reply, Fault *fault) {
-        int r = prepare(admin, parameters, "a rollback", fault);
+        int r = job_prepare(admin, parameters, "a rollback", fault);
         if (r >= 0)
                 r = upgrade_roll_back(fault);
-        return r < 0 ? r : begin(admin, "rollback", r > 0 ? then_reboot : then_nothing, reply);
+        return r < 0 ? r : job_answer(admin, "rollback", r > 0 ? then_reboot : then_nothing, reply);
 }
 
 /* Its sandboxes are not worth the wait for their suspension. */
@@ -130,14 +129,14 @@ int method_factory_reset(void *admin, const json_t *parameters, IpcReply *reply,
         auto_json json_t *settings = node_settings();
         Name hostname = node_hostname(settings);
 
-        int r = prepare(admin, parameters, "a factory reset", fault);
+        int r = job_prepare(admin, parameters, "a factory reset", fault);
         if (r >= 0 && !field_is(parameters, "hostname", hostname.text))
                 return fail_field(fault, FAULT_PRECONDITION, "hostname",
                                   "this node is %s; a reset destroys all that it holds, so it must be named",
                                   hostname.text);
         if (r >= 0)
                 r = reset_request(fault);
-        return r < 0 ? r : begin(admin, "factory-reset", then_reset, reply);
+        return r < 0 ? r : job_answer(admin, "factory-reset", then_reset, reply);
 }
 
 static int then_test(Admin *, Fault *fault) {
@@ -145,12 +144,12 @@ static int then_test(Admin *, Fault *fault) {
 }
 
 int method_test(void *admin, const json_t *parameters, IpcReply *reply, Fault *fault) {
-        int r = prepare(admin, parameters, NULL, fault);
-        return r < 0 ? r : begin(admin, "selftest", then_test, reply);
+        int r = job_prepare(admin, parameters, NULL, fault);
+        return r < 0 ? r : job_answer(admin, "selftest", then_test, reply);
 }
 
 static int then_back_up(Admin *admin, Fault *fault) {
-        int r = backup_capture(fault);
+        int r = backup_capture(true, fault);
         if (r >= 0)
                 r = backup_send(admin->data, field_text(admin->request, "passphrase"), fault);
         job_end(r, fault);
@@ -158,10 +157,13 @@ static int then_back_up(Admin *admin, Fault *fault) {
 }
 
 int method_back_up(void *admin, const json_t *parameters, IpcReply *reply, Fault *fault) {
-        int r = prepare(admin, parameters, NULL, fault);
+        int r = job_prepare(admin, parameters, NULL, fault);
+        if (r >= 0 && file_exists(NO_DATABASE_FLAG))
+                return fail(fault, FAULT_PRECONDITION,
+                            "this node does not have its rack's database; back up the one that does");
         if (r >= 0)
                 r = open_streams(admin, reply);
-        return r < 0 ? r : begin(admin, "backup", then_back_up, reply);
+        return r < 0 ? r : job_answer(admin, "backup", then_back_up, reply);
 }
 
 static int then_restore(Admin *admin, Fault *fault) {
@@ -182,10 +184,10 @@ static int then_restore(Admin *admin, Fault *fault) {
 }
 
 int method_restore(void *admin, const json_t *parameters, IpcReply *reply, Fault *fault) {
-        int r = prepare(admin, parameters, NULL, fault);
+        int r = job_prepare(admin, parameters, NULL, fault);
         if (r >= 0)
                 r = restore_check(field_bool(parameters, "erase"), fault);
         if (r >= 0)
                 r = open_streams(admin, reply);
-        return r < 0 ? r : begin(admin, "restore", then_restore, reply);
+        return r < 0 ? r : job_answer(admin, "restore", then_restore, reply);
 }

@@ -2,7 +2,7 @@
 #include <signal.h>
 #include <sys/stat.h>
 
-#include "admin/admin.h"
+#include "admin/rack/rack.h"
 #include "firstboot/boot.h"
 #include "firstboot/unattended.h"
 #include "lib/base/log.h"
@@ -43,10 +43,12 @@ static const struct {
         const char *name;
         int (*run)(Fault *fault);
 } commands[] = {
+        { "backup", rack_back_up_if_due },
         { "boot", boot_prepare },
         { "certificate", refresh_certificate },
         { "fallback", settings_fall_back },
         { "health", upgrade_check_health },
+        { "join", join_as_set_up },
         { "revert", settings_revert },
         { "scrub", pool_scrub },
         { "serve", serve },

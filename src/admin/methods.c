@@ -1,5 +1,5 @@
 /* methods.c: the table of space-admin's methods, and those that are a few lines each. */
-#include "admin/admin.h"
+#include "admin/rack/rack.h"
 #include "firstboot/status.h"
 
 #include "lib/node/certificate.h"
@@ -69,7 +69,10 @@ static int method_forget_recovery_key(void *, const json_t *, IpcReply *reply, F
         return reply_ok(reply, file_remove(RECOVERY_KEY_UNSAVED));
 }
 
-#define FOR_API(name, handler) { ADMIN_METHOD(name), handler, { "space-api" } }
+/* space-link calls for the space-api of another node. What streams, or gives away the rack's keys, does not
+ * go that way. */
+#define FOR_API(name, handler) { ADMIN_METHOD(name), handler, { "space-api", "space-link" } }
+#define FOR_OWN_API(name, handler) { ADMIN_METHOD(name), handler, { "space-api" } }
 
 const IpcMethod admin_methods[] = {
         FOR_API("GetNode", method_get_node),
@@ -86,13 +89,22 @@ const IpcMethod admin_methods[] = {
         FOR_API("ScrubPool", method_scrub),
         FOR_API("GetJob", method_get_job),
         FOR_API("UpgradeNode", method_upgrade),
-        FOR_API("UploadBundle", method_upgrade),
+        FOR_OWN_API("UploadBundle", method_upgrade),
         FOR_API("RollBackNode", method_roll_back),
         FOR_API("RebootNode", method_reboot),
         FOR_API("ResetNode", method_factory_reset),
         FOR_API("TestNode", method_test),
-        FOR_API("BackUpNode", method_back_up),
-        FOR_API("RestoreNode", method_restore),
+        FOR_OWN_API("BackUpNode", method_back_up),
+        FOR_OWN_API("RestoreNode", method_restore),
+        FOR_API("InitRack", method_init_rack),
+        FOR_OWN_API("CreateJoinToken", method_create_join_token),
+        FOR_OWN_API("AdmitNode", method_admit_node),
+        FOR_OWN_API("JoinRack", method_join_rack),
+        FOR_API("KeepStandby", method_keep_standby),
+        FOR_API("PromoteStandby", method_promote_standby),
+        FOR_API("MoveDatabase", method_move_database),
+        FOR_API("BackUpRack", method_back_up_rack),
+        { ADMIN_METHOD("RetireDatabase"), method_retire_database, { "space-link" } },
         { ADMIN_METHOD("Claim"), method_claim, { "space-claim" } },
         {},
 };

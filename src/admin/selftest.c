@@ -99,7 +99,8 @@ static int set_up(Trial *trial, Fault *fault) {
         (void) ATTEMPT("spacectl", "org", "create", OWN_NAME);
         r = SPACECTL(NULL, text, fault, "net", "settings", "--org", OWN_NAME, "-");
         if (r >= 0)
-                r = SPACECTL(&trial->key, NULL, fault, "key", "create", "--org", OWN_NAME, OWN_NAME);
+                r = SPACECTL(&trial->key, NULL, fault, "key", "create", "--role", "admin", "--org", OWN_NAME,
+                             OWN_NAME);
         if (r >= 0)
                 r = use_key(&trial->key);
         if (r < 0)
@@ -109,8 +110,14 @@ static int set_up(Trial *trial, Fault *fault) {
         (void) ATTEMPT("spacectl", "secret", "rm", OWN_NAME);
         r = SPACECTL(&trial->credential, trial->secret.text, fault, "secret", "create", "--rate", "1/1h",
                      OWN_NAME);
+
+        /* The fixture is on this node, and only an admin's key may choose one. */
+        Uuid node;
+        if (r >= 0)
+                r = file_read_line(AT_FDCWD, NODE_ID_FILE, node.text, sizeof(node.text));
         return r < 0 ? r
-                     : SPACECTL(&trial->sandbox, NULL, fault, "create", "--name", OWN_NAME, "--allow", "all");
+                     : SPACECTL(&trial->sandbox, NULL, fault, "create", "--name", OWN_NAME, "--node",
+                                node.text, "--allow", "all");
 }
 
 static void tear_down(Trial *trial) {

@@ -4,7 +4,7 @@
 #include <sys/socket.h>
 
 #include "lib/host/jail.h"
-#include "lib/ipc/ipc.h"
+#include "lib/rack/rack.h"
 
 #define DISK_PATIENCE (10 * MINUTE)
 
@@ -25,8 +25,11 @@ int blob_receive(Caller *caller, HttpRequest *http, const char *id, Digest *ret)
         auto_buffer Buffer piece = {};
         int sent = 0;
 
-        int r = ipc_call(HOSTD_ADDRESS, HOSTD_METHOD("WriteBlob"), json_pack("{ss}", "id", id), after(MINUTE),
-                         &reply, &caller->fault);
+        int r = db_exec(caller->api->db,
+                        SQL("UPDATE blobs SET node_id = $2 WHERE id = $1", id, rack_own_node()));
+        if (r >= 0)
+                r = ipc_call(HOSTD_ADDRESS, HOSTD_METHOD("WriteBlob"), json_pack("{ss}", "id", id),
+                             after(MINUTE), &reply, &caller->fault);
         while (r >= 0 && sent >= 0 && (r = request_read_piece(caller, http, &piece)) > 0) {
                 sent = hasher_add(&hasher, buffer_data(&piece), piece.size);
                 if (sent >= 0)

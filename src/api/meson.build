@@ -83,6 +83,8 @@ executable(
   'native/page.c',
   'native/ports.c',
   'native/processes.c',
+  'native/rack.c',
+  'native/rack_nodes.c',
   'native/routes.c',
   'native/sandboxes.c',
   'native/sessions.c',

@@ -5,7 +5,7 @@
 
 #include "builder/log.h"
 
-#include "lib/ipc/ipc.h"
+#include "lib/rack/rack.h"
 #include "lib/service/create.h"
 #include "lib/service/follow.h"
 #include "lib/service/templates.h"
@@ -20,9 +20,9 @@
 /* Consumes what the spec says of the guest. */
 static int create(Build *build, json_t *guest, Uuid *ret) {
         /* clang-format off */
-auto_json json_t *spec = json_merge(guest, json_pack("{s{} s{} s{s{s[s]} s{} s[]} s{si ss} sO*}",
+auto_json json_t *spec = json_merge(guest, json_pack("{s{} s{ss*} s{s{s[s]} s{} s[]} s{si ss} sO*}",
         "env",
-        "metadata",
+        "metadata", "builder", rack_own_node(),
         "auto_lifecycle", "wake", "on", "access", "condition_sets", "stages",
         "lifetime", "seconds", LIFETIME_SECONDS, "action", "delete",
         "network_policy", field(build->recipe, "network_policy")));
@@ -142,12 +142,17 @@ int machine_send_blob(Build *build, Channel *channel, const char *hash) {
 
         int r = db_row(
                 caller->api->db, &blob,
-                SQL("SELECT id FROM blobs WHERE organization_id = $1 AND hash = $2 AND ready AND expires_at > now() ORDER BY id DESC LIMIT 1",
+                SQL("SELECT id, node_id FROM blobs WHERE organization_id = $1 AND hash = $2 AND ready AND expires_at > now() ORDER BY id DESC LIMIT 1",
                     caller->organization.text, hash));
         if (r == 0)
                 return fail(&caller->fault, FAULT_NOT_FOUND, "its files were not uploaded, or have expired");
-        if (r >= 0)
-                r = ipc_call(HOSTD_ADDRESS, HOSTD_METHOD("ReadBlob"), json_incref(blob), after(MINUTE),
+        if (r >= 0 && rack_is_remote(field_text(blob, "node_id")))
+                r = ipc_reply_add_fd(
+                        &reply, rack_dial(field_text(blob, "node_id"),
+                                          json_pack("{ss sO}", "service", "blob", "id", field(blob, "id")),
+                                          after(MINUTE), &caller->fault));
+        else if (r >= 0)
+                r = ipc_call(HOSTD_ADDRESS, HOSTD_METHOD("ReadBlob"), json_pick(blob, "id"), after(MINUTE),
                              &reply, &caller->fault);
         if (r >= 0)
                 r = task_read_exactly(reply.fds[0], &left, sizeof(left), after(MINUTE));

@@ -2,7 +2,7 @@
 #include "builder/build.h"
 #include "lib/base/log.h"
 #include "lib/base/setting.h"
-#include "lib/ipc/ipc.h"
+#include "lib/rack/rack.h"
 #include "lib/task/daemon.h"
 
 #define DATABASE_CONNECTIONS 2
@@ -41,9 +41,9 @@ static int start_next(Builder *builder) {
 
         int r = !turn ? -ENOMEM
                       : db_row(builder->api.db, &row,
-                               SQL("SELECT id, organization_id FROM builds WHERE state = 'building' AND recipe IS NOT NULL AND NOT $1::jsonb ? id::text "
+                               SQL("SELECT id, organization_id FROM builds WHERE state = 'building' AND recipe IS NOT NULL AND NOT $1::jsonb ? id::text AND node_id IS NOT DISTINCT FROM $2 "
                                    "ORDER BY (SELECT count(*) FROM jsonb_each_text($1) WHERE value = organization_id::text), id LIMIT 1",
-                                   builder->running));
+                                   builder->running, rack_own_node()));
         if (r <= 0)
                 return r;
 
@@ -62,7 +62,8 @@ static int delete_leftovers(Api *api) {
 
         int r = db_rows(
                 api->db, &rows,
-                SQL("SELECT id, organization_id FROM sandboxes WHERE api IN ('build', 'import') AND state <> 'deleted'"));
+                SQL("SELECT id, organization_id FROM sandboxes WHERE api IN ('build', 'import') AND state <> 'deleted' AND coalesce(metadata->>'builder' = $1, true)",
+                    rack_own_node()));
         for_each_item(row, rows) {
                 Caller caller = { api, .is_internal = true };
                 Uuid sandbox, operation;

@@ -60,7 +60,7 @@ static int find_link(void) {
 
 static int start(void *userdata) {
         static const IpcMethod methods[] = {
-                { EGRESS_METHOD("Refresh"), method_refresh, { "space-api", "space-worker" } },
+                { EGRESS_METHOD("Refresh"), method_refresh, { "space-api", "space-worker", "space-link" } },
                 { EGRESS_METHOD("GetSealingKey"), method_get_sealing_key, { "space-api" } },
                 { EGRESS_METHOD("CompareSecrets"), method_compare_secrets, { "space-api" } },
                 { EGRESS_METHOD("GetTrust"), method_get_trust, { "space-worker" } },

@@ -14,6 +14,7 @@ executable(
   'netlink.c',
   'network.c',
   'pool.c',
+  'transit.c',
   'tsc.c',
   'uid.c',
   'verbs.c',

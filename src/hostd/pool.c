@@ -2,6 +2,7 @@
 #include "hostd/pool.h"
 
 #include <btrfsutil.h>
+#include <libgen.h>
 #include <linux/fs.h>
 #include <linux/magic.h>
 #include <sys/ioctl.h>
@@ -108,8 +109,7 @@ int pool_remove(const char *path) {
         return checked(rmdir(path));
 }
 
-/* In place of whatever an interrupted try left there. */
-static int make_subvolume(const char *path) {
+int pool_make_subvolume(const char *path) {
         int r = pool_remove(path);
         if (r < 0)
                 return r;
@@ -126,7 +126,7 @@ int pool_import(const char *source, const char *destination) {
                 return negative_errno();
 
         const char *partial = FORMAT("%s.partial", destination);
-        int r = make_subvolume(partial);
+        int r = pool_make_subvolume(partial);
         for (const char *name = next_name(directory); r >= 0 && name; name = next_name(directory))
                 r = copy_sparse(FORMAT("%s/%s", source, name),
                                 FORMAT("%s/%s", partial, streq(name, "root.img") ? "disk.img" : name));
@@ -260,28 +260,28 @@ static int seal_file(const char *from, const char *to) {
         return r < 0 ? r : pool_sync(to);
 }
 
-int pool_seal(const char *machine, const Slots *slots, const char *snapshot) {
+int pool_seal(const char *machine, const Slots *slots, const char *snapshot, bool with_memory) {
         static const char *const files[][2] = {
                 { JAIL_DISK, JAIL_DISK },
                 { JAIL_SAVED_MEMORY, JAIL_MEMORY },
                 { JAIL_SAVED_VMSTATE, JAIL_VMSTATE },
         };
 
-        int r = make_subvolume(POOL_PATH("snapshots", snapshot, ""));
-        for (size_t i = 0; r >= 0 && i < ELEMENTSOF(files); i++)
+        int r = pool_make_subvolume(POOL_PATH("snapshots", snapshot, ""));
+        for (size_t i = 0; r >= 0 && i < (with_memory ? ELEMENTSOF(files) : 1); i++)
                 r = seal_file(POOL_PATH("machines", machine, files[i][0]),
                               POOL_PATH("snapshots", snapshot, files[i][1]));
         for (size_t i = 0; r >= 0 && i < slots->count; i++)
                 if (slots->all[i].volume.text[0])
                         r = seal_file(DRIVE_PATH(machine, slots, i + 1),
                                       POOL_PATH("snapshots", snapshot, FORMAT(JAIL_VOLUME, i)));
-        if (r >= 0)
+        if (r >= 0 && with_memory)
                 r = checked(access(POOL_PATH("snapshots", snapshot, JAIL_VMSTATE), F_OK));
         return r < 0 ? r : pool_sync(POOL "/snapshots");
 }
 
 int pool_seal_drive(const char *path, const char *snapshot) {
-        int r = make_subvolume(POOL_PATH("snapshots", snapshot, ""));
+        int r = pool_make_subvolume(POOL_PATH("snapshots", snapshot, ""));
 
         if (r >= 0)
                 r = seal_file(path, POOL_PATH("snapshots", snapshot, JAIL_DISK));
@@ -295,11 +295,27 @@ int pool_settle_machine(const char *machine) {
         return r == -ENOENT ? 0 : r;
 }
 
-int pool_reset_disk(const char *machine, const char *snapshot) {
-        int r = replace_file(POOL_PATH("machines", machine, JAIL_DISK),
-                             POOL_PATH("snapshots", snapshot, JAIL_DISK));
+static int reset_file(const char *path, const char *origin) {
+        if (mkdir(dirname(FORMAT("%s", path)), 0700) < 0 && errno != EEXIST)
+                return negative_errno();
 
+        int r = replace_file(path, origin);
+        return r < 0 ? r : pool_sync(path);
+}
+
+int pool_reset_disk(const char *machine, const Slots *slots, const char *snapshot) {
+        int r = reset_file(POOL_PATH("machines", machine, JAIL_DISK),
+                           POOL_PATH("snapshots", snapshot, JAIL_DISK));
+
+        for (size_t i = 0; r >= 0 && i < slots->count; i++)
+                if (slots->all[i].volume.text[0])
+                        r = reset_file(DRIVE_PATH(machine, slots, i + 1),
+                                       POOL_PATH("snapshots", snapshot, FORMAT(JAIL_VOLUME, i)));
         return r < 0 ? r : pool_settle_machine(machine);
+}
+
+int pool_reset_volume(const char *volume, const char *origin) {
+        return reset_file(POOL_PATH("volumes", volume, JAIL_DISK), origin);
 }
 
 int pool_grow(const char *path, int64_t size_mib) {

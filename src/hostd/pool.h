@@ -30,7 +30,7 @@ int pool_prepare_machine(const LaunchSpec *spec);
 int pool_seed_memory(const char *machine, const char *snapshot);
 
 /* Clones a paused machine's disk, its volumes and what its VMM saved into a new snapshot, durably. */
-int pool_seal(const char *machine, const Slots *slots, const char *snapshot);
+int pool_seal(const char *machine, const Slots *slots, const char *snapshot, bool with_memory);
 
 /* The same for one drive, which becomes the disk of a snapshot that has nothing else. */
 int pool_seal_drive(const char *path, const char *snapshot);
@@ -52,8 +52,12 @@ int pool_sync(const char *path);
 /* For a machine whose VM is gone: drops what the VMM saved and makes the disk durable. */
 int pool_settle_machine(const char *machine);
 
-/* The same, with a snapshot's disk in place of its own. */
-int pool_reset_disk(const char *machine, const char *snapshot);
+/* The same, with a snapshot's disk and volumes in place of its own. */
+int pool_reset_disk(const char *machine, const Slots *slots, const char *snapshot);
+int pool_reset_volume(const char *volume, const char *origin);
+
+/* In place of whatever an interrupted try left there. */
+int pool_make_subvolume(const char *path);
 
 /* Removes a directory or a subvolume of plain files, if it exists. */
 int pool_remove(const char *path);

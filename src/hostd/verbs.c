@@ -13,6 +13,7 @@
 #include "hostd/launch.h"
 #include "hostd/network.h"
 #include "hostd/pool.h"
+#include "hostd/transit.h"
 #include "lib/host/jail.h"
 
 /* Checked arguments. Those that were not given are empty. */
@@ -256,7 +257,8 @@ static int seal_work(const void *userdata) {
                 return pool_seal_drive(DRIVE_PATH(arguments->machine.text, &arguments->slots,
                                                   (size_t) field_int(arguments->all, "drive")),
                                        arguments->snapshot.text);
-        return pool_seal(arguments->machine.text, &arguments->slots, arguments->snapshot.text);
+        return pool_seal(arguments->machine.text, &arguments->slots, arguments->snapshot.text,
+                         !field_bool(arguments->all, "is_stopped"));
 }
 
 static int verb_seal(void *host, const json_t *parameters, IpcReply *, Fault *) {
@@ -274,10 +276,10 @@ static int verb_kill(void *host, const json_t *parameters, IpcReply *, Fault *) 
 
 static int reset_disk_work(const void *userdata) {
         const Arguments *arguments = userdata;
-        return pool_reset_disk(arguments->machine.text, arguments->snapshot.text);
+        return pool_reset_disk(arguments->machine.text, &arguments->slots, arguments->snapshot.text);
 }
 
-/* Ends the VM, and gives the machine a snapshot's disk in place of its own. */
+/* Ends the VM, and gives the machine a snapshot's disk and volumes in place of its own. */
 static int verb_reset_disk(void *host, const json_t *parameters, IpcReply *, Fault *) {
         return locked_disk_work(host, parameters, NEEDS_MACHINE | NEEDS_SNAPSHOT, true, reset_disk_work);
 }
@@ -393,6 +395,8 @@ static int verb_read_blob(void *, const json_t *parameters, IpcReply *reply, Fau
 #define BUILDER "space-builder"
 #define API "space-api"
 #define EGRESS "space-egress"
+#define LINK "space-link"
+#define STORE "space-store"
 
 const IpcMethod host_verbs[] = {
         { HOSTD_METHOD("Describe"), verb_describe, { WORKER } },
@@ -400,7 +404,7 @@ const IpcMethod host_verbs[] = {
         { HOSTD_METHOD("Prune"), verb_prune, { WORKER } },
         { HOSTD_METHOD("Launch"), verb_launch, { WORKER } },
         { HOSTD_METHOD("Connect"), verb_connect, { WORKER } },
-        { HOSTD_METHOD("OpenSocket"), verb_open_socket, { WORKER, API, BUILDER } },
+        { HOSTD_METHOD("OpenSocket"), verb_open_socket, { WORKER, API, BUILDER, LINK } },
         { HOSTD_METHOD("ListGateways"), verb_list_gateways, { EGRESS } },
         { HOSTD_METHOD("KillGateway"), verb_kill_gateway, { EGRESS } },
         { HOSTD_METHOD("SetCpu"), verb_set_cpu, { WORKER } },
@@ -415,6 +419,11 @@ const IpcMethod host_verbs[] = {
         { HOSTD_METHOD("MakeVolume"), verb_make_volume, { WORKER } },
         { HOSTD_METHOD("RemoveStored"), verb_remove_stored, { WORKER } },
         { HOSTD_METHOD("WriteBlob"), verb_write_blob, { API } },
-        { HOSTD_METHOD("ReadBlob"), verb_read_blob, { BUILDER } },
+        { HOSTD_METHOD("ReadBlob"), verb_read_blob, { BUILDER, LINK } },
+        { HOSTD_METHOD("Find"), verb_find, { WORKER } },
+        { HOSTD_METHOD("ReadParcel"), verb_read_parcel, { STORE } },
+        { HOSTD_METHOD("WriteParcel"), verb_write_parcel, { STORE } },
+        { HOSTD_METHOD("CopyVolume"), verb_copy_volume, { WORKER } },
+        { HOSTD_METHOD("Sweep"), verb_sweep, { WORKER } },
         {},
 };

@@ -15,7 +15,7 @@ typedef struct Side {
         sd_event_source *source;
         Task *task;
         uint32_t awaited;
-        bool has_ended, hung_up;
+        bool has_ended, hung_up, has_closed;
 } Side;
 
 typedef struct Relay {
@@ -24,6 +24,7 @@ typedef struct Relay {
         Side secure, plain;
         Buffer up, down;
         bool moved, is_broken;
+        bool is_duplex, has_said_end;
 } Relay;
 
 static void relay_done(Relay *relay) {
@@ -49,10 +50,15 @@ void relay_configure(SSL_CTX *context) {
         SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
 }
 
+int relay_await(SSL *tls, int result, usec_t deadline) {
+        uint32_t events = tls_awaits(tls, result);
+
+        return events ? task_wait_fd(SSL_get_fd(tls), events, deadline) : -EPROTO;
+}
+
 int relay_handshake(SSL *tls, usec_t deadline) {
         for (int result; (result = SSL_do_handshake(tls)) != 1;) {
-                uint32_t events = tls_awaits(tls, result);
-                int r = events ? task_wait_fd(SSL_get_fd(tls), events, deadline) : -EPROTO;
+                int r = relay_await(tls, result, deadline);
                 if (r < 0)
                         return r;
         }
@@ -114,6 +120,7 @@ static void carry_down(Relay *relay) {
 static int on_event(sd_event_source *, int, uint32_t events, void *userdata) {
         Side *side = userdata;
 
+        side->has_closed |= (events & EPOLLRDHUP) != 0;
         side->hung_up |= (events & (EPOLLHUP | EPOLLERR)) != 0;
         task_wake(side->task);
         return 0;
@@ -139,9 +146,31 @@ static void linger(Relay *relay) {
                 buffer_consume(&relay->up, relay->up.size);
 }
 
-void relay_run(SSL *tls, int plain) {
+/* Between two relays, TLS's close_notify says that one side has no more to send, and TCP's FIN that it is
+ * gone. */
+static bool has_finished(Relay *relay) {
+        bool has_sent_all = relay->plain.has_ended && relay->down.size == 0;
+        bool has_taken_all = relay->secure.has_ended && relay->up.size == 0;
+
+        if (!relay->is_duplex)
+                return has_sent_all;
+        if (has_sent_all && !relay->has_said_end) {
+                int result = SSL_shutdown(relay->tls);
+                uint32_t events = result < 0 ? tls_awaits(relay->tls, result) : 0;
+
+                relay->secure.awaited |= events;
+                relay->has_said_end = events == 0;
+        }
+        if (has_taken_all)
+                relay->secure.awaited |= EPOLLRDHUP;
+        return (relay->has_said_end && (relay->plain.hung_up || has_taken_all)) ||
+               (has_taken_all && relay->secure.has_closed);
+}
+
+static void run(SSL *tls, int plain, bool is_duplex) {
         auto_cleanup(relay_done)
-                Relay relay = { tls, plain, .secure.task = task_current(), .plain.task = task_current() };
+                Relay relay = { tls, plain, .is_duplex = is_duplex, .secure.task = task_current(),
+                                .plain.task = task_current() };
         usec_t deadline = NEVER;
 
         if (sd_event_add_io(task_event(), &relay.secure.source, SSL_get_fd(tls), 0, on_event, &relay.secure) <
@@ -156,13 +185,13 @@ void relay_run(SSL *tls, int plain) {
                 carry_down(&relay);
                 if (relay.is_broken || relay.secure.hung_up)
                         return;
-                if (relay.plain.has_ended && relay.down.size == 0)
+                if (has_finished(&relay))
                         break;
                 if (relay.moved && rounds % ROUNDS_A_TURN != 0)
                         continue;
 
                 /* Until then the plain side's own time limits hold. */
-                if (relay.plain.hung_up && deadline == NEVER)
+                if (relay.plain.hung_up && deadline == NEVER && !is_duplex)
                         deadline = after(DRAIN_TIMEOUT);
                 if (relay.moved)
                         task_wake(task_current());
@@ -172,4 +201,12 @@ void relay_run(SSL *tls, int plain) {
                         return;
         }
         linger(&relay);
+}
+
+void relay_run(SSL *tls, int plain) {
+        run(tls, plain, false);
+}
+
+void relay_run_duplex(SSL *tls, int plain) {
+        run(tls, plain, true);
 }

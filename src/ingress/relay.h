@@ -9,8 +9,14 @@
 /* Sets the modes that the relay depends on. */
 void relay_configure(SSL_CTX *context);
 
-/* Both are for a task, and need sockets that do not block. */
+/* All these are for a task, and need sockets that do not block. */
 int relay_handshake(SSL *tls, usec_t deadline);
 
 /* Returns when the plain side has ended and the peer has all that it sent, or when the peer is gone. */
 void relay_run(SSL *tls, int plain);
+
+/* The same where the peer is a relay too. Either side may stop sending and still receive. */
+void relay_run_duplex(SSL *tls, int plain);
+
+/* After a call of OpenSSL's with that result: waits until it is worth another try. */
+int relay_await(SSL *tls, int result, usec_t deadline);

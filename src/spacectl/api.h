@@ -6,6 +6,7 @@
 
 #define DEFAULT_API_URL "http://127.0.0.1:8080"
 #define NODE_PATH "/admin/api/v1/node"
+#define RACK_PATH "/admin/api/v1/rack"
 
 typedef struct Api {
         Origin management, data_plane;

@@ -139,3 +139,27 @@ int command_usage(Api *api, const Options *options);
 int command_doctor(Api *api, const Options *options);
 int command_api(Api *api, const Options *options);
 int command_node_support_bundle(Api *api, const Options *options);
+
+/* node_jobs.c and node_backup.c. A job is followed to its end unless --no-wait is given, and then gives its
+ * node. */
+int run_job(Api *api, const Options *options, const char *path, const json_t *body, json_t **ret_node);
+#define PASSPHRASE_MAX 256
+int get_passphrase(bool twice, char out[PASSPHRASE_MAX + 1]);
+
+/* rack.c */
+int command_rack_init(Api *api, const Options *options);
+int command_rack_status(Api *api, const Options *options);
+int command_rack_token(Api *api, const Options *options);
+int command_rack_store(Api *api, const Options *options);
+int command_rack_backups(Api *api, const Options *options);
+int command_rack_ca(Api *api, const Options *options);
+int command_rack_database(Api *api, const Options *options);
+int command_node_join(Api *api, const Options *options);
+int command_node_standby(Api *api, const Options *options);
+int command_node_promote(Api *api, const Options *options);
+
+/* rack_nodes.c */
+int node_resolve(Api *api, const char *name, Id *ret);
+void print_rack_nodes(const json_t *nodes);
+int command_node_act(Api *api, const Options *options);
+int command_rack_upgrade(Api *api, const Options *options);

@@ -3,6 +3,7 @@
 
 #include "commands.h"
 #include "help.h"
+#include "lib/base/text.h"
 #include "lib/base/version.h"
 #include "net.h"
 #include "report.h"
@@ -17,10 +18,11 @@
          BIT(OPTION_PLAIN_HTTP) | BIT(OPTION_SHARED) | BIT(OPTION_NO_WAIT) | SIZE_OPTIONS | POLICY_OPTIONS)
 #define CREATE_OPTIONS                                                                                       \
         (BIT(OPTION_TEMPLATE) | BIT(OPTION_NAME) | SIZE_OPTIONS | BIT(OPTION_VOLUME) | BIT(OPTION_ENV) |     \
-         BIT(OPTION_IDLE_TIMEOUT) | BIT(OPTION_FROM) | BIT(OPTION_WAIT) | POLICY_OPTIONS)
+         BIT(OPTION_IDLE_TIMEOUT) | BIT(OPTION_FROM) | BIT(OPTION_WAIT) | BIT(OPTION_NODE) | POLICY_OPTIONS)
 #define FORK_OPTIONS                                                                                         \
         (BIT(OPTION_COPIES) | BIT(OPTION_NAME) | BIT(OPTION_ENV) | BIT(OPTION_IDLE_TIMEOUT) |                \
          BIT(OPTION_WAIT) | POLICY_OPTIONS)
+#define ANY_NODE BIT(OPTION_NODE)
 #define EXEC_OPTIONS (BIT(OPTION_USER) | BIT(OPTION_CWD) | BIT(OPTION_TIMEOUT))
 
 static int command_completion(Api *api, const Options *options);
@@ -194,13 +196,13 @@ static const Command commands[] = {
           command_manual, 0, 0, REST_NONE },
 
         { "node status", "", "Show the node's release, addresses, storage and warnings",
-          command_node_status, 0, 0, REST_NONE },
+          command_node_status, ANY_NODE, 0, REST_NONE },
         { "node settings", "", "Print the settings that differ from the defaults",
-          command_node_settings, 0, 0, REST_NONE },
+          command_node_settings, ANY_NODE, 0, REST_NONE },
         { "node set", "NAME=VALUE...", "Change settings; an empty value restores the default",
-          command_node_set, BIT(OPTION_CONFIRM_WITHIN), 1, REST_REPEATS },
+          command_node_set, ANY_NODE | BIT(OPTION_CONFIRM_WITHIN), 1, REST_REPEATS },
         { "node confirm", "", "Keep the network change that is on trial",
-          command_node_confirm, 0, 0, REST_NONE },
+          command_node_confirm, ANY_NODE, 0, REST_NONE },
         { "node check", "FILE", "Check a settings file, with no node",
           command_node_check, 0, 1, REST_NONE },
         { "node trust", "FINGERPRINT", "Print the node's CA certificate, if it has the fingerprint on the console",
@@ -208,33 +210,66 @@ static const Command commands[] = {
         { "node claim", "CODE FILE", "Set up a new node, with the code on its console and a settings file",
           command_node_claim, 0, 2, REST_NONE },
         { "node certificate", "[CHAIN KEY]", "Show the certificate, or serve your own",
-          command_node_certificate, BIT(OPTION_DROP), 0, REST_REPEATS },
+          command_node_certificate, ANY_NODE | BIT(OPTION_DROP), 0, REST_REPEATS },
         { "node recovery-key", "", "Print the recovery key of the encrypted disks",
-          command_node_recovery_key, BIT(OPTION_SAVED), 0, REST_NONE },
+          command_node_recovery_key, ANY_NODE | BIT(OPTION_SAVED), 0, REST_NONE },
         { "node disks", "", "List the machine's disks",
-          command_node_disks, 0, 0, REST_NONE },
+          command_node_disks, ANY_NODE, 0, REST_NONE },
         { "node add-disk", "DISK", "Add a disk to the pool, or replace one",
-          command_node_change_pool, BIT(OPTION_ERASE) | BIT(OPTION_MIRROR) | BIT(OPTION_REPLACE) | BIT(OPTION_NO_WAIT), 1, REST_NONE },
+          command_node_change_pool, ANY_NODE | BIT(OPTION_ERASE) | BIT(OPTION_MIRROR) | BIT(OPTION_REPLACE) | BIT(OPTION_NO_WAIT), 1, REST_NONE },
         { "node mirror", "", "Mirror a pool that has two or more disks",
-          command_node_change_pool, BIT(OPTION_NO_WAIT), 0, REST_NONE },
+          command_node_change_pool, ANY_NODE | BIT(OPTION_NO_WAIT), 0, REST_NONE },
         { "node scrub", "", "Start to check and repair the pool",
-          command_node_scrub, 0, 0, REST_NONE },
+          command_node_scrub, ANY_NODE, 0, REST_NONE },
         { "node selftest", "", "Try to get around the egress gateway, from a new sandbox",
-          command_node_selftest, 0, 0, REST_NONE },
+          command_node_selftest, ANY_NODE, 0, REST_NONE },
         { "node support-bundle", "FILE", "Save the node's logs and state, without secrets, as a .tar.gz",
           command_node_support_bundle, 0, 1, REST_NONE },
         { "node upgrade", "FILE|URL", "Install a release, reboot, and wait for its health check",
-          command_node_upgrade, BIT(OPTION_NO_REBOOT) | BIT(OPTION_NO_WAIT), 1, REST_NONE },
+          command_node_upgrade, ANY_NODE | BIT(OPTION_NO_REBOOT) | BIT(OPTION_NO_WAIT), 1, REST_NONE },
         { "node rollback", "", "Go back to the older release",
-          command_node_restart, BIT(OPTION_NO_WAIT), 0, REST_NONE },
+          command_node_restart, ANY_NODE | BIT(OPTION_NO_WAIT), 0, REST_NONE },
         { "node reboot", "", "Suspend the sandboxes, reboot, and wake them",
-          command_node_restart, BIT(OPTION_NO_WAIT), 0, REST_NONE },
+          command_node_restart, ANY_NODE | BIT(OPTION_NO_WAIT), 0, REST_NONE },
         { "node factory-reset", "HOSTNAME", "Destroy all data and settings of the node of that name",
-          command_node_factory_reset, 0, 1, REST_NONE },
+          command_node_factory_reset, ANY_NODE, 1, REST_NONE },
         { "node backup", "FILE", "Save the node in an encrypted archive",
           command_node_backup, 0, 1, REST_NONE },
         { "node restore", "FILE", "Make the node what the archive holds",
           command_node_restore, BIT(OPTION_ERASE), 1, REST_NONE },
+
+        { "rack init", "", "Make this node the first of a rack",
+          command_rack_init, ANY_NODE | BIT(OPTION_ADDRESS), 0, REST_NONE },
+        { "rack status", "", "Show the rack's nodes, database, store and backups",
+          command_rack_status, 0, 0, REST_NONE },
+        { "rack token", "", "Print a token with which nodes can join, for an hour",
+          command_rack_token, BIT(OPTION_EXPIRES) | BIT(OPTION_USES), 0, REST_NONE },
+        { "rack store", "URL ACCESS_KEY", "Keep snapshots in an S3 bucket; it reads the secret key from standard input",
+          command_rack_store, BIT(OPTION_REGION) | BIT(OPTION_CA), 2, REST_NONE },
+        { "rack backups", "TIME|now|never", "Back the database up to the store at that interval",
+          command_rack_backups, BIT(OPTION_KEEP_LAST), 1, REST_NONE },
+        { "rack ca", "", "Print the CA that your own PostgreSQL must trust",
+          command_rack_ca, 0, 0, REST_NONE },
+        { "rack database", "HOST[:PORT]...", "Move the database to your own PostgreSQL",
+          command_rack_database, BIT(OPTION_CA), 1, REST_REPEATS },
+        { "rack upgrade", "URL", "Upgrade the nodes in turn, and stop at the first that fails",
+          command_rack_upgrade, BIT(OPTION_NO_DRAIN), 1, REST_NONE },
+        { "node join", "TOKEN", "Join a rack, and give up the node's own keys and data",
+          command_node_join, BIT(OPTION_ADDRESS) | BIT(OPTION_ERASE), 1, REST_NONE },
+        { "node standby", "", "Keep the standby of the rack's database",
+          command_node_standby, ANY_NODE | BIT(OPTION_NO_WAIT), 0, REST_NONE },
+        { "node promote", "", "Make this node's standby the rack's database",
+          command_node_promote, ANY_NODE, 0, REST_NONE },
+        { "node cordon", "NODE", "Place nothing new on a node",
+          command_node_act, 0, 1, REST_NONE },
+        { "node uncordon", "NODE", "Place on it again",
+          command_node_act, 0, 1, REST_NONE },
+        { "node drain", "NODE", "Cordon it, and move its sandboxes and volumes to other nodes",
+          command_node_act, BIT(OPTION_NO_WAIT), 1, REST_NONE },
+        { "node fence", "NODE", "Give a lost node up, and start its sandboxes elsewhere from the store",
+          command_node_act, BIT(OPTION_ERASE), 1, REST_NONE },
+        { "node remove", "NODE", "Take an empty node out of the rack",
+          command_node_act, 0, 1, REST_NONE },
         {},
 };
 /* clang-format on */
@@ -270,6 +305,13 @@ static int run(int argc, char **argv) {
         auto_cleanup(api_done) Api api = {};
         r = api_init(&api, !STR_IN_SET(options.command->name, "node check", "node trust", "node claim",
                                        "login", "logout", "completion", "manual"));
+        if (r >= 0 && options.value[OPTION_NODE]) {
+                Id node = {};
+
+                r = node_resolve(&api, options.value[OPTION_NODE], &node);
+                text_set(api.management.node, "%.36s", node.text);
+                options.value[OPTION_NODE] = api.management.node;
+        }
         return r < 0 ? r : options.command->run(&api, &options);
 }
 

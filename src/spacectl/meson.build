@@ -31,6 +31,8 @@ spacectl = executable(
         'node_settings.c',
         'pool.c',
         'port.c',
+        'rack.c',
+        'rack_nodes.c',
         'raw.c',
         'sandbox.c',
         'secret.c',

@@ -7,10 +7,9 @@
 #include "output.h"
 #include "report.h"
 
-#define PASSPHRASE_MAX 256
 #define PROGRESS_STEP (256 * (int64_t) MIB)
 
-static int get_passphrase(bool twice, char out[PASSPHRASE_MAX + 1]) {
+int get_passphrase(bool twice, char out[PASSPHRASE_MAX + 1]) {
         const char *given = getenv("SPACE_BACKUP_PASSPHRASE");
 
         if (given && given[0])

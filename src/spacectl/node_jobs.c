@@ -4,7 +4,7 @@
 #include "output.h"
 #include "report.h"
 
-#define POLL_SECONDS 3
+#define POLL_SECONDS 1
 #define ABSENCE_MAX HOUR
 
 /* The node as it is when the job has ended, or when it is back from the reboot that the job ends in. */
@@ -41,15 +41,21 @@ static int finish(Api *api, const Options *options, int result, const json_t *jo
         return result;
 }
 
+int run_job(Api *api, const Options *options, const char *path, const json_t *body, json_t **ret_node) {
+        auto_json json_t *job = NULL;
+
+        int r = api_change_once(api, "POST", path, body, &job);
+        return finish(api, options, r, job, ret_node);
+}
+
 int command_node_change_pool(Api *api, const Options *options) {
         const char *disk = options->argument_count > 0 ? options->arguments[0] : NULL;
-        auto_json json_t *job = NULL, *node = NULL;
+        auto_json json_t *node = NULL;
         auto_json json_t *body = json_pack(
                 "{ss* ss* sb sb}", "disk", disk, "replace", options->value[OPTION_REPLACE], "erase",
                 options->value[OPTION_ERASE] != NULL, "mirror", !disk || options->value[OPTION_MIRROR]);
 
-        int r = body ? api_change_once(api, "POST", NODE_PATH "/pool:change", body, &job) : report_oom();
-        return finish(api, options, r, job, &node);
+        return body ? run_job(api, options, NODE_PATH "/pool:change", body, &node) : report_oom();
 }
 
 int command_node_selftest(Api *api, const Options *options) {
@@ -110,12 +116,10 @@ int command_node_upgrade(Api *api, const Options *options) {
 }
 
 int command_node_restart(Api *api, const Options *options) {
-        auto_json json_t *job = NULL, *node = NULL;
+        auto_json json_t *node = NULL;
 
-        int r = api_change_once(api, "POST",
-                                FORMAT(NODE_PATH ":%s", startswith(options->command->name, "node ")), NULL,
-                                &job);
-        r = finish(api, options, r, job, &node);
+        int r = run_job(api, options, FORMAT(NODE_PATH ":%s", startswith(options->command->name, "node ")),
+                        NULL, &node);
         if (node)
                 notice("the node runs release %s", field_text_or(node, "version", "-"));
         return r;

@@ -10,7 +10,7 @@
 #define NUMERIC_OPTIONS                                                                                      \
         (BIT(OPTION_VCPU) | BIT(OPTION_MEMORY) | BIT(OPTION_DISK) | BIT(OPTION_CONFIRM_WITHIN) |             \
          BIT(OPTION_COPIES) | BIT(OPTION_KEEP_LAST) | BIT(OPTION_SAMPLES) | BIT(OPTION_AFTER) |              \
-         BIT(OPTION_SIGNAL))
+         BIT(OPTION_SIGNAL) | BIT(OPTION_USES))
 #define LIST_OPTIONS                                                                                         \
         (BIT(OPTION_ALLOW) | BIT(OPTION_DENY) | BIT(OPTION_PROFILE) | BIT(OPTION_VOLUME) | BIT(OPTION_TAG) | \
          BIT(OPTION_SCOPE) | BIT(OPTION_TYPE))
@@ -81,6 +81,12 @@ const Option known_options[OPTION_COUNT] = {
         [OPTION_ALL]          = { "all", NULL, NULL, "Of every organization; needs an admin key" },
         [OPTION_CSV]          = { "csv", NULL, NULL, "Print CSV" },
         [OPTION_SIGNAL]       = { "signal", "NUMBER", "signal", "Send its process group this signal instead" },
+        [OPTION_NODE]         = { "node", "NODE", "node_id", "On this node of the rack, by ID, name or address; needs an admin key" },
+        [OPTION_ADDRESS]      = { "address", "ADDRESS", "address", "The address at which the other nodes reach this one" },
+        [OPTION_USES]         = { "uses", "NUMBER", "uses", "How many nodes can join with it (1)" },
+        [OPTION_REGION]       = { "region", "NAME", "region", "The store's region (us-east-1)" },
+        [OPTION_CA]           = { "ca", "FILE", "ca", "The CA that the server's certificate is from" },
+        [OPTION_NO_DRAIN]     = { "no-drain", NULL, NULL, "Suspend each node's sandboxes for its reboot, and do not move them" },
         [OPTION_JSON]         = { "json", NULL, NULL, "Print the API's JSON" },
         [OPTION_HELP]         = { "help", NULL, NULL, "Print this text" },
         [OPTION_VERSION]      = { "version", NULL, NULL, "Print the version" },

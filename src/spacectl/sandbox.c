@@ -61,10 +61,10 @@ static int describe_new(const Options *options, json_t **ret) {
         if (r < 0)
                 return r;
 
-        return json_object_update_new(*ret, json_pack("{ss* ss* so sO*}", "template", template, "snapshot_id",
-                                                      value[OPTION_FROM], "resources",
-                                                      options_resources(options), "volume_mounts", mounts)) <
-                               0
+        return json_object_update_new(*ret, json_pack("{ss* ss* ss* so sO*}", "node_id", value[OPTION_NODE],
+                                                      "template", template, "snapshot_id", value[OPTION_FROM],
+                                                      "resources", options_resources(options),
+                                                      "volume_mounts", mounts)) < 0
                        ? report_oom()
                        : 0;
 }

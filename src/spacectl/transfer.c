@@ -127,6 +127,8 @@ int transfer_start(Transfer *transfer, const Request *request) {
         if (!easy || !transfer->multi || !set_body(transfer, request) || !set_trust(transfer, request) ||
             !add_header(transfer, FORMAT("Authorization: Bearer %s", request->token)) ||
             !add_header(transfer, FORMAT("Accept: %s", request->accept)) ||
+            (request->origin->node[0] &&
+             !add_header(transfer, FORMAT("Space-Node: %s", request->origin->node))) ||
             (request->header && !add_header(transfer, request->header)) ||
             (request->preference && !add_header(transfer, FORMAT("Prefer: %s", request->preference))) ||
             curl_easy_setopt(easy, CURLOPT_URL, url) != CURLE_OK ||

@@ -11,6 +11,8 @@ typedef struct Origin {
         /* With no slash at the end. */
         char *url;
         bool loopback;
+        /* The node of its rack that calls about a node are for. Empty for the one that answers. */
+        char node[37];
         /* If set, its transfers share their connections. */
         CURLSH *share;
 } Origin;

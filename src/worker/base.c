@@ -8,6 +8,7 @@
 #include "lib/host/jail.h"
 #include "worker/apps.h"
 #include "worker/guest.h"
+#include "worker/parcels.h"
 #include "worker/reclaim.h"
 #include "worker/snapshot.h"
 
@@ -29,7 +30,7 @@ int image_provide(Worker *worker, const json_t *manifest, Fault *fault) {
         Uuid capture;
 
         if (uuid_parse(field_text(manifest, "image"), &capture) >= 0)
-                return 0;
+                return parcel_provide(worker, SNAPSHOT_NAME(capture.text), fault);
         if (!holder)
                 return fail(fault, FAULT_NOT_FOUND,
                             "an upgrade replaced the template; create the sandbox again");
@@ -186,6 +187,7 @@ int base_collect(Worker *worker, bool at_start) {
                             " AND ((($2 OR (ready AND used_at < now() - interval '1 minute')) "
                             "  AND (NOT ready OR place > $3 OR kit <> $4 OR cpu <> $5)) "
                             " OR template_digest NOT IN (SELECT digest FROM templates UNION "
+                            "  SELECT digest FROM node_templates WHERE node_id = $1 UNION "
                             "  SELECT digest FROM builds WHERE digest IS NOT NULL UNION "
                             "  SELECT template_digest FROM sandboxes WHERE state = 'creating')) "
                             "RETURNING snapshots.id",

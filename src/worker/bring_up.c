@@ -5,6 +5,7 @@
 #include "worker/apps.h"
 #include "worker/base.h"
 #include "worker/guest.h"
+#include "worker/parcels.h"
 
 /* Only a new sandbox fails for it. One that has files must run, so that its owner can get at them. */
 static int bear_with(Job *job, int result) {
@@ -48,7 +49,11 @@ const json_t *manifest_of(const Job *job) {
 int restore_from(Job *job, const json_t *snapshot) {
         job->vm->driver = driver_by_name(field_text(snapshot, "driver"));
 
-        int r = job_record_vm(job, field_text(snapshot, "kit"), field_text(snapshot, "id"));
+        int r = field(snapshot, "sandbox_id")
+                        ? snapshot_provide(job->worker, field_text(snapshot, "id"), &job->fault)
+                        : 0;
+        if (r >= 0)
+                r = job_record_vm(job, field_text(snapshot, "kit"), field_text(snapshot, "id"));
         if (r >= 0)
                 r = vm_restore(job->vm, snapshot, field_int(job->sandbox, "disk_mib"), &job->fault);
         return r < 0 ? r : activate_new_vm(job, field_text(snapshot, "agent_token"));

@@ -1,7 +1,6 @@
 /* garbage.c: see garbage.h. */
 #include "worker/garbage.h"
 
-#include "lib/base/log.h"
 #include "lib/base/text.h"
 #include "worker/base.h"
 #include "worker/snapshot.h"
@@ -30,33 +29,22 @@ static int collect(Worker *worker) {
                                   worker->node.text));
 
         if (r >= 0)
-                r = remove_stored(worker, "blobs", SQL("SELECT id FROM blobs WHERE expires_at <= now()"));
+                r = remove_stored(
+                        worker, "blobs",
+                        SQL("SELECT id FROM blobs WHERE expires_at <= now() AND coalesce(node_id = $1, true)",
+                            worker->node.text));
         if (r >= 0)
                 r = snapshot_remove_selected(
                         worker, SQL("SELECT id FROM unused_captures WHERE node_id = $1", worker->node.text));
         return r < 0 ? r : base_collect(worker, false);
 }
 
-static void collect_forever(void *userdata) {
-        Worker *worker = userdata;
-
-        for (;;) {
-                worker->has_garbage = false;
-                int r = collect(worker);
-                if (r < 0)
-                        log_errno(r, "Cannot remove what is unused, and will try again");
-
-                for (usec_t deadline = after(r < 0 ? MINUTE : HOUR);
-                     !worker->has_garbage && task_park(deadline) >= 0;)
-                        continue;
-        }
-}
-
 int garbage_start(Worker *worker) {
-        return task_spawn(collect_forever, worker, &worker->garbage_task);
+        worker->garbage = (Chore) { worker, collect, "Cannot remove what is unused", .retry_delay = MINUTE };
+        return chore_start(&worker->garbage);
 }
 
 void garbage_announce(Worker *worker) {
-        worker->has_garbage = true;
-        task_wake(worker->garbage_task);
+        chore_poke(&worker->garbage);
+        chore_poke(&worker->tidying);
 }

@@ -38,7 +38,7 @@ static int prune_pool(Worker *worker) {
                     " SELECT kit, template_digest FROM snapshots WHERE node_id = $1 UNION "
                     " SELECT CASE WHEN state <> 'stopped' THEN kit END, template_digest FROM sandboxes "
                     "  WHERE node_id = $1 AND state <> 'deleted' UNION "
-                    " SELECT $2, digest FROM templates) "
+                    " SELECT $2, digest FROM templates UNION SELECT $2, digest FROM node_templates WHERE node_id = $1) "
                     "SELECT jsonb_agg(DISTINCT kit) AS kits, jsonb_agg(DISTINCT template_digest) AS templates "
                     "FROM used",
                     worker->node.text, worker->kit));
@@ -51,8 +51,9 @@ static int start_others(Worker *worker) {
 
         int r = db_row(
                 worker->db, &row,
-                SQL("SELECT EXISTS (SELECT FROM builds WHERE state = 'building' AND recipe IS NOT NULL) AS builds, "
-                    " EXISTS (SELECT id FROM webhooks) AS webhooks"));
+                SQL("SELECT EXISTS (SELECT FROM builds WHERE state = 'building' AND recipe IS NOT NULL AND coalesce(node_id = $1, true)) AS builds, "
+                    " EXISTS (SELECT id FROM webhooks) AS webhooks",
+                    worker->node.text));
         if (field_bool(row, "builds"))
                 (void) ipc_call(BUILDER_ADDRESS, BUILDER_METHOD("Poke"), json_object(), after(MINUTE), NULL,
                                 &(Fault) {});
@@ -68,8 +69,6 @@ static void sweep_forever(void *userdata) {
         for (;; task_sleep(HOUR)) {
                 int r = db_transact(worker->db, expire_rows, worker);
                 if (r >= 0)
-                        r = start_others(worker);
-                if (r >= 0)
                         r = db_exec(worker->db, SQL("SELECT settle_changes(true)"));
                 if (r >= 0)
                         r = prune_pool(worker);
@@ -79,5 +78,9 @@ static void sweep_forever(void *userdata) {
 }
 
 int janitor_start(Worker *worker) {
-        return task_spawn(sweep_forever, worker, NULL);
+        worker->helpers = (Chore) { worker, start_others, "Cannot look for builds and webhooks",
+                                    .retry_delay = MINUTE };
+
+        int r = chore_start(&worker->helpers);
+        return r < 0 ? r : task_spawn(sweep_forever, worker, NULL);
 }

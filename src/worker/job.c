@@ -130,12 +130,20 @@ int job_record_rollback(Job *job, const char *capture, bool with_memory) {
 
         int r = write_row(
                 job,
-                SQL("UPDATE sandboxes SET snapshot_id = $4, "
+                SQL("UPDATE sandboxes SET snapshot_id = $4, arrives_from = NULL, "
                     " vcpu = coalesce((SELECT vcpu FROM snapshots WHERE id = $4), vcpu), "
                     " memory_mib = coalesce((SELECT memory_mib FROM snapshots WHERE id = $4), memory_mib)" OWN_ROW
                     "RETURNING *",
                     OWN_ROW_OF(job), memory));
         return r < 0 ? r : close_sessions_since(job, memory);
+}
+
+int job_record_arrival(Job *job) {
+        return write_row(
+                job,
+                SQL("WITH landed AS (UPDATE volumes SET arrives_from = NULL WHERE last_owner_id = $1 AND node_id = $2) "
+                    "UPDATE sandboxes SET arrives_from = NULL" OWN_ROW "RETURNING *",
+                    OWN_ROW_OF(job)));
 }
 
 int job_record_checkpoint_policy(Job *job, const json_t *policy) {
@@ -163,7 +171,7 @@ int job_admit(Job *job) {
 static int restart_lifetime(Job *job, const char *state, bool woke) {
         const json_t *lifetime = field(job->sandbox, "lifetime");
         int64_t seconds = field_int_or(lifetime, woke ? "seconds" : "paused_seconds", -1);
-        bool was_asked = STR_IN_SET(job->reason, "requested", "idle", "node_shutdown");
+        bool was_asked = STR_IN_SET(job->reason, "requested", "idle", "node_shutdown", "node_drained");
 
         if (!lifetime || (!woke && (!STR_IN_SET(state, "suspended", "stopped") ||
                                     (!was_asked && field_is(lifetime, "action", "delete")))))
@@ -198,6 +206,17 @@ static int apply_consequences(Job *job, const char *state) {
         return r < 0 ? r : job_close_sessions(job);
 }
 
+static int hand_over(Job *job) {
+        Holder holder = holder_of(job->sandbox);
+        const Move *move = &job->move;
+
+        holder.node = move->node.text;
+        int r = admit_to_node(job->worker->db, holder, move->shape, &(Fault) {});
+        return r < 0 ? r
+                     : db_queue(job->worker->db, SQL("SELECT move_sandbox($1, $2, nullif($3, '')::uuid)",
+                                                     holder.id, move->node.text, move->origin.text));
+}
+
 static int finish(void *userdata) {
         Change *change = userdata;
         Job *job = change->job;
@@ -225,6 +244,8 @@ static int finish(void *userdata) {
                                         : next;
         change->idle_check_at = MIN(change->idle_check_at, checkpoint_due_at(job->sandbox));
         r = idle_store_check(job->worker, job_text(job, "id"), change->idle_check_at);
+        if (r >= 0 && job->move.node.text[0])
+                r = hand_over(job);
         if (r < 0 || !job->operation)
                 return r;
 
@@ -271,6 +292,9 @@ int job_finish(Job *job, const char *state) {
         int r = copy ? db_transact(job->worker->db, finish, &change) : -ENOMEM;
         if (r >= 0) {
                 idle_check_by(job->worker, change.idle_check_at);
+                if (STR_IN_SET(field_text(job->operation, "verb"), "suspend", "capture", "fork",
+                               "checkpoint"))
+                        chore_poke(&job->worker->uploads);
                 measure(job);
                 write_to_journal(job);
         }

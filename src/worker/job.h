@@ -4,6 +4,11 @@
 
 #include "worker/vm.h"
 
+typedef struct Move {
+        Uuid node, origin; /* The origin is the snapshot that has its files, if it has any. */
+        Shape shape;       /* What it needs there. */
+} Move;
+
 typedef struct Job {
         Worker *worker;
         Vm *vm;
@@ -15,6 +20,7 @@ typedef struct Job {
         const char *falls_short_in; /* Where a step that succeeds leaves the sandbox, if not in the usual
                                        state. */
         const char *reason;         /* For the state changes. */
+        Move move;                  /* Where the end of the job takes the sandbox. Empty for nowhere. */
         char message[512];
         Fault fault;
 } Job;
@@ -42,6 +48,8 @@ int job_record_sizes(Job *job, int64_t disk_mib, const json_t *volumes);
 /* Points the sandbox at a capture, and gives it that shape; without memory, at nothing. Closes the sessions
  * that it loses. */
 int job_record_rollback(Job *job, const char *capture, bool with_memory);
+
+int job_record_arrival(Job *job);
 
 /* NULL for none. */
 int job_record_checkpoint_policy(Job *job, const json_t *policy);

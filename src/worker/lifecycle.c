@@ -32,6 +32,8 @@ static const Transition transitions[] = {
         { { "rollback" },          { AT_REST },                        "restoring",  "suspended", step_rollback, undo_rollback },
         { { "rollback_and_wake" }, { AT_REST },                        "restoring",  "running",   step_rollback_and_wake, undo_rollback },
         { { "enable_snapshots", "disable_snapshots" }, { AT_REST },    NULL,         NULL,        step_set_checkpoint_policy, NULL },
+        { { "move" },            { "suspended", "stopped", "failed" }, NULL,         NULL,        step_move,    NULL },
+        { { "arrive" },          { AT_REST },                          NULL,         NULL,        step_arrive,  NULL },
         { { "delete" },          { "creating", "running", "paused", "suspended", "stopped", "failed" },
                                                                        "deleting",   "deleted",   step_delete,  undo_to_failed },
 };
@@ -87,8 +89,18 @@ int lifecycle_run(Job *job) {
         if (!transition && !arrived)
                 fault_set(&job->fault, FAULT_CONFLICT, "cannot %s a sandbox that is %s", verb, state);
 
+        /* Before its state changes, so that a store which is away leaves the sandbox as it is. */
+        int r = transition ? gather_files(job) : 0;
+        state = job_text(job, "state");
+        if (r == -ESTALE || (r < 0 && streq(state, transition->passing)))
+                return r;
+        if (r < 0) {
+                fault_ensure(&job->fault, r);
+                transition = NULL;
+        }
+
         job->changes_state = transition && transition->to;
-        int r = job_begin(job, transition ? transition->passing : NULL);
+        r = job_begin(job, transition ? transition->passing : NULL);
         if (r < 0)
                 return r == -ECANCELED ? 0 : r;
 

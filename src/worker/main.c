@@ -2,11 +2,13 @@
 #include "lib/base/log.h"
 #include "lib/base/setting.h"
 #include "lib/base/text.h"
+#include "lib/rack/rack.h"
 #include "lib/task/daemon.h"
 #include "worker/base.h"
 #include "worker/garbage.h"
 #include "worker/idle.h"
 #include "worker/janitor.h"
+#include "worker/member.h"
 #include "worker/methods.h"
 #include "worker/probe.h"
 #include "worker/runner.h"
@@ -15,6 +17,10 @@
 
 #define DATABASE_CONNECTIONS 6
 #define PROBE_RETRY_DELAY MINUTE
+
+/* In a rack each worker hears only of its own sandboxes. */
+#define QUEUE_CHANNEL(lock_key)                                                                              \
+        (rack_own_node() ? FORMAT("operation_queued_%d", (lock_key)) : "operation_queued")
 
 typedef struct Startup {
         Worker worker;
@@ -25,11 +31,13 @@ typedef struct Startup {
 static void on_notification(const char *channel, const char *sandbox, void *userdata) {
         Worker *worker = userdata;
 
-        if (streq(channel, "operation_queued")) {
+        if (startswith(channel, "operation_queued")) {
                 runner_poke(worker, sandbox);
                 return;
         }
 
+        if (!channel || streq(channel, "rack_changed"))
+                member_review(worker);
         stock_review(worker);
         if (!channel || streq(channel, "garbage"))
                 garbage_announce(worker);
@@ -51,7 +59,7 @@ static void prepare_node(void *userdata) {
 
         r = probe_choose_driver(&startup->worker, startup->hardware);
         if (janitor_start(&startup->worker) < 0 || garbage_start(&startup->worker) < 0 ||
-            stock_start(&startup->worker) < 0)
+            stock_start(&startup->worker) < 0 || member_start(&startup->worker) < 0)
                 sd_event_exit(task_event(), EXIT_FAILURE);
         while (r < 0) {
                 task_sleep(PROBE_RETRY_DELAY);
@@ -74,9 +82,10 @@ static int start(void *userdata) {
                 return lock_key;
 
         text_set(startup->listen,
-                 "LISTEN operation_queued; LISTEN idle_changed; LISTEN garbage; LISTEN pools_changed; "
+                 "LISTEN idle_changed; LISTEN garbage; LISTEN pools_changed; "
+                 "LISTEN rack_changed; LISTEN %s; "
                  "SELECT pg_advisory_lock(1, %d)",
-                 lock_key);
+                 QUEUE_CHANNEL(lock_key), lock_key);
         int r = idle_start(worker);
         if (r >= 0)
                 r = db_listen(startup->listen, on_notification, worker);

@@ -9,6 +9,7 @@
 #include "lib/base/setting.h"
 #include "lib/base/text.h"
 #include "lib/host/jail.h"
+#include "worker/member.h"
 
 #define STATE_DIRECTORY "/var/lib/space/worker"
 
@@ -116,6 +117,9 @@ static int write_rows(Worker *worker, Shape capacity) {
                             " vcpu = $2, memory_mib = $3, disk_mib = $4 RETURNING lock_key",
                             worker->node.text, capacity.vcpu, capacity.memory_mib, capacity.disk_mib));
 
+        if (r >= 0)
+                r = member_register(worker);
+
         /* Before this worker takes its lock, which tells creates that the spares can be trusted. */
         if (r >= 0)
                 r = db_exec(worker->db,
@@ -149,6 +153,8 @@ int node_register(Worker *worker, Hardware *ret_hardware) {
         worker->slots = worker->free_slots = SLOTS_PER_CPU * (unsigned) sysconf(_SC_NPROCESSORS_ONLN);
 
         r = load_shipped_files(worker);
+        if (r >= 0)
+                r = member_reconcile(worker);
         if (r >= 0)
                 r = measure_capacity(field_int(host.body, "pool_mib"), &capacity);
         return r < 0 ? r : write_rows(worker, capacity);

@@ -61,9 +61,9 @@ static int take_turn(Vm *vm) {
 
         if (!field_bool(job.sandbox, "has_old_snapshots"))
                 return 0;
-        return snapshot_remove_selected(worker, SQL("SELECT id FROM snapshots WHERE sandbox_id = $1 "
-                                                    " AND id IS DISTINCT FROM $2",
-                                                    vm->machine.text, job_text(&job, "snapshot_id")));
+        return snapshot_remove_selected(
+                worker, SQL("SELECT id FROM old_snapshots WHERE sandbox_id = $1 AND node_id = $2",
+                            vm->machine.text, worker->node.text));
 }
 
 static void run(void *userdata) {

@@ -4,22 +4,27 @@
 #include "lib/base/log.h"
 
 int snapshot_begin(Vm *vm, const Uuid *id, const json_t *source, SnapshotKind kind) {
-        const char *owner = kind == SNAPSHOT_BASE         ? NULL
-                            : kind == SNAPSHOT_OF_SANDBOX ? field_text(source, "id")
-                                                          : id->text;
+        bool is_own = kind == SNAPSHOT_OF_SANDBOX || kind == SNAPSHOT_OF_STOPPED;
+        const char *owner = kind == SNAPSHOT_BASE ? NULL : is_own ? field_text(source, "id") : id->text;
+        const char *image =
+                field_text_or(field(source, "manifest"), "image", field_text(source, "template_digest"));
         Shape shape = shape_of(source);
 
         /* A disk alone needs no kit kept for it. */
         return db_exec(
                 vm->worker->db,
                 SQL("INSERT INTO snapshots (id, node_id, sandbox_id, generation, template_digest, vcpu, "
-                    " memory_mib, disk_mib, driver, kit, cpu, agent_token, has_volume_slots) "
-                    "VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13) ON CONFLICT DO NOTHING",
+                    " memory_mib, disk_mib, driver, kit, cpu, agent_token, has_volume_slots, ancestors) "
+                    "VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, ancestors_from($14)) ON CONFLICT DO NOTHING",
                     id->text, vm->worker->node.text, owner,
                     kind == SNAPSHOT_OF_SANDBOX ? field_int(source, "generation") : 0,
                     field_text(source, "template_digest"), shape.vcpu, shape.memory_mib, shape.disk_mib,
-                    vm->driver->name, kind == SNAPSHOT_CAPTURE_OF_DISK ? "" : field_text(source, "kit"),
-                    vm->worker->cpu, field_text(source, "agent_token"), vm->volumes != NULL));
+                    vm->driver->name,
+                    kind == SNAPSHOT_CAPTURE_OF_DISK || kind == SNAPSHOT_OF_STOPPED
+                            ? ""
+                            : field_text(source, "kit"),
+                    vm->worker->cpu, field_text(source, "agent_token"), vm->volumes != NULL,
+                    field_text_or(source, "snapshot_id", image)));
 }
 
 int snapshot_save(Vm *vm, const Uuid *id, const json_t *source, Fault *fault) {

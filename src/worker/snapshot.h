@@ -6,6 +6,7 @@
 typedef enum SnapshotKind {
         SNAPSHOT_BASE,
         SNAPSHOT_OF_SANDBOX,
+        SNAPSHOT_OF_STOPPED, /* Its disk and its volumes. */
         SNAPSHOT_CAPTURE,
         SNAPSHOT_CAPTURE_OF_DISK,
 } SnapshotKind;

@@ -9,6 +9,7 @@
 #include "worker/base.h"
 #include "worker/garbage.h"
 #include "worker/guest.h"
+#include "worker/parcels.h"
 #include "worker/stock.h"
 
 /* One that failed stays listed this long, and its order is not tried meanwhile. */
@@ -75,6 +76,8 @@ static int prepare(Spare *spare, Fault *fault) {
         int r = find_snapshot(spare, &snapshot, fault);
         if (r >= 0)
                 r = insert_row(spare, snapshot);
+        if (r >= 0 && field(snapshot, "sandbox_id"))
+                r = snapshot_provide(vm->worker, field_text(snapshot, "id"), fault);
         if (r >= 0)
                 r = manifest ? vm_restore(vm, snapshot, disk_mib, fault)
                              : vm_prestart(vm, snapshot, disk_mib, fault);

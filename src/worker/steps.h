@@ -18,6 +18,11 @@ int step_capture(Job *job);
 int step_rollback(Job *job);
 int step_rollback_and_wake(Job *job);
 int step_set_checkpoint_policy(Job *job);
+int step_move(Job *job);
+int step_arrive(Job *job);
+
+/* Before any step: gets what the operation needs, and is not on this node yet. */
+int gather_files(Job *job);
 
 /* Gets the guest's writes onto its disk. A paused guest runs for this, but its users' processes stay frozen.
  */

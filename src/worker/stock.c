@@ -85,7 +85,7 @@ static int order_warm(Worker *worker, json_t *orders) {
         int r = db_row(
                 worker->db, &node,
                 SQL("SELECT memory_mib - (SELECT coalesce(sum(memory_mib), 0) FROM resident_sandboxes WHERE node_id = $1)::bigint AS room "
-                    "FROM nodes WHERE id = $1",
+                    "FROM nodes WHERE id = $1 AND NOT is_cordoned",
                     worker->node.text));
         if (r >= 0)
                 r = db_rows(

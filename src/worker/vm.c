@@ -222,6 +222,12 @@ int vm_save_drive(Vm *vm, size_t drive, const char *snapshot, Fault *fault) {
                                  NULL, fault);
 }
 
+int vm_save_stopped(Vm *vm, const char *snapshot, Fault *fault) {
+        return host_call(HOSTD_METHOD("Seal"),
+                         about(vm, json_pack("{ss sb}", "snapshot", snapshot, "is_stopped", true)), NULL,
+                         fault);
+}
+
 int vm_grow(Vm *vm, size_t drive, int64_t size_mib, Fault *fault) {
         int r = host_call(HOSTD_METHOD("Grow"),
                           about(vm, json_pack("{sI sI}", "drive", (json_int_t) drive, "size_mib",

@@ -44,6 +44,9 @@ int vm_save(Vm *vm, const char *snapshot, const char *parent, char ret_version[3
 /* Pauses the VM, and makes a durable snapshot of one drive alone. */
 int vm_save_drive(Vm *vm, size_t drive, const char *snapshot, Fault *fault);
 
+/* The same for the disk and the volumes of a machine that has no VM. */
+int vm_save_stopped(Vm *vm, const char *snapshot, Fault *fault);
+
 /* Drive 0 is the disk, and the volumes follow. vm_punch() needs a paused VM. */
 int vm_grow(Vm *vm, size_t drive, int64_t size_mib, Fault *fault);
 int vm_punch(Vm *vm, size_t drive, const json_t *extents, Fault *fault);

@@ -8,6 +8,7 @@
 #include "lib/ipc/ipc.h"
 #include "lib/store/store.h"
 #include "lib/task/keyed.h"
+#include "worker/chore.h"
 
 typedef struct Driver Driver;
 
@@ -32,8 +33,12 @@ typedef struct Worker {
         Task *stock_task;
         usec_t restock_at;
 
-        Task *garbage_task;
-        bool has_garbage;
+        Chore garbage, helpers;
+
+        int64_t epoch;        /* The rack's, when this worker started. */
+        KeyedList pool_locks; /* By name in the pool. */
+        Chore uploads, tidying, drain;
+
         Task *idle_task;
         usec_t idle_check_at; /* When that task will next look, on the wall clock. */
 } Worker;

@@ -31,6 +31,7 @@ def test_wizard_installs_from_a_stick_and_asks_before_it_erases(new_machine, rel
         ("Management address", NEXT),
         ("running from it", f"{DOWN}\r"),
         ("rest of the system disk", NEXT),
+        ("Join token", NEXT),
         ("Public key", f"{node.ssh_public_key}{NEXT}"),
         ("ERASES nvme0n1", "\r"),
         ("Public key", NEXT),

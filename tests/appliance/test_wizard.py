@@ -52,6 +52,8 @@ def node(new_machine, release):
     console.type(f"{CLEAR}10.0.2.15/24\r10.0.2.2\r10.0.2.3\r10.0.2.4\r\r\r")
     console.expect("rest of the system disk")
     console.type("\t\t\t\r")
+    console.expect("Join token")
+    console.type("\r\r")
     console.expect("Public key")
     console.type(f"{node.ssh_public_key}\r\r")
     console.expect("Ready to set up", "wizard-1", "10.0.2.15/24")

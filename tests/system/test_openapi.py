@@ -25,6 +25,10 @@ SUPPORTED = {
 ELSEWHERE = {
     *(f"{verb}Node" for verb in ("upgrade", "rollBack", "reboot", "reset", "restore")),
     *("uploadBundle", "getJob", "confirmSettings", "getRecoveryKey", "listDisks", "changePool", "testNode"),
+    # These need a rack, whose tests check their answers.
+    *(f"{verb}Rack" for verb in ("get", "init", "join", "backUp")),
+    *(f"{verb}Node" for verb in ("admit", "cordon", "uncordon", "drain", "fence", "remove")),
+    *("createJoinToken", "putStore", "putBackups", "deleteBackups", "moveDatabase", "keepStandby", "promoteStandby"),
 }
 
 
@@ -259,7 +263,10 @@ def test_real_traffic_conforms(node, api, full, tmp_path):
     exercise_accounts(admin, api)
     exercise_node(admin, tmp_path)
 
-    trail = {each["request_id"]: each["status"] for each in Client(node, admin.key).items(f"{ADMIN}/audit-log")}
+    # A record gets its status just after its reply has gone out.
+    reader = Client(node, admin.key)
+    reader.wait_for(lambda: reader.get(f"{ADMIN}/audit-log", limit=1)["data"][0]["status"], "the last status")
+    trail = {each["request_id"]: each["status"] for each in reader.items(f"{ADMIN}/audit-log")}
     for response in responses:
         if response.request.method != "GET" and response.request.path_url.startswith(ADMIN):
             assert trail[response.headers["x-request-id"]] == response.status_code

@@ -1,5 +1,7 @@
 /* appliance.c: the routes under /node. space-admin does the work; this passes requests and files to and fro.
  */
+#include "api/native/appliance.h"
+
 #include <ctype.h>
 #include <fcntl.h>
 #include <sys/socket.h>
@@ -7,8 +9,7 @@
 #include "api/native/handlers.h"
 #include "api/native/routes.h"
 #include "lib/base/text.h"
-#include "lib/ipc/ipc.h"
-#include "lib/node/paths.h"
+#include "lib/rack/rack.h"
 
 #define ADMIN_PATIENCE (5 * MINUTE)
 #define JOB_SILENCE_MAX (30 * MINUTE)
@@ -21,16 +22,35 @@ enum {
         VERDICT,
 };
 
-/* Consumes the parameters. */
-static int call_admin(Call *call, json_t *parameters, IpcReply *reply) {
-        const char *operation = call->route->operation_id;
+int call_admin_of(Call *call, const char *node, json_t *parameters, IpcReply *reply) {
+        const char *operation = call->route->operation_id,
+                   *method = FORMAT(ADMIN_METHOD("%c%s"), toupper(operation[0]), operation + 1);
 
-        int r = ipc_call_once(ADMIN_ADDRESS,
-                              FORMAT(ADMIN_METHOD("%c%s"), toupper(operation[0]), operation + 1), parameters,
-                              after(ADMIN_PATIENCE), reply, &call->caller.fault);
+        if (rack_is_remote(node))
+                return rack_call(node, method, parameters, after(ADMIN_PATIENCE), reply, &call->caller.fault);
+
+        int r = ipc_call_once(ADMIN_ADDRESS, method, parameters, after(ADMIN_PATIENCE), reply,
+                              &call->caller.fault);
         for (size_t i = 0; r >= 0 && i < reply->n_fds; i++)
                 r = checked(fcntl(reply->fds[i], F_SETFL, O_NONBLOCK));
         return r;
+}
+
+int call_admin(Call *call, json_t *parameters, IpcReply *reply) {
+        const char *header = http_header(call->http, "space-node");
+        auto_json json_t *owned = parameters;
+        Uuid node = {};
+
+        int r = header ? id_parse("", header, "Space-Node", &node, &call->caller.fault) : 0;
+        if (r >= 0 && header)
+                r = rack_require(call);
+        if (r < 0 || !header || !rack_is_remote(node.text))
+                return r < 0 ? r : call_admin_of(call, NULL, TAKE_PTR(owned), reply);
+        if ((call->route->flags & (ROUTE_UPLOADS | ROUTE_DOWNLOADS)) ||
+            STR_IN_SET(call->route->operation_id, "createJoinToken", "joinRack"))
+                return fail_field(&call->caller.fault, FAULT_INVALID, "Space-Node",
+                                  "this call cannot be passed on; send it to that node itself");
+        return call_admin_of(call, node.text, TAKE_PTR(owned), reply);
 }
 
 int handle_appliance_call(Call *call) {

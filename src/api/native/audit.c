@@ -40,6 +40,13 @@ static const char *const harmless_fields[] = {
         "private_ranges",
         "resolvers",
         "source_address",
+        "address",
+        "hosts",
+        "interval",
+        "keep",
+        "node_id",
+        "region",
+        "uses",
         NULL,
 };
 
@@ -71,8 +78,9 @@ void audit_begin(Call *call, const char *actor) {
         auto_json json_t *record = json_pack(
                 "{ss ss so so ss ss ss so}", "action", call->route->operation_id, "actor", actor, "key_id",
                 id_to_json("key_", caller->key.text[0] ? caller->key.text : NULL), "organization_id",
-                id_to_json("org_", caller->organization.text), "method", call->route->method, "path", path,
-                "request_id", call->trace.id, "fields", describe_body(call->body));
+                id_to_json("org_", caller->organization.text[0] ? caller->organization.text : NULL), "method",
+                call->route->method, "path", path, "request_id", call->trace.id, "fields",
+                describe_body(call->body));
 
         call->audit = uuid_new();
         call->trace.changes = true;

@@ -47,10 +47,14 @@ static int take_origin(json_t *spec, Fault *fault) {
 }
 
 /* Appends the spec that a CreateSandbox stands for. */
-static int add_spec(json_t *specs, json_t *body, Fault *fault) {
+static int add_spec(json_t *specs, json_t *body, Caller *caller) {
+        Fault *fault = &caller->fault;
         auto_json json_t *spec = json_merge(json_pack("{s{} s{} s{}}", "env", "metadata", "resources"),
                                             json_incref(body)),
                          *volumes = NULL;
+
+        if (field(body, "node_id") && !caller->is_admin)
+                return fail_field(fault, FAULT_FORBIDDEN, "node_id", "only an admin key can choose the node");
 
         int r = spec ? take_origin(spec, fault) : -ENOMEM;
         if (r >= 0)
@@ -112,7 +116,7 @@ int handle_create_sandbox(Call *call) {
         auto_json json_t *specs = json_array();
         Uuid operation;
 
-        int r = add_spec(specs, call->body, &call->caller.fault);
+        int r = add_spec(specs, call->body, &call->caller);
         if (r >= 0)
                 r = submit_when_it_fits(call, submit_one, specs, &operation);
         return r < 0 ? r : reply_with_handle(call, &operation);
@@ -131,7 +135,7 @@ int handle_create_sandboxes(Call *call) {
                 if (field(body, "wait_for_capacity"))
                         return fail_field(fault, FAULT_INVALID, "wait_for_capacity",
                                           "a batch waits as a whole: put wait_for_capacity beside sandboxes");
-                if (add_spec(specs, body, fault) < 0) {
+                if (add_spec(specs, body, &call->caller) < 0) {
                         fault_ensure(fault, -ENOMEM);
                         fault_add_detail(fault, "index", FORMAT("%zu", json_array_size(specs)));
                         return FAULTED;

@@ -89,6 +89,8 @@ static int authenticate_key(Call *call) {
                             "send an API key as \"Authorization: Bearer <key>\"");
 
         int r = request_authenticate(caller, token);
+        if (r == -ENOLINK && (call->route->flags & ROUTE_WITHOUT_DATABASE))
+                return 0;
         if (r >= 0 && needs_admin(call) && !caller->is_admin)
                 return fail(&caller->fault, FAULT_FORBIDDEN, "this route needs an admin key");
 
@@ -126,7 +128,7 @@ static int take_parameter(Call *call, const char *name, const char *value) {
                 { "organization_id", "org_" }, { "credential_reference_id", "" },
                 { "volume_id", "" },           { "job_id", "" },
                 { "release_id", "" },          { "user_id", "usr_" },
-                { "webhook_id", "wh_" },
+                { "webhook_id", "wh_" },       { "node_id", "" },
         };
         Fault *fault = &call->caller.fault;
 

@@ -197,3 +197,20 @@ int handle_delete_webhook(Call *call);
 int handle_list_audit_log(Call *call);
 int handle_get_metrics(Call *call);
 int handle_list_usage(Call *call);
+
+/* rack.c */
+int rack_require(Call *call);
+int handle_get_rack(Call *call);
+int handle_put_store(Call *call);
+int handle_put_backups(Call *call);
+int handle_delete_backups(Call *call);
+int handle_database_job(Call *call);
+int handle_admit_node(Call *call);
+int handle_promote(Call *call);
+
+/* rack_nodes.c */
+int rack_list_nodes(Call *call, const char *only, json_t **rows);
+int handle_cordon(Call *call);
+int handle_drain(Call *call);
+int handle_fence(Call *call);
+int handle_remove_node(Call *call);

@@ -2,6 +2,7 @@
 #include "api/native/handlers.h"
 #include "lib/base/version.h"
 #include "lib/host/jail.h"
+#include "lib/rack/rack.h"
 
 static json_t *render_node(const json_t *row, bool for_admin) {
         bool ready = field_bool(row, "ready") && field_bool(row, "alive");
@@ -46,7 +47,8 @@ int handle_get_health(Call *call) {
 int handle_get_readiness(Call *call) {
         int r = db_exec(
                 call->caller.api->db,
-                SQL("SELECT FROM nodes WHERE ready AND NOT pg_try_advisory_xact_lock_shared(1, lock_key)"));
+                SQL("SELECT FROM nodes WHERE ready AND is_alive(nodes) AND NOT EXISTS (SELECT FROM nodes WHERE id = $1 AND removed_at IS NOT NULL) LIMIT 1",
+                    rack_own_node()));
 
         if (r == 0)
                 return fail(&call->caller.fault, FAULT_UNAVAILABLE,

@@ -7,6 +7,7 @@
 #define C "/credential-references/{credential_reference_id}"
 #define T "/templates/{name}"
 #define V "/volumes/{volume_id}"
+#define N "/rack/nodes/{node_id}"
 #define SHARED ROUTE_ALSO_SHARED
 #define K ROUTE_IDEMPOTENT
 #define F (K | ROUTE_ON_FILES)
@@ -323,6 +324,42 @@ const Route routes[] = {
           handle_restore, "restoreNode", "Restore the body; takes Backup-Passphrase and ?erase=true" },
         { "GET", "/node/diagnostics", ACCESS_ADMIN, TIER_FULL, 0, 200, NULL, "Diagnostics",
           handle_appliance_call, "getDiagnostics", "Get the node's logs and the state of its system, without secrets" },
+
+        { "POST", "/node:join", ACCESS_ADMIN, TIER_FULL, 0, 202, "JoinRack", "Job",
+          handle_appliance_call, "joinRack", "Join a rack, and give up the node's own keys and data" },
+        { "POST", "/node:standby", ACCESS_ADMIN, TIER_FULL, 0, 202, NULL, "Job",
+          handle_appliance_call, "keepStandby", "Keep the standby of the rack's database on this node" },
+        { "POST", "/node:promote", ACCESS_ADMIN, TIER_FULL, ROUTE_WITHOUT_DATABASE, 200, NULL, "Promotion",
+          handle_promote, "promoteStandby", "Make this node's standby the rack's database" },
+
+        { "GET", "/rack", ACCESS_ADMIN, TIER_FULL, 0, 200, NULL, "Rack",
+          handle_get_rack, "getRack", "Get the rack's nodes, database, store and backups" },
+        { "POST", "/rack:init", ACCESS_ADMIN, TIER_FULL, OPTIONAL, 202, "InitRack", "Job",
+          handle_appliance_call, "initRack", "Make this node the first of a rack, or change its address in one" },
+        { "POST", "/rack/tokens", ACCESS_ADMIN, TIER_FULL, OPTIONAL, 201, "CreateJoinToken", "JoinToken",
+          handle_appliance_call, "createJoinToken", "Make a token with which nodes can join" },
+        { "POST", "/rack/v1/join", ACCESS_PUBLIC, TIER_FULL, ROUTE_AT_ROOT, 200, "AdmitNode", "Admission",
+          handle_admit_node, "admitNode", "Called by a node that joins: trade its token for the rack's keys" },
+        { "PUT", "/rack/store", ACCESS_ADMIN, TIER_FULL, 0, 200, "PutStore", "Rack",
+          handle_put_store, "putStore", "Test an S3-compatible store, and keep snapshots in it" },
+        { "PUT", "/rack/backups", ACCESS_ADMIN, TIER_FULL, 0, 200, "PutBackups", "Rack",
+          handle_put_backups, "putBackups", "Back the database and the keys up to the store, at an interval" },
+        { "DELETE", "/rack/backups", ACCESS_ADMIN, TIER_FULL, 0, 200, NULL, "Rack",
+          handle_delete_backups, "deleteBackups", "Make no more; those in the store stay" },
+        { "POST", "/rack:backup", ACCESS_ADMIN, TIER_FULL, 0, 202, NULL, "Job",
+          handle_database_job, "backUpRack", "Make one now, as a job of the database's node" },
+        { "POST", "/rack:move_database", ACCESS_ADMIN, TIER_FULL, 0, 202, "MoveDatabase", "Job",
+          handle_database_job, "moveDatabase", "Move the database to your own PostgreSQL, as a job of its node" },
+        { "POST", N ":cordon", ACCESS_ADMIN, TIER_FULL, 0, 200, NULL, "RackNode",
+          handle_cordon, "cordonNode", "Place nothing new on a node; also ends a drain" },
+        { "POST", N ":uncordon", ACCESS_ADMIN, TIER_FULL, 0, 200, NULL, "RackNode",
+          handle_cordon, "uncordonNode", "Place on it again" },
+        { "POST", N ":drain", ACCESS_ADMIN, TIER_FULL, 0, 202, NULL, "RackNode",
+          handle_drain, "drainNode", "Cordon it, and move its sandboxes and volumes to other nodes" },
+        { "POST", N ":fence", ACCESS_ADMIN, TIER_FULL, OPTIONAL, 200, "FenceNode", "RackNode",
+          handle_fence, "fenceNode", "Give a lost node up, and start its sandboxes elsewhere from the store" },
+        { "DELETE", N, ACCESS_ADMIN, TIER_FULL, 0, 200, NULL, "Ok",
+          handle_remove_node, "removeNode", "Take an empty node out of the rack" },
 
         { "GET", "/metrics", ACCESS_ADMIN, TIER_FULL, ROUTE_AT_ROOT | ROUTE_ANSWERS_TEXT, 200, NULL, NULL,
           handle_get_metrics, "getMetrics", "Get the metrics, for Prometheus" },

@@ -39,7 +39,8 @@ typedef enum RouteFlags {
         ROUTE_QUERIES_AFTER = 1 << 15,
         ROUTE_QUERIES_PERIOD = 1 << 16,
         ROUTE_ANSWERS_TEXT = 1 << 17,
-        ROUTE_REVERSES = 1 << 18, /* Takes ?newest_first=true. */
+        ROUTE_REVERSES = 1 << 18,         /* Takes ?newest_first=true. */
+        ROUTE_WITHOUT_DATABASE = 1 << 19, /* If that is away, the handler has the key checked. */
 } RouteFlags;
 
 struct Route {

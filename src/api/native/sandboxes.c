@@ -6,6 +6,7 @@
 #include "api/native/page.h"
 #include "api/native/routes.h"
 #include "lib/base/text.h"
+#include "lib/rack/rack.h"
 #include "lib/store/policy.h"
 
 static json_t *next_event_time(const json_t *row) {
@@ -30,16 +31,32 @@ static json_t *condition(const char *type, bool status, const char *reason, cons
                          "reason", reason, "message", message);
 }
 
+static json_t *render_conditions(const json_t *row) {
+        const json_t *rack = field(row, "in_rack");
+        const char *state = field_text(row, "state"), *node = field_text(rack, "node_state");
+        bool is_cut_off = STR_IN_SET(node, "lost", "fenced"), is_stored = field_bool(rack, "is_stored");
+
+        /* clang-format off */
+        return json_pack("[oo o*o*]",
+                is_cut_off && streq(state, "running")
+                        ? condition("ready", false, "node_lost", "its node does not answer; it may still be running there")
+                        : condition("ready", streq(state, "running"), state, field_text(row, "state_message")),
+                condition("network_ready", true, "placed", "its network policy is enforced"),
+                rack ? condition("node_ready", !is_cut_off, node, FORMAT("its node is %s", node)) : NULL,
+                rack ? condition("stored", is_stored, is_stored ? "stored" : "not_stored",
+                                 is_stored ? "the store has all of it" : "only its node has all of it") : NULL);
+        /* clang-format on */
+}
+
 static json_t *render_sandbox(const json_t *row) {
         const char *state = field_text(row, "state");
 
         /* clang-format off */
-        return json_merge(json_pack("{so ss? s[oo] ss+ so so so so? so so ss?}",
+        return json_merge(json_pack("{so ss? so sO? ss+ so so so so? so so ss?}",
                 "id", id_to_json("sbx_", field_text(row, "id")),
                 "failure_code", streq(state, "failed") ? "runtime_failure" : NULL,
-                "conditions",
-                        condition("ready", streq(state, "running"), state, field_text(row, "state_message")),
-                        condition("network_ready", true, "placed", "its network policy is enforced"),
+                "conditions", render_conditions(row),
+                "last_stored_at", field(field(row, "in_rack"), "last_stored_at"),
                 "template_digest", "sha256:", field_text(row, "template_digest"),
                 "resources", json_pick(field(row, "requested"), "vcpu", "memory_mib", "disk_mib"),
                 "allocated", json_pick(row, "vcpu", "memory_mib", "disk_mib", "max_processes"),
@@ -65,19 +82,25 @@ int handle_list_sandboxes(Call *call) {
                 SQL("SELECT id, name, metadata, state, state_reason, state_message, template, template_digest, "
                     " driver, node_id, requested, vcpu, memory_mib, disk_mib, max_processes, auto_lifecycle, "
                     " accessed_at, commanded_at, guest_active_at, created_at, updated_at, volumes, lifetime, ends_at, "
-                    " checkpoint_policy FROM sandboxes "
+                    " checkpoint_policy, CASE WHEN $4 THEN rack_conditions(id) END AS in_rack FROM sandboxes "
                     "WHERE organization_id = $1 AND state <> 'deleted' "
                     " AND (created_at, id) < (coalesce(sandbox_created_at($2), 'infinity'), coalesce($2, $1)) "
                     " AND api IN ('native', 'e2b') "
                     "ORDER BY created_at DESC, id DESC LIMIT $3",
-                    call->caller.organization.text, page.after, page.limit + 1),
+                    call->caller.organization.text, page.after, page.limit + 1, rack_own_node() != NULL),
                 render_sandbox);
 }
 
 int handle_get_sandbox(Call *call) {
-        auto_json json_t *row = NULL;
+        auto_json json_t *row = NULL, *more = NULL;
+
         int r = sandbox_load(&call->caller, &call->sandbox, &row);
-        return r < 0 ? r : call_reply(call, render_sandbox(row));
+        if (r >= 0 && rack_own_node())
+                r = db_row(
+                        call->caller.api->db, &more,
+                        SQL("SELECT *, rack_conditions(id) AS in_rack FROM sandboxes WHERE id = $1 AND state <> 'deleted'",
+                            call->sandbox.text));
+        return r < 0 ? r : call_reply(call, render_sandbox(more ? more : row));
 }
 
 static int enqueue(Call *call, const char *verb, const json_t *input) {

@@ -4,7 +4,7 @@
 #include <arpa/inet.h>
 #include <netinet/tcp.h>
 
-#include "lib/ipc/ipc.h"
+#include "lib/rack/rack.h"
 #include "lib/task/stopwatch.h"
 #include "lib/task/task.h"
 
@@ -12,6 +12,7 @@
 #define CONNECT_FIRST_TRY (250 * MSEC)
 #define CONNECT_LONGEST_TRY (2 * SEC)
 #define REFUSED_DELAY (20 * MSEC)
+#define NODE_PATIENCE (3 * SEC) /* Enough for its space-link to restart. */
 
 /* Bounds the output that is in flight, and lost, when a daemon dies. */
 #define RECEIVE_BUFFER_SIZE (256 * KIB)
@@ -66,7 +67,26 @@ static int try_connect(const AgentLink *link, int fd, usec_t deadline) {
         return 0;
 }
 
+static int connect_remotely(AgentLink *link, const char *machine, usec_t deadline) {
+        for (usec_t patience = after(NODE_PATIENCE);; task_sleep(CONNECT_FIRST_TRY)) {
+                int fd = rack_dial(link->node.text,
+                                   json_pack("{ss ss}", "service", "agent", "machine", machine), deadline,
+                                   &(Fault) {});
+                if (fd >= 0) {
+                        link->fd = fd;
+                        return 0;
+                }
+                if (is_interrupted(link))
+                        return -EINTR;
+                if (fd == -ESRCH || monotonic() >= (fd == -EHOSTDOWN ? MIN(patience, deadline) : deadline))
+                        return fd;
+        }
+}
+
 int agent_connect(AgentLink *link, const char *machine, usec_t deadline) {
+        if (link->node.text[0] && rack_is_remote(link->node.text))
+                return connect_remotely(link, machine, deadline);
+
         for (usec_t span = CONNECT_FIRST_TRY;; span = MIN(2 * span, CONNECT_LONGEST_TRY)) {
                 auto_fd int fd = open_socket(machine, deadline);
                 if (fd < 0)
@@ -104,6 +124,15 @@ int agent_begin(AgentLink *link, const char *machine, const char *token, const c
                 const json_t *arguments, usec_t deadline) {
         int r = agent_connect(link, machine, deadline);
         return r < 0 ? r : agent_send(link, token, call, arguments, deadline);
+}
+
+int agent_begin_in(AgentLink *link, const json_t *sandbox, const char *call, const json_t *arguments,
+                   usec_t deadline) {
+        int r = uuid_parse(field_text(sandbox, "node_id"), &link->node);
+
+        return r < 0 ? r
+                     : agent_begin(link, field_text(sandbox, "id"), field_text(sandbox, "agent_token"), call,
+                                   arguments, deadline);
 }
 
 int agent_poll(AgentLink *link, usec_t deadline, Frame *ret) {
@@ -162,6 +191,8 @@ const char *agent_strerror(int error) {
                 return "did not answer in time";
         case -ESRCH:
                 return "is gone, with its VM";
+        case -EHOSTDOWN:
+                return "is on a node that does not answer";
         case -EBADMSG:
                 return "sent something that is not the protocol";
         case -EREMOTE:

@@ -5,11 +5,14 @@
 #include "lib/base/clock.h"
 #include "lib/base/fault.h"
 #include "lib/base/json.h"
+#include "lib/base/uuid.h"
 
 typedef struct AgentLink {
         int fd;
         Buffer input;
         size_t consumed; /* The size of the frame last handed out. */
+
+        Uuid node; /* Where the machine is. Empty for this node. */
 
         /* Optional. Once it is true, agent_connect() and agent_receive() give up with -EINTR. */
         const bool *interrupt;
@@ -30,6 +33,10 @@ int agent_send(AgentLink *link, const char *token, const char *call, const json_
 /* Connects and sends. */
 int agent_begin(AgentLink *link, const char *machine, const char *token, const char *call,
                 const json_t *arguments, usec_t deadline);
+
+/* The same for a row of sandboxes, on whichever node of the rack that is. */
+int agent_begin_in(AgentLink *link, const json_t *sandbox, const char *call, const json_t *arguments,
+                   usec_t deadline);
 
 /* Returns 1 and a frame, valid until the next call, or 0 if the task was woken before one had come. */
 int agent_poll(AgentLink *link, usec_t deadline, Frame *ret);

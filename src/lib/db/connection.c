@@ -5,15 +5,19 @@
 
 #include "lib/base/log.h"
 #include "lib/base/text.h"
+#include "lib/rack/rack.h"
 #include "lib/task/task.h"
 
-/* No sequential scans, since a plan that was made for a small table is kept while the table grows. */
-#define CONNECTION_OPTIONS                                                                                   \
-        "host=/run/postgresql dbname=space sslmode=disable gssencmode=disable client_encoding=UTF8 "         \
-        "options='-c timezone=UTC -c datestyle=ISO -c client_min_messages=warning -c enable_seqscan=off'"
+/* No sequential scans, since a plan that was made for a small table is kept while the table grows. The
+ * keepalives free the locks of a node that is cut off. */
+#define CONNECTION_OPTIONS(directory)                                                                                \
+        "host=" directory " dbname=space sslmode=disable gssencmode=disable client_encoding=UTF8 "                   \
+        "options='-c timezone=UTC -c datestyle=ISO -c client_min_messages=warning -c enable_seqscan=off -c jit=off " \
+        " -c tcp_keepalives_idle=4 -c tcp_keepalives_interval=2 -c tcp_keepalives_count=3 -c tcp_user_timeout=10000'"
 #define CONNECT_TIMEOUT (10 * SEC)
 #define STATEMENT_TIMEOUT (60 * SEC)
 #define RESULT_TYPE_CHANGED "0A000"
+#define BECAME_A_STANDBY "25006"
 
 /* From pg_type; libpq has no header for them. */
 enum {
@@ -37,11 +41,16 @@ void connection_done(Connection *connection) {
 }
 
 int connection_open(Connection *ret) {
-        auto_cleanup(PQfinishp) PGconn *connection = PQconnectStart(CONNECTION_OPTIONS);
+        return connection_open_with(rack_own_node() ? CONNECTION_OPTIONS(DATABASE_TUNNEL)
+                                                    : CONNECTION_OPTIONS("/run/postgresql"),
+                                    after(CONNECT_TIMEOUT), ret);
+}
+
+int connection_open_with(const char *options, usec_t deadline, Connection *ret) {
+        auto_cleanup(PQfinishp) PGconn *connection = PQconnectStart(options);
         if (!connection)
                 return -ENOMEM;
 
-        usec_t deadline = after(CONNECT_TIMEOUT);
         for (PostgresPollingStatusType step = PGRES_POLLING_WRITING; step != PGRES_POLLING_OK;
              step = PQconnectPoll(connection)) {
                 uint32_t events = step == PGRES_POLLING_READING ? EPOLLIN : EPOLLOUT;
@@ -144,10 +153,10 @@ static int await_result(PGconn *connection, usec_t deadline, PGresult **ret) {
 static int result_error(PGconn *connection, const PGresult *result, const char *statement) {
         const char *state = PQresultErrorField(result, PG_DIAG_SQLSTATE);
 
-        /* Class 57 is a server on its way down; class 40 a deadlock, which a second try gets past. So it does
-         * if a migration has changed what a prepared statement returns. */
+        /* Class 57 is a server on its way down, 53 one that is out of room, and 40 a deadlock, which a second
+         * try gets past. So it does if a migration has changed what a prepared statement returns. */
         if (!state || PQstatus(connection) == CONNECTION_BAD || startswith(state, "57") ||
-            startswith(state, "40") ||
+            startswith(state, "53") || streq(state, BECAME_A_STANDBY) || startswith(state, "40") ||
             (streq(state, RESULT_TYPE_CHANGED) &&
              streq(PQresultErrorField(result, PG_DIAG_SOURCE_FUNCTION), "RevalidateCachedQuery")))
                 return -ENOLINK;

@@ -1,4 +1,4 @@
-/* connection.h: one libpq connection, driven without blocking. Private to the db library. */
+/* connection.h: one libpq connection, driven without blocking. For the db library, and space-link. */
 #pragma once
 
 #include <libpq-fe.h>
@@ -20,6 +20,7 @@ void connection_done(Connection *connection);
 
 /* All give -ENOLINK when the server cannot be reached; the connection is then of no more use. */
 int connection_open(Connection *ret);
+int connection_open_with(const char *options, usec_t deadline, Connection *ret);
 
 /* The statement goes out with the next one that is run, which fails if this one does. Its text must last
  * until then. */

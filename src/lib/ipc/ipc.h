@@ -20,6 +20,12 @@
 #define WEBHOOKS_ADDRESS "/run/space/webhooks.varlink"
 #define WEBHOOKS_METHOD(name) "io.space.Webhooks." name
 
+#define LINK_ADDRESS "/run/space/link.varlink"
+#define LINK_METHOD(name) "io.space.Link." name
+
+#define STORE_ADDRESS "/run/space/store.varlink"
+#define STORE_METHOD(name) "io.space.Store." name
+
 #define ADMIN_ADDRESS "/run/space/admin.varlink"
 #define ADMIN_METHOD(name) "io.space.Admin." name
 
@@ -48,7 +54,7 @@ typedef struct IpcMethod {
         const char *name;
         /* Runs in a task of its own. On failure it returns -errno, and may say more in the fault. */
         int (*handler)(void *userdata, const json_t *parameters, IpcReply *reply, Fault *fault);
-        const char *callers[3]; /* User names. Root may call everything. */
+        const char *callers[4]; /* User names. Root may call everything. */
 } IpcMethod;
 
 /* A handler that any daemon may list. It gives metrics_so_far(). */

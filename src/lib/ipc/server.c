@@ -6,13 +6,13 @@
 #include "lib/ipc/variant.h"
 #include "lib/task/task.h"
 
-#define METHODS_MAX 24
+#define METHODS_MAX 32
 
 /* Varlink gives a callback neither its method's name nor data of its own, so each method gets a trampoline.
  */
 typedef struct Binding {
         const IpcMethod *method;
-        uid_t callers[3];
+        uid_t callers[4];
 } Binding;
 
 typedef struct Server {
@@ -63,13 +63,18 @@ static void run_call(void *userdata) {
                            SD_JSON_BUILD_PAIR_STRING("field", fault.details[0].value));
 }
 
+static bool may_call(const Binding *binding, uid_t peer) {
+        for (size_t i = 0; i < ELEMENTSOF(binding->callers); i++)
+                if (peer == binding->callers[i])
+                        return true;
+        return peer == 0;
+}
+
 static int dispatch(sd_varlink *link, sd_json_variant *parameters, const Server *server, size_t index) {
         const Binding *binding = &server->bindings[index];
         uid_t peer;
 
-        if (sd_varlink_get_peer_uid(link, &peer) < 0 ||
-            (peer != 0 && peer != binding->callers[0] && peer != binding->callers[1] &&
-             peer != binding->callers[2]))
+        if (sd_varlink_get_peer_uid(link, &peer) < 0 || !may_call(binding, peer))
                 return sd_varlink_error(link, SD_VARLINK_ERROR_PERMISSION_DENIED, NULL);
 
         auto_cleanup(call_freep) Call *call = malloc(sizeof(Call));
@@ -90,7 +95,7 @@ static int dispatch(sd_varlink *link, sd_json_variant *parameters, const Server 
 
 /* clang-format off */
 #define FOR_EACH_INDEX(f) f(0) f(1) f(2) f(3) f(4) f(5) f(6) f(7) f(8) f(9) f(10) f(11) f(12) f(13) f(14) f(15) \
-        f(16) f(17) f(18) f(19) f(20) f(21) f(22) f(23)
+        f(16) f(17) f(18) f(19) f(20) f(21) f(22) f(23) f(24) f(25) f(26) f(27) f(28) f(29) f(30) f(31)
 #define DEFINE_TRAMPOLINE(index)                                                                        \
         static int trampoline_##index(sd_varlink *link, sd_json_variant *parameters,                    \
                                       sd_varlink_method_flags_t, void *server) {                        \

@@ -6,6 +6,7 @@
 
 #include "lib/host/jail.h"
 #include "lib/node/certificate.h"
+#include "lib/node/member.h"
 #include "lib/node/network.h"
 #include "lib/settings/values.h"
 
@@ -90,7 +91,12 @@ int apply_files(const json_t *settings, Fault *fault) {
         int r = write_daemon_settings(settings);
         for (size_t i = 0; r >= 0 && node_is_appliance() && i < ELEMENTSOF(of_appliance); i++)
                 r = of_appliance[i](settings);
-        return r < 0 ? fault_explain(fault, r, "write the settings") : certificate_refresh(settings, fault);
+        if (r < 0)
+                return fault_explain(fault, r, "write the settings");
+
+        int published = member_publish(settings, fault);
+        r = certificate_refresh(settings, published < 0 ? &(Fault) {} : fault);
+        return published < 0 ? published : r;
 }
 
 static bool differ(const json_t *before, const json_t *after, unsigned flags) {

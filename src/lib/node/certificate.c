@@ -233,3 +233,24 @@ json_t *certificate_describe(void) {
         return json_pack("{sb so ss ss}", "uploaded", is_uploaded, "names", names_in(served), "expires_at",
                          expiry.text, "fingerprint", hex_encode(digest, sizeof(digest), hex));
 }
+
+int certificate_pin(const char *text, Digest *ret) {
+        auto_bio BIO *in = BIO_new_mem_buf(text, -1);
+        auto_x509 X509 *certificate = PEM_read_bio_X509(in, NULL, NULL, NULL);
+        uint8_t *key = NULL;
+
+        int size = certificate ? i2d_X509_PUBKEY(X509_get_X509_PUBKEY(certificate), &key) : 0;
+        if (size <= 0)
+                return -EBADMSG;
+
+        *ret = sha256_hex(key, (size_t) size);
+        OPENSSL_free(key);
+        return 0;
+}
+
+int certificate_pin_served(Digest *ret) {
+        auto_buffer Buffer text = {};
+
+        int r = file_load(SERVED_CERTIFICATE, PEM_MAX, &text);
+        return r < 0 ? r : certificate_pin(buffer_data(&text), ret);
+}

@@ -1,6 +1,7 @@
 /* certificate.h: the node's own CA, and the certificate that space-ingress serves. */
 #pragma once
 
+#include "lib/base/encoding.h"
 #include "lib/node/node.h"
 
 /* Hands space-ingress the uploaded certificate if there is one, and else one from the node's CA. That one is
@@ -14,3 +15,7 @@ int certificate_drop_uploaded(Fault *fault);
 /* What is served: uploaded, names, expires_at, and fingerprint. The last is that of the certificate that a
  * client must trust, which is the node's CA unless one was uploaded. */
 json_t *certificate_describe(void);
+
+/* The SHA-256 of the public key of the first certificate in a text, or of the one that is served. */
+int certificate_pin(const char *text, Digest *ret);
+int certificate_pin_served(Digest *ret);

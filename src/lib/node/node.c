@@ -70,6 +70,16 @@ int node_lock(Fault *fault) {
         return TAKE_FD(fd);
 }
 
+int node_stop_services(Fault *fault) {
+        /* The sockets too, or a client would bring a daemon back. */
+        return RUN(fault, "systemctl", "stop", "space-api.socket", "space-api-tenant.socket",
+                   "space-api-ingress.socket", "space-worker.socket", "space-hostd.socket",
+                   "space-builder.socket", "space-builder.service", "space-webhooks.socket",
+                   "space-webhooks.service", "space-egress.socket", "space-egress-gateways.socket",
+                   "space-api.service", "space-egress.service", "space-worker.service", "space-hostd.service",
+                   "space-vms.service", "space-migrate.service", "space-postgresql.service");
+}
+
 void node_notice(const char *text) {
         char last[1024] = "";
 

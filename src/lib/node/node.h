@@ -37,6 +37,9 @@ Name node_hostname(const json_t *settings);
 /* One change at a time. Returns a descriptor that holds the lock. */
 int node_lock(Fault *fault);
 
+/* All that uses the state, the VMs too. Starting space.target brings it back. */
+int node_stop_services(Fault *fault);
+
 /* A line for the consoles and the journal, in place of the last. NULL clears it. */
 void node_notice(const char *text);
 

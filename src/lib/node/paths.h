@@ -20,6 +20,16 @@
 #define RECOVERY_KEY_UNSAVED NODE "/recovery-key.unsaved"
 #define ADMIN_KEY_UNSEEN NODE "/admin-key.unseen"
 #define FIRST_KEY_FILE STATE "/postgresql/first-key.json"
+#define NODE_ID_FILE STATE "/worker/node-id"
+#define DISKS_GONE_FLAG STATE "/worker/disks-are-gone" /* From a backup that has no pool. */
+#define LINK_STATE STATE "/link"
+#define RACK STATE "/rack" /* Only a node of a rack has these. */
+#define RACK_FILE RACK "/member.json"
+#define RACK_CA_FILE RACK "/ca.pem"
+#define JOIN_TOKENS_FILE RACK "/tokens.json"
+#define JOINING_FILE                                                                                         \
+        NODE "/joining.json" /* All that a rack has sent. It is put in place until that has ended. */
+#define JOIN_REQUEST_FILE NODE "/join.json" /* From the set-up, which has no network yet. */
 
 /* These belong to one boot. */
 #define RUNTIME "/run/space"
@@ -36,10 +46,25 @@
 #define API_SOCKET RUNTIME "/api.socket"
 #define TENANT_SOCKET RUNTIME "/api-tenant.socket" /* The API without its admin routes. */
 #define CLAIM_SOCKET RUNTIME "/claim.socket"
+#define RACK_RUNTIME RUNTIME "/rack" /* Also has a key and a certificate for the node, and for each role. */
+#define MEMBER_FILE RACK_RUNTIME "/member.json"
+#define MEMBER_ID_FILE RACK_RUNTIME "/node-id"
+#define RACK_CA_CERTIFICATE RACK_RUNTIME "/ca.crt"
+#define HOSTS_DATABASE_FLAG RACK_RUNTIME "/hosts-database"
+#define NO_DATABASE_FLAG RACK_RUNTIME "/no-database"
+#define DATABASE_TUNNEL RUNTIME "/database"
+
+#define DATABASE_ROLES                                                                                       \
+        "postgres", "space-api", "space-builder", "space-egress", "space-link", "space-webhooks",            \
+                "space-worker"
+#define NODE_NAME_SUFFIX ".node.invalid" /* After its ID, in its certificate. */
 
 #define POSTGRES_ID 543
+#define WORKER_ID 702
 #define INGRESS_ID 703
 #define FETCH_ID 705
+#define EGRESS_ID 707
+#define LINK_ID 710
 
 /* Left in the pool for the sandboxes that run, when deciding whether more may be stored. */
 #define POOL_RESERVE_MIB 512

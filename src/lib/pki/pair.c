@@ -52,7 +52,8 @@ static bool add_purpose(X509 *x, X509 *issuer, const CertificateSpec *spec) {
 
         return extend(x, issuer, NID_basic_constraints, "critical,CA:FALSE") &&
                extend(x, issuer, NID_key_usage, "critical,digitalSignature") &&
-               extend(x, issuer, NID_ext_key_usage, "serverAuth") &&
+               extend(x, issuer, NID_ext_key_usage,
+                      spec->is_client_too ? "serverAuth,clientAuth" : "serverAuth") &&
                extend(x, issuer, NID_subject_alt_name, spec->alternative_names);
 }
 

@@ -33,6 +33,7 @@ typedef struct CertificateSpec {
         const char *alternative_names; /* A server's, such as "DNS:a.example,IP:192.0.2.1". NULL for a CA. */
         int levels_below;              /* How many CAs may stand between a CA and a server. */
         int days_back, days;
+        bool is_client_too;
 } CertificateSpec;
 
 /* With no issuer it signs itself. It makes a P-256 key, unless the pair has one. */

@@ -2,12 +2,15 @@
 #include "lib/service/create.h"
 
 #include "lib/base/metrics.h"
+#include "lib/rack/rack.h"
 #include "lib/service/checkpoints.h"
 #include "lib/service/egress.h"
+#include "lib/service/placement.h"
 #include "lib/service/templates.h"
 #include "lib/service/volumes.h"
 
 #define INHERITED_ENTRIES_MAX 1024 /* Or each fork of a fork could add more. */
+#define PLACEMENT_TRIES 3
 
 typedef struct Creation {
         Caller *caller;
@@ -122,16 +125,16 @@ static int insert_row(Caller *caller, const json_t *spec, const char *id, const 
 static int add_sandbox(Creation *creation, const json_t *given, const Uuid *group, const Uuid *operation) {
         Caller *caller = creation->caller;
         Db *db = caller->api->db;
-        auto_json json_t *spec = json_copy((json_t *) given), *node = NULL, *mounts = NULL, *spare = NULL;
-        Uuid id = uuid_new();
+        auto_json json_t *spec = json_copy((json_t *) given), *mounts = NULL, *spare = NULL;
+        Uuid id = uuid_new(), node;
 
-        int r = spec ? node_choose(caller, &node) : -ENOMEM;
-        if (r >= 0)
-                r = apply_origin(caller, spec);
+        int r = spec ? apply_origin(caller, spec) : -ENOMEM;
         if (r >= 0 && !caller->is_internal)
                 r = policy_hold_references(caller, field(spec, "network_policy"), "network_policy");
         if (r >= 0)
-                r = volumes_reserve(caller, field(spec, "volumes"), &mounts);
+                r = volumes_reserve(caller, field(spec, "volumes"), field_text(spec, "node_id"), &mounts);
+        if (r >= 0)
+                r = place_sandbox(caller, spec, mounts, &node);
         if (r < 0)
                 return r;
 
@@ -142,16 +145,15 @@ static int add_sandbox(Creation *creation, const json_t *given, const Uuid *grou
 
         r = admit(
                 db,
-                (Holder) { field_text(node, "id"), caller->organization.text, id.text, .is_new_sandbox = true,
+                (Holder) { node.text, caller->organization.text, id.text, .is_new_sandbox = true,
                            .is_hidden = !STR_IN_SET(field_text_or(spec, "api", "native"), "native", "e2b") },
                 shape, &caller->fault);
         if (r >= 0 && may_take_spare)
-                r = take_spare(db, field_text(node, "id"), spec, shape, &spare);
+                r = take_spare(db, node.text, spec, shape, &spare);
         if (spare)
                 r = uuid_parse(field_text(spare, "id"), &id);
         if (r >= 0)
-                r = insert_row(caller, spec, id.text, field_text(node, "id"), shape, mounts, spare,
-                               operation);
+                r = insert_row(caller, spec, id.text, node.text, shape, mounts, spare, operation);
         if (r >= 0)
                 r = volumes_assign(caller, &id, mounts);
         if (r < 0)
@@ -180,6 +182,15 @@ static int submit(Creation *creation, int (*body)(void *creation), Uuid *ret) {
 
         creation->id = uuid_new();
         int r = db_transact(creation->caller->api->db, body, creation);
+
+        /* Another create may have taken the chosen node's last room. */
+        for (int tries = 1;
+             tries < PLACEMENT_TRIES && rack_own_node() && creation->caller->fault.kind == FAULT_FULL;
+             tries++) {
+                creation->caller->fault = (Fault) {};
+                creation->finished = 0;
+                r = db_transact(creation->caller->api->db, body, creation);
+        }
         for (int64_t i = 0; r >= 0 && i < creation->finished; i++)
                 metric_observe("space_operation_duration_seconds", "action=\"create\"", monotonic() - began);
 
@@ -223,7 +234,7 @@ int sandboxes_create(Caller *caller, const json_t *specs, Uuid *ret_group) {
 static int describe_child(const Creation *creation, const json_t *parent, json_t **ret) {
         static const char *const maps[] = { "env", "metadata" };
         auto_json json_t *spec =
-                json_merge(json_pick(parent, "api", "network_policy", "auto_lifecycle"),
+                json_merge(json_pick(parent, "api", "network_policy", "auto_lifecycle", "node_id"),
                            json_merge(origin_in_capture(parent, &creation->id, true),
                                       json_pack("{so sO* sO*}", "resources",
                                                 json_pick(parent, "disk_mib", "max_processes"), "lifetime",
@@ -261,6 +272,10 @@ static int fork_parent(void *userdata) {
         r = capture_admit(caller, creation->parent, "fork", &parent);
         if (r >= 0 && array_has_text(field(parent, "pending"), "grow"))
                 return fail(&caller->fault, FAULT_NOT_READY, "the sandbox's disk is being grown; try again");
+
+        /* To be woken, it may have got another node. */
+        if (r > 0)
+                r = sandbox_load(caller, creation->parent, &parent);
         if (r >= 0)
                 r = describe_child(creation, parent, &spec);
         if (r >= 0)

@@ -2,6 +2,7 @@
 #include "lib/service/egress.h"
 
 #include "lib/base/text.h"
+#include "lib/rack/rack.h"
 
 #define EGRESS_PATIENCE MINUTE
 
@@ -53,9 +54,30 @@ int egress_call(Caller *caller, const char *method, json_t *parameters, IpcReply
                        : 0;
 }
 
+/* A node with no sandbox in memory has no gateway. */
+static int refresh_other_nodes(Caller *caller, const char *organization) {
+        auto_json json_t *rows = NULL;
+
+        int result = db_rows(
+                caller->api->db, &rows,
+                SQL("SELECT DISTINCT node_id FROM sandboxes WHERE node_id <> $1 AND organization_id = coalesce($2, organization_id) "
+                    " AND state NOT IN ('suspended', 'stopped', 'deleted', 'failed')",
+                    rack_own_node(), organization));
+        for_each_item(row, rows) {
+                auto_reply IpcReply reply = {};
+
+                if (rack_call(field_text(row, "node_id"), EGRESS_METHOD("Refresh"),
+                              json_pack("{ss*}", "organization", organization), after(EGRESS_PATIENCE),
+                              &reply, &caller->fault) < 0)
+                        result = FAULTED;
+        }
+        return result;
+}
+
 int egress_enforce(Caller *caller, const char *organization) {
         if (egress_call(caller, EGRESS_METHOD("Refresh"), json_pack("{ss*}", "organization", organization),
-                        NULL) >= 0)
+                        NULL) >= 0 &&
+            (!rack_own_node() || refresh_other_nodes(caller, organization) >= 0))
                 return 0;
 
         Fault cause = caller->fault;

@@ -39,9 +39,8 @@ static int connect_link(Follower *follower, const json_t *more, json_t **ret_rep
                                      "after", (json_int_t) follower->seq, "from_now", !is_known),
                            more ? json_incref((json_t *) more) : json_object());
 
-        int r = arguments ? agent_begin(&follower->link, follower->sandbox_id.text,
-                                        field_text(follower->sandbox, "agent_token"),
-                                        call_for(follower, more), arguments, deadline)
+        int r = arguments ? agent_begin_in(&follower->link, follower->sandbox, call_for(follower, more),
+                                           arguments, deadline)
                           : -ENOMEM;
         if (r >= 0)
                 r = agent_receive(&follower->link, deadline, ret_reply);

@@ -213,9 +213,8 @@ static int advance_call(GuestCall *call, const json_t *sandbox, usec_t guest_tim
         if (call->link.fd < 0) {
                 call->generation = field_int(sandbox, "generation");
 
-                int r = agent_begin(&call->link, field_text(sandbox, "id"),
-                                    field_text(sandbox, "agent_token"), call->name, call->arguments,
-                                    after(guest_timeout));
+                int r = agent_begin_in(&call->link, sandbox, call->name, call->arguments,
+                                       after(guest_timeout));
                 if (r < 0)
                         return r;
         }

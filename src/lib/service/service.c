@@ -83,13 +83,6 @@ int sandbox_lock(Caller *caller, const Uuid *id, json_t **row) {
         return r < 0 ? r : sandbox_load(caller, id, row);
 }
 
-int node_choose(Caller *caller, json_t **row) {
-        int r = db_row(caller->api->db, row, SQL("SELECT id FROM nodes ORDER BY id LIMIT 1"));
-
-        return r == 0 ? fail(&caller->fault, FAULT_UNAVAILABLE, "the node is still starting; try again")
-                      : MIN(r, 0);
-}
-
 typedef struct Request {
         Caller *caller;
         Uuid sandbox, operation;

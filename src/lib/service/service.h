@@ -65,8 +65,6 @@ int sandbox_lock(Caller *caller, const Uuid *id, json_t **row);
 /* The same, and it fails unless the queue has room for that verb. */
 int sandbox_lock_queue(Caller *caller, const Uuid *id, const char *verb, json_t **row);
 
-int node_choose(Caller *caller, json_t **row);
-
 int sandbox_enqueue(Caller *caller, const Uuid *id, const char *verb, const json_t *input,
                     Uuid *ret_operation);
 

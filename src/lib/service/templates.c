@@ -2,7 +2,7 @@
 #include "lib/service/templates.h"
 
 #include "lib/base/text.h"
-#include "lib/ipc/ipc.h"
+#include "lib/rack/rack.h"
 #include "lib/service/gate.h"
 
 #define NAME_ALPHABET LETTERS DIGITS "._-"
@@ -149,11 +149,12 @@ int build_load(Caller *caller, const char *id, json_t **row) {
 }
 
 int build_start(Caller *caller, const char *id, const json_t *recipe) {
-        int r = db_exec(caller->api->db,
-                        SQL("UPDATE builds SET state = 'building', updated_at = now(), "
-                            " recipe = $2::jsonb || jsonb_build_object('is_shared', $3::boolean) "
-                            "WHERE id = $1 AND (state = 'waiting' OR recipe - 'is_shared' = $2)",
-                            id, recipe, caller->manages_shared));
+        int r = db_exec(
+                caller->api->db,
+                SQL("UPDATE builds SET state = 'building', updated_at = now(), node_id = coalesce(node_id, $4), "
+                    " recipe = $2::jsonb || jsonb_build_object('is_shared', $3::boolean) "
+                    "WHERE id = $1 AND (state = 'waiting' OR recipe - 'is_shared' = $2)",
+                    id, recipe, caller->manages_shared, rack_own_node()));
 
         if (r == 0)
                 return fail(&caller->fault, FAULT_CONFLICT, "the build has been started already");

@@ -5,6 +5,7 @@
 #include "lib/base/text.h"
 #include "lib/service/create.h"
 #include "lib/service/gate.h"
+#include "lib/service/placement.h"
 #include "lib/store/policy.h"
 #include "lib/store/store.h"
 
@@ -61,25 +62,27 @@ typedef struct Change {
         const char *name;
         int64_t size_mib;
         Uuid *operation;
+        const char *node;
 } Change;
 
 static int create(void *userdata) {
         const Change *change = userdata;
         Caller *caller = change->caller;
-        auto_json json_t *node = NULL;
+        Uuid node;
 
-        int r = node_choose(caller, &node);
+        int r = place_volume(caller, change->node, change->size_mib, &node);
         if (r >= 0)
-                r = admit_volume(caller, field_text(node, "id"), change->id, change->size_mib);
+                r = admit_volume(caller, node.text, change->id, change->size_mib);
         return r < 0 ? r
                      : db_exec(caller->api->db,
                                SQL("INSERT INTO volumes (id, organization_id, node_id, name, size_mib) VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING",
-                                   change->id->text, caller->organization.text, field_text(node, "id"),
-                                   change->name, change->size_mib));
+                                   change->id->text, caller->organization.text, node.text, change->name,
+                                   change->size_mib));
 }
 
-int volume_create(Caller *caller, const Uuid *id, const char *name, int64_t size_mib, json_t **row) {
-        int r = db_transact(caller->api->db, create, &(Change) { caller, id, name, .size_mib = size_mib });
+static int create_on(Caller *caller, const char *node, const Uuid *id, const char *name, int64_t size_mib,
+                     json_t **row) {
+        int r = db_transact(caller->api->db, create, &(Change) { caller, id, name, size_mib, .node = node });
         if (r < 0)
                 return r;
 
@@ -87,6 +90,10 @@ int volume_create(Caller *caller, const Uuid *id, const char *name, int64_t size
         return r == FAULTED ? fail_field(&caller->fault, FAULT_CONFLICT, "name",
                                          "there is a volume \"%s\" already", name)
                             : r;
+}
+
+int volume_create(Caller *caller, const Uuid *id, const char *name, int64_t size_mib, json_t **row) {
+        return create_on(caller, NULL, id, name, size_mib, row);
 }
 
 int volume_record(Caller *caller, const Uuid *id, const char *verb, const Uuid *operation) {
@@ -267,7 +274,7 @@ int volumes_prepare(Caller *caller, const json_t *wanted) {
         return r;
 }
 
-static int reserve(Caller *caller, const json_t *mount, json_t *mounts) {
+static int reserve(Caller *caller, const json_t *mount, const char *node, json_t *mounts) {
         auto_json json_t *volume = NULL;
         bool is_copy = field_bool(mount, "read_only");
         Uuid id;
@@ -275,8 +282,8 @@ static int reserve(Caller *caller, const json_t *mount, json_t *mounts) {
         int r = identify(caller, mount, &id);
         if (r >= 0 && !id.text[0]) {
                 id = uuid_new();
-                r = volume_create(caller, &id, field_text(mount, "name"), field_int(mount, "size_mib"),
-                                  &volume);
+                r = create_on(caller, node, &id, field_text(mount, "name"), field_int(mount, "size_mib"),
+                              &volume);
         } else if (r >= 0)
                 r = volume_lock(caller, &id, &volume);
         if (r < 0)
@@ -295,14 +302,14 @@ static int reserve(Caller *caller, const json_t *mount, json_t *mounts) {
                        : 0;
 }
 
-int volumes_reserve(Caller *caller, const json_t *wanted, json_t **ret_mounts) {
+int volumes_reserve(Caller *caller, const json_t *wanted, const char *node, json_t **ret_mounts) {
         int r = 0;
 
         *ret_mounts = json_array_size(wanted) > 0 ? json_array() : NULL;
         for_each_item(mount, wanted)
                 if (r >= 0)
                         r = field_bool(mount, "is_scratch") ? json_array_append(*ret_mounts, mount)
-                                                            : reserve(caller, mount, *ret_mounts);
+                                                            : reserve(caller, mount, node, *ret_mounts);
         return r;
 }
 

@@ -23,8 +23,8 @@ int volume_record(Caller *caller, const Uuid *id, const char *verb, const Uuid *
 int volumes_prepare(Caller *caller, const json_t *wanted);
 
 /* Inside it: gives the column "volumes", or NULL for none, and after the insert makes the sandbox the owner.
- */
-int volumes_reserve(Caller *caller, const json_t *wanted, json_t **ret_mounts);
+ * New volumes go on the node, if one is given. */
+int volumes_reserve(Caller *caller, const json_t *wanted, const char *node, json_t **ret_mounts);
 int volumes_assign(Caller *caller, const Uuid *sandbox, const json_t *mounts);
 
 typedef struct VolumeDoor {

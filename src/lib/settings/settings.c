@@ -43,6 +43,8 @@ const Setting settings_table[] = {
         { "reinstall",            SETTING_SWITCH, .flags = SETUP },
         { "admin_key",            SETTING_TEXT,   SETUP, .complain = complain_api_key },
         { "admin_key_sha256",     SETTING_TEXT,   SETUP, .complain = complain_sha256 },
+        { "join_token",           SETTING_TEXT,   SETUP, .complain = complain_join_token },
+        { "rack_address",         SETTING_TEXT,   SETUP, .complain = complain_ip },
         {},
 };
 /* clang-format on */
@@ -175,7 +177,7 @@ static int check_text(const Setting *setting, const json_t *given, json_t **ret,
 
         const char *complaint = setting->complain(text);
         /* A key is not repeated: the message goes to screens and logs. */
-        if (complaint && setting->complain == complain_api_key)
+        if (complaint && (setting->complain == complain_api_key || setting->complain == complain_join_token))
                 return refuse(fault, name, "%s %s", name, complaint);
         if (complaint)
                 return refuse(fault, name, "%s: \"%.48s%s\" %s", name, text, strlen(text) > 48 ? "..." : "",
@@ -288,6 +290,8 @@ static int check_together(const json_t *settings, Fault *fault) {
                               "management_interface must not be one of the interfaces");
         if (field(settings, "admin_key") && field(settings, "admin_key_sha256"))
                 return refuse(fault, "admin_key_sha256", "give admin_key or admin_key_sha256, not both");
+        if (field(settings, "rack_address") && !field(settings, "join_token"))
+                return refuse(fault, "rack_address", "rack_address needs a join_token");
         return check_addresses(settings, fault);
 }
 

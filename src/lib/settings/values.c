@@ -183,3 +183,12 @@ const char *complain_api_key(const char *text) {
 const char *complain_sha256(const char *text) {
         return text_is_made_of(text, LOWER_HEX, 64, 64) ? NULL : "must be 64 hex digits";
 }
+
+const char *complain_join_token(const char *text) {
+        size_t digits = strspn(text, LOWER_HEX);
+
+        return digits == JOIN_SECRET_DIGITS + JOIN_PIN_DIGITS && text[digits] == '@' &&
+                               !complain_ip(text + digits + 1)
+                       ? NULL
+                       : "must be what 'spacectl rack token' prints: 48 hex digits, an @ and an address";
+}

@@ -33,3 +33,8 @@ const char *complain_driver(const char *text);
 const char *complain_disk(const char *text);
 const char *complain_api_key(const char *text);
 const char *complain_sha256(const char *text);
+
+/* A secret, the start of the hash of its node's TLS key, an @ and that node's address. */
+#define JOIN_SECRET_DIGITS 24
+#define JOIN_PIN_DIGITS 24
+const char *complain_join_token(const char *text);

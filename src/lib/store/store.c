@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "lib/base/text.h"
+#include "lib/rack/rack.h"
 
 Shape shape_of(const json_t *row) {
         return (Shape) { field_int(row, "vcpu"), field_int(row, "memory_mib"), field_int(row, "disk_mib") };
@@ -68,13 +69,28 @@ Holder holder_of(const json_t *sandbox) {
                           .is_hidden = !STR_IN_SET(field_text(sandbox, "api"), "native", "e2b") };
 }
 
+static int check_node(Shape shape, const json_t *row, Fault *fault) {
+        const json_t *capacity = field(row, "capacity"), *used = field(row, "used");
+
+        int r = check_room("memory_mib", "MiB of memory", shape.memory_mib, capacity, used, fault);
+        if (r >= 0)
+                r = check_room("vcpu", "vCPUs", shape.vcpu, capacity, used, fault);
+        return r < 0 ? r : check_room("disk_mib", "MiB of disk", shape.disk_mib, capacity, used, fault);
+}
+
+int admit_to_node(Db *db, Holder holder, Shape shape, Fault *fault) {
+        auto_json json_t *row = NULL;
+
+        int r = db_row(db, &row, SQL("SELECT * FROM lock_capacity($1, $2)", holder.node, holder.id));
+        return r < 0 ? r : check_node(shape, row, fault);
+}
+
 int admit(Db *db, Holder holder, Shape shape, Fault *fault) {
         auto_json json_t *row = NULL;
 
         int r = db_row(db, &row,
                        SQL("SELECT * FROM lock_capacity($1, $3), lock_quota($2, $3)", holder.node,
                            holder.organization, holder.id));
-        const json_t *capacity = field(row, "capacity"), *used = field(row, "used");
         if (r >= 0)
                 r = check_quota("sandboxes", "sandboxes", holder.is_new_sandbox && !holder.is_hidden, row,
                                 fault);
@@ -85,22 +101,27 @@ int admit(Db *db, Holder holder, Shape shape, Fault *fault) {
         if (r >= 0)
                 r = check_quota("storage_mib", "MiB of storage", holder.is_hidden ? 0 : shape.disk_mib, row,
                                 fault);
-        if (r >= 0)
-                r = check_room("memory_mib", "MiB of memory", shape.memory_mib, capacity, used, fault);
-        if (r >= 0)
-                r = check_room("vcpu", "vCPUs", shape.vcpu, capacity, used, fault);
-        if (r >= 0)
-                r = check_room("disk_mib", "MiB of disk", shape.disk_mib, capacity, used, fault);
-        return r;
+        return r < 0 ? r : check_node(shape, row, fault);
 }
 
 int admit_to_memory(Db *db, const json_t *sandbox, Fault *fault) {
+        Holder holder = holder_of(sandbox);
+        auto_json json_t *home = NULL;
+
         if (!STR_IN_SET(field_text(sandbox, "state"), "suspended", "stopped"))
                 return 0;
 
+        int r = rack_own_node() ? db_row(db, &home, SQL("SELECT * FROM settle_for_wake($1)", holder.id)) : 0;
+        if (r < 0)
+                return r;
+        if (field_bool(home, "is_fenced"))
+                return fail(fault, FAULT_UNAVAILABLE,
+                            "the sandbox's files are on a node that is fenced; it can run when that is back");
+
         Shape shape = shape_of(sandbox);
         shape.disk_mib = 0; /* It never gave its disk up. */
-        return admit(db, holder_of(sandbox), shape, fault);
+        holder.node = field_text_or(home, "node", holder.node);
+        return admit(db, holder, shape, fault);
 }
 
 int operation_enqueue_in(Db *db, const Uuid *group, const Uuid *id, const json_t *sandbox, const char *verb,

@@ -43,7 +43,11 @@ Holder holder_of(const json_t *sandbox);
  * beside all that the node has promised to others. */
 int admit(Db *db, Holder holder, Shape shape, Fault *fault);
 
-/* The same for a row of sandboxes that is to be woken or started. One that is in memory has its room. */
+/* Without the quotas, for what only changes its node. */
+int admit_to_node(Db *db, Holder holder, Shape shape, Fault *fault);
+
+/* As admit(), for a locked row of sandboxes that is to be woken or started. One that is in memory has its
+ * room. In a rack it may get another node. */
 int admit_to_memory(Db *db, const json_t *sandbox, Fault *fault);
 
 /* Adds to the end of the sandbox's queue. The transaction must hold the sandbox's row lock. Returns 0 if

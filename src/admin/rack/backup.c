@@ -1,0 +1,101 @@
+/* backup.c: a rack's backups: those of the database's node without its pool, as one object each. They take
+ * turns in a ring of names, so that none ever has to be listed or deleted. */
+#include "upgrade/backup.h"
+
+#include <sys/stat.h>
+
+#include "admin/rack/rack.h"
+#include "lib/node/job.h"
+
+/* curl's configuration takes the escapes of JSON that these values can have. */
+static int add_option(Buffer *config, const char *name, json_t *value) {
+        auto_json json_t *owned = value;
+        auto_free char *quoted = json_dumps(owned, JSON_ENCODE_ANY);
+
+        return quoted ? buffer_printf(config, "%s = %s\n", name, quoted) : -ENOMEM;
+}
+
+static int upload(const json_t *rack, const char *key, int archive, Fault *fault) {
+        const json_t *store = field(rack, "store");
+        const char *url = field_text_or(store, "url", "/");
+        auto_buffer Buffer config = {};
+
+        int r = add_option(
+                &config, "user",
+                json_sprintf("%s:%s", field_text(store, "access_key"), field_text(rack, "store_secret")));
+        if (r >= 0)
+                r = add_option(&config, "url",
+                               json_sprintf("%s%s%s", url, url[strlen(url) - 1] == '/' ? "" : "/", key));
+        if (r >= 0)
+                r = add_option(&config, "aws-sigv4",
+                               json_sprintf("aws:amz:%s:s3", field_text(store, "region")));
+        if (r >= 0 && field(store, "ca")) {
+                r = file_replace(RACK_RUNTIME "/store-ca.crt", field_text(store, "ca"), 0644, 0);
+                if (r >= 0)
+                        r = add_option(&config, "cacert", json_string(RACK_RUNTIME "/store-ca.crt"));
+        }
+        return r < 0 ? r
+                     : program_run(&(Program) { .argv = ARGV("curl", "--disable", "--fail", "--silent",
+                                                             "--show-error", "--globoff", "--retry", "2",
+                                                             "--connect-timeout", "10", "--speed-limit", "1",
+                                                             "--speed-time", "120", "--header",
+                                                             "x-amz-content-sha256: UNSIGNED-PAYLOAD",
+                                                             "--upload-file", "/proc/self/fd/0", "--config",
+                                                             SECRET_PATH),
+                                                .secret = buffer_data(&config),
+                                                .in = archive,
+                                                .uid = FETCH_ID },
+                                   fault);
+}
+
+static int back_up(const json_t *rack, Fault *fault) {
+        const char *key = FORMAT("backups/%d.gpg", (int) (field_int(rack, "backup_count") %
+                                                          MAX(field_int(field(rack, "backups"), "keep"), 1)));
+        auto_fd int archive = checked(open(POOL, O_TMPFILE | O_RDWR | O_CLOEXEC, 0644));
+
+        int r = archive < 0 ? archive : backup_capture(false, fault);
+        if (r >= 0)
+                r = backup_send(archive, field_text(rack, "backup_passphrase"), fault);
+        if (r >= 0)
+                r = upload(rack, key, archive, fault);
+        if (r < 0)
+                fault_ensure(fault, r);
+
+        (void) run_sql(
+                SERVER_RACK,
+                r < 0 ? "UPDATE rack SET backup_problem = :'arguments'::jsonb->>0"
+                      : "UPDATE rack SET backup_problem = NULL, backup_key = :'arguments'::jsonb->>0, backed_up_at = now(), backup_count = backup_count + 1",
+                json_pack("[s]", r < 0 ? fault->message : key), NULL, &(Fault) {});
+        return r;
+}
+
+static int then_back_up(Admin *admin, Fault *fault) {
+        return back_up(admin->before, fault);
+}
+
+int method_back_up_rack(void *userdata, const json_t *parameters, IpcReply *reply, Fault *fault) {
+        Admin *admin = userdata;
+
+        int r = job_prepare(admin, parameters, NULL, fault);
+        if (r >= 0)
+                r = rack_load(&admin->before, fault);
+        if (r >= 0 && (!field_bool(admin->before, "is_primary") || !field(admin->before, "backups")))
+                return fail(fault, FAULT_PRECONDITION,
+                            field(admin->before, "backups") ? "this node does not have the rack's database"
+                                                            : "the rack has no backups set up");
+        return r < 0 ? r : job_answer(admin, "backup", then_back_up, reply);
+}
+
+int rack_back_up_if_due(Fault *fault) {
+        auto_json json_t *rack = NULL;
+        usec_t last = 0;
+
+        int r = rack_load(&rack, fault);
+        (void) timestamp_parse(field_text(rack, "backed_up_at"), &last);
+        if (r < 0 || !field_bool(rack, "is_primary") || !field(rack, "backups") ||
+            wall_clock() < last + field_int(field(rack, "backups"), "interval_seconds") * SEC)
+                return r;
+
+        auto_fd int lock = node_lock(fault);
+        return lock < 0 ? lock : back_up(rack, fault);
+}

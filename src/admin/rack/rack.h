@@ -1,0 +1,48 @@
+/* rack.h: what space-admin does for a rack. */
+#pragma once
+
+#include "admin/admin.h"
+#include "lib/node/member.h"
+
+#define POSTGRES_PROGRAM(name) "/usr/lib/postgresql/17/bin/" name
+
+/* sql.c */
+
+typedef enum Server {
+        SERVER_OWN,  /* This node's, whatever its part. */
+        SERVER_RACK, /* The one that the daemons use. */
+} Server;
+
+/* Runs a script as the database's owner. Consumes the arguments, which it reads as :'arguments'::jsonb. If it
+ * prints anything, that must be one JSON value; ret may be NULL. */
+int run_sql(Server server, const char *script, json_t *arguments, json_t **ret, Fault *fault);
+
+/* The row of rack, with is_primary and is_standby for this node. */
+int rack_load(json_t **ret, Fault *fault);
+
+/* found.c */
+METHOD(method_init_rack);
+
+/* Brings the daemons and the firewall in line with RACK_FILE. Sandboxes run on. */
+int rack_restart_services(Fault *fault);
+
+/* admit.c */
+METHOD(method_create_join_token);
+METHOD(method_admit_node);
+
+/* join.c */
+METHOD(method_join_rack);
+int join_as_set_up(Fault *fault);
+
+/* standby.c */
+METHOD(method_keep_standby);
+METHOD(method_promote_standby);
+METHOD(method_retire_database);
+int database_retire(Fault *fault);
+
+/* export.c */
+METHOD(method_move_database);
+
+/* backup.c */
+METHOD(method_back_up_rack);
+int rack_back_up_if_due(Fault *fault);

@@ -1,0 +1,37 @@
+/* member.h: a node's place in a rack, as root keeps it: RACK_FILE has node, address, hosts_database, and the
+ * directory that its space-link starts from. Every node has the key of the rack's CA, and issues its own
+ * certificates at a boot.
+ */
+#pragma once
+
+#include "lib/node/node.h"
+
+static inline bool node_is_member(void) {
+        return file_exists(RACK_FILE);
+}
+
+int member_require(Fault *fault);
+
+/* NULL if the node stands alone. */
+json_t *member_load(void);
+
+/* Consumes the changes. */
+int member_change(json_t *changes, Fault *fault);
+
+/* Unless there is one. */
+int member_make_ca(void);
+
+/* Writes what the daemons and PostgreSQL read, into RACK_RUNTIME. */
+int member_publish(const json_t *settings, Fault *fault);
+
+/* The files that all nodes share, and who owns each. It ends with an empty entry. */
+typedef struct SharedFile {
+        const char *name, *path;
+        uid_t owner;
+} SharedFile;
+
+extern const SharedFile shared_files[];
+
+/* Puts what JOINING_FILE holds in place of all that the node had, if there is one. No daemon may be running.
+ */
+int member_resume_join(Fault *fault);

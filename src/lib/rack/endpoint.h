@@ -1,0 +1,13 @@
+/* endpoint.h: where a server listens. */
+#pragma once
+
+#define LINK_PORT 7443
+#define DATABASE_PORT 5432
+
+typedef struct Endpoint {
+        char host[256];
+        int port;
+} Endpoint;
+
+/* HOST, HOST:PORT, or an IPv6 address, which needs brackets to have a port. */
+Endpoint endpoint_parse(const char *text, int default_port);

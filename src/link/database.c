@@ -1,0 +1,72 @@
+/* database.c: see database.h. */
+#include "link/database.h"
+
+#include <pwd.h>
+#include <sys/socket.h>
+
+#include "ingress/relay.h"
+#include "link/probe.h"
+
+#define PRIMARY_PATIENCE (2 * SEC)
+
+typedef struct Tunnel {
+        LIST_ENTRY(Tunnel) entry;
+        int fd;
+} Tunnel;
+
+static int identify(int fd, Name *ret) {
+        struct ucred peer;
+
+        if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t) { sizeof(peer) }) < 0)
+                return negative_errno();
+
+        const struct passwd *user = getpwuid(peer.uid);
+        if (!user || !STR_IN_SET(user->pw_name, DATABASE_ROLES))
+                return -EPERM;
+        text_set(ret->text, "%s", user->pw_name);
+        return 0;
+}
+
+/* PostgreSQL's SSLRequest. */
+static int ask_for_tls(int fd, usec_t deadline) {
+        auto_buffer Buffer request = {};
+        char answer = 0;
+
+        int r = buffer_append(&request, "\0\0\0\x08\x04\xd2\x16\x2f", 8);
+        if (r >= 0)
+                r = task_send(fd, &request, deadline);
+        if (r >= 0)
+                r = task_read_exactly(fd, &answer, 1, deadline);
+        return r < 0 ? r : answer == 'S' ? 0 : -EPROTO;
+}
+
+void database_serve(Link *link, int fd) {
+        auto_cleanup(SSL_freep) SSL *tls = NULL;
+        Name role;
+
+        const Probe *found =
+                identify(fd, &role) < 0 ? NULL : probes_await_primary(link, after(PRIMARY_PATIENCE));
+        if (!found)
+                return;
+
+        Probe primary = *found;
+        usec_t deadline = after(DIAL_TIMEOUT);
+        auto_cleanup(SSL_CTX_freep) SSL_CTX *context =
+                wire_context(role.text, field_text(link->directory, "database_ca"));
+        auto_fd int server = wire_connect(primary.address.text, primary.endpoint.port, deadline);
+        if (server < 0 || ask_for_tls(server, deadline) < 0 ||
+            wire_secure(context, server, primary.endpoint.host, deadline, &tls) < 0 || link->primary != found)
+                return;
+
+        Tunnel tunnel = { .fd = server };
+        LIST_INSERT_HEAD(&link->tunnels, &tunnel, entry);
+        relay_run(tls, fd);
+        LIST_REMOVE(&tunnel, entry);
+}
+
+void database_cut_tunnels(Link *link) {
+        const Tunnel *tunnel;
+
+        LIST_FOREACH(tunnel, &link->tunnels, entry)
+                (void) shutdown(tunnel->fd, SHUT_RDWR);
+}

@@ -1,0 +1,28 @@
+/* link.h: the state of space-link, a rack's only way between nodes and to its database. It runs only in a
+ * rack.
+ *
+ * Trusts: the kernel's word on which daemon is calling, and peers that show a node's certificate from the
+ * rack's CA. It reads none of the bytes that it carries. */
+#pragma once
+
+#include <openssl/ssl.h>
+
+#include "lib/rack/rack.h"
+#include "lib/task/task.h"
+
+DEFINE_CLEANUP(SSL *, SSL_free)
+DEFINE_CLEANUP(SSL_CTX *, SSL_CTX_free)
+
+#define DIAL_TIMEOUT (4 * SEC)
+
+typedef struct Link {
+        json_t *member;    /* MEMBER_FILE. */
+        json_t *directory; /* The last row of rack_directory, which is kept across restarts. */
+        SSL_CTX *tls;      /* With this node's certificate. */
+
+        LIST_HEAD(, Probe) probes;
+        const struct Probe *primary; /* NULL while no server will do. */
+        bool has_chosen;
+        WaitQueue looked; /* Woken after each look at a server. */
+        LIST_HEAD(, Tunnel) tunnels;
+} Link;

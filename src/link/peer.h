@@ -1,0 +1,15 @@
+/* peer.h: connections between nodes. The caller sends a request and gets an answer. After that, a service
+ * that has a stream carries its bytes both ways.
+ *
+ *   agent   machine               a connection to that guest's agent
+ *   blob    id                    an upload, as space-hostd gives it
+ *   call    method, parameters    a method of space-egress or space-admin; the answer has its reply */
+#pragma once
+
+#include "link/link.h"
+
+void peer_serve(Link *link, int fd);
+
+/* Both take node and request. */
+int method_dial(void *link, const json_t *parameters, IpcReply *reply, Fault *fault);
+int method_call(void *link, const json_t *parameters, IpcReply *reply, Fault *fault);

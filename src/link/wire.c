@@ -1,0 +1,210 @@
+/* wire.c: see wire.h. */
+#include "link/wire.h"
+
+#include <arpa/inet.h>
+#include <fcntl.h>
+#include <netdb.h>
+#include <netinet/tcp.h>
+#include <openssl/err.h>
+
+#include "ingress/relay.h"
+#include "lib/pki/pair.h"
+#include "lib/task/thread.h"
+
+#define MESSAGE_MAX (8 * MIB)
+#define CONNECTIONS_MAX 32768
+#define RETRY_DELAY (100 * MSEC)
+
+#define KEEPALIVE_IDLE_SECONDS 4
+#define KEEPALIVE_PROBES 3
+#define KEEPALIVE_INTERVAL_SECONDS 2
+
+DEFINE_CLEANUP(struct addrinfo *, freeaddrinfo)
+
+typedef struct Lookup {
+        const char *host;
+        int flags;
+        Name address;
+} Lookup;
+
+static void look_up(void *userdata) {
+        Lookup *lookup = userdata;
+        auto_cleanup(freeaddrinfop) struct addrinfo *found = NULL;
+
+        if (getaddrinfo(lookup->host, NULL, &(struct addrinfo) { lookup->flags, .ai_socktype = SOCK_STREAM },
+                        &found) == 0)
+                (void) getnameinfo(found->ai_addr, found->ai_addrlen, lookup->address.text,
+                                   sizeof(lookup->address.text), NULL, 0, NI_NUMERICHOST);
+}
+
+int endpoint_resolve(const Endpoint *endpoint, Name *ret) {
+        Lookup lookup = { endpoint->host, .flags = AI_NUMERICHOST };
+
+        look_up(&lookup);
+        lookup.flags = AI_ADDRCONFIG;
+        int r = lookup.address.text[0] ? 0 : task_run_on_thread(look_up, &lookup);
+        *ret = lookup.address;
+        return r < 0 ? r : ret->text[0] ? 0 : -EHOSTUNREACH;
+}
+
+/* No TCP_USER_TIMEOUT: it would also end a stream whose reader is merely slow. */
+void wire_tune(int fd) {
+        static const int options[][3] = {
+                { IPPROTO_TCP, TCP_NODELAY, 1 },
+                { IPPROTO_TCP, TCP_KEEPIDLE, KEEPALIVE_IDLE_SECONDS },
+                { IPPROTO_TCP, TCP_KEEPINTVL, KEEPALIVE_INTERVAL_SECONDS },
+                { IPPROTO_TCP, TCP_KEEPCNT, KEEPALIVE_PROBES },
+                { SOL_SOCKET, SO_KEEPALIVE, 1 },
+        };
+
+        for (size_t i = 0; i < ELEMENTSOF(options); i++)
+                (void) setsockopt(fd, options[i][0], options[i][1], &options[i][2], sizeof(int));
+}
+
+int wire_connect(const char *address, int port, usec_t deadline) {
+        auto_cleanup(freeaddrinfop) struct addrinfo *peer = NULL;
+
+        if (getaddrinfo(address, FORMAT("%d", port),
+                        &(struct addrinfo) { AI_NUMERICHOST | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM },
+                        &peer) != 0)
+                return -EHOSTUNREACH;
+
+        auto_fd int fd = checked(socket(peer->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+        if (fd < 0)
+                return fd;
+
+        wire_tune(fd);
+        while (connect(fd, peer->ai_addr, peer->ai_addrlen) < 0 && errno != EISCONN) {
+                int r = errno == EINPROGRESS || errno == EALREADY ? task_wait_fd(fd, EPOLLOUT, deadline)
+                                                                  : negative_errno();
+                if (r < 0)
+                        return r;
+        }
+        return TAKE_FD(fd);
+}
+
+typedef struct Listener {
+        Link *link;
+        void (*serve)(Link *link, int fd);
+        int fd;
+        size_t connections;
+} Listener;
+
+typedef struct Accepted {
+        Listener *listener;
+        int fd;
+} Accepted;
+
+static void run_accepted(void *userdata) {
+        auto_free Accepted *accepted = userdata;
+
+        accepted->listener->serve(accepted->listener->link, accepted->fd);
+        fd_close(&accepted->fd);
+        accepted->listener->connections--;
+}
+
+static void accept_forever(void *userdata) {
+        Listener *listener = userdata;
+
+        for (;;) {
+                (void) task_wait_fd(listener->fd, EPOLLIN, NEVER);
+                auto_fd int fd = accept4(listener->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+                if (fd < 0 && errno != EAGAIN && errno != ECONNABORTED)
+                        task_sleep(RETRY_DELAY);
+
+                Accepted *accepted =
+                        fd >= 0 && listener->connections < CONNECTIONS_MAX ? malloc(sizeof(Accepted)) : NULL;
+                if (accepted && task_spawn(run_accepted, accepted, NULL) >= 0) {
+                        *accepted = (Accepted) { listener, TAKE_FD(fd) };
+                        listener->connections++;
+                } else
+                        free(accepted);
+        }
+}
+
+int wire_serve(int fd, void (*serve)(Link *link, int fd), Link *link) {
+        Listener *listener = malloc(sizeof(Listener));
+        if (!listener)
+                return -ENOMEM;
+
+        *listener = (Listener) { link, serve, .fd = fd };
+        int r = fcntl(fd, F_SETFL, O_NONBLOCK) < 0 ? negative_errno()
+                                                   : task_spawn(accept_forever, listener, NULL);
+        if (r < 0)
+                free(listener);
+        return r;
+}
+
+SSL_CTX *wire_context(const char *identity, const char *more_cas) {
+        auto_cleanup(SSL_CTX_freep) SSL_CTX *context = SSL_CTX_new(TLS_method());
+        const char *path = FORMAT(RACK_RUNTIME "/%s.pem", identity);
+
+        if (!context || !SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION) ||
+            !SSL_CTX_use_certificate_chain_file(context, path) ||
+            !SSL_CTX_use_PrivateKey_file(context, path, SSL_FILETYPE_PEM) ||
+            !SSL_CTX_load_verify_file(context, RACK_CA_CERTIFICATE) ||
+            (more_cas && certificates_parse(more_cas, SSL_CTX_get_cert_store(context)) < 0)) {
+                ERR_clear_error();
+                return NULL;
+        }
+
+        relay_configure(context);
+        SSL_CTX_set_num_tickets(context, 0);
+        SSL_CTX_set_verify(context, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, NULL);
+        return TAKE_PTR(context);
+}
+
+int wire_secure(SSL_CTX *context, int fd, const char *peer_name, usec_t deadline, SSL **ret) {
+        auto_cleanup(SSL_freep) SSL *tls = context ? SSL_new(context) : NULL;
+
+        if (!tls || !SSL_set_fd(tls, fd) || (peer_name && !SSL_set1_host(tls, peer_name)))
+                return -ENOMEM;
+
+        (peer_name ? SSL_set_connect_state : SSL_set_accept_state)(tls);
+        int r = relay_handshake(tls, deadline);
+        if (r >= 0)
+                *ret = TAKE_PTR(tls);
+        return r;
+}
+
+static int transfer(SSL *tls, char *data, size_t size, bool sends, usec_t deadline) {
+        while (size > 0) {
+                int count = sends ? SSL_write(tls, data, (int) size) : SSL_read(tls, data, (int) size);
+                int r = count > 0 ? 0 : relay_await(tls, count, deadline);
+                if (r < 0)
+                        return r;
+
+                data += MAX(count, 0);
+                size -= (size_t) MAX(count, 0);
+        }
+        return 0;
+}
+
+int wire_send(SSL *tls, json_t *message, usec_t deadline) {
+        auto_json json_t *owned = message;
+        auto_buffer Buffer bytes = {};
+
+        int r = owned ? buffer_append(
+                                &bytes,
+                                &(uint32_t) { htonl((uint32_t) json_dumpb(owned, NULL, 0, JSON_COMPACT)) }, 4)
+                      : -ENOMEM;
+        if (r >= 0)
+                r = buffer_append_json(&bytes, owned);
+        return r < 0 ? r : transfer(tls, bytes.memory, bytes.size, true, deadline);
+}
+
+int wire_receive(SSL *tls, usec_t deadline, json_t **ret) {
+        uint32_t length = 0;
+
+        int r = transfer(tls, (char *) &length, sizeof(length), false, deadline);
+        if (r < 0 || ntohl(length) > MESSAGE_MAX)
+                return r < 0 ? r : -EMSGSIZE;
+
+        auto_free char *text = malloc(ntohl(length) + 1);
+        r = text ? transfer(tls, text, ntohl(length), false, deadline) : -ENOMEM;
+        if (r < 0)
+                return r;
+
+        *ret = json_load_untrusted(text, ntohl(length), SIZE_MAX);
+        return *ret ? 0 : -EBADMSG;
+}

@@ -1,0 +1,131 @@
+/* shipping.c: see shipping.h. */
+#include "worker/shipping.h"
+
+#include "worker/parcels.h"
+#include "worker/runner.h"
+
+#define RETRY_DELAY (10 * SEC)
+
+int shipping_upload_all(Worker *worker, Fault *fault) {
+        auto_json json_t *rows = NULL;
+
+        int result = db_rows(
+                worker->db, &rows,
+                SQL("SELECT name, NULL::uuid AS sandbox_id, timestamptz 'epoch' AS created_at FROM parcels WHERE state <> 'ready' AND state = 'damaged' UNION ALL "
+                    "SELECT 'snapshots/' || id, nullif(sandbox_id, id), created_at FROM snapshots "
+                    "WHERE node_id = $1 AND sandbox_id IS NOT NULL AND stored_at IS NULL AND ready AND EXISTS (SELECT FROM rack WHERE store IS NOT NULL) "
+                    " AND (sandbox_id = id OR EXISTS (SELECT FROM sandboxes WHERE id = sandbox_id AND snapshot_id = snapshots.id)) ORDER BY created_at",
+                    worker->node.text));
+        for_each_item(row, rows) {
+                const char *name = field_text(row, "name");
+                Fault own = {};
+
+                /* One that has been removed meanwhile is no failure. */
+                int r = pool_has(name) ? parcel_store(worker, name, &own) : 0;
+                if (r < 0 && pool_has(name)) {
+                        fault_ensure(&own, r);
+                        *fault = own;
+                        result = r;
+                        if (r == FAULTED)
+                                break;
+                }
+
+                /* Its earlier snapshot can go now. */
+                runner_poke(worker, field_text(row, "sandbox_id"));
+        }
+        return MIN(result, 0);
+}
+
+static int upload(Worker *worker) {
+        Fault fault = {};
+
+        int r = shipping_upload_all(worker, &fault);
+        (void) db_exec(
+                worker->db,
+                SQL("UPDATE nodes SET store_problem = $2 WHERE id = $1 AND store_problem IS DISTINCT FROM $2",
+                    worker->node.text, r < 0 ? fault.message : NULL));
+        return r;
+}
+
+static int land_volume(Worker *worker, const json_t *volume) {
+        const char *snapshot = field_text(volume, "arrives_from");
+        auto_keyed Keyed lock = {};
+        Fault fault = {};
+
+        int r = parcel_provide(worker, SNAPSHOT_NAME(snapshot), &fault);
+        if (r < 0)
+                return r;
+
+        keyed_lock(&lock, &worker->pool_locks, ARRIVALS);
+        r = host_call(
+                HOSTD_METHOD("CopyVolume"),
+                json_pack("{sO ss sb}", "id", field(volume, "id"), "snapshot", snapshot, "restores", true),
+                NULL, &fault);
+        return r < 0 ? r
+                     : db_exec(worker->db,
+                               SQL("UPDATE volumes SET arrives_from = NULL WHERE id = $1 AND node_id = $2",
+                                   field_text(volume, "id"), worker->node.text));
+}
+
+/* It looks again under the lock, since what has left may be on its way back. */
+static int let_go(Worker *worker, const json_t *holding) {
+        const char *area = field_text(holding, "area"), *id = field_text(holding, "id");
+        const char *key = streq(area, "snapshots") ? SNAPSHOT_NAME(id) : ARRIVALS;
+        auto_keyed Keyed lock;
+
+        keyed_lock(&lock, &worker->pool_locks, key);
+        int r = db_exec(worker->db,
+                        SQL("SELECT FROM unused_holdings WHERE node_id = $1 AND area = $2 AND id = $3",
+                            worker->node.text, area, id));
+        if (r <= 0)
+                return r;
+
+        r = host_call(streq(area, "snapshots")  ? HOSTD_METHOD("RemoveSnapshot")
+                      : streq(area, "machines") ? HOSTD_METHOD("RemoveMachine")
+                                                : HOSTD_METHOD("RemoveStored"),
+                      json_pack("{ss ss}",
+                                streq(area, "snapshots")  ? "snapshot"
+                                : streq(area, "machines") ? "machine"
+                                                          : "id",
+                                id, "area", area),
+                      NULL, &(Fault) {});
+        return r < 0 ? r
+                     : db_exec(worker->db,
+                               SQL("DELETE FROM holdings WHERE node_id = $1 AND area = $2 AND id = $3",
+                                   worker->node.text, area, id));
+}
+
+static int for_each_row(Worker *worker, const char *statement,
+                        int (*work)(Worker *worker, const json_t *row)) {
+        auto_json json_t *rows = NULL;
+
+        int result = db_rows(worker->db, &rows, SQL(statement, worker->node.text));
+        for_each_item(row, rows) {
+                int r = work(worker, row);
+
+                result = MIN(result, r);
+        }
+        return result;
+}
+
+/* A volume that has an owner arrives with that. */
+static int tidy(Worker *worker) {
+        int landed = for_each_row(
+                worker,
+                "SELECT volumes.id, arrives_from FROM volumes JOIN snapshots ON snapshots.id = arrives_from AND sandbox_id = arrives_from WHERE volumes.node_id = $1 AND deleted_at IS NULL",
+                land_volume);
+        int dropped = for_each_row(worker, "SELECT * FROM unused_holdings WHERE node_id = $1", let_go);
+        int purged = parcels_purge(worker);
+
+        return MIN(MIN(landed, dropped), purged);
+}
+
+int shipping_start(Worker *worker) {
+        worker->uploads =
+                (Chore) { worker, upload, "Cannot upload to the store", .retry_delay = RETRY_DELAY };
+        worker->tidying =
+                (Chore) { worker, tidy, "Cannot tidy the pool and the store", RETRY_DELAY, .is_paced = true };
+
+        int r = chore_start(&worker->uploads);
+        return r < 0 ? r : chore_start(&worker->tidying);
+}
