@@ -7,7 +7,7 @@ export SHELL_SCRIPT
 
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
-.PHONY: all image run vm stop destroy shell journal lint format test test-unit test-system test-appliance \
+.PHONY: all image run vm stop destroy shell journal lint format test test-unit test-system test-rack test-appliance \
 	bench fuzz clean clean-cache
 
 all:
@@ -28,13 +28,16 @@ stop destroy journal:
 shell:
 	@scripts/node/shell "$$SHELL_SCRIPT"
 
-test: lint test-unit test-system
+test: lint test-unit test-system test-rack
 
 lint format test-unit fuzz:
 	@scripts/$@
 
 test-system: all
 	@scripts/test-system container $(PYTEST_ARGS)
+
+test-rack: all
+	@scripts/test-system container --override-ini=testpaths=tests/rack $(PYTEST_ARGS)
 
 test-appliance: all
 	@scripts/test-system vm $(PYTEST_ARGS)

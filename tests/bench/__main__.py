@@ -4,7 +4,7 @@ import argparse
 import statistics
 import sys
 
-from tests.bench import boot, egress, idle, lifecycle, transfer
+from tests.bench import boot, egress, idle, lifecycle, rack, transfer
 from tests.harness.client import Client
 from tests.harness.node import REPO, Node
 
@@ -13,6 +13,7 @@ MEMORY_MAX_MIB = 30
 WAKE_UPS_BELOW = 1
 GATEWAY_MEMORY_MAX_MIB = 2
 TRANSFER_RATIO_MIN = 0.8
+PLACEMENT_RATIO_MAX = 1.5
 
 
 def verdict(text, met):
@@ -113,6 +114,16 @@ def bench_transfers(rounds):
         return report_transfers(transfer.measure(node, Client(node, node.admin_key), rounds), rounds)
 
 
+def bench_rack(count):
+    medians = rack.measure(count)
+    alone, *_, large = medians.values()
+
+    print(f"{'Placing a sandbox, with simulated workers':<48}{'p50':>8}{'ratio':>10}")
+    for name, milliseconds in medians.items():
+        print(f"  {name:<43}{milliseconds:8.2f} ms{milliseconds / alone:10.2f}")
+    return verdict(f"Ratio at most {PLACEMENT_RATIO_MAX}", large / alone <= PLACEMENT_RATIO_MAX)
+
+
 def main():
     parser = argparse.ArgumentParser(prog="python3 -m tests.bench", description=__doc__)
     parser.add_argument("--samples", type=int, default=100, help="per way of starting a sandbox (default 100)")
@@ -120,6 +131,7 @@ def main():
     parser.add_argument("--boots", type=int, default=5, help="per way of booting the image (default 5)")
     parser.add_argument("--rounds", type=int, default=5, help="per load on the egress gateway (default 5)")
     parser.add_argument("--transfers", type=int, default=9, help="rounds of downloads from a guest (default 9)")
+    parser.add_argument("--placements", type=int, default=200, help="per size of a simulated rack (default 200)")
     arguments = parser.parse_args()
     if 1 in (arguments.samples, arguments.nested) or min(vars(arguments).values()) < 0:
         parser.error("percentiles need at least 2 samples; 0 leaves a benchmark out")
@@ -130,6 +142,7 @@ def main():
         bench_nested: arguments.nested,
         bench_egress: arguments.rounds,
         bench_transfers: arguments.transfers,
+        bench_rack: arguments.placements,
         bench_boot: arguments.boots,
     }
     results = [bench(count) for bench, count in counts.items() if count]

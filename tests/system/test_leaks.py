@@ -2,6 +2,8 @@
 
 import time
 
+import pytest
+
 from tests.harness import inside
 from tests.harness.client import Sandbox, unique
 from tests.harness.wait import parallel
@@ -89,3 +91,22 @@ def test_200_sandboxes_and_a_crash_leave_nothing_behind(node, api):
     assert_back_at_baseline()
     assert any(interrupted), "no delete overtook its create"
     assert max(growth.values()) < 6, growth
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(3600)
+def test_memory_after_1000_rounds_is_that_after_100(node, api):
+    def create_run_delete(_):
+        sandbox = api.create()
+        assert sandbox.sh("echo hello") == "hello"
+        sandbox.delete()
+
+    def kib_after(rounds):
+        parallel(create_run_delete, range(rounds), workers=2)
+        inside.settled_census(node)
+        return {name: inside.kib(inside.status(node, pid)["VmRSS"]) for name, pid in pids.items()}
+
+    pids = inside.daemon_pids(node)
+    early, late = kib_after(100), kib_after(900)
+    print(f"\nResident KiB after 100 rounds: {early}\nand after 1000: {late}")
+    assert {name: kib for name, kib in late.items() if kib > 1.1 * early[name]} == {}

@@ -1,0 +1,115 @@
+"""What goes wrong in a rack, one thing at a time. Each fault ends with the rack whole again."""
+
+import math
+import random
+import time
+from typing import ClassVar
+
+from tests.harness import inside
+from tests.harness.wait import wait_for
+
+DAEMONS = (*inside.DAEMONS, "space-link")
+AFTERMATH = 20  # Seconds in which a failure may still be a fault's doing.
+
+
+class Faults:
+    ENDS_VMS: ClassVar = {"VMM", "node loss", "partition", "failover"}
+
+    def __init__(self, rack, seed):
+        self.rack, self.dice = rack, random.Random(seed)
+        self.log = []
+        self.kinds = {
+            "daemons": self.kill_daemons,
+            "VMM": self.kill_vmm,
+            "PostgreSQL": self.kill_database,
+            "node loss": self.lose_node,
+            "partition": self.partition,
+            "store down": self.stop_store,
+            "corrupt object": self.corrupt_objects,
+            "state disk full": self.fill_state,
+            "drain": self.drain,
+            "failover": self.fail_over,
+        }
+
+    def since(self, moment):
+        return {kind for kind, end in self.log if end + AFTERMATH >= moment}
+
+    def inject(self, kind):
+        self.log.append((kind, math.inf))
+        self.kinds[kind]()
+        self.rack.await_states(dict.fromkeys(self.rack.nodes, "ready"))
+        self.log[-1] = (kind, time.monotonic())
+
+    def _busiest_but_the_database(self):
+        database = self.rack.database_node()
+        others = [node for node in self.rack.nodes if node != database]
+        return max(others, key=lambda node: self.rack.record(node)["sandboxes"] + self.dice.random()), database
+
+    def kill_daemons(self):
+        for name in self.dice.sample(DAEMONS, len(DAEMONS)):
+            for node in self.rack.nodes:
+                node.run(f"systemctl kill --signal=KILL --kill-whom=main {name}", check=False)
+            time.sleep(self.dice.uniform(0.2, 1.5))
+
+    def kill_vmm(self):
+        with_vm = "state NOT IN ('deleted', 'suspended', 'stopped')"
+        for row in self.rack.rows(f"SELECT id, node_id FROM sandboxes WHERE {with_vm} ORDER BY id LIMIT 2"):
+            self.rack.by_id(row["node_id"]).run(f"echo 1 > {inside.VM_CGROUPS}/vm-{row['id']}/cgroup.kill", check=False)
+
+    def kill_database(self):
+        self.rack.database_node().run("systemctl kill --signal=KILL space-postgresql")
+
+    def _fence(self, node, through):
+        self.rack.await_states({node: "lost"}, through)
+        through.admin.insist("POST", f"/admin/api/v1/rack/nodes/{node.id}:fence", {})
+        time.sleep(3)
+
+    def lose_node(self):
+        node, database = self._busiest_but_the_database()
+        node.power_off()
+        self._fence(node, database)
+        node.start()
+        self.rack.bring_back(node, database)
+
+    def partition(self):
+        node, database = self._busiest_but_the_database()
+        with node.cut_off():
+            self._fence(node, database)
+        self.rack.bring_back(node, database)
+
+    def stop_store(self):
+        self.rack.store.kill()
+        time.sleep(8)
+        self.rack.store.start()
+
+    def corrupt_objects(self):
+        """The drain makes somebody fetch them."""
+        for row in self.rack.suspended_parcels():
+            if self.rack.store.keys(f"parcels/{row['id']}"):
+                self.rack.store.corrupt(f"parcels/{row['id']}/0")
+        self.log.insert(-1, ("drain", time.monotonic()))
+        self.drain()
+
+    def fill_state(self):
+        node = self.rack.database_node()
+        node.run(
+            "cd /var/lib/space; fallocate -l $(df -B1 --output=avail . | tail -1) filler; cat /dev/zero >>filler; true"
+        )
+        time.sleep(10)
+        node.run("rm /var/lib/space/filler")
+
+    def drain(self):
+        node, database = self._busiest_but_the_database()
+        database.ctl("node", "drain", node.id)
+        database.ctl("node", "uncordon", node.id)
+
+    def fail_over(self):
+        heir, database = self._busiest_but_the_database()
+        if self.rack.describe()["database"]["standby_node"] != heir.id:
+            heir.ctl("node", "standby")
+        wait_for(lambda: self.rack.describe()["database"]["standby_state"] == "in_sync", "the standby", timeout=120)
+        database.power_off()
+        heir.ctl("node", "promote")
+        self._fence(database, heir)
+        database.start()
+        self.rack.bring_back(database, heir)

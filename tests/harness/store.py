@@ -1,0 +1,85 @@
+"""SeaweedFS as a rack's S3 server, in the network namespace of its switch."""
+
+import json
+import secrets
+import subprocess
+
+import requests
+
+from tests.harness.node import REPO
+from tests.harness.wait import wait_for
+
+BUCKET = "rack"
+FILER = "http://127.0.0.1:8888"
+
+
+class Store:
+    """The tests go around S3, to the filer behind it."""
+
+    def __init__(self, switch, directory):
+        self.switch, self.directory = switch, directory
+        self.url = f"http://{switch.address}:8333/{BUCKET}"
+        self.access_key, self.secret_key = "tester", secrets.token_hex(16)
+        self._process = None
+
+        layer = subprocess.run([REPO / "scripts/layers/seaweedfs"], check=True, text=True, stdout=subprocess.PIPE)
+        login = {"accessKey": self.access_key, "secretKey": self.secret_key}
+        identity = {"name": "tester", "credentials": [login], "actions": ["Admin", "Read", "Write"]}
+        (directory / "s3.json").write_text(json.dumps({"identities": [identity]}))
+        self._command = [
+            *(f"{layer.stdout.strip()}/bin/weed", "server", f"-dir={directory}", "-ip=127.0.0.1", "-ip.bind=0.0.0.0"),
+            *("-master.volumeSizeLimitMB=1024", "-master.electionTimeout=1s", "-volume.max=64"),
+            *("-s3", f"-s3.config={directory}/s3.json"),
+        ]
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+
+    def start(self):
+        with self.switch.inside(), (self.directory / "log").open("a") as log:
+            self._process = subprocess.Popen(self._command, cwd=self.directory, stdout=log, stderr=log)
+
+        def works():
+            try:
+                self.write("ready", b"yes")
+                return self._request("GET", self.url).status_code == 403
+            except requests.RequestException:
+                return False
+
+        wait_for(works, "SeaweedFS", timeout=120, interval=0.5)
+
+    def kill(self):
+        self._process.kill()
+        self._process.wait()
+
+    def _request(self, method, url, **options):
+        with self.switch.inside(), requests.Session() as http:
+            http.trust_env = False
+            return http.request(method, url, timeout=30, **options)
+
+    def read(self, key):
+        response = self._request("GET", f"{FILER}/buckets/{BUCKET}/{key}")
+        response.raise_for_status()
+        return response.content
+
+    def write(self, key, content):
+        self._request("PUT", f"{FILER}/buckets/{BUCKET}/{key}", data=content).raise_for_status()
+
+    def corrupt(self, key):
+        content = bytearray(self.read(key))
+        content[len(content) // 2] ^= 1
+        self.write(key, bytes(content))
+
+    def keys(self, prefix):
+        """Of the objects below a directory, however deep."""
+        url = f"{FILER}/buckets/{BUCKET}/{prefix}/"
+        response = self._request("GET", url, params={"limit": 100_000}, headers={"Accept": "application/json"})
+        found = set()
+        for entry in (response.json()["Entries"] or []) if response.ok else []:
+            key = entry["FullPath"].removeprefix(f"/buckets/{BUCKET}/")
+            found |= self.keys(key) if entry["Mode"] >> 31 else {key}
+        return found

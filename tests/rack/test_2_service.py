@@ -1,0 +1,177 @@
+"""Three nodes as one service."""
+
+import io
+import os
+import tarfile
+from collections import Counter
+
+from tests.harness import builds, inside
+from tests.harness.client import Client, Sandbox, refused
+from tests.harness.egress import allowing, credential_rule, new_credential
+from tests.harness.rack import await_stored, condition, through
+from tests.harness.workspace import Files
+
+COUNTER = "i=0; while sleep 0.2; do i=$((i + 1)); echo $i; done"
+
+
+def test_created_through_one_run_on_another_and_streamed_through_a_third(rack, api):
+    _, b, c = rack.nodes
+    sandbox = api.create(node_id=b.id)
+    assert (rack.home(sandbox), sandbox.uuid in b.vms()) == (b, True)
+
+    remote = through(c, sandbox)
+    assert len(remote.run("head -c 5000000 /dev/urandom").stdout) == 5_000_000
+    content = os.urandom(3_000_000)
+    Files(remote).write("blob", content)
+    assert Files(sandbox).download("blob") == content
+
+    remote.spawn("python3 -u -m http.server 8000", through="stdout")
+    address = remote.api.call("POST", f"{sandbox.path}/ports/8000/open", {"visibility": "public"})["exposure"][
+        "path_url"
+    ]
+    assert Client(c, None).request("GET", "/" + address.split("/", 3)[3].rstrip("/") + "/blob").content == content
+
+    tenant = rack.nodes[0].admin.new_tenant()
+    refused(tenant.try_create(node_id=b.id), 403, field="node_id")
+
+
+def test_drain_keeps_memory_streams_and_volumes(rack, api):
+    a, b, c = rack.nodes
+    running, first_owner = (api.create(node_id=b.id, volume_mounts=[{"size_mib": 64, "mount": "/data"}]) for _ in "ab")
+    loose = first_owner.get()["volume_mounts"][0]["volume_id"]
+    first_owner.sh("echo loose >/data/note")
+    first_owner.delete()
+    stopped = api.create(node_id=b.id)
+    running.sh("echo kept >/data/note; echo secret-in-memory >/dev/shm/note")
+    stopped.sh("echo on-disk >note")
+    stopped.act("stop")
+
+    with through(c, running).command(COUNTER).attach(timeout=300) as stream:
+        stream.through("stdout")
+        a.ctl("node", "drain", b.address)
+        running.sh("pkill -f 'while slee[p]' || true")
+        counted = b"".join(event.payload for event in stream if event.name == "stdout").split()
+    assert len(counted) > 3
+    assert [*map(int, counted)] == [*range(int(counted[0]), int(counted[0]) + len(counted))]
+
+    assert {"state": "cordoned", "sandboxes": 0, "volumes": 0}.items() <= rack.record(b).items()
+    assert b not in (rack.home(running), rack.home(stopped))
+    assert (stopped.state, running.reason_for("running")) == ("stopped", "node_drained")
+    assert running.sh("cat /dev/shm/note /data/note") == "secret-in-memory\nkept"
+    stopped.act("start")
+    assert stopped.sh("cat note") == "on-disk"
+    response = api.insist(
+        "POST", "/v1/sandboxes", {"template": "seed", "volume_mounts": [{"volume_id": loose, "mount": "/data"}]}
+    )
+    api.complete(response)
+    assert Sandbox(api, response["sandbox_id"]).sh("cat /data/note") == "loose"
+    a.ctl("node", "uncordon", b.id)
+
+
+def test_store_gets_a_small_difference_that_it_cannot_read(rack, api):
+    sandbox = api.create()
+    marker = os.urandom(16).hex()
+    sandbox.sh(f"head -c 2000000 /dev/urandom >noise; echo {marker} >>noise")
+    assert (condition(sandbox, "stored")["status"], sandbox.get()["last_stored_at"]) == ("false", None)
+    sandbox.act("stop")
+    home = rack.home(sandbox)
+    home.ctl("node", "drain", home.id)
+    home.ctl("node", "uncordon", home.id)
+
+    (parcel,) = rack.rows(
+        "SELECT parcels.* FROM parcels JOIN snapshots ON name = 'snapshots/' || snapshots.id"
+        f" WHERE sandbox_id = '{sandbox.uuid}'"
+    )
+    assert 2_000_000 < parcel["bytes"] < 4_000_000
+    assert marker.encode() not in rack.store.read(f"parcels/{parcel['id']}/0")
+    assert sandbox.get()["last_stored_at"]
+
+
+def test_placement_spreads_and_respects_a_cordon(rack, api):
+    a, b, _ = rack.nodes
+    a.ctl("node", "cordon", b.id)
+    body = {"sandboxes": [{"template": "seed"}] * 6}
+    homes = Counter(map(rack.home, api.started(api.call("POST", "/v1/sandboxes:batch_create", body, status=202))))
+    assert set(homes) == set(rack.nodes) - {b}
+
+    for node in homes:
+        a.ctl("node", "cordon", node.id)
+    assert "no node of the rack is ready" in refused(api.try_create(), 503)["message"]
+    for node in rack.nodes:
+        a.ctl("node", "uncordon", node.id)
+
+
+def test_template_built_once_runs_everywhere(rack, api):
+    _, b, c = rack.nodes
+    archive = io.BytesIO()
+    with tarfile.open(fileobj=archive, mode="w") as tar:
+        entry = tarfile.TarInfo("greeting")
+        entry.size = 5
+        tar.addfile(entry, io.BytesIO(b"hello"))
+    context = builds.upload(Client(c, api.key), archive.getvalue())
+    steps = "FROM template://seed\nCOPY greeting /etc/"
+    builds.start(Client(b, api.key), "everywhere", dockerfile=steps, context_sha256=context).succeeded()
+
+    api.wait_for(lambda: not any(each["unstored_snapshots"] for each in rack.describe()["nodes"]), "the uploads")
+    for node in rack.nodes:
+        assert api.create(template="everywhere", node_id=node.id).sh("cat /etc/greeting") == "hello"
+
+
+def test_egress_changes_and_secrets_hold_on_every_node(rack, api):
+    _, b, c = rack.nodes
+    credential = new_credential(Client(c, api.key), "sealed-on-c")
+    policy = allowing("api.test", network_credential_rules=[credential_rule(credential)])
+    sandbox = api.create(node_id=b.id, network_policy=policy)
+    sandbox.run("getent hosts denied.test")
+    assert "was not sealed" not in b.journal(300)
+
+    path = f"/v1/credential-references/{credential}"
+    with inside.stopped_process(b, inside.main_pid(b, "space-link")):
+        assert (
+            "may not be enforced yet"
+            in refused(api.request("PATCH", path, {"secret": "rotated-secret"}), 503)["message"]
+        )
+    api.call("PATCH", path, {"secret": "rotated-secret"})
+
+
+def test_damaged_object_is_noticed_and_replaced(rack, api):
+    a, b, _ = rack.nodes
+    sandbox = api.create(node_id=b.id)
+    sandbox.sh("echo intact >/dev/shm/note")
+    sandbox.act("suspend")
+    await_stored(sandbox)
+    (parcel,) = rack.suspended_parcels()
+    rack.store.corrupt(f"parcels/{parcel['id']}/0")
+
+    a.ctl("node", "cordon", b.id)
+    assert sandbox.sh("cat /dev/shm/note") == "intact"
+    assert rack.home(sandbox) != b
+    assert "is damaged" in rack.home(sandbox).journal(300)
+    a.ctl("node", "uncordon", b.id)
+
+
+def test_without_the_store_a_drain_stops_and_harms_nothing(rack, api):
+    a, b, _ = rack.nodes
+    sandbox = api.create(node_id=b.id)
+    sandbox.sh("echo here >/dev/shm/note")
+    rack.store.kill()
+    try:
+        assert "the store does not answer" in a.refusal("node", "drain", b.id)
+        assert (sandbox.sh("cat /dev/shm/note"), rack.home(sandbox)) == ("here", b)
+        sandbox.act("suspend")
+        api.wait_for(lambda: rack.record(b)["store_problem"], "the problem to show")
+        assert condition(sandbox, "stored")["status"] == "false"
+    finally:
+        rack.store.start()
+    await_stored(sandbox)
+    a.ctl("node", "uncordon", b.id)
+
+
+def test_rolling_upgrade_stops_at_the_first_failure(rack):
+    """A container cannot be upgraded."""
+    a, b, c = rack.nodes
+    message = a.refusal("rack", "upgrade", f"http://{rack.switch.address}/release.tar")
+    assert "this one is a container" in message
+    assert f"stopped at {b.address}" in message
+    rack.await_states({a: "ready", b: "cordoned", c: "ready"})
+    a.ctl("node", "uncordon", b.id)
