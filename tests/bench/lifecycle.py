@@ -99,13 +99,14 @@ def crowds(probes, rounds):
     ways = {f"{CLIENTS} creates": probes.create, f"{CLIENTS} bare restores": probes.bare}
     turns = in_turns({name: lambda way=way: span(way(CLIENTS)) for name, way in ways.items()}, rounds)
     ours, bare = print_times(turns).values()
+    return [(f"Bare restores / creates a second, {CLIENTS} clients", ours / bare, 1 / 0.9)]
+
+
+def idle_memory(probes, count):
     extra_kib = statistics.median(
-        probes.kib_each(probes.create, CLIENTS) - probes.kib_each(probes.bare, CLIENTS) for _ in range(min(rounds, 3))
+        probes.kib_each(probes.create, count) - probes.kib_each(probes.bare, count) for _ in range(3)
     )
-    return [
-        (f"Bare restores / creates a second, {CLIENTS} clients", ours / bare, 1 / 0.9),
-        ("MiB for an idle sandbox, beyond a bare VMM", extra_kib / 1024, 1),
-    ]
+    return [("MiB for an idle sandbox, beyond a bare VMM", extra_kib / 1024, 1)]
 
 
 def records(probes, rounds):
@@ -148,7 +149,7 @@ def measure(node, admin, rounds):
     parts = [(latencies, rounds), (records, rounds)]
     if admin.node_status()["driver"] == "firecracker":
         parts.append((dirty_pages, rounds))
-    parts.append((crowds, max(rounds // CLIENTS, 2)))
+    parts += [(idle_memory, min(rounds, CLIENTS)), (crowds, max(rounds // CLIENTS, 2))]
 
     with inside.settings(node, **ROOM):
         probes = Probes(node, admin.new_tenant())
