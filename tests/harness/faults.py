@@ -1,9 +1,12 @@
 """What goes wrong in a rack, one thing at a time. Each fault ends with the rack whole again."""
 
+import contextlib
 import math
 import random
 import time
 from typing import ClassVar
+
+import requests
 
 from tests.harness import inside
 from tests.harness.wait import wait_for
@@ -85,8 +88,12 @@ class Faults:
     def corrupt_objects(self):
         """The drain makes somebody fetch them."""
         for row in self.rack.suspended_parcels():
-            if self.rack.store.keys(f"parcels/{row['id']}"):
-                self.rack.store.corrupt(f"parcels/{row['id']}/0")
+            key = f"parcels/{row['id']}/0"
+            with contextlib.suppress(requests.HTTPError):
+                self.rack.store.corrupt(key)
+                # If the rack removed it between the read and the write, this copy is the test's own litter.
+                if not self.rack.rows(f"SELECT id FROM parcels WHERE id = '{row['id']}' AND state <> 'doomed'"):
+                    self.rack.store.remove(key)
         self.log.insert(-1, ("drain", time.monotonic()))
         self.drain()
 

@@ -69,6 +69,9 @@ class Store:
     def write(self, key, content):
         self._request("PUT", f"{FILER}/buckets/{BUCKET}/{key}", data=content).raise_for_status()
 
+    def remove(self, key):
+        self._request("DELETE", f"{FILER}/buckets/{BUCKET}/{key}").raise_for_status()
+
     def corrupt(self, key):
         content = bytearray(self.read(key))
         content[len(content) // 2] ^= 1
