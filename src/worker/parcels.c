@@ -236,6 +236,7 @@ int snapshot_provide(Worker *worker, const char *id, Fault *fault) {
         return r < 0 ? r : parcel_provide(worker, SNAPSHOT_NAME(id), fault);
 }
 
+/* An unfinished upload waits for its own node, which may only be cut off, and still be sending a part. */
 int parcels_purge(Worker *worker) {
         auto_json json_t *doomed = NULL;
         Fault fault = {};
@@ -244,7 +245,8 @@ int parcels_purge(Worker *worker) {
         if (r >= 0)
                 r = db_rows(
                         worker->db, &doomed,
-                        SQL("SELECT parcels.* FROM parcels JOIN nodes ON nodes.id = node_id WHERE state <> 'ready' AND state = 'doomed' AND (node_id = $1 OR NOT is_alive(nodes))",
+                        SQL("SELECT parcels.* FROM parcels JOIN nodes ON nodes.id = node_id WHERE state <> 'ready' AND state = 'doomed' "
+                            "AND (node_id = $1 OR removed_at IS NOT NULL OR (parts IS NOT NULL AND NOT is_alive(nodes)))",
                             worker->node.text));
         for_each_item(parcel, doomed) {
                 if (r >= 0)
