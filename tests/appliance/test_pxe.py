@@ -37,7 +37,6 @@ def card(node, served):
         yield arguments
 
 
-@pytest.mark.essential
 def test_blank_machine_ends_as_a_node_with_no_key_pressed(node, served, card):
     (served / "space-node.conf").write_text(
         f"{node.settings(install_disk='smallest')}\n"
@@ -56,7 +55,6 @@ def test_blank_machine_ends_as_a_node_with_no_key_pressed(node, served, card):
     assert node.disk("large").stat().st_blocks == 0
 
 
-@pytest.mark.essential
 def test_only_the_intended_ports_answer(node):
     ports = [*range(1, 10000), 49152, 65535]
     assert open_ports(MACHINE, ports) == {22, 443}
