@@ -31,8 +31,7 @@ static int check_sandbox(Fault *fault) {
                                    FORMAT("%.*s", (int) strcspn(buffer_data(&key), "\n"), buffer_data(&key)),
                                    true));
         if (r >= 0)
-                r = fault_explain(fault, file_read_line(AT_FDCWD, NODE_ID_FILE, node.text, sizeof(node.text)),
-                                  "read the node's ID");
+                r = node_read_id(&node, fault);
         if (r >= 0)
                 r = RUN_INTO(fault, &output, "spacectl", "run", "--node", node.text, "--", "echo", word.text);
         (void) ATTEMPT("space-setup", "revoke-keys", KEY_NAME);

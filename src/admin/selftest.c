@@ -114,7 +114,7 @@ static int set_up(Trial *trial, Fault *fault) {
         /* The fixture is on this node, and only an admin's key may choose one. */
         Uuid node;
         if (r >= 0)
-                r = file_read_line(AT_FDCWD, NODE_ID_FILE, node.text, sizeof(node.text));
+                r = node_read_id(&node, fault);
         return r < 0 ? r
                      : SPACECTL(&trial->sandbox, NULL, fault, "create", "--name", OWN_NAME, "--node",
                                 node.text, "--allow", "all");

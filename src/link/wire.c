@@ -3,7 +3,6 @@
 
 #include <arpa/inet.h>
 #include <fcntl.h>
-#include <netdb.h>
 #include <netinet/tcp.h>
 #include <openssl/err.h>
 
@@ -18,8 +17,6 @@
 #define KEEPALIVE_IDLE_SECONDS 4
 #define KEEPALIVE_PROBES 3
 #define KEEPALIVE_INTERVAL_SECONDS 2
-
-DEFINE_CLEANUP(struct addrinfo *, freeaddrinfo)
 
 typedef struct Lookup {
         const char *host;

@@ -1,8 +1,6 @@
 /* found.c: makes a node that stands alone the first of a rack. It keeps all that it has. */
 #include "admin/rack/rack.h"
-#include "lib/base/uuid.h"
 #include "lib/node/network.h"
-#include "lib/settings/values.h"
 
 static const char founding[] =
         "BEGIN;"
@@ -28,13 +26,10 @@ static int then_restart(Admin *, Fault *fault) {
         return rack_restart_services(fault);
 }
 
-static int choose_address(const char *given, Address *ret, Fault *fault) {
-        auto_json json_t *settings = node_settings(), *present = network_addresses();
+int rack_choose_address(const char *given, const char *otherwise, Address *ret, Fault *fault) {
+        auto_json json_t *present = network_addresses();
 
-        if (!address_parse(given
-                                   ?: field_text_or(settings, "management_address",
-                                                    json_string_value(json_array_get(present, 0))),
-                           ret))
+        if (!address_parse(given ?: otherwise ?: json_string_value(json_array_get(present, 0)), ret))
                 return given ? fail_field(fault, FAULT_INVALID, "address", "address must be an IP address")
                              : fail(fault, FAULT_PRECONDITION,
                                     "the node has no address at which others could reach it");
@@ -48,8 +43,7 @@ static int choose_address(const char *given, Address *ret, Fault *fault) {
 static int found(const Address *address, Fault *fault) {
         Uuid node;
 
-        int r = fault_explain(fault, file_read_line(AT_FDCWD, NODE_ID_FILE, node.text, sizeof(node.text)),
-                              "read the node's ID");
+        int r = node_read_id(&node, fault);
         if (r >= 0)
                 r = fault_explain(fault, member_make_ca(), "make the rack's CA");
         if (r >= 0)
@@ -62,6 +56,7 @@ static int found(const Address *address, Fault *fault) {
 
 /* On a node that is in a rack already, it changes the address. */
 int method_init_rack(void *admin, const json_t *parameters, IpcReply *reply, Fault *fault) {
+        auto_json json_t *settings = node_settings();
         Address address;
 
         int r = job_prepare(admin, parameters, NULL, fault);
@@ -69,7 +64,8 @@ int method_init_rack(void *admin, const json_t *parameters, IpcReply *reply, Fau
                 return fail(fault, FAULT_CONFLICT,
                             "this node is in a rack already; only its address can be changed");
         if (r >= 0)
-                r = choose_address(field_text(parameters, "address"), &address, fault);
+                r = rack_choose_address(field_text(parameters, "address"),
+                                        field_text(settings, "management_address"), &address, fault);
         if (r >= 0)
                 r = node_is_member() ? member_change(json_pack("{ss}", "address", address.text), fault)
                                      : found(&address, fault);

@@ -1,14 +1,12 @@
 /* join.c: joining a rack. The node gives up all that it had for the rack's. Once JOINING_FILE is written that
  * is settled, and member_resume_join() is repeated until it has ended. */
-#include <netdb.h>
-
 #include "admin/rack/rack.h"
 #include "lib/base/encoding.h"
 #include "lib/base/uuid.h"
 #include "lib/node/apply.h"
 #include "lib/node/certificate.h"
 #include "lib/node/network.h"
-#include "lib/settings/values.h"
+#include "lib/rack/endpoint.h"
 
 #define SET_UP_PATIENCE HOUR
 #define SECONDS_BETWEEN 10
@@ -16,8 +14,6 @@
 #define CURL_ARGV(...)                                                                                       \
         ARGV("curl", "--disable", "--silent", "--show-error", "--globoff", "--noproxy", "*", "--max-time",   \
              "60", "--connect-timeout", "10", "--insecure", __VA_ARGS__)
-
-DEFINE_CLEANUP(struct addrinfo *, freeaddrinfo)
 
 static int check_empty(Fault *fault) {
         auto_json json_t *count = NULL;
@@ -35,9 +31,8 @@ static int check_empty(Fault *fault) {
 }
 
 /* By default the one that the route to the rack begins at. */
-static int choose_address(const char *given, const char *sponsor, Address *ret, Fault *fault) {
+static int address_towards(const char *given, const char *sponsor, Address *ret, Fault *fault) {
         auto_cleanup(freeaddrinfop) struct addrinfo *peer = NULL;
-        auto_json json_t *present = network_addresses();
         struct sockaddr_storage own;
         socklen_t size = sizeof(own);
         Name routed = {};
@@ -52,10 +47,7 @@ static int choose_address(const char *given, const char *sponsor, Address *ret, 
             getnameinfo((struct sockaddr *) &own, size, routed.text, sizeof(routed.text), NULL, 0,
                         NI_NUMERICHOST) != 0)
                 return fail(fault, FAULT_UNAVAILABLE, "this node has no route to %s", sponsor);
-        if (!address_parse(given ? given : routed.text, ret) || !array_has_text(present, ret->text))
-                return fail_field(fault, FAULT_INVALID, "address",
-                                  "address must be one of the node's, which are: %s", JOIN(present, ", "));
-        return 0;
+        return rack_choose_address(given, routed.text, ret, fault);
 }
 
 /* The token has the start of the hash of the server's key. curl is then held to all of it. */
@@ -140,7 +132,7 @@ static int apply_for_membership(const json_t *request, Fault *fault) {
         if (r >= 0 && !field_bool(request, "erase"))
                 r = check_empty(fault);
         if (r >= 0)
-                r = choose_address(field_text(request, "address"), sponsor, &address, fault);
+                r = address_towards(field_text(request, "address"), sponsor, &address, fault);
         if (r >= 0)
                 r = ask_to_join(token, sponsor, &node, &answer, fault);
         if (r < 0)

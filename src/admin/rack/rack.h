@@ -3,6 +3,7 @@
 
 #include "admin/admin.h"
 #include "lib/node/member.h"
+#include "lib/settings/values.h"
 
 #define POSTGRES_PROGRAM(name) "/usr/lib/postgresql/17/bin/" name
 
@@ -22,6 +23,9 @@ int rack_load(json_t **ret, Fault *fault);
 
 /* found.c */
 METHOD(method_init_rack);
+
+/* One of the node's own: the one given, or else the other, or else its first. */
+int rack_choose_address(const char *given, const char *otherwise, Address *ret, Fault *fault);
 
 /* Brings the daemons and the firewall in line with RACK_FILE. Sandboxes run on. */
 int rack_restart_services(Fault *fault);

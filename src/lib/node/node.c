@@ -8,7 +8,6 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/log.h"
-#include "lib/base/uuid.h"
 #include "lib/node/job.h"
 
 #define LOCK_PATIENCE (20 * SEC) /* For the short changes, which are no jobs. */
@@ -34,6 +33,11 @@ json_t *node_stored_settings(void) {
 json_t *node_settings(void) {
         auto_json json_t *pending = json_load_file(PENDING_SETTINGS_FILE, 0, NULL);
         return field(pending, "settings") ? json_incref(field(pending, "settings")) : node_stored_settings();
+}
+
+int node_read_id(Uuid *ret, Fault *fault) {
+        return fault_explain(fault, file_read_line(AT_FDCWD, NODE_ID_FILE, ret->text, sizeof(ret->text)),
+                             "read the node's ID");
 }
 
 Name node_machine_id(void) {

@@ -7,6 +7,7 @@
 #include "lib/base/file.h"
 #include "lib/base/program.h"
 #include "lib/base/text.h"
+#include "lib/base/uuid.h"
 #include "lib/node/paths.h"
 #include "lib/settings/settings.h"
 
@@ -31,6 +32,7 @@ int node_require_appliance(const char *what, Fault *fault);
 json_t *node_stored_settings(void);
 json_t *node_settings(void);
 
+int node_read_id(Uuid *ret, Fault *fault);
 Name node_machine_id(void);
 Name node_hostname(const json_t *settings);
 
