@@ -20,11 +20,11 @@
 #include "lib/agent/protocol.h"
 #include "lib/egress/link.h"
 #include "lib/host/jail.h"
+#include "lib/node/paths.h"
 
 #define TABLE "space_egress"
 #define CHAIN "guard"
 #define PRIORITY (-150)
-#define WEBHOOKS_UID 709 /* As in space.sysusers. */
 
 /* One transaction, with the rule that is being put together. */
 typedef struct Batch {
@@ -294,6 +294,6 @@ int filter_gateways(struct mnl_socket *netfilter, uid_t first, uid_t last) {
         }
 
         bar_users(&batch, first, last);
-        bar_users(&batch, WEBHOOKS_UID, WEBHOOKS_UID);
+        bar_users(&batch, WEBHOOKS_ID, WEBHOOKS_ID);
         return commit(netfilter, &batch);
 }

@@ -64,6 +64,7 @@
 #define INGRESS_ID 703
 #define FETCH_ID 705
 #define EGRESS_ID 707
+#define WEBHOOKS_ID 709
 #define LINK_ID 710
 
 /* Left in the pool for the sandboxes that run, when deciding whether more may be stored. */

@@ -143,11 +143,10 @@ static int add_sandbox(Creation *creation, const json_t *given, const Uuid *grou
                 !caller->is_internal && !mounts && !field(given, "manifest") && !field(given, "snapshot_id");
         Shape shape = shape_wanted(field(spec, "resources"), field(spec, "manifest"));
 
-        r = admit(
-                db,
-                (Holder) { node.text, caller->organization.text, id.text, .is_new_sandbox = true,
-                           .is_hidden = !STR_IN_SET(field_text_or(spec, "api", "native"), "native", "e2b") },
-                shape, &caller->fault);
+        r = admit(db,
+                  (Holder) { node.text, caller->organization.text, id.text, .is_new_sandbox = true,
+                             .is_hidden = sandbox_is_hidden(spec) },
+                  shape, &caller->fault);
         if (r >= 0 && may_take_spare)
                 r = take_spare(db, node.text, spec, shape, &spare);
         if (spare)

@@ -63,10 +63,13 @@ static int check_quota(const char *name, const char *unit, int64_t wanted, const
         return FAULTED;
 }
 
+bool sandbox_is_hidden(const json_t *sandbox) {
+        return !STR_IN_SET(field_text_or(sandbox, "api", "native"), "native", "e2b");
+}
+
 Holder holder_of(const json_t *sandbox) {
         return (Holder) { field_text(sandbox, "node_id"), field_text(sandbox, "organization_id"),
-                          field_text(sandbox, "id"),
-                          .is_hidden = !STR_IN_SET(field_text(sandbox, "api"), "native", "e2b") };
+                          field_text(sandbox, "id"), .is_hidden = sandbox_is_hidden(sandbox) };
 }
 
 static int check_node(Shape shape, const json_t *row, Fault *fault) {

@@ -37,6 +37,9 @@ typedef struct Holder {
         bool is_hidden; /* A build's sandbox, or a volume's. */
 } Holder;
 
+/* Of a row of sandboxes, or a spec for one. */
+bool sandbox_is_hidden(const json_t *sandbox);
+
 Holder holder_of(const json_t *sandbox);
 
 /* Locks the node until the transaction ends, and fails unless the shape fits its organization's quotas, and
