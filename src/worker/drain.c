@@ -16,6 +16,19 @@ typedef struct Drain {
         Fault fault;
 } Drain;
 
+static const char *const *verbs_of_a_move(const json_t *sandbox) {
+        static const char *const running[] = { "suspend", "move", "wake", NULL };
+        static const char *const paused[] = { "suspend", "move", "arrive", NULL };
+        static const char *const on_disk[] = { "move", "arrive", NULL };
+        static const char *const failed[] = { "move", NULL };
+
+        if (field_is(sandbox, "state", "running"))
+                return running;
+        if (field_is(sandbox, "state", "failed"))
+                return failed;
+        return field_is(sandbox, "state", "paused") ? paused : on_disk;
+}
+
 /* All its operations at once, so that a call which comes meanwhile waits for the wake. Returns 0 for one that
  * is busy.
  */
@@ -38,18 +51,10 @@ static int send_off(void *userdata) {
         if (!field_bool(row, "fits"))
                 return fail(&drain->fault, FAULT_FULL, "no other node has room for sbx_%s", id);
 
-        const char *const verbs[] = { STR_IN_SET(field_text(row, "state"), "running", "paused") ? "suspend"
-                                                                                                : NULL,
-                                      "move",
-                                      field_is(row, "state", "running")  ? "wake"
-                                      : field_is(row, "state", "failed") ? NULL
-                                                                         : "arrive" };
-        for (size_t i = 0; r >= 0 && i < ELEMENTSOF(verbs); i++) {
+        for (const char *const *verb = verbs_of_a_move(row); r >= 0 && *verb; verb++) {
                 Uuid operation = uuid_new();
 
-                r = verbs[i] ? operation_enqueue_in(db, &drain->group, &operation, row, verbs[i],
-                                                    "node_drained", NULL)
-                             : 1;
+                r = operation_enqueue_in(db, &drain->group, &operation, row, *verb, "node_drained", NULL);
         }
         return r;
 }

@@ -12,9 +12,8 @@ int shipping_upload_all(Worker *worker, Fault *fault) {
         int result = db_rows(
                 worker->db, &rows,
                 SQL("SELECT name, NULL::uuid AS sandbox_id, timestamptz 'epoch' AS created_at FROM parcels WHERE state <> 'ready' AND state = 'damaged' UNION ALL "
-                    "SELECT 'snapshots/' || id, nullif(sandbox_id, id), created_at FROM snapshots "
-                    "WHERE node_id = $1 AND sandbox_id IS NOT NULL AND stored_at IS NULL AND ready AND EXISTS (SELECT FROM rack WHERE store IS NOT NULL) "
-                    " AND (sandbox_id = id OR EXISTS (SELECT FROM sandboxes WHERE id = sandbox_id AND snapshot_id = snapshots.id)) ORDER BY created_at",
+                    "SELECT 'snapshots/' || id, nullif(sandbox_id, id), created_at FROM unstored_snapshots "
+                    "WHERE node_id = $1 AND EXISTS (SELECT FROM rack WHERE store IS NOT NULL) ORDER BY created_at",
                     worker->node.text));
         for_each_item(row, rows) {
                 const char *name = field_text(row, "name");
@@ -67,6 +66,19 @@ static int land_volume(Worker *worker, const json_t *volume) {
                                    field_text(volume, "id"), worker->node.text));
 }
 
+static int remove_from_pool(const char *area, const char *id) {
+        Fault fault = {};
+
+        if (streq(area, "snapshots"))
+                return host_call(HOSTD_METHOD("RemoveSnapshot"), json_pack("{ss}", "snapshot", id), NULL,
+                                 &fault);
+        if (streq(area, "machines"))
+                return host_call(HOSTD_METHOD("RemoveMachine"), json_pack("{ss}", "machine", id), NULL,
+                                 &fault);
+        return host_call(HOSTD_METHOD("RemoveStored"), json_pack("{ss ss}", "id", id, "area", area), NULL,
+                         &fault);
+}
+
 /* It looks again under the lock, since what has left may be on its way back. */
 static int let_go(Worker *worker, const json_t *holding) {
         const char *area = field_text(holding, "area"), *id = field_text(holding, "id");
@@ -80,15 +92,7 @@ static int let_go(Worker *worker, const json_t *holding) {
         if (r <= 0)
                 return r;
 
-        r = host_call(streq(area, "snapshots")  ? HOSTD_METHOD("RemoveSnapshot")
-                      : streq(area, "machines") ? HOSTD_METHOD("RemoveMachine")
-                                                : HOSTD_METHOD("RemoveStored"),
-                      json_pack("{ss ss}",
-                                streq(area, "snapshots")  ? "snapshot"
-                                : streq(area, "machines") ? "machine"
-                                                          : "id",
-                                id, "area", area),
-                      NULL, &(Fault) {});
+        r = remove_from_pool(area, id);
         return r < 0 ? r
                      : db_exec(worker->db,
                                SQL("DELETE FROM holdings WHERE node_id = $1 AND area = $2 AND id = $3",

@@ -158,6 +158,10 @@ CREATE TRIGGER arrived AFTER UPDATE OF arrives_from ON sandboxes FOR EACH ROW
     WHEN (OLD.arrives_from IS DISTINCT FROM NEW.arrives_from) EXECUTE FUNCTION announce_garbage();
 CREATE TRIGGER arrived AFTER UPDATE OF arrives_from ON volumes EXECUTE FUNCTION announce_garbage();
 
+CREATE VIEW unstored_snapshots AS
+SELECT id, sandbox_id, node_id, created_at FROM snapshots WHERE sandbox_id IS NOT NULL AND stored_at IS NULL AND ready
+    AND (sandbox_id = id OR EXISTS (SELECT FROM sandboxes WHERE id = sandbox_id AND snapshot_id = snapshots.id));
+
 -- The last one in the store stays until a later one is there too.
 CREATE VIEW old_snapshots AS
 SELECT snapshots.id, sandbox_id, sandboxes.node_id FROM snapshots JOIN sandboxes ON sandboxes.id = sandbox_id
@@ -535,12 +539,12 @@ GRANT SELECT (epoch, primary_node, standby_node, database_hosts, store, backups,
     UPDATE (store, store_secret, backups, backup_passphrase) ON rack TO "space-api";
 GRANT UPDATE (is_cordoned, draining_since, drain_problem) ON nodes TO "space-api";
 GRANT SELECT (node_id, stored_at, created_at) ON snapshots TO "space-api";
-GRANT SELECT ON node_use TO "space-api";
+GRANT SELECT ON node_use, unstored_snapshots TO "space-api";
 GRANT SELECT (id, state, bytes) ON parcels TO "space-api";
 GRANT SELECT ON node_templates TO "space-api", "space-builder";
 GRANT SELECT (arrives_from) ON volumes TO "space-builder";
 
 GRANT SELECT (epoch, store, store_secret) ON rack TO "space-worker";
 GRANT SELECT, INSERT, UPDATE, DELETE ON parcels, holdings, node_templates TO "space-worker";
-GRANT SELECT ON unused_holdings, old_snapshots, node_use, volume_status TO "space-worker";
+GRANT SELECT ON unused_holdings, old_snapshots, unstored_snapshots, node_use, volume_status TO "space-worker";
 GRANT UPDATE (node_id, arrives_from) ON volumes TO "space-worker";

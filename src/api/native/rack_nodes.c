@@ -11,8 +11,7 @@ int rack_list_nodes(Call *call, const char *only, json_t **rows) {
                     " jsonb_build_object('vcpu', used_vcpu, 'memory_mib', used_memory_mib, 'disk_mib', used_disk_mib) AS allocated, "
                     " (SELECT count(*) FROM sandboxes WHERE node_id = nodes.id AND state <> 'deleted') AS sandboxes, "
                     " (SELECT count(*) FROM volumes WHERE node_id = nodes.id AND deleted_at IS NULL) AS volumes, "
-                    " (SELECT count(id) FROM snapshots WHERE node_id = nodes.id AND sandbox_id IS NOT NULL AND stored_at IS NULL AND ready "
-                    "  AND (sandbox_id = id OR EXISTS (SELECT FROM sandboxes WHERE id = sandbox_id AND snapshot_id = snapshots.id))) AS unstored_snapshots "
+                    " (SELECT count(*) FROM unstored_snapshots WHERE node_id = nodes.id) AS unstored_snapshots "
                     "FROM nodes JOIN node_use USING (id) WHERE removed_at IS NULL AND id = coalesce($1, id) ORDER BY lock_key",
                     only));
 }
