@@ -1,10 +1,11 @@
-/* fuzz-text.c: the short strings in a request's path, query and headers. */
+/* fuzz-text.c: the short strings in a request's path, query and headers, and a server's address. */
 #include "api/native/cursor.h"
 #include "api/native/match.h"
 #include "fuzz.h"
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
 #include "lib/base/uuid.h"
+#include "lib/rack/endpoint.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         auto_free char *text = strndup((const char *) data, size);
@@ -19,6 +20,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         require(!path_match("/s/{a}/p/{b}:kill", text, &match) || match.count == 2);
         (void) cursor_decode("/sandboxes", text, position);
         (void) timestamp_parse(text, &time);
+
+        Endpoint endpoint = endpoint_parse(text, LINK_PORT);
+        require(endpoint.port >= 0 && endpoint.port <= UINT16_MAX && strstr(text, endpoint.host));
 
         text_make_printable(text);
         auto_json json_t *printable = json_string(text);
