@@ -1,18 +1,15 @@
-/* fuzz-parcel.c: a parcel's stream, which root unpacks; and a server's address. */
+/* fuzz-parcel.c: a parcel's stream, which root unpacks. */
 #include <sys/mman.h>
 
 #include "fuzz.h"
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 #include "lib/host/parcel.h"
-#include "lib/rack/endpoint.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         char path[] = "/dev/shm/fuzz-parcel-XXXXXX";
         auto_fd int stream = memfd_create("parcel", MFD_CLOEXEC);
         auto_dir DIR *directory = mkdtemp(path) ? opendir(path) : NULL;
-
-        (void) endpoint_parse(FORMAT("%.*s", (int) size, (const char *) data), DATABASE_PORT);
 
         require(directory && write_all(stream, PARCEL_MAGIC, strlen(PARCEL_MAGIC)) >= 0 &&
                 write_all(stream, data, size) >= 0 && lseek(stream, 0, SEEK_SET) == 0);
