@@ -5,9 +5,11 @@
  * The stream is PARCEL_MAGIC and records. A record is three little-endian 64-bit numbers: a kind, an offset
  * and a size.
  *
- *   1  A file of that size begins, and 32 bytes of name follow. In place of the offset stand flags: 1 if it
- * is a program, and 2 if it starts as a copy of the parent's, and not as zeros. 2  Its bytes at that offset
- * are those that follow. 3  They are zero. 4  The end. */
+ *   1. A file of that size begins, and 32 bytes of name follow. In place of the offset stand flags:
+ *      1 for a program, and 2 if it starts as a copy of the parent's, and not as zeros.
+ *   2. Its bytes at that offset are those that follow.
+ *   3. They are zero.
+ *   4. The end. */
 #pragma once
 
 #include "lib/base/macro.h"
