@@ -24,13 +24,8 @@ rm "$disk"
 for file in "$snapshot"/{memory,vmstate} "$kit/modules.img" "${0%/*}/bench-bare"; do
     mount --bind --read-only "$file" "${file##*/}"
 done
-# Its jailer gives each Firecracker a copy of its own, in the pool. In this tmpfs it would count as the VMM's memory.
-if [[ $1 == firecracker ]]; then
-    cp --reflink=never "$kit/firecracker" "$disk"
-    touch firecracker
-    mount --bind "$disk" firecracker
-    rm "$disk"
-fi
+# Its jailer gives each Firecracker a copy of its own.
+[[ $1 != firecracker ]] || cp "$kit/firecracker" .
 
 ip -batch - <<END
 tuntap add tap0 mode tap vnet_hdr

@@ -6,6 +6,7 @@ import sys
 
 from tests.bench.probes import OWN_STAGES, Probes, own_share
 from tests.harness import inside
+from tests.harness.wait import wait_for
 
 CLIENTS = 20
 CHILDREN = 10
@@ -103,9 +104,13 @@ def crowds(probes, rounds):
 
 
 def idle_memory(probes, count):
-    extra_kib = statistics.median(
-        probes.kib_each(probes.create, count) - probes.kib_each(probes.bare, count) for _ in range(3)
-    )
+    """Without spares, which would come and go while it counts."""
+    with inside.settings(probes.node, SPACE_WARM_RESERVE_MIB=1 << 30, SPACE_MEMORY_OVERCOMMIT=99):
+        wait_for(lambda: not inside.spares(probes.node), "the spares to go", timeout=probes.node.patience)
+        turns = [[probes.kib_each(way, count) for way in (probes.create, probes.bare)] for _ in range(3)]
+
+    print("KiB for an idle sandbox, and for a bare VMM:", "; ".join(f"{ours:.0f}, {bare:.0f}" for ours, bare in turns))
+    extra_kib = statistics.median(ours - bare for ours, bare in turns)
     return [("MiB for an idle sandbox, beyond a bare VMM", extra_kib / 1024, 1)]
 
 
