@@ -267,7 +267,7 @@ int operation_await(Caller *caller, const Uuid *id, usec_t deadline, json_t **ro
         /* It may have ended between that look and this one, so the first wait is skipped. */
         auto_keyed Keyed watcher;
         keyed_join(&watcher, &caller->api->watchers, sandbox.text);
-        watcher.signalled = true;
+        watcher.signalled = monotonic() < deadline;
 
         /* It is accepted, so a database that has gone since is no reason to fail the request. */
         while (!field(*row, "completed_at") && await_worker(&watcher, deadline) >= 0)
