@@ -55,7 +55,6 @@ def repack(bundle, directory, change):
     return directory / "forged"
 
 
-@pytest.mark.essential
 def test_forged_and_unfit_bundles_are_refused(node, release, newer, tmp_path):
     def flip_a_byte(directory):
         (file,) = directory.glob("*.efi")
@@ -94,7 +93,6 @@ def test_forged_and_unfit_bundles_are_refused(node, release, newer, tmp_path):
     assert not inside.exists(node, "/var/lib/space/node/upgrade")
 
 
-@pytest.mark.essential
 def test_download_takes_the_operators_proxy_and_cas(node, newer):
     ca, _ = issue(newer.directory, "company")
     issue(newer.directory, "proxied", names=["updates.test"], ca="company")
@@ -108,13 +106,6 @@ def test_download_takes_the_operators_proxy_and_cas(node, newer):
         node.api.call("PUT", NODE_SETTINGS, settings)
         assert complaint in node.spacectl.failure("node", "upgrade", "https://updates.test/note")
     node.api.call("PUT", NODE_SETTINGS, {})
-
-
-@pytest.mark.essential
-def test_selftest_passes(node):
-    lines = node.spacectl.text("node", "selftest").splitlines()
-    assert len(lines) > 15
-    assert all(line.startswith("ok ") for line in lines)
 
 
 def test_power_cut_in_mid_upgrade_leaves_a_node_that_boots(node, newer, sleeper):
@@ -131,7 +122,6 @@ def test_power_cut_in_mid_upgrade_leaves_a_node_that_boots(node, newer, sleeper)
     assert sleeper.state == "suspended"
 
 
-@pytest.mark.essential
 def test_upgrade_keeps_keys_settings_and_sandboxes(node, newer, sleeper):
     runner, pauser = node.api.create(), node.api.create()
     runner.spawn(["sleep", "100000"])

@@ -177,6 +177,12 @@ def test_units_are_healthy_and_confined(node):
     assert {"/var/lib/space/egress", "/var/lib/space/postgresql", "/run/postgresql"} <= set(mounts)
 
 
+def test_selftest_passes(node):
+    lines = node.spacectl.text("node", "selftest").splitlines()
+    assert len(lines) > 15
+    assert all(line.startswith("ok ") for line in lines)
+
+
 def test_restart_of_the_target_leaves_sandboxes_running(node, sandbox):
     units = "space-api space-worker space-hostd space-egress space-ingress space-postgresql"
     vmm, before = inside.vmm_pid(node, sandbox), inside.output(node, f"systemctl show -P MainPID {units}").split()
