@@ -34,4 +34,7 @@ address add 10.11.0.1/30 dev tap0
 link set tap0 up
 neighbour replace 10.11.0.2 lladdr 02:00:0a:0b:00:02 dev tap0 nud permanent
 END
+
+# As in a jail. Firecracker sizes its table of descriptors by this, which could make it 4 MiB.
+ulimit -n 2048
 exec chroot . /bench-bare "$@"
