@@ -124,8 +124,9 @@ def test_every_operation_succeeds_through_kills_at_random_moments(node, api):
 
     def excess():
         # A daemon that was killed is a new process, in a mount namespace that systemd has made anew.
-        now = {name: n for name, n in inside.census(node).items() if not name.endswith((" descriptors", " mounts"))}
-        return {name: count for name, count in now.items() if count > baseline[name]}
+        anew = {f"{victim} mounts" for victim in VICTIMS}
+        now = {name: count for name, count in inside.census(node).items() if name not in anew}
+        return {name: now[name] for name in now if now[name] > baseline[name] and "descriptors" not in name}
 
     api.wait_for(excess, "the counts to fall back", until=lambda over: not over, interval=0.5)
     for sandbox, command in zip(sandboxes, commands, strict=True):
