@@ -63,7 +63,7 @@ def place(node):
     for _ in range(5):
         response = node.admin.request("POST", "/v1/sandboxes", {"template": "seed"}, headers={"Prefer": "wait=0"})
         assert response.status_code == 202, response.text
-        samples.append(sum(map(float, re.findall(r"dur=([\d.]+)", response.headers["Server-Timing"]))))
+        samples.append(float(re.search(r"total;dur=([\d.]+)", response.headers["Server-Timing"])[1]))
     inside.sql(node, FINISH)
     return samples
 
