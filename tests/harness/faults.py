@@ -9,6 +9,7 @@ from typing import ClassVar
 import requests
 
 from tests.harness import inside
+from tests.harness.store import damaged, first_object
 from tests.harness.wait import wait_for
 
 DAEMONS = (*inside.DAEMONS, "space-link")
@@ -85,17 +86,26 @@ class Faults:
         time.sleep(8)
         self.rack.store.start()
 
+    def _overwrite(self, parcel, content):
+        key = first_object(parcel)
+        self.rack.store.write(key, content)
+        # If the rack has removed it since it was read, this copy is the test's own litter.
+        if not self.rack.rows(f"SELECT id FROM parcels WHERE id = '{parcel}' AND state <> 'doomed'"):
+            self.rack.store.remove(key)
+
     def corrupt_objects(self):
-        """The drain makes somebody fetch them."""
-        for row in self.rack.suspended_parcels():
-            key = f"parcels/{row['id']}/0"
+        """The drain makes somebody fetch them. Those that nobody did are mended, or they would outlast this fault."""
+        originals = {}
+        for row in self.rack.parcels_in_use():
             with contextlib.suppress(requests.HTTPError):
-                self.rack.store.corrupt(key)
-                # If the rack removed it between the read and the write, this copy is the test's own litter.
-                if not self.rack.rows(f"SELECT id FROM parcels WHERE id = '{row['id']}' AND state <> 'doomed'"):
-                    self.rack.store.remove(key)
+                originals[row["id"]] = self.rack.store.read(first_object(row["id"]))
+        for parcel, content in originals.items():
+            self._overwrite(parcel, damaged(content))
         self.log.insert(-1, ("drain", time.monotonic()))
         self.drain()
+        for row in self.rack.rows("SELECT id FROM parcels WHERE state = 'ready'"):
+            if row["id"] in originals:
+                self._overwrite(row["id"], originals[row["id"]])
 
     def fill_state(self):
         node = self.rack.database_node()

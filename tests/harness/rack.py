@@ -190,10 +190,10 @@ class Rack:
         statement = f"SELECT coalesce(jsonb_agg(found), '[]') FROM ({query}) AS found"
         return json.loads(inside.output(through or self.nodes[0], psql, input=statement))
 
-    def suspended_parcels(self):
+    def parcels_in_use(self):
+        """Of the snapshots that sandboxes sleep in or came from, base snapshots among them."""
         return self.rows(
-            "SELECT parcels.id FROM parcels JOIN sandboxes ON parcels.name = 'snapshots/' || snapshot_id"
-            " WHERE parcels.state = 'ready'"
+            "SELECT id FROM parcels WHERE state = 'ready' AND name IN (SELECT 'snapshots/' || snapshot_id FROM sandboxes)"
         )
 
     def bring_back(self, node, through=None):

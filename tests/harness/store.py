@@ -13,6 +13,15 @@ BUCKET = "rack"
 FILER = "http://127.0.0.1:8888"
 
 
+def first_object(parcel):
+    return f"parcels/{parcel}/0"
+
+
+def damaged(content):
+    middle = len(content) // 2
+    return content[:middle] + bytes([content[middle] ^ 1]) + content[middle + 1 :]
+
+
 class Store:
     """The tests go around S3, to the filer behind it."""
 
@@ -71,11 +80,6 @@ class Store:
 
     def remove(self, key):
         self._request("DELETE", f"{FILER}/buckets/{BUCKET}/{key}").raise_for_status()
-
-    def corrupt(self, key):
-        content = bytearray(self.read(key))
-        content[len(content) // 2] ^= 1
-        self.write(key, bytes(content))
 
     def keys(self, prefix):
         """Of the objects below a directory, however deep."""

@@ -9,6 +9,7 @@ from tests.harness import builds, inside
 from tests.harness.client import Client, Sandbox, refused
 from tests.harness.egress import allowing, credential_rule, new_credential
 from tests.harness.rack import await_stored, condition, through
+from tests.harness.store import damaged, first_object
 from tests.harness.workspace import Files
 
 COUNTER = "i=0; while sleep 0.2; do i=$((i + 1)); echo $i; done"
@@ -83,7 +84,7 @@ def test_store_gets_a_small_difference_that_it_cannot_read(rack, api):
         f" WHERE sandbox_id = '{sandbox.uuid}'"
     )
     assert 2_000_000 < parcel["bytes"] < 4_000_000
-    assert marker.encode() not in rack.store.read(f"parcels/{parcel['id']}/0")
+    assert marker.encode() not in rack.store.read(first_object(parcel["id"]))
     assert sandbox.get()["last_stored_at"]
 
 
@@ -134,16 +135,28 @@ def test_egress_changes_and_secrets_hold_on_every_node(rack, api):
     api.call("PATCH", path, {"secret": "rotated-secret"})
 
 
-def test_damaged_object_is_noticed_and_replaced(rack, api):
+def test_damaged_object_is_named_and_then_replaced_by_the_node_that_has_it(rack, api):
     a, b, _ = rack.nodes
     sandbox = api.create(node_id=b.id)
     sandbox.sh("echo intact >/dev/shm/note")
     sandbox.act("suspend")
-    await_stored(sandbox)
-    (parcel,) = rack.suspended_parcels()
-    rack.store.corrupt(f"parcels/{parcel['id']}/0")
 
+    def damage():
+        await_stored(sandbox)
+        (key,) = (first_object(row["id"]) for row in rack.parcels_in_use())
+        rack.store.write(key, damaged(rack.store.read(key)))
+        return key
+
+    key = damage()
     a.ctl("node", "cordon", b.id)
+    b.run("systemctl stop space-worker.socket space-worker")
+    try:
+        message = refused(Files(sandbox).attempt("stat", path="/dev/shm/note"), 503)["message"]
+        assert message == f"the sandbox could not be woken: the store's object {key} is damaged"
+    finally:
+        b.run("systemctl start space-worker")
+
+    assert damage() != key
     assert sandbox.sh("cat /dev/shm/note") == "intact"
     assert rack.home(sandbox) != b
     assert "is damaged" in rack.home(sandbox).journal(300)

@@ -117,6 +117,22 @@ static int look(Caller *caller, const Uuid *sandbox, json_t **row) {
         return gate_refuse(caller, sandbox, field_text(*row, "state"));
 }
 
+/* From the operation, since one that cannot get the sandbox's files leaves its row as it was. One that a
+ * fence has ended has no result, and is worth another try. */
+static int report_failed_wake(Caller *caller, const Uuid *sandbox) {
+        auto_json json_t *row = NULL;
+
+        int r = db_row(
+                caller->api->db, &row,
+                SQL("SELECT error_message FROM (SELECT * FROM operations WHERE sandbox_id = $1 "
+                    " AND verb IN ('wake', 'resume', 'restore', 'start', 'rollback_and_wake') ORDER BY position DESC LIMIT 1"
+                    ") AS last WHERE error_code <> 'conflict' AND result_state IS NOT NULL",
+                    sandbox->text));
+        return r <= 0 ? r
+                      : fail(&caller->fault, FAULT_UNAVAILABLE, "the sandbox could not be woken: %s",
+                             field_text(row, "error_message"));
+}
+
 int gate_enter(Caller *caller, const Uuid *sandbox, Use use, json_t **row) {
         if (use == USE_LOOK)
                 return look(caller, sandbox, row);
@@ -138,11 +154,8 @@ int gate_enter(Caller *caller, const Uuid *sandbox, Use use, json_t **row) {
                         return r;
 
                 if (!streq(sandbox_destination(*row), "running")) {
-                        if (wakes > 0 && field_is(*row, "state_reason", "operation_failed"))
-                                return fail(&caller->fault, FAULT_UNAVAILABLE,
-                                            "the sandbox could not be woken: %s",
-                                            field_text(*row, "state_message"));
-                        if (wakes++ == WAKES_MAX)
+                        r = wakes > 0 ? report_failed_wake(caller, sandbox) : 0;
+                        if (r < 0 || wakes++ == WAKES_MAX)
                                 break;
                         r = gate_admit(caller, sandbox, use, row);
                 }
