@@ -77,6 +77,14 @@ def test_store_is_tried_before_it_is_kept(machines):
     assert store.keys("checks") == set()
 
 
+def test_host_daemon_does_not_see_the_keys_that_came_with_the_rack(rack):
+    keys = "/var/lib/space/rack/ca.pem /run/space/rack/node.pem /var/lib/space/egress/sealing-key.pem"
+    for node in rack.nodes:
+        node.run(f"ls {keys}")
+        root = f"/proc/{inside.main_pid(node, 'space-hostd')}/root"
+        node.run(f"test -d {root}/var/lib/space/pool && for key in {keys}; do test ! -e {root}$key || exit; done")
+
+
 def test_strangers_get_nowhere_and_each_daemon_has_its_own_role(rack):
     first, second, _ = rack.nodes
     sessions = rack.rows(
