@@ -50,6 +50,50 @@ static void check_requests(const Buffer *sent) {
         require(error == HPE_OK || error == HPE_PAUSED_UPGRADE);
 }
 
+static void require_no_secret(const void *data, size_t size) {
+        require(!memmem(data, size, SECRET, strlen(SECRET)));
+}
+
+/* The payloads alone, since a frame's length may pass for a letter; and a message's together. */
+static void check_frames(const uint8_t *next, const uint8_t *end) {
+        auto_buffer Buffer message = {};
+
+        while (next < end) {
+                require(end - next >= 2);
+                size_t extra = next[1] == 127 ? 8 : next[1] == 126 ? 2 : 0, length = extra ? 0 : next[1];
+                bool is_final = next[0] & 0x80, is_control = next[0] & 0x08;
+
+                for (next += 2; extra > 0 && next < end; extra--)
+                        length = length << 8 | *next++;
+                require(extra == 0 && length <= (size_t) (end - next));
+                require_no_secret(next, length);
+                require(is_control || buffer_append(&message, next, length) >= 0);
+                if (is_final && !is_control) {
+                        require_no_secret(buffer_data(&message), message.size);
+                        buffer_done(&message);
+                }
+                next += length;
+        }
+        require_no_secret(buffer_data(&message), message.size);
+}
+
+static void check_answers(const Buffer *answers) {
+        static const llhttp_settings_t no_callbacks = {};
+        const char *start = buffer_data(answers), *end = start + answers->size;
+        llhttp_t parser;
+
+        /* A refusal quotes the guest's own words, which may be anything. */
+        if (memmem(start, answers->size, "SPACE gateway", strlen("SPACE gateway")))
+                return;
+
+        llhttp_init(&parser, HTTP_RESPONSE, &no_callbacks);
+        const char *frames = llhttp_execute(&parser, start, answers->size) == HPE_PAUSED_UPGRADE
+                                     ? llhttp_get_error_pos(&parser)
+                                     : end;
+        require_no_secret(start, (size_t) (frames - start));
+        check_frames((const uint8_t *) frames, (const uint8_t *) end);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         Relayed relayed;
 
@@ -58,12 +102,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         relayed_run(&relayed, http1_pump, http, data, size);
         http1_free(http);
 
-        /* A refusal quotes the guest's own words, which may be anything. */
-        const Buffer *answers = &relayed.flow.guest.wire;
-        const char *refusal =
-                memmem(buffer_data(answers), answers->size, "SPACE gateway", strlen("SPACE gateway"));
-        require(!memmem(buffer_data(answers), refusal ? 0 : answers->size, SECRET, strlen(SECRET)));
-
+        check_answers(&relayed.flow.guest.wire);
         check_requests(&relayed.flow.server.wire);
         relayed_done(&relayed);
         return 0;
