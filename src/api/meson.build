@@ -33,8 +33,10 @@ api_http = declare_dependency(
   dependencies: lib_daemon,
 )
 
-executable(
-  'space-api',
+# Apart from main.c, so that a fuzzer can link it.
+api_dependencies = [api_parsers, api_http, lib_service, libssl, dependency('libcrypt'), dependency('zlib'), cc.find_library('wslay')]
+api_handlers = static_library(
+  'api-handlers',
   '../ingress/relay.c',
   'blobs.c',
   'console.c',
@@ -50,12 +52,12 @@ executable(
   'e2b/sandboxes.c',
   'e2b/secrets.c',
   'e2b/snapshots.c',
+  'e2b/target.c',
   'e2b/templates.c',
   'e2b/transfer.c',
   'e2b/volumes.c',
   'files.c',
   'guest_tls.c',
-  'main.c',
   'mcp/guest.c',
   'mcp/server.c',
   'mcp/tools.c',
@@ -105,9 +107,9 @@ executable(
   'trace.c',
   'tunnel.c',
   'websocket.c',
-  dependencies: [api_parsers, api_http, lib_service, libssl, dependency('libcrypt'), dependency('zlib'), cc.find_library('wslay')],
-  install: true,
-  install_dir: program_directory,
+  dependencies: api_dependencies,
 )
+
+executable('space-api', 'main.c', link_with: api_handlers, dependencies: api_dependencies, install: true, install_dir: program_directory)
 
 install_data('mcp/tools.json', rename: 'mcp-tools.json', install_dir: get_option('datadir') / 'space')

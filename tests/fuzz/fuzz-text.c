@@ -1,11 +1,25 @@
-/* fuzz-text.c: the short strings in a request's path, query and headers, and a server's address. */
+/* fuzz-text.c: the short strings in a request's path, query and headers; a server's address; and a SOCKS
+ * proxy's replies. */
 #include "api/native/cursor.h"
 #include "api/native/match.h"
 #include "fuzz.h"
+#include "gateway/socks.h"
 #include "lib/base/clock.h"
+#include "lib/base/encoding.h"
 #include "lib/base/text.h"
 #include "lib/base/uuid.h"
+#include "lib/egress/http.h"
 #include "lib/rack/endpoint.h"
+
+/* The gateway reads as much as it is told into SOCKS_REPLY_MAX bytes. */
+static void check_socks_reply(SocksStep step, const uint8_t *data, size_t size) {
+        ssize_t lacking;
+
+        for (size_t taken = 0; taken <= size && (lacking = socks_reply_lacks(step, data, taken)) > 0;) {
+                taken += (size_t) lacking;
+                require(taken <= SOCKS_REPLY_MAX);
+        }
+}
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         auto_free char *text = strndup((const char *) data, size);
@@ -23,6 +37,15 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
 
         Endpoint endpoint = endpoint_parse(text, LINK_PORT);
         require(endpoint.port >= 0 && endpoint.port <= UINT16_MAX && strstr(text, endpoint.host));
+
+        auto_buffer Buffer decoded = {};
+        Proxy proxy;
+        require(base64_decode((const char *) data, size, &decoded) < 0 || decoded.size <= size);
+        require(!proxy_parse(text, &proxy) || (proxy.port > 0 && !strpbrk(proxy.login, "\r\n")));
+        require(!path_is_under(text, "/api/") || startswith(text, "/api"));
+        (void) uuid_parse_compact(text, &id);
+        for (SocksStep step = SOCKS_METHOD; step <= SOCKS_CONNECT; step++)
+                check_socks_reply(step, data, size);
 
         text_make_printable(text);
         auto_json json_t *printable = json_string(text);

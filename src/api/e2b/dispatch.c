@@ -1,32 +1,10 @@
 /* dispatch.c: takes a request through the checks that its route asks for. */
 #include "api/e2b/connect.h"
 #include "api/e2b/envd.h"
+#include "api/e2b/target.h"
 #include "api/schema.h"
 #include "api/trace.h"
 #include "lib/base/text.h"
-
-/* On the target as it was sent, since a template's name may hold an escaped slash. */
-static bool matches(E2bCall *call, const char *pattern, const char *target) {
-        size_t count = 0;
-
-        for (; *pattern; pattern++) {
-                size_t length = strcspn(target, "/?");
-
-                if (*pattern != '*' && *pattern != '#') {
-                        if (*target++ != *pattern)
-                                return false;
-                        continue;
-                }
-                if (length == 0 || length >= sizeof(call->names[0]))
-                        return false;
-
-                auto_free char *name = http_unescape(FORMAT("%.*s", (int) length, target));
-                text_make_printable(text_set(call->names[count], "%s", name ? name : ""));
-                count++;
-                target += length;
-        }
-        return *target == '\0' || *target == '?';
-}
 
 static const E2bRoute *find_route(E2bCall *call) {
         bool is_guests_name = call->address && call->address->routing != ROUTED_BY_HEADERS;
@@ -34,7 +12,7 @@ static const E2bRoute *find_route(E2bCall *call) {
         for (const E2bRoute *route = e2b_routes; route->path; route++)
                 if (streq(route->method, http_method(call->http)) &&
                     (!is_guests_name || route->access == E2B_GUEST) &&
-                    matches(call, route->path, http_target(call->http)))
+                    e2b_target_matches(call, route->path, http_target(call->http)))
                         return route;
         return NULL;
 }

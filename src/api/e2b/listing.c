@@ -1,5 +1,6 @@
 /* listing.c: the routes that describe sandboxes. */
 #include "api/e2b/handlers.h"
+#include "api/e2b/target.h"
 #include "api/header.h"
 #include "lib/base/text.h"
 #include "lib/service/gate.h"
@@ -83,31 +84,6 @@ return e2b_reply(call, json_merge(json_merge(render_listed(call, row), e2b_rende
         /* clang-format on */
 }
 
-/* The SDKs escape each key and value, and then the pairs as a query. */
-static json_t *unescape_twice(char *text) {
-        for (char *plus = text; (plus = strchr(plus, '+'));)
-                *plus = ' ';
-
-        auto_free char *once = http_unescape(text), *twice = http_unescape(once);
-        return twice ? json_string(twice) : NULL;
-}
-
-static int take_metadata_filter(E2bCall *call, json_t *filter) {
-        const char *given = http_query(call->http, "metadata");
-        auto_free char *copy = strdup(given ? given : "");
-        char *rest = copy;
-
-        for (char *value; (value = strsep(&rest, "&")) && value[0];) {
-                auto_json json_t *key = unescape_twice(strsep(&value, "="));
-
-                if (!value || !key ||
-                    json_object_set_new(filter, json_string_value(key), unescape_twice(value)) < 0)
-                        return fail(&call->caller.fault, FAULT_INVALID,
-                                    "metadata must be key=value pairs, joined by &");
-        }
-        return 0;
-}
-
 static int list_sandboxes(E2bCall *call, const char *states) {
         const char *since = http_query(call->http, "startedAfter"), *order = http_query(call->http, "order");
         auto_json json_t *metadata = json_object(),
@@ -125,7 +101,7 @@ static int list_sandboxes(E2bCall *call, const char *states) {
 
         int r = e2b_page_begin(call, &page);
         if (r >= 0)
-                r = take_metadata_filter(call, metadata);
+                r = e2b_metadata_parse(http_query(call->http, "metadata"), metadata, &call->caller.fault);
         if (r < 0)
                 return r;
 

@@ -1,0 +1,47 @@
+/* target.c: see target.h. */
+#include "api/e2b/target.h"
+
+bool e2b_target_matches(E2bCall *call, const char *pattern, const char *target) {
+        size_t count = 0;
+
+        for (; *pattern; pattern++) {
+                size_t length = strcspn(target, "/?");
+
+                if (*pattern != '*' && *pattern != '#') {
+                        if (*target++ != *pattern)
+                                return false;
+                        continue;
+                }
+                if (length == 0 || length >= sizeof(call->names[0]))
+                        return false;
+
+                auto_free char *name = http_unescape(FORMAT("%.*s", (int) length, target));
+                text_make_printable(text_set(call->names[count], "%s", name ? name : ""));
+                count++;
+                target += length;
+        }
+        return *target == '\0' || *target == '?';
+}
+
+/* The SDKs escape each key and value, and then the pairs as a query. */
+static json_t *unescape_twice(char *text) {
+        for (char *plus = text; (plus = strchr(plus, '+'));)
+                *plus = ' ';
+
+        auto_free char *once = http_unescape(text), *twice = http_unescape(once);
+        return twice ? json_string(twice) : NULL;
+}
+
+int e2b_metadata_parse(const char *given, json_t *filter, Fault *fault) {
+        auto_free char *copy = strdup(given ? given : "");
+        char *rest = copy;
+
+        for (char *value; (value = strsep(&rest, "&")) && value[0];) {
+                auto_json json_t *key = unescape_twice(strsep(&value, "="));
+
+                if (!value || !key ||
+                    json_object_set_new(filter, json_string_value(key), unescape_twice(value)) < 0)
+                        return fail(fault, FAULT_INVALID, "metadata must be key=value pairs, joined by &");
+        }
+        return 0;
+}

@@ -1,0 +1,43 @@
+/* fuzz-network.c: E2B's network options and a native policy. A gateway must take whatever the API has
+ * accepted. */
+#include "api/e2b/network.h"
+#include "api/native/network_policy.h"
+#include "api/schema.h"
+#include "fuzz.h"
+#include "gateway/config.h"
+
+#define CREDENTIAL "01900000-0000-7000-8000-000000000000"
+
+static void check(int result, json_t *policy, const Fault *fault) {
+        auto_json json_t *message = json_string(fault->message);
+        Config *config = NULL;
+
+        require(result >= 0 || (result == FAULTED && message && fault->kind != FAULT_INTERNAL));
+        if (result < 0 || !json_is_object(policy))
+                return;
+
+        auto_json json_t *json = json_pack("{sO s{s{ss}}}", "policy", policy, "credentials", CREDENTIAL,
+                                           "secret", "s3cr3t-t0k3n");
+        require(config_new(json, &config) >= 0);
+        (void) rules_judge(&config->rules, &(Target) { "a.good.test", 0xc0000201, 443 });
+        config_unref(config);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+        auto_json json_t *secrets =
+                json_pack("{ss ss}", "${e2b.secrets.key}", CREDENTIAL, "${e2b.secrets.v2.x}", CREDENTIAL);
+        auto_json json_t *options = NULL, *policy = NULL, *body = NULL;
+        Fault fault = {};
+
+        int r = schema_parse("E2bNetwork", (const char *) data, size, &options, &fault);
+        if (r >= 0)
+                r = e2b_network_to_policy(options, secrets, &policy, &fault);
+        check(r, policy, &fault);
+
+        fault = (Fault) {};
+        r = schema_parse("UpdateSandbox", (const char *) data, size, &body, &fault);
+        if (r >= 0 && field(body, "network_policy"))
+                r = network_policy_normalize(field(body, "network_policy"), &fault);
+        check(r, field(body, "network_policy"), &fault);
+        return 0;
+}

@@ -1,0 +1,80 @@
+/* fuzz-request.c: what the API reads from a request once the server has parsed it. The input is a line for
+ * the target, one for each of the headers below, and a body of Connect envelopes. */
+#include "api/e2b/connect.h"
+#include "api/e2b/target.h"
+#include "fuzz.h"
+
+static const char *const header_names[] = { "host",
+                                            "authorization",
+                                            "e2b-sandbox-id",
+                                            "e2b-sandbox-port",
+                                            "sec-websocket-protocol",
+                                            "connect-timeout-ms" };
+static char *target, *headers[ELEMENTSOF(header_names)];
+
+/* The linker puts these two in the place of the server's. */
+const char *fuzzed_target(const HttpRequest *) __asm__("__wrap_http_target");
+const char *fuzzed_header(const HttpRequest *, const char *name) __asm__("__wrap_http_header");
+
+const char *fuzzed_target(const HttpRequest *) {
+        return target;
+}
+
+const char *fuzzed_header(const HttpRequest *, const char *name) {
+        for (size_t i = 0; i < ELEMENTSOF(headers); i++)
+                if (streq(name, header_names[i]) && headers[i][0])
+                        return headers[i];
+        return NULL;
+}
+
+/* Each in memory of its own, so that a read past its end shows. */
+static char *take_line(Buffer *input) {
+        const char *start = buffer_data(input), *end = memchr(start, '\n', input->size);
+        size_t length = end ? (size_t) (end - start) : input->size;
+        char *line = strndup(start, length);
+
+        require(line);
+        buffer_consume(input, length + (end != NULL));
+        return line;
+}
+
+static void check_head(E2bCall *call) {
+        auto_json json_t *filter = json_object();
+        const char *query = strchr(target, '?');
+        PortAddress address;
+
+        if (port_address_find(NULL, &address))
+                require(address.port > 0 && address.port <= UINT16_MAX &&
+                        address.prefix_length <= strlen(target));
+        for (const E2bRoute *route = e2b_routes; route->path; route++)
+                (void) e2b_target_matches(call, route->path, target);
+        (void) e2b_metadata_parse(query ? query + 1 : NULL, filter, &(Fault) {});
+        (void) connect_timeout(call);
+
+        /* These go into replies and statements, which take nothing but UTF-8. */
+        BasicUser user = request_basic_user(NULL);
+        Name token = attach_token_offered(NULL);
+        auto_json json_t *texts = json_pack("[sssss]", call->names[0], call->names[1], user.text, token.text,
+                                            request_host(NULL));
+        require(texts);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+        E2bCall call = { .route = &(E2bRoute) { .request = "E2bInputFrame" } };
+
+        require(buffer_append(&call.input, data, size) >= 0);
+        target = take_line(&call.input);
+        for (size_t i = 0; i < ELEMENTSOF(headers); i++)
+                headers[i] = take_line(&call.input);
+
+        check_head(&call);
+        while (connect_take_message(&call) > 0)
+                require(json_is_object(call.body));
+
+        json_decref(call.body);
+        buffer_done(&call.input);
+        free(target);
+        for (size_t i = 0; i < ELEMENTSOF(headers); i++)
+                free(headers[i]);
+        return 0;
+}
