@@ -193,7 +193,8 @@ class Rack:
     def parcels_in_use(self):
         """Of the snapshots that sandboxes sleep in or came from, base snapshots among them."""
         return self.rows(
-            "SELECT id FROM parcels WHERE state = 'ready' AND name IN (SELECT 'snapshots/' || snapshot_id FROM sandboxes)"
+            "SELECT id FROM parcels WHERE state = 'ready'"
+            " AND name IN (SELECT 'snapshots/' || snapshot_id FROM sandboxes)"
         )
 
     def bring_back(self, node, through=None):
