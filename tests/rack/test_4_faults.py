@@ -48,6 +48,7 @@ def test_nothing_is_lost_stale_stuck_or_leaked(rack):
                 calm(OPERATIONS // 10, seconds=2 * AFTERMATH if faults.log else 0)
                 for kind in faults.dice.sample([*faults.kinds], len(faults.kinds)):
                     if not stop.is_set():
+                        print(f"After {done()} operations: {kind}", flush=True)
                         faults.inject(kind)
                         calm(max(OPERATIONS // 100, 4))
         finally:
