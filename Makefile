@@ -28,9 +28,7 @@ stop destroy journal:
 shell:
 	@scripts/node/shell "$$SHELL_SCRIPT"
 
-test: lint test-unit test-system test-rack
-
-lint format test-unit fuzz:
+test lint format test-unit fuzz:
 	@scripts/$@
 
 test-system: all
