@@ -3,64 +3,18 @@
 
 #include <archive.h>
 #include <archive_entry.h>
-#include <fnmatch.h>
 #include <fts.h>
 
+#include "ignore.h"
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 #include "report.h"
 
 #define IGNORE_FILE_MAX MIB
-#define BLANKS " \t\r"
 
 DEFINE_CLEANUP(struct archive *, archive_free)
 DEFINE_CLEANUP(struct archive_entry *, archive_entry_free)
 DEFINE_CLEANUP(FTS *, fts_close)
-
-static const char *after_slash(const char *path) {
-        const char *slash = strchrnul(path, '/');
-
-        return slash + strspn(slash, "/");
-}
-
-/* True also if it matches a directory above the path. */
-static bool matches(const char *pattern, const char *path) {
-        const char *part = FORMAT("%.*s", (int) strcspn(pattern, "/"), pattern);
-
-        if (!pattern[0])
-                return true;
-        if (streq(part, "."))
-                return matches(after_slash(pattern), path);
-        if (!path[0])
-                return false;
-        if (streq(part, "**"))
-                return matches(after_slash(pattern), path) || matches(pattern, after_slash(path));
-        if (startswith(part, "**") && matches(pattern, after_slash(path)))
-                return true;
-        return fnmatch(part, FORMAT("%.*s", (int) strcspn(path, "/"), path), 0) == 0 &&
-               matches(after_slash(pattern), after_slash(path));
-}
-
-/* The last pattern that matches decides. */
-static bool is_ignored(const json_t *patterns, const char *path) {
-        bool verdict = false;
-
-        for_each_text(line, patterns) {
-                const char *pattern = line + (line[0] == '!');
-
-                pattern += strspn(pattern, BLANKS "/");
-                if (!STR_IN_SET(pattern, "", ".") && matches(pattern, path))
-                        verdict = line[0] != '!';
-        }
-        return verdict;
-}
-
-static bool has_exceptions(const json_t *patterns) {
-        for_each_text(line, patterns)
-                if (line[0] == '!')
-                        return true;
-        return false;
-}
 
 static int load_patterns(const char *directory, json_t *patterns) {
         auto_free char *path = NULL;
@@ -72,18 +26,7 @@ static int load_patterns(const char *directory, json_t *patterns) {
                 return r == -ENOENT ? 0
                                     : report(r, "cannot read %s/.dockerignore: %s", directory, strerror(-r));
 
-        char *rest = text.memory;
-        for (const char *line; (line = strsep(&rest, "\n"));) {
-                const char *start = line + strspn(line, BLANKS);
-                size_t length = strlen(start);
-
-                while (length > 0 && strchr(BLANKS, start[length - 1]))
-                        length--;
-                if (line[0] != '#' &&
-                    json_array_append_new(patterns, json_stringn_nocheck(start, length)) < 0)
-                        return report_oom();
-        }
-        return 0;
+        return ignore_parse(text.memory, patterns) < 0 ? report_oom() : 0;
 }
 
 static int add_contents(struct archive *tar, const char *path) {
@@ -147,9 +90,9 @@ int context_pack(const char *directory, int fd) {
                         continue;
                 if (!name[0])
                         r = -file->fts_errno;
-                else if (!is_ignored(patterns, name))
+                else if (!ignore_covers(patterns, name))
                         r = add_entry(tar, file, name);
-                else if (!has_exceptions(patterns))
+                else if (!ignore_has_exceptions(patterns))
                         (void) fts_set(walk, file, FTS_SKIP);
                 if (r < 0)
                         return report(r, "cannot pack %s/%s: %s", directory, name, strerror(-r));

@@ -7,7 +7,6 @@
 
 #define DOCUMENT_MAX (2 * MIB)
 #define SECRET_MAX (64 * KIB)
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 int input_load(const char *path, size_t max, Buffer *out) {
         int r = streq(path, "-") ? file_load_fd(STDIN_FILENO, max, out) : file_load(path, max, out);

@@ -1,6 +1,9 @@
 # The benchmark's client shares these.
 trial_sources = files('api.c', 'interrupt.c', 'login.c', 'options.c', 'output.c', 'progress.c', 'report.c', 'sse.c', 'transfer.c', 'trial.c')
 
+# The fuzzers and unit tests share these.
+spacectl_parsers = files('ignore.c', 'sse.c')
+
 spacectl = executable(
     'spacectl',
     files(
@@ -19,6 +22,7 @@ spacectl = executable(
         'exec.c',
         'forward.c',
         'help.c',
+        'ignore.c',
         'input.c',
         'inspect.c',
         'limits.c',

@@ -2,8 +2,8 @@ fuzzed = [api_parsers, lib_gateway, lib_settings]
 fuzzed_api = declare_dependency(link_with: api_handlers, link_args: '-Wl,--wrap=http_header,--wrap=http_target', dependencies: api_dependencies)
 
 # Always compiled, so that the linters see them; linked with libFuzzer only on request.
-foreach name : ['body', 'dns', 'frame', 'greeting', 'http1', 'http2', 'network', 'parcel', 'recipe', 'reply', 'request', 'settings', 'text']
-  source = 'fuzz-@0@.c'.format(name)
+foreach name : ['body', 'client', 'dns', 'frame', 'greeting', 'http1', 'http2', 'network', 'parcel', 'recipe', 'reply', 'request', 'settings', 'text']
+  source = ['fuzz-@0@.c'.format(name), name == 'client' ? spacectl_parsers : []]
   dependencies = name == 'request' ? fuzzed_api : fuzzed
   if get_option('fuzz')
     executable('fuzz-' + name, source, dependencies: dependencies, link_args: '-fsanitize=fuzzer')

@@ -6,6 +6,7 @@
 #define DIGITS "0123456789"
 #define LOWER_HEX DIGITS "abcdef"
 #define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 /* Formats into an array, cutting what does not fit. Evaluates to the array. */
 #define text_set(array, ...) text_format((array), sizeof(array), __VA_ARGS__)

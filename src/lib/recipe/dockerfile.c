@@ -341,7 +341,7 @@ static json_t *apps_of(const json_t *stage) {
 
 int dockerfile_parse(const char *text, const json_t *arguments, const char *context, json_t **ret,
                      Fault *fault) {
-        const char *without_mark = startswith(text, "\xef\xbb\xbf");
+        const char *without_mark = startswith(text, BYTE_ORDER_MARK);
         auto_cleanup(parser_done) Parser parser = {
                 .lines.next = without_mark ? without_mark : text,
                 .given = arguments,

@@ -47,7 +47,7 @@ static int decode(const char *data, size_t size, Buffer *out, Fault *fault) {
 
         *end = '\0';
         out->size = (size_t) (end - buffer_data(out));
-        if (startswith(buffer_data(out), "\xef\xbb\xbf"))
+        if (startswith(buffer_data(out), BYTE_ORDER_MARK))
                 buffer_consume(out, 3);
         if (memchr(buffer_data(out), '\0', out->size))
                 return fail(fault, FAULT_INVALID, "the file is not plain text; save it as UTF-8");

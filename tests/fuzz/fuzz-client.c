@@ -1,0 +1,40 @@
+/* fuzz-client.c: what spacectl parses: a stream of server-sent events, and a .dockerignore. */
+#include "fuzz.h"
+#include "spacectl/ignore.h"
+#include "spacectl/sse.h"
+
+static json_t *events_of(const uint8_t *data, size_t size, size_t piece) {
+        json_t *events = json_array();
+        auto_buffer Buffer input = {};
+        Event event;
+        int r = 0;
+
+        for (size_t taken = 0; taken < size && r >= 0; taken += piece) {
+                require(buffer_append(&input, data + taken, MIN(piece, size - taken)) >= 0);
+                while ((r = sse_next(&input, &event)) > 0)
+                        json_array_append_new(events, json_pack("[Io]", (json_int_t) event.id, event.data));
+        }
+        return events;
+}
+
+static void check_events(const uint8_t *data, size_t size) {
+        auto_json json_t *at_once = events_of(data, size, size), *in_pieces = events_of(data, size, 7);
+
+        require(json_equal(at_once, in_pieces));
+}
+
+static void check_patterns(const uint8_t *data, size_t size) {
+        auto_free char *text = strndup((const char *) data, size);
+        auto_json json_t *patterns = json_array();
+
+        require(text && ignore_parse(text, patterns) >= 0);
+        bool covers_top = ignore_covers(patterns, "a");
+        bool covers_deep = ignore_covers(patterns, "a/a/b/a/a/b/a/a/b/a/a/b/a/a/b/a/a/b/a/a/b/a/a/b/c.log");
+        require(covers_deep || !covers_top || ignore_has_exceptions(patterns));
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+        check_events(data, size);
+        check_patterns(data, size);
+        return 0;
+}
