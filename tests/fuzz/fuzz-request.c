@@ -2,6 +2,7 @@
  * the target, one for each of the headers below, and a body of Connect envelopes. */
 #include "api/e2b/connect.h"
 #include "api/e2b/target.h"
+#include "api/header.h"
 #include "fuzz.h"
 
 static const char *const header_names[] = { "host",
@@ -50,6 +51,7 @@ static void check_head(E2bCall *call) {
                 (void) e2b_target_matches(call, route->path, target);
         (void) e2b_metadata_parse(query ? query + 1 : NULL, filter, &(Fault) {});
         (void) connect_timeout(call);
+        (void) token_is_listed(target, "close");
 
         /* These go into replies and statements, which take nothing but UTF-8. */
         BasicUser user = request_basic_user(NULL);
@@ -68,6 +70,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
                 headers[i] = take_line(&call.input);
 
         check_head(&call);
+        e2b_filename_unescape(target);
         while (connect_take_message(&call) > 0)
                 require(json_is_object(call.body));
 

@@ -45,3 +45,24 @@ int e2b_metadata_parse(const char *given, json_t *filter, Fault *fault) {
         }
         return 0;
 }
+
+/* A form escapes only these, and not the percent sign itself. */
+void e2b_filename_unescape(char *name) {
+        static const char *const escapes[][2] = {
+                { "%22", "\"" }, { "%0A", "\n" }, { "%0D", "\r" }, { "\\\\", "\\" }
+        };
+        char *out = name;
+
+        for (const char *next = name; *next; out++) {
+                const char *rest = NULL;
+
+                *out = *next;
+                for (size_t i = 0; i < ELEMENTSOF(escapes) && !rest; i++) {
+                        rest = startswith(next, escapes[i][0]);
+                        if (rest)
+                                *out = escapes[i][1][0];
+                }
+                next = rest ? rest : next + 1;
+        }
+        *out = '\0';
+}

@@ -1,4 +1,4 @@
-/* target.h: what the path and the query of a request to the E2B API say. */
+/* target.h: what the path, the query and the file names of a request to the E2B API say. */
 #pragma once
 
 #include "api/e2b/call.h"
@@ -9,3 +9,6 @@ bool e2b_target_matches(E2bCall *call, const char *pattern, const char *target);
 
 /* Adds the pairs of a listing's "metadata", which may be NULL, to the filter. */
 int e2b_metadata_parse(const char *given, json_t *filter, Fault *fault);
+
+/* The name of a file in a form, in place. */
+void e2b_filename_unescape(char *name);

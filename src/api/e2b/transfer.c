@@ -3,6 +3,7 @@
 
 #include "api/e2b/envd.h"
 #include "api/e2b/handlers.h"
+#include "api/e2b/target.h"
 #include "api/files.h"
 #include "api/header.h"
 #include "lib/base/text.h"
@@ -98,27 +99,6 @@ static int end_part(Upload *upload) {
         return r;
 }
 
-/* A form escapes only these, and not the percent sign itself. */
-static void unescape_filename(char *name) {
-        static const char *const escapes[][2] = {
-                { "%22", "\"" }, { "%0A", "\n" }, { "%0D", "\r" }, { "\\\\", "\\" }
-        };
-        char *out = name;
-
-        for (const char *next = name; *next; out++) {
-                const char *rest = NULL;
-
-                *out = *next;
-                for (size_t i = 0; i < ELEMENTSOF(escapes) && !rest; i++) {
-                        rest = startswith(next, escapes[i][0]);
-                        if (rest)
-                                *out = escapes[i][1][0];
-                }
-                next = rest ? rest : next + 1;
-        }
-        *out = '\0';
-}
-
 static int take_part(Upload *upload, const json_t *part) {
         const char *given = http_query(upload->call->http, "path");
 
@@ -137,7 +117,7 @@ static int take_part(Upload *upload, const json_t *part) {
         auto_free char *name = strdup(field_text_or(part, "filename", ""));
         if (!name)
                 return -ENOMEM;
-        unescape_filename(name);
+        e2b_filename_unescape(name);
         return begin_file(upload, given ? given : name);
 }
 
