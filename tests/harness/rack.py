@@ -28,7 +28,8 @@ class Switch:
     def __enter__(self):
         with own_network():
             self._namespace = os.open("/proc/thread-self/ns/net", os.O_RDONLY)
-        self.ip("link set lo up", "link add switch type bridge", "link set switch up")
+        # Without a MAC address of its own a bridge takes a port's, and replugging one node cuts all off from the store.
+        self.ip("link set lo up", "link add switch address 02:00:00:00:00:fe type bridge", "link set switch up")
         self.ip(f"address add {self.address}/24 dev switch")
         return self
 
