@@ -28,7 +28,9 @@ stop destroy journal:
 shell:
 	@scripts/node/shell "$$SHELL_SCRIPT"
 
-test lint format test-unit fuzz:
+test: lint test-unit test-system test-rack
+
+lint format test-unit fuzz:
 	@scripts/$@
 
 test-system: all
