@@ -87,7 +87,8 @@ def test_a_miss_finds_its_vmm_started(node, admin, api):
     assert ready <= set(inside.spares(node))
 
     total = stages.pop("total")
-    assert {"api", "database", "host", "vmm", "guest"} <= set(stages)
+    # Not "host": it is so short that it may be over before the API has begun to wait for the worker.
+    assert {"api", "database", "vmm", "guest"} <= set(stages)
     assert sum(stages.values()) == pytest.approx(total, abs=0.01)
 
 
