@@ -64,19 +64,21 @@ def archive(*members, compression=""):
     return output.getvalue()
 
 
-def dial(node, host=None):
+def dial(node, host=None, newest_tls=ssl.TLSVersion.MAXIMUM_SUPPORTED):
     """A connection to the node, whatever name it is called by. Over TLS the certificate must have that name."""
     url = urlsplit(node.url)
     connection = socket.create_connection((url.hostname, url.port), timeout=node.patience)
     if not node.ca_file:
         return connection
     context = ssl.create_default_context(cafile=node.ca_file)
+    context.maximum_version = newest_tls
     return context.wrap_socket(connection, server_hostname=host or url.hostname)
 
 
 def websocket(node, path, *, host=None, **options):
     url = urlsplit(node.url)
-    connection = dial(node, host)
+    # This client reads in one thread as it writes in another, and loses a write if a TLS 1.3 ticket arrives meanwhile.
+    connection = dial(node, host, ssl.TLSVersion.TLSv1_2)
     connection.settimeout(None)
     uri = f"ws://{host or url.hostname}:{url.port}{path}"
     return connect(uri, sock=connection, open_timeout=node.patience, max_size=None, **options)
