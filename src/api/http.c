@@ -368,6 +368,16 @@ static Connection *connection_of(struct MHD_Connection *mhd) {
         return MHD_get_connection_info(mhd, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
 }
 
+/* Takes what still comes of a refused request, and closes the connection at its end. libmicrohttpd would ask
+ * for a response without pause, and never look at the socket again. */
+static enum MHD_Result discard(HttpRequest *request, size_t taken) {
+        if (!request || (taken == 0 && request->body_state >= BODY_ARRIVING))
+                return MHD_NO;
+
+        request->body_state = BODY_ARRIVING;
+        return MHD_YES;
+}
+
 static enum MHD_Result on_request(void *, struct MHD_Connection *mhd, const char *url, const char *method,
                                   const char *, const char *data, size_t *size, void **) {
         Connection *connection = connection_of(mhd);
@@ -377,7 +387,7 @@ static enum MHD_Result on_request(void *, struct MHD_Connection *mhd, const char
         if (!connection)
                 return MHD_NO;
         if (connection->refused)
-                return MHD_YES;
+                return discard(connection->request, taken);
 
         HttpRequest *request = connection->request;
         if (!request)

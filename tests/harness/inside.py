@@ -54,6 +54,14 @@ def cpu_ticks(node, pid):
     return int(after_name[11]) + int(after_name[12])
 
 
+def spins(node, name):
+    """Whether a daemon that has nothing to do takes a twentieth of a CPU or more."""
+    pid = main_pid(node, name)
+    before = cpu_ticks(node, pid)
+    node.run("sleep 2")
+    return cpu_ticks(node, pid) - before >= 10
+
+
 def clock(node):
     return float(output(node, "date +%s.%N")) if node.kind == "vm" else time.time()
 

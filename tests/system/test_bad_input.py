@@ -221,6 +221,14 @@ def test_oversized_body_is_refused_before_it_is_sent(node, api):
     assert (status, error["code"]) == (413, "invalid_request")
 
 
+def test_a_refused_body_that_is_sent_all_the_same_leaves_the_api_idle(node, api):
+    size = 3 * 2**20
+    connection = connect(node)
+    connection.sendall(head(api, f"Content-Length: {size}", "") + bytes(size))
+    assert read_refusal(connection)[0] == 413
+    assert not inside.spins(node, "space-api")
+
+
 def test_oversized_body_is_refused_however_it_is_framed(api):
     body = b'{"template":"seed","extra":"' + b"x" * 2**21 + b'"}'
     refused(api.request("POST", "/v1/sandboxes", data=body, headers=JSON), 413, "invalid_request")

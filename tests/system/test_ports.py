@@ -131,6 +131,17 @@ def test_a_request_arrives_as_it_was_sent(box, visitor, port):
     assert (seen["headers"]["host"], seen["headers"]["x-custom"]) == (f"localhost:{port}", "kept")
 
 
+def test_a_visitor_who_leaves_before_the_answer_leaves_the_api_idle(node, box):
+    port = 8098
+    script = f"import socket; s = socket.create_server(('', {port})); print(end='.'); c, _ = s.accept(); c.recv(9)"
+    with box.command(f'python3 -uc "{script}; print(); import time; time.sleep(20)"').attach() as mute:
+        mute.through("stdout")
+        with dial(node) as connection:
+            connection.sendall(f"GET {public(box, port)}/ HTTP/1.1\r\nHost: node\r\n\r\n".encode())
+            mute.through("stdout")
+        assert not inside.spins(node, "space-api")
+
+
 def test_bodies_pass_in_every_framing(box, visitor):
     path, data = public(box, EVERYWHERE), random.randbytes(3 * 2**20)
     assert visitor.request("PUT", f"{path}/echo", data=data).content == data
