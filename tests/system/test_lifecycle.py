@@ -136,18 +136,22 @@ def test_stop_keeps_the_disk_and_drops_memory(node, api):
     assert_clock_is_right(node, sandbox)
 
 
-def boot_disturbed(node, sandbox, disturbance):
-    """The disturbance is a script, which has the new VMM in $pid."""
+def boot_disturbed(node, sandbox, disturbance, vmms=1):
+    """The disturbance is a script, which has each new VMM in $pid."""
     sandbox.act("stop")
     script = AWAIT_VMM.format(procs=f"{inside.cgroup(sandbox)}/cgroup.procs") + disturbance
+    script = "\n".join([script] * vmms)
     parallel(lambda step: step(), [lambda: node.run(script), lambda: (time.sleep(1), sandbox.act("start"))])
 
 
 def test_boot_whose_vmm_dies_is_tried_again(node, sandbox):
     sandbox.sh("echo kept > file")
-    boot_disturbed(node, sandbox, 'sleep 1; kill -KILL "$pid"')
+    # It may have died by itself.
+    kill = 'sleep 0.5; kill -KILL "$pid" || true; while grep -qsx "$pid" {}/cgroup.procs; do sleep 0.01; done'
+    boot_disturbed(node, sandbox, kill.format(inside.cgroup(sandbox)), vmms=3)
     assert sandbox.sh("cat file") == "kept"
-    assert f"{sandbox.uuid} exited as its guest booted" in inside.output(node, "journalctl -o cat -u space-worker")
+    journal = inside.output(node, "journalctl -o cat -u space-worker")
+    assert journal.count(f"{sandbox.uuid} exited as its guest booted") >= 3
 
 
 def test_guest_boots_and_keeps_time_on_a_host_that_keeps_preempting_it(node, sandbox):
