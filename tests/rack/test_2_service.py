@@ -12,7 +12,10 @@ from tests.harness.rack import await_stored, condition, through
 from tests.harness.store import damaged, first_object
 from tests.harness.workspace import Files
 
-COUNTER = "i=0; while sleep 0.2; do i=$((i + 1)); echo $i; done"
+COUNTER = """
+count() { sleep 0.2; i=$((i + 1)); echo $i; }
+i=0; count; until [ -e moved ]; do count; done; count; count; count; count
+"""
 
 
 def test_created_through_one_run_on_another_and_streamed_through_a_third(rack, api):
@@ -50,7 +53,7 @@ def test_drain_keeps_memory_streams_and_volumes(rack, api):
     with through(c, running).command(COUNTER).attach(timeout=300) as stream:
         stream.through("stdout")
         a.ctl("node", "drain", b.address)
-        running.sh("pkill -f 'while slee[p]' || true")
+        running.sh("touch moved")
         counted = b"".join(event.payload for event in stream if event.name == "stdout").split()
     assert len(counted) > 3
     assert [*map(int, counted)] == [*range(int(counted[0]), int(counted[0]) + len(counted))]
