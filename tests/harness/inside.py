@@ -54,12 +54,15 @@ def cpu_ticks(node, pid):
     return int(after_name[11]) + int(after_name[12])
 
 
+def cpu_ticks_during(node, pid, seconds):
+    before = cpu_ticks(node, pid)
+    time.sleep(seconds)
+    return cpu_ticks(node, pid) - before
+
+
 def spins(node, name):
     """Whether a daemon that has nothing to do takes a twentieth of a CPU or more."""
-    pid = main_pid(node, name)
-    before = cpu_ticks(node, pid)
-    node.run("sleep 2")
-    return cpu_ticks(node, pid) - before >= 10
+    return cpu_ticks_during(node, main_pid(node, name), seconds=2) >= 10
 
 
 def clock(node):

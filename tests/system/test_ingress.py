@@ -57,9 +57,7 @@ def test_slow_reader_costs_no_memory_and_leaves_nothing(node, tls, api):
     with sandbox.command("cat /dev/zero").attach() as stream:
         stream.through("stdout")
         time.sleep(3)
-        ticks = inside.cpu_ticks(node, pid)
-        time.sleep(2)
-        assert inside.cpu_ticks(node, pid) - ticks < 50, "it spins while it waits"
+        assert inside.cpu_ticks_during(node, pid, seconds=2) < 50, "it spins while it waits"
         assert inside.kib(inside.status(node, pid)["VmRSS"]) - size < 4096
     wait_for(lambda: descriptors(node) <= before, "its sockets to close")
 

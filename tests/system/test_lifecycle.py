@@ -47,9 +47,7 @@ def test_paused_sandbox_keeps_its_vm_and_makes_no_progress(node, api, sandbox):
     assert_burns_cpu()
     sandbox.act("pause")
     assert (sandbox.state, inside.vmm_pid(node, sandbox)) == ("paused", pid)
-    start = inside.cpu_ticks(node, pid)
-    time.sleep(3)
-    assert inside.cpu_ticks(node, pid) - start <= 5
+    assert inside.cpu_ticks_during(node, pid, seconds=3) <= 5
 
     sandbox.act("resume")
     assert (sandbox.state, inside.vmm_pid(node, sandbox)) == ("running", pid)
