@@ -76,7 +76,7 @@ struct HttpRequest {
         char *form_part;
 
         unsigned status;
-        bool is_stream;
+        bool is_stream, is_cut_short;
         int64_t stream_size;
         Buffer output;
 
@@ -255,6 +255,8 @@ static ssize_t read_stream(void *userdata, uint64_t, char *out, size_t max) {
                 return MHD_CONTENT_READER_END_WITH_ERROR;
 
         if (request->output.size == 0) {
+                if (request->is_cut_short)
+                        return MHD_CONTENT_READER_END_WITH_ERROR;
                 if (!request->task)
                         return MHD_CONTENT_READER_END_OF_STREAM;
                 suspend(connection);
@@ -776,6 +778,13 @@ bool http_client_gone(const HttpRequest *request) {
 }
 
 void http_stream_abort(HttpRequest *request) {
+        usec_t deadline = after(LINGER_TIMEOUT);
+
+        /* Not even the status may have left yet, and a client without one blames the node. */
+        request->is_cut_short = true;
+        http_stream_flush(request);
+        for (int r = 0; r >= 0 && request->connection;)
+                r = task_park(deadline);
         if (request->connection)
                 on_hangup(NULL, -EBADF, 0, request->connection);
 }

@@ -152,8 +152,17 @@ def test_bodies_pass_in_every_framing(box, visitor):
 
     with visitor.request("GET", f"{path}/endless", stream=True) as response:
         assert response.raw.read(6) == b"first\n"
-    with pytest.raises(OSError, match=r"prematurely|Connection"):
-        visitor.request("GET", f"{path}/short")
+
+
+@pytest.mark.parametrize("target", ["short", "garbled", "undersized"])
+def test_an_answer_that_breaks_off_arrives_as_far_as_it_went(node, box, target):
+    with dial(node) as connection:
+        connection.sendall(f"GET {public(box, EVERYWHERE)}/{target} HTTP/1.1\r\nHost: node\r\n\r\n".encode())
+        response = http.client.HTTPResponse(connection)
+        response.begin()
+        with pytest.raises(http.client.IncompleteRead) as broken:
+            response.read()
+    assert (response.status, broken.value.partial) == (200, b"ab")
 
 
 def test_by_path_a_guest_cannot_act_on_the_origin_of_the_api(box, visitor):

@@ -55,6 +55,10 @@ def web(client):
         client.sendall(b"HTTP/1.0 200 OK\n\n" + body)
     elif target == "/short":
         client.sendall(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nab\r\n")
+    elif target == "/garbled":
+        client.sendall(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nab\r\nno size\r\n")
+    elif target == "/undersized":
+        client.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 3\r\n\r\nab")
     elif target == "/endless":
         client.sendall(b"HTTP/1.1 200 OK\r\n\r\nfirst\n")
         client.recv(1)
