@@ -7,7 +7,6 @@
 #include "worker/trust.h"
 
 #define BOOT_TIMEOUT_FACTOR 4
-#define SILENT_BOOTS_MAX 8
 #define FREEZE_TIMEOUT (5 * SEC)
 #define EXIT_TIMEOUT (2 * SEC)
 
@@ -103,16 +102,15 @@ static bool vmm_is_exiting(const Vm *vm) {
 
 int guest_boot(Vm *vm, const json_t *sandbox, const char *image, bool for_base, const char *token,
                Fault *fault) {
-        for (int tries_left = SILENT_BOOTS_MAX - 1;; tries_left--) {
+        for (bool may_retry = true;; may_retry = false) {
                 int r = vm_boot(vm, shape_of(sandbox), image, for_base, fault);
                 if (r >= 0)
                         r = guest_activate(vm, sandbox, NULL, token, fault);
-                if (r >= 0 || tries_left == 0 || !vmm_is_exiting(vm))
+                if (r >= 0 || !may_retry || !vmm_is_exiting(vm))
                         return r;
 
                 log_warning("The VMM of %s exited as its guest booted; booting it again", vm->machine.text);
-                if (vm_log_console(vm))
-                        tries_left = 1;
+                vm_log_console(vm);
                 *fault = (Fault) {};
         }
 }

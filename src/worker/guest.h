@@ -9,9 +9,7 @@
  * could not be mounted or grown. */
 int guest_activate(Vm *vm, const json_t *sandbox, const char *old_token, const char *new_token, Fault *fault);
 
-/* vm_boot(), then guest_activate(). It tries again if the VMM exits first: once, or several times if the
- * console is empty. An emulated guest now and then gets vector 0 as it enables interrupts, and dies before it
- * has a console. That comes in bursts. */
+/* vm_boot(), then guest_activate(). It tries a second time if the VMM exits first. */
 int guest_boot(Vm *vm, const json_t *sandbox, const char *image, bool for_base, const char *token,
                Fault *fault);
 

@@ -8,6 +8,7 @@
 #include "worker/driver.h"
 
 #define RESUME_TRIES 100
+#define MASK_PIC "o /b 0x21 0xff"
 
 static int receive(Control *control, json_t **ret) {
         IN_STAGE(STAGE_VMM);
@@ -113,6 +114,14 @@ static int boot(Control *control, Shape, size_t) {
         return execute(control, "cont", NULL, NULL);
 }
 
+/* Neither the firmware nor Linux programs this machine's PIC, so it raises the timer's first tick, 55 ms in,
+ * as vector 0. Firmware ignores that. A kernel that is running by then takes it for a divide error, and dies.
+ * The PIC is masked and not left out, since a snapshot restores only onto the same devices. */
+static int boot_emulated(Control *control, Shape shape, size_t volumes) {
+        int r = execute(control, "human-monitor-command", json_pack("{ss}", "command-line", MASK_PIC), NULL);
+        return r < 0 ? r : boot(control, shape, volumes);
+}
+
 static int restore(Control *control) {
         int r = migrate(control, "migrate-incoming", "file:" JAIL_VMSTATE);
         return r < 0 ? r : execute(control, "cont", NULL, NULL);
@@ -150,10 +159,10 @@ static int save(Control *control) {
         return r < 0 ? r : migrate(control, "migrate", "file:" JAIL_SAVED_VMSTATE);
 }
 
-#define QEMU_DRIVER(driver_name)                                                                             \
+#define QEMU_DRIVER(driver_name, boot_function)                                                              \
         { .name = (driver_name),                                                                             \
           .greet = greet,                                                                                    \
-          .boot = boot,                                                                                      \
+          .boot = (boot_function),                                                                           \
           .restore = restore,                                                                                \
           .announce_size = announce_size,                                                                    \
           .pause = pause_vm,                                                                                 \
@@ -161,4 +170,5 @@ static int save(Control *control) {
           .save = save }
 
 /* Two names, since neither can restore what the other saved. */
-const Driver qemu_driver = QEMU_DRIVER(DRIVER_QEMU), qemu_kvm_driver = QEMU_DRIVER(DRIVER_QEMU_KVM);
+const Driver qemu_driver = QEMU_DRIVER(DRIVER_QEMU, boot_emulated);
+const Driver qemu_kvm_driver = QEMU_DRIVER(DRIVER_QEMU_KVM, boot);

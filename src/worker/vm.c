@@ -270,12 +270,11 @@ int vm_remove(Vm *vm, Fault *fault) {
         return host_call(HOSTD_METHOD("RemoveMachine"), about(vm, NULL), NULL, fault);
 }
 
-bool vm_log_console(const Vm *vm) {
+void vm_log_console(const Vm *vm) {
         char tail[CONSOLE_TAIL_SIZE + 1] = {};
 
         /* The VMM shares this file offset, so it tells how much was written. */
         off_t end = lseek(vm->console, 0, SEEK_CUR);
         if (end > 0 && pread(vm->console, tail, CONSOLE_TAIL_SIZE, MAX(end - CONSOLE_TAIL_SIZE, 0)) > 0)
                 log_warning("The console of %s ends: %s", vm->machine.text, tail);
-        return end > 0;
 }

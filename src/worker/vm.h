@@ -60,5 +60,5 @@ int vm_remove(Vm *vm, Fault *fault);
 /* Ends the VM, and durably gives it a snapshot's disk in place of its own. */
 int vm_reset_disk(Vm *vm, const char *snapshot, Fault *fault);
 
-/* Writes the last lines of its console to the log. Returns whether there were any. */
-bool vm_log_console(const Vm *vm);
+/* Writes the last lines of its console to the log. */
+void vm_log_console(const Vm *vm);
