@@ -75,7 +75,7 @@ void http_stream_flush(HttpRequest *request);
 bool http_stream_congested(const HttpRequest *request);
 bool http_client_gone(const HttpRequest *request);
 
-/* Ends the stream so that the client sees it as cut short. Waits some seconds for it to take what is written. */
+/* Ends the stream so that the client sees it as cut short. Waits briefly for it to take what is written. */
 void http_stream_abort(HttpRequest *request);
 /* Flushes, and waits while the stream is congested, but not past the deadline. -ECONNRESET if the client has
  * gone. */
