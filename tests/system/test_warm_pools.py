@@ -2,6 +2,7 @@
 
 import json
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -37,7 +38,9 @@ def timed_create(api, **fields):
 @pytest.mark.vm
 def test_a_warm_vm_serves_one_tenant_and_is_replaced(node, admin, api):
     ready = full_pool(node, admin)
-    assert admin.node_status()["allocated"]["vcpu"] == 0
+    # A build that an earlier test canceled has its VM for a moment longer.
+    admin.wait_for(lambda: admin.node_status()["allocated"]["vcpu"] == 0, "no vCPU to be allocated")
+    assert in_stage(node, "active") == ready
     time.sleep(2)
 
     before = inside.clock(node)
@@ -87,9 +90,20 @@ def test_a_miss_finds_its_vmm_started(node, admin, api):
     assert ready <= set(inside.spares(node))
 
     total = stages.pop("total")
-    # Not "host": it is so short that it may be over before the API has begun to wait for the worker.
     assert {"api", "database", "vmm", "guest"} <= set(stages)
     assert sum(stages.values()) == pytest.approx(total, abs=0.01)
+
+
+@pytest.mark.vm
+def test_a_wait_for_the_host_counts_as_its_stage(node, api):
+    """Held up, since its usual few milliseconds may be over before the API has begun to wait."""
+    with ThreadPoolExecutor() as threads:
+        with inside.stopped_process(node, inside.main_pid(node, "space-hostd")):
+            create = threads.submit(timed_create, api, use_warm_pool=False)
+            api.wait_for(lambda: api.items("/v1/sandboxes"), "the create to be accepted")
+            time.sleep(2)
+        _, stages = create.result()
+    assert stages["host"] > stages.get("worker", 0)
 
 
 def test_a_spare_that_died_is_replaced_and_fails_no_create(node, admin, api):
