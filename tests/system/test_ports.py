@@ -152,6 +152,8 @@ def test_bodies_pass_in_every_framing(box, visitor):
 
     with visitor.request("GET", f"{path}/endless", stream=True) as response:
         assert response.raw.read(6) == b"first\n"
+    with pytest.raises(OSError, match=r"prematurely|Connection"):
+        visitor.request("GET", f"{path}/short")
 
 
 @pytest.mark.parametrize("target", ["short", "garbled", "undersized"])
