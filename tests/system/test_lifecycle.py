@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import pytest
 
-from tests.harness import inside
+from tests.harness import guest, inside
 from tests.harness.client import refused
 from tests.harness.wait import parallel
 
@@ -16,14 +16,6 @@ COUNTER = "i=0; while [ $i -lt 9999 ]; do i=$((i + 1)); echo $i >> count; sleep 
 
 AWAIT_VMM = "until read -r pid < {procs} || ((SECONDS > 60)); do sleep 0.005; done 2>/dev/null; "
 STUTTER = 'for ((i = 0; i < 1000; i++)); do kill -STOP "$pid"; sleep 0.002; kill -CONT "$pid"; sleep 0.002; done'
-# The bytes are: xor eax, eax; in al, 0x21; ret
-READ_PIC_MASK = """
-import ctypes, mmap
-assert ctypes.CDLL(None).ioperm(0x21, 1, 1) == 0
-code = mmap.mmap(-1, 4096, prot=mmap.PROT_READ | mmap.PROT_WRITE | mmap.PROT_EXEC)
-code.write(bytes.fromhex("31c0 e421 c3"))
-print(hex(ctypes.CFUNCTYPE(ctypes.c_int)(ctypes.addressof(ctypes.c_char.from_buffer(code)))()))
-"""
 
 
 def count(sandbox):
@@ -156,13 +148,13 @@ def test_boot_whose_vmm_dies_is_tried_again(node, sandbox):
     assert f"{sandbox.uuid} exited as its guest booted" in inside.output(node, "journalctl -o cat -u space-worker")
 
 
-def test_no_timer_tick_can_reach_a_booting_guest_as_an_exception(node, sandbox):
+def test_no_timer_tick_can_reach_a_booting_guest_as_an_exception(sandbox):
     """With all of its lines masked, the PIC that nobody has programmed never raises vector 0."""
-    if "tcg" not in inside.output(node, f"cat /proc/{inside.vmm_pid(node, sandbox)}/cmdline"):
+    if sandbox.get()["driver"] != "qemu":
         pytest.skip("this node's guests are not emulated")
     sandbox.act("stop")
     sandbox.act("start")
-    assert sandbox.sh(f"python3 -c '{READ_PIC_MASK}'", user="root") == "0xff"
+    assert sandbox.sh(guest.python("pic_mask.py"), user="root") == "0xff"
 
 
 def test_guest_boots_and_keeps_time_on_a_host_that_keeps_preempting_it(node, sandbox):
