@@ -26,6 +26,16 @@ static int method_get_sealing_key(void *egress, const json_t *, IpcReply *reply,
         return r;
 }
 
+static int method_get_token_key(void *egress, const json_t *, IpcReply *reply, Fault *) {
+        uint8_t key[DERIVED_KEY_SIZE];
+        char hex[2 * sizeof(key) + 1];
+
+        int r = sealing_key_derive(((const Egress *) egress)->sealing_key, "space tokens 1", key);
+        if (r >= 0)
+                reply->body = json_pack("{ss}", "key", hex_encode(key, sizeof(key), hex));
+        return r;
+}
+
 /* For a request that is sent twice. Its secret is stored nowhere in a form that could be guessed at. */
 static int method_compare_secrets(void *egress, const json_t *parameters, IpcReply *reply, Fault *) {
         auto_buffer Buffer a = {}, b = {};
@@ -62,6 +72,7 @@ static int start(void *userdata) {
         static const IpcMethod methods[] = {
                 { EGRESS_METHOD("Refresh"), method_refresh, { "space-api", "space-worker", "space-link" } },
                 { EGRESS_METHOD("GetSealingKey"), method_get_sealing_key, { "space-api" } },
+                { EGRESS_METHOD("GetTokenKey"), method_get_token_key, { "space-api" } },
                 { EGRESS_METHOD("CompareSecrets"), method_compare_secrets, { "space-api" } },
                 { EGRESS_METHOD("GetTrust"), method_get_trust, { "space-worker" } },
                 { EGRESS_METHOD("GetMetrics"), ipc_method_get_metrics, { "space-api" } },

@@ -2,6 +2,7 @@
 #include "lib/egress/seal.h"
 
 #include <openssl/hpke.h>
+#include <openssl/kdf.h>
 
 #include "lib/base/encoding.h"
 #include "lib/base/text.h"
@@ -10,6 +11,7 @@
 #define TAG_SIZE 16
 
 DEFINE_CLEANUP(OSSL_HPKE_CTX *, OSSL_HPKE_CTX_free)
+DEFINE_CLEANUP(EVP_PKEY_CTX *, EVP_PKEY_CTX_free)
 #define auto_hpke auto_cleanup(OSSL_HPKE_CTX_freep)
 
 static OSSL_HPKE_CTX *context_new(int role) {
@@ -29,6 +31,20 @@ int sealing_key_export(const EVP_PKEY *key, Buffer *out) {
         size_t size = sizeof(bytes);
 
         return EVP_PKEY_get_raw_public_key(key, bytes, &size) ? encode(bytes, size, out) : -EINVAL;
+}
+
+int sealing_key_derive(const EVP_PKEY *key, const char *label, uint8_t ret[DERIVED_KEY_SIZE]) {
+        auto_cleanup(EVP_PKEY_CTX_freep) EVP_PKEY_CTX *hkdf = EVP_PKEY_CTX_new_from_name(NULL, "HKDF", NULL);
+        uint8_t bytes[KEY_SIZE];
+        size_t size = sizeof(bytes), derived_size = DERIVED_KEY_SIZE;
+
+        bool derived = hkdf && EVP_PKEY_get_raw_private_key(key, bytes, &size) > 0 &&
+                       EVP_PKEY_derive_init(hkdf) > 0 && EVP_PKEY_CTX_set_hkdf_md(hkdf, EVP_sha256()) > 0 &&
+                       EVP_PKEY_CTX_set1_hkdf_key(hkdf, bytes, (int) size) > 0 &&
+                       EVP_PKEY_CTX_add1_hkdf_info(hkdf, (const uint8_t *) label, (int) strlen(label)) > 0 &&
+                       EVP_PKEY_derive(hkdf, ret, &derived_size) > 0;
+        explicit_bzero(bytes, sizeof(bytes));
+        return derived ? 0 : -EINVAL;
 }
 
 int secret_seal(const char *public_key, const char *organization, const char *credential, const char *secret,

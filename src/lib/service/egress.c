@@ -2,6 +2,7 @@
 #include "lib/service/egress.h"
 
 #include "lib/base/text.h"
+#include "lib/egress/seal.h"
 #include "lib/rack/rack.h"
 
 #define EGRESS_PATIENCE MINUTE
@@ -52,6 +53,22 @@ int egress_call(Caller *caller, const char *method, json_t *parameters, IpcReply
         return ipc_call(EGRESS_ADDRESS, method, parameters, after(EGRESS_PATIENCE), reply, &caller->fault) < 0
                        ? FAULTED
                        : 0;
+}
+
+int egress_token_key(Caller *caller, uint8_t ret[32]) {
+        auto_reply IpcReply reply = {};
+        auto_buffer Buffer key = {};
+
+        int r = egress_call(caller, EGRESS_METHOD("GetTokenKey"), json_object(), &reply);
+        if (r >= 0)
+                r = buffer_append_hex(&key, field_text_or(reply.body, "key", ""));
+        if (r < 0)
+                return r;
+        if (key.size != DERIVED_KEY_SIZE)
+                return -EBADMSG;
+
+        memcpy(ret, buffer_data(&key), key.size);
+        return 0;
 }
 
 /* A node with no sandbox in memory has no gateway. */

@@ -11,5 +11,9 @@ int policy_hold_references(Caller *caller, const json_t *policy, const char *nam
 /* Consumes the parameters. */
 int egress_call(Caller *caller, const char *method, json_t *parameters, IpcReply *reply);
 
+/* Asks space-egress for the key that seals the tokens of sandboxes, ports, volumes and uploads. The key is
+ * the same on every node of a rack and after a restore, and is not in the database. */
+int egress_token_key(Caller *caller, uint8_t ret[32]);
+
 /* After a commit: returns once the gateways of that organization, or with NULL of all, enforce it. */
 int egress_enforce(Caller *caller, const char *organization);
