@@ -62,7 +62,7 @@ struct HttpRequest {
         Task *task;             /* NULL once the handler has returned. */
         char *method, *path, *target;
         json_t *headers, *header_lines, *query, *response_headers;
-        bool stalled, path_invalid;
+        bool stalled, path_invalid, is_cut;
 
         BodyState body_state;
         Buffer body;
@@ -535,6 +535,26 @@ int http_serve(int listener, void (*handler)(HttpRequest *request, void *userdat
 
 bool http_stalled(const HttpRequest *request) {
         return request->stalled;
+}
+
+const char *http_peer(const HttpRequest *) {
+        return "unknown";
+}
+
+void http_admit(HttpRequest *, const char *) {
+}
+
+void http_cut(HttpRequest *request) {
+        request->is_cut = true;
+        fail_body(request, -ECONNRESET);
+        if (request->upgrade)
+                shutdown(request->upgraded_fd, SHUT_RDWR);
+        else if (request->connection)
+                on_hangup(NULL, -EBADF, 0, request->connection);
+}
+
+bool http_is_cut(const HttpRequest *request) {
+        return request->is_cut;
 }
 
 const char *http_method(const HttpRequest *request) {

@@ -15,6 +15,19 @@ int http_serve(int listener, void (*handler)(HttpRequest *request, void *userdat
 /* True if the client never finished its headers. Such a request has an empty method and path. */
 bool http_stalled(const HttpRequest *request);
 
+/* The client's address, as peer_address() gives it. Many clients can share one. */
+const char *http_peer(const HttpRequest *request);
+
+/* Says that the request has proved a key or a token of that organization. Until then its client is
+ * anonymous: the connection may be closed to make room, the task has only the anonymous clients' share of the
+ * database, and what the request holds in memory is charged to its address. */
+void http_admit(HttpRequest *request, const char *organization);
+
+/* Ends the request's connection at once, also an upgraded one, and wakes its task, which finds the client
+ * gone. Another task may call this for as long as the request's handler has not returned. */
+void http_cut(HttpRequest *request);
+bool http_is_cut(const HttpRequest *request);
+
 const char *http_method(const HttpRequest *request);
 
 /* Percent-escapes are decoded. NULL if one of them stands for a NUL or a slash. */

@@ -207,8 +207,7 @@ static int run_tunnel(Proxy *proxy, const char *protocol) {
         http_add_header(proxy->http, "Upgrade", protocol);
         int client = http_upgrade(proxy->http, &up);
         if (client >= 0)
-                tunnel_run(&proxy->channel, client, &up, &proxy->input, proxy->forward->is_allowed,
-                           proxy->forward->userdata);
+                tunnel_run(proxy->forward, &proxy->channel, client, &up, &proxy->input);
         return 0;
 }
 

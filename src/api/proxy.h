@@ -22,6 +22,9 @@ typedef struct Forward {
         const char *debugger_url; /* If set, what replaces the origin of the URLs in a browser's /json
                                      documents. */
 
+        const char *token; /* The key or token that admitted the request, which the guest must not see; or
+                              NULL. */
+
         /* Asked again whenever the sandbox changes. */
         bool (*is_allowed)(void *userdata);
         void *userdata;

@@ -36,6 +36,17 @@ int request_count(Caller *caller) {
                                       "the organization is over its rate of requests", &caller->fault);
 }
 
+static const Rate failures = { .interval = SEC, .burst = 60 };
+
+int request_begin_attempt(Caller *caller, const HttpRequest *http, const char *what) {
+        return rate_require(FORMAT("%s from %s", what, http_peer(http)), failures,
+                            FORMAT("too many %s from this address have failed", what), &caller->fault);
+}
+
+void request_attempt_succeeded(const HttpRequest *http, const char *what) {
+        rate_refund(FORMAT("%s from %s", what, http_peer(http)), failures);
+}
+
 static int explain_body(Caller *caller, int result) {
         if (result == -ENOBUFS)
                 return fail(&caller->fault, FAULT_UNAVAILABLE,

@@ -19,6 +19,11 @@ int request_authenticate(Caller *caller, const char *key);
 /* Against the rate limit of the organization. */
 int request_count(Caller *caller);
 
+/* A limit on the failures of one address at something that costs the node work. Begin an attempt before the
+ * work; it fails with 429 if the address has no attempts left. An attempt that succeeds is not counted. */
+int request_begin_attempt(Caller *caller, const HttpRequest *http, const char *what);
+void request_attempt_succeeded(const HttpRequest *http, const char *what);
+
 int request_read_body(Caller *caller, HttpRequest *http, size_t limit, Buffer *ret);
 /* For a body of any size. Returns 1, or 0 at its end. */
 int request_read_piece(Caller *caller, HttpRequest *http, Buffer *piece);

@@ -66,8 +66,7 @@ static void await_delivery(int guest) {
                 task_sleep(10 * MSEC);
 }
 
-void tunnel_run(Channel *channel, int client, Buffer *up, Buffer *down, bool (*is_allowed)(void *userdata),
-                void *userdata) {
+void tunnel_run(const Forward *forward, Channel *channel, int client, Buffer *up, Buffer *down) {
         auto_cleanup(sd_event_source_disable_unrefp) sd_event_source *client_source = NULL,
                                                                      *guest_source = NULL;
         int guest = channel->call.link.fd;
@@ -100,7 +99,8 @@ void tunnel_run(Channel *channel, int client, Buffer *up, Buffer *down, bool (*i
                 bool has_changed = channel->watcher.signalled;
                 watch(client_source, &inward, &outward, inward.has_ended);
                 watch(guest_source, &outward, &inward, false);
-                if (channel_wait(channel, 0, NEVER) < 0 || (has_changed && !is_allowed(userdata)))
+                if (channel_wait(channel, 0, NEVER) < 0 ||
+                    (has_changed && !forward->is_allowed(forward->userdata)) || http_is_cut(forward->http))
                         return;
         }
         await_delivery(guest);

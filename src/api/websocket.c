@@ -95,7 +95,7 @@ int websocket_accept(WebSocket *socket, HttpRequest *http, const char *subprotoc
         unsigned char digest[SHA_DIGEST_LENGTH];
         auto_buffer Buffer proof = {};
 
-        *socket = (WebSocket) { .task = task_current(), .inbox = json_array() };
+        *socket = (WebSocket) { .http = http, .task = task_current(), .inbox = json_array() };
         if (!SHA1((const unsigned char *) challenge, strlen(challenge), digest) ||
             base64_encode(digest, sizeof(digest), &proof) < 0 ||
             wslay_event_context_server_init(&socket->context, &callbacks, socket) != 0)
@@ -124,6 +124,11 @@ static bool wants_input(const WebSocket *socket) {
 }
 
 bool websocket_pump(WebSocket *socket) {
+        if (http_is_cut(socket->http)) {
+                json_array_clear(socket->inbox);
+                socket->is_broken = true;
+        }
+
         socket->is_ready = false;
         socket->budget = READ_BUDGET;
         if (!socket->is_broken && wants_input(socket))

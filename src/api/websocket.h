@@ -8,6 +8,7 @@
 #include "lib/base/fault.h"
 
 typedef struct WebSocket {
+        const HttpRequest *http;
         wslay_event_context_ptr context;
         sd_event_source *source;
         Task *task;

@@ -39,6 +39,10 @@ usec_t rate_take(const char *name, Rate rate, usec_t now) {
         return 0;
 }
 
+void rate_refund(const char *name, Rate rate) {
+        (void) json_integer_set(field(full_at, name), field_int(full_at, name) - rate.interval);
+}
+
 void rate_forget(const char *name) {
         json_object_del(full_at, name);
 }

@@ -35,6 +35,7 @@ struct Task {
         size_t loop_stack_size;
         sd_event_source *wake;
         Stopwatch stopwatch;
+        const AnonymousClient *anonymous_client;
         bool finished;
 };
 
@@ -51,6 +52,14 @@ Task *task_current(void) {
 
 Stopwatch *task_stopwatch(void) {
         return &current->stopwatch;
+}
+
+void task_set_anonymous_client(Task *task, const AnonymousClient *client) {
+        task->anonymous_client = client;
+}
+
+const AnonymousClient *task_anonymous_client(void) {
+        return current->anonymous_client;
 }
 
 sd_event *task_event(void) {

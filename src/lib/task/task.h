@@ -40,7 +40,19 @@ int task_read(int fd, Buffer *buffer, size_t max, usec_t deadline);
 int task_read_exactly(int fd, void *out, size_t size, usec_t deadline);
 int task_send(int fd, Buffer *buffer, usec_t deadline);
 
-/* Tasks that wait for the same thing. Zero-initialised, it is empty. */
+/* A client that has shown no credential. The semaphores that its task waits for charge its address. */
+typedef struct AnonymousClient {
+        const char *address;
+        bool is_cut_off; /* Whoever sets this also wakes the task. */
+} AnonymousClient;
+
+/* Says for whom the task works, or with NULL that its client is no longer anonymous. The pointer is borrowed.
+ */
+void task_set_anonymous_client(Task *task, const AnonymousClient *client);
+const AnonymousClient *task_anonymous_client(void);
+
+/* Tasks that wait for news that concerns them all, since a wake reaches every one. Tasks that wait for a turn
+ * need a Semaphore. Zero-initialised, it is empty. */
 typedef LIST_HEAD(WaitQueue, Waiter) WaitQueue;
 
 int wait_queue_wait(WaitQueue *queue, usec_t deadline);

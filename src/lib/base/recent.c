@@ -1,0 +1,22 @@
+/* recent.c: see recent.h. Names go into the newer of two tables. When that is full, the older is dropped. */
+#include "lib/base/recent.h"
+
+#define TABLE_SIZE 16384
+
+void recent_add(RecentSet *set, const char *name) {
+        if (!set->newer || json_object_size(set->newer) >= TABLE_SIZE) {
+                json_decref(set->older);
+                set->older = set->newer;
+                set->newer = json_object();
+        }
+        (void) json_object_set_new_nocheck(set->newer, name, json_true());
+}
+
+void recent_remove(RecentSet *set, const char *name) {
+        (void) json_object_del(set->newer, name);
+        (void) json_object_del(set->older, name);
+}
+
+bool recent_has(const RecentSet *set, const char *name) {
+        return field(set->newer, name) || field(set->older, name);
+}

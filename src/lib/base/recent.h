@@ -1,0 +1,13 @@
+/* recent.h: a set of names of bounded size, which forgets those that have not been added for longest. */
+#pragma once
+
+#include "lib/base/json.h"
+
+/* Zero-initialised, it is empty. */
+typedef struct RecentSet {
+        json_t *newer, *older;
+} RecentSet;
+
+void recent_add(RecentSet *set, const char *name);
+void recent_remove(RecentSet *set, const char *name);
+bool recent_has(const RecentSet *set, const char *name);
