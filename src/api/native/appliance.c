@@ -66,7 +66,8 @@ int handle_upgrade(Call *call) {
 
         int r = db_row(
                 call->caller.api->db, &uplink,
-                SQL("SELECT settings->'proxy'->>'url' AS proxy, settings->>'trusted_cas' AS trusted_cas "
+                SQL("SELECT settings->'proxy'->>'url' AS proxy, settings->'proxy'->>'sealed_url' AS sealed_proxy, "
+                    " settings->>'trusted_cas' AS trusted_cas "
                     "FROM egress_settings WHERE organization_id IS NULL"));
         if (r > 0 && json_object_update(call->body, uplink) < 0)
                 r = -ENOMEM;
