@@ -36,6 +36,7 @@ struct Task {
         sd_event_source *wake;
         Stopwatch stopwatch;
         const AnonymousClient *anonymous_client;
+        const struct Account *account;
         bool finished;
 };
 
@@ -60,6 +61,14 @@ void task_set_anonymous_client(Task *task, const AnonymousClient *client) {
 
 const AnonymousClient *task_anonymous_client(void) {
         return current->anonymous_client;
+}
+
+void task_set_account(Task *task, const struct Account *account) {
+        task->account = account;
+}
+
+const struct Account *task_account(void) {
+        return current ? current->account : NULL;
 }
 
 sd_event *task_event(void) {

@@ -51,6 +51,12 @@ typedef struct AnonymousClient {
 void task_set_anonymous_client(Task *task, const AnonymousClient *client);
 const AnonymousClient *task_anonymous_client(void);
 
+/* Whom the memory that the task holds for its client is charged to (see budget.h). The pointer is borrowed.
+ */
+struct Account;
+void task_set_account(Task *task, const struct Account *account);
+const struct Account *task_account(void);
+
 /* Tasks that wait for news that concerns them all, since a wake reaches every one. Tasks that wait for a turn
  * need a Semaphore. Zero-initialised, it is empty. */
 typedef LIST_HEAD(WaitQueue, Waiter) WaitQueue;
