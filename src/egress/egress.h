@@ -7,13 +7,13 @@
 #pragma once
 
 #include "lib/db/db.h"
+#include "lib/egress/seal.h"
 #include "lib/ipc/ipc.h"
 #include "lib/pki/pair.h"
 #include "lib/task/task.h"
 
 #define EGRESS_STATE "/var/lib/space/egress"
 #define CA_FILE EGRESS_STATE "/interception-ca.pem"
-#define SEALING_KEY_FILE EGRESS_STATE "/sealing-key.pem"
 #define TRUST_FILE EGRESS_STATE "/guest-trust.json"
 
 typedef struct Egress {

@@ -4,11 +4,11 @@
 
 #include "egress/keys.h"
 #include "egress/peer.h"
+#include "egress/secrets.h"
 #include "egress/trust.h"
 #include "lib/base/log.h"
 #include "lib/base/text.h"
 #include "lib/egress/link.h"
-#include "lib/egress/seal.h"
 #include "lib/task/daemon.h"
 
 #define DATABASE_CONNECTIONS 3
@@ -16,40 +16,6 @@
 static int method_refresh(void *egress, const json_t *parameters, IpcReply *, Fault *fault) {
         return peers_refresh(egress, field_text(parameters, "sandbox"),
                              field_text(parameters, "organization"), fault);
-}
-
-static int method_get_sealing_key(void *egress, const json_t *, IpcReply *reply, Fault *) {
-        auto_buffer Buffer key = {};
-
-        int r = sealing_key_export(((const Egress *) egress)->sealing_key, &key);
-        reply->body = json_pack("{ss}", "public_key", buffer_data(&key));
-        return r;
-}
-
-static int method_get_token_key(void *egress, const json_t *, IpcReply *reply, Fault *) {
-        uint8_t key[DERIVED_KEY_SIZE];
-        char hex[2 * sizeof(key) + 1];
-
-        int r = sealing_key_derive(((const Egress *) egress)->sealing_key, "space tokens 1", key);
-        if (r >= 0)
-                reply->body = json_pack("{ss}", "key", hex_encode(key, sizeof(key), hex));
-        return r;
-}
-
-/* For a request that is sent twice. Its secret is stored nowhere in a form that could be guessed at. */
-static int method_compare_secrets(void *egress, const json_t *parameters, IpcReply *reply, Fault *) {
-        auto_buffer Buffer a = {}, b = {};
-        Buffer *secrets[] = { &a, &b };
-
-        for (size_t i = 0; i < ELEMENTSOF(secrets); i++)
-                (void) secret_open(
-                        ((const Egress *) egress)->sealing_key, field_text_or(parameters, "organization", ""),
-                        field_text_or(parameters, "credential", ""),
-                        json_string_value(json_array_get(field(parameters, "sealed"), i)), secrets[i]);
-
-        reply->body = json_pack("{sb}", "equal",
-                                a.size > 0 && b.size > 0 && secret_equal(buffer_data(&a), buffer_data(&b)));
-        return 0;
 }
 
 static int method_get_trust(void *, const json_t *, IpcReply *reply, Fault *) {
@@ -71,9 +37,17 @@ static int find_link(void) {
 static int start(void *userdata) {
         static const IpcMethod methods[] = {
                 { EGRESS_METHOD("Refresh"), method_refresh, { "space-api", "space-worker", "space-link" } },
-                { EGRESS_METHOD("GetSealingKey"), method_get_sealing_key, { "space-api" } },
+                { EGRESS_METHOD("GetSealingKey"),
+                  method_get_sealing_key,
+                  { "space-api", "space-worker", "postgres" } },
                 { EGRESS_METHOD("GetTokenKey"), method_get_token_key, { "space-api" } },
+                { EGRESS_METHOD("GetCacheSalt"), method_get_cache_salt, { "space-builder" } },
                 { EGRESS_METHOD("CompareSecrets"), method_compare_secrets, { "space-api" } },
+                { EGRESS_METHOD("OpenShown"), method_open_shown, { "space-api", "space-webhooks" } },
+                { EGRESS_METHOD("OpenWebhook"), method_open_webhook, { "space-webhooks" } },
+                { EGRESS_METHOD("OpenProxy"), method_open_proxy, { "space-webhooks" } },
+                { EGRESS_METHOD("OpenLogin"), method_open_login, { "space-builder" } },
+                { EGRESS_METHOD("OpenStore"), method_open_store, { "space-worker" } },
                 { EGRESS_METHOD("GetTrust"), method_get_trust, { "space-worker" } },
                 { EGRESS_METHOD("GetMetrics"), ipc_method_get_metrics, { "space-api" } },
                 {},

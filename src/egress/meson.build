@@ -5,6 +5,7 @@ executable(
   'main.c',
   'peer.c',
   'report.c',
+  'secrets.c',
   'trust.c',
   dependencies: [lib_daemon, dependency('libcares')],
   install: true,

@@ -5,7 +5,9 @@
 #include <openssl/kdf.h>
 
 #include "lib/base/encoding.h"
+#include "lib/base/file.h"
 #include "lib/base/text.h"
+#include "lib/pki/pair.h"
 
 #define KEY_SIZE 32
 #define TAG_SIZE 16
@@ -85,4 +87,50 @@ int secret_open(EVP_PKEY *key, const char *organization, const char *credential,
         room[size] = '\0';
         out->size += size;
         return 0;
+}
+
+const char *secret_kind_name(SecretKind kind) {
+        static const char *const names[] = {
+                [SECRET_SHOWN] = "Shown",           [SECRET_WEBHOOK] = "Webhook",
+                [SECRET_PROXY] = "Proxy",           [SECRET_LOGIN] = "Login",
+                [SECRET_STORE] = "Store",           [SECRET_LITERALS] = "Literals",
+                [SECRET_PASSPHRASE] = "Passphrase",
+        };
+
+        return names[kind];
+}
+
+int field_restore(json_t *object, const char *name, const char *text) {
+        if (json_object_set_new(object, name, json_loads(text, JSON_DECODE_ANY, NULL)) < 0)
+                return -EBADMSG;
+
+        json_object_del(object, FORMAT("sealed_%s", name));
+        return 0;
+}
+
+int field_open_with(EVP_PKEY *key, SecretKind kind, const char *owner, json_t *object, const char *name) {
+        const char *sealed = field_text(object, FORMAT("sealed_%s", name));
+        auto_buffer Buffer text = {};
+
+        if (!sealed)
+                return 0;
+
+        int r = secret_open(key, secret_kind_name(kind), owner, sealed, &text);
+        return r < 0 ? r : field_restore(object, name, buffer_data(&text));
+}
+
+int field_open_as_root(SecretKind kind, const char *owner, json_t *object, const char *name) {
+        auto_buffer Buffer pem = {};
+        auto_pair Pair pair = {};
+
+        if (!field(object, FORMAT("sealed_%s", name)))
+                return 0;
+
+        int r = file_load(SEALING_KEY_FILE, MIB, &pem);
+        if (r < 0)
+                return r;
+
+        /* The file has no certificate, so only the key tells whether it was parsed. */
+        (void) pair_parse(buffer_data(&pem), buffer_data(&pem), &pair);
+        return pair.key ? field_open_with(pair.key, kind, owner, object, name) : -EBADMSG;
 }

@@ -6,7 +6,10 @@
 #include <openssl/evp.h>
 
 #include "lib/base/buffer.h"
+#include "lib/base/json.h"
 #include "lib/base/text.h"
+
+#define SEALING_KEY_FILE "/var/lib/space/egress/sealing-key.pem"
 
 /* Stands for the credential of a proxy's password, which thus opens for no other proxy. */
 #define PROXY_OWNER(host, port) FORMAT("proxy %s:%d", (host), (int) (port))
@@ -23,3 +26,29 @@ int secret_seal(const char *public_key, const char *organization, const char *cr
                 Buffer *out);
 int secret_open(EVP_PKEY *key, const char *organization, const char *credential, const char *sealed,
                 Buffer *out);
+
+/* What the database holds beside credentials: see sealed.h. Each comment names who may open that kind. */
+typedef enum SecretKind {
+        SECRET_SHOWN,    /* space-api, which shows these to their owner, and space-webhooks, for its URLs. */
+        SECRET_WEBHOOK,  /* space-webhooks. */
+        SECRET_PROXY,    /* space-webhooks. */
+        SECRET_LOGIN,    /* space-builder. */
+        SECRET_STORE,    /* space-worker. */
+        SECRET_LITERALS, /* Nobody but space-egress itself. */
+        SECRET_PASSPHRASE, /* Nobody but root, which reads the key. */
+} SecretKind;
+
+/* The owner of a secret that belongs to no organization. */
+#define OWNED_BY_OPERATOR "operator"
+
+/* It stands where a credential has its organization, and ends the name of the method that opens the kind. */
+const char *secret_kind_name(SecretKind kind);
+
+/* Replaces the field "sealed_NAME" with NAME, given the JSON text that it held. */
+int field_restore(json_t *object, const char *name, const char *text);
+
+/* Opens the field "sealed_NAME", if there is one. */
+int field_open_with(EVP_PKEY *key, SecretKind kind, const char *owner, json_t *object, const char *name);
+
+/* The same with the key in SEALING_KEY_FILE, for a program that runs as root. */
+int field_open_as_root(SecretKind kind, const char *owner, json_t *object, const char *name);
