@@ -29,7 +29,7 @@ api_parsers = declare_dependency(
 )
 
 api_http = declare_dependency(
-  link_with: static_library('api-http', 'budget.c', 'http.c', dependencies: [lib_daemon, dependency('libmicrohttpd', version: '>= 1.0')]),
+  link_with: static_library('api-http', 'http.c', dependencies: [lib_daemon, dependency('libmicrohttpd', version: '>= 1.0')]),
   dependencies: lib_daemon,
 )
 

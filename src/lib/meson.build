@@ -47,6 +47,7 @@ lib_daemon = declare_dependency(
     'store/key.c',
     'store/policy.c',
     'store/store.c',
+    'task/budget.c',
     'task/daemon.c',
     'task/fair_queue.c',
     'task/journal.c',
