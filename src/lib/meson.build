@@ -39,6 +39,7 @@ lib_daemon = declare_dependency(
     'agent/client.c',
     'db/connection.c',
     'db/db.c',
+    'egress/sealed.c',
     'ipc/client.c',
     'ipc/server.c',
     'rack/rack.c',
