@@ -2,11 +2,13 @@
 #include <systemd/sd-daemon.h>
 
 #include "api/request.h"
+#include "api/revocation.h"
 #include "api/router.h"
 #include "api/schema.h"
 #include "lib/base/log.h"
 #include "lib/base/setting.h"
 #include "lib/node/paths.h"
+#include "lib/service/tokens.h"
 #include "lib/task/daemon.h"
 
 #define DATABASE_CONNECTIONS 4
@@ -15,7 +17,9 @@
 static void on_notification(const char *channel, const char *subject, void *userdata) {
         Api *api = userdata;
 
-        if (!streq(channel, "capacity_freed"))
+        if (!channel || streq(channel, "tokens_inherited"))
+                tokens_seal_inherited(api);
+        if (!STR_IN_SET(channel, "capacity_freed", "tokens_inherited"))
                 keyed_signal(&api->watchers, subject);
         if (!channel || streq(channel, "capacity_freed"))
                 keyed_signal_first(&api->patient, FOR_CAPACITY);
@@ -41,8 +45,11 @@ static int start(void *userdata) {
 
         r = schemas() ? db_new(DATABASE_CONNECTIONS, DATABASE_PATIENCE, &api->db) : -ENOMEM;
         if (r >= 0)
-                r = db_listen("LISTEN sandbox_changed; LISTEN capacity_freed; LISTEN event", on_notification,
-                              api);
+                r = db_listen(
+                        "LISTEN sandbox_changed; LISTEN capacity_freed; LISTEN event; LISTEN tokens_inherited",
+                        on_notification, api);
+        if (r >= 0)
+                r = revocation_start(api);
         for (int fd = SD_LISTEN_FDS_START; r >= 0 && fd < SD_LISTEN_FDS_START + count; fd++)
                 r = http_serve(fd, route_request,
                                sd_is_socket_unix(fd, SOCK_STREAM, true, TENANT_SOCKET, 0) > 0 ? &tenants

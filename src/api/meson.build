@@ -38,8 +38,10 @@ api_dependencies = [api_parsers, api_http, lib_service, libssl, dependency('libc
 api_handlers = static_library(
   'api-handlers',
   '../ingress/relay.c',
+  'audit.c',
   'blobs.c',
   'console.c',
+  'contexts.c',
   'e2b/builds.c',
   'e2b/call.c',
   'e2b/connect.c',
@@ -103,6 +105,7 @@ api_handlers = static_library(
   'ports.c',
   'proxy.c',
   'request.c',
+  'revocation.c',
   'router.c',
   'trace.c',
   'tunnel.c',

@@ -1,16 +1,20 @@
 /* ports.c: see ports.h. */
 #include "api/ports.h"
 
-#include "api/proxy.h"
+#include "api/contexts.h"
+#include "api/revocation.h"
+#include "lib/service/tokens.h"
 
-#define INTERPRETER_PORT 49999
 #define PORT_PLACEHOLDER "${PORT}"
 
 typedef struct Visit {
         Caller *caller;
         const HttpRequest *http;
         const PortAddress *address;
+        const char *target; /* As the guest gets it. */
         json_t *row;
+        const char *token;   /* A token of the sandbox that the request holds, if any. */
+        bool is_on_contexts; /* It was let in only as one of the interpreter's calls that need no token. */
 } Visit;
 
 static bool parse_port(const char *text, int *ret) {
@@ -59,60 +63,90 @@ bool port_address_find(const HttpRequest *http, PortAddress *ret) {
                (!port || parse_port(port, &ret->port));
 }
 
-static bool has_sandbox_token(const Visit *visit) {
-        const char *traffic = field_text(visit->row, "traffic_token");
+/* Loads the sandbox, the port's exposure, and a token of the request that opens the port. An access token
+ * opens every port. Any other must be younger than the port's last closing, and the token of one port does
+ * not open the interpreter, which runs code. */
+static int load_visit(Visit *visit) {
+        const HttpRequest *http = visit->http;
+        const char *offers[] = { http_header(http, "x-access-token"), http_bearer_token(http),
+                                 http_header(http, "x-space-port-token"),
+                                 http_header(http, "e2b-traffic-access-token") };
+        Digest hashes[ELEMENTSOF(offers)] = {};
 
-        return secret_equal(http_header(visit->http, "x-space-port-token"), traffic) ||
-               secret_equal(http_header(visit->http, "e2b-traffic-access-token"), traffic) ||
-               secret_equal(http_bearer_token(visit->http), traffic) ||
-               secret_equal(http_header(visit->http, "x-access-token"),
-                            field_text(visit->row, "access_token"));
+        for (size_t i = 0; i < ELEMENTSOF(offers); i++)
+                if (offers[i])
+                        hashes[i] = sha256_hex(offers[i], strlen(offers[i]));
+
+        int r = db_row(
+                visit->caller->api->db, &visit->row,
+                SQL("SELECT sandboxes.organization_id, api, e2b_network, memory_mib, visibility, desired_state, keep_host, hash, key_id "
+                    "FROM sandboxes LEFT JOIN port_exposures ON sandbox_id = id AND port = $2 LEFT JOIN LATERAL ("
+                    " SELECT hash, key_id FROM live_tokens AS token WHERE subject = id AND CASE kind WHEN 'access' THEN hash = $4 "
+                    "  ELSE hash IN ($5, $6, $7) AND token.created_at > coalesce(closed_at, '-infinity') "
+                    "   AND (token.port IN (0, $2) OR $2 <> $3) END ORDER BY kind LIMIT 1) AS offered ON true "
+                    "WHERE id = $1 AND state <> 'deleted'",
+                    visit->address->sandbox.text, visit->address->port, INTERPRETER_PORT, hashes[0].text,
+                    hashes[1].text, hashes[2].text, hashes[3].text));
+        for (size_t i = 0; r > 0 && i < ELEMENTSOF(offers); i++)
+                if (field_is(visit->row, "hash", hashes[i].text))
+                        visit->token = offers[i];
+        return r;
 }
 
-static bool has_owners_key(const Visit *visit) {
+static bool admit_owners_key(const Visit *visit) {
         const char *key = http_bearer_token(visit->http);
-        Caller other = { .api = visit->caller->api };
+        Caller owner = { .api = visit->caller->api };
 
-        return key && request_authenticate(&other, key) >= 0 &&
-               scopes_allow(&other.scopes, "sandboxes:exec") &&
-               field_is(visit->row, "organization_id", other.organization.text);
+        if (!key || request_authenticate(&owner, key) < 0 || !scopes_allow(&owner.scopes, "sandboxes:exec") ||
+            !field_is(visit->row, "organization_id", owner.organization.text))
+                return false;
+        visit->caller->key = owner.key;
+        return true;
 }
 
-/* An E2B sandbox's ports are all open. The interpreter runs code, so it is public only for the calls on
- * contexts, which the SDKs make with no token. */
-static const char *visibility(const Visit *visit) {
-        const char *target = http_target(visit->http) + visit->address->prefix_length;
+typedef enum Exposure {
+        PORT_CLOSED,
+        PORT_PRIVATE,
+        PORT_PUBLIC_FOR_CONTEXTS,
+        PORT_PUBLIC,
+} Exposure;
 
-        if (field(visit->row, "desired_state"))
-                return field_is(visit->row, "desired_state", "open") ? field_text(visit->row, "visibility")
-                                                                     : NULL;
-        if (!field_is(visit->row, "api", "e2b"))
-                return NULL;
-        if (json_is_false(field(field(visit->row, "e2b_network"), "allowPublicTraffic")))
-                return "private";
-        return visit->address->port != INTERPRETER_PORT || startswith(target, "/contexts") ? "public"
-                                                                                           : "private";
+/* An E2B sandbox's ports are all open until one is opened or closed by name. */
+static Exposure exposure_of(const Visit *visit) {
+        const json_t *row = visit->row;
+
+        if (field(row, "desired_state") ? !field_is(row, "desired_state", "open")
+                                        : !field_is(row, "api", "e2b"))
+                return PORT_CLOSED;
+        if (field(row, "desired_state"))
+                return field_is(row, "visibility", "public") ? PORT_PUBLIC : PORT_PRIVATE;
+        if (json_is_false(field(field(row, "e2b_network"), "allowPublicTraffic")))
+                return PORT_PRIVATE;
+        return visit->address->port == INTERPRETER_PORT ? PORT_PUBLIC_FOR_CONTEXTS : PORT_PUBLIC;
 }
 
 static int admit_visit(Visit *visit) {
         Caller *caller = visit->caller;
 
-        int r = db_row(
-                caller->api->db, &visit->row,
-                SQL("SELECT organization_id, api, e2b_network, access_token, traffic_token, visibility, desired_state, "
-                    " keep_host FROM sandboxes LEFT JOIN port_exposures ON sandbox_id = id AND port = $2 "
-                    "WHERE id = $1 AND state <> 'deleted'",
-                    visit->address->sandbox.text, visit->address->port));
+        int r = load_visit(visit);
         if (r <= 0)
                 return r < 0 ? r : fail(&caller->fault, FAULT_UPSTREAM, "the sandbox was not found");
-        if (!visibility(visit))
+
+        Exposure exposure = exposure_of(visit);
+        if (exposure == PORT_CLOSED)
                 return fail(&caller->fault, FAULT_FORBIDDEN,
                             "port %d is not exposed; POST /v1/sandboxes/{id}/ports/%d/open",
                             visit->address->port, visit->address->port);
-        if (!streq(visibility(visit), "public") && !has_sandbox_token(visit) && !has_owners_key(visit))
-                return fail(
-                        &caller->fault, FAULT_FORBIDDEN,
-                        "the port is private; send its token as X-Space-Port-Token or E2B-Traffic-Access-Token");
+        if (exposure != PORT_PUBLIC && field(visit->row, "hash"))
+                return token_admit(caller, visit->row);
+        if (exposure != PORT_PUBLIC && !admit_owners_key(visit)) {
+                visit->is_on_contexts =
+                        exposure == PORT_PUBLIC_FOR_CONTEXTS && is_context_call(visit->http, visit->target);
+                if (!visit->is_on_contexts)
+                        return fail(
+                                &caller->fault, FAULT_FORBIDDEN,
+                                "the port is private; send a current token as X-Space-Port-Token or E2B-Traffic-Access-Token");
+        }
         return uuid_parse(field_text(visit->row, "organization_id"), &caller->organization);
 }
 
@@ -145,30 +179,42 @@ static bool skips_loopback(const Visit *visit) {
                visit->address->port != INTERPRETER_PORT;
 }
 
+static int forward_visit(Visit *visit, HttpRequest *http) {
+        const PortAddress *address = visit->address;
+        char host[300];
+        Forward forward = {
+                visit->caller,
+                http,
+                address->sandbox,
+                address->port,
+                visit->target,
+                choose_host(visit, host),
+                .prefix = address->routing == ROUTED_BY_PATH
+                                  ? FORMAT("%.*s", (int) address->prefix_length, http_target(http))
+                                  : NULL,
+                .token = visit->token,
+                .has_own_origin = address->routing == ROUTED_BY_HOST,
+                .uses_tls = uses_tls(visit),
+                .skips_loopback = skips_loopback(visit),
+                .routes_by_login = address->routing == ROUTED_BY_LOGIN,
+                .is_allowed = is_still_allowed,
+                .userdata = visit,
+        };
+
+        return visit->is_on_contexts ? context_call_forward(&forward, field_int(visit->row, "memory_mib"))
+                                     : proxy_forward(&forward);
+}
+
 int port_serve(Caller *caller, HttpRequest *http, const PortAddress *address) {
         auto_free char *target = proxy_strip_prefix(http_target(http), address->prefix_length);
-        Visit visit = { caller, http, .address = address };
-        char host[300];
+        Visit visit = { caller, http, address, .target = target };
+        WATCH_FOR_REVOCATION(caller, http);
 
         int r = target ? admit_visit(&visit) : -ENOMEM;
+        if (caller_is_known(caller))
+                http_admit(http, caller->organization.text);
         if (r >= 0)
-                r = proxy_forward(&(Forward) {
-                        caller,
-                        http,
-                        address->sandbox,
-                        address->port,
-                        target,
-                        choose_host(&visit, host),
-                        .prefix = address->routing == ROUTED_BY_PATH
-                                          ? FORMAT("%.*s", (int) address->prefix_length, http_target(http))
-                                          : NULL,
-                        .has_own_origin = address->routing == ROUTED_BY_HOST,
-                        .uses_tls = uses_tls(&visit),
-                        .skips_loopback = skips_loopback(&visit),
-                        .routes_by_login = address->routing == ROUTED_BY_LOGIN,
-                        .is_allowed = is_still_allowed,
-                        .userdata = &visit,
-                });
+                r = forward_visit(&visit, http);
         json_decref(visit.row);
         return r;
 }

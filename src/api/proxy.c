@@ -9,6 +9,7 @@
 #include "api/request.h"
 #include "api/tunnel.h"
 #include "lib/service/session.h"
+#include "lib/service/tokens.h"
 #include "lib/store/key.h"
 
 #define PIECE_SIZE (256 * KIB)
@@ -60,11 +61,10 @@ static bool has_token(const char *value, const char *prefix, size_t digits) {
 }
 
 static bool holds_credential(const Proxy *proxy, const char *value) {
-        const json_t *sandbox = proxy->channel.row;
+        const char *token = proxy->forward->token;
 
         return has_token(value, KEY_PREFIX, KEY_HEX_DIGITS) || has_token(value, ATTACH_TOKEN_PREFIX, 64) ||
-               strstr(value, field_text(sandbox, "access_token")) ||
-               strstr(value, field_text(sandbox, "traffic_token"));
+               token_has_our_form(value) || (token && strstr(value, token));
 }
 
 static int append_subprotocols(const Proxy *proxy, Buffer *head, const char *name, const char *list) {

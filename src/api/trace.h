@@ -11,6 +11,7 @@ typedef struct Trace {
         bool changes;      /* Such a request is logged even if it succeeds. */
         usec_t began;
         char id[132];
+        Uuid audit; /* Its record in the audit trail, if it has one. */
 
         /* With their prefixes, if the request has named or made one. */
         char sandbox[48], operation[48], resource[48];

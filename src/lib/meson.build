@@ -81,6 +81,7 @@ lib_service = declare_dependency(
     'service/service.c',
     'service/session.c',
     'service/templates.c',
+    'service/tokens.c',
     'service/volumes.c',
     dependencies: lib_daemon,
   ),

@@ -1,10 +1,12 @@
-"""The trail of admin actions."""
+"""The trail of admin actions, sign-ins, and changes to secrets and webhooks."""
 
 import json
 import re
 
+from tests.harness import inside
 from tests.harness.accounts import PASSWORD, new_user, sign_in, try_sign_in
 from tests.harness.client import ADMIN, refused, unique
+from tests.harness.egress import CREDENTIALS, new_credential
 from tests.harness.wait import wait_for
 
 TRAIL = f"{ADMIN}/audit-log"
@@ -60,6 +62,50 @@ def test_record_says_who_did_what_and_holds_no_secret(node, admin, api):
     for secret in (PASSWORD, "a wrong password", key["key"], session.key):
         assert secret not in json.dumps(records)
     refused(api.request("GET", TRAIL), 403)
+
+
+def test_changes_to_secrets_and_webhooks_are_recorded_in_both_apis(admin, api):
+    values = [unique("value") for _ in range(5)]
+    credential = f"{CREDENTIALS}/{new_credential(api, values[0])}"
+    api.call("PATCH", credential, {"secret": values[1]})
+    api.get(credential)
+    api.request("DELETE", credential)
+    api.call("POST", "/secrets", {"name": "recorded", "value": values[2]}, status=201)
+    api.call("POST", "/secrets/recorded", {"value": values[3]})
+    api.request("DELETE", "/secrets/recorded")
+    webhook = api.call("POST", "/v1/webhooks", {"url": f"https://hooks.test/{values[4]}"}, status=201)
+    api.call("DELETE", f"/v1/webhooks/{webhook['id']}")
+
+    records = latest(admin, 8)[::-1]
+    assert [each["action"] for each in records] == [
+        *(f"{verb}CredentialReference" for verb in ("create", "update", "delete")),
+        *(f"{verb}Secret" for verb in ("create", "update", "delete")),
+        *("createWebhook", "deleteWebhook"),
+    ]
+    assert {each["key_id"] for each in records} == {api.get("/v1/whoami")["key_id"]}
+    assert records[3]["fields"]["name"] == "recorded"
+    assert [value for value in (*values, webhook["secret"]) if value in json.dumps(records)] == []
+
+
+def test_action_that_cannot_be_recorded_does_not_happen(node, admin, api):
+    name, user = unique("unrecorded"), new_user(admin, api)
+    inside.sql(node, "ALTER TABLE audit_log ADD CONSTRAINT broken CHECK (false) NOT VALID")
+    try:
+        responses = [
+            admin.request("POST", f"{ADMIN}/organizations", {"name": name}),
+            api.request("POST", CREDENTIALS, {"secret": name}),
+            api.request("POST", "/secrets", {"name": name, "value": name}),
+            api.request("POST", "/v1/webhooks", {"url": "https://hooks.test/"}),
+            try_sign_in(node, user["email"]),
+        ]
+        promotion = admin.request("POST", f"{ADMIN}/node:promote")
+    finally:
+        inside.sql(node, "ALTER TABLE audit_log DROP CONSTRAINT broken")
+
+    assert [(each.status_code, "audit trail" in each.text) for each in responses] == [(503, True)] * len(responses)
+    assert name not in [each["name"] for each in admin.items(f"{ADMIN}/organizations")]
+    assert api.items(CREDENTIALS) == api.items("/v1/webhooks") == []
+    assert "audit trail" not in promotion.text
 
 
 def test_api_cannot_rewrite_the_trail(node):

@@ -6,6 +6,7 @@ from tests.harness import guest, inside
 from tests.harness.client import refused, unique
 from tests.harness.egress import allowing, gateway_pid, logged
 from tests.harness.spacectl import Spacectl
+from tests.harness.tokens import e2b_id
 
 
 def captures(node):
@@ -60,8 +61,10 @@ def test_each_child_has_its_own_identity_entropy_policy_and_gateway(node, api):
     ]
 
     ids = ", ".join(f"'{each.uuid}'" for each in family)
-    tokens = f"SELECT agent_token, access_token, traffic_token FROM sandboxes WHERE id IN ({ids})"
-    assert len(set(inside.sql(node, tokens).replace("|", " ").split())) == 9
+    tokens = inside.sql(node, f"SELECT agent_token FROM sandboxes WHERE id IN ({ids})").split()
+    for each in family:
+        tokens += map(api.get(f"/sandboxes/{e2b_id(each)}").get, ("envdAccessToken", "trafficAccessToken"))
+    assert len(set(tokens)) == 9
 
     for each, domain in zip(family, ("a.test", "a.test", "b.test"), strict=True):
         assert domain in str(api.get(f"{each.path}/network-policy"))

@@ -23,7 +23,7 @@ SUPPORTED = {
 }
 # These need a machine, or take the node down. The appliance tests and the backup tests call them.
 ELSEWHERE = {
-    *(f"{verb}Node" for verb in ("upgrade", "rollBack", "reboot", "reset", "restore")),
+    *(f"{verb}Node" for verb in ("upgrade", "rollBack", "reboot", "powerOff", "reset", "restore")),
     *("uploadBundle", "getJob", "confirmSettings", "getRecoveryKey", "listDisks", "changePool", "testNode"),
     # These need a rack, whose tests check their answers.
     *(f"{verb}Rack" for verb in ("get", "init", "join", "backUp")),
@@ -126,6 +126,7 @@ def exercise_workspace(api):
     volume = "/v1/volumes/" + api.call("POST", "/v1/volumes", {"size_mib": 64}, status=202)["target_id"]
     api.call("PATCH", volume, {"size_gib": 1}, status=202)
     api.get(volume)
+    api.call("POST", f"{volume}:rotate_token")
     api.get("/v1/volumes")
     api.call("DELETE", volume, status=202)
 
@@ -139,6 +140,7 @@ def exercise_workspace(api):
         ("/protocol-sessions", {"port": 9222, "protocol": "cdp"}, 201),
         ("/ports/80/open", {"visibility": "public"}, 200),
         ("/ports/80/close", {}, 200),
+        (":rotate_tokens", None, 200),
         ("/files:changes_enable", {}, 200),
         ("/files:write", entry, 200),
         ("/files:write_batch", {"entries": [entry]}, 200),

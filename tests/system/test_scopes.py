@@ -9,6 +9,7 @@ import pytest
 from tests.harness import inside
 from tests.harness.accounts import new_key
 from tests.harness.client import ADMIN, Client, refused, unique, unknown_id
+from tests.harness.tokens import create_through_e2b, e2b_id
 
 UNKNOWN = unknown_id("sbx")
 USES = {
@@ -97,6 +98,46 @@ def test_reader_gets_no_way_into_a_sandbox(sandbox, limited):
     assert e2b(runner, "POST", "/sandboxes", {"templateID": "base"}).status_code == 403
     refused(reader.request("GET", f"{sandbox.path}/files:download?path=/etc/passwd"), 403)
     assert b"root" in runner.request("GET", f"{sandbox.path}/files:download?path=/etc/passwd").content
+
+
+def test_reader_of_volumes_gets_no_token(api, limited):
+    path = "/v1/volumes/" + api.call("POST", "/v1/volumes", {"size_mib": 64}, status=202)["target_id"]
+    reader, writer = limited(scopes=["volumes:read"]), limited(scopes=["volumes:write"])
+    assert reader.get(path)["token"] is None
+    assert [volume["token"] for volume in reader.get("/v1/volumes")["volumes"]] == [None]
+    assert writer.get(path)["token"] == writer.get("/v1/volumes")["volumes"][0]["token"] is not None
+
+
+def test_runner_can_connect_but_neither_resize_nor_end_a_sandbox(api, limited):
+    runner, sandbox = limited(scopes=["sandboxes:exec"]), create_through_e2b(api)
+    path = f"/sandboxes/{e2b_id(sandbox)}"
+    sandbox.sh("echo kept >/dev/shm/memory")
+    assert api.request("POST", f"{path}/pause").status_code == 204
+
+    for body in ({"memory": False}, {"memory": False, "memoryMB": 1024}, {"cpuCount": 2}):
+        response = runner.request("POST", f"{path}/connect", {"timeout": 3600, **body})
+        assert (response.status_code, "sandboxes:write" in response.text) == (403, True), response.text
+    for status in (201, 200):
+        runner.call("POST", f"{path}/connect", {"timeout": 1}, status=status)
+        assert datetime.fromisoformat(api.get(path)["endAt"]).timestamp() > time.time() + 3000
+    assert sandbox.sh("cat /dev/shm/memory") == "kept"
+
+
+def test_runner_cannot_make_a_port_public(sandbox, limited):
+    runner = limited(scopes=["sandboxes:exec"])
+    response = runner.request("POST", f"{sandbox.path}/ports/80/open", {"visibility": "public"})
+    refused(response, 403, reason="missing_scope", scope="sandboxes:write")
+    arguments = {"sandbox_id": sandbox.id, "port": 80, "public": True}
+    call = {
+        "jsonrpc": "2.0",
+        "id": 1,
+        "method": "tools/call",
+        "params": {"name": "expose_port", "arguments": arguments},
+    }
+    assert "sandboxes:write" in runner.call("POST", "/mcp", call)["result"]["content"][0]["text"]
+
+    assert runner.get(f"{sandbox.path}/ports")["exposures"] == []
+    assert runner.call("POST", f"{sandbox.path}/ports/80/open")["exposure"]["visibility"] == "private"
 
 
 def test_admin_scopes_need_the_admin_role(admin):

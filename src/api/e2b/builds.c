@@ -4,6 +4,7 @@
 #include "api/e2b/recipe.h"
 #include "lib/base/text.h"
 #include "lib/service/templates.h"
+#include "lib/service/tokens.h"
 
 #define LINES_PER_REPLY 1000
 #define UPLOADS_PREFIX "/templates/uploads/"
@@ -57,13 +58,15 @@ int e2b_offer_upload(E2bCall *call) {
 
         r = db_row(
                 db, &row,
-                SQL("SELECT id, token FROM blobs WHERE organization_id = $1 AND hash = $2 AND NOT ready AND expires_at > now() + interval '1 hour'",
+                SQL("SELECT id FROM blobs WHERE organization_id = $1 AND hash = $2 AND NOT ready AND expires_at > now() + interval '1 hour'",
                     organization, hash));
         if (r == 0)
                 r = db_row(
                         db, &row,
-                        SQL("INSERT INTO blobs (id, organization_id, hash) VALUES ($1, $2, $3) ON CONFLICT (id) DO UPDATE SET hash = $3 RETURNING id, token",
+                        SQL("INSERT INTO blobs (id, organization_id, hash) VALUES ($1, $2, $3) ON CONFLICT (id) DO UPDATE SET hash = $3 RETURNING id",
                             id.text, organization, hash));
+        if (r >= 0)
+                r = token_issue(&call->caller, TOKEN_UPLOAD, row);
         return r < 0 ? r
                      : e2b_reply(call, json_pack("{sb so}", "present", present > 0, "url",
                                                  json_sprintf("%s://%s" UPLOADS_PREFIX "%s/%s",
@@ -72,22 +75,30 @@ int e2b_offer_upload(E2bCall *call) {
                                                               field_text(row, "token"))));
 }
 
-int e2b_receive_upload(E2bCall *call) {
-        Db *db = call->caller.api->db;
-        auto_json json_t *row = NULL;
-        auto_keyed Keyed lock = {};
-        auto_buffer Buffer piece = {};
+int e2b_authenticate_upload(E2bCall *call) {
+        Api *api = call->caller.api;
+        auto_json json_t *token = NULL;
         Uuid id;
 
         int r = uuid_parse(call->names[0], &id) < 0
                         ? 0
-                        : db_row(db, &row,
-                                 SQL("SELECT token FROM blobs WHERE id = $1 AND expires_at > now()",
-                                     id.text));
-        if (r < 0 || !secret_equal(call->names[1], field_text(row, "token")))
-                return r < 0 ? r
-                             : fail(&call->caller.fault, FAULT_FORBIDDEN,
-                                    "this upload URL is wrong, or has expired");
+                        : token_find(api, TOKEN_UPLOAD, call->names[1], id.text, &token);
+        if (r > 0)
+                r = db_exec(api->db, SQL("SELECT FROM blobs WHERE id = $1 AND expires_at > now()", id.text));
+        if (r == 0)
+                return fail(&call->caller.fault, FAULT_FORBIDDEN, "this upload URL is wrong, or has expired");
+        return r < 0 ? r : token_admit(&call->caller, token);
+}
+
+int e2b_receive_upload(E2bCall *call) {
+        Db *db = call->caller.api->db;
+        auto_keyed Keyed lock = {};
+        auto_buffer Buffer piece = {};
+        Uuid id;
+
+        int r = uuid_parse(call->names[0], &id);
+        if (r < 0)
+                return r;
 
         /* Two builds may send the same files at once, and the first must not be written over. */
         keyed_lock(&lock, &call->caller.api->locks, id.text);

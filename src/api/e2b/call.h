@@ -9,7 +9,8 @@
 typedef enum E2bAccess {
         E2B_KEY,
         E2B_GUEST,  /* What envd serves in E2B: the sandbox's access token, or a signature. */
-        E2B_CUSTOM, /* The handler checks the caller. */
+        E2B_VOLUME, /* The volume's token. */
+        E2B_UPLOAD, /* The token in an upload's URL. */
 } E2bAccess;
 
 typedef enum E2bWire {
@@ -46,6 +47,9 @@ struct E2bCall {
 
 /* Ends with an empty entry. */
 extern const E2bRoute e2b_routes[];
+
+/* The route's action in the audit trail, or NULL if it is not recorded there. */
+const char *e2b_audited_as(const E2bRoute *route);
 
 /* False, with nothing answered, if the request is not for this API. */
 bool e2b_dispatch(HttpRequest *http, const Listener *listener, const PortAddress *address);

@@ -1,9 +1,11 @@
 /* dispatch.c: takes a request through the checks that its route asks for. */
+#include "api/audit.h"
 #include "api/e2b/connect.h"
 #include "api/e2b/envd.h"
+#include "api/e2b/handlers.h"
 #include "api/e2b/target.h"
+#include "api/revocation.h"
 #include "api/schema.h"
-#include "api/trace.h"
 #include "lib/base/text.h"
 
 static const E2bRoute *find_route(E2bCall *call) {
@@ -59,19 +61,31 @@ static int take_body(E2bCall *call) {
                             text.size > 0 ? text.size : 2, &call->body, &call->caller.fault);
 }
 
-static int serve(E2bCall *call) {
+static int (*const authenticators[])(E2bCall *call) = {
+        [E2B_KEY] = authenticate_key,
+        [E2B_GUEST] = envd_authenticate,
+        [E2B_VOLUME] = e2b_authenticate_volume,
+        [E2B_UPLOAD] = e2b_authenticate_upload,
+};
+
+static int serve(E2bCall *call, Trace *trace) {
         const E2bRoute *route = call->route;
+        Caller *caller = &call->caller;
+        WATCH_FOR_REVOCATION(caller, call->http);
 
         if (!route)
                 return fail(&call->caller.fault, FAULT_UNSUPPORTED,
                             "this node does not have %.16s %.*s of the E2B API", http_method(call->http),
                             (int) MIN(strcspn(http_target(call->http), "?"), 200), http_target(call->http));
 
-        int r = route->access == E2B_KEY     ? authenticate_key(call)
-                : route->access == E2B_GUEST ? envd_authenticate(call)
-                                             : 0;
+        int r = authenticators[route->access](call);
+        if (caller_is_known(caller))
+                http_admit(call->http, caller->organization.text);
         if (r >= 0)
                 r = take_body(call);
+        if (e2b_audited_as(route) && audit_wants(caller) &&
+            audit_begin(trace, caller, e2b_audited_as(route), call->body) < 0)
+                return FAULTED;
         if (r >= 0 && strchr(route->path, '#') && uuid_parse_compact(call->names[0], &call->sandbox) < 0)
                 return fail(&call->caller.fault, FAULT_NOT_FOUND, "there is no such sandbox");
         return r < 0 ? r : route->handler(call);
@@ -102,12 +116,13 @@ bool e2b_dispatch(HttpRequest *http, const Listener *listener, const PortAddress
                 trace.changes = call.route->access == E2B_KEY && !streq(call.route->method, "GET");
         }
 
-        int r = serve(&call);
+        int r = serve(&call, &trace);
         if (call.route && call.route->access == E2B_GUEST)
                 envd_finish(&call, r);
         else if (!http_has_answered(http))
                 e2b_reply_fault(http, &call.caller.fault, r);
 
+        audit_end(&trace, &call.caller);
         trace_end(&trace, &call.caller, &call.sandbox);
         json_decref(call.body);
         buffer_done(&call.input);

@@ -1,72 +1,117 @@
 /* envd.c: see envd.h. */
 #include "api/e2b/envd.h"
 
+#include <limits.h>
+
 #include "api/e2b/connect.h"
 #include "api/e2b/handlers.h"
 #include "lib/base/text.h"
 #include "lib/service/gate.h"
+#include "lib/service/tokens.h"
 
-#define SELECT_SANDBOX                                                                                       \
-        "SELECT id, organization_id, access_token FROM sandboxes WHERE state <> 'deleted' AND api IN ('native', 'e2b') AND "
+#define SIGNATURE_PREFIX "v1_"
+#define SIGNATURE_DIGITS 43 /* SHA-256 in base64, without padding. */
 
 static int sandbox_is_gone(E2bCall *call) {
         return fail(&call->caller.fault, FAULT_UPSTREAM, "the sandbox was not found");
 }
 
-/* A signed URL names no sandbox, so the signature is tried against each one's token. */
-static int find_by_signature(E2bCall *call, const char *signature, json_t **row) {
-        const char *path = http_query(call->http, "path"), *user = http_query(call->http, "username"),
-                   *expiry = http_query(call->http, "signature_expiration");
-        auto_json json_t *before =
-                json_sprintf("%s:%s:%s:", path ? path : "",
-                             streq(call->route->method, "GET") ? "read" : "write", user ? user : "");
+/* A URL's signature is the SHA-256 of "<path>:<read or write>:<user>:<token>", and ":<expiry>" if it has one.
+ */
+typedef struct Signature {
+        const char *path, *operation, *user, *expiry;
+        Digest digest;
+} Signature;
+
+static bool has_signed(const char *token, const void *userdata) {
+        const Signature *signature = userdata;
+        auto_buffer Buffer text = {};
+
+        return buffer_printf(&text, "%s:%s:%s:%s%s%s", signature->path, signature->operation, signature->user,
+                             token, signature->expiry ? ":" : "", signature->expiry ?: "") >= 0 &&
+               secret_equal(sha256_hex(buffer_data(&text), text.size).text, signature->digest.text);
+}
+
+static bool parse_signature(const char *text, Digest *ret) {
+        const char *digits = startswith(text, SIGNATURE_PREFIX);
+        auto_buffer Buffer bytes = {};
+
+        if (!text_is_made_of(digits, LETTERS DIGITS "+/ ", SIGNATURE_DIGITS, SIGNATURE_DIGITS))
+                return false;
+
+        /* A plus that the client has not escaped arrives as a space. */
+        char *padded = FORMAT("%s=", digits);
+        for (char *space = padded; (space = strchr(space, ' '));)
+                *space = '+';
+        return base64_decode(padded, strlen(padded), &bytes) >= 0 &&
+               hex_encode(buffer_data(&bytes), bytes.size, ret->text);
+}
+
+/* A signed URL names no sandbox, so its signature is tried against every token. What is cheap to check is
+ * checked before that. */
+static int find_by_signature(E2bCall *call, const char *given, json_t **token) {
+        Signature signature = { .path = http_query(call->http, "path") ?: "",
+                                .operation = streq(call->route->method, "GET") ? "read" : "write",
+                                .user = http_query(call->http, "username") ?: "",
+                                .expiry = http_query(call->http, "signature_expiration") };
+        Fault *fault = &call->caller.fault;
         int64_t expires = INT64_MAX;
 
         int r = e2b_query_number(call, "signature_expiration", 0, INT64_MAX, &expires);
-        if (r >= 0 && before && text_is_made_of(signature, LETTERS DIGITS "_+/ ", 46, 46))
-                r = db_row(
-                        call->caller.api->db, row,
-                        SQL(SELECT_SANDBOX
-                            "id = coalesce($1, id) AND replace($2, ' ', '+') = 'v1_' || rtrim(encode("
-                            " sha256(convert_to($3 || access_token || coalesce(':' || $4, ''), 'UTF8')), 'base64'), '=')",
-                            call->address ? call->address->sandbox.text : NULL, signature,
-                            json_string_value(before), expiry));
+        if (r < 0)
+                return r;
+        if (expires < wall_clock() / SEC)
+                return fail(fault, FAULT_UNAUTHORIZED, "signature is already expired");
+        if (strlen(signature.path) >= PATH_MAX || strlen(signature.user) >= sizeof(BasicUser))
+                return fail(fault, FAULT_INVALID, "the path or the user's name is too long");
+
+        /* An address that has failed too often still gets the newest tokens tried, since honest clients may
+         * share it. */
+        int allowance = call->address ? 0 : request_begin_attempt(&call->caller, call->http, "signatures");
+        if (parse_signature(given, &signature.digest))
+                r = token_find_signer(&call->caller, call->address ? call->address->sandbox.text : NULL,
+                                      allowance >= 0, has_signed, &signature, token);
         if (r == 0)
-                return fail(&call->caller.fault, FAULT_UNAUTHORIZED,
-                            "the signature is wrong, or its sandbox is gone");
-        if (r > 0 && expires < wall_clock() / SEC)
-                return fail(&call->caller.fault, FAULT_UNAUTHORIZED, "signature is already expired");
+                return allowance < 0 ? allowance
+                                     : fail(fault, FAULT_UNAUTHORIZED,
+                                            "the signature is wrong, or its token or its sandbox is gone");
+        if (r > 0 && allowance < 0)
+                *fault = (Fault) {};
+        else if (r > 0 && !call->address)
+                request_attempt_succeeded(call->http, "signatures");
         return r;
 }
 
-static int find_by_token(E2bCall *call, const char *token, json_t **row) {
-        Db *db = call->caller.api->db;
-        bool is_token = text_is_made_of(token, LOWER_HEX, 64, 64);
-
-        if (!call->address && !is_token)
-                return fail(&call->caller.fault, FAULT_UNAUTHORIZED,
-                            "send the sandbox's access token as X-Access-Token");
-
-        int r = call->address ? db_row(db, row, SQL(SELECT_SANDBOX "id = $1", call->address->sandbox.text))
-                              : db_row(db, row, SQL(SELECT_SANDBOX "access_token = $1", token));
-        if (r > 0 && !secret_equal(token, field_text(*row, "access_token")) &&
-            call->route->handler != e2b_get_health)
-                return fail(&call->caller.fault, FAULT_UNAUTHORIZED,
-                            "X-Access-Token is not this sandbox's access token");
-        return r == 0 ? sandbox_is_gone(call) : r;
-}
-
 int envd_authenticate(E2bCall *call) {
-        const char *token = http_header(call->http, "x-access-token"),
-                   *signature = http_query(call->http, "signature");
-        auto_json json_t *row = NULL;
+        const char *given = http_header(call->http, "x-access-token"),
+                   *signature = http_query(call->http, "signature"),
+                   *named = call->address ? call->address->sandbox.text : NULL;
+        Caller *caller = &call->caller;
+        auto_json json_t *token = NULL, *sandbox = NULL;
 
-        int r = signature && !token && streq(call->route->path, "/files")
-                        ? find_by_signature(call, signature, &row)
-                        : find_by_token(call, token, &row);
-        if (r >= 0)
-                r = uuid_parse(field_text(row, "id"), &call->sandbox);
-        return r < 0 ? r : uuid_parse(field_text(row, "organization_id"), &call->caller.organization);
+        int r = signature && !given && streq(call->route->path, "/files")
+                        ? find_by_signature(call, signature, &token)
+                        : token_find(caller->api, TOKEN_ACCESS, given, named, &token);
+        if (r < 0)
+                return r;
+        if (!token && !named)
+                return fail(&caller->fault, FAULT_UNAUTHORIZED,
+                            "send a current access token of the sandbox as X-Access-Token");
+
+        r = db_row(
+                caller->api->db, &sandbox,
+                SQL("SELECT id, organization_id FROM sandboxes WHERE id = $1 AND state <> 'deleted' AND is_visible(api)",
+                    token ? field_text(token, "subject") : named));
+        if (r <= 0)
+                return r < 0 ? r : sandbox_is_gone(call);
+        if (!token && call->route->handler != e2b_get_health)
+                return fail(&caller->fault, FAULT_UNAUTHORIZED,
+                            "X-Access-Token is not a current access token of this sandbox");
+
+        r = uuid_parse(field_text(sandbox, "id"), &call->sandbox);
+        if (r < 0 || token)
+                return r < 0 ? r : token_admit(caller, token);
+        return uuid_parse(field_text(sandbox, "organization_id"), &caller->organization);
 }
 
 json_t *envd_user(const E2bCall *call) {

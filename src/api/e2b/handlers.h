@@ -24,7 +24,7 @@ int e2b_set_retention(E2bCall *call);
 int e2b_set_network(E2bCall *call);
 
 /* listing.c */
-json_t *e2b_render_connection(const E2bCall *call, const json_t *row);
+int e2b_render_connection(E2bCall *call, const json_t *row, json_t **ret);
 int e2b_get_sandbox(E2bCall *call);
 int e2b_list_sandboxes(E2bCall *call);
 int e2b_list_running_sandboxes(E2bCall *call);
@@ -38,6 +38,7 @@ int e2b_fork_sandbox(E2bCall *call);
 /* builds.c */
 int e2b_create_build(E2bCall *call);
 int e2b_offer_upload(E2bCall *call);
+int e2b_authenticate_upload(E2bCall *call);
 int e2b_receive_upload(E2bCall *call);
 int e2b_start_build(E2bCall *call);
 int e2b_get_build_status(E2bCall *call);
@@ -67,6 +68,7 @@ int e2b_create_volume(E2bCall *call);
 int e2b_list_volumes(E2bCall *call);
 int e2b_get_volume(E2bCall *call);
 int e2b_delete_volume(E2bCall *call);
+int e2b_authenticate_volume(E2bCall *call);
 int e2b_stat_in_volume(E2bCall *call);
 int e2b_remove_in_volume(E2bCall *call);
 int e2b_list_in_volume(E2bCall *call);

@@ -4,6 +4,7 @@
 #include "api/header.h"
 #include "lib/base/text.h"
 #include "lib/service/gate.h"
+#include "lib/service/tokens.h"
 #include "lib/store/policy.h"
 #include "lib/store/store.h"
 
@@ -24,15 +25,21 @@ static json_t *render_identity(const json_t *row) {
                          "envdVersion", ENVD_VERSION);
 }
 
-json_t *e2b_render_connection(const E2bCall *call, const json_t *row) {
+int e2b_render_connection(E2bCall *call, const json_t *row, json_t **ret) {
         bool is_private = !field_is(row, "api", "e2b") ||
                           json_is_false(field(field(row, "e2b_network"), "allowPublicTraffic"));
-        bool may_enter = scopes_allow(&call->caller.scopes, "sandboxes:exec");
+        auto_json json_t *access = json_pick(row, "id"), *traffic = json_pick(row, "id");
 
-        return json_merge(render_identity(row),
+        int r = token_issue(&call->caller, TOKEN_ACCESS, access);
+        if (r >= 0 && is_private)
+                r = token_issue(&call->caller, TOKEN_TRAFFIC, traffic);
+        if (r < 0)
+                return r;
+
+        *ret = json_merge(render_identity(row),
                           json_pack("{so sO* sO?}", "domain", domain_for(call), "envdAccessToken",
-                                    may_enter ? field(row, "access_token") : NULL, "trafficAccessToken",
-                                    is_private && may_enter ? field(row, "traffic_token") : NULL));
+                                    field(access, "token"), "trafficAccessToken", field(traffic, "token")));
+        return *ret ? 0 : -ENOMEM;
 }
 
 static json_t *render_mounts(const json_t *row) {
@@ -63,9 +70,11 @@ return json_merge(render_identity(row), json_pack("{ss ss ss sO sO sO sO sO? ss?
 }
 
 int e2b_get_sandbox(E2bCall *call) {
-        auto_json json_t *row = NULL;
+        auto_json json_t *row = NULL, *connection = NULL;
 
         int r = e2b_load_sandbox(call, &row);
+        if (r >= 0)
+                r = e2b_render_connection(call, row, &connection);
         if (r < 0)
                 return r;
 
@@ -74,7 +83,7 @@ int e2b_get_sandbox(E2bCall *call) {
         json_object_del(network, "allow_internet_access");
 
         /* clang-format off */
-return e2b_reply(call, json_merge(json_merge(render_listed(call, row), e2b_render_connection(call, row)), json_pack("{sO? sO* ss* s{sb ss}}",
+return e2b_reply(call, json_merge(json_merge(render_listed(call, row), TAKE_PTR(connection)), json_pack("{sO? sO* ss* s{sb ss}}",
         "allowInternetAccess", has_internet,
         "network", network,
         "pauseMode", field_is(row, "state", "suspended") ? "full" : field_is(row, "state", "stopped") ? "filesystem" : NULL,

@@ -3,7 +3,7 @@
 
 #define PROCESS(name) "POST", "/process.Process/" name, E2B_GUEST
 #define FILESYSTEM(name) "POST", "/filesystem.Filesystem/" name, E2B_GUEST
-#define IN_VOLUME(method, name) method, "/volumecontent/*/" name, E2B_CUSTOM
+#define IN_VOLUME(method, name) method, "/volumecontent/*/" name, E2B_VOLUME
 
 /* clang-format off */
 const E2bRoute e2b_routes[] = {
@@ -28,7 +28,7 @@ const E2bRoute e2b_routes[] = {
 
         { "POST",   "/v3/templates",                 E2B_KEY, WIRE_JSON, 202, "E2bNewBuild",  e2b_create_build },
         { "GET",    "/templates/*/files/*",          E2B_KEY, WIRE_JSON, 201, NULL,           e2b_offer_upload },
-        { "PUT",    "/templates/uploads/*/*",     E2B_CUSTOM, WIRE_RAW,  200, NULL,           e2b_receive_upload },
+        { "PUT",    "/templates/uploads/*/*",     E2B_UPLOAD, WIRE_RAW,  200, NULL,           e2b_receive_upload },
         { "POST",   "/v2/templates/*/builds/*",      E2B_KEY, WIRE_JSON, 202, "E2bBuild",     e2b_start_build },
         { "GET",    "/templates/*/builds/*/status",  E2B_KEY, WIRE_JSON, 200, NULL,           e2b_get_build_status },
         { "GET",    "/templates/aliases/*",          E2B_KEY, WIRE_JSON, 200, NULL,           e2b_find_alias },
@@ -85,3 +85,10 @@ const E2bRoute e2b_routes[] = {
         {},
 };
 /* clang-format on */
+
+const char *e2b_audited_as(const E2bRoute *route) {
+        return route->handler == e2b_create_secret   ? "createSecret"
+               : route->handler == e2b_update_secret ? "updateSecret"
+               : route->handler == e2b_delete_secret ? "deleteSecret"
+                                                     : NULL;
+}

@@ -29,13 +29,14 @@ static int load_running(E2bCall *call, FaultKind otherwise, json_t **row) {
 }
 
 static int reply_with_connection(E2bCall *call, unsigned status) {
-        auto_json json_t *row = NULL;
+        auto_json json_t *row = NULL, *body = NULL;
 
         int r = sandbox_load(&call->caller, &call->sandbox, &row);
+        if (r >= 0)
+                r = e2b_render_connection(call, row, &body);
         if (r < 0)
                 return r;
 
-        auto_json json_t *body = e2b_render_connection(call, row);
         request_add_timing(call->http);
         http_respond(call->http, status, body);
         return 0;
@@ -112,13 +113,17 @@ int e2b_create_sandbox(E2bCall *call) {
 /* Saved memory fixes the size, so only a boot can change it. */
 static int prepare_boot(E2bCall *call, const json_t *row) {
         auto_json json_t *changes = json_pack("{so}", "resources", wanted_resources(call->body));
-        bool boots = json_is_false(field(call->body, "memory")) ||
-                     STR_IN_SET(sandbox_destination(row), "stopping", "stopped");
+        bool is_stopped = STR_IN_SET(sandbox_destination(row), "stopping", "stopped"),
+             boots = is_stopped || json_is_false(field(call->body, "memory"));
         bool resizes =
                 field_int_or(call->body, "cpuCount", field_int(row, "vcpu")) != field_int(row, "vcpu") ||
                 field_int_or(call->body, "memoryMB", field_int(row, "memory_mib")) !=
                         field_int(row, "memory_mib");
 
+        /* A key that may only run commands can connect, but can neither resize nor drop saved memory. */
+        if ((resizes || (boots && !is_stopped && !runs(row))) &&
+            scopes_require(&call->caller.scopes, "sandboxes:write", &call->caller.fault) < 0)
+                return FAULTED;
         if (resizes && (!boots || runs(row)))
                 return fail(
                         &call->caller.fault, FAULT_INVALID,
@@ -147,7 +152,11 @@ int e2b_connect_sandbox(E2bCall *call) {
                 return r < 0 ? r : reply_with_connection(call, 200);
         }
 
-        r = lifetime_set_next_run(caller, &call->sandbox, timeout_of(call));
+        /* A timeout may end in a deletion, so only a key that may delete can shorten one. */
+        int64_t least = scopes_allow(&caller->scopes, "sandboxes:write")
+                                ? 0
+                                : field_int(field(row, "lifetime"), "seconds");
+        r = lifetime_set_next_run(caller, &call->sandbox, MAX(timeout_of(call), least));
         if (r >= 0)
                 r = sandbox_perform(caller, &call->sandbox, "wake", NULL);
         return r < 0 ? r : reply_with_connection(call, 201);

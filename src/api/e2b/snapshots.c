@@ -54,22 +54,27 @@ int e2b_list_snapshots(E2bCall *call) {
                                render_snapshot);
 }
 
+/* A child that has failed gets an error of its own, and does not fail the call. */
 static json_t *await_child(E2bCall *call, const json_t *create) {
-        Caller caller = call->caller;
-        auto_json json_t *row = NULL;
+        Caller *caller = &call->caller;
+        auto_json json_t *row = NULL, *connection = NULL;
         Uuid operation, child;
 
         int r = uuid_parse(field_text(create, "id"), &operation);
         if (r >= 0)
-                r = sandbox_await_create(&caller, &operation, &child);
+                r = sandbox_await_create(caller, &operation, &child);
         if (r >= 0)
-                r = sandbox_load(&caller, &child, &row);
+                r = sandbox_load(caller, &child, &row);
         if (r >= 0)
-                return json_pack("{so}", "sandbox", e2b_render_connection(call, row));
+                r = e2b_render_connection(call, row, &connection);
+        if (r >= 0)
+                return json_pack("{sO}", "sandbox", connection);
 
-        fault_ensure(&caller.fault, r);
-        return json_pack("{s{si ss}}", "error", "code", (int) fault_status(&caller.fault), "message",
-                         caller.fault.message);
+        fault_ensure(&caller->fault, r);
+        json_t *error = json_pack("{s{si ss}}", "error", "code", (int) fault_status(&caller->fault),
+                                  "message", caller->fault.message);
+        caller->fault = (Fault) {};
+        return error;
 }
 
 int e2b_fork_sandbox(E2bCall *call) {

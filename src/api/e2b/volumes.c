@@ -4,14 +4,17 @@
 #include "api/e2b/handlers.h"
 #include "api/files.h"
 #include "lib/base/text.h"
+#include "lib/service/tokens.h"
 
 static json_t *render_volume(const json_t *row) {
         return json_pack("{sO ss}", "volumeID", field(row, "id"), "name",
                          field_text_or(row, "name", field_text(row, "id")));
 }
 
-static int reply_with_token(E2bCall *call, const json_t *row) {
-        return e2b_reply(call, json_merge(render_volume(row), json_pick(row, "token")));
+static int reply_with_token(E2bCall *call, json_t *row) {
+        int r = token_issue(&call->caller, TOKEN_VOLUME, row);
+
+        return r < 0 ? r : e2b_reply(call, json_merge(render_volume(row), json_pick(row, "token")));
 }
 
 static int take_id(E2bCall *call, Uuid *ret) {
@@ -58,6 +61,24 @@ int e2b_delete_volume(E2bCall *call) {
         return r < 0 ? r : e2b_reply_empty(call);
 }
 
+int e2b_authenticate_volume(E2bCall *call) {
+        Api *api = call->caller.api;
+        auto_json json_t *token = NULL;
+        Uuid id;
+
+        int r = take_id(call, &id);
+        if (r >= 0)
+                r = db_exec(api->db, SQL("SELECT FROM volume_status WHERE id = $1", id.text));
+        if (r <= 0)
+                return r < 0 ? r : fail(&call->caller.fault, FAULT_NOT_FOUND, "there is no such volume");
+
+        r = token_find(api, TOKEN_VOLUME, http_bearer_token(call->http), id.text, &token);
+        if (r == 0)
+                return fail(&call->caller.fault, FAULT_UNAUTHORIZED,
+                            "send a current token of the volume as \"Authorization: Bearer\"");
+        return r < 0 ? r : token_admit(&call->caller, token);
+}
+
 typedef struct Visit {
         VolumeDoor door;
         Channel channel;
@@ -87,25 +108,14 @@ static int take_ownership(E2bCall *call, json_t *arguments) {
         return 0;
 }
 
-/* Checks the token, and leaves the agent's arguments in the visit. Consumes the rest of them. */
+/* Leaves the agent's arguments in the visit. Consumes the rest of them. */
 static int enter(E2bCall *call, Visit *visit, json_t *rest) {
         const char *path = http_query(call->http, "path");
         bool writes = !streq(call->route->method, "GET");
-        auto_json json_t *row = NULL;
         Uuid id;
 
         visit->arguments = rest;
         int r = take_id(call, &id);
-        if (r >= 0)
-                r = db_row(call->caller.api->db, &row,
-                           SQL("SELECT organization_id, token FROM volume_status WHERE id = $1", id.text));
-        if (r <= 0)
-                return r < 0 ? r : fail(&call->caller.fault, FAULT_NOT_FOUND, "there is no such volume");
-        if (!secret_equal(http_bearer_token(call->http), field_text(row, "token")))
-                return fail(&call->caller.fault, FAULT_UNAUTHORIZED,
-                            "send the volume's token as \"Authorization: Bearer\"");
-
-        r = uuid_parse(field_text(row, "organization_id"), &call->caller.organization);
         if (r >= 0)
                 r = e2b_check_path(call, path);
         if (r >= 0)

@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include "api/mcp/tools.h"
+#include "api/revocation.h"
 #include "lib/base/version.h"
 
 #define PATH "/mcp"
@@ -109,6 +110,7 @@ static int serve(Call *call) {
         const char *key = http_bearer_token(call->http) ?: http_header(call->http, "x-api-key");
         Caller *caller = &call->caller;
         auto_buffer Buffer text = {};
+        WATCH_FOR_REVOCATION(caller, call->http);
 
         if (is_from_another_site(call->http))
                 return fail(&caller->fault, FAULT_FORBIDDEN, "a page of another origin may not call this");
@@ -116,8 +118,10 @@ static int serve(Call *call) {
         int r = key ? request_authenticate(caller, key)
                     : fail(&caller->fault, FAULT_UNAUTHORIZED,
                            "send an API key as \"Authorization: Bearer <key>\"");
-        if (r >= 0)
+        if (r >= 0) {
+                http_admit(call->http, caller->organization.text);
                 r = request_count(caller);
+        }
         if (r >= 0 && !streq(http_method(call->http), "POST")) {
                 http_add_header(call->http, "Allow", "POST");
                 return fail(&caller->fault, FAULT_METHOD,

@@ -7,6 +7,14 @@
 #define GREETING_TIMEOUT (5 * SEC)
 #define GREETINGS_MAX 64 /* For one session. */
 
+int admit_to_session(Call *call, const char *token) {
+        int r = session_authenticate(&call->caller, &call->id, token, &call->session);
+
+        if (r >= 0)
+                http_admit(call->http, call->caller.organization.text);
+        return r;
+}
+
 static int await_frame(Outlet *outlet) {
         WebSocket *socket = &outlet->socket;
 
@@ -35,8 +43,7 @@ static int greet(Outlet *outlet, int64_t *position) {
         json_array_remove(outlet->socket.inbox, 0);
         *position = field_int_or(frame, "after", *position);
         bool attaches = field_is(frame, "type", "attach");
-        int r = attaches ? session_authenticate(&call->caller, &call->id, field_text_or(frame, "token", ""),
-                                                &call->session)
+        int r = attaches ? admit_to_session(call, field_text_or(frame, "token", ""))
                          : fail(&call->caller.fault, FAULT_UNAUTHORIZED,
                                 "the first frame must be an attach, with the token");
         if (r < 0)

@@ -13,7 +13,6 @@ typedef struct Call {
         const Listener *listener;
         const Route *route;
         Trace trace;
-        Uuid audit;         /* Of its record in the trail, if it has one. */
         json_t **ret_reply; /* For native_invoke(): the reply goes here, and waits for its operation. */
 
         Uuid sandbox;    /* {sandbox_id} */

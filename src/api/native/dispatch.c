@@ -2,9 +2,11 @@
  */
 #include <strings.h>
 
-#include "api/native/audit.h"
+#include "api/audit.h"
+#include "api/native/handlers.h"
 #include "api/native/match.h"
 #include "api/native/routes.h"
+#include "api/revocation.h"
 #include "api/schema.h"
 #include "lib/base/text.h"
 #include "lib/service/session.h"
@@ -80,6 +82,20 @@ static const char *scopes_of(const Call *call) {
         return scopes_for_route(call->route->method, call->route->path, needs_admin(call));
 }
 
+/* Whoever has stolen a key can use up the organization's rate, and must not keep their access that way. */
+static int count_request(Call *call) {
+        static const Rate revocations = { .interval = 100 * MSEC, .burst = 100 };
+        Caller *caller = &call->caller;
+
+        int r = request_count(caller);
+        if (r >= 0 || !(call->route->flags & ROUTE_REVOKES) ||
+            rate_take(caller->key.text, revocations, monotonic()) > 0)
+                return r;
+
+        caller->fault = (Fault) {};
+        return 0;
+}
+
 static int authenticate_key(Call *call) {
         Caller *caller = &call->caller;
 
@@ -89,6 +105,8 @@ static int authenticate_key(Call *call) {
                             "send an API key as \"Authorization: Bearer <key>\"");
 
         int r = request_authenticate(caller, token);
+        if (r >= 0)
+                http_admit(call->http, caller->organization.text);
         if (r == -ENOLINK && (call->route->flags & ROUTE_WITHOUT_DATABASE))
                 return 0;
         if (r >= 0 && needs_admin(call) && !caller->is_admin)
@@ -96,7 +114,7 @@ static int authenticate_key(Call *call) {
 
         /* An operator must be able to lift the limit of their own organization. */
         if (r >= 0 && !needs_admin(call))
-                r = request_count(caller);
+                r = count_request(call);
         return r < 0 ? r : scopes_require(&caller->scopes, scopes_of(call), &caller->fault);
 }
 
@@ -119,7 +137,7 @@ static int authenticate_session(Call *call) {
         if (!token && (call->route->flags & ROUTE_SOCKET) &&
             http_header_lists(call->http, "upgrade", "websocket"))
                 return 0;
-        return session_authenticate(&call->caller, &call->id, token, &call->session);
+        return admit_to_session(call, token);
 }
 
 static int take_parameter(Call *call, const char *name, const char *value) {
@@ -189,7 +207,14 @@ static int take_idempotency_key(Call *call) {
                                           call->name[0] ? call->name : NULL));
 }
 
+static bool is_audited(const Call *call) {
+        return audit_wants(&call->caller) &&
+               ((call->route->flags & ROUTE_AUDITED) ||
+                (call->caller.is_admin && streq(scopes_of(call), "admin:write")));
+}
+
 static int serve(Call *call) {
+        WATCH_FOR_REVOCATION(&call->caller, call->http);
         PathMatch match;
 
         if (http_stalled(call->http))
@@ -221,9 +246,13 @@ static int serve(Call *call) {
         if (r >= 0 && (route->flags & ROUTE_IDEMPOTENT))
                 r = take_idempotency_key(call);
 
-        /* Also if it is refused. */
-        if (call->caller.is_admin && streq(scopes_of(call), "admin:write"))
-                audit_begin(call, call->caller.key_name);
+        /* A promotion is the cure for a database that takes no writes, so it goes on without its record. */
+        if (is_audited(call) &&
+            audit_begin(&call->trace, &call->caller, route->operation_id, call->body) < 0) {
+                if (r < 0 || !(route->flags & ROUTE_WITHOUT_DATABASE))
+                        return FAULTED;
+                call->caller.fault = (Fault) {};
+        }
         return r < 0 ? r : route->handler(call);
 }
 
@@ -238,7 +267,7 @@ void native_dispatch(HttpRequest *request, const Listener *listener) {
                 fault_ensure(&call.caller.fault, r < 0 ? r : -EPROTO);
                 call_reply_fault(&call);
         }
-        audit_end(&call);
+        audit_end(&call.trace, &call.caller);
         trace_end(&call.trace, &call.caller, &call.sandbox);
         json_decref(call.body);
         json_decref(call.session);

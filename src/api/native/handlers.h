@@ -78,6 +78,7 @@ int handle_list_sessions(Call *call);
 int handle_get_session(Call *call);
 int handle_renew_session(Call *call);
 int handle_revoke_session(Call *call);
+int handle_rotate_sandbox_tokens(Call *call);
 
 /* events.c. The stream opens with first_event, if there is one. */
 int stream_session(Call *call, const json_t *session, const json_t *first_event);
@@ -86,6 +87,7 @@ void send_attached(Outlet *outlet, const json_t *session, const json_t *sandbox)
 int handle_session_events(Call *call);
 
 /* attach.c */
+int admit_to_session(Call *call, const char *token);
 int handle_session_attach(Call *call);
 
 /* watch.c */
@@ -147,6 +149,7 @@ int handle_create_volume(Call *call);
 int handle_list_volumes(Call *call);
 int handle_get_volume(Call *call);
 int handle_grow_volume(Call *call);
+int handle_rotate_volume_token(Call *call);
 int handle_delete_volume(Call *call);
 
 /* admin.c */

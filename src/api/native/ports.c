@@ -7,6 +7,7 @@
 #include "api/proxy.h"
 #include "lib/agent/protocol.h"
 #include "lib/service/session.h"
+#include "lib/service/tokens.h"
 
 int check_port(Call *call, int64_t port) {
         if (port < 1 || port > UINT16_MAX || port == AGENT_PORT || port == ENVD_PORT)
@@ -16,7 +17,7 @@ int check_port(Call *call, int64_t port) {
         return 0;
 }
 
-static json_t *render_exposure(const Call *call, const json_t *sandbox, const json_t *row) {
+static json_t *render_exposure(const Call *call, const json_t *row) {
         const char *scheme = call->listener->is_tls ? "https" : "http";
         auto_json json_t *domain = request_sandbox_domain(call->caller.api, call->http);
         Uuid id = uuid_compact(call->sandbox.text);
@@ -30,9 +31,20 @@ return json_merge(json_pack("{ss ss sn sn sn sO so so? sO?}",
         "last_observed_at", field(row, "updated_at"),
         "path_url", json_sprintf("%s://%s" PORTS_PREFIX "%s/", scheme, request_host(call->http), label),
         "host_url", domain ? json_sprintf("%s://%s.%s/", scheme, label, json_string_value(domain)) : NULL,
-        "token", field_is(row, "visibility", "private") ? field(sandbox, "traffic_token") : NULL),
+        "token", field(row, "token")),
         json_pick(row, "port", "visibility", "desired_state", "keep_host", "created_at", "updated_at"));
         /* clang-format on */
+}
+
+/* Only a port that is open and private has a token. */
+static int add_tokens(Call *call, const json_t *rows) {
+        auto_json json_t *private = json_array();
+
+        for_each_item(row, rows)
+                if (field_is(row, "desired_state", "open") && field_is(row, "visibility", "private") &&
+                    json_array_append(private, row) < 0)
+                        return -ENOMEM;
+        return tokens_issue(&call->caller, TOKEN_PORT, private);
 }
 
 int handle_list_ports(Call *call) {
@@ -40,57 +52,67 @@ int handle_list_ports(Call *call) {
 
         int r = sandbox_load(&call->caller, &call->sandbox, &sandbox);
         if (r >= 0)
-                r = db_rows(call->caller.api->db, &rows,
-                            SQL("SELECT * FROM port_exposures WHERE sandbox_id = $1 ORDER BY port",
-                                call->sandbox.text));
+                r = db_rows(
+                        call->caller.api->db, &rows,
+                        SQL("SELECT *, sandbox_id AS id FROM port_exposures WHERE sandbox_id = $1 ORDER BY port",
+                            call->sandbox.text));
+        if (r >= 0)
+                r = add_tokens(call, rows);
         for_each_item(row, rows)
-                json_array_append_new(exposures, render_exposure(call, sandbox, row));
+                json_array_append_new(exposures, render_exposure(call, row));
         return r < 0 ? r : call_reply(call, json_pack("{sO}", "exposures", exposures));
 }
 
 typedef struct Change {
         Call *call;
         int64_t port;
-        json_t *sandbox, *row;
+        bool opens;
+        json_t **rows;
 } Change;
 
 static int change_exposure(void *userdata) {
-        Change *change = userdata;
+        const Change *change = userdata;
         Call *call = change->call;
-        bool opens = streq(strrchr(call->route->path, '/'), "/open");
+        Db *db = call->caller.api->db;
+        auto_json json_t *sandbox = NULL;
 
         int is_replay = idempotency_claim(&call->caller, &call->sandbox);
-        int r = is_replay < 0 ? is_replay : sandbox_load(&call->caller, &call->sandbox, &change->sandbox);
+        int r = is_replay < 0 ? is_replay : sandbox_load(&call->caller, &call->sandbox, &sandbox);
         if (r >= 0 && !is_replay)
                 r = db_exec(
-                        call->caller.api->db,
-                        SQL("INSERT INTO port_exposures (sandbox_id, port, desired_state, visibility, keep_host) "
-                            "VALUES ($1, $2, $3, $4, $5) ON CONFLICT (sandbox_id, port) DO UPDATE "
-                            " SET desired_state = $3, visibility = $4, keep_host = $5, updated_at = now() "
+                        db,
+                        SQL("WITH ended AS (DELETE FROM tokens WHERE sandbox_id = $1 AND port = $2 AND $3 = 'closed') "
+                            "INSERT INTO port_exposures AS had (sandbox_id, port, desired_state, visibility, keep_host, closed_at) "
+                            "VALUES ($1, $2, $3, $4, $5, CASE $3 WHEN 'closed' THEN clock_timestamp() END) "
+                            "ON CONFLICT (sandbox_id, port) DO UPDATE SET desired_state = $3, visibility = $4, keep_host = $5, "
+                            " closed_at = coalesce(excluded.closed_at, had.closed_at), updated_at = now() "
                             "RETURNING pg_notify('sandbox_changed', sandbox_id::text)",
-                            call->sandbox.text, change->port, opens ? "open" : "closed",
+                            call->sandbox.text, change->port, change->opens ? "open" : "closed",
                             field_text_or(call->body, "visibility", "private"),
                             field_bool(call->body, "keep_host")));
         return r < 0 ? r
-                     : db_row(call->caller.api->db, &change->row,
-                              SQL("SELECT * FROM port_exposures WHERE sandbox_id = $1 AND port = $2",
-                                  call->sandbox.text, change->port));
+                     : db_rows(db, change->rows,
+                               SQL("SELECT *, sandbox_id AS id FROM port_exposures WHERE sandbox_id = $1 AND port = $2",
+                                   call->sandbox.text, change->port));
 }
 
 int handle_change_port(Call *call) {
-        Change change = { .call = call };
+        auto_json json_t *rows = NULL;
+        Change change = { call, .opens = streq(strrchr(call->route->path, '/'), "/open"), .rows = &rows };
 
         (void) parse_decimal(call->name, UINT16_MAX, &change.port);
         int r = check_port(call, change.port);
+
+        /* A public port lets everyone in, and stays so after the key is gone. */
+        if (r >= 0 && field_is(call->body, "visibility", "public"))
+                r = scopes_require(&call->caller.scopes, "sandboxes:write", &call->caller.fault);
         if (r >= 0)
                 r = db_transact(call->caller.api->db, change_exposure, &change);
         if (r >= 0)
-                r = call_reply(call, json_pack("{so}", "exposure",
-                                               render_exposure(call, change.sandbox, change.row)));
-
-        json_decref(change.sandbox);
-        json_decref(change.row);
-        return r;
+                r = add_tokens(call, rows);
+        return r < 0 ? r
+                     : call_reply(call, json_pack("{so}", "exposure",
+                                                  render_exposure(call, json_array_get(rows, 0))));
 }
 
 static bool is_not_revoked(void *userdata) {

@@ -1,7 +1,7 @@
 /* rack.c: the routes of a rack as a whole. space-admin does what touches a node's own files. */
 #include "lib/rack/rack.h"
+#include "api/audit.h"
 #include "api/native/appliance.h"
-#include "api/native/audit.h"
 #include "api/native/handlers.h"
 #include "lib/base/file.h"
 #include "lib/pki/pair.h"
@@ -154,8 +154,9 @@ int handle_admit_node(Call *call) {
         if (r < 0)
                 return r;
 
-        audit_begin(call, "a join token");
-        return call_reply(call, TAKE_PTR(reply.body));
+        text_set(call->caller.key_name, "a join token");
+        r = audit_begin(&call->trace, &call->caller, "admitNode", call->body);
+        return r < 0 ? r : call_reply(call, TAKE_PTR(reply.body));
 }
 
 /* If the database is away the key is still unchecked, and space-admin looks it up in the standby. */
@@ -169,7 +170,9 @@ int handle_promote(Call *call) {
                            &reply);
         if (r < 0)
                 return r;
-        if (!has_database)
-                audit_begin(call, field_text_or(reply.body, "key_name", ""));
+        if (!has_database) {
+                text_set(call->caller.key_name, "%s", field_text_or(reply.body, "key_name", ""));
+                (void) audit_begin(&call->trace, &call->caller, "promoteStandby", call->body);
+        }
         return call_reply(call, json_pick(reply.body, "last_commit_at"));
 }

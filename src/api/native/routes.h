@@ -41,6 +41,8 @@ typedef enum RouteFlags {
         ROUTE_ANSWERS_TEXT = 1 << 17,
         ROUTE_REVERSES = 1 << 18,         /* Takes ?newest_first=true. */
         ROUTE_WITHOUT_DATABASE = 1 << 19, /* If that is away, the handler has the key checked. */
+        ROUTE_AUDITED = 1 << 20,          /* Is in the audit trail, as every change by an admin is. */
+        ROUTE_REVOKES = 1 << 21,          /* Takes access away, so it works past the organization's rate. */
 } RouteFlags;
 
 struct Route {

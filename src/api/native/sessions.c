@@ -7,6 +7,7 @@
 #include "api/native/sse.h"
 #include "lib/base/text.h"
 #include "lib/service/session.h"
+#include "lib/service/tokens.h"
 
 #define TIMEOUT_DIGITS_MAX 9
 
@@ -193,4 +194,10 @@ int handle_renew_session(Call *call) {
 
 int handle_revoke_session(Call *call) {
         return reply_with_session(call, session_revoke);
+}
+
+int handle_rotate_sandbox_tokens(Call *call) {
+        int r = sandbox_rotate_tokens(&call->caller, &call->sandbox);
+
+        return r < 0 ? r : call_reply_ok(call);
 }

@@ -5,7 +5,6 @@
 
 #include "api/native/routes.h"
 #include "lib/base/text.h"
-#include "lib/store/key.h"
 
 #define HEARTBEAT_INTERVAL (15 * SEC)
 
@@ -83,17 +82,14 @@ void sse_send_bytes(Sse *sse, const char *event, int64_t id, const char *prefix,
 }
 
 bool sse_is_alive(Sse *sse) {
-        const Caller *caller = &sse->call->caller;
         Buffer *out = http_stream_buffer(sse->call->http);
 
         if (monotonic() >= sse->heartbeat_at) {
                 sse->heartbeat_at = after(HEARTBEAT_INTERVAL);
                 if (out->size == 0)
                         close_event(sse, 0, buffer_append_text(out, ": keep-alive"));
-                if (caller->key.text[0] && !key_is_live(caller->api->db, caller->key.text))
-                        sse->broken = true;
         }
-        return !sse->broken && !http_client_gone(sse->call->http);
+        return !sse->broken && !sse->call->caller.is_revoked && !http_client_gone(sse->call->http);
 }
 
 bool sse_await_change(Sse *sse, Keyed *watcher) {

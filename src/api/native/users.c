@@ -1,7 +1,8 @@
 /* users.c: people, their passwords, and signing in. A sign-in's token is a key that expires. */
-#include "api/native/audit.h"
+#include "api/audit.h"
 #include "api/native/handlers.h"
 #include "api/native/page.h"
+#include "api/native/routes.h"
 #include "api/password.h"
 #include "lib/store/key.h"
 
@@ -116,7 +117,10 @@ int handle_change_password(Call *call) {
         if (r < 0)
                 return r;
 
-        audit_begin(call, field_text(user, "email"));
+        r = audit_begin(&call->trace, &call->caller, call->route->operation_id, call->body);
+        if (r < 0)
+                return r;
+
         r = password_check(&call->caller, field_text(user, "email"),
                            field_text(call->body, "current_password"), field_text(user, "password_hash"));
         if (r == 0)
@@ -174,19 +178,25 @@ int handle_sign_in(Call *call) {
                 r = db_transact(sign_in.db, issue_token, &sign_in);
 
         auto_json json_t *token = sign_in.token;
-        if (r > 0)
-                r = call_reply(call, json_pack("{sO sO so}", "token", field(token, "key"), "expires_at",
-                                               field(token, "expires_at"), "user", render_user(user)));
-        else if (r == 0) {
-                r = fail(&caller->fault, FAULT_UNAUTHORIZED, "the email address or the password is wrong");
+        if (r < 0)
+                return r;
+
+        /* A refusal goes out before its record is written, or its time would tell which users there are. */
+        if (r == 0) {
+                fault_set(&caller->fault, FAULT_UNAUTHORIZED, "the email address or the password is wrong");
                 call_reply_fault(call);
         }
+        if (!user)
+                return 0;
 
-        /* After the answer, whose time must not tell which users there are. */
         (void) uuid_parse(field_text(token, "id"), &caller->key);
-        if (uuid_parse(field_text(user, "organization_id"), &caller->organization) >= 0)
-                audit_begin(call, email);
-        return r;
+        (void) uuid_parse(field_text(user, "organization_id"), &caller->organization);
+        text_set(caller->key_name, "%s", email);
+        r = audit_begin(&call->trace, caller, call->route->operation_id, call->body);
+        if (r < 0 || !token)
+                return r;
+        return call_reply(call, json_pack("{sO sO so}", "token", field(token, "key"), "expires_at",
+                                          field(token, "expires_at"), "user", render_user(user)));
 }
 
 int handle_sign_out(Call *call) {

@@ -2,6 +2,7 @@
 #include "lib/service/volumes.h"
 
 #include "api/native/handlers.h"
+#include "lib/service/tokens.h"
 
 #define PAGE_SIZE 100
 
@@ -117,21 +118,32 @@ int handle_list_volumes(Call *call) {
                         call->caller.api->db, &rows,
                         SQL("SELECT * FROM volume_status WHERE organization_id = $1 AND ($2::uuid IS NULL OR id > $2) ORDER BY id LIMIT $3",
                             call->caller.organization.text, given ? position.text : NULL, PAGE_SIZE + 1));
+        if (r >= 0)
+                r = tokens_issue(&call->caller, TOKEN_VOLUME, rows);
         if (r < 0)
                 return r;
 
         for (size_t i = 0; i < MIN(json_array_size(rows), PAGE_SIZE); i++)
                 json_array_append_new(volumes, render_volume(json_array_get(rows, i)));
-        return call_reply(call,
-                          json_pack("{sO sO?}", "volumes", volumes, "next_after",
-                                    r > PAGE_SIZE ? field(json_array_get(rows, PAGE_SIZE - 1), "id") : NULL));
+        return call_reply(call, json_pack("{sO sO?}", "volumes", volumes, "next_after",
+                                          json_array_size(rows) > PAGE_SIZE
+                                                  ? field(json_array_get(rows, PAGE_SIZE - 1), "id")
+                                                  : NULL));
 }
 
 int handle_get_volume(Call *call) {
         auto_json json_t *row = NULL;
 
         int r = volume_load(&call->caller, &call->id, &row);
+        if (r >= 0)
+                r = token_issue(&call->caller, TOKEN_VOLUME, row);
         return r < 0 ? r : call_reply(call, render_volume(row));
+}
+
+int handle_rotate_volume_token(Call *call) {
+        int r = volume_rotate_tokens(&call->caller, &call->id);
+
+        return r < 0 ? r : handle_get_volume(call);
 }
 
 int handle_grow_volume(Call *call) {

@@ -110,15 +110,25 @@ static int insert_row(Caller *caller, const json_t *spec, const char *id, const 
                 SQL("INSERT INTO sandboxes (id, organization_id, node_id, name, metadata, env, template, "
                     " network_policy, auto_lifecycle, requested, template_digest, manifest, default_user, vcpu, memory_mib, "
                     " disk_mib, max_processes, state_operation_id, volumes, api, lifetime, e2b_network, "
-                    " generation, driver, kit, snapshot_id, agent_token) "
+                    " generation, driver, kit, snapshot_id, agent_token, has_unused_tokens) "
                     "VALUES ($1, $2, $3, $4::jsonb->>'name', $4->'metadata', $4->'env', $4->>'template', "
                     " nullif($4->'network_policy', 'null'), $4->'auto_lifecycle', $4->'resources', $4->>'template_digest', "
                     " $4->'manifest', $4->'manifest'->>'user', $5, $6, $7, $8, $9, $10, "
                     " coalesce($4->>'api', 'native'), $4->'lifetime', $4->'e2b_network', "
-                    " ($11::jsonb IS NOT NULL)::integer, $11->>'driver', $11->>'kit', ($11->>'snapshot_id')::uuid, $11->>'agent_token')",
+                    " ($11::jsonb IS NOT NULL)::integer, $11->>'driver', $11->>'kit', ($11->>'snapshot_id')::uuid, $11->>'agent_token', true)",
                     id, caller->organization.text, node, spec, shape.vcpu, shape.memory_mib, shape.disk_mib,
                     field_int_or(field(spec, "resources"), "max_processes", default_max_processes(shape)),
                     operation->text, mounts, spare));
+}
+
+/* An E2B sandbox's ports are public unless a row says otherwise, and a fork's child runs its parent's
+ * servers. */
+static int inherit_restricted_ports(Db *db, const Uuid *parent, const Uuid *child) {
+        return db_queue(
+                db, SQL("INSERT INTO port_exposures (sandbox_id, port, visibility, desired_state, keep_host) "
+                        "SELECT $2, port, visibility, desired_state, keep_host FROM port_exposures "
+                        "WHERE sandbox_id = $1 AND (desired_state, visibility) <> ('open', 'public')",
+                        parent->text, child->text));
 }
 
 /* Inside a transaction. -EALREADY if an earlier try of it has committed. */
@@ -155,6 +165,8 @@ static int add_sandbox(Creation *creation, const json_t *given, const Uuid *grou
                 r = insert_row(caller, spec, id.text, node.text, shape, mounts, spare, operation);
         if (r >= 0)
                 r = volumes_assign(caller, &id, mounts);
+        if (r >= 0 && creation->parent && field_is(spec, "api", "e2b"))
+                r = inherit_restricted_ports(db, creation->parent, &id);
         if (r < 0)
                 return r;
 

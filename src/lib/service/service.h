@@ -25,11 +25,16 @@ typedef struct Api {
         KeyedList greetings;   /* By session: WebSockets that are still to show a token. */
         KeyedList patient;     /* Creates that wait, by FOR_CAPACITY. */
         KeyedList locks;
+        uint8_t token_key[32]; /* Seals tokens. tokens.c fetches it at its first use. */
+        bool has_token_key;
 } Api;
 
 typedef struct Caller {
         Api *api;
-        Uuid organization, key;
+        Uuid organization;
+        Uuid key;           /* The one that it sent, or the one that obtained its token. */
+        char token[80];     /* Names the token that it sent, if any, as credential_is_live() takes it. */
+        bool is_revoked;    /* That key or token has ended while the request was open. */
         char key_name[257]; /* Or the address of the user who signed in. */
         Scopes scopes;
         Rate rate; /* Zero if there is no limit. */
@@ -42,6 +47,11 @@ typedef struct Caller {
 
         Fault fault;
 } Caller;
+
+/* Whether it has proved a key or a token. A visitor to a public port has an organization, but neither. */
+static inline bool caller_is_known(const Caller *caller) {
+        return caller->key.text[0] || caller->token[0];
+}
 
 /* Inside a transaction: claims the caller's idempotency key for a new resource. If an earlier request has it,
  * returns 1 and that request's resource in *id. A concurrent one is waited for. */

@@ -1,6 +1,8 @@
 /* session.c: see session.h. */
 #include "lib/service/session.h"
 
+#include <inttypes.h>
+
 #include "lib/base/text.h"
 #include "lib/service/gate.h"
 
@@ -61,11 +63,12 @@ int session_renew(Caller *caller, const Uuid *sandbox, const Uuid *id, json_t **
         Token token = token_new();
 
         /* A command that has started does not expire. */
-        int r = db_row(caller->api->db, row,
-                       SQL("UPDATE sessions SET token_hash = $4, token_expires_at = now() + " TOKEN_LIFETIME
-                           " WHERE id = $1 AND" OF_CALLER "AND state <> 'revoked' "
-                           " AND (expires_at > now() OR first_attached_at IS NOT NULL) RETURNING *",
-                           id->text, sandbox->text, caller->organization.text, token.hash.text));
+        int r = db_row(
+                caller->api->db, row,
+                SQL("UPDATE sessions SET token_hash = $4, key_id = $5, token_expires_at = now() + " TOKEN_LIFETIME
+                    " WHERE id = $1 AND" OF_CALLER "AND state <> 'revoked' "
+                    " AND (expires_at > now() OR first_attached_at IS NOT NULL) RETURNING *",
+                    id->text, sandbox->text, caller->organization.text, token.hash.text, caller->key.text));
         if (r != 0)
                 return r < 0 ? r : hand_out(&token, *row);
 
@@ -122,14 +125,14 @@ static int create(void *userdata) {
                 r = db_row(
                         caller->api->db, creation->row,
                         SQL("INSERT INTO sessions (id, sandbox_id, kind, request, target, token_hash, token_expires_at, "
-                            " state, attach_count, first_attached_at, attached_until) "
+                            " state, attach_count, first_attached_at, attached_until, key_id) "
                             "VALUES ($1, $2, $3, $4, $5, $6, now() + " TOKEN_LIFETIME
                             ", CASE WHEN $7 THEN 'attaching' ELSE 'pending' END, "
                             " $7::integer, CASE WHEN $7 THEN now() END, CASE WHEN $7 THEN now() + " LEASE
-                            " END) RETURNING *",
+                            " END, $8) RETURNING *",
                             creation->id.text, creation->sandbox->text, creation->kind,
                             has_process ? creation->details : NULL, has_process ? NULL : creation->details,
-                            token.hash.text, attaches));
+                            token.hash.text, attaches, caller->key.text));
         if (r >= 0 && attaches)
                 r = json_object_update_new(*creation->row,
                                            json_pack("{sb sO}", "is_attached", true, "sandbox", sandbox)) < 0
@@ -180,7 +183,8 @@ int session_authenticate(Caller *caller, const Uuid *id, const char *token, json
                 SQL("SELECT sessions.*, organization_id, token_expires_at > now() "
                     " OR (sessions.state IN ('attaching', 'open') AND (target IS NULL OR expires_at > now())) "
                     " OR (sessions.state = 'closed' "
-                    "  AND sessions.updated_at > now() - interval '15 minutes') AS token_is_live "
+                    "  AND sessions.updated_at > now() - interval '15 minutes') AS token_is_live, "
+                    " owner_is_live(key_id, organization_id, 'session', sessions.created_at) AS key_is_live "
                     "FROM sessions JOIN sandboxes ON sandboxes.id = sandbox_id WHERE sessions.id = $1",
                     id->text));
         if (r <= 0)
@@ -192,9 +196,15 @@ int session_authenticate(Caller *caller, const Uuid *id, const char *token, json
                             "that is not this session's current attach token");
         if (field_is(*row, "state", "revoked"))
                 return fail(&caller->fault, FAULT_UNAUTHORIZED, "the session was revoked");
+        if (!field_bool(*row, "key_is_live"))
+                return fail(&caller->fault, FAULT_UNAUTHORIZED,
+                            "the key that obtained this token was revoked or has expired");
         if (!field_bool(*row, "token_is_live"))
                 return fail(&caller->fault, FAULT_UNAUTHORIZED,
                             "the attach token has expired; POST the session's :attach for another");
+
+        text_set(caller->token, "session/%s/%" PRId64, id->text, field_int(*row, "rotations"));
+        (void) uuid_parse(field_text(*row, "key_id"), &caller->key);
         return uuid_parse(field_text(*row, "organization_id"), &caller->organization);
 }
 
@@ -207,7 +217,8 @@ int session_open(Caller *caller, const Uuid *id) {
 }
 
 bool session_is_revoked(Caller *caller, const Uuid *id) {
-        return db_exec(caller->api->db,
+        return caller->is_revoked ||
+               db_exec(caller->api->db,
                        SQL("SELECT FROM sessions WHERE id = $1 AND state <> 'revoked'", id->text)) == 0;
 }
 

@@ -2,7 +2,9 @@
  * reach it.
  *
  * pending -> attaching -> open -> closed, or revoked or failed. Only a session that still has its request can
- * start a process, and the agent starts one process for an ID however often it is asked. */
+ * start a process, and the agent starts one process for an ID however often it is asked.
+ *
+ * The token ends with the key that obtained it. The session does not: another key can renew it. */
 #pragma once
 
 #include "lib/service/service.h"

@@ -75,7 +75,7 @@ static int create(void *userdata) {
                 r = admit_volume(caller, node.text, change->id, change->size_mib);
         return r < 0 ? r
                      : db_exec(caller->api->db,
-                               SQL("INSERT INTO volumes (id, organization_id, node_id, name, size_mib) VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING",
+                               SQL("INSERT INTO volumes (id, organization_id, node_id, name, size_mib, has_unused_tokens) VALUES ($1, $2, $3, $4, $5, true) ON CONFLICT DO NOTHING",
                                    change->id->text, caller->organization.text, node.text, change->name,
                                    change->size_mib));
 }

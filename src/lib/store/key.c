@@ -38,8 +38,3 @@ int key_find(Db *db, const char *key, json_t **row) {
                     "WHERE key_hash IN ($1, '" LIMITED "' || $1)",
                     hash.text));
 }
-
-bool key_is_live(Db *db, const char *id) {
-        return db_exec(db, SQL("SELECT FROM api_keys WHERE id = $1 AND coalesce(expires_at > now(), true)",
-                               id)) != 0;
-}

@@ -20,6 +20,3 @@ int key_create(Db *db, const NewKey *wanted, json_t **row);
 
 /* Returns 1 and the row, with "has_expired" and its organization's "limits"; or 0. */
 int key_find(Db *db, const char *key, json_t **row);
-
-/* True also if the database cannot say. */
-bool key_is_live(Db *db, const char *id);
