@@ -167,8 +167,8 @@ json_t *manifest_of_capture(const json_t *sandbox, const Uuid *capture, bool wit
         const json_t *own = field(sandbox, "manifest");
         json_t *env = json_object();
 
+        /* Only the template's variables: the sandbox's own were meant for it alone, and may be secret. */
         json_object_update(env, field(own, "env"));
-        json_object_update(env, field(sandbox, "env"));
         return json_merge(json_merge(json_pick(own, "workdir", "apps"),
                                      json_pick(sandbox, "vcpu", "memory_mib", "disk_mib")),
                           json_pack("{ss sO so sb sb}", "image", capture->text, "user",
