@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "lib/base/version.h"
+#include "lib/egress/seal.h"
 #include "lib/node/job.h"
 #include "lib/node/network.h"
 #include "upgrade/bundle.h"
@@ -60,11 +61,16 @@ int upgrade_receive(int fd, json_t **ret_manifest, Fault *fault) {
 }
 
 int upgrade_download(const json_t *request, json_t **ret_manifest, Fault *fault) {
-        const char *proxy = field_text(request, "proxy");
+        auto_json json_t *uplink = json_pick(request, "proxy", "sealed_proxy");
         auto_buffer Buffer options = {};
+
+        int r = field_open_as_root(SECRET_PROXY, OWNED_BY_OPERATOR, uplink, "proxy");
+        if (r < 0)
+                return fault_explain(fault, r, "open the login of the node's proxy");
 
         /* On its input, since the proxy's URL may hold a password. The CAs count beside the system's
          * directory. */
+        const char *proxy = field_text(uplink, "proxy");
         if ((proxy && buffer_printf(&options, "proxy = %s\n", proxy) < 0) ||
             (field(request, "trusted_cas") &&
              buffer_printf(&options, "cacert = " SECRET_PATH "\ncapath = /etc/ssl/certs\n") < 0))
@@ -81,7 +87,7 @@ int upgrade_download(const json_t *request, json_t **ret_manifest, Fault *fault)
         fetch.out = ends[1];
         fetch.input = buffer_data(&options);
         fetch.secret = field_text(request, "trusted_cas");
-        int r = program_start(&fetch, fault);
+        r = program_start(&fetch, fault);
         fd_close(&ends[1]);
         if (r < 0)
                 return r;

@@ -3,10 +3,11 @@
 
 #include "lib/node/node.h"
 
+/* Fails while the running release is on trial, and the node may yet go back to the other slot by itself. */
 int upgrade_check(Fault *fault);
 
 /* Each leaves a verified bundle in the staging directory, or nothing. A request has a url, and may have the
- * proxy and the trusted_cas of the egress settings. */
+ * proxy, sealed_proxy and trusted_cas of the egress settings. */
 int upgrade_receive(int fd, json_t **ret_manifest, Fault *fault);
 int upgrade_download(const json_t *request, json_t **ret_manifest, Fault *fault);
 

@@ -49,6 +49,7 @@ static const struct {
         { "fallback", settings_fall_back },
         { "health", upgrade_check_health },
         { "join", join_as_set_up },
+        { "kept", upgrade_check },
         { "revert", settings_revert },
         { "scrub", pool_scrub },
         { "serve", serve },

@@ -7,13 +7,15 @@
 #include "lib/agent/protocol.h"
 #include "lib/base/log.h"
 #include "lib/base/text.h"
+#include "lib/egress/sealed.h"
 #include "lib/recipe/expand.h"
+#include "lib/service/egress.h"
 
 #define DISK_MIB_DEFAULT 8192
 
-/* Of the organization $1, those that the recipe $2 names. */
+/* Of the organization $1, those that the steps $2 name. */
 #define OWN_BLOBS                                                                                            \
-        " organization_id = $1 AND hash IN (SELECT jsonb_path_query($2, '$.steps[*].blob') #>> '{}' UNION SELECT jsonb_path_query($2, '$.steps[*].archive') #>> '{}') "
+        " organization_id = $1 AND hash IN (SELECT jsonb_path_query($2, '$[*].blob') #>> '{}' UNION SELECT jsonb_path_query($2, '$[*].archive') #>> '{}') "
 
 int64_t build_disk_mib(const Build *build) {
         return field_int_or(field(build->row, "resources"), "disk_mib", DISK_MIB_DEFAULT);
@@ -104,9 +106,27 @@ static int finish(Build *build) {
         return r < 0 ? r : json_object_set_new(build->manifest, "has_memory", json_true());
 }
 
+/* The login goes into the keys of the cache, which are stored. Without a salt that the database lacks, they
+ * would let whoever has a dump test guesses at the password. */
+static int open_login(Build *build) {
+        json_t *login = field(build->recipe, "login");
+        auto_reply IpcReply salt = {};
+
+        int r = field_open(SECRET_LOGIN, build->caller.organization.text, login, "password",
+                           &build->caller.fault);
+        if (r < 0 || !field(login, "password"))
+                return r;
+
+        r = egress_call(&build->caller, EGRESS_METHOD("GetCacheSalt"), json_object(), &salt);
+        build->login_salt = json_incref(field(salt.body, "key"));
+        return r;
+}
+
 static int take_steps(Build *build) {
         const json_t *steps = field(build->recipe, "steps");
-        int r = 0;
+
+        text_set(build->step, "base");
+        int r = open_login(build);
 
         for (size_t i = 0; r >= 0 && i < json_array_size(steps); i++) {
                 text_set(build->step, "%s", i == 0 ? "base" : FORMAT("%zu", i));
@@ -128,7 +148,7 @@ static int record_success(void *userdata) {
         int r = db_exec(
                 db,
                 SQL("UPDATE blobs SET was_built_on = true, expires_at = now() + interval '7 days' WHERE expires_at > now() AND" OWN_BLOBS,
-                    build->caller.organization.text, build->recipe));
+                    build->caller.organization.text, field(build->recipe, "steps")));
         return r < 0 ? r
                      : db_exec(db, SQL("SELECT publish_build($1, $2), pg_notify('sandbox_changed', $1::text)",
                                        field_text(build->row, "id"), build->manifest));
@@ -151,11 +171,12 @@ static int record_failure(void *userdata) {
                      : db_exec(db,
                                SQL("UPDATE blobs SET expires_at = now() WHERE NOT was_built_on AND" OWN_BLOBS
                                    " AND NOT EXISTS (SELECT FROM builds WHERE organization_id = $1 AND strpos(recipe::text, hash) > 0)",
-                                   build->caller.organization.text, build->recipe));
+                                   build->caller.organization.text, field(build->recipe, "steps")));
 }
 
 static void build_done(Build *build) {
         json_decref(build->row);
+        json_decref(build->login_salt);
         json_decref(build->manifest);
         json_decref(build->stages);
         json_decref(build->lines);

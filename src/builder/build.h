@@ -1,10 +1,9 @@
 /* build.h: space-builder, which turns a recipe into a template. It runs the steps in hidden sandboxes, as a
  * client of the service layer.
  *
- * Trusts: the database. Neither a recipe nor a guest. It unpacks no archive, and parses only an image's
- * configuration.
- * Invariant: a build's row names the capture that it has come to, so a builder that dies starts the build
- * again and finds its steps in the cache.
+ * Trusts: the database and space-egress. Neither a recipe nor a guest. It unpacks no archive, and parses only
+ * an image's configuration. Invariant: a build's row names the capture that it has come to, so a builder that
+ * dies starts the build again and finds its steps in the cache.
  *
  * A recipe has "steps", and may have "apps", "clears_apps", "force", "default_user", "login" and
  * "network_policy". A step has a "type" and a "label", and may have "force":
@@ -25,6 +24,7 @@ typedef struct Build {
         Caller caller;
         json_t *row;
         const json_t *recipe;
+        json_t *login_salt; /* For the keys of the cache, if the login has a password. */
 
         json_t *manifest; /* As far as it has come. */
         json_t *stages;   /* The manifests of the stages before this one. */

@@ -31,6 +31,8 @@ static Digest key_of(const Build *build, const json_t *before, const json_t *ste
                                              ? json_pick(build->recipe, "is_shared", "default_user", "login")
                                              : json_pick(build->recipe, "is_shared"))));
 
+        if (field_is(step, "type", "from"))
+                json_object_set(parts, "salt", build->login_salt);
         json_object_del(parts, "force");
         json_object_del(parts, "label");
 
@@ -187,6 +189,17 @@ static int take_cached(Build *build, const json_t *step) {
         return r < 0 ? r : remember(build, &key);
 }
 
+/* A build for every organization runs in its admin's, where a user may have a template of any name. Such a
+ * build must not start from that. */
+static int resolve_base(Build *build, const char *reference, json_t **release) {
+        Caller caller = build->caller;
+
+        caller.manages_shared = field_bool(build->recipe, "is_shared");
+        int r = template_resolve(&caller, reference, release);
+        build->caller.fault = caller.fault;
+        return r;
+}
+
 static int begin_stage(Build *build, const json_t *step) {
         auto_json json_t *release = NULL;
 
@@ -200,9 +213,7 @@ static int begin_stage(Build *build, const json_t *step) {
                 return 0;
         }
 
-        int r = field(step, "template")
-                        ? template_resolve(&build->caller, field_text(step, "template"), &release)
-                        : 0;
+        int r = field(step, "template") ? resolve_base(build, field_text(step, "template"), &release) : 0;
         if (r < 0)
                 return r;
 

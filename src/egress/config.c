@@ -34,8 +34,11 @@ static json_t *open_credentials(const Egress *egress, const json_t *row) {
                                 "The secret of the credential %s was not sealed for this node; set it again",
                                 id);
                 json_object_set_new(opened, id,
-                                    json_pack("{ss% sb}", "secret", buffer_data(&secret), secret.size,
-                                              "is_limited", field(credential, "rate_limit") != NULL));
+                                    json_pack("{ss% sb sO*}", "secret", buffer_data(&secret), secret.size,
+                                              "is_limited", field(credential, "rate_limit") != NULL, "hosts",
+                                              field_bool(credential, "hosts_were_given")
+                                                      ? field(credential, "hosts")
+                                                      : NULL));
         }
         return opened;
 }
@@ -56,6 +59,35 @@ static int open_proxy_password(const Egress *egress, const json_t *row) {
         return json_object_set_new(proxy, "password", json_stringn(buffer_data(&password), password.size)) < 0
                        ? -ENOMEM
                        : 0;
+}
+
+/* Undoes e2b_rules_seal(). */
+static int open_literals(const Egress *egress, const json_t *row) {
+        json_t *policy = field(row, "policy");
+
+        int r = field_open_with(egress->sealing_key, SECRET_LITERALS, field_text(row, "organization_id"),
+                                policy, "literals");
+        if (r < 0)
+                return log_errno(r,
+                                 "The header values of a sandbox's rules cannot be opened; set them again");
+
+        for_each_item(transform, field(policy, "header_transforms"))
+                for_each_item(header, field(transform, "headers"))
+                        for_each_item(part, field(header, "parts"))
+                                if (field(part, "literal") &&
+                                    json_object_set(part, "text",
+                                                    json_array_get(field(policy, "literals"),
+                                                                   (size_t) field_int(part, "literal"))) < 0)
+                                        return -EBADMSG;
+        json_object_del(policy, "literals");
+        return 0;
+}
+
+/* If it cannot be opened, the URL keeps its hidden login, which the proxy then refuses. */
+static void open_node_proxy(const Egress *egress, const json_t *row) {
+        if (field_open_with(egress->sealing_key, SECRET_PROXY, OWNED_BY_OPERATOR,
+                            field(field(row, "node"), "proxy"), "url") < 0)
+                log_warning("The login of the node's proxy was not sealed for this node; set it again");
 }
 
 int config_load(const Egress *egress, const char *sandbox, json_t **ret) {
@@ -88,9 +120,12 @@ int config_load(const Egress *egress, const char *sandbox, json_t **ret) {
                     sandbox));
         if (r >= 0)
                 r = open_proxy_password(egress, row);
+        if (r >= 0)
+                r = open_literals(egress, row);
         if (r < 0)
                 return r;
 
+        open_node_proxy(egress, row);
         *ret = json_merge(json_pick(row, "organization_id", "policy", "node", "organization", "profiles"),
                           json_pack("{so so}", "credentials", open_credentials(egress, row), "resolvers",
                                     node_resolvers()));

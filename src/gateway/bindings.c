@@ -35,8 +35,8 @@ static int bind_credential(Config *config, Binding *binding, const json_t *refer
         const json_t *credential = field(credentials, id.text);
         const char *secret = *ret_secret = field_text_or(credential, "secret", "");
         binding->credentials = items;
-        items[binding->n_credentials++] =
-                (Credential) { id, field_bool(credential, "is_limited"), secret[0] != '\0' };
+        items[binding->n_credentials++] = (Credential) { id, field_bool(credential, "is_limited"),
+                                                         secret[0] != '\0', field(credential, "hosts") };
         return secret[0] ? needles_add(&config->needles, secret) : 0;
 }
 

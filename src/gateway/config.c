@@ -59,9 +59,10 @@ int config_new(const json_t *json, Config **ret) {
                 return -ENOMEM;
 
         config->policy = json_incref(field(json, "policy"));
+        config->credentials = json_incref(field(json, "credentials"));
         int r = rules_parse(json, &config->rules);
         if (r >= 0)
-                r = bindings_parse(config, field(json, "credentials"));
+                r = bindings_parse(config, config->credentials);
         if (r >= 0)
                 r = take_socks(field(config->policy, "socks_proxy"), &config->socks);
         if (r >= 0)
@@ -82,6 +83,7 @@ void config_unref(Config *config) {
         rules_done(&config->rules);
         needles_done(&config->needles);
         json_decref(config->policy);
+        json_decref(config->credentials);
         free(config->resolvers);
         free(config->trusted_cas);
         free(config->intermediate);

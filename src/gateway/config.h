@@ -10,6 +10,7 @@
 typedef struct Credential {
         Uuid id;
         bool is_limited, has_secret;
+        const json_t *hosts; /* NULL if every host that the policy binds it to is known to be among them. */
 } Credential;
 
 /* One header of a credential rule, or of a transform. */
@@ -39,7 +40,7 @@ typedef struct Config {
         unsigned references;
         Rules rules;
 
-        json_t *policy; /* What the bindings and the sandbox's proxy borrow from. */
+        json_t *policy, *credentials; /* What the bindings and the sandbox's proxy borrow from. */
         Bindings bindings;
         Bindings *transforms; /* One for each of rules.transformed. */
         Needles needles;

@@ -150,13 +150,22 @@ static Record record_of(const Exchange *exchange, const Use *use) {
                           .credential = use->credential->id.text };
 }
 
-static bool has_secrets(Exchange *exchange) {
-        for (size_t i = 0; i < exchange->n_uses; i++)
-                if (!exchange->uses[i].credential->has_secret) {
-                        refuse_with(exchange, 403, record_of(exchange, &exchange->uses[i]),
-                                    "the credential for this request has no secret");
-                        return false;
-                }
+/* A policy keeps its rule when a host is taken from a credential, so each request's host is checked here. */
+static bool may_use_credentials(Exchange *exchange) {
+        for (const Use *use = exchange->uses; use < exchange->uses + exchange->n_uses; use++) {
+                const Credential *credential = use->credential;
+                const char *name = exchange->flow->target.name;
+
+                if (credential->has_secret && (!credential->hosts || hosts_cover(credential->hosts, name)))
+                        continue;
+
+                refuse_with(
+                        exchange, 403, record_of(exchange, use),
+                        credential->has_secret
+                                ? FORMAT("%s is not among the hosts of the credential for this request", name)
+                                : "the credential for this request has no secret");
+                return false;
+        }
         return true;
 }
 
@@ -181,7 +190,7 @@ static void decide(Exchange *exchange) {
         Gateway *gateway = exchange->flow->gateway;
 
         choose_bindings(exchange);
-        if (!has_secrets(exchange))
+        if (!may_use_credentials(exchange))
                 return;
         if (!find_limited(exchange, NULL)) {
                 exchange->state = EXCHANGE_CLEARED;

@@ -9,12 +9,15 @@
 #include "lib/store/key.h"
 #include "lib/task/task.h"
 #include "setup/migrate.h"
+#include "setup/seal.h"
 
 #define DATABASE_PATIENCE (2 * MINUTE)
 
-static const char usage[] = "Usage: space-setup migrate            Bring the database up to this release.\n"
-                            "       space-setup admin-key [NAME]   Print a new admin key.\n"
-                            "       space-setup revoke-keys NAME   Revoke the keys of that name.\n";
+static const char usage[] =
+        "Usage: space-setup migrate            Bring the database up to this release.\n"
+        "       space-setup seal               Seal the secrets that an older release stored.\n"
+        "       space-setup admin-key [NAME]   Print a new admin key.\n"
+        "       space-setup revoke-keys NAME   Revoke the keys of that name.\n";
 
 typedef struct Invocation {
         int (*command)(Db *db, const char *argument);
@@ -52,6 +55,10 @@ static int take_first_key(Db *db) {
 static int run_migrate(Db *db, const char *) {
         int r = migrate(db);
         return r < 0 ? r : take_first_key(db);
+}
+
+static int run_seal(Db *db, const char *) {
+        return seal_stored_secrets(db);
 }
 
 static int run_revoke_keys(Db *db, const char *name) {
@@ -104,6 +111,8 @@ int main(int argc, char **argv) {
 
         if (argc == 2 && streq(argv[1], "migrate"))
                 invocation.command = run_migrate;
+        else if (argc == 2 && streq(argv[1], "seal"))
+                invocation.command = run_seal;
         else if ((argc == 2 || argc == 3) && streq(argv[1], "admin-key"))
                 invocation.command = run_admin_key;
         else if (argc == 3 && streq(argv[1], "revoke-keys"))

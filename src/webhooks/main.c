@@ -1,9 +1,10 @@
 /* main.c: space-webhooks, which posts each organization's events to its webhooks: in order, and at least
  * once.
  *
- * Trusts: the database. No URL and no receiver. It is the one daemon with the node's network, and the
- * firewall holds it to the gateways' limits. */
+ * Trusts: the database and space-egress. No URL and no receiver. It is the one daemon with the node's
+ * network, and the firewall holds it to the gateways' limits. */
 #include "lib/base/log.h"
+#include "lib/egress/sealed.h"
 #include "lib/ipc/ipc.h"
 #include "lib/store/event.h"
 #include "lib/task/daemon.h"
@@ -38,15 +39,22 @@ static int deliver(Db *db, const char *webhook, int64_t sequence) {
         auto_config Config *config = NULL;
         Fault fault = {};
 
-        int r = db_row(db, &row,
-                       SQL("SELECT events.*, url, secret FROM webhooks JOIN events USING (organization_id) "
-                           "WHERE id = $1 AND sequence = $2",
-                           webhook, sequence));
+        int r = db_row(
+                db, &row,
+                SQL("SELECT events.*, url, secret, sealed_url, sealed_secret FROM webhooks JOIN events USING (organization_id) "
+                    "WHERE id = $1 AND sequence = $2",
+                    webhook, sequence));
         if (r <= 0)
                 return r;
 
         auto_json json_t *event = event_to_json(row);
-        r = event ? target_load_config(db, field_text(row, "organization_id"), &config) : -ENOMEM;
+        const char *organization = field_text(row, "organization_id");
+
+        r = event ? field_open(SECRET_SHOWN, organization, row, "url", &fault) : -ENOMEM;
+        if (r >= 0)
+                r = field_open(SECRET_WEBHOOK, organization, row, "secret", &fault);
+        if (r >= 0)
+                r = target_load_config(db, organization, &config, &fault);
         if (r >= 0)
                 r = post_event(config, field_text(row, "url"), field_text(row, "secret"), event, &fault);
         if (r >= 0)
@@ -125,12 +133,13 @@ static int method_poke(void *sender, const json_t *, IpcReply *, Fault *) {
         return 0;
 }
 
-static int method_check(void *sender, const json_t *parameters, IpcReply *reply, Fault *) {
+static int method_check(void *sender, const json_t *parameters, IpcReply *reply, Fault *fault) {
         auto_config Config *config = NULL;
         Fault problem = {};
         Target target;
 
-        int r = target_load_config(((Sender *) sender)->db, field_text(parameters, "organization"), &config);
+        int r = target_load_config(((Sender *) sender)->db, field_text(parameters, "organization"), &config,
+                                   fault);
         if (r >= 0 && target_parse(config, field_text_or(parameters, "url", ""), &target, &problem) < 0)
                 reply->body = json_pack("{ss}", "problem", problem.message);
         return r;

@@ -5,6 +5,7 @@
 
 #include "gateway/resolver.h"
 #include "lib/base/text.h"
+#include "lib/egress/sealed.h"
 
 #define TRY_TIMEOUT_MSEC 2000
 #define TRIES 2
@@ -13,7 +14,7 @@ DEFINE_CLEANUP(CURLU *, curl_url_cleanup)
 DEFINE_CLEANUP(char *, curl_free)
 DEFINE_CLEANUP(ares_channel_t *, ares_destroy)
 
-int target_load_config(Db *db, const char *organization, Config **ret) {
+int target_load_config(Db *db, const char *organization, Config **ret, Fault *fault) {
         auto_json json_t *row = NULL;
 
         int r = db_row(
@@ -23,6 +24,9 @@ int target_load_config(Db *db, const char *organization, Config **ret) {
                     " (SELECT settings FROM egress_settings WHERE organization_id = $1) AS organization, "
                     " (SELECT jsonb_object_agg(name, profile) FROM egress_profiles) AS profiles",
                     organization));
+        if (r >= 0)
+                r = field_open(SECRET_PROXY, OWNED_BY_OPERATOR, field(field(row, "node"), "proxy"), "url",
+                               fault);
         return r < 0 ? r : config_new(row, ret);
 }
 

@@ -9,7 +9,7 @@
 DEFINE_CLEANUP(Config *, config_unref)
 #define auto_config auto_cleanup(config_unrefp)
 
-int target_load_config(Db *db, const char *organization, Config **ret);
+int target_load_config(Db *db, const char *organization, Config **ret, Fault *fault);
 
 /* Judges all that needs no lookup. The target has a name, or else an address. */
 int target_parse(const Config *config, const char *url, Target *ret, Fault *fault);

@@ -2,6 +2,7 @@
 #include "worker/parcels.h"
 
 #include "lib/base/log.h"
+#include "lib/egress/sealed.h"
 #include "lib/rack/rack.h"
 #include "worker/base.h"
 
@@ -15,16 +16,22 @@ bool pool_has(const char *name) {
 
 static int store_call(Worker *worker, const char *method, const json_t *parcel, IpcReply *reply,
                       Fault *fault) {
-        auto_json json_t *row = NULL;
+        auto_json json_t *row = NULL, *opened = json_copy((json_t *) parcel);
 
+        /* A clear secret beside a sealed one was entered after a rollback, and so is the newer of the two. */
         int r = db_row(
                 worker->db, &row,
-                SQL("SELECT store || jsonb_build_object('secret_key', store_secret) AS store FROM rack WHERE store IS NOT NULL"));
+                SQL("SELECT store || CASE WHEN store_secret IS NULL THEN jsonb_build_object('sealed_secret_key', sealed_store_secret) "
+                    " ELSE jsonb_build_object('secret_key', store_secret) END AS store FROM rack WHERE store IS NOT NULL"));
         if (r == 0)
                 return fail(fault, FAULT_PRECONDITION, "the rack has no store");
+        if (r >= 0)
+                r = field_open(SECRET_STORE, OWNED_BY_OPERATOR, field(row, "store"), "secret_key", fault);
+        if (r >= 0)
+                r = field_open(SECRET_STORE, field_text(parcel, "id"), opened, "key", fault);
         return r < 0 ? r
                      : ipc_call(STORE_ADDRESS, method,
-                                json_pack("{sO sO}", "store", field(row, "store"), "parcel", parcel),
+                                json_pack("{sO sO}", "store", field(row, "store"), "parcel", opened),
                                 after(TRANSFER_PATIENCE), reply, fault);
 }
 
@@ -72,20 +79,33 @@ static int complete(void *userdata) {
 
 static int store(Worker *worker, const char *name, const json_t *ancestors, Fault *fault);
 
+/* Gives an object with a new key for the parcel, clear or sealed. */
+static int make_key(Worker *worker, const Uuid *parcel, json_t **ret, Fault *fault) {
+        Secret key = secret_new();
+        Sealer sealer;
+
+        *ret = json_pack("{ss}", "key", key.text);
+        int r = *ret ? sealer_load(worker->db, &sealer, fault) : -ENOMEM;
+        return r < 0 ? r : field_seal(&sealer, SECRET_STORE, parcel->text, *ret, "key");
+}
+
 /* As a difference from the nearest ancestor that the pool still has. */
 static int upload(Worker *worker, const char *name, const json_t *ancestors, const char *kit, Fault *fault) {
-        auto_json json_t *parcel = NULL, *rest = json_copy((json_t *) ancestors);
+        auto_json json_t *parcel = NULL, *key = NULL, *rest = json_copy((json_t *) ancestors);
         auto_reply IpcReply reply = {};
         Uuid id = uuid_new();
 
         while (json_array_size(rest) > 0 && !pool_has(json_string_value(json_array_get(rest, 0))))
                 json_array_remove(rest, 0);
 
-        int r = db_row(
-                worker->db, &parcel,
-                SQL("INSERT INTO parcels (id, name, parent, kit, node_id) VALUES ($1, $2, $3::jsonb->>0, 'kits/' || nullif($4, ''), $5) "
-                    "ON CONFLICT (id) DO UPDATE SET name = $2 RETURNING *",
-                    id.text, name, rest, kit, worker->node.text));
+        int r = make_key(worker, &id, &key, fault);
+        if (r >= 0)
+                r = db_row(
+                        worker->db, &parcel,
+                        SQL("INSERT INTO parcels (id, name, parent, kit, node_id, key, sealed_key) "
+                            "VALUES ($1, $2, $3::jsonb->>0, 'kits/' || nullif($4, ''), $5, coalesce($6::jsonb->>'key', ''), $6->>'sealed_key') "
+                            "ON CONFLICT (id) DO UPDATE SET name = $2 RETURNING *",
+                            id.text, name, rest, kit, worker->node.text, key));
         json_array_remove(rest, 0);
         if (r >= 0 && field(parcel, "parent"))
                 r = store(worker, field_text(parcel, "parent"), rest, fault);

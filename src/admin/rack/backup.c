@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "admin/rack/rack.h"
+#include "lib/egress/seal.h"
 #include "lib/node/job.h"
 
 /* curl's configuration takes the escapes of JSON that these values can have. */
@@ -48,12 +49,24 @@ static int upload(const json_t *rack, const char *key, int archive, Fault *fault
                                    fault);
 }
 
-static int back_up(const json_t *rack, Fault *fault) {
+/* A clear value beside a sealed one was entered after a rollback, and so is the newer of the two. */
+static int open_secret(json_t *rack, SecretKind kind, const char *name, Fault *fault) {
+        return field(rack, name)
+                       ? 0
+                       : fault_explain(fault, field_open_as_root(kind, OWNED_BY_OPERATOR, rack, name),
+                                       "open the rack's secrets");
+}
+
+static int back_up(json_t *rack, Fault *fault) {
         const char *key = FORMAT("backups/%d.gpg", (int) (field_int(rack, "backup_count") %
                                                           MAX(field_int(field(rack, "backups"), "keep"), 1)));
         auto_fd int archive = checked(open(POOL, O_TMPFILE | O_RDWR | O_CLOEXEC, 0644));
 
-        int r = archive < 0 ? archive : backup_capture(false, fault);
+        int r = archive < 0 ? archive : open_secret(rack, SECRET_STORE, "store_secret", fault);
+        if (r >= 0)
+                r = open_secret(rack, SECRET_PASSPHRASE, "backup_passphrase", fault);
+        if (r >= 0)
+                r = backup_capture(false, fault);
         if (r >= 0)
                 r = backup_send(archive, field_text(rack, "backup_passphrase"), fault);
         if (r >= 0)

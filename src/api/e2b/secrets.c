@@ -1,30 +1,48 @@
 /* secrets.c: E2B's secrets, which are the native API's credentials. */
+#include "api/e2b/secrets.h"
 #include "api/e2b/egress_proxy.h"
 #include "api/e2b/handlers.h"
 #include "api/e2b/network.h"
+#include "api/native/network_policy.h"
 #include "lib/base/text.h"
+#include "lib/egress/sealed.h"
 #include "lib/service/credentials.h"
 
 #define ID_PREFIX "sec_"
 #define PLACEHOLDER "'${e2b.secrets.' || coalesce('v2.' || placeholder, name) || '}'"
 #define COLUMNS                                                                                              \
-        " id, name, version, metadata, placeholder, created_at, updated_at, " PLACEHOLDER " AS stand_in "
+        " id, name, version, metadata, hosts, placeholder, sealed_placeholder, created_at, updated_at "
 #define OWN_ROWS " FROM credentials WHERE organization_id = $1 AND deleted_at IS NULL AND name IS NOT NULL "
 
-static json_t *render_secret(const E2bCall *, const json_t *row) {
+static json_t *placeholder_of(const E2bCall *call, const json_t *row) {
+        auto_json json_t *own = json_pick(row, "placeholder", "sealed_placeholder");
+
+        if (field_open(SECRET_SHOWN, call->caller.organization.text, own, "placeholder", &(Fault) {}) < 0)
+                return NULL;
+        return field(own, "placeholder")
+                       ? json_sprintf("${e2b.secrets.v2.%s}", field_text(own, "placeholder"))
+                       : json_sprintf("${e2b.secrets.%s}", field_text(row, "name"));
+}
+
+static json_t *render_without_placeholder(const json_t *row) {
         Uuid id = uuid_compact(field_text(row, "id"));
 
         /* clang-format off */
-return json_pack("{ss+ sO sO sO sO sO sb sO*}",
+return json_pack("{ss+ sO sO sO sO sO sO sb}",
         "secretID", ID_PREFIX, id.text,
         "name", field(row, "name"),
         "currentVersion", field(row, "version"),
         "metadata", field(row, "metadata"),
+        "hosts", field(row, "hosts"),
         "createdAt", field(row, "created_at"),
         "updatedAt", field(row, "updated_at"),
-        "randomizedPlaceholder", field(row, "placeholder") != NULL,
-        "placeholder", field(row, "stand_in"));
+        "randomizedPlaceholder", field(row, "placeholder") != NULL);
         /* clang-format on */
+}
+
+static json_t *render_secret(const E2bCall *call, const json_t *row) {
+        return json_merge(render_without_placeholder(row),
+                          json_pack("{so}", "placeholder", placeholder_of(call, row)));
 }
 
 static int load_secret(E2bCall *call, const char *name, json_t **row) {
@@ -40,9 +58,9 @@ static int reply_with_secret(E2bCall *call, const char *name, bool with_placehol
         auto_json json_t *row = NULL;
 
         int r = load_secret(call, name, &row);
-        if (!with_placeholder)
-                json_object_del(row, "stand_in");
-        return r < 0 ? r : e2b_reply(call, render_secret(call, row));
+        return r < 0 ? r
+                     : e2b_reply(call, with_placeholder ? render_secret(call, row)
+                                                        : render_without_placeholder(row));
 }
 
 int e2b_get_secret(E2bCall *call) {
@@ -62,9 +80,20 @@ int e2b_list_secrets(E2bCall *call) {
                                       render_secret);
 }
 
+/* Gives an object with a new randomized placeholder, clear or sealed, and its hash. */
+static int make_placeholder(Caller *caller, json_t **ret) {
+        Secret random = secret_new();
+        Digest hash = sha256_hex(random.text, strlen(random.text));
+        Sealer sealer;
+
+        *ret = json_pack("{ss ss}", "placeholder", random.text, "hash", hash.text);
+        int r = *ret ? sealer_load(caller->api->db, &sealer, &caller->fault) : -ENOMEM;
+        return r < 0 ? r : field_seal(&sealer, SECRET_SHOWN, caller->organization.text, *ret, "placeholder");
+}
+
 int e2b_create_secret(E2bCall *call) {
         char *name = FORMAT("%s", field_text(call->body, "name"));
-        Secret random = secret_new();
+        auto_json json_t *random = NULL;
         auto_buffer Buffer sealed = {};
         Uuid id = uuid_new();
 
@@ -73,17 +102,22 @@ int e2b_create_secret(E2bCall *call) {
                 return fail(&call->caller.fault, FAULT_INVALID,
                             "a secret's name cannot begin with " ID_PREFIX " or v2.");
 
-        int r = credential_seal(&call->caller, id.text, field_text(call->body, "value"), &sealed);
+        int r = credential_hosts_normalize(field(call->body, "hosts"), &call->caller.fault);
+        if (r >= 0 && field_bool(call->body, "randomizedPlaceholder"))
+                r = make_placeholder(&call->caller, &random);
         if (r >= 0)
-                r = db_exec(
-                        call->caller.api->db,
-                        SQL("INSERT INTO credentials (id, organization_id, name, request, sealed_secret, metadata, placeholder) "
-                            "SELECT $1, $2, $3, jsonb_build_object('provider', 'builtin', 'name', $3::text), $4, coalesce($5, jsonb '{}'), $6 "
-                            "WHERE (SELECT count(*) FROM credentials WHERE organization_id = $2 AND deleted_at IS NULL) < $7 ON CONFLICT DO NOTHING",
-                            id.text, call->caller.organization.text, name, buffer_data(&sealed),
-                            field(call->body, "metadata"),
-                            field_bool(call->body, "randomizedPlaceholder") ? random.text : NULL,
-                            CREDENTIALS_MAX));
+                r = credential_seal(&call->caller, id.text, field_text(call->body, "value"), &sealed);
+        if (r < 0)
+                return r;
+
+        r = db_exec(
+                call->caller.api->db,
+                SQL("INSERT INTO credentials (id, organization_id, name, request, sealed_secret, metadata, placeholder, sealed_placeholder, hosts, hosts_were_given) "
+                    "SELECT $1, $2, $3, jsonb_build_object('provider', 'builtin', 'name', $3::text), $4, coalesce($5, jsonb '{}'), "
+                    " coalesce($6::jsonb->>'placeholder', $6->>'hash'), $6->>'sealed_placeholder', hosts_union('[]', $8), $8 IS NOT NULL "
+                    "WHERE (SELECT count(*) FROM credentials WHERE organization_id = $2 AND deleted_at IS NULL) < $7 ON CONFLICT DO NOTHING",
+                    id.text, call->caller.organization.text, name, buffer_data(&sealed),
+                    field(call->body, "metadata"), random, CREDENTIALS_MAX, field(call->body, "hosts")));
         if (r == 0)
                 return fail(&call->caller.fault, FAULT_CONFLICT,
                             "there is a secret \"%s\" already, or there are %d", name, CREDENTIALS_MAX);
@@ -96,14 +130,18 @@ int e2b_update_secret(E2bCall *call) {
 
         int r = load_secret(call, call->names[0], &row);
         if (r >= 0)
+                r = credential_hosts_normalize(field(call->body, "hosts"), &call->caller.fault);
+        if (r >= 0)
                 r = credential_seal(&call->caller, field_text(row, "id"), field_text(call->body, "value"),
                                     &sealed);
         if (r >= 0)
                 r = db_exec(
                         call->caller.api->db,
-                        SQL("UPDATE credentials SET sealed_secret = $2, metadata = coalesce($3, metadata), version = version + 1, updated_at = now() "
+                        SQL("UPDATE credentials SET sealed_secret = $2, metadata = coalesce($3, metadata), version = version + 1, updated_at = now(), "
+                            " hosts = hosts_union('[]', coalesce($4, hosts)), hosts_were_given = hosts_were_given OR $4 IS NOT NULL "
                             "WHERE id = $1 AND deleted_at IS NULL AND sealed_secret IS DISTINCT FROM $2",
-                            field_text(row, "id"), buffer_data(&sealed), field(call->body, "metadata")));
+                            field_text(row, "id"), buffer_data(&sealed), field(call->body, "metadata"),
+                            field(call->body, "hosts")));
         if (r >= 0)
                 r = egress_enforce(&call->caller, call->caller.organization.text);
         return r < 0 ? r : reply_with_secret(call, call->names[0], false);
@@ -146,10 +184,41 @@ int e2b_load_secrets(E2bCall *call, const json_t *options, json_t **ret) {
 
         int r = field(options, "rules")
                         ? db_row(call->caller.api->db, &row,
-                                 SQL("SELECT jsonb_object_agg(" PLACEHOLDER ", id) AS ids" OWN_ROWS
-                                     "AND strpos(lower($2::jsonb::text), lower(" PLACEHOLDER ")) > 0",
+                                 SQL("SELECT jsonb_object_agg(stand_in, id) AS ids FROM ("
+                                     " SELECT " PLACEHOLDER " AS stand_in, id" OWN_ROWS
+                                     "  AND sealed_placeholder IS NULL AND strpos(lower($2::jsonb::text), lower(" PLACEHOLDER
+                                     ")) > 0 "
+                                     " UNION ALL SELECT '${e2b.secrets.v2.' || found[1] || '}', id "
+                                     " FROM regexp_matches(lower($2::jsonb::text), '[$][{]e2b[.]secrets[.]v2[.]([0-9a-f]{64})[}]', 'g') AS found, "
+                                     "  (SELECT id, placeholder" OWN_ROWS
+                                     "AND sealed_placeholder IS NOT NULL) AS sealed "
+                                     " WHERE placeholder = placeholder_hash(found[1])) AS named",
                                      call->caller.organization.text, field(options, "rules")))
                         : 0;
         *ret = field(row, "ids") ? json_incref(field(row, "ids")) : json_object();
         return r < 0 ? r : add_proxy_password(&call->caller, field(options, "egressProxy"), *ret);
+}
+
+int e2b_seal_rules(E2bCall *call, json_t *changes) {
+        Caller *caller = &call->caller;
+        Sealer sealer;
+
+        if (!field(field(changes, "network_policy"), "header_transforms"))
+                return 0;
+
+        int r = sealer_load(caller->api->db, &sealer, &caller->fault);
+        return r < 0 ? r : e2b_rules_seal(&sealer, caller->organization.text, changes);
+}
+
+int e2b_open_rules(E2bCall *call, const json_t *sandbox) {
+        return field_open(SECRET_SHOWN, call->caller.organization.text, field(sandbox, "e2b_network"),
+                          "rules", &call->caller.fault);
+}
+
+json_t *e2b_salted_body(const E2bCall *call) {
+        const json_t *network = field(call->body, "network");
+
+        return field(network, "rules") || field(network, "egressProxy")
+                       ? json_pack("[Os]", call->body, http_header(call->http, "idempotency-key"))
+                       : json_incref(call->body);
 }

@@ -152,14 +152,6 @@ static int append_transform(const Host *host, json_t *transforms) {
                                             "headers", headers));
 }
 
-/* A wildcard may be as broad as *.com. */
-static bool is_domain_or_wildcard(const char *name) {
-        const char *suffix = startswith(name, "*."), *last_dot = strrchr(name, '.');
-
-        return last_dot && is_domain(suffix ? FORMAT("x.%s", suffix) : name) &&
-               !text_is_made_of(last_dot + 1, DIGITS, 1, SIZE_MAX);
-}
-
 int e2b_rules_translate(json_t *rules, const json_t *secrets, json_t **ret_transforms, json_t **ret_shown,
                         Fault *fault) {
         auto_json json_t *transforms = json_array(), *shown = json_object();

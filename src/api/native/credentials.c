@@ -3,6 +3,7 @@
 
 #include "lib/service/credentials.h"
 #include "api/native/handlers.h"
+#include "api/native/network_policy.h"
 #include "api/native/page.h"
 #include "lib/base/text.h"
 
@@ -15,7 +16,7 @@ static json_t *render_credential(const json_t *row) {
         return json_merge(json_pack("{sO sO sb}", "credential_reference_id", field(row, "id"), "provider",
                                     field(field(row, "request"), "provider"), "has_secret",
                                     field(row, "sealed_secret") != NULL),
-                          json_pick(row, "name", "rate_limit", "created_at", "updated_at"));
+                          json_pick(row, "name", "hosts", "rate_limit", "created_at", "updated_at"));
 }
 
 static int seal(Call *call, const char *id, Buffer *out) {
@@ -102,6 +103,8 @@ int handle_create_credential(Call *call) {
         if (r >= 0)
                 r = take_rate_limit(call, &limit, &window);
         if (r >= 0)
+                r = credential_hosts_normalize(field(call->body, "hosts"), &call->caller.fault);
+        if (r >= 0)
                 r = seal(call, id.text, &sealed);
         if (r < 0)
                 return r;
@@ -113,13 +116,14 @@ int handle_create_credential(Call *call) {
         r = db_row(
                 call->caller.api->db, &row,
                 SQL("WITH made AS ("
-                    " INSERT INTO credentials (id, organization_id, request, request_id, name, sealed_secret, rate_limit, rate_window) "
-                    " SELECT $1, $2, $3, $3::jsonb->>'request_id', $3->>'name', $4, $5, $6::bigint * interval '1 microsecond' "
+                    " INSERT INTO credentials (id, organization_id, request, request_id, name, sealed_secret, rate_limit, rate_window, hosts, hosts_were_given) "
+                    " SELECT $1, $2, $3, $3::jsonb->>'request_id', $3->>'name', $4, $5, $6::bigint * interval '1 microsecond', "
+                    "  hosts_union('[]', $8), $8 IS NOT NULL "
                     " WHERE (SELECT count(*) FROM credentials WHERE organization_id = $2 AND deleted_at IS NULL) < $7 "
                     " ON CONFLICT DO NOTHING RETURNING *) "
                     "SELECT * FROM made UNION ALL SELECT * FROM credentials WHERE id = $1",
                     id.text, call->caller.organization.text, request, text_or_null(&sealed), limit, window,
-                    CREDENTIALS_MAX));
+                    CREDENTIALS_MAX, field(call->body, "hosts")));
         return r < 0    ? r
                : r == 0 ? reply_with_earlier(call, request)
                         : call_reply(call, render_credential(row));
@@ -159,6 +163,8 @@ int handle_update_credential(Call *call) {
 
         int r = take_rate_limit(call, &limit, &window);
         if (r >= 0)
+                r = credential_hosts_normalize(field(call->body, "hosts"), &call->caller.fault);
+        if (r >= 0)
                 r = seal(call, call->id.text, &sealed);
         if (r >= 0)
                 r = require_row(
@@ -166,11 +172,13 @@ int handle_update_credential(Call *call) {
                         db_row(call->caller.api->db, &row,
                                SQL("UPDATE credentials SET sealed_secret = coalesce($3, sealed_secret), updated_at = now(), "
                                    " version = version + ($3 IS NOT NULL)::integer, "
+                                   " hosts = hosts_union('[]', coalesce($7, hosts)), hosts_were_given = hosts_were_given OR $7 IS NOT NULL, "
                                    " rate_limit = CASE WHEN $4 THEN $5 ELSE rate_limit END, "
                                    " rate_window = CASE WHEN $4 THEN $6::bigint * interval '1 microsecond' ELSE rate_window END" OWN_ROW
                                    "RETURNING *",
                                    call->id.text, call->caller.organization.text, text_or_null(&sealed),
-                                   field(call->body, "rate_limit") != NULL, limit, window)));
+                                   field(call->body, "rate_limit") != NULL, limit, window,
+                                   field(call->body, "hosts"))));
         if (r >= 0)
                 r = egress_enforce(&call->caller, call->caller.organization.text);
         return r < 0 ? r : call_reply(call, render_credential(row));

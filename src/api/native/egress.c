@@ -4,6 +4,8 @@
 #include "api/native/network_policy.h"
 #include "api/native/page.h"
 #include "lib/base/text.h"
+#include "lib/egress/http.h"
+#include "lib/egress/sealed.h"
 
 /* NULL on the node's own route. */
 static const char *organization_of(const Call *call) {
@@ -19,10 +21,54 @@ static int load_settings(Call *call, json_t **row) {
         return r == 0 ? fail(&call->caller.fault, FAULT_NOT_FOUND, "there is no such organization") : r;
 }
 
+static int reply_with_settings(Call *call, json_t *settings) {
+        json_t *proxy = field(settings, "proxy");
+
+        json_object_del(proxy, "sealed_url");
+        if (proxy && json_object_set_new(proxy, "url", proxy_url_hide_login(field_text(proxy, "url"))) < 0)
+                return -ENOMEM;
+        return call_reply(call, json_incref(settings));
+}
+
 int handle_get_egress_settings(Call *call) {
         auto_json json_t *row = NULL;
         int r = load_settings(call, &row);
-        return r < 0 ? r : call_reply(call, json_incref(field(row, "settings")));
+        return r < 0 ? r : reply_with_settings(call, field(row, "settings"));
+}
+
+/* Settings that were read, changed and sent back have the hidden login, which stands for the stored one. It
+ * does so only for the same proxy, or whoever may change the settings could have the login sent elsewhere. */
+static int keep_proxy_login(Call *call, json_t *proxy) {
+        auto_json json_t *row = NULL;
+        Proxy given, kept;
+
+        if (!proxy_parse(field_text(proxy, "url"), &given) || !streq(given.login, HIDDEN_LOGIN))
+                return 0;
+
+        int r = load_settings(call, &row);
+        if (r < 0)
+                return r;
+
+        json_t *stored = field(field(row, "settings"), "proxy");
+        if (!proxy_parse(field_text_or(stored, "url", ""), &kept) || !kept.login[0] ||
+            !streq(kept.host, given.host) || kept.port != given.port)
+                return fail_field(
+                        &call->caller.fault, FAULT_INVALID, "proxy.url",
+                        "proxy.url has " HIDDEN_LOGIN
+                        " for its login, but none is stored for that host and port; give user:password");
+        return json_object_update_new(proxy, json_pack("{sO sO*}", "url", field(stored, "url"), "sealed_url",
+                                                       field(stored, "sealed_url"))) < 0
+                       ? -ENOMEM
+                       : 0;
+}
+
+static int protect_proxy_login(Call *call, json_t *proxy) {
+        Sealer sealer;
+
+        int r = keep_proxy_login(call, proxy);
+        if (r >= 0)
+                r = sealer_load(call->caller.api->db, &sealer, &call->caller.fault);
+        return r < 0 ? r : proxy_url_seal(&sealer, proxy);
 }
 
 static int store_settings(void *userdata) {
@@ -46,11 +92,13 @@ static int store_settings(void *userdata) {
 
 int handle_put_egress_settings(Call *call) {
         int r = egress_settings_normalize(call->body, &call->caller.fault);
+        if (r >= 0 && field(call->body, "proxy"))
+                r = protect_proxy_login(call, field(call->body, "proxy"));
         if (r >= 0)
                 r = db_transact(call->caller.api->db, store_settings, call);
         if (r >= 0)
                 r = egress_enforce(&call->caller, organization_of(call));
-        return r < 0 ? r : call_reply(call, json_incref(call->body));
+        return r < 0 ? r : reply_with_settings(call, call->body);
 }
 
 static json_t *render_profile(const json_t *row) {

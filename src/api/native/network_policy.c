@@ -8,6 +8,7 @@
 #include "lib/egress/http.h"
 #include "lib/egress/link.h"
 #include "lib/pki/pair.h"
+#include "lib/service/credentials.h"
 
 #define DOMAIN_MAX 253
 #define LABEL_MAX 63
@@ -43,14 +44,45 @@ bool is_domain(const char *text) {
         }
 }
 
-static bool normalize_domain(json_t *value, const char *prefix) {
-        char *name = FORMAT("%s", json_string_value(value));
+bool is_domain_or_wildcard(const char *name) {
+        const char *suffix = startswith(name, "*."), *last_dot = strrchr(name, '.');
+
+        return last_dot && is_domain(suffix ? FORMAT("x.%s", suffix) : name) &&
+               !text_is_made_of(last_dot + 1, DIGITS, 1, SIZE_MAX);
+}
+
+/* Puts a name in lower case, without a dot at its end. */
+static char *respell(char *name) {
         size_t length = strlen(name);
 
         if (length > 0 && name[length - 1] == '.')
                 name[length - 1] = '\0';
         text_to_lower(name);
+        return name;
+}
+
+static bool normalize_domain(json_t *value, const char *prefix) {
+        const char *name = respell(FORMAT("%s", json_string_value(value)));
+
         return is_domain(startswith(name, prefix)) && json_string_set(value, name) >= 0;
+}
+
+int credential_hosts_normalize(json_t *hosts, Fault *fault) {
+        for_each_item(host, hosts) {
+                const char *name = respell(FORMAT("%s", json_string_value(host)));
+
+                if (!is_domain(name) && !is_domain_or_wildcard(name))
+                        return fail_field(
+                                fault, FAULT_INVALID, "hosts",
+                                "hosts: \"%.253s\" is not a domain or a pattern such as *.example.com; give no scheme, port or path",
+                                json_string_value(host));
+                if (json_string_set(host, name) < 0)
+                        return -ENOMEM;
+        }
+        return json_dumpb(hosts, NULL, 0, 0) > CREDENTIAL_HOSTS_KIB * KIB
+                       ? fail_field(fault, FAULT_INVALID, "hosts", "hosts take over %d KiB; use a wildcard",
+                                    CREDENTIAL_HOSTS_KIB)
+                       : 0;
 }
 
 /* Returns what is wrong with it, or NULL. */

@@ -12,7 +12,13 @@ int egress_profile_normalize(json_t *profile, Fault *fault);
 /* The node's, or an organization's. */
 int egress_settings_normalize(json_t *settings, Fault *fault);
 
+/* Takes a credential's hosts, which may be NULL. */
+int credential_hosts_normalize(json_t *hosts, Fault *fault);
+
 bool is_domain(const char *text);
+
+/* A wildcard may be as broad as *.com. */
+bool is_domain_or_wildcard(const char *name);
 
 /* Whether a policy may not set it. The name is in lower case. */
 bool is_reserved_header(const char *name);

@@ -4,6 +4,7 @@
 #include "api/native/appliance.h"
 #include "api/native/handlers.h"
 #include "lib/base/file.h"
+#include "lib/egress/sealed.h"
 #include "lib/pki/pair.h"
 
 #define STORE_PATIENCE (2 * MINUTE)
@@ -64,6 +65,13 @@ static int check_ca(Call *call) {
                                                        : 0;
 }
 
+static int seal_for_rack(Call *call, SecretKind kind, json_t *object, const char *name) {
+        Sealer sealer;
+
+        int r = sealer_load(call->caller.api->db, &sealer, &call->caller.fault);
+        return r < 0 ? r : field_seal(&sealer, kind, OWNED_BY_OPERATOR, object, name);
+}
+
 int handle_put_store(Call *call) {
         auto_json json_t *store = json_merge(json_pack("{ss}", "region", "us-east-1"), json_copy(call->body)),
                          *parcel = NULL;
@@ -83,9 +91,13 @@ int handle_put_store(Call *call) {
                           &reply, fault) < 0)
                 return fail(fault, FAULT_PRECONDITION, "that store cannot be used: %s", fault->message);
 
-        r = db_exec(call->caller.api->db,
-                    SQL("UPDATE rack SET store = $1::jsonb - 'secret_key', store_secret = $1->>'secret_key'",
-                        store));
+        r = seal_for_rack(call, SECRET_STORE, store, "secret_key");
+        if (r >= 0)
+                r = db_exec(
+                        call->caller.api->db,
+                        SQL("UPDATE rack SET store = $1::jsonb - 'secret_key' - 'sealed_secret_key', "
+                            " store_secret = $1->>'secret_key', sealed_store_secret = $1->>'sealed_secret_key'",
+                            store));
         return r < 0 ? r : handle_get_rack(call);
 }
 
@@ -104,11 +116,15 @@ int handle_put_backups(Call *call) {
                             field(row, "store") ? "the rack's database is your own, and so are its backups"
                                                 : "the rack has no store");
         if (r >= 0)
+                r = seal_for_rack(call, SECRET_PASSPHRASE, call->body, "passphrase");
+        if (r >= 0)
                 r = db_exec(
                         call->caller.api->db,
-                        SQL("UPDATE rack SET backups = jsonb_build_object('interval_seconds', $1::bigint, 'keep', $2::bigint), backup_passphrase = $3",
+                        SQL("UPDATE rack SET backups = jsonb_build_object('interval_seconds', $1::bigint, 'keep', $2::bigint), "
+                            " backup_passphrase = $3, sealed_backup_passphrase = $4",
                             interval / SEC, field_int_or(call->body, "keep", BACKUPS_KEPT),
-                            field_text(call->body, "passphrase")));
+                            field_text(call->body, "passphrase"),
+                            field_text(call->body, "sealed_passphrase")));
         return r < 0 ? r : handle_get_rack(call);
 }
 
@@ -116,8 +132,9 @@ int handle_delete_backups(Call *call) {
         int r = rack_require(call);
 
         if (r >= 0)
-                r = db_exec(call->caller.api->db,
-                            SQL("UPDATE rack SET backups = NULL, backup_passphrase = NULL"));
+                r = db_exec(
+                        call->caller.api->db,
+                        SQL("UPDATE rack SET backups = NULL, backup_passphrase = NULL, sealed_backup_passphrase = NULL"));
         return r < 0 ? r : handle_get_rack(call);
 }
 

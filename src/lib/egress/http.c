@@ -31,6 +31,19 @@ bool path_is_under(const char *path, const char *prefix) {
                              strncmp(path, prefix, size) == 0 && (size == length || path[size] == '/'));
 }
 
+bool hosts_cover(const json_t *hosts, const char *name) {
+        size_t length = strlen(name);
+
+        for_each_text(host, hosts) {
+                const char *suffix = startswith(host, "*");
+
+                if (suffix ? length > strlen(suffix) && streq(name + length - strlen(suffix), suffix)
+                           : streq(name, host))
+                        return true;
+        }
+        return false;
+}
+
 static bool unescape(const char *text, const char *end, char *out, size_t size) {
         for (; text < end && size > 1; size--) {
                 bool is_escaped = text[0] == '%' && isxdigit((unsigned char) text[1]) &&

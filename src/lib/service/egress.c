@@ -4,6 +4,7 @@
 #include "lib/base/text.h"
 #include "lib/egress/seal.h"
 #include "lib/rack/rack.h"
+#include "lib/service/credentials.h"
 
 #define EGRESS_PATIENCE MINUTE
 
@@ -20,7 +21,7 @@ static int hold(Caller *caller, const Query *query, const json_t *wanted, const 
         return r;
 }
 
-int policy_hold_references(Caller *caller, const json_t *policy, const char *name) {
+static int hold_references(Caller *caller, const json_t *policy, const char *name) {
         auto_json json_t *credentials = json_array();
         const json_t *profiles = field(policy, "profiles");
         const char *missing = NULL;
@@ -47,6 +48,18 @@ int policy_hold_references(Caller *caller, const json_t *policy, const char *nam
                                   "there is no credential %s; GET /v1/credential-references lists them",
                                   missing);
         return MIN(r, 0);
+}
+
+int policy_hold_references(Caller *caller, const json_t *policy, const char *name) {
+        int r = hold_references(caller, policy, name);
+
+        return r < 0 ? r : credentials_bind(caller, policy, scopes_allow(&caller->scopes, "secrets:write"));
+}
+
+int policy_hold_inherited(Caller *caller, const json_t *policy) {
+        int r = hold_references(caller, policy, "network_policy");
+
+        return r < 0 ? r : credentials_bind(caller, policy, false);
 }
 
 int egress_call(Caller *caller, const char *method, json_t *parameters, IpcReply *reply) {

@@ -5,8 +5,15 @@
 #include "lib/service/service.h"
 
 /* Inside a transaction: fails unless the policy's profiles and credentials exist, and keeps them until it
- * ends. The policy may be NULL. name is its field. */
+ * ends. The policy may be NULL. name is its field.
+ *
+ * The caller's request gave the policy. If that binds a credential to a host that the credential lacks, a
+ * caller with secrets:write thereby adds the host, and any other is refused. */
 int policy_hold_references(Caller *caller, const json_t *policy, const char *name);
+
+/* The same for a sandbox's policy that comes from its parent or its template. This adds no host, whoever the
+ * caller is, or a fork would silently give back a host that was taken from a credential. */
+int policy_hold_inherited(Caller *caller, const json_t *policy);
 
 /* Consumes the parameters. */
 int egress_call(Caller *caller, const char *method, json_t *parameters, IpcReply *reply);
