@@ -1,5 +1,6 @@
 /* listing.c: the routes that describe sandboxes. */
 #include "api/e2b/handlers.h"
+#include "api/e2b/secrets.h"
 #include "api/e2b/target.h"
 #include "api/header.h"
 #include "lib/base/text.h"
@@ -73,6 +74,8 @@ int e2b_get_sandbox(E2bCall *call) {
         auto_json json_t *row = NULL, *connection = NULL;
 
         int r = e2b_load_sandbox(call, &row);
+        if (r >= 0)
+                r = e2b_open_rules(call, row);
         if (r >= 0)
                 r = e2b_render_connection(call, row, &connection);
         if (r < 0)

@@ -1,6 +1,7 @@
 /* sandboxes.c: the routes that create and change sandboxes. Each answers once its operation has ended. */
 #include "api/e2b/handlers.h"
 #include "api/e2b/network.h"
+#include "api/e2b/secrets.h"
 #include "lib/base/text.h"
 #include "lib/service/create.h"
 #include "lib/service/gate.h"
@@ -81,10 +82,10 @@ static int add_network(E2bCall *call, json_t *options, json_t *changes) {
                 r = e2b_network_to_policy(owned, secrets, &policy, &call->caller.fault);
         if (r < 0)
                 return r;
-        return json_object_update_new(
-                       changes, json_pack("{sO so?}", "e2b_network", owned, "network_policy", policy)) < 0
-                       ? -ENOMEM
-                       : 0;
+        if (json_object_update_new(changes,
+                                   json_pack("{sO so?}", "e2b_network", owned, "network_policy", policy)) < 0)
+                return -ENOMEM;
+        return e2b_seal_rules(call, changes);
 }
 
 int e2b_create_sandbox(E2bCall *call) {
@@ -104,7 +105,7 @@ int e2b_create_sandbox(E2bCall *call) {
         int r = add_network(call, options, spec);
         if (r >= 0 && http_header(call->http, "idempotency-key"))
                 r = request_take_key(caller, call->http, json_pack("[ss]", "e2b", "create"),
-                                     json_incref(call->body));
+                                     e2b_salted_body(call));
         if (r >= 0)
                 r = sandbox_create_and_wait(caller, spec, &call->sandbox);
         return r < 0 ? r : reply_with_connection(call, 201);

@@ -161,7 +161,7 @@ const Route routes[] = {
         { "GET", C, ACCESS_KEY, TIER_INCUBATING, 0, 200, NULL, "Credential",
           handle_get_credential, "getCredentialReference", "Get a credential, without its secret" },
         { "PATCH", C, ACCESS_KEY, TIER_INCUBATING, ROUTE_AUDITED, 200, "UpdateCredential", "Credential",
-          handle_update_credential, "updateCredentialReference", "Rotate its secret, or change its rate limit" },
+          handle_update_credential, "updateCredentialReference", "Rotate its secret, or change its hosts or rate limit" },
         { "DELETE", C, ACCESS_KEY, TIER_INCUBATING, ROUTE_AUDITED, 204, NULL, NULL,
           handle_delete_credential, "deleteCredentialReference", "Delete a credential that no policy uses" },
         { "GET", "/egress-profiles", ACCESS_KEY, TIER_INCUBATING, ROUTE_PAGED, 200, NULL, "EgressProfile",

@@ -31,14 +31,24 @@ int handle_list_warm_pools(Call *call) {
                                   render_pool);
 }
 
-/* The template is one that the organization could create from: by default, the caller's. */
+/* The template is one that the named organization could create from. If none is named, a shared template
+ * comes before the caller's, so that no user of the admin's organization can take over a pool by its name. */
 static int resolve_template(Call *call, const char *name, const json_t *pool, json_t **release) {
         Caller owner = { call->caller.api, .organization = call->caller.organization };
-        const char *given = field_text(pool, "organization_id");
+        const char *given = field_text(pool, "organization_id"),
+                   *template = field_text_or(pool, "template", name);
+
+        if (!given) {
+                Caller shared = { call->caller.api, .manages_shared = true };
+
+                int r = template_resolve(&shared, template, release);
+                if (r != FAULTED)
+                        return r;
+        }
 
         int r = given ? id_parse("org_", given, "organization_id", &owner.organization, &owner.fault) : 0;
         if (r >= 0)
-                r = template_resolve(&owner, field_text_or(pool, "template", name), release);
+                r = template_resolve(&owner, template, release);
         call->caller.fault = owner.fault;
         return r;
 }

@@ -140,7 +140,9 @@ static int add_sandbox(Creation *creation, const json_t *given, const Uuid *grou
 
         int r = spec ? apply_origin(caller, spec) : -ENOMEM;
         if (r >= 0 && !caller->is_internal)
-                r = policy_hold_references(caller, field(spec, "network_policy"), "network_policy");
+                r = field(creation->parent ? creation->input : given, "network_policy")
+                            ? policy_hold_references(caller, field(spec, "network_policy"), "network_policy")
+                            : policy_hold_inherited(caller, field(spec, "network_policy"));
         if (r >= 0)
                 r = volumes_reserve(caller, field(spec, "volumes"), field_text(spec, "node_id"), &mounts);
         if (r >= 0)

@@ -120,6 +120,13 @@ int sandbox_lock_queue(Caller *caller, const Uuid *id, const char *verb, json_t 
         return r;
 }
 
+/* A reset to the template's default arrives as that policy. */
+static int hold_new_policy(Caller *caller, const json_t *sandbox, const json_t *policy) {
+        return json_equal(policy, field(field(field(sandbox, "manifest"), "defaults"), "network_policy"))
+                       ? policy_hold_inherited(caller, policy)
+                       : policy_hold_references(caller, policy, "network_policy");
+}
+
 static int enqueue_claimed(const Request *request) {
         Caller *caller = request->caller;
         Db *db = caller->api->db;
@@ -141,7 +148,7 @@ static int enqueue_claimed(const Request *request) {
         else if (streq(request->verb, "grow"))
                 r = admit_growth(caller, row, field_int(request->input, "size_mib"));
         else
-                r = policy_hold_references(caller, field(request->input, "network_policy"), "network_policy");
+                r = hold_new_policy(caller, row, field(request->input, "network_policy"));
 
         return r < 0 ? r
                      : operation_enqueue_in(db, request->group, &request->operation, row, request->verb,

@@ -2,6 +2,7 @@
 #include "lib/service/templates.h"
 
 #include "lib/base/text.h"
+#include "lib/egress/sealed.h"
 #include "lib/rack/rack.h"
 #include "lib/service/gate.h"
 
@@ -31,7 +32,7 @@ int template_resolve(Caller *caller, const char *reference, json_t **row) {
                                   "template must be name, name:tag or name@sha256:<12 to 64 hex digits>");
 
         int r = db_row(caller->api->db, row,
-                       SQL("SELECT * FROM find_release($1, $2)", caller->organization.text, reference));
+                       SQL("SELECT * FROM find_release($1, $2)", template_scope(caller), reference));
         if (r == 0)
                 return fail_field(&caller->fault, FAULT_NOT_FOUND, "template",
                                   "there is no template \"%s\"; GET /v1/templates lists them", reference);
@@ -148,14 +149,32 @@ int build_load(Caller *caller, const char *id, json_t **row) {
         return r == 0 ? fail(&caller->fault, FAULT_NOT_FOUND, "there is no such build") : MIN(r, 0);
 }
 
+static int seal_login(Caller *caller, json_t *login) {
+        Sealer sealer;
+
+        if (!field(login, "password"))
+                return 0;
+
+        int r = sealer_load(caller->api->db, &sealer, &caller->fault);
+        return r < 0 ? r : field_seal(&sealer, SECRET_LOGIN, caller->organization.text, login, "password");
+}
+
+/* A request that is sent again has the same recipe, but for its password, which seals differently each time.
+ * The build then keeps the recipe that it has. */
 int build_start(Caller *caller, const char *id, const json_t *recipe) {
-        int r = db_exec(
+        auto_json json_t *stored = json_deep_copy(recipe);
+
+        int r = stored ? seal_login(caller, field(stored, "login")) : -ENOMEM;
+        if (r < 0)
+                return r;
+
+        r = db_exec(
                 caller->api->db,
                 SQL("UPDATE builds SET state = 'building', updated_at = now(), node_id = coalesce(node_id, $4), "
-                    " recipe = $2::jsonb || jsonb_build_object('is_shared', $3::boolean) "
-                    "WHERE id = $1 AND (state = 'waiting' OR recipe - 'is_shared' = $2)",
-                    id, recipe, caller->manages_shared, rack_own_node()));
-
+                    " recipe = coalesce(recipe, $2::jsonb || jsonb_build_object('is_shared', $3::boolean)) "
+                    "WHERE id = $1 AND (state = 'waiting' "
+                    " OR (recipe - 'is_shared') #- '{login,sealed_password}' = $2 #- '{login,sealed_password}')",
+                    id, stored, caller->manages_shared, rack_own_node()));
         if (r == 0)
                 return fail(&caller->fault, FAULT_CONFLICT, "the build has been started already");
         return r < 0 ? r

@@ -9,7 +9,8 @@ static inline const char *template_scope(const Caller *caller) {
         return caller->manages_shared ? NULL : caller->organization.text;
 }
 
-/* A row of releases, by name, alias or ID, with an optional ":tag" or "@sha256:" prefix of its digest. */
+/* A row of releases, by name, alias or ID, with an optional ":tag" or "@sha256:" prefix of its digest. A
+ * caller that manages the shared templates finds no organization's. */
 int template_resolve(Caller *caller, const char *reference, json_t **row);
 
 /* A row of custom_templates in the caller's scope, by name or ID. */
