@@ -7,7 +7,7 @@ import { fill, h, refill } from "./dom.js";
 
 const TONES = {
   good: ["running", "succeeded", "allowed", "ok", "good", "attached", "available", "ready"],
-  bad: ["failed", "denied", "problem", "bad", "failing", "missing", "expired"],
+  bad: ["failed", "denied", "problem", "bad", "failing", "missing", "expired", "held"],
   idle: ["paused", "suspended", "stopped", "note", "deleted"],
 };
 

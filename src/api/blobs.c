@@ -16,6 +16,9 @@ static int await_outcome(Caller *caller, int fd) {
         if (outcome == -EFBIG)
                 return fail(&caller->fault, FAULT_TOO_LARGE, "an upload can have %zu GiB",
                             BLOB_SIZE_MAX / GIB);
+        if (outcome == -ENOSPC)
+                return fail(&caller->fault, FAULT_FULL,
+                            "the node's storage is too full for this upload, and none of it was kept");
         return fault_explain(&caller->fault, r < 0 ? r : outcome, "store the upload");
 }
 

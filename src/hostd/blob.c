@@ -34,9 +34,12 @@ static int store_blob(const char *path, int peer) {
                 if (size <= 0)
                         return checked(size < 0 ? size : fsync(fd));
                 total += (size_t) size;
-                if (has_less_room_than(POOL, POOL_RESERVE_MIB * MIB))
-                        return -ENOSPC;
-                r = total > BLOB_SIZE_MAX ? -EFBIG : write_all(fd, piece, (size_t) size);
+                if (total > BLOB_SIZE_MAX)
+                        return -EFBIG;
+
+                r = room_require(size, NULL);
+                if (r >= 0)
+                        r = write_all(fd, piece, (size_t) size);
         }
         return r;
 }
@@ -44,13 +47,15 @@ static int store_blob(const char *path, int peer) {
 static _Noreturn void run_child(const Uuid *id, bool writes, int peer) {
         const char *path = POOL_PATH("blobs", id->text, "/data");
 
-        if (dup2(peer, STDIN_FILENO) < 0 || close_range(3, UINT_MAX, 0) < 0)
+        if (dup2(peer, STDIN_FILENO) < 0 || close_inherited() < 0)
                 _exit(EXIT_FAILURE);
         if (!writes)
                 _exit(send_blob(path, STDIN_FILENO) < 0);
 
         (void) mkdir(POOL_PATH("blobs", id->text, ""), 0700);
         int r = store_blob(path, STDIN_FILENO);
+        if (r < 0)
+                (void) pool_remove(POOL_PATH("blobs", id->text, ""));
         _exit(write_all(STDIN_FILENO, &r, sizeof(r)) < 0);
 }
 

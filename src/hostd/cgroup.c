@@ -12,6 +12,7 @@
 
 #define DELEGATED "/sys/fs/cgroup/system.slice/space-vms.service"
 #define GROUP_PATH(group, file) FORMAT("%s/%s", (group), (file))
+#define FREEZER(machine) GROUP_PATH(VMM_GROUP(machine), "cgroup.freeze")
 
 #define KILL_TIMEOUT (60 * SEC)
 #define THREADS_BESIDE_VCPUS 96
@@ -74,6 +75,24 @@ int cgroup_create_for_gateway(const Host *host, const char *machine) {
         if (r >= 0)
                 r = file_write(group, "pids.max", "1");
         return r < 0 ? r : TAKE_FD(group);
+}
+
+int cgroup_open_guards(const Host *host) {
+        return directory_ensure(host->cgroups, "write-guards", 0755);
+}
+
+int cgroup_open_freezer(const Host *host, const char *machine) {
+        return checked(openat(host->cgroups, FREEZER(machine), O_WRONLY | O_CLOEXEC));
+}
+
+int cgroup_freeze(const Host *host, const char *machine, bool is_frozen) {
+        return file_write(host->cgroups, FREEZER(machine), is_frozen ? "1" : "0");
+}
+
+bool cgroup_is_frozen(const Host *host, const char *machine) {
+        int64_t value;
+
+        return file_read_number(host->cgroups, FREEZER(machine), "", &value) >= 0 && value == 1;
 }
 
 json_t *cgroup_list_machines(const Host *host) {

@@ -20,6 +20,14 @@ int cgroup_set_cpu(const Host *host, const char *machine, int64_t vcpu, bool is_
 
 int cgroup_create_for_gateway(const Host *host, const char *machine);
 
+/* Returns the one group of all write guards, open. They are apart from the groups that they freeze. */
+int cgroup_open_guards(const Host *host);
+
+/* The freezer of a machine's VMM. Freezing or thawing a machine that has none gives -ENOENT. */
+int cgroup_open_freezer(const Host *host, const char *machine);
+int cgroup_freeze(const Host *host, const char *machine, bool is_frozen);
+bool cgroup_is_frozen(const Host *host, const char *machine);
+
 /* The machines that have a group for a VMM. */
 json_t *cgroup_list_machines(const Host *host);
 

@@ -8,6 +8,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "hostd/room.h"
 #include "lib/base/file.h"
 #include "lib/task/task.h"
 
@@ -22,13 +23,18 @@ int await_exit(int pidfd, usec_t deadline) {
         return info.si_code == CLD_EXITED ? info.si_status : -ECANCELED;
 }
 
+int close_inherited(void) {
+        room_forget_descriptors();
+        return checked(close_range(3, UINT_MAX, 0));
+}
+
 int run_in_child(int (*function)(const void *userdata), const void *userdata) {
         pid_t pid = fork();
         if (pid < 0)
                 return negative_errno();
         if (pid == 0) {
                 /* A copy of a client's socket would keep it open after the daemon has closed it. */
-                (void) close_range(3, UINT_MAX, 0);
+                (void) close_inherited();
                 _exit(-function(userdata));
         }
 
@@ -45,10 +51,9 @@ int run_in_child(int (*function)(const void *userdata), const void *userdata) {
 }
 
 /* A later move to the cgroup would wait for an RCU grace period. */
-int clone_into(int group, int *ret_pidfd) {
+static int clone_with(uint64_t namespaces, int group, int *ret_pidfd) {
         struct clone_args arguments = {
-                .flags = CLONE_INTO_CGROUP | CLONE_PIDFD | CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWIPC |
-                         CLONE_NEWUTS | CLONE_NEWCGROUP,
+                .flags = CLONE_INTO_CGROUP | CLONE_PIDFD | namespaces,
                 .pidfd = (uintptr_t) ret_pidfd,
                 .exit_signal = SIGCHLD,
                 .cgroup = (uint64_t) group,
@@ -56,6 +61,15 @@ int clone_into(int group, int *ret_pidfd) {
 
         *ret_pidfd = -EBADF;
         return checked(syscall(SYS_clone3, &arguments, sizeof(arguments)));
+}
+
+int fork_into(int group, int *ret_pidfd) {
+        return clone_with(0, group, ret_pidfd);
+}
+
+int clone_into(int group, int *ret_pidfd) {
+        return clone_with(CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP, group,
+                          ret_pidfd);
 }
 
 static int on_exit_of_child(sd_event_source *source, int pidfd, uint32_t, void *) {

@@ -5,6 +5,9 @@
 
 #include "lib/base/clock.h"
 
+/* In a child that executes nothing: closes all but the standard descriptors. */
+int close_inherited(void);
+
 /* Returns what the function returned: zero or a negative errno. */
 int run_in_child(int (*function)(const void *userdata), const void *userdata);
 
@@ -16,5 +19,8 @@ int reap_later(pid_t pid);
 /* Waits for the process to end, and reaps it if it is ours. Returns its exit code, or -errno. */
 int await_exit(int pidfd, usec_t deadline);
 
-/* Like fork(), but the child is born in the cgroup, and in new PID, mount, IPC, UTS and cgroup namespaces. */
+/* Like fork(), but the child is born in the cgroup. */
+int fork_into(int group, int *ret_pidfd);
+
+/* The same, and also in new PID, mount, IPC, UTS and cgroup namespaces. */
 int clone_into(int group, int *ret_pidfd);

@@ -5,14 +5,26 @@
  *
  * It keeps nothing that it could lose. A "machine" is a directory in the pool and, while it has a VM, a
  * cgroup whose one process is the VMM. The VMM holds the namespaces, the tap and the jail's mounts, and its
- * gateway ends with it, so they all go when it does, whoever else has died meanwhile. */
+ * gateway and its write guard end with it, so they all go when it does, whoever else has died meanwhile. */
 #pragma once
 
+#include "hostd/room.h"
 #include "lib/agent/protocol.h"
 #include "lib/base/fault.h"
 #include "lib/base/json.h"
 #include "lib/base/uuid.h"
 #include "lib/task/keyed.h"
+
+/* The state of holds.c, as of its last look at the pool. */
+typedef struct Holds {
+        Room room;
+        bool is_low;
+        json_t *records;  /* By machine. */
+        int64_t revision; /* Rises when the pool becomes low or recovers, and with each hold and release. */
+        LIST_HEAD(, Claim) claims;
+        WaitQueue changes; /* Woken after each look, and when a claim ends. */
+        Task *task;
+} Holds;
 
 typedef struct Host {
         int pool, cgroups, own_network, node_network, inotify;
@@ -21,6 +33,7 @@ typedef struct Host {
         WaitQueue jail_events; /* Woken when a file appears in a watched jail. */
         LIST_HEAD(, Lease) leases;
         LIST_HEAD(, Door) doors;
+        Holds holds;
 } Host;
 
 /* A snapshot fixes a VM's devices, so it has either no slot for volumes or all of them, some perhaps empty.

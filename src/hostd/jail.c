@@ -20,6 +20,7 @@
 
 #include "hostd/command.h"
 #include "hostd/confine.h"
+#include "hostd/guard.h"
 #include "hostd/network.h"
 #include "hostd/pool.h"
 #include "lib/base/file.h"
@@ -186,7 +187,7 @@ static int check(int report, const char *step, int result) {
         _exit(write(report, &failure, sizeof(failure)) < 0 ? 2 : 1);
 }
 
-_Noreturn void jail_run(LaunchSpec *spec, int root, int console, int report) {
+_Noreturn void jail_run(LaunchSpec *spec, int root, int console, int report, int guard) {
         report = check(report, "keep its report open",
                        checked(fcntl(report, F_DUPFD_CLOEXEC, LOWEST_KEPT_FD)));
         check(report, "close descriptors", checked(close_range(3, UINT_MAX, CLOSE_RANGE_CLOEXEC)));
@@ -203,6 +204,7 @@ _Noreturn void jail_run(LaunchSpec *spec, int root, int console, int report) {
         check(report, "reset its process", reset_process(spec, console));
         int tap = check(report, "make its network", network_enter_new(spec->uid, spec->firecracker));
         check(report, "mount its jail", mount_root(spec, root));
+        check(report, "get its write guard", guard_submit(guard));
         if (!spec->firecracker && !spec->emulated)
                 check(report, "give it KVM", provide_kvm(spec->uid));
         if (!spec->firecracker)

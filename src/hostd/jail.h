@@ -21,5 +21,5 @@ int jail_make_root(uid_t uid);
 int jail_raise_file_size(pid_t vmm, int64_t size_mib);
 
 /* Runs in a new child, already in its cgroup and in new PID, mount, IPC and UTS namespaces. It executes the
- * VMM, or writes a JailFailure to report. */
-_Noreturn void jail_run(LaunchSpec *spec, int root, int console, int report);
+ * VMM, or writes a JailFailure to report. guard is the pipe for guard_submit(). */
+_Noreturn void jail_run(LaunchSpec *spec, int root, int console, int report, int guard);

@@ -14,6 +14,7 @@
 #include "hostd/cgroup.h"
 #include "hostd/child.h"
 #include "hostd/door.h"
+#include "hostd/guard.h"
 #include "hostd/jail.h"
 #include "hostd/uid.h"
 #include "lib/base/file.h"
@@ -65,23 +66,34 @@ static int on_vmm_exit(sd_event_source *source, int pidfd, uint32_t, void *host)
         return 0;
 }
 
+/* Starts the child that becomes the VMM, and its write guard. */
+static int fork_guarded(Host *host, LaunchSpec *spec, int root, int console, int report, int *ret_pidfd) {
+        int ends[2];
+
+        auto_fd int group = cgroup_create(host, spec);
+        if (group < 0 || pipe2(ends, O_CLOEXEC) < 0)
+                return group < 0 ? group : negative_errno();
+
+        auto_fd int await_guard = ends[0], guard_ready = ends[1];
+        pid_t pid = clone_into(group, ret_pidfd);
+        if (pid == 0) {
+                fd_close(&guard_ready);
+                jail_run(spec, root, console, report, await_guard);
+        }
+
+        int r = pid < 0 ? pid : watch_exit(*ret_pidfd, on_vmm_exit, host);
+        return r < 0 ? r : guard_start(host, spec, pid, *ret_pidfd, guard_ready);
+}
+
 /* Returns the VMM's pidfd once it has been executed. */
 static int spawn(Host *host, LaunchSpec *spec, int root, int console, usec_t deadline, Fault *fault) {
-        auto_fd int group = cgroup_create(host, spec);
-        if (group < 0)
-                return group;
-
         int ends[2];
         if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
                 return negative_errno();
 
         auto_fd int report = ends[0], pidfd = -EBADF;
-        int r = clone_into(group, &pidfd);
-        if (r == 0)
-                jail_run(spec, root, console, ends[1]);
+        int r = fork_guarded(host, spec, root, console, ends[1], &pidfd);
         fd_close(&ends[1]);
-        if (r >= 0)
-                r = watch_exit(pidfd, on_vmm_exit, host);
         if (r < 0)
                 return r;
 

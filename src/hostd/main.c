@@ -4,6 +4,7 @@
 
 #include "hostd/cgroup.h"
 #include "hostd/door.h"
+#include "hostd/holds.h"
 #include "hostd/launch.h"
 #include "hostd/pool.h"
 #include "hostd/uid.h"
@@ -29,6 +30,10 @@ static int start(void *userdata) {
         int r = cgroup_setup(host);
         if (r < 0)
                 return log_errno(r, "Cannot use the cgroup of space-vms.service");
+
+        r = holds_start(host);
+        if (r < 0)
+                return log_errno(r, "Cannot measure the pool");
 
         r = uid_scan(host);
         if (r >= 0)

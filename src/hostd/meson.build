@@ -8,17 +8,31 @@ executable(
   'door.c',
   'filter.c',
   'gateway.c',
+  'guard.c',
+  'holds.c',
   'jail.c',
   'launch.c',
   'main.c',
   'netlink.c',
   'network.c',
   'pool.c',
+  'room.c',
   'transit.c',
   'tsc.c',
   'uid.c',
   'verbs.c',
   dependencies: [lib_daemon, dependency('libbtrfsutil'), dependency('libmnl'), dependency('libnftnl')],
+  install: true,
+  install_dir: program_directory,
+)
+
+# There is one for each VM, so it is static: it starts at once, and has few pages of its own.
+executable(
+  'space-write-guard',
+  'write_guard.c',
+  include_directories: sources,
+  dependencies: [jansson.partial_dependency(compile_args: true)],
+  link_args: ['-static-pie'],
   install: true,
   install_dir: program_directory,
 )

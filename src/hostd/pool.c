@@ -14,6 +14,7 @@
 #include "lib/host/jail.h"
 
 #define SEEDED_MARK "/seeded"
+#define SAVING_MARK "/saving"
 
 /* Holes smaller than this are filled: the cost of a clone follows the number of extents. */
 #define COPY_BLOCK MIB
@@ -79,6 +80,9 @@ static int copy_sparse(const char *from, const char *to) {
                         return size < 0 ? negative_errno() : -EIO;
 
                 bool is_zero = block[0] == 0 && memcmp(block, block + 1, (size_t) size - 1) == 0;
+                int r = is_zero ? 0 : room_require(size, NULL);
+                if (r < 0)
+                        return r;
                 if (!is_zero)
                         size = pwrite(target, block, (size_t) size, offset);
                 if (size < 0)
@@ -141,6 +145,8 @@ int pool_import(const char *source, const char *destination) {
 
 static int remove_saved_files(const char *machine) {
         int r = remove_file(POOL_PATH("machines", machine, SEEDED_MARK));
+        if (r >= 0)
+                r = remove_file(POOL_PATH("machines", machine, SAVING_MARK));
         if (r >= 0)
                 r = remove_file(POOL_PATH("machines", machine, JAIL_SAVED_MEMORY));
         return r < 0 ? r : remove_file(POOL_PATH("machines", machine, JAIL_SAVED_VMSTATE));
@@ -237,15 +243,35 @@ int pool_prepare_machine(const LaunchSpec *spec) {
         return r;
 }
 
-int pool_seed_memory(const char *machine, const char *snapshot) {
-        /* Once in a VM's life: each save writes what changed since the one before, finished or not. */
-        const char *mark = POOL_PATH("machines", machine, SEEDED_MARK);
-        if (access(mark, F_OK) >= 0)
-                return 0;
+static int set_mark(const char *machine, const char *mark) {
+        return mknod(POOL_PATH("machines", machine, mark), S_IFREG | 0600, 0) < 0 && errno != EEXIST
+                       ? negative_errno()
+                       : 0;
+}
 
-        int r = clone_file(POOL_PATH("snapshots", snapshot, JAIL_MEMORY),
-                           POOL_PATH("machines", machine, JAIL_SAVED_MEMORY), 0600);
-        return r < 0 ? r : checked(mknod(mark, S_IFREG | 0600, 0));
+bool pool_has_unfinished_save(const char *machine) {
+        return file_exists(POOL_PATH("machines", machine, SAVING_MARK));
+}
+
+int pool_begin_save(const char *machine, const char *snapshot) {
+        int r = 0;
+
+        /* Only once in a VM's life, since later saves build on the earlier ones. */
+        if (snapshot && !file_exists(POOL_PATH("machines", machine, SEEDED_MARK)))
+                r = clone_file(POOL_PATH("snapshots", snapshot, JAIL_MEMORY),
+                               POOL_PATH("machines", machine, JAIL_SAVED_MEMORY), 0600);
+        if (r >= 0)
+                r = set_mark(machine, SEEDED_MARK);
+        return r < 0 ? r : set_mark(machine, SAVING_MARK);
+}
+
+/* The files stay, since the VMM's jail has them mounted. */
+int pool_discard_save(const char *machine) {
+        int r = set_mark(machine, SAVING_MARK);
+
+        if (r >= 0)
+                r = checked(truncate(POOL_PATH("machines", machine, JAIL_SAVED_MEMORY), 0));
+        return r < 0 ? r : checked(truncate(POOL_PATH("machines", machine, JAIL_SAVED_VMSTATE), 0));
 }
 
 static int seal_file(const char *from, const char *to) {
@@ -258,6 +284,14 @@ static int seal_file(const char *from, const char *to) {
 
         int r = clone_file(from, to, 0444);
         return r < 0 ? r : pool_sync(to);
+}
+
+static int finish_seal(const char *snapshot, int result) {
+        int r = result < 0 ? result : pool_sync(POOL "/snapshots");
+
+        if (r < 0)
+                (void) pool_remove(POOL_PATH("snapshots", snapshot, ""));
+        return r;
 }
 
 int pool_seal(const char *machine, const Slots *slots, const char *snapshot, bool with_memory) {
@@ -277,7 +311,9 @@ int pool_seal(const char *machine, const Slots *slots, const char *snapshot, boo
                                       POOL_PATH("snapshots", snapshot, FORMAT(JAIL_VOLUME, i)));
         if (r >= 0 && with_memory)
                 r = checked(access(POOL_PATH("snapshots", snapshot, JAIL_VMSTATE), F_OK));
-        return r < 0 ? r : pool_sync(POOL "/snapshots");
+
+        r = finish_seal(snapshot, r);
+        return r < 0 || !with_memory ? r : remove_file(POOL_PATH("machines", machine, SAVING_MARK));
 }
 
 int pool_seal_drive(const char *path, const char *snapshot) {
@@ -285,7 +321,7 @@ int pool_seal_drive(const char *path, const char *snapshot) {
 
         if (r >= 0)
                 r = seal_file(path, POOL_PATH("snapshots", snapshot, JAIL_DISK));
-        return r < 0 ? r : pool_sync(POOL "/snapshots");
+        return finish_seal(snapshot, r);
 }
 
 int pool_settle_machine(const char *machine) {

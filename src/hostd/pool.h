@@ -26,10 +26,18 @@ int pool_import(const char *source, const char *destination);
 /* Gives a machine its disk, and empty files to save into. */
 int pool_prepare_machine(const LaunchSpec *spec);
 
-/* Makes the saved memory start out as that of a snapshot, so that the VMM need write only the difference. */
-int pool_seed_memory(const char *machine, const char *snapshot);
+/* Firecracker saves only the pages that changed since its last save, over what that save left, or at first
+ * over the memory of the snapshot that the VM was restored from (which may be NULL). After a save that was
+ * begun and not sealed, nobody knows which pages it still counts as changed, so the next one must write them
+ * all. */
+bool pool_has_unfinished_save(const char *machine);
+int pool_begin_save(const char *machine, const char *snapshot);
 
-/* Clones a paused machine's disk, its volumes and what its VMM saved into a new snapshot, durably. */
+/* Gives back the room of what a failed save wrote. */
+int pool_discard_save(const char *machine);
+
+/* Clones a paused machine's disk, its volumes and what its VMM saved into a new snapshot, durably. A failure
+ * leaves no part of the snapshot. */
 int pool_seal(const char *machine, const Slots *slots, const char *snapshot, bool with_memory);
 
 /* The same for one drive, which becomes the disk of a snapshot that has nothing else. */

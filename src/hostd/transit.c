@@ -40,14 +40,21 @@ static int send_parcel(const char *path, int parent) {
         return directory < 0 ? directory : parcel_pack(directory, parent, STDIN_FILENO);
 }
 
+static int require_room(size_t bytes) {
+        return room_require((int64_t) bytes, NULL);
+}
+
 /* Under a name of its own, since a try whose caller has died may not have noticed yet. */
 static int receive_parcel(const char *path, int parent) {
         const char *partial = FORMAT("%s.%d.partial", path, getpid());
 
-        int r = has_less_room_than(POOL, POOL_RESERVE_MIB * MIB) ? -ENOSPC : pool_make_subvolume(partial);
+        int r = require_room(0);
+        if (r >= 0)
+                r = pool_make_subvolume(partial);
+
         auto_fd int directory = r < 0 ? r : open_directory(partial);
 
-        r = directory < 0 ? directory : parcel_unpack(STDIN_FILENO, parent, directory);
+        r = directory < 0 ? directory : parcel_unpack(STDIN_FILENO, parent, directory, require_room);
         if (r >= 0 && renameat2(AT_FDCWD, partial, AT_FDCWD, path, RENAME_NOREPLACE) >= 0)
                 return pool_sync(path);
 
@@ -58,7 +65,7 @@ static int receive_parcel(const char *path, int parent) {
 
 static _Noreturn void run_child(const json_t *parameters, int (*work)(const char *path, int parent), int data,
                                 int outcome) {
-        if (dup2(data, STDIN_FILENO) < 0 || dup2(outcome, OUTCOME_FD) < 0 || close_range(3, UINT_MAX, 0) < 0)
+        if (dup2(data, STDIN_FILENO) < 0 || dup2(outcome, OUTCOME_FD) < 0 || close_inherited() < 0)
                 _exit(EXIT_FAILURE);
 
         int parent = field(parameters, "parent")

@@ -17,3 +17,8 @@ uid_t uid_of_gateway(const Host *host, const char *machine);
 
 /* Only once the machine's VMM and gateway are gone. */
 void uid_release(Host *host, const char *machine);
+
+/* A write guard's UID follows from its VMM's, as a gateway's does. */
+static inline uid_t uid_of_guard(uid_t vmm) {
+        return vmm + 2 * UID_COUNT;
+}

@@ -1,14 +1,11 @@
 /* verbs.c: checks each verb's arguments and takes its lock. Every verb may be repeated. */
 #include "hostd/verbs.h"
 
-#include <inttypes.h>
-
-#include <sys/statvfs.h>
-
 #include "hostd/blob.h"
 #include "hostd/cgroup.h"
 #include "hostd/child.h"
 #include "hostd/door.h"
+#include "hostd/holds.h"
 #include "hostd/jail.h"
 #include "hostd/launch.h"
 #include "hostd/network.h"
@@ -81,38 +78,16 @@ static int locked_disk_work(Host *host, const json_t *parameters, int needs, boo
         return r < 0 ? r : run_in_child(work, &arguments);
 }
 
-static int pool_size(const Host *host, int64_t *ret_total_mib, int64_t *ret_free_mib) {
-        struct statvfs pool;
-
-        if (fstatvfs(host->pool, &pool) < 0)
-                return negative_errno();
-
-        *ret_total_mib = (int64_t) (pool.f_blocks * pool.f_frsize / MIB);
-        *ret_free_mib = (int64_t) (pool.f_bavail * pool.f_frsize / MIB);
-        return 0;
-}
-
-static int require_room(const Host *host, Fault *fault) {
-        int64_t total_mib, free_mib;
-        int r = pool_size(host, &total_mib, &free_mib);
-        if (r < 0 || free_mib >= POOL_RESERVE_MIB)
-                return r;
-
-        fault_set(fault, FAULT_FULL, "the node's storage is full (%" PRId64 " MiB free); delete a sandbox",
-                  free_mib);
-        return -ENOSPC;
-}
-
 static int verb_describe(void *userdata, const json_t *, IpcReply *reply, Fault *) {
         const Host *host = userdata;
-        int64_t total_mib, free_mib;
+        Room room;
 
-        int r = pool_size(host, &total_mib, &free_mib);
+        int r = room_measure(&room);
         if (r < 0)
                 return r;
 
         reply->body =
-                json_pack("{sI sb sb}", "pool_mib", (json_int_t) total_mib, "has_kvm",
+                json_pack("{sI sb sb}", "pool_mib", (json_int_t) (room.size / (int64_t) MIB), "has_kvm",
                           access("/dev/kvm", R_OK | W_OK) >= 0, "has_controllers", host->has_controllers);
         return 0;
 }
@@ -182,7 +157,9 @@ static int verb_launch(void *userdata, const json_t *parameters, IpcReply *reply
 
         auto_keyed Keyed lock;
         keyed_lock(&lock, &host->locks, spec.machine.text);
-        r = require_room(host, fault);
+
+        /* All of a base's memory will end up in the pool. */
+        r = room_require(spec.for_base ? spec.memory_mib * (int64_t) MIB : 0, fault);
         if (r >= 0)
                 r = launch_vmm(host, &spec, &reply->fds[0], &reply->fds[1], fault);
         if (r >= 0)
@@ -191,7 +168,7 @@ static int verb_launch(void *userdata, const json_t *parameters, IpcReply *reply
 }
 
 /* Replies with the VMM's pidfd and, if "control" is set, a connection to its API. */
-static int verb_connect(void *userdata, const json_t *parameters, IpcReply *reply, Fault *) {
+static int verb_connect(void *userdata, const json_t *parameters, IpcReply *reply, Fault *fault) {
         Host *host = userdata;
         Arguments arguments;
         int r = parse_arguments(parameters, NEEDS_MACHINE, &arguments);
@@ -203,7 +180,9 @@ static int verb_connect(void *userdata, const json_t *parameters, IpcReply *repl
         r = ipc_reply_add_fd(reply, cgroup_open_vmm(host, arguments.machine.text, NULL));
         if (r < 0 || !field_bool(parameters, "control"))
                 return r;
-        return ipc_reply_add_fd(reply, connect_vmm(host, arguments.machine.text));
+
+        r = holds_require_thawed(host, arguments.machine.text, fault);
+        return r < 0 ? r : ipc_reply_add_fd(reply, connect_vmm(host, arguments.machine.text));
 }
 
 /* Replies with a socket from which the guest can be dialled. */
@@ -239,16 +218,57 @@ static int verb_set_cpu(void *host, const json_t *parameters, IpcReply *, Fault 
         return cgroup_set_cpu(host, arguments.machine.text, vcpu, field_bool(parameters, "is_background"));
 }
 
-static int seed_work(const void *userdata) {
-        const Arguments *arguments = userdata;
-        return field(arguments->all, "snapshot")
-                       ? pool_seed_memory(arguments->machine.text, arguments->snapshot.text)
-                       : 0;
+/* Fails if the machine's VM is frozen, or without a machine if the pool is low. */
+static int verb_check_room(void *host, const json_t *parameters, IpcReply *, Fault *fault) {
+        Uuid machine;
+
+        if (!field(parameters, "machine"))
+                return room_require(0, fault);
+
+        int r = uuid_parse(field_text(parameters, "machine"), &machine);
+        return r < 0 ? r : holds_require_thawed(host, machine.text, fault);
 }
 
-static int verb_prepare_save(void *host, const json_t *parameters, IpcReply *, Fault *fault) {
-        int r = require_room(host, fault);
-        return r < 0 ? r : locked_disk_work(host, parameters, NEEDS_MACHINE, false, seed_work);
+/* Replies with a descriptor, which the caller closes to end the claim. */
+static int verb_claim_room(void *host, const json_t *parameters, IpcReply *reply, Fault *fault) {
+        ClaimRequest request = { .is_promised = field_bool(parameters, "is_promised"),
+                                 .may_use_reserve = field_bool(parameters, "may_use_reserve") };
+
+        if (uuid_parse(field_text(parameters, "machine"), &request.machine) < 0 ||
+            !is_within(field_int(parameters, "mib"), 2 * (int64_t) MEMORY_MIB_MAX))
+                return -EINVAL;
+
+        request.bytes = field_int(parameters, "mib") * (int64_t) MIB;
+        return ipc_reply_add_fd(reply, holds_claim(host, &request, fault));
+}
+
+static int begin_save_work(const void *userdata) {
+        const Arguments *arguments = userdata;
+
+        return pool_begin_save(arguments->machine.text,
+                               field(arguments->all, "snapshot") ? arguments->snapshot.text : NULL);
+}
+
+/* Replies whether the VMM must save all of its memory, and not only what changed. */
+static int verb_prepare_save(void *userdata, const json_t *parameters, IpcReply *reply, Fault *) {
+        Host *host = userdata;
+        Arguments arguments;
+        int r = parse_arguments(parameters, NEEDS_MACHINE, &arguments);
+        if (r < 0)
+                return r;
+
+        auto_keyed Keyed lock;
+        keyed_lock(&lock, &host->locks, arguments.machine.text);
+        reply->body = json_pack("{sb}", "is_full", pool_has_unfinished_save(arguments.machine.text));
+        return reply->body ? run_in_child(begin_save_work, &arguments) : -ENOMEM;
+}
+
+static int discard_save_work(const void *arguments) {
+        return pool_discard_save(((const Arguments *) arguments)->machine.text);
+}
+
+static int verb_discard_save(void *host, const json_t *parameters, IpcReply *, Fault *) {
+        return locked_disk_work(host, parameters, NEEDS_MACHINE, false, discard_save_work);
 }
 
 static int seal_work(const void *userdata) {
@@ -360,10 +380,10 @@ static int work_on_stored(Host *host, const json_t *parameters, int (*work)(cons
         return run_in_child(work, parameters);
 }
 
-static int verb_make_volume(void *host, const json_t *parameters, IpcReply *, Fault *) {
-        return is_within(field_int(parameters, "size_mib"), DISK_MIB_MAX)
-                       ? work_on_stored(host, parameters, make_volume_work)
-                       : -EINVAL;
+static int verb_make_volume(void *host, const json_t *parameters, IpcReply *, Fault *fault) {
+        int r = is_within(field_int(parameters, "size_mib"), DISK_MIB_MAX) ? room_require(0, fault) : -EINVAL;
+
+        return r < 0 ? r : work_on_stored(host, parameters, make_volume_work);
 }
 
 /* Removes a volume or a blob. */
@@ -381,8 +401,8 @@ static int open_blob(const json_t *parameters, bool writes, IpcReply *reply) {
                        : ipc_reply_add_fd(reply, blob_open(&id, writes));
 }
 
-static int verb_write_blob(void *host, const json_t *parameters, IpcReply *reply, Fault *fault) {
-        int r = require_room(host, fault);
+static int verb_write_blob(void *, const json_t *parameters, IpcReply *reply, Fault *fault) {
+        int r = room_require(0, fault);
 
         return r < 0 ? r : open_blob(parameters, true, reply);
 }
@@ -408,7 +428,11 @@ const IpcMethod host_verbs[] = {
         { HOSTD_METHOD("ListGateways"), verb_list_gateways, { EGRESS } },
         { HOSTD_METHOD("KillGateway"), verb_kill_gateway, { EGRESS } },
         { HOSTD_METHOD("SetCpu"), verb_set_cpu, { WORKER } },
+        { HOSTD_METHOD("WatchPool"), verb_watch_pool, { WORKER } },
+        { HOSTD_METHOD("CheckRoom"), verb_check_room, { WORKER } },
+        { HOSTD_METHOD("ClaimRoom"), verb_claim_room, { WORKER } },
         { HOSTD_METHOD("PrepareSave"), verb_prepare_save, { WORKER } },
+        { HOSTD_METHOD("DiscardSave"), verb_discard_save, { WORKER } },
         { HOSTD_METHOD("Seal"), verb_seal, { WORKER } },
         { HOSTD_METHOD("Kill"), verb_kill, { WORKER } },
         { HOSTD_METHOD("ResetDisk"), verb_reset_disk, { WORKER } },

@@ -68,9 +68,9 @@ static int boot_and_save(Vm *vm, const json_t *template, const json_t *source, F
         auto_json json_t *warmup = json_pack("{sO}", "command", field(template, "warmup"));
         if (r >= 0 && warmup)
                 r = guest_run(vm, token, warmup, "the template's warm-up", fault);
-        if (r >= 0 && freeze_and_reclaim(vm, token) < 0)
+        if (r >= 0 && freeze_and_reclaim(vm, source) < 0)
                 r = fail(fault, FAULT_RUNTIME, "the template's guest did not freeze and sync in time");
-        return r < 0 ? r : snapshot_save(vm, &vm->machine, source, fault);
+        return r < 0 ? r : snapshot_save(vm, &vm->machine, source, ROOM_ABOVE_RESERVE, fault);
 }
 
 /* The machine that builds a base has the base's ID, so a row that is not ready leads to both. */
@@ -91,9 +91,9 @@ static int build(Worker *worker, const Driver *driver, const BaseKey *key, Fault
         vm.driver = driver;
         vm.volumes = key->has_volume_slots ? empty_slots : NULL;
         int r = boot_and_save(&vm, template, source, fault);
-        if (r < 0)
+        if (r < 0 && fault->kind != FAULT_FULL && !blame_low_pool(fault))
                 vm_log_console(&vm);
-        else
+        if (r >= 0)
                 log_info("Built a base snapshot of %s for %" PRId64 " vCPU and %" PRId64
                          " MiB with %s in %.1f s",
                          field_text_or(template, "name", key->digest), shape.vcpu, shape.memory_mib,

@@ -21,7 +21,7 @@ int step_capture(Job *job) {
                 r = snapshot_begin(job->vm, &id, job->sandbox,
                                    with_memory ? SNAPSHOT_CAPTURE : SNAPSHOT_CAPTURE_OF_DISK);
         if (r >= 0)
-                r = with_memory ? snapshot_save(job->vm, &id, job->sandbox, &job->fault)
+                r = with_memory ? snapshot_save(job->vm, &id, job->sandbox, ROOM_ABOVE_RESERVE, &job->fault)
                                 : vm_save_drive(job->vm, drive, id.text, &job->fault);
         if (r >= 0 && !with_memory)
                 r = db_exec(job->worker->db, SQL("UPDATE snapshots SET ready = true WHERE id = $1", id.text));

@@ -32,7 +32,7 @@ static int receive(Control *control, json_t **ret_body) {
         llhttp_init(&parser, HTTP_RESPONSE, &settings);
         parser.data = &response;
         for (size_t total = 0; r >= 0 && !response.complete;) {
-                r = task_read(control->fd, &control->input, 4 * KIB, control->deadline);
+                r = control_read(control);
                 total += control->input.size;
                 if (r >= 0 &&
                     (total > CONTROL_REPLY_MAX ||
@@ -134,7 +134,7 @@ static int resume_vm(Control *control) {
         return request(control, "PATCH /vm", json_pack("{ss}", "state", "Resumed"));
 }
 
-static int save(Control *control) {
+static int save(Control *control, bool is_full) {
         auto_json json_t *reply = NULL;
 
         int r = exchange(control, "GET /version", "", &reply);
@@ -142,10 +142,11 @@ static int save(Control *control) {
                 return r;
         text_set(control->version, "%s", field_text_or(reply, "firecracker_version", ""));
 
-        /* Only the dirty pages, written over a clone of the memory that the VM was restored from. */
+        /* A diff has only the dirty pages, written over a clone of the memory that the VM was restored from.
+         */
         return request(control, "PUT /snapshot/create",
-                       json_pack("{ss ss ss}", "snapshot_type", "Diff", "snapshot_path", JAIL_SAVED_VMSTATE,
-                                 "mem_file_path", JAIL_SAVED_MEMORY));
+                       json_pack("{ss ss ss}", "snapshot_type", is_full ? "Full" : "Diff", "snapshot_path",
+                                 JAIL_SAVED_VMSTATE, "mem_file_path", JAIL_SAVED_MEMORY));
 }
 
 const Driver firecracker_driver = {

@@ -84,7 +84,9 @@ static void run_check(void *userdata) {
 
         int r = db_transact(db, decide, check);
         while (r > 0) {
+                /* A held guest has work to do, and only cannot do it. */
                 check->guest_is_quiet =
+                        !field(check->row, "held_since") &&
                         !guest_is_busy(check->sandbox.text, field_text(check->row, "agent_token"));
                 if (!check->guest_is_quiet)
                         r = db_exec(db, SQL("UPDATE sandboxes SET guest_active_at = now() WHERE id = $1",

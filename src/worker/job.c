@@ -146,6 +146,13 @@ int job_record_arrival(Job *job) {
                     OWN_ROW_OF(job)));
 }
 
+/* The time for which it was held does not count as idle time. */
+int job_record_release(Job *job) {
+        return write_row(job, SQL("UPDATE sandboxes SET held_since = NULL, guest_active_at = now(), "
+                                  " updated_at = now()" OWN_ROW "RETURNING *",
+                                  OWN_ROW_OF(job)));
+}
+
 int job_record_checkpoint_policy(Job *job, const json_t *policy) {
         return write_row(
                 job,

@@ -51,6 +51,9 @@ int job_record_rollback(Job *job, const char *capture, bool with_memory);
 
 int job_record_arrival(Job *job);
 
+/* Records that the sandbox is no longer held. */
+int job_record_release(Job *job);
+
 /* NULL for none. */
 int job_record_checkpoint_policy(Job *job, const json_t *policy);
 

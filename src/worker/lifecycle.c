@@ -12,30 +12,31 @@ typedef struct Transition {
         const char *to;      /* NULL: it stays as it is. */
         int (*step)(Job *job);
         const char *(*undo)(Job *job);
+        RoomUse room; /* For a step that needs the sandbox's guest to run, which a hold would prevent. */
 } Transition;
 
 #define AT_REST "running", "paused", "suspended", "stopped"
 
 /* clang-format off */
 static const Transition transitions[] = {
-        { { "create" },          { "creating" },                       "creating",   "running",   step_create,  undo_to_failed },
-        { { "pause" },           { "running" },                        "pausing",    "paused",    step_pause,   undo_to_resident },
-        { { "resume", "wake" },  { "paused" },                         "resuming",   "running",   step_resume,  undo_to_resident },
-        { { "suspend" },         { "running", "paused" },              "suspending", "suspended", step_suspend, undo_to_resident },
-        { { "restore", "wake" }, { "suspended" },                      "restoring",  "running",   step_restore, undo_to_suspended },
-        { { "stop" },            { "running", "paused", "suspended" }, "stopping",   "stopped",   step_stop,    undo_to_stopped },
-        { { "kill" },            { "running", "paused", "suspended" }, "stopping",   "stopped",   step_kill,    undo_to_stopped },
-        { { "start", "wake" },   { "stopped" },                        "starting",   "running",   step_start,   undo_to_stopped },
-        { { "update" },          { AT_REST },                          NULL,         NULL,        step_update,  NULL },
-        { { "grow" },            { AT_REST },                          NULL,         NULL,        step_grow,    NULL },
-        { { "capture", "fork", "checkpoint" }, { "running" },          NULL,         NULL,        step_capture, undo_to_resident },
-        { { "rollback" },          { AT_REST },                        "restoring",  "suspended", step_rollback, undo_rollback },
-        { { "rollback_and_wake" }, { AT_REST },                        "restoring",  "running",   step_rollback_and_wake, undo_rollback },
-        { { "enable_snapshots", "disable_snapshots" }, { AT_REST },    NULL,         NULL,        step_set_checkpoint_policy, NULL },
-        { { "move" },            { "suspended", "stopped", "failed" }, NULL,         NULL,        step_move,    NULL },
-        { { "arrive" },          { AT_REST },                          NULL,         NULL,        step_arrive,  NULL },
+        { { "create" },          { "creating" },                       "creating",   "running",   step_create,  undo_to_failed, ROOM_NONE },
+        { { "pause" },           { "running" },                        "pausing",    "paused",    step_pause,   undo_to_resident, ROOM_IN_RESERVE },
+        { { "resume", "wake" },  { "paused" },                         "resuming",   "running",   step_resume,  undo_to_resident, ROOM_IN_RESERVE },
+        { { "suspend" },         { "running", "paused" },              "suspending", "suspended", step_suspend, undo_to_resident, ROOM_IN_RESERVE },
+        { { "restore", "wake" }, { "suspended" },                      "restoring",  "running",   step_restore, undo_to_suspended, ROOM_NONE },
+        { { "stop" },            { "running", "paused", "suspended" }, "stopping",   "stopped",   step_stop,    undo_to_stopped, ROOM_IN_RESERVE },
+        { { "kill" },            { "running", "paused", "suspended" }, "stopping",   "stopped",   step_kill,    undo_to_stopped, ROOM_NONE },
+        { { "start", "wake" },   { "stopped" },                        "starting",   "running",   step_start,   undo_to_stopped, ROOM_NONE },
+        { { "update" },          { AT_REST },                          NULL,         NULL,        step_update,  NULL, ROOM_NONE },
+        { { "grow" },            { AT_REST },                          NULL,         NULL,        step_grow,    NULL, ROOM_IN_RESERVE },
+        { { "capture", "fork", "checkpoint" }, { "running" },          NULL,         NULL,        step_capture, undo_to_resident, ROOM_ABOVE_RESERVE },
+        { { "rollback" },          { AT_REST },                        "restoring",  "suspended", step_rollback, undo_rollback, ROOM_NONE },
+        { { "rollback_and_wake" }, { AT_REST },                        "restoring",  "running",   step_rollback_and_wake, undo_rollback, ROOM_NONE },
+        { { "enable_snapshots", "disable_snapshots" }, { AT_REST },    NULL,         NULL,        step_set_checkpoint_policy, NULL, ROOM_NONE },
+        { { "move" },            { "suspended", "stopped", "failed" }, NULL,         NULL,        step_move,    NULL, ROOM_NONE },
+        { { "arrive" },          { AT_REST },                          NULL,         NULL,        step_arrive,  NULL, ROOM_NONE },
         { { "delete" },          { "creating", "running", "paused", "suspended", "stopped", "failed" },
-                                                                       "deleting",   "deleted",   step_delete,  undo_to_failed },
+                                                                       "deleting",   "deleted",   step_delete,  undo_to_failed, ROOM_NONE },
 };
 /* clang-format on */
 
@@ -54,8 +55,25 @@ static const Transition *find_transition(const char *verb, const char *state, bo
         return NULL;
 }
 
+/* A step that lacked room has not ended the VM, and must not: its guest may hold data that is not on disk
+ * yet. */
+static const char *undo(Job *job, const Transition *transition, int error) {
+        bool needed_guest = transition->room != ROOM_NONE || transition->step == step_delete;
+
+        if (error == -ENOSPC && needed_guest && vm_is_alive(job->vm, &(Fault) {}) > 0)
+                return undo_to_resident(job);
+        return transition->undo ? transition->undo(job) : job_text(job, "state");
+}
+
 static const char *run_step(Job *job, const Transition *transition) {
-        int r = transition->step(job);
+        auto_fd int exemption = -EBADF;
+        int r = 0;
+
+        if (transition->room != ROOM_NONE)
+                r = exemption = vm_exempt_from_hold(job->vm, field_int(job->sandbox, "memory_mib"),
+                                                    transition->room, &job->fault);
+        if (r >= 0)
+                r = transition->step(job);
         if (r >= 0) {
                 job->fault = (Fault) {};
                 return job->falls_short_in ? job->falls_short_in
@@ -65,13 +83,15 @@ static const char *run_step(Job *job, const Transition *transition) {
         if (r == -ESTALE)
                 return NULL;
 
+        if (job->fault.kind == FAULT_RUNTIME && vm_blame_hold(job->vm, &job->fault))
+                r = -ENOSPC;
         fault_ensure(&job->fault, r);
         log_warning("Cannot %s the sandbox %s: %s", field_text(job->operation, "verb"), job_text(job, "id"),
                     job->fault.message);
         vm_log_console(job->vm);
         job->reason = "operation_failed";
         text_set(job->message, "%s", job->fault.message);
-        return transition->undo ? transition->undo(job) : job_text(job, "state");
+        return undo(job, transition, r);
 }
 
 int lifecycle_run(Job *job) {

@@ -6,6 +6,7 @@
 #include "lib/task/daemon.h"
 #include "worker/base.h"
 #include "worker/garbage.h"
+#include "worker/holds.h"
 #include "worker/idle.h"
 #include "worker/janitor.h"
 #include "worker/member.h"
@@ -87,6 +88,8 @@ static int start(void *userdata) {
                  "SELECT pg_advisory_lock(1, %d)",
                  QUEUE_CHANNEL(lock_key), lock_key);
         int r = idle_start(worker);
+        if (r >= 0)
+                r = holds_start(worker);
         if (r >= 0)
                 r = db_listen(startup->listen, on_notification, worker);
         if (r >= 0)

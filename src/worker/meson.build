@@ -11,6 +11,7 @@ executable(
   'drain.c',
   'garbage.c',
   'guest.c',
+  'holds.c',
   'idle.c',
   'janitor.c',
   'job.c',

@@ -26,7 +26,7 @@ static int receive(Control *control, json_t **ret) {
                 if (control->input.size > CONTROL_REPLY_MAX)
                         return -EBADMSG;
 
-                int r = task_read(control->fd, &control->input, 4 * KIB, control->deadline);
+                int r = control_read(control);
                 if (r < 0)
                         return r;
         }
@@ -153,7 +153,7 @@ static int resume_vm(Control *control) {
         return r;
 }
 
-static int save(Control *control) {
+static int save(Control *control, bool) {
         int r = execute(control, "migrate-set-parameters",
                         json_pack("{sI}", "max-bandwidth", (json_int_t) 1 << 40), NULL);
         return r < 0 ? r : migrate(control, "migrate", "file:" JAIL_SAVED_VMSTATE);

@@ -5,4 +5,4 @@
 
 /* Freezes and syncs the guest, as guest_freeze() does, and then reclaims what is worth it. The VM may be
  * paused afterwards. Only a failure to freeze is reported. */
-int freeze_and_reclaim(Vm *vm, const char *token);
+int freeze_and_reclaim(Vm *vm, const json_t *sandbox);

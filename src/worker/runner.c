@@ -3,6 +3,7 @@
 
 #include "lib/base/log.h"
 #include "lib/task/stopwatch.h"
+#include "worker/holds.h"
 #include "worker/idle.h"
 #include "worker/lifecycle.h"
 #include "worker/snapshot.h"
@@ -47,6 +48,13 @@ static int take_turn(Vm *vm) {
                 r = vm_is_alive(vm, &job.fault);
                 if (r <= 0)
                         return r < 0 ? r : lifecycle_record_exit(&job) < 0 ? -EIO : 1;
+                if (hold_has_ended(worker, job.sandbox)) {
+                        r = hold_record_end(&job);
+
+                        /* If it is held again already, its operations must not wait for that to end. */
+                        if (r != -ENOSPC)
+                                return r < 0 ? r : 1;
+                }
         } else if (!operation)
                 vm_done(vm);
 

@@ -27,16 +27,19 @@ int snapshot_begin(Vm *vm, const Uuid *id, const json_t *source, SnapshotKind ki
                     field_text_or(source, "snapshot_id", image)));
 }
 
-int snapshot_save(Vm *vm, const Uuid *id, const json_t *source, Fault *fault) {
-        char version[32];
+int snapshot_save(Vm *vm, const Uuid *id, const json_t *source, RoomUse use, Fault *fault) {
+        Save save = { .snapshot = id->text,
+                      .parent = field_text(source, "snapshot_id"),
+                      .memory_mib = field_int(source, "memory_mib"),
+                      .use = use };
 
-        int r = vm_save(vm, id->text, field_text(source, "snapshot_id"), version, fault);
+        int r = vm_save(vm, &save, fault);
         if (r < 0)
                 return r;
 
-        return db_exec(
-                vm->worker->db,
-                SQL("UPDATE snapshots SET ready = true, vmm_version = $2 WHERE id = $1", id->text, version));
+        return db_exec(vm->worker->db,
+                       SQL("UPDATE snapshots SET ready = true, vmm_version = $2 WHERE id = $1", id->text,
+                           save.version));
 }
 
 int snapshot_remove_selected(Worker *worker, const Query *query) {

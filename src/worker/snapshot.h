@@ -16,7 +16,7 @@ typedef enum SnapshotKind {
 int snapshot_begin(Vm *vm, const Uuid *id, const json_t *source, SnapshotKind kind);
 
 /* Saves the VM into it, and marks it ready. The VM stays paused. */
-int snapshot_save(Vm *vm, const Uuid *id, const json_t *source, Fault *fault);
+int snapshot_save(Vm *vm, const Uuid *id, const json_t *source, RoomUse use, Fault *fault);
 
 /* Removes the subvolumes and then the rows of the snapshots whose IDs a query selects. */
 int snapshot_remove_selected(Worker *worker, const Query *query);

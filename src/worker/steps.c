@@ -51,9 +51,13 @@ int step_resume(Job *job) {
 
 int sync_guest(Job *job) {
         int r = job->was_paused || job->interrupted ? vm_resume(job->vm, &job->fault) : 0;
-        if (r >= 0 && freeze_and_reclaim(job->vm, job_text(job, "agent_token")) < 0)
-                text_set(job->message, "the guest did not freeze and sync its disk in time");
-        return r;
+        if (r < 0 || freeze_and_reclaim(job->vm, job->sandbox) >= 0)
+                return r;
+        if (vm_blame_hold(job->vm, &job->fault))
+                return -ENOSPC;
+
+        text_set(job->message, "the guest did not freeze and sync its disk in time");
+        return 0;
 }
 
 static int load_snapshot(Job *job, json_t **row) {
@@ -76,7 +80,7 @@ int step_suspend(Job *job) {
                 if (r >= 0)
                         r = snapshot_begin(job->vm, &id, job->sandbox, SNAPSHOT_OF_SANDBOX);
                 if (r >= 0)
-                        r = snapshot_save(job->vm, &id, job->sandbox, &job->fault);
+                        r = snapshot_save(job->vm, &id, job->sandbox, ROOM_IN_RESERVE, &job->fault);
                 if (r >= 0)
                         r = job_record_snapshot(job, id.text);
         }
@@ -114,18 +118,40 @@ int step_restore(Job *job) {
 
 int step_stop(Job *job) {
         int r = vm_is_alive(job->vm, &job->fault);
-        if (r > 0 && sync_guest(job) < 0)
-                job->fault = (Fault) {}; /* It is stopped all the same. */
-        return r < 0 ? r : step_kill(job);
+        if (r <= 0)
+                return r < 0 ? r : step_kill(job);
+
+        /* A guest that fails to sync is stopped all the same, but not one that the node keeps from syncing.
+         */
+        if (sync_guest(job) == -ENOSPC)
+                return -ENOSPC;
+
+        job->fault = (Fault) {};
+        return step_kill(job);
 }
 
 int step_kill(Job *job) {
         return vm_kill(job->vm, &job->fault);
 }
 
+/* What it wrote to its volumes outlives it. Its owner can delete it even if the pool has no room for that,
+ * since deleting is how room is made. A delete that nobody asked for fails instead, and is tried again later.
+ */
+static int stop_for_volumes(Job *job) {
+        auto_fd int exemption = vm_exempt_from_hold(job->vm, field_int(job->sandbox, "memory_mib"),
+                                                    ROOM_IN_RESERVE, &job->fault);
+
+        int r = exemption < 0 ? exemption : step_stop(job);
+        if (r != -ENOSPC || !streq(job->reason, "requested") || field_is(job->sandbox, "api", "volume"))
+                return r;
+
+        job->fault = (Fault) {};
+        text_set(job->message, "the node's storage was full, so its volumes keep only what it had synced");
+        return 0;
+}
+
 int step_delete(Job *job) {
-        /* What it wrote to its volumes outlives it. */
-        int r = job->vm->volumes ? step_stop(job) : 0;
+        int r = job->vm->volumes ? stop_for_volumes(job) : 0;
 
         if (r >= 0)
                 r = vm_remove(job->vm, &job->fault);

@@ -7,7 +7,6 @@
 #include "lib/base/log.h"
 #include "lib/base/setting.h"
 #include "lib/base/text.h"
-#include "lib/node/paths.h"
 #include "worker/spare.h"
 
 #define REVIEW_DELAY (100 * MSEC)
@@ -43,11 +42,6 @@ int stock_check_settings(void) {
 
 static double memory_to_spare(void) {
         return (double) memory_mib("MemAvailable:") - reserve_mib;
-}
-
-/* A spare would let a create past the check that space-hostd makes when it starts a VMM. */
-static bool is_storage_full(void) {
-        return has_less_room_than(POOL, POOL_RESERVE_MIB * MIB);
 }
 
 /* Consumes the order. */
@@ -155,7 +149,7 @@ static size_t count_starting(const Worker *worker) {
 static bool may_start(const Worker *worker) {
         return count_starting(worker) <= worker->slots / SLOTS_FOR_EACH_START &&
                worker->free_slots > worker->slots / 2 && memory_to_spare() > reserve_mib / 4 &&
-               !is_storage_full();
+               !pool_is_low(worker);
 }
 
 /* Returns 1 if some are still missing. */
@@ -180,9 +174,10 @@ static int restock(Worker *worker) {
         return r < 0 ? r : is_short;
 }
 
-/* Gives them all up if memory or storage is short, and replaces those whose clocks may be wrong. */
+/* Gives them all up if memory or storage is short, and replaces those whose clocks may be wrong. A spare
+ * would let a create past the check of the pool that space-hostd makes when it starts a VMM. */
 static void watch_over(Worker *worker) {
-        bool is_pressed = memory_to_spare() < 0 || is_storage_full(), may_renew = true;
+        bool is_pressed = memory_to_spare() < 0 || pool_is_low(worker), may_renew = true;
         usec_t time = monotonic(), offset = wall_clock() - time;
         Spare *spare;
 

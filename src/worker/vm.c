@@ -11,6 +11,10 @@
 #define TRANSFER_TIMEOUT (15 * MINUTE) /* To write or read all of a large guest's memory. */
 #define CONSOLE_TAIL_SIZE 1500
 
+/* What a save takes beside the guest's pages: QEMU's header for each, btrfs's checksums, and the devices. */
+#define SAVE_OVERHEAD_SHARE 64
+#define DEVICE_STATE_MIB 8
+
 void vm_done(Vm *vm) {
         fd_close(&vm->pidfd);
         fd_close(&vm->console);
@@ -63,6 +67,28 @@ int vm_is_alive(Vm *vm, Fault *fault) {
         return vm->pidfd < 0 ? -EPROTO : !pidfd_has_exited(vm->pidfd);
 }
 
+static bool blame(json_t *parameters, Fault *fault) {
+        Fault cause = {};
+
+        if (host_call(HOSTD_METHOD("CheckRoom"), parameters, NULL, &cause) != -ENOSPC)
+                return false;
+
+        *fault = cause;
+        return true;
+}
+
+bool vm_blame_hold(Vm *vm, Fault *fault) {
+        return blame(json_pack("{ss}", "machine", vm->machine.text), fault);
+}
+
+bool blame_low_pool(Fault *fault) {
+        return blame(json_object(), fault);
+}
+
+static bool control_is_held(Control *control) {
+        return vm_blame_hold(control->userdata, control->fault);
+}
+
 static void control_done(Control *control) {
         fd_close(&control->fd);
         buffer_done(&control->input);
@@ -73,7 +99,7 @@ static void control_done(Control *control) {
 static int control_open(Vm *vm, usec_t timeout, Control *control, Fault *fault) {
         auto_reply IpcReply reply = {};
 
-        *control = (Control) { .fd = -EBADF, .fault = fault };
+        *control = (Control) { .fd = -EBADF, .fault = fault, .is_held = control_is_held, .userdata = vm };
         int r = host_call(HOSTD_METHOD("Connect"), about(vm, json_pack("{sb}", "control", true)), &reply,
                           fault);
         if (r == -ESRCH)
@@ -189,11 +215,25 @@ int vm_resume(Vm *vm, Fault *fault) {
         return explain(r < 0 ? r : vm->driver->resume(&control), "resuming", fault);
 }
 
-int vm_save(Vm *vm, const char *snapshot, const char *parent, char ret_version[32], Fault *fault) {
-        HOLD_SLOT(vm->worker);
-        const char *seed = vm->driver == &firecracker_driver ? parent : NULL;
+static int claim_room(Vm *vm, int64_t mib, bool is_promised, RoomUse use, Fault *fault) {
+        auto_reply IpcReply reply = {};
 
-        int r = host_call(HOSTD_METHOD("PrepareSave"), about(vm, json_pack("{ss?}", "snapshot", seed)), NULL,
+        int r = host_call(HOSTD_METHOD("ClaimRoom"),
+                          json_pack("{ss sI sb sb}", "machine", vm->machine.text, "mib", (json_int_t) mib,
+                                    "is_promised", is_promised, "may_use_reserve", use == ROOM_IN_RESERVE),
+                          &reply, fault);
+        return r < 0 ? r : reply.n_fds == 1 ? TAKE_FD(reply.fds[0]) : -EPROTO;
+}
+
+int vm_exempt_from_hold(Vm *vm, int64_t memory_mib, RoomUse use, Fault *fault) {
+        return claim_room(vm, memory_mib, false, use, fault);
+}
+
+static int write_snapshot(Vm *vm, Save *save, Fault *fault) {
+        const char *seed = vm->driver == &firecracker_driver ? save->parent : NULL;
+        auto_reply IpcReply plan = {};
+
+        int r = host_call(HOSTD_METHOD("PrepareSave"), about(vm, json_pack("{ss?}", "snapshot", seed)), &plan,
                           fault);
         if (r < 0)
                 return r;
@@ -203,13 +243,33 @@ int vm_save(Vm *vm, const char *snapshot, const char *parent, char ret_version[3
         if (r >= 0)
                 r = vm->driver->pause(&control);
         if (r >= 0)
-                r = vm->driver->save(&control);
+                r = vm->driver->save(&control, field_bool(plan.body, "is_full"));
         if (r < 0)
                 return explain(r, "saving", fault);
 
-        text_make_printable(text_format(ret_version, sizeof(control.version), "%s", control.version));
-        return host_call(HOSTD_METHOD("Seal"), about(vm, json_pack("{ss}", "snapshot", snapshot)), NULL,
+        text_make_printable(text_set(save->version, "%s", control.version));
+        return host_call(HOSTD_METHOD("Seal"), about(vm, json_pack("{ss}", "snapshot", save->snapshot)), NULL,
                          fault);
+}
+
+int vm_save(Vm *vm, Save *save, Fault *fault) {
+        HOLD_SLOT(vm->worker);
+
+        /* The VMM's resident size is no bound: Firecracker also writes the pages that its guest has freed. */
+        int64_t mib = save->memory_mib + save->memory_mib / SAVE_OVERHEAD_SHARE + DEVICE_STATE_MIB;
+        auto_fd int claim = claim_room(vm, mib, true, save->use, fault);
+        if (claim < 0)
+                return claim;
+
+        int r = write_snapshot(vm, save, fault);
+        if (r >= 0)
+                return r;
+
+        /* Before its files go, and without its own claim, so that the pool looks as it did to the VMM. */
+        fd_close(&claim);
+        (void) blame_low_pool(fault);
+        (void) host_call(HOSTD_METHOD("DiscardSave"), about(vm, NULL), NULL, &(Fault) {});
+        return r;
 }
 
 int vm_save_drive(Vm *vm, size_t drive, const char *snapshot, Fault *fault) {

@@ -38,8 +38,33 @@ int vm_load(Vm *vm, Fault *fault);
 int vm_pause(Vm *vm, Fault *fault);
 int vm_resume(Vm *vm, Fault *fault);
 
-/* Pauses the VM and makes a durable snapshot. parent is the snapshot that it was restored from, or NULL. */
-int vm_save(Vm *vm, const char *snapshot, const char *parent, char ret_version[32], Fault *fault);
+/* What an operation may take from the pool. */
+typedef enum RoomUse {
+        ROOM_NONE,
+        ROOM_ABOVE_RESERVE, /* It stores something new. */
+        ROOM_IN_RESERVE,    /* It keeps what a running sandbox already has. */
+} RoomUse;
+
+/* Lets the VM run and flush its caches, even if it is held, until the descriptor that this returns is closed.
+ * -ENOSPC if the pool has no room for that. */
+int vm_exempt_from_hold(Vm *vm, int64_t memory_mib, RoomUse use, Fault *fault);
+
+/* After a failure. If the VM is frozen by a hold, or if the pool is low, they put that in the fault as the
+ * cause and return true. */
+bool vm_blame_hold(Vm *vm, Fault *fault);
+bool blame_low_pool(Fault *fault);
+
+typedef struct Save {
+        const char *snapshot;
+        const char *parent; /* The snapshot that the VM was restored from, or NULL. */
+        int64_t memory_mib;
+        RoomUse use;
+        char version[32]; /* The VMM's, filled in by the save. */
+} Save;
+
+/* Reserves room for all of the VM's memory, pauses it and makes a durable snapshot. A failure leaves no file.
+ */
+int vm_save(Vm *vm, Save *save, Fault *fault);
 
 /* Pauses the VM, and makes a durable snapshot of one drive alone. */
 int vm_save_drive(Vm *vm, size_t drive, const char *snapshot, Fault *fault);

@@ -24,6 +24,8 @@ typedef struct Worker {
         char trust_id[65];    /* Of the files that guests get from space-egress. Empty until first needed. */
         json_t *templates;    /* The shipped manifests, each with its name and digest. */
 
+        json_t *pool; /* space-hostd's last reply to WatchPool. NULL until the first. */
+
         LIST_HEAD(, Runner) runners;
         KeyedList base_locks;
         WaitQueue progress; /* Woken when the driver is chosen, a runner ends or a slot is freed. */
@@ -42,6 +44,10 @@ typedef struct Worker {
         Task *idle_task;
         usec_t idle_check_at; /* When that task will next look, on the wall clock. */
 } Worker;
+
+static inline bool pool_is_low(const Worker *worker) {
+        return field_bool(worker->pool, "is_low");
+}
 
 /* Consumes the parameters. It waits out a restart of space-hostd. */
 static inline int host_call(const char *method, json_t *parameters, IpcReply *reply, Fault *fault) {

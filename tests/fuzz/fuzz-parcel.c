@@ -13,7 +13,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
 
         require(directory && write_all(stream, PARCEL_MAGIC, strlen(PARCEL_MAGIC)) >= 0 &&
                 write_all(stream, data, size) >= 0 && lseek(stream, 0, SEEK_SET) == 0);
-        (void) parcel_unpack(stream, -EBADF, dirfd(directory));
+        (void) parcel_unpack(stream, -EBADF, dirfd(directory), NULL);
 
         for (const struct dirent *entry; (entry = readdir(directory));)
                 require(STR_IN_SET(entry->d_name, ".", "..") ||

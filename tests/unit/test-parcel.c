@@ -53,7 +53,7 @@ static int unpack(int stream, const char *parent_name) {
         auto_fd int copy = directory("copy"), parent = parent_name ? directory(parent_name) : -EBADF;
 
         assert_int_equal(lseek(stream, 0, SEEK_SET), 0);
-        return parcel_unpack(stream, parent, copy);
+        return parcel_unpack(stream, parent, copy, NULL);
 }
 
 static void test_difference_is_small_and_gives_the_same_files(void **) {

@@ -3,10 +3,10 @@ import { ask, field, optional, optionalNumber } from "../dialogs.js";
 import { h, refill } from "../dom.js";
 import { shape, time, words } from "../format.js";
 import { onEvents } from "../live.js";
-import { lifecycleButtons, nameOf } from "../sandbox/actions.js";
+import { lifecycleButtons, nameOf, stateBadge } from "../sandbox/actions.js";
 import { sandboxPage } from "../sandbox/page.js";
 import { policyFor } from "../sandbox/policy.js";
-import { badge, button, code, empty, heading, loader, table, toolbar } from "../widgets.js";
+import { button, code, empty, heading, loader, table, toolbar } from "../widgets.js";
 
 const STATES = ["running", "paused", "suspended", "stopped", "failed"];
 const ROWS_MAX = 200;
@@ -65,7 +65,7 @@ export function sandboxesPage(view) {
       h("a", { href: url`#/sandboxes/${each.id}` }, nameOf(each)),
       h("small", { class: "clipped", title: each.id }, code(each.id)),
     ],
-    State: (each) => badge(each.state),
+    State: stateBadge,
     Template: (each) => each.template,
     Size: (each) => shape(each.allocated),
     Created: (each) => time(each.created_at),

@@ -1,7 +1,7 @@
 // What can be done with a sandbox in each of its states.
 import { operate, url } from "../api.js";
 import { confirmed } from "../dialogs.js";
-import { button } from "../widgets.js";
+import { badge, button } from "../widgets.js";
 
 /** @type {Record<string, string[]>} */
 const VERBS = {
@@ -14,6 +14,12 @@ const VERBS = {
 
 /** @param {any} sandbox */
 export const nameOf = (sandbox) => sandbox.name || "Unnamed";
+
+/** @param {any} sandbox */
+export const isHeld = (sandbox) => sandbox.state_reason === "storage_full";
+
+/** @param {any} sandbox */
+export const stateBadge = (sandbox) => badge(isHeld(sandbox) ? "held" : sandbox.state);
 
 /** @param {string} id */
 export const pathOf = (id) => url`/v1/sandboxes/${id}`;

@@ -1,7 +1,7 @@
 import { get } from "../api.js";
 import { duration, mebibytes, shape, time } from "../format.js";
 import { badge, code, facts, listing, loader, section } from "../widgets.js";
-import { pathOf } from "./actions.js";
+import { isHeld, pathOf } from "./actions.js";
 import { plots } from "./plots.js";
 
 /** @param {any} sandbox */
@@ -16,6 +16,7 @@ function describe(sandbox) {
     Metadata: Object.entries(sandbox.metadata)
       .map((entry) => entry.join("="))
       .join(", "),
+    Held: isHeld(sandbox) && sandbox.state_message,
     Failure: sandbox.failure_code && sandbox.state_message,
   });
 }

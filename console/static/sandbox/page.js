@@ -2,8 +2,8 @@
 import { get, operate, url } from "../api.js";
 import { h } from "../dom.js";
 import { onEvents } from "../live.js";
-import { badge, button, empty, heading, loader } from "../widgets.js";
-import { lifecycleButtons, nameOf, pathOf } from "./actions.js";
+import { button, empty, heading, loader } from "../widgets.js";
+import { lifecycleButtons, nameOf, pathOf, stateBadge } from "./actions.js";
 import { checkpointsTab } from "./checkpoints.js";
 import { filesTab } from "./files.js";
 import { networkTab } from "./network.js";
@@ -42,7 +42,7 @@ export function sandboxPage({ path: [id, current = "overview", ...path], signal 
     () => get(pathOf(id)),
     (sandbox) =>
       heading(
-        [h("span", {}, nameOf(sandbox)), badge(sandbox.state)],
+        [h("span", {}, nameOf(sandbox)), stateBadge(sandbox)],
         sandbox.state === "running" && button("Fork", fork),
         lifecycleButtons(sandbox, refresh, () => location.assign("#/sandboxes")),
       ),

@@ -23,6 +23,11 @@ static const struct {
         { "space_allocated_memory_bytes",     "gauge",     "Memory that the node has promised." },
         { "space_capacity_disk_bytes",        "gauge",     "Disk space that the node may promise." },
         { "space_allocated_disk_bytes",       "gauge",     "Disk space that the node has promised." },
+        { "space_storage_size_bytes",         "gauge",     "The size of the node's storage pool." },
+        { "space_storage_free_bytes",         "gauge",     "What the storage pool can still take." },
+        { "space_storage_reserve_bytes",      "gauge",     "The part of the storage pool that new work must leave free." },
+        { "space_storage_low",                "gauge",     "Whether the storage pool has less than its reserve left." },
+        { "space_storage_held_vms",           "gauge",     "VMs that are held until the storage pool has room." },
         { "space_warm_pool_size",             "gauge",     "VMs that a pool should have." },
         { "space_warm_pool_ready",            "gauge",     "VMs that a pool has ready." },
         { "space_webhooks_failing",           "gauge",     "Webhooks whose last delivery failed." },
@@ -52,6 +57,10 @@ static const struct {
         "  ('space_capacity_cpus', vcpu), ('space_allocated_cpus', used_vcpu), "                                                       \
         "  ('space_capacity_memory_bytes', memory_mib << 20), ('space_allocated_memory_bytes', used_memory_mib << 20), "               \
         "  ('space_capacity_disk_bytes', disk_mib << 20), ('space_allocated_disk_bytes', used_disk_mib << 20)) AS each (name, value) " \
+        " UNION ALL SELECT name, format('node=\"%s\"', id), value FROM pool_status JOIN node_status ON id = node_id, LATERAL (VALUES " \
+        "  ('space_storage_size_bytes', size_mib << 20), ('space_storage_free_bytes', free_mib << 20), "                               \
+        "  ('space_storage_reserve_bytes', reserve_mib << 20), ('space_storage_low', is_low::integer::bigint), "                       \
+        "  ('space_storage_held_vms', held_vms)) AS each (name, value) "                                                               \
         " UNION ALL SELECT 'space_sandboxes', format('state=\"%s\"', state), sum(one)::bigint FROM ("                                  \
         "  SELECT state, 1 FROM sandboxes WHERE state <> 'deleted' AND is_visible(api) UNION ALL "                                     \
         "  SELECT unnest('{creating,running,paused,suspended,stopped,failed}'::text[]), 0) AS each (state, one) GROUP BY state "       \

@@ -43,15 +43,24 @@ int handle_get_health(Call *call) {
         return call_reply_ok(call);
 }
 
-/* It needs no key, so the reason is for /v1/status to give. */
+/* It needs no key, so why a driver does not work is for /v1/status to say. */
 int handle_get_readiness(Call *call) {
-        int r = db_exec(
-                call->caller.api->db,
-                SQL("SELECT FROM nodes WHERE ready AND is_alive(nodes) AND NOT EXISTS (SELECT FROM nodes WHERE id = $1 AND removed_at IS NOT NULL) LIMIT 1",
+        auto_json json_t *best = NULL;
+
+        int r = db_row(
+                call->caller.api->db, &best,
+                SQL("SELECT pool_is_low(id) AS is_low FROM nodes WHERE ready AND is_alive(nodes) "
+                    " AND NOT EXISTS (SELECT FROM nodes WHERE id = $1 AND removed_at IS NOT NULL) ORDER BY is_low LIMIT 1",
                     rack_own_node()));
 
         if (r == 0)
                 return fail(&call->caller.fault, FAULT_UNAVAILABLE,
                             "the node cannot run sandboxes; GET /v1/status says why");
+        if (field_bool(best, "is_low")) {
+                fault_set(&call->caller.fault, FAULT_FULL,
+                          "the node's storage is full, so it starts no sandboxes and holds those that write");
+                fault_add_detail(&call->caller.fault, "reason", HELD_REASON);
+                return FAULTED;
+        }
         return r < 0 ? r : call_reply_ok(call);
 }

@@ -6,6 +6,7 @@
 #include "api/native/page.h"
 #include "api/native/routes.h"
 #include "lib/base/text.h"
+#include "lib/host/jail.h"
 #include "lib/rack/rack.h"
 #include "lib/store/policy.h"
 
@@ -40,6 +41,8 @@ static json_t *render_conditions(const json_t *row) {
         return json_pack("[oo o*o*]",
                 is_cut_off && streq(state, "running")
                         ? condition("ready", false, "node_lost", "its node does not answer; it may still be running there")
+                : field(row, "held_since")
+                        ? condition("ready", false, HELD_REASON, HELD_MESSAGE)
                         : condition("ready", streq(state, "running"), state, field_text(row, "state_message")),
                 condition("network_ready", true, "placed", "its network policy is enforced"),
                 rack ? condition("node_ready", !is_cut_off, node, FORMAT("its node is %s", node)) : NULL,
@@ -52,7 +55,7 @@ static json_t *render_sandbox(const json_t *row) {
         const char *state = field_text(row, "state");
 
         /* clang-format off */
-        return json_merge(json_pack("{so ss? so sO? ss+ so so so so? so so ss?}",
+        json_t *sandbox = json_merge(json_pack("{so ss? so sO? ss+ so so so so? so so ss?}",
                 "id", id_to_json("sbx_", field_text(row, "id")),
                 "failure_code", streq(state, "failed") ? "runtime_failure" : NULL,
                 "conditions", render_conditions(row),
@@ -68,6 +71,11 @@ static json_t *render_sandbox(const json_t *row) {
                 json_pick(row, "name", "metadata", "state", "state_reason", "state_message", "template", "driver",
                           "node_id", "auto_lifecycle", "created_at", "updated_at"));
         /* clang-format on */
+
+        return field(row, "held_since")
+                       ? json_merge(sandbox, json_pack("{ss ss}", "state_reason", HELD_REASON,
+                                                       "state_message", HELD_MESSAGE))
+                       : sandbox;
 }
 
 int handle_list_sandboxes(Call *call) {
@@ -82,7 +90,7 @@ int handle_list_sandboxes(Call *call) {
                 SQL("SELECT id, name, metadata, state, state_reason, state_message, template, template_digest, "
                     " driver, node_id, requested, vcpu, memory_mib, disk_mib, max_processes, auto_lifecycle, "
                     " accessed_at, commanded_at, guest_active_at, created_at, updated_at, volumes, lifetime, ends_at, "
-                    " checkpoint_policy, CASE WHEN $4 THEN rack_conditions(id) END AS in_rack FROM sandboxes "
+                    " held_since, checkpoint_policy, CASE WHEN $4 THEN rack_conditions(id) END AS in_rack FROM sandboxes "
                     "WHERE organization_id = $1 AND state <> 'deleted' "
                     " AND (created_at, id) < (coalesce(sandbox_created_at($2), 'infinity'), coalesce($2, $1)) "
                     " AND api IN ('native', 'e2b') "

@@ -4,7 +4,6 @@
 #include <libgen.h>
 #include <poll.h>
 #include <sys/stat.h>
-#include <sys/statvfs.h>
 
 #include "lib/base/text.h"
 
@@ -132,12 +131,6 @@ int directory_ensure(int dir, const char *path, mode_t mode) {
                 return negative_errno();
 
         return checked(openat(dir, path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
-}
-
-bool has_less_room_than(const char *path, uint64_t bytes) {
-        struct statvfs room;
-
-        return statvfs(path, &room) >= 0 && room.f_bavail * room.f_frsize < bytes;
 }
 
 bool pidfd_has_exited(int pidfd) {

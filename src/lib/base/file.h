@@ -37,7 +37,4 @@ int file_read_number(int dir, const char *path, const char *key, int64_t *ret);
 /* Opens a directory, and makes it first if it is missing. */
 int directory_ensure(int dir, const char *path, mode_t mode);
 
-/* False if the file system cannot be asked. */
-bool has_less_room_than(const char *path, uint64_t bytes);
-
 bool pidfd_has_exited(int pidfd);

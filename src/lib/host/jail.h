@@ -33,3 +33,8 @@
 
 /* The start of what the VMM and the guest's console print is kept, up to this size. */
 #define CONSOLE_SIZE (64 * KIB)
+
+/* Why a VM does not answer while space-hostd holds it, in words for its owner. */
+#define HELD_REASON "storage_full"
+#define HELD_MESSAGE                                                                                         \
+        "the sandbox is held because the node's storage is full; it has lost nothing, and goes on by itself when there is room"

@@ -230,7 +230,7 @@ static int change_file(int in, int fd, uint64_t file_size, const Record *record)
         return r < 0 ? r : write_all(fd, piece, record->size);
 }
 
-int parcel_unpack(int in, int parent, int directory) {
+int parcel_unpack(int in, int parent, int directory, int (*require_room)(size_t bytes)) {
         char magic[sizeof(PARCEL_MAGIC)] = {};
         auto_fd int fd = -EBADF;
         uint64_t file_size = 0;
@@ -244,6 +244,8 @@ int parcel_unpack(int in, int parent, int directory) {
 
                 r = read_exactly(in, &record, sizeof(record));
                 record = (Record) { le64toh(record.kind), le64toh(record.offset), le64toh(record.size) };
+                if (r >= 0 && record.kind == KIND_DATA && require_room)
+                        r = require_room(MIN(record.size, (uint64_t) PIECE));
                 if (r >= 0 && record.kind != KIND_FILE && record.kind != KIND_END) {
                         r = change_file(in, fd, file_size, &record);
                         continue;

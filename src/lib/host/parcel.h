@@ -19,5 +19,6 @@
 /* The parent may be -EBADF. Both block. */
 int parcel_pack(int directory, int parent, int out);
 
-/* Into an empty directory, durably. -EBADMSG for a stream that is not whole. */
-int parcel_unpack(int in, int parent, int directory);
+/* Into an empty directory, durably. -EBADMSG for a stream that is not whole. require_room, unless it is NULL,
+ * is asked before each write, and its error ends the unpacking. */
+int parcel_unpack(int in, int parent, int directory, int (*require_room)(size_t bytes));

@@ -66,6 +66,3 @@
 #define EGRESS_ID 707
 #define WEBHOOKS_ID 709
 #define LINK_ID 710
-
-/* Left in the pool for the sandboxes that run, when deciding whether more may be stored. */
-#define POOL_RESERVE_MIB 512

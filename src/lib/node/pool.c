@@ -1,6 +1,7 @@
 /* pool.c: making, mounting and describing the pool. See pool.h. */
 #include "lib/node/pool.h"
 
+#include <glob.h>
 #include <linux/btrfs.h>
 #include <linux/btrfs_tree.h>
 #include <poll.h>
@@ -146,6 +147,17 @@ static void use_all_room(const json_t *description) {
                                        FORMAT("%d:max", (int) field_int(member, "id")), POOL);
 }
 
+/* By default btrfs keeps a chunk for data until all of it is free, so a pool that was full once may never
+ * again have room to grow its metadata. With this it empties sparse chunks when little is left unallocated.
+ */
+static void enable_chunk_reclaim(void) {
+        auto_cleanup(globfree) glob_t switches = {};
+
+        if (glob("/sys/fs/btrfs/*/allocation/data/dynamic_reclaim", 0, NULL, &switches) == 0)
+                for (size_t i = 0; i < switches.gl_pathc; i++)
+                        (void) file_write(AT_FDCWD, switches.gl_pathv[i], "1");
+}
+
 int pool_mount(Fault *fault) {
         auto_json json_t *opened = json_array();
         usec_t deadline = after(MEMBER_PATIENCE);
@@ -169,6 +181,7 @@ int pool_mount(Fault *fault) {
         auto_json json_t *description = pool_describe();
         bool is_stale = file_exists(POOL_STALE_FLAG);
         use_all_room(description);
+        enable_chunk_reclaim();
         for_each_item(member, field(description, "members"))
                 is_stale |= field_int(member, "errors") > 0;
         if (is_stale && !pool_lacks_a_disk(description))

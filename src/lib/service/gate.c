@@ -2,6 +2,7 @@
 #include "lib/service/gate.h"
 
 #include "lib/base/text.h"
+#include "lib/host/jail.h"
 #include "lib/store/policy.h"
 
 #define WAKE_TIMEOUT (3 * MINUTE)
@@ -56,6 +57,12 @@ int gate_give_up(Caller *caller) {
         return fail(&caller->fault, FAULT_NOT_READY, "the sandbox keeps changing its state; try again");
 }
 
+static int refuse_held(Caller *caller) {
+        fault_set(&caller->fault, FAULT_FULL, HELD_MESSAGE);
+        fault_add_detail(&caller->fault, "reason", HELD_REASON);
+        return FAULTED;
+}
+
 typedef struct Admission {
         Caller *caller;
         const Uuid *sandbox;
@@ -83,6 +90,8 @@ static int admit_use(void *userdata) {
         const json_t *row = *admission->row;
 
         const char *state = sandbox_destination(row);
+        if (field(row, "held_since"))
+                return refuse_held(caller);
         if (streq(state, "running"))
                 return 0;
         if (!STR_IN_SET(state, "pausing", "paused", "suspending", "suspended") ||
@@ -107,11 +116,13 @@ bool gate_is_open(const json_t *sandbox) {
                 if (!STR_IN_SET(json_string_value(json_array_get(pending, i)), "update", "grow",
                                 "enable_snapshots", "disable_snapshots"))
                         return false;
-        return field_is(sandbox, "state", "running");
+        return field_is(sandbox, "state", "running") && !field(sandbox, "held_since");
 }
 
 static int look(Caller *caller, const Uuid *sandbox, json_t **row) {
         int r = sandbox_load(caller, sandbox, row);
+        if (r >= 0 && field(*row, "held_since"))
+                return refuse_held(caller);
         if (r < 0 || field_is(*row, "state", "running"))
                 return r;
         return gate_refuse(caller, sandbox, field_text(*row, "state"));
@@ -153,6 +164,9 @@ int gate_enter(Caller *caller, const Uuid *sandbox, Use use, json_t **row) {
                 if (r < 0 || gate_is_open(*row))
                         return r;
 
+                /* A client can try again. A build cannot, so it waits as it would for a wake. */
+                if (field(*row, "held_since") && !STR_IN_SET(field_text(*row, "api"), "build", "import"))
+                        break;
                 if (!streq(sandbox_destination(*row), "running")) {
                         r = wakes > 0 ? report_failed_wake(caller, sandbox) : 0;
                         if (r < 0 || wakes++ == WAKES_MAX)
@@ -162,6 +176,8 @@ int gate_enter(Caller *caller, const Uuid *sandbox, Use use, json_t **row) {
                 if (r >= 0 && await_worker(&watcher, deadline) < 0)
                         break;
         }
+        if (r >= 0 && field(*row, "held_since"))
+                return refuse_held(caller);
         return r < 0 ? r : fail(&caller->fault, FAULT_NOT_READY, "the sandbox is not running yet; try again");
 }
 

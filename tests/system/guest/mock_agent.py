@@ -51,6 +51,16 @@ def stall(peer, _):
     time.sleep(LIFETIME)
 
 
+def extents(peer, turn):
+    """Answers a freeze, and then reports as many free extents as fit. Each is tiny, repeated or beyond the disk."""
+    if turn == 0:
+        peer.sendall(frame(1, b'{"frozen":true,"synced":true,"reclaimable":[0]}'))
+        return
+    items = b",".join([b"[0,1]", b"[1099511627776,65536]", b"[4294901760,65536]", b"[0,1]"] * 2048)
+    peer.sendall(frame(1, b'{"items":[' + items + b"]}") * 63 + frame(1, b"{}"))
+    peer.recv(1)
+
+
 def close_real_listener():
     pidfd = os.pidfd_open(1)
     for name in os.listdir("/proc/1/fd"):
@@ -77,7 +87,7 @@ def serve(behave, peer, turn):
 
 
 def main():
-    behave = {"garbage": garbage, "giant": giant, "flood": flood, "stall": stall}[sys.argv[1]]
+    behave = {each.__name__: each for each in (garbage, giant, flood, stall, extents)}[sys.argv[1]]
     close_real_listener()
     listener = listen()
     # The parent's exit still travels over the real agent's connection, and tells the test to begin.

@@ -1,0 +1,30 @@
+/* guard.h: keeps "no space left" from ever reaching a guest.
+ *
+ * No look at the free space can promise that, since the room may vanish between two looks. Nor can room be
+ * set aside: btrfs puts every write to a cloned file in new blocks. And Firecracker hands any failed write
+ * straight to its guest, which then drops the data. So the failure is caught in the system call itself.
+ *
+ * Each VMM has a guard, the program in write_guard.c, which traces it with ptrace. A seccomp filter stops the
+ * VMM only at the calls that can write to a drive, so its vCPUs and its network run untouched. When such a
+ * call finds the pool full, the guard freezes the VM's cgroup and winds the thread back to before the call.
+ * Whoever thaws the cgroup (see holds.h) thereby makes the write happen again, and the VMM never learns of
+ * the first try.
+ *
+ * The guard belongs to no daemon, and ends with its VMM. If it is killed, the kernel kills the VMM too, so
+ * that no VM runs unguarded. */
+#pragma once
+
+#include "hostd/host.h"
+
+#define GUARD_PROGRAM "/usr/lib/space/space-write-guard"
+
+/* The descriptors that the guard inherits: its VM's cgroup.freeze, and a pipe to which it writes one byte
+ * once it traces the VMM. */
+#define GUARD_FREEZER_FD 3
+#define GUARD_READY_FD 4
+
+/* For the daemon, while the child that will become the VMM is still preparing. */
+int guard_start(const Host *host, const LaunchSpec *spec, pid_t vmm, int vmm_pidfd, int ready);
+
+/* For that child. Waits for the guard on the other end of the pipe, and hands it the calls that write. */
+int guard_submit(int ready);
