@@ -11,6 +11,7 @@
 #include "lib/host/jail.h"
 
 #define DELEGATED "/sys/fs/cgroup/system.slice/space-vms.service"
+#define GUARDS_GROUP "write-guards"
 #define GROUP_PATH(group, file) FORMAT("%s/%s", (group), (file))
 #define FREEZER(machine) GROUP_PATH(VMM_GROUP(machine), "cgroup.freeze")
 
@@ -29,8 +30,16 @@ int cgroup_setup(Host *host) {
         if (host->cgroups < 0)
                 return negative_errno();
 
+        auto_fd int guards = directory_ensure(host->cgroups, GUARDS_GROUP, 0755);
+        if (guards < 0)
+                return guards;
+
         int r = file_write(host->cgroups, "cgroup.subtree_control", "+cpu +memory +pids");
         host->has_controllers = r >= 0;
+
+        /* A guard runs only while its VMM waits for it, so the guards must not queue behind busy VMs. */
+        if (r >= 0)
+                return file_write(guards, "cpu.weight", "10000");
         if (r != -ENOENT)
                 return r;
 
@@ -78,7 +87,7 @@ int cgroup_create_for_gateway(const Host *host, const char *machine) {
 }
 
 int cgroup_open_guards(const Host *host) {
-        return directory_ensure(host->cgroups, "write-guards", 0755);
+        return checked(openat(host->cgroups, GUARDS_GROUP, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
 }
 
 int cgroup_open_freezer(const Host *host, const char *machine) {

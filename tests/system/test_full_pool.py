@@ -142,6 +142,18 @@ def test_a_hold_is_reported_outlasts_restarts_and_allows_a_delete(node, admin, a
     ]
 
 
+def test_a_file_upload_that_a_hold_overtakes_is_refused_at_once(node, api, sandbox):
+    start_ledger(sandbox, "/home/user")
+
+    def pieces():
+        yield bytes(MIB)
+        api.wait_for(lambda: pool.take_all(node) or is_held(sandbox), "the hold")
+        yield b"the end"
+
+    response = api.request("PUT", f"{sandbox.path}/files:upload", params={"path": "/home/user/upload"}, data=pieces())
+    refused(response, 503, "capacity_unavailable", reason="storage_full")
+
+
 def test_the_fastest_grower_is_held_first_and_the_reserve_saves_it(node, api):
     hog, neighbour = api.create(), api.create()
     half = pool.reserve_mib(node) // 2

@@ -63,6 +63,12 @@ static int refuse_held(Caller *caller) {
         return FAULTED;
 }
 
+int gate_check_hold(Caller *caller, const json_t *sandbox) {
+        return field(sandbox, "held_since") && !STR_IN_SET(field_text(sandbox, "api"), "build", "import")
+                       ? refuse_held(caller)
+                       : 0;
+}
+
 typedef struct Admission {
         Caller *caller;
         const Uuid *sandbox;
@@ -164,10 +170,8 @@ int gate_enter(Caller *caller, const Uuid *sandbox, Use use, json_t **row) {
                 if (r < 0 || gate_is_open(*row))
                         return r;
 
-                /* A client can try again. A build cannot, so it waits as it would for a wake. */
-                if (field(*row, "held_since") && !STR_IN_SET(field_text(*row, "api"), "build", "import"))
-                        break;
-                if (!streq(sandbox_destination(*row), "running")) {
+                r = gate_check_hold(caller, *row);
+                if (r >= 0 && !streq(sandbox_destination(*row), "running")) {
                         r = wakes > 0 ? report_failed_wake(caller, sandbox) : 0;
                         if (r < 0 || wakes++ == WAKES_MAX)
                                 break;

@@ -29,6 +29,10 @@ bool gate_is_open(const json_t *sandbox);
 /* Admits, and waits until the sandbox runs. A look does neither, and fails unless it runs already. */
 int gate_enter(Caller *caller, const Uuid *sandbox, Use use, json_t **row);
 
+/* Fails if a row of sandboxes is held for lack of storage, since a client can try again. A build cannot, so
+ * for its sandboxes this succeeds, and the caller goes on waiting. */
+int gate_check_hold(Caller *caller, const json_t *sandbox);
+
 /* Fails for a caller who has used up GATE_ENTRIES_MAX. */
 int gate_give_up(Caller *caller);
 
