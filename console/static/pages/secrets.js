@@ -1,7 +1,7 @@
 import { call, url } from "../api.js";
 import { ask, confirmed, field } from "../dialogs.js";
 import { h } from "../dom.js";
-import { time } from "../format.js";
+import { time, words } from "../format.js";
 import { button, code, heading, listing } from "../widgets.js";
 
 const PATH = "/v1/credential-references";
@@ -13,10 +13,20 @@ const secretField = () =>
     hint: "Nothing gives it back, and no sandbox sees it.",
   });
 
+/** @param {string[]} hosts */
+const hostsField = (hosts) =>
+  field("Hosts", "hosts", {
+    value: hosts.join(" "),
+    placeholder: "api.example.com *.example.org",
+    hint: "It is sent to no others. A key with secrets:write adds one by naming it in a policy.",
+  });
+
 export function secretsPage() {
   function create() {
-    const fields = [field("Name", "name", { required: true }), secretField()];
-    ask("New secret", fields, "Store", (values) => call("POST", PATH, values).then(list.refresh));
+    const fields = [field("Name", "name", { required: true }), secretField(), hostsField([])];
+    ask("New secret", fields, "Store", (values) =>
+      call("POST", PATH, { ...values, hosts: words(values.hosts) }).then(list.refresh),
+    );
   }
 
   /** @param {any} secret */
@@ -27,6 +37,11 @@ export function secretsPage() {
       button("Rotate", () =>
         ask(`Rotate ${name}`, secretField(), "Store", (values) => call("PATCH", path, values).then(list.refresh)),
       ),
+      button("Hosts", () =>
+        ask(`Hosts of ${name}`, hostsField(secret.hosts), "Store", (values) =>
+          call("PATCH", path, { hosts: words(values.hosts) }).then(list.refresh),
+        ),
+      ),
       confirmed("Delete", name, "This cannot be undone.", () => call("DELETE", path).then(list.refresh)),
     ];
   }
@@ -35,6 +50,7 @@ export function secretsPage() {
     PATH,
     {
       Name: (each) => [each.name ?? "Unnamed", h("small", {}, code(each.credential_reference_id))],
+      Hosts: (each) => each.hosts.join(" ") || "None",
       "Rate limit": (each) => (each.rate_limit ? `${each.rate_limit.requests} in ${each.rate_limit.per}` : "None"),
       Changed: (each) => time(each.updated_at),
       "": actions,

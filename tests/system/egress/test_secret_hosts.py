@@ -179,7 +179,7 @@ def test_an_allowed_name_cannot_be_led_to_another_server(api, limited, world):
     network |= {"denyOut": ["0.0.0.0/0"], "allowOut": ["misnamed.test"]}
     assert e2b(limited, "PUT", f"{e2b_path(sandbox)}/network", network).status_code == 204
     assert "hostname mismatch" in curl(sandbox, f"https://misnamed.test --resolve misnamed.test:443:{BAD}")
-    assert world.socks_targets == [("misnamed.test", 443)]
+    assert world.socks_targets == [(BAD, 443)]
     curl(sandbox, f"http://misnamed.test --resolve misnamed.test:80:{BAD}")
     assert world.web.requests and not recipients(world, secret)
 
