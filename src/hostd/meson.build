@@ -26,13 +26,15 @@ executable(
   install_dir: program_directory,
 )
 
-# There is one for each VM, so it is static: it starts at once, and has few pages of its own.
-executable(
-  'space-write-guard',
-  'write_guard.c',
-  include_directories: sources,
-  dependencies: [jansson.partial_dependency(compile_args: true)],
-  link_args: ['-static-pie'],
-  install: true,
-  install_dir: program_directory,
-)
+# Static, since there is one for each VM and it should have few pages of its own. The sanitizers cannot link that way.
+if get_option('b_sanitize') == 'none' and not get_option('fuzz')
+  executable(
+    'space-write-guard',
+    'write_guard.c',
+    include_directories: sources,
+    dependencies: [jansson.partial_dependency(compile_args: true)],
+    link_args: ['-static-pie'],
+    install: true,
+    install_dir: program_directory,
+  )
+endif

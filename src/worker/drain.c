@@ -89,7 +89,7 @@ static int move_sandboxes(Drain *drain) {
         int r = db_rows(
                 worker->db, &rows,
                 SQL("SELECT id, is_visible(api) AS moves FROM sandboxes WHERE node_id = $1 AND state <> 'deleted' ORDER BY 2 DESC, accessed_at LIMIT $2",
-                    worker->node.text, MIN(worker->slots, BATCH_MAX)));
+                    worker->node.text, (int64_t) MIN(worker->slots.limit, BATCH_MAX)));
         if (r <= 0)
                 return r < 0 ? r
                              : db_exec(worker->db,

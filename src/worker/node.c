@@ -150,7 +150,7 @@ int node_register(Worker *worker, Hardware *ret_hardware) {
 
         identify_cpu(worker, ret_hardware);
         ret_hardware->kvm = field_bool(host.body, "has_kvm");
-        worker->slots = worker->free_slots = SLOTS_PER_CPU * (unsigned) sysconf(_SC_NPROCESSORS_ONLN);
+        worker->slots.limit = SLOTS_PER_CPU * (size_t) sysconf(_SC_NPROCESSORS_ONLN);
 
         r = load_shipped_files(worker);
         if (r >= 0)

@@ -147,8 +147,8 @@ static size_t count_starting(const Worker *worker) {
 
 /* With a margin over the reserve, so that the pools do not fill and empty in turns. */
 static bool may_start(const Worker *worker) {
-        return count_starting(worker) <= worker->slots / SLOTS_FOR_EACH_START &&
-               worker->free_slots > worker->slots / 2 && memory_to_spare() > reserve_mib / 4 &&
+        return count_starting(worker) <= worker->slots.limit / SLOTS_FOR_EACH_START &&
+               worker->slots.taken < worker->slots.limit / 2 && memory_to_spare() > reserve_mib / 4 &&
                !pool_is_low(worker);
 }
 

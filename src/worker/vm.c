@@ -29,21 +29,15 @@ const Driver *driver_by_name(const char *name) {
 
 /* Starting and saving VMs take turns, so that a burst of them cannot starve the ones that run. A guest has no
  * say in how long a slot is held. */
-static Worker *slot_acquire(Worker *worker) {
-        while (worker->free_slots == 0)
-                (void) wait_queue_wait(&worker->progress, NEVER);
-        worker->free_slots--;
-        return worker;
+static Permit slot_acquire(Worker *worker) {
+        Permit slot = {};
+
+        /* With no deadline this fails only for lack of memory, and then the work goes on without a slot. */
+        (void) semaphore_acquire(&worker->slots, NEVER, &slot);
+        return slot;
 }
 
-static void slot_release(Worker *worker) {
-        worker->free_slots++;
-        wait_queue_wake(&worker->progress);
-}
-
-DEFINE_CLEANUP(Worker *, slot_release)
-#define HOLD_SLOT(worker)                                                                                    \
-        auto_cleanup(slot_releasep) __attribute__((unused)) Worker *slot = slot_acquire(worker)
+#define HOLD_SLOT(worker) auto_permit __attribute__((unused)) Permit slot = slot_acquire(worker)
 
 static json_t *about(const Vm *vm, json_t *more) {
         json_t *parameters = json_pack("{ss sO*}", "machine", vm->machine.text, "volumes", vm->volumes);

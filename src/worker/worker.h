@@ -8,6 +8,7 @@
 #include "lib/ipc/ipc.h"
 #include "lib/store/store.h"
 #include "lib/task/keyed.h"
+#include "lib/task/semaphore.h"
 #include "worker/chore.h"
 
 typedef struct Driver Driver;
@@ -28,8 +29,8 @@ typedef struct Worker {
 
         LIST_HEAD(, Runner) runners;
         KeyedList base_locks;
-        WaitQueue progress; /* Woken when the driver is chosen, a runner ends or a slot is freed. */
-        unsigned slots, free_slots;
+        WaitQueue progress; /* Woken when the driver is chosen, or a runner ends. */
+        Semaphore slots;    /* For starting and saving VMs. */
 
         LIST_HEAD(, Spare) spares;
         Task *stock_task;
