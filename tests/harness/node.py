@@ -26,12 +26,16 @@ class Node:
     spacectl = REPO / "build" / "spacectl"
     ca_file = None
 
-    def __init__(self, kind: str = "container", name: str | None = None) -> None:
+    def __init__(self, kind: str = "container", name: str | None = None, tree: Path = REPO) -> None:
         if kind not in KINDS:
             raise ValueError(f"kind must be one of {KINDS}, not {kind!r}")
         self.kind = kind
         self.name = name or f"{os.environ.get('TEST_NODE_PREFIX', 'test')}-{secrets.token_hex(4)}"
-        self._directory = REPO / ".nodes" / self.name
+        self._tree = tree
+
+    @property
+    def _directory(self) -> Path:
+        return self._tree / ".nodes" / self.name
 
     @classmethod
     def attach(cls, name: str) -> Self:
@@ -86,6 +90,14 @@ class Node:
         self.stop()
         self.start()
 
+    def move_to(self, tree: Path) -> None:
+        """Boots the same data with what another checkout has built, as an upgrade or a rollback does."""
+        self.stop()
+        (tree / ".nodes").mkdir(mode=0o700, exist_ok=True)
+        self._directory.rename(tree / ".nodes" / self.name)
+        self._tree = tree
+        self.start()
+
     def destroy(self) -> None:
         self._script("destroy")
 
@@ -120,7 +132,7 @@ class Node:
         variables: dict[str, str] | None = None,
     ) -> subprocess.CompletedProcess[str]:
         with subprocess.Popen(
-            [REPO / "scripts" / "node" / name, *arguments],
+            [self._tree / "scripts" / "node" / name, *arguments],
             env=os.environ | {"NODE": self.name, "OFFLINE": "1"} | (variables or {}),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,

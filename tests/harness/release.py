@@ -1,13 +1,34 @@
-"""Releases, built as `make image` builds them, with keys of their own."""
+"""Releases: this tree's, built as `make image` builds them with keys of their own, and earlier ones from git history."""
 
 import os
+import shutil
 import subprocess
 from pathlib import Path
+
+import pytest
 
 from tests.harness.node import REPO
 
 HAS_FIRECRACKER = (REPO / "build/stage/usr/lib/space/kit/firecracker").exists()
 DRIVER = "firecracker" if HAS_FIRECRACKER else "qemu-kvm"
+
+# The commit of each release whose stored data this tree must open.
+EARLIER_RELEASES = ["deef50d"]
+
+
+def built_from_history(commit):
+    """A checkout of that commit after `make`. It is kept for the next run."""
+    tree = REPO / "build/releases" / commit
+    if not (tree / "build/spacectl").exists():
+        git = ["git", "-c", f"safe.directory={REPO}", "-C", REPO]
+        if subprocess.run([*git, "cat-file", "-e", f"{commit}^{{commit}}"]).returncode != 0:
+            pytest.skip(f"this checkout's git history lacks the release {commit}")
+        shutil.rmtree(tree, ignore_errors=True)
+        tree.mkdir(parents=True)
+        archive = subprocess.run([*git, "archive", commit], check=True, stdout=subprocess.PIPE).stdout
+        subprocess.run(["tar", "--extract", "--directory", tree], input=archive, check=True)
+        subprocess.run([tree / "scripts/build"], check=True, stdout=subprocess.DEVNULL)
+    return tree
 
 
 def new_update_key(path):

@@ -56,7 +56,8 @@ END $$;
 
 CREATE FUNCTION could_obtain(key api_keys, kind text, issued_at timestamptz) RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
     SELECT key.created_at <= issued_at AND coalesce(key.scopes ?| CASE kind
-        WHEN 'volume' THEN ARRAY['volumes:read', 'volumes:write'] ELSE ARRAY['sandboxes:exec', 'sandboxes:write'] END, true)
+        WHEN 'volume' THEN ARRAY['volumes:read', 'volumes:write'] WHEN 'upload' THEN ARRAY['templates:write']
+        ELSE ARRAY['sandboxes:exec', 'sandboxes:write'] END, true)
 $$;
 
 -- A user's deletion ends what a key of theirs with no scopes would have.
@@ -81,14 +82,18 @@ ALTER TABLE sandboxes ADD COLUMN has_unused_tokens boolean;
 ALTER TABLE volumes ADD COLUMN has_unused_tokens boolean;
 
 CREATE FUNCTION inherit_token(token text, kind text, organization uuid, id uuid) RETURNS void LANGUAGE sql BEGIN ATOMIC
-    INSERT INTO tokens (hash, clear, kind, organization_id, sandbox_id, volume_id)
+    INSERT INTO tokens (hash, clear, kind, organization_id, sandbox_id, volume_id, blob_id)
     VALUES (encode(sha256(convert_to(token, 'UTF8')), 'hex'), token, kind, organization,
-        CASE WHEN kind <> 'volume' THEN id END, CASE WHEN kind = 'volume' THEN id END);
+        CASE WHEN kind IN ('access', 'traffic') THEN id END, CASE kind WHEN 'volume' THEN id END, CASE kind WHEN 'upload' THEN id END);
 END;
 
 SELECT inherit_token(access_token, 'access', organization_id, id), inherit_token(traffic_token, 'traffic', organization_id, id)
 FROM sandboxes WHERE state <> 'deleted' AND is_visible(api);
 SELECT inherit_token(token, 'volume', organization_id, id) FROM volumes WHERE deleted_at IS NULL;
+
+-- An upload's URL is asked for anew by each build, so an older release does not need this column to stay as it is.
+SELECT inherit_token(token, 'upload', organization_id, id) FROM blobs WHERE expires_at > now();
+UPDATE blobs SET token = random_token();
 
 -- An older release makes more such rows after a rollback, and in a rack that is being upgraded.
 CREATE FUNCTION inherit_tokens_of_row() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER SET search_path = public, pg_temp AS $$
