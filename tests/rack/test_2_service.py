@@ -6,10 +6,12 @@ import tarfile
 from collections import Counter
 
 from tests.harness import builds, inside
+from tests.harness.accounts import new_key
 from tests.harness.client import Client, Sandbox, refused
 from tests.harness.egress import allowing, credential_rule, new_credential
 from tests.harness.rack import await_stored, condition, through
 from tests.harness.store import damaged, first_object
+from tests.harness.tokens import e2b_id, revoke, signed_path
 from tests.harness.workspace import Files
 
 COUNTER = """
@@ -37,6 +39,20 @@ def test_created_through_one_run_on_another_and_streamed_through_a_third(rack, a
 
     tenant = rack.nodes[0].admin.new_tenant()
     refused(tenant.try_create(node_id=b.id), 403, field="node_id")
+
+
+def test_tokens_work_on_every_node_and_end_on_all_with_their_key(rack, api):
+    a, b, c = rack.nodes
+    sandbox, leaked = api.create(node_id=b.id), new_key(a.admin, api)
+    token = leaked.get(f"/sandboxes/{e2b_id(sandbox)}")["envdAccessToken"]
+    assert Client(c, leaked.key).get(f"/sandboxes/{e2b_id(sandbox)}")["envdAccessToken"] == token
+    assert Client(c, None).request("GET", signed_path(token, "/etc/passwd")).ok
+
+    with Sandbox(Client(c, leaked.key), sandbox.id).command(["sleep", "600"]).attach() as stream:
+        stream.through("process_started")
+        revoke(a.admin, leaked)
+        assert stream.through("closed")[-1].data["reason"] == "revoked"
+    assert Client(c, None).request("GET", signed_path(token, "/etc/passwd")).status_code == 401
 
 
 def test_drain_keeps_memory_streams_and_volumes(rack, api):
