@@ -57,6 +57,7 @@ METHOD(method_change_pool);
 METHOD(method_upgrade);
 METHOD(method_roll_back);
 METHOD(method_reboot);
+METHOD(method_power_off);
 METHOD(method_factory_reset);
 METHOD(method_test);
 METHOD(method_back_up);

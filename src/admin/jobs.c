@@ -75,6 +75,17 @@ int method_reboot(void *admin, const json_t *parameters, IpcReply *reply, Fault 
         return r < 0 ? r : job_answer(admin, "reboot", then_reboot, reply);
 }
 
+static int then_power_off(Admin *, Fault *fault) {
+        job_restarting("powering off");
+        admin_let_answer_leave();
+        return RUN(fault, "systemctl", "poweroff");
+}
+
+int method_power_off(void *admin, const json_t *parameters, IpcReply *reply, Fault *fault) {
+        int r = job_prepare(admin, parameters, "a power-off", fault);
+        return r < 0 ? r : job_answer(admin, "poweroff", then_power_off, reply);
+}
+
 static int then_change_pool(Admin *admin, Fault *fault) {
         return pool_change(admin->request, fault);
 }

@@ -92,6 +92,7 @@ const IpcMethod admin_methods[] = {
         FOR_OWN_API("UploadBundle", method_upgrade),
         FOR_API("RollBackNode", method_roll_back),
         FOR_API("RebootNode", method_reboot),
+        FOR_API("PowerOffNode", method_power_off),
         FOR_API("ResetNode", method_factory_reset),
         FOR_API("TestNode", method_test),
         FOR_OWN_API("BackUpNode", method_back_up),

@@ -21,6 +21,7 @@ int act_on_sandbox(Api *api, const Options *options, const char *action, const j
 /* The command's name is the API's action. */
 int command_action(Api *api, const Options *options);
 int command_remove(Api *api, const Options *options);
+int command_rotate(Api *api, const Options *options);
 int command_grow(Api *api, const Options *options);
 
 int command_shell(Api *api, const Options *options);
@@ -39,6 +40,7 @@ int command_template_remove(Api *api, const Options *options);
 int command_volume_create(Api *api, const Options *options);
 int command_volume_list(Api *api, const Options *options);
 int command_volume_grow(Api *api, const Options *options);
+int command_volume_rotate(Api *api, const Options *options);
 int command_volume_remove(Api *api, const Options *options);
 
 int command_key_create(Api *api, const Options *options);
@@ -103,6 +105,7 @@ int command_node_change_pool(Api *api, const Options *options);
 int command_node_selftest(Api *api, const Options *options);
 int command_node_upgrade(Api *api, const Options *options);
 int command_node_restart(Api *api, const Options *options);
+int command_node_power_off(Api *api, const Options *options);
 int command_node_factory_reset(Api *api, const Options *options);
 
 /* node_backup.c */

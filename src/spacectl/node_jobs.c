@@ -125,6 +125,20 @@ int command_node_restart(Api *api, const Options *options) {
         return r;
 }
 
+/* The API stops before the sandboxes are suspended, so there is no job to follow. */
+int command_node_power_off(Api *api, const Options *options) {
+        auto_json json_t *job = NULL;
+
+        int r = api_change_once(api, "POST", NODE_PATH ":poweroff", NULL, &job);
+        if (r < 0)
+                return r;
+
+        if (options->value[OPTION_JSON])
+                print_json(job);
+        notice("the node is suspending its sandboxes, and then powers off by itself; leave its power on until then");
+        return 0;
+}
+
 int command_node_factory_reset(Api *api, const Options *options) {
         auto_json json_t *body = json_pack("{ss}", "hostname", options->arguments[0]);
 

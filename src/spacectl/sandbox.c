@@ -248,6 +248,15 @@ int command_remove(Api *api, const Options *options) {
         return change_each(api, options, NULL);
 }
 
+int command_rotate(Api *api, const Options *options) {
+        Id id;
+
+        int r = api_resolve(api, &sandboxes, options->arguments[0], &id);
+        return r < 0 ? r
+                     : api_change(api, "POST", FORMAT("%s/%s:rotate_tokens", sandboxes.path, id.text), NULL,
+                                  NULL);
+}
+
 int act_on_sandbox(Api *api, const Options *options, const char *action, const json_t *body,
                    json_t **ret_operation) {
         auto_json json_t *handle = NULL, *operation = NULL;

@@ -93,6 +93,18 @@ int command_volume_grow(Api *api, const Options *options) {
         return r < 0 ? r : change_named(api, "PATCH", options->arguments[0], body);
 }
 
+int command_volume_rotate(Api *api, const Options *options) {
+        auto_json json_t *volume = NULL;
+        Uuid id;
+
+        int r = resolve(api, options->arguments[0], &id);
+        if (r >= 0)
+                r = api_change(api, "POST", FORMAT(VOLUMES "/%s:rotate_token", id.text), NULL, &volume);
+        if (r >= 0 && options->value[OPTION_JSON])
+                print_json(volume);
+        return r;
+}
+
 int command_volume_remove(Api *api, const Options *options) {
         int result = 0;
 
