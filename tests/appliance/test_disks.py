@@ -10,6 +10,7 @@ import pytest
 from tests.harness import inside
 from tests.harness.appliance import NODE
 from tests.harness.client import refused
+from tests.harness.wait import wait_for
 
 pytestmark = [pytest.mark.vm, pytest.mark.timeout(2400)]
 
@@ -133,8 +134,7 @@ def test_sandboxes_survive_the_loss_of_a_disk_and_its_replacement(node, sandbox)
     assert not holds(node.disk("spare"), MARK)
 
 
-def test_new_tpm_takes_the_recovery_key(node, sandbox):
-    sandbox.delete()
+def test_new_tpm_takes_the_recovery_key_once(node):
     node.power_off()
     shutil.rmtree(node.directory / "tpm")
     node.power_on()
@@ -146,6 +146,12 @@ def test_new_tpm_takes_the_recovery_key(node, sandbox):
     node.console.expect("Recovery key", "Unlock")
     node.console.type(node.recovery_key.upper().replace("-", " ") + "\r\r")
     node.wait_ready()
+
+    node.power_off()
+    node.power_on()
+    is_locked = lambda: "The disks are locked" in node.console.text  # noqa: E731
+    wait_for(lambda: is_locked() or node.peek("/v1/status").get("ready"), "the boot", timeout=node.patience, interval=3)
+    assert not is_locked()
 
 
 def test_altered_boot_file_does_not_start(node):

@@ -61,11 +61,17 @@ bool tpm_exists(void) {
 }
 
 int tpm_enroll(const json_t *partition, const char *key, Fault *fault) {
-        return program_run(&(Program) { .argv = ARGV("systemd-cryptenroll", "--unlock-key-file", SECRET_PATH,
-                                                     "--wipe-slot=tpm2", "--tpm2-device=/dev/tpmrm0",
-                                                     TPM_POLICY, DEVICE(partition)),
-                                        .secret = key },
-                           fault);
+        /* Asked to wipe and enroll in one call, systemd-cryptenroll keeps a slot whose policy is the same,
+         * even though it was sealed by a TPM that has since been cleared or replaced. */
+        int r = RUN(fault, "systemd-cryptenroll", "--wipe-slot=tpm2", DEVICE(partition));
+        if (r < 0)
+                return r;
+
+        return program_run(
+                &(Program) { .argv = ARGV("systemd-cryptenroll", "--unlock-key-file", SECRET_PATH,
+                                          "--tpm2-device=/dev/tpmrm0", TPM_POLICY, DEVICE(partition)),
+                             .secret = key },
+                fault);
 }
 
 int tpm_open(const json_t *partition, Fault *fault) {
