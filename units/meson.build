@@ -36,6 +36,7 @@ install_data(
   'space-link-peers.socket',
   'space-link.service',
   'space-link.socket',
+  'space-memory-limit.service',
   'space-migrate.service',
   'space-postgresql.service',
   'space-scrub.service',
@@ -50,6 +51,7 @@ install_data(
   'space-worker.service',
   'space-worker.socket',
   'space.target',
+  'system-space.slice',
   install_dir: unit_directory,
 )
 install_symlink('space.target', pointing_to: '../space.target', install_dir: unit_directory / 'multi-user.target.wants')
@@ -58,6 +60,7 @@ drop_ins = {
   'boot-first.conf': ['api', 'boot', 'ingress', 'migrate', 'postgresql'],
   'daemon.conf': ['api', 'builder', 'egress', 'hostd', 'ingress', 'link', 'postgresql', 'webhooks', 'worker'],
   'early.conf': ['api', 'egress', 'hostd', 'ingress', 'link', 'migrate', 'postgresql', 'vms', 'worker'],
+  'memory-limit.conf': ['api', 'builder', 'claim', 'egress', 'hostd', 'ingress', 'link', 'store@', 'webhooks', 'worker'],
   'no-devices.conf': ['api', 'builder', 'claim', 'drain', 'egress', 'ingress', 'link', 'migrate', 'postgresql', 'store@', 'wake', 'webhooks', 'worker'],
   'part-of-target.conf': ['api', 'builder', 'egress', 'hostd', 'ingress', 'link', 'migrate', 'postgresql', 'webhooks', 'worker'],
   'unprivileged.conf': ['api', 'builder', 'claim', 'drain', 'egress', 'ingress', 'link', 'migrate', 'postgresql', 'store@', 'vms', 'wake', 'webhooks', 'worker'],

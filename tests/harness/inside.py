@@ -161,7 +161,7 @@ echo "runtime files=$(find /run/space* | wc -l)"
 echo "mounts=$(wc -l < /proc/1/mountinfo)"
 for unit in {" ".join(DAEMONS)}; do
     pid=$(systemctl show -P MainPID $unit)
-    echo "$unit processes=$(wc -l < /sys/fs/cgroup/system.slice/$unit.service/cgroup.procs)"
+    echo "$unit processes=$(wc -l < /sys/fs/cgroup$(systemctl show -P ControlGroup $unit)/cgroup.procs)"
     echo "$unit mounts=$(wc -l < /proc/$pid/mountinfo)"
     echo "$unit descriptors=$(ls /proc/$pid/fd | wc -l)"
 done
