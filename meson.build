@@ -19,6 +19,8 @@ add_project_arguments(
   '-Wvla',
   '-fstack-protector-strong',
   '-fstack-clash-protection',
+  '-fcf-protection',
+  '-ftrivial-auto-var-init=zero',
   language: 'c',
 )
 if get_option('optimization') not in ['0', 'g'] and get_option('b_sanitize') == 'none'

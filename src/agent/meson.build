@@ -48,8 +48,7 @@ if get_option('b_sanitize') == 'none' and not get_option('fuzz')
       cc.find_library('acl', static: true),
       cc.find_library('z', static: true),
     ],
-    link_args: ['-static', '-Wl,--gc-sections'] + without_nss,
-    pie: false,
+    link_args: ['-static-pie', '-Wl,--gc-sections'] + without_nss,
     install: true,
     install_dir: program_directory,
   )

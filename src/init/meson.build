@@ -9,8 +9,7 @@ if get_option('b_sanitize') == 'none' and not get_option('fuzz')
     include_directories: sources,
     link_with: base_archive,
     dependencies: dependency('jansson', static: true),
-    link_args: ['-static', '-Wl,--gc-sections'],
-    pie: false,
+    link_args: ['-static-pie', '-Wl,--gc-sections'],
     install: true,
     install_dir: program_directory,
   )
