@@ -26,10 +26,13 @@ static const struct {
 
 /* Each has one group, before what is blanked. A guest can print anything on its console. */
 static const char *const secrets[] = {
-        "(e2b_|dpt_|whsec_)[0-9A-Za-z+/=]+",
+        "(e2b_|dpt_|spt_|whsec_)[0-9A-Za-z+/=]+",
         "([a-z]://)[^[:space:]/]+@",
         "([a-z]://[^[:space:]/]+/)[^[:space:]]+",
         "(The console of [0-9a-f-]+ ends: ).+",
+        /* A sandbox's ID opens its public ports. The first half of a UUID is a time, which tells it from the
+           others. */
+        "([0-9a-f]{8}-?[0-9a-f]{4}-?[0-9a-f]{4})-?[0-9a-f]{4}-?[0-9a-f]{12}",
 };
 
 static int blank(const char *pattern, Buffer *text) {

@@ -33,18 +33,18 @@ static int add_dockerfile(Api *api, const Options *options, json_t *body) {
                 return report_oom();
 
         const char *path = given ? given : usual;
-        int r = input_load(path, DOCKERFILE_MAX, &text);
+        int r = input_text(path, DOCKERFILE_MAX, &text);
         if (r < 0)
                 return r;
         if (json_object_set_new(body, "dockerfile", json_stringn(buffer_data(&text), text.size)) < 0)
-                return report(-EINVAL, "%s is not UTF-8", path);
+                return report_oom();
         if (!directory)
                 return 0;
 
         auto_file FILE *packed = tmpfile();
         if (!packed)
                 return report(-EIO, "cannot make a temporary file: %s", strerror(errno));
-        r = context_pack(directory, fileno(packed));
+        r = context_pack(directory, path, fileno(packed));
         (void) lseek(fileno(packed), 0, SEEK_SET);
         return r < 0 ? r : upload_blob(api, fileno(packed), body, "context_sha256");
 }

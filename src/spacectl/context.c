@@ -6,6 +6,7 @@
 #include <fts.h>
 
 #include "ignore.h"
+#include "input.h"
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 #include "report.h"
@@ -16,17 +17,22 @@ DEFINE_CLEANUP(struct archive *, archive_free)
 DEFINE_CLEANUP(struct archive_entry *, archive_entry_free)
 DEFINE_CLEANUP(FTS *, fts_close)
 
-static int load_patterns(const char *directory, json_t *patterns) {
-        auto_free char *path = NULL;
-        auto_buffer Buffer text = {};
+/* As in Docker, an ignore file that is named after the Dockerfile takes the place of the directory's. */
+static int load_patterns(const char *directory, const char *dockerfile, json_t *patterns) {
+        auto_buffer Buffer own = {}, usual = {}, text = {};
 
-        int r = asprintf(&path, "%s/.dockerignore", directory) < 0 ? -ENOMEM
-                                                                   : file_load(path, IGNORE_FILE_MAX, &text);
+        if (buffer_printf(&own, "%s.dockerignore", dockerfile) < 0 ||
+            buffer_printf(&usual, "%s/.dockerignore", directory) < 0)
+                return report_oom();
+
+        const char *path = buffer_data(file_exists(buffer_data(&own)) ? &own : &usual);
+        if (faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) < 0 && errno == ENOENT)
+                return 0;
+
+        int r = input_text(path, IGNORE_FILE_MAX, &text);
         if (r < 0)
-                return r == -ENOENT ? 0
-                                    : report(r, "cannot read %s/.dockerignore: %s", directory, strerror(-r));
-
-        return ignore_parse(text.memory, patterns) < 0 ? report_oom() : 0;
+                return r;
+        return ignore_parse(text.memory + text.start, patterns) < 0 ? report_oom() : 0;
 }
 
 static int add_contents(struct archive *tar, const char *path) {
@@ -66,12 +72,12 @@ static int by_name(const FTSENT **a, const FTSENT **b) {
         return strcmp((*a)->fts_name, (*b)->fts_name);
 }
 
-int context_pack(const char *directory, int fd) {
+int context_pack(const char *directory, const char *dockerfile, int fd) {
         auto_cleanup(archive_freep) struct archive *tar = archive_write_new();
         auto_json json_t *patterns = json_array();
         auto_free char *root = NULL;
 
-        int r = load_patterns(directory, patterns);
+        int r = load_patterns(directory, dockerfile, patterns);
         if (r < 0)
                 return r;
 

@@ -114,13 +114,24 @@ static int report_failure(int error, const char *path, const char *problem) {
 }
 
 static int save_directory(Download *download, const char *path) {
-        Tar tar = { next_piece, .userdata = download };
+        Tar tar = { next_piece, .userdata = download, .applies_umask = true };
         const void *padding;
 
         int r = mkdir(path, ACCESSPERMS) < 0 && errno != EEXIST ? negative_errno() : tar_unpack(&tar, path);
         for (ssize_t size = 1; r >= 0 && size > 0; r = (int) MIN(size, 0))
                 size = next_piece(download, &padding);
         return report_failure(download->transfer.result == CURLE_OK ? r : -ECONNABORTED, path, tar.problem);
+}
+
+/* For a name that the user did not type as the destination. An earlier copy from a guest can have put a link
+ * there that leads to any file of the user's, or a FIFO on which this copy would wait for ever. */
+static int refuse_planted(const char *path) {
+        struct stat status;
+
+        if (lstat(path, &status) < 0 || S_ISREG(status.st_mode) || S_ISDIR(status.st_mode))
+                return 0;
+        return report(-ELOOP, "%s is a %s, and is not written through; remove it, or copy to another place",
+                      path, S_ISLNK(status.st_mode) ? "symbolic link" : "special file");
 }
 
 int copy_out(const Remote *source, const char *target) {
@@ -144,7 +155,9 @@ int copy_out(const Remote *source, const char *target) {
 
         auto_free char *path =
                 copy_destination(source->path, target, stat(target, &status) >= 0 && S_ISDIR(status.st_mode));
-        r = path ? interrupt_catch() : report_oom();
+        r = !path ? report_oom() : streq(path, target) ? 0 : refuse_planted(path);
+        if (r >= 0)
+                r = interrupt_catch();
         if (r < 0 || is_directory)
                 return r < 0 ? r : save_directory(&download, path);
 

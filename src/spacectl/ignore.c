@@ -5,7 +5,7 @@
 
 #include "lib/base/text.h"
 
-#define BLANKS " \t\r"
+#define BLANKS " \t"
 
 const char *after_slash(const char *path) {
         const char *slash = strchrnul(path, '/');
@@ -65,9 +65,7 @@ bool ignore_has_exceptions(const json_t *patterns) {
 }
 
 int ignore_parse(char *text, json_t *patterns) {
-        char *rest = startswith(text, BYTE_ORDER_MARK) ? text + strlen(BYTE_ORDER_MARK) : text;
-
-        for (const char *line; (line = strsep(&rest, "\n"));) {
+        for (const char *line; (line = strsep(&text, "\r\n"));) {
                 const char *start = line + strspn(line, BLANKS);
                 size_t length = strlen(start);
 

@@ -4,8 +4,9 @@
 #include "lib/base/buffer.h"
 #include "lib/base/json.h"
 
-/* For both, "-" is standard input. */
-int input_load(const char *path, size_t max, Buffer *out);
+/* For both, "-" is standard input. The file must be text in UTF-8. A byte order mark is left out, and a NUL
+ * follows the text. */
+int input_text(const char *path, size_t max, Buffer *out);
 int input_json(const char *path, json_t **ret);
 
 /* Sets the key to what standard input holds, or to the answer at a prompt. */

@@ -1,5 +1,6 @@
 /* node.c: the commands that show the node, its certificate and its disks. */
 #include "commands.h"
+#include "input.h"
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 #include "output.h"
@@ -67,11 +68,11 @@ static int upload_certificate(Api *api, const char *const *paths, json_t **ret) 
 
         for (size_t i = 0; i < ELEMENTSOF(keys); i++) {
                 auto_buffer Buffer text = {};
-                int r = file_load(paths[i], PEM_MAX, &text);
+                int r = input_text(paths[i], PEM_MAX, &text);
                 if (r < 0)
-                        return report(r, "cannot read %s: %s", paths[i], strerror(-r));
+                        return r;
                 if (json_object_set_new(body, keys[i], json_stringn(buffer_data(&text), text.size)) < 0)
-                        return report(-EINVAL, "%s is not in PEM, which is text", paths[i]);
+                        return report_oom();
         }
         return api_change_once(api, "PUT", NODE_PATH "/certificate", body, ret);
 }

@@ -88,10 +88,10 @@ int command_rack_token(Api *api, const Options *options) {
 static int add_ca(json_t *body, const Options *options) {
         auto_buffer Buffer text = {};
 
-        int r = options->value[OPTION_CA] ? input_load(options->value[OPTION_CA], MIB, &text) : 0;
+        int r = options->value[OPTION_CA] ? input_text(options->value[OPTION_CA], MIB, &text) : 0;
         if (r >= 0 && options->value[OPTION_CA] &&
             json_object_set_new(body, "ca", json_stringn(buffer_data(&text), text.size)) < 0)
-                return report(-EINVAL, "%s is not text", options->value[OPTION_CA]);
+                return report_oom();
         return r;
 }
 

@@ -146,9 +146,9 @@ int tar_unpack(Tar *tar, const char *directory) {
 
         if (archive_write_disk_set_options(
                     disk, (tar->keeps_owners ? ARCHIVE_EXTRACT_OWNER : 0) | ARCHIVE_EXTRACT_TIME |
-                                  ARCHIVE_EXTRACT_PERM | ARCHIVE_EXTRACT_SECURE_NODOTDOT |
-                                  ARCHIVE_EXTRACT_SECURE_SYMLINKS | ARCHIVE_EXTRACT_SECURE_NOABSOLUTEPATHS) !=
-            ARCHIVE_OK)
+                                  (tar->applies_umask ? 0 : ARCHIVE_EXTRACT_PERM) |
+                                  ARCHIVE_EXTRACT_SECURE_NODOTDOT | ARCHIVE_EXTRACT_SECURE_SYMLINKS |
+                                  ARCHIVE_EXTRACT_SECURE_NOABSOLUTEPATHS) != ARCHIVE_OK)
                 return complain(tar, disk, NULL);
         if (archive_read_support_format_tar(stream) != ARCHIVE_OK ||
             archive_read_support_filter_gzip(stream) != ARCHIVE_OK ||

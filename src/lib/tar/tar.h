@@ -12,7 +12,7 @@ typedef struct Tar {
         void *userdata;
 
         char *const *paths; /* To pack in place of the whole directory. Ends with NULL. */
-        bool keeps_owners;
+        bool keeps_owners, applies_umask;
         char problem[400]; /* After a failure. It may hold any bytes. */
 } Tar;
 
