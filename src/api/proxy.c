@@ -13,6 +13,7 @@
 #include "lib/store/key.h"
 
 #define PIECE_SIZE (256 * KIB)
+#define READS_A_TURN 16
 #define DEBUGGER_DOCUMENT_MAX MIB
 
 #define HOP_BY_HOP                                                                                           \
@@ -34,6 +35,7 @@ typedef struct Proxy {
         Buffer input, body;
         char host[300];
         bool upgrades;
+        unsigned reads;
 } Proxy;
 
 static void proxy_done(Proxy *proxy) {
@@ -67,6 +69,38 @@ static bool holds_credential(const Proxy *proxy, const char *value) {
                token_has_our_form(value) || (token && strstr(value, token));
 }
 
+/* The tokens of the first release have no prefix, so only the database can tell one from a secret of the
+ * guest's own. If it does not answer, the text is taken for a token. */
+static bool is_unprefixed_token(const Proxy *proxy, const char *text) {
+        return text_is_made_of(text, LOWER_HEX, 64, 64) &&
+               db_exec(proxy->forward->caller->api->db,
+                       SQL("SELECT FROM tokens WHERE hash = $1", sha256_hex(text, strlen(text)).text)) != 0;
+}
+
+static bool login_holds_credential(const Proxy *proxy, const char *encoded) {
+        auto_buffer Buffer login = {};
+
+        if (base64_decode(encoded, strlen(encoded), &login) < 0 || buffer_append(&login, "", 1) < 0)
+                return false;
+
+        char *password = login.memory;
+        const char *user = strsep(&password, ":");
+        return holds_credential(proxy, user) || is_unprefixed_token(proxy, user) ||
+               (password && (holds_credential(proxy, password) || is_unprefixed_token(proxy, password)));
+}
+
+/* Applications in a guest use Authorization and X-Access-Token too, so these are judged by what they hold. */
+static bool line_holds_credential(const Proxy *proxy, const char *name, const char *value) {
+        if (holds_credential(proxy, value))
+                return true;
+        if (!token_is_listed("authorization, x-access-token", name))
+                return false;
+
+        const char *space = strrchr(value, ' '), *last_word = space ? space + 1 : value;
+        return strncasecmp(value, "Basic ", strlen("Basic ")) == 0 ? login_holds_credential(proxy, last_word)
+                                                                   : is_unprefixed_token(proxy, last_word);
+}
+
 static int append_subprotocols(const Proxy *proxy, Buffer *head, const char *name, const char *list) {
         auto_free char *copy = strdup(list);
         auto_json json_t *kept = json_array();
@@ -85,7 +119,7 @@ static int append_line(const Proxy *proxy, Buffer *head, const char *name, const
         if (strcasecmp(name, "sec-websocket-protocol") == 0)
                 return append_subprotocols(proxy, head, name, value);
         if (token_is_listed(HOP_BY_HOP ", " OURS, name) ||
-            http_header_lists(proxy->http, "connection", name) || holds_credential(proxy, value) ||
+            http_header_lists(proxy->http, "connection", name) || line_holds_credential(proxy, name, value) ||
             (!forward->has_own_origin && strcasecmp(name, "cookie") == 0) ||
             (forward->routes_by_login && strcasecmp(name, "authorization") == 0))
                 return 0;
@@ -154,6 +188,12 @@ static int wait_once(Proxy *proxy, uint32_t events) {
 }
 
 static int receive_some(Proxy *proxy) {
+        /* A server that always has more to send must not keep the other tasks from running. */
+        if (++proxy->reads % READS_A_TURN == 0) {
+                task_wake(task_current());
+                return wait_once(proxy, 0);
+        }
+
         ssize_t count = proxy->input.size > 0 ? 1
                                               : channel_read(&proxy->channel, &proxy->input,
                                                              proxy->reply.status ? PIECE_SIZE : 16 * KIB);
@@ -179,6 +219,20 @@ static void add_location(const Proxy *proxy, const char *name, const char *value
                 http_add_header(proxy->http, name, location);
 }
 
+/* Without a Domain, a cookie is for the port's own name. With one, it could be for every tenant's. */
+static void add_cookie(const Proxy *proxy, const char *name, const char *value) {
+        auto_free char *copy = strdup(value);
+        auto_buffer Buffer kept = {};
+        char *rest = copy;
+
+        int r = copy ? buffer_printf(&kept, "%s", strsep(&rest, ";")) : -ENOMEM;
+        for (const char *attribute; r >= 0 && (attribute = strsep(&rest, ";"));)
+                if (strncasecmp(attribute + strspn(attribute, " \t"), "domain", strlen("domain")) != 0)
+                        r = buffer_printf(&kept, ";%s", attribute);
+        if (r >= 0)
+                http_add_header(proxy->http, name, buffer_data(&kept));
+}
+
 static void add_headers(const Proxy *proxy) {
         bool is_shared = !proxy->forward->has_own_origin;
 
@@ -187,6 +241,8 @@ static void add_headers(const Proxy *proxy) {
 
                 if (strcasecmp(name, "location") == 0)
                         add_location(proxy, name, line_value(line));
+                else if (strcasecmp(name, "set-cookie") == 0 && !is_shared)
+                        add_cookie(proxy, name, line_value(line));
                 else if (!token_is_listed(HOP_BY_HOP, name) &&
                          !(is_shared && token_is_listed(ORIGIN_WIDE, name)))
                         http_add_header(proxy->http, name, line_value(line));

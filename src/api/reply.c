@@ -5,6 +5,9 @@
 #define HEAD_SIZE_MAX (24 * KIB)
 #define LINE_OVERHEAD 4
 
+/* llhttp skips some things without a limit, such as the status text, blank lines and chunk extensions. */
+#define FRAMING_SIZE_MAX (64 * KIB)
+
 static int add_to_head(llhttp_t *parser, Buffer *part, const char *data, size_t size) {
         Reply *reply = parser->data;
 
@@ -89,6 +92,7 @@ int reply_parse(Reply *reply, Buffer *input) {
         if (reply->is_complete || input->size == 0)
                 return 0;
 
+        size_t input_before = input->size, body_before = reply->body->size;
         llhttp_errno_t result = llhttp_execute(&reply->parser, buffer_data(input), input->size);
         if (result != HPE_OK && result != HPE_PAUSED)
                 return -EBADMSG;
@@ -97,7 +101,10 @@ int reply_parse(Reply *reply, Buffer *input) {
                                       ? input->size
                                       : (size_t) (llhttp_get_error_pos(&reply->parser) - buffer_data(input)));
         llhttp_resume(&reply->parser);
-        return 0;
+
+        reply->framing_size =
+                reply->body->size > body_before ? 0 : reply->framing_size + input_before - input->size;
+        return reply->framing_size > FRAMING_SIZE_MAX ? -EBADMSG : 0;
 }
 
 int reply_end(Reply *reply) {

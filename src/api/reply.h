@@ -18,13 +18,14 @@ typedef struct Reply {
 
         Buffer name, value;
         size_t head_size;
+        size_t framing_size; /* All that has come since the last byte of the body. */
 } Reply;
 
 void reply_init(Reply *reply, Buffer *body, bool is_to_head);
 void reply_done(Reply *reply);
 
 /* Takes bytes from the buffer. It stops once after the head, and for good after a 101's, which leaves the new
- * protocol's first bytes there. -EBADMSG if it is not HTTP. */
+ * protocol's first bytes there. -EBADMSG if it is not HTTP, or goes on for long with no body. */
 int reply_parse(Reply *reply, Buffer *input);
 /* The server has closed the connection. -EBADMSG if that is too soon. */
 int reply_end(Reply *reply);
