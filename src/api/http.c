@@ -6,16 +6,29 @@
 #include "api/http.h"
 
 #include <ctype.h>
+#include <fcntl.h>
 #include <microhttpd.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <sys/stat.h>
 
-#include "lib/base/file.h"
-#include "lib/base/text.h"
+#include "lib/base/encoding.h"
+#include "lib/base/peer.h"
+#include "lib/base/recent.h"
+#include "lib/task/budget.h"
+#include "lib/task/fair_queue.h"
 
 #define CONNECTIONS_MAX 8192
+#define CONNECTIONS_SPARE                                                                                    \
+        64 /* Kept free while an anonymous connection can give way, since closing takes a turn. */
+#define ANONYMOUS_CONNECTIONS_MAX 2048
+#define ANONYMOUS_KEPT_ALIVE_MAX                                                                             \
+        128                          /* An address that has more gets "Connection: close" with its answers.  \
+                                      */
 #define CONNECTION_MEMORY (32 * KIB) /* Also bounds the headers. */
-#define BODIES_TOTAL_MAX (128 * MIB)
+#define ORGANIZATIONS_BUDGET (256 * MIB)
+#define ANONYMOUS_BUDGET (32 * MIB)
+#define BODY_VALUES_CHARGED 65536 /* No body with more is parsed. */
 #define DISCARD_MAX                                                                                          \
         (2 * MIB) /* Of a body that nobody wants; beyond it the connection is not worth keeping. */
 #define STREAM_BACKLOG (64 * KIB)
@@ -34,15 +47,29 @@ typedef struct Server {
         sd_event_source *timer;
         void (*handler)(HttpRequest *request, void *userdata);
         void *userdata;
-        size_t bodies_size;
+        size_t n_connections;
+        FairQueue
+                anonymous; /* Connections by address: first the idle ones, then the others from the oldest. */
 } Server;
+
+/* All listeners share these. */
+static Budget organizations_budget = { .size = ORGANIZATIONS_BUDGET },
+              anonymous_budget = { .size = ANONYMOUS_BUDGET };
+
+/* The hashes of credentials that were admitted before. They prove nothing, and only spare a request the
+ * anonymous clients' queues while its credential is checked again. */
+static RecentSet familiar_credentials;
 
 typedef struct Connection {
         Server *server;
         struct MHD_Connection *mhd;
         int fd;
+        Name peer;
+        FairEntry anonymous; /* In the server's queue, unless the latest request that got an answer was
+                                admitted. */
         HttpRequest *request;
-        char *target; /* Of the request whose headers are coming. */
+        HttpRequest *upgraded; /* The request that has taken over the socket. */
+        char *target;          /* Of the request whose headers are coming. */
         sd_event_source *timer, *hangup;
         bool suspended;
         bool awaits_headers; /* A timeout now is the client's stall, and gets an answer. */
@@ -62,7 +89,14 @@ struct HttpRequest {
         Task *task;             /* NULL once the handler has returned. */
         char *method, *path, *target;
         json_t *headers, *header_lines, *query, *response_headers;
-        bool stalled, path_invalid, is_cut;
+        bool stalled, path_invalid;
+
+        Name peer;
+        Digest credentials; /* Empty if it has none. */
+        bool is_admitted;
+        AnonymousClient client;
+        Account account;
+        Charge body_charge, reply_charge;
 
         BodyState body_state;
         Buffer body;
@@ -79,13 +113,14 @@ struct HttpRequest {
         bool is_stream, is_cut_short;
         int64_t stream_size;
         Buffer output;
+        int file; /* The response's body, if it is not the output. */
 
         struct MHD_UpgradeResponseHandle *upgrade;
-        int upgraded_fd;
+        Connection *upgraded;
 };
 
 static void drop_body(HttpRequest *request) {
-        request->server->bodies_size -= request->body.size;
+        charge_release(&request->body_charge);
         buffer_done(&request->body);
 }
 
@@ -94,7 +129,9 @@ static void request_release(HttpRequest *request) {
                 return;
 
         drop_body(request);
+        charge_release(&request->reply_charge);
         buffer_done(&request->output);
+        fd_close(&request->file);
         json_decref(request->headers);
         json_decref(request->header_lines);
         free(request->target);
@@ -144,10 +181,33 @@ static void detach_request(Connection *connection) {
         request_release(request);
 }
 
+static Digest hash_credentials(const HttpRequest *request) {
+        static const char *const headers[] = { "authorization", "x-api-key", "x-access-token",
+                                               "x-space-port-token", "e2b-traffic-access-token" };
+        auto_buffer Buffer all = {};
+
+        for (size_t i = 0; i < ELEMENTSOF(headers); i++)
+                if (http_header(request, headers[i]))
+                        (void) buffer_printf(&all, "%s\n", http_header(request, headers[i]));
+        return all.size > 0 ? sha256_hex(buffer_data(&all), all.size) : (Digest) {};
+}
+
 static void run_handler(void *userdata) {
         HttpRequest *request = userdata;
 
+        request->credentials = hash_credentials(request);
+        task_set_account(request->task, &request->account);
+        if (!recent_has(&familiar_credentials, request->credentials.text))
+                task_set_anonymous_client(request->task, &request->client);
+
         request->server->handler(request, request->server->userdata);
+        if (!request->is_admitted &&
+            (request->status == MHD_HTTP_UNAUTHORIZED || request->status == MHD_HTTP_FORBIDDEN))
+                recent_remove(&familiar_credentials, request->credentials.text);
+        if (request->upgraded) {
+                fair_queue_leave(&request->upgraded->anonymous);
+                request->upgraded->upgraded = NULL;
+        }
         if (request->upgrade)
                 (void) MHD_upgrade_action(request->upgrade, MHD_UPGRADE_ACTION_CLOSE);
         request->task = NULL;
@@ -201,6 +261,10 @@ static HttpRequest *begin_request(Connection *connection, const char *method, co
                 .query = json_object(),
                 .header_lines = json_array(),
                 .response_headers = json_array(),
+                .peer = connection->peer,
+                .client.address = request->peer.text,
+                .account = { &anonymous_budget, connection->peer },
+                .file = -EBADF,
         };
         connection->request = request;
         connection->awaits_headers = false;
@@ -279,8 +343,8 @@ static void watch_hangup(Connection *connection) {
                                        on_hangup, connection);
 }
 
-static void on_upgrade(void *userdata, struct MHD_Connection *, void *, const char *early, size_t size,
-                       int fd, struct MHD_UpgradeResponseHandle *handle) {
+static void on_upgrade(void *userdata, struct MHD_Connection *, void *, const char *early, size_t size, int,
+                       struct MHD_UpgradeResponseHandle *handle) {
         Connection *connection = userdata;
         HttpRequest *request = connection->request;
 
@@ -291,11 +355,26 @@ static void on_upgrade(void *userdata, struct MHD_Connection *, void *, const ch
 
         set_timeout(connection, NEVER);
         request->upgrade = handle;
-        request->upgraded_fd = fd;
+        request->upgraded = connection;
+        connection->upgraded = request;
         detach_request(connection);
 }
 
-static struct MHD_Response *make_response(Connection *connection, const HttpRequest *request) {
+static struct MHD_Response *make_file_response(HttpRequest *request) {
+        struct stat status;
+        struct MHD_Response *response =
+                fstat(request->file, &status) < 0
+                        ? NULL
+                        : MHD_create_response_from_fd64((uint64_t) status.st_size, request->file);
+
+        if (response)
+                request->file = -EBADF;
+        return response;
+}
+
+static struct MHD_Response *make_response(Connection *connection, HttpRequest *request) {
+        if (request->file >= 0)
+                return make_file_response(request);
         if (request->status == MHD_HTTP_SWITCHING_PROTOCOLS)
                 return MHD_create_response_for_upgrade(on_upgrade, connection);
         if (!request->is_stream)
@@ -316,6 +395,10 @@ static enum MHD_Result queue_response(Connection *connection, HttpRequest *reque
 
         for_each_item(line, request->response_headers)
                 MHD_add_response_header(response, line_name(line), line_value(line));
+        if (!request->is_admitted && request->status != MHD_HTTP_SWITCHING_PROTOCOLS &&
+            fair_queue_count(&connection->server->anonymous, connection->peer.text) >
+                    ANONYMOUS_KEPT_ALIVE_MAX)
+                MHD_add_response_header(response, "Connection", "close");
 
         if (request->is_stream)
                 watch_hangup(connection);
@@ -334,11 +417,16 @@ static void take_body(HttpRequest *request, const char *data, size_t size) {
 
         if (size > request->body_limit - request->body.size)
                 fail_body(request, -EMSGSIZE);
-        else if (request->server->bodies_size + size > BODIES_TOTAL_MAX ||
+        else if ((!request->body_in_pieces &&
+                  charge_resize(&request->body_charge, request->body.size + size) < 0) ||
                  buffer_append(&request->body, data, size) < 0)
                 fail_body(request, -ENOBUFS);
-        else
-                request->server->bodies_size += size;
+}
+
+/* A body in pieces is never refused for lack of memory. Its pieces get smaller instead. */
+static bool has_room_for_piece(HttpRequest *request) {
+        return request->body.size < PIECE_BACKLOG &&
+               charge_resize(&request->body_charge, request->body.size) >= 0;
 }
 
 int64_t http_body_length(const HttpRequest *request) {
@@ -407,7 +495,7 @@ static enum MHD_Result on_request(void *, struct MHD_Connection *mhd, const char
                 if (request->body_in_pieces && request->status == 0) {
                         task_wake(request->task);
                         set_timeout(connection, after(TRANSFER_TIMEOUT));
-                        return request->body.size >= PIECE_BACKLOG ? suspend(connection) : MHD_YES;
+                        return has_room_for_piece(request) ? MHD_YES : suspend(connection);
                 }
 
                 usec_t stall = after(STALL_TIMEOUT);
@@ -420,6 +508,29 @@ static enum MHD_Result on_request(void *, struct MHD_Connection *mhd, const char
         return request->status == 0 ? suspend(connection) : queue_response(connection, request);
 }
 
+static void cut_connection(Connection *connection) {
+        HttpRequest *request = connection->request ?: connection->upgraded;
+
+        fair_queue_leave(&connection->anonymous);
+        if (request)
+                http_cut(request);
+        else
+                on_hangup(NULL, -EBADF, 0, connection);
+}
+
+/* Puts the connection last among those of its address, and makes room for it if need be. */
+static void become_anonymous(Connection *connection) {
+        Server *server = connection->server;
+        bool is_crowded = server->anonymous.size >= ANONYMOUS_CONNECTIONS_MAX ||
+                          server->n_connections > CONNECTIONS_MAX - CONNECTIONS_SPARE;
+
+        if (is_crowded && !connection->anonymous.line && server->anonymous.size >= CONNECTIONS_SPARE / 2)
+                cut_connection(fair_queue_take_from_longest(&server->anonymous));
+        if (fair_queue_join(&server->anonymous, &connection->anonymous, connection->peer.text, connection) <
+            0)
+                cut_connection(connection);
+}
+
 static void *on_request_line(void *, const char *target, struct MHD_Connection *mhd) {
         Connection *connection = connection_of(mhd);
 
@@ -429,6 +540,8 @@ static void *on_request_line(void *, const char *target, struct MHD_Connection *
         }
 
         if (connection && !connection->awaits_headers && !connection->request && !connection->refused) {
+                if (connection->anonymous.line)
+                        become_anonymous(connection);
                 connection->awaits_headers = true;
                 set_timeout(connection, after(STALL_TIMEOUT));
         }
@@ -440,6 +553,10 @@ static void on_completed(void *, struct MHD_Connection *mhd, void **, enum MHD_R
         if (!connection)
                 return;
 
+        if (connection->request && !connection->request->is_admitted) {
+                become_anonymous(connection);
+                fair_queue_move_to_front(&connection->anonymous);
+        }
         detach_request(connection);
         connection->awaits_headers = false;
         set_timeout(connection, after(connection->refused ? LINGER_TIMEOUT : KEEP_ALIVE_TIMEOUT));
@@ -452,6 +569,10 @@ static void on_connection(void *server, struct MHD_Connection *mhd, void **conte
         if (code == MHD_CONNECTION_NOTIFY_CLOSED) {
                 if (connection) {
                         detach_request(connection);
+                        if (connection->upgraded)
+                                connection->upgraded->upgraded = NULL;
+                        fair_queue_leave(&connection->anonymous);
+                        connection->server->n_connections--;
                         sd_event_source_disable_unref(connection->timer);
                         free(connection->target);
                 }
@@ -461,7 +582,11 @@ static void on_connection(void *server, struct MHD_Connection *mhd, void **conte
         int fd = MHD_get_connection_info(mhd, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
         connection = malloc(sizeof(Connection));
         if (connection)
-                *connection = (Connection) { .server = server, .mhd = mhd, .fd = fd, .awaits_headers = true };
+                *connection = (Connection) { .server = server,
+                                             .mhd = mhd,
+                                             .fd = fd,
+                                             .peer = peer_address(fd),
+                                             .awaits_headers = true };
         if (!connection ||
             sd_event_add_time(task_event(), &connection->timer, CLOCK_MONOTONIC,
                               (uint64_t) after(STALL_TIMEOUT), 0, on_timeout, connection) < 0) {
@@ -471,6 +596,8 @@ static void on_connection(void *server, struct MHD_Connection *mhd, void **conte
 
         /* So that a slow reader holds its process back, and not megabytes in the kernel. */
         (void) setsockopt(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &(int) { 2 * STREAM_BACKLOG }, sizeof(int));
+        connection->server->n_connections++;
+        become_anonymous(connection);
         *context = TAKE_PTR(connection);
 }
 
@@ -537,24 +664,38 @@ bool http_stalled(const HttpRequest *request) {
         return request->stalled;
 }
 
-const char *http_peer(const HttpRequest *) {
-        return "unknown";
+const char *http_peer(const HttpRequest *request) {
+        return request->peer.text;
 }
 
-void http_admit(HttpRequest *, const char *) {
+void http_admit(HttpRequest *request, const char *organization) {
+        Connection *connection = request->connection ?: request->upgraded;
+
+        request->is_admitted = true;
+        request->account.budget = &organizations_budget;
+        text_set(request->account.owner.text, "%s", organization);
+        task_set_anonymous_client(request->task, NULL);
+        if (request->credentials.text[0])
+                recent_add(&familiar_credentials, request->credentials.text);
+        if (connection)
+                fair_queue_leave(&connection->anonymous);
+}
+
+bool http_is_admitted(const HttpRequest *request) {
+        return request->is_admitted;
 }
 
 void http_cut(HttpRequest *request) {
-        request->is_cut = true;
+        request->client.is_cut_off = true;
         fail_body(request, -ECONNRESET);
-        if (request->upgrade)
-                shutdown(request->upgraded_fd, SHUT_RDWR);
+        if (request->upgraded)
+                shutdown(request->upgraded->fd, SHUT_RDWR);
         else if (request->connection)
                 on_hangup(NULL, -EBADF, 0, request->connection);
 }
 
 bool http_is_cut(const HttpRequest *request) {
-        return request->is_cut;
+        return request->client.is_cut_off;
 }
 
 const char *http_method(const HttpRequest *request) {
@@ -585,6 +726,12 @@ const char *http_query(const HttpRequest *request, const char *name) {
         return field_text(request->query, name);
 }
 
+/* The body arrives outside the task, where a charge would not find the account by itself. */
+static void charge_body_to_account(HttpRequest *request) {
+        if (request->body_charge.size == 0)
+                request->body_charge.account = request->account;
+}
+
 static void want_body(HttpRequest *request) {
         if (request->body_state == BODY_UNDECIDED)
                 request->body_state = BODY_WANTED;
@@ -592,7 +739,6 @@ static void want_body(HttpRequest *request) {
 }
 
 static void hand_over_body(HttpRequest *request, Buffer *ret) {
-        request->server->bodies_size -= request->body.size;
         *ret = request->body;
         request->body = (Buffer) {};
 }
@@ -600,6 +746,7 @@ static void hand_over_body(HttpRequest *request, Buffer *ret) {
 int http_read_piece(HttpRequest *request, Buffer *ret) {
         request->body_in_pieces = true;
         request->body_limit = SIZE_MAX;
+        charge_body_to_account(request);
 
         while (request->body.size == 0 && request->body_state != BODY_COMPLETE && request->body_error == 0) {
                 if (!request->connection)
@@ -611,6 +758,7 @@ int http_read_piece(HttpRequest *request, Buffer *ret) {
         if (request->body_error < 0)
                 return request->body_error;
 
+        charge_release(&request->body_charge);
         hand_over_body(request, ret);
         return ret->size > 0;
 }
@@ -667,6 +815,7 @@ int http_read_body(HttpRequest *request, size_t limit, Buffer *ret) {
                 return request->body_error = -EMSGSIZE;
 
         request->body_limit = limit;
+        charge_body_to_account(request);
         if (request->body_state == BODY_UNDECIDED)
                 want_body(request);
         while (request->body_state != BODY_COMPLETE && request->body_error == 0) {
@@ -677,6 +826,12 @@ int http_read_body(HttpRequest *request, size_t limit, Buffer *ret) {
         if (request->body_error < 0)
                 return request->body_error;
 
+        if (charge_resize(&request->body_charge,
+                          json_estimate_size(buffer_data(&request->body), request->body.size,
+                                             BODY_VALUES_CHARGED)) < 0) {
+                drop_body(request);
+                return -ENOBUFS;
+        }
         hand_over_body(request, ret);
         return 0;
 }
@@ -725,6 +880,18 @@ void http_respond(HttpRequest *request, unsigned status, const json_t *body) {
                 "application/json");
 }
 
+int http_respond_within_budget(HttpRequest *request, unsigned status, const json_t *body) {
+        int r = buffer_append_json(&request->output, body);
+
+        if (r >= 0)
+                r = charge_resize(&request->reply_charge, request->output.size);
+        if (r < 0)
+                buffer_done(&request->output);
+        else
+                respond(request, status, "application/json");
+        return r;
+}
+
 void http_respond_text(HttpRequest *request, unsigned status, const char *type, Buffer *text) {
         request->output = *text;
         *text = (Buffer) {};
@@ -736,12 +903,12 @@ void http_respond_empty(HttpRequest *request) {
 }
 
 int http_respond_file(HttpRequest *request, const char *type, const char *path) {
-        int r = file_load(path, MIB, &request->output);
-        if (r < 0)
-                buffer_done(&request->output);
-        else
-                respond(request, MHD_HTTP_OK, type);
-        return r;
+        request->file = checked(open(path, O_RDONLY | O_CLOEXEC));
+        if (request->file < 0)
+                return request->file;
+
+        respond(request, MHD_HTTP_OK, type);
+        return 0;
 }
 
 void http_stream_begin(HttpRequest *request, unsigned status) {
@@ -765,7 +932,7 @@ int http_upgrade(HttpRequest *request, Buffer *early) {
         }
 
         int r = buffer_append(early, buffer_data(&request->output), request->output.size);
-        return r < 0 ? r : request->upgraded_fd;
+        return r < 0 ? r : request->upgraded ? request->upgraded->fd : -ECONNRESET;
 }
 
 void http_watch_client(HttpRequest *request) {

@@ -1,7 +1,12 @@
 /* http.h: libmicrohttpd on the event loop, with a task for each request. Trusts: nobody.
  *
  * The task starts when the headers are in, and pulls the body only if it wants it, so nothing is buffered for
- * a caller who has not been let in. A request stays valid for its task after the client has gone. */
+ * a caller who has not been let in. A request stays valid for its task after the client has gone.
+ *
+ * Clients that have shown no credential are anonymous. They are known only by their address, which they may
+ * share with clients who do have a key. So an address is never refused a connection. Instead, when anonymous
+ * connections become too many, the address that has most of them loses the one that is least likely to be
+ * missed, and a new connection has time to show its key. */
 #pragma once
 
 #include "api/header.h"
@@ -22,6 +27,7 @@ const char *http_peer(const HttpRequest *request);
  * anonymous: the connection may be closed to make room, the task has only the anonymous clients' share of the
  * database, and what the request holds in memory is charged to its address. */
 void http_admit(HttpRequest *request, const char *organization);
+bool http_is_admitted(const HttpRequest *request);
 
 /* Ends the request's connection at once, also an upgraded one, and wakes its task, which finds the client
  * gone. Another task may call this for as long as the request's handler has not returned. */
@@ -45,7 +51,8 @@ bool http_header_lists(const HttpRequest *request, const char *name, const char 
 const char *http_header(const HttpRequest *request, const char *name);
 const char *http_query(const HttpRequest *request, const char *name);
 
-/* -EMSGSIZE, -ETIMEDOUT, -ENOBUFS if the server holds too many bodies, or -ECONNRESET. */
+/* The body is charged to the request's account, as the JSON that it will become, until the request ends.
+ * Fails with -EMSGSIZE, -ETIMEDOUT, -ENOBUFS if the account has no room for it, or -ECONNRESET. */
 int http_read_body(HttpRequest *request, size_t limit, Buffer *ret);
 
 /* For a body of any size: moves what has arrived into an empty buffer. Returns 1, or 0 at the end of the
@@ -62,10 +69,13 @@ const char *http_bearer_token(const HttpRequest *request);
 
 void http_add_header(HttpRequest *request, const char *name, const char *value);
 void http_respond(HttpRequest *request, unsigned status, const json_t *body);
+/* For a body that can be large, and is then charged to the request's account until the client has read it.
+ * Fails with -ENOBUFS, and answers nothing, if the account has no room. */
+int http_respond_within_budget(HttpRequest *request, unsigned status, const json_t *body);
 void http_respond_text(HttpRequest *request, unsigned status, const char *type, Buffer *text); /* Takes it. */
 void http_respond_empty(HttpRequest *request);
 
-/* For a small file. If it cannot be read, nothing is answered. */
+/* If the file cannot be read, nothing is answered. */
 int http_respond_file(HttpRequest *request, const char *type, const char *path);
 
 void http_stream_begin(HttpRequest *request, unsigned status);

@@ -12,6 +12,7 @@
 #include "lib/task/daemon.h"
 
 #define DATABASE_CONNECTIONS 4
+#define RESULT_SIZE_MAX (24 * MIB)
 #define DATABASE_PATIENCE (10 * SEC) /* Enough to ride out a restart of PostgreSQL. */
 
 static void on_notification(const char *channel, const char *subject, void *userdata) {
@@ -44,6 +45,8 @@ static int start(void *userdata) {
                 return r;
 
         r = schemas() ? db_new(DATABASE_CONNECTIONS, DATABASE_PATIENCE, &api->db) : -ENOMEM;
+        if (r >= 0)
+                db_limit_results(api->db, RESULT_SIZE_MAX);
         if (r >= 0)
                 r = db_listen(
                         "LISTEN sandbox_changed; LISTEN capacity_freed; LISTEN event; LISTEN tokens_inherited",

@@ -1,13 +1,19 @@
 /* password.c: see password.h. */
 #include "api/password.h"
 
+#include "lib/base/recent.h"
 #include "lib/service/rate.h"
+#include "lib/task/budget.h"
+#include "lib/task/semaphore.h"
 #include "lib/task/thread.h"
 
-#define TURN "password"
-#define WAITING_MAX 32
+#define TURN_PATIENCE (30 * SEC)
 
-static const Rate guesses = { .interval = 15 * SEC, .burst = 5 };
+typedef struct Limit {
+        const char *name;
+        Rate rate;
+        const char *complaint;
+} Limit;
 
 typedef struct Hashing {
         const char *password, *setting;
@@ -28,41 +34,65 @@ static void compute(void *userdata) {
         explicit_bzero(&data, sizeof(data));
 }
 
-static int require_room(Caller *caller) {
-        return keyed_count(&caller->api->locks, TURN) < WAITING_MAX
-                       ? 0
-                       : fail(&caller->fault, FAULT_RATE_LIMITED,
-                              "too many are signing in at once; try again");
-}
-
+/* Hashes take turns by address (see semaphore.h), so a crowd delays the sign-ins of others by one hash each.
+ */
 static int hash_in_turn(Caller *caller, const char *password, const char *setting, PasswordHash *ret) {
+        static Semaphore turns = { .limit = 1 };
         Hashing hashing = { password, setting, .hash = ret };
-        auto_keyed Keyed turn = {};
+        auto_permit Permit permit = {};
 
-        keyed_lock(&turn, &caller->api->locks, TURN);
+        if (semaphore_acquire(&turns, after(TURN_PATIENCE), &permit) < 0)
+                return fail(&caller->fault, FAULT_RATE_LIMITED, "too many are signing in at once; try again");
+
         int r = task_run_on_thread(compute, &hashing);
         return r < 0 ? r : hashing.is_done ? 0 : -ENOMEM;
 }
 
 int password_hash(Caller *caller, const char *password, PasswordHash *ret) {
-        int r = require_room(caller);
+        return hash_in_turn(caller, password, NULL, ret);
+}
 
-        return r < 0 ? r : hash_in_turn(caller, password, NULL, ret);
+/* Counts the guess against every limit, or against none. */
+static int count_guess(const Limit *limits, size_t count, Fault *fault) {
+        for (size_t i = 0; i < count; i++) {
+                int r = rate_require(limits[i].name, limits[i].rate, limits[i].complaint, fault);
+                if (r < 0) {
+                        while (i-- > 0)
+                                rate_refund(limits[i].name, limits[i].rate);
+                        return r;
+                }
+        }
+        return 0;
 }
 
 int password_check(Caller *caller, const char *account, const char *password, const char *hash) {
-        const char *name = FORMAT("password %s", account);
+        static RecentSet signed_in;
+        /* The account of a caller who has shown no key is its address. */
+        const char *source = caller->key.text[0] ? caller->key.text : task_account()->owner.text;
+        const Limit limits[] = {
+                { FORMAT("password from %s of %s", source, account),
+                  { 15 * SEC, 5 },
+                  "there were too many wrong passwords for this account" },
+                { FORMAT("password from %s", source),
+                  { SEC, 60 },
+                  "there were too many wrong passwords from this address" },
+                { FORMAT("password of %s", account),
+                  { 5 * SEC, 20 },
+                  "there were too many wrong passwords for this account" },
+        };
+        /* Others' guesses do not keep users from signing in where they have signed in before. */
+        size_t count = caller->key.text[0] || recent_has(&signed_in, limits[0].name) ? 1 : ELEMENTSOF(limits);
         PasswordHash computed;
 
-        int r = require_room(caller);
-        if (r >= 0)
-                r = rate_require(name, guesses, "there were too many wrong passwords for this account",
-                                 &caller->fault);
+        int r = count_guess(limits, count, &caller->fault);
         if (r >= 0)
                 r = hash_in_turn(caller, password, hash, &computed);
         if (r < 0 || !secret_equal(computed.text, hash))
                 return MIN(r, 0);
 
-        rate_forget(name);
+        for (size_t i = 1; i < count; i++)
+                rate_refund(limits[i].name, limits[i].rate);
+        rate_forget(limits[0].name);
+        recent_add(&signed_in, limits[0].name);
         return 1;
 }

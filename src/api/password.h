@@ -11,6 +11,7 @@ typedef struct PasswordHash {
 
 int password_hash(Caller *caller, const char *password, PasswordHash *ret);
 
-/* Returns 1 if it matches. With no hash it takes as long, and returns 0. A few misses for one account, known
- * or not, and it is refused for a while. */
+/* Returns 1 if it matches. With no hash it takes as long, and returns 0. After a few misses for one account,
+ * known or not, the caller's address is refused for that account for a while. Wider limits hold back an
+ * address that tries many accounts, and many addresses that try one. */
 int password_check(Caller *caller, const char *account, const char *password, const char *hash);

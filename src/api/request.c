@@ -6,6 +6,7 @@
 #include "lib/task/stopwatch.h"
 
 #define IDEMPOTENCY_KEY_MAX 1024
+#define ANONYMOUS_BODY_MAX (4 * KIB)
 
 int request_authenticate(Caller *caller, const char *key) {
         auto_json json_t *row = NULL;
@@ -48,14 +49,18 @@ void request_attempt_succeeded(const HttpRequest *http, const char *what) {
 }
 
 static int explain_body(Caller *caller, int result) {
-        if (result == -ENOBUFS)
-                return fail(&caller->fault, FAULT_UNAVAILABLE,
-                            "the node is receiving too much at once; try again");
+        if (result == -ENOBUFS) {
+                fault_ensure(&caller->fault, result);
+                return FAULTED;
+        }
         return result < 0 ? fail(&caller->fault, FAULT_STALLED, "the request's body did not arrive in time")
                           : result;
 }
 
 int request_read_body(Caller *caller, HttpRequest *http, size_t limit, Buffer *ret) {
+        if (!http_is_admitted(http))
+                limit = MIN(limit, ANONYMOUS_BODY_MAX);
+
         int r = http_read_body(http, limit, ret);
 
         return r == -EMSGSIZE

@@ -24,6 +24,7 @@ int request_count(Caller *caller);
 int request_begin_attempt(Caller *caller, const HttpRequest *http, const char *what);
 void request_attempt_succeeded(const HttpRequest *http, const char *what);
 
+/* A client that has not been admitted (see http.h) may send only a few KiB, whatever the limit. */
 int request_read_body(Caller *caller, HttpRequest *http, size_t limit, Buffer *ret);
 /* For a body of any size. Returns 1, or 0 at its end. */
 int request_read_piece(Caller *caller, HttpRequest *http, Buffer *piece);

@@ -1,7 +1,11 @@
 /* main.c: space-ingress, TLS on port 443. Trusts: nobody.
  *
  * It picks a server by where a connection arrived, not by what is in it, so no request can talk its way to
- * the admin routes. It looks at its files for each connection, and so needs no reload. */
+ * the admin routes. It looks at its files for each connection, and so needs no reload.
+ *
+ * Only the server can tell whether a client has a key, so it decides which connections give way to a crowd.
+ * This daemon does the same for those that the server does not see: before the handshake has ended, and after
+ * the server has hung up. They are called unattended. */
 #include <arpa/inet.h>
 #include <netinet/tcp.h>
 #include <openssl/err.h>
@@ -12,13 +16,14 @@
 #include "ingress/relay.h"
 #include "lib/base/file.h"
 #include "lib/base/log.h"
-#include "lib/base/text.h"
+#include "lib/base/peer.h"
 #include "lib/node/paths.h"
 #include "lib/task/daemon.h"
-#include "lib/task/keyed.h"
+#include "lib/task/fair_queue.h"
+#include "lib/task/task.h"
 
 #define CONNECTIONS_MAX 16384
-#define HANDSHAKES_PER_PEER_MAX 512
+#define UNATTENDED_MAX 2048
 #define HANDSHAKE_TIMEOUT (15 * SEC)
 #define SERVER_PATIENCE (30 * SEC) /* Its socket is away only while it restarts. */
 #define RETRY_DELAY (100 * MSEC)
@@ -32,12 +37,15 @@ typedef struct Ingress {
         SSL_CTX *tls;
         struct stat loaded; /* Of the file that it was made from. */
         size_t connections;
-        KeyedList handshakes; /* By peer. */
+        FairQueue unattended; /* By peer: first those that the server has left, then the others from the
+                                 oldest. */
 } Ingress;
 
 typedef struct Connection {
         Ingress *ingress;
         int fd;
+        Name peer;
+        FairEntry unattended;
 } Connection;
 
 typedef struct Ip {
@@ -81,7 +89,7 @@ static void reload_certificate(Ingress *ingress) {
         ingress->tls = TAKE_PTR(tls);
 }
 
-static Ip address_of(int fd, bool of_peer) {
+static Ip own_address(int fd) {
         union {
                 struct sockaddr any;
                 struct sockaddr_in v4;
@@ -90,7 +98,7 @@ static Ip address_of(int fd, bool of_peer) {
         socklen_t size = sizeof(address);
         Ip ip = {};
 
-        if ((of_peer ? getpeername(fd, &address.any, &size) : getsockname(fd, &address.any, &size)) < 0)
+        if (getsockname(fd, &address.any, &size) < 0)
                 return ip;
         if (address.any.sa_family == AF_INET)
                 inet_ntop(AF_INET, &address.v4.sin_addr, ip.text, sizeof(ip.text));
@@ -102,7 +110,7 @@ static Ip address_of(int fd, bool of_peer) {
 }
 
 static const char *choose_server(int fd) {
-        Ip own = address_of(fd, false), management;
+        Ip own = own_address(fd), management;
 
         if (!file_exists(SET_UP_FLAG))
                 return CLAIM_SOCKET;
@@ -114,33 +122,52 @@ static const char *choose_server(int fd) {
                        : TENANT_SOCKET;
 }
 
-static int connect_server(const char *path) {
+static int connect_server(const Connection *connection) {
         struct sockaddr_un address = { .sun_family = AF_UNIX };
         auto_fd int fd = checked(socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
 
-        text_set(address.sun_path, "%s", path);
-        for (usec_t deadline = after(SERVER_PATIENCE); fd >= 0 && connect(fd, &address, sizeof(address)) < 0;
+        int r = fd < 0 ? fd : peer_pass_on(fd, &connection->peer);
+        if (r < 0)
+                return r;
+
+        text_set(address.sun_path, "%s", choose_server(connection->fd));
+        for (usec_t deadline = after(SERVER_PATIENCE); connect(fd, &address, sizeof(address)) < 0;
              task_sleep(RETRY_DELAY))
-                if (monotonic() > deadline)
+                if (monotonic() > deadline || !connection->unattended.line)
                         return -ETIMEDOUT;
         return TAKE_FD(fd);
 }
 
-static int shake_hands(Ingress *ingress, SSL *tls) {
-        Ip peer = address_of(SSL_get_fd(tls), true);
-        if (keyed_count(&ingress->handshakes, peer.text) >= HANDSHAKES_PER_PEER_MAX)
-                return -EBUSY;
+/* The task of the connection that gives way finds its socket ended, and cleans up. */
+static void become_unattended(void *userdata) {
+        Connection *connection = userdata;
+        FairQueue *queue = &connection->ingress->unattended;
 
-        auto_keyed Keyed entry;
-        keyed_join(&entry, &ingress->handshakes, peer.text);
-        SSL_set_accept_state(tls);
-        return relay_handshake(tls, after(HANDSHAKE_TIMEOUT));
+        if (queue->size >= UNATTENDED_MAX)
+                shutdown(((Connection *) fair_queue_take_from_longest(queue))->fd, SHUT_RDWR);
+        if (fair_queue_join(queue, &connection->unattended, connection->peer.text, connection) < 0)
+                shutdown(connection->fd, SHUT_RDWR);
 }
 
-static void serve(Ingress *ingress, int fd) {
+static void on_server_hangup(void *userdata) {
+        Connection *connection = userdata;
+
+        become_unattended(connection);
+        fair_queue_move_to_front(&connection->unattended);
+}
+
+static void serve(Connection *connection) {
+        Ingress *ingress = connection->ingress;
+        int fd = connection->fd;
+
+        become_unattended(connection);
         reload_certificate(ingress);
         auto_cleanup(SSL_freep) SSL *tls = ingress->tls ? SSL_new(ingress->tls) : NULL;
-        if (!tls || !SSL_set_fd(tls, fd) || shake_hands(ingress, tls) < 0)
+        if (!tls || !SSL_set_fd(tls, fd))
+                return;
+
+        SSL_set_accept_state(tls);
+        if (relay_handshake(tls, after(HANDSHAKE_TIMEOUT)) < 0)
                 return;
 
         /* So that a slow reader holds its process back, and one that has vanished is noticed. */
@@ -148,15 +175,17 @@ static void serve(Ingress *ingress, int fd) {
         (void) setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int) { KEEPALIVE_SECONDS }, sizeof(int));
         (void) setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int) { 1 }, sizeof(int));
 
-        auto_fd int server = connect_server(choose_server(fd));
+        auto_fd int server = connect_server(connection);
+        fair_queue_leave(&connection->unattended);
         if (server >= 0)
-                relay_run(tls, server);
+                relay_run_notifying(tls, server, on_server_hangup, connection);
 }
 
 static void run_connection(void *userdata) {
         auto_free Connection *connection = userdata;
 
-        serve(connection->ingress, connection->fd);
+        serve(connection);
+        fair_queue_leave(&connection->unattended);
         fd_close(&connection->fd);
         connection->ingress->connections--;
 }
@@ -173,7 +202,8 @@ static void accept_forever(void *userdata) {
                 Connection *connection =
                         fd >= 0 && ingress->connections < CONNECTIONS_MAX ? malloc(sizeof(Connection)) : NULL;
                 if (connection && task_spawn(run_connection, connection, NULL) >= 0) {
-                        *connection = (Connection) { ingress, TAKE_FD(fd) };
+                        *connection = (Connection) { ingress, .peer = peer_address(fd) };
+                        connection->fd = TAKE_FD(fd);
                         ingress->connections++;
                 } else
                         free(connection);

@@ -167,7 +167,7 @@ static bool has_finished(Relay *relay) {
                (has_taken_all && relay->secure.has_closed);
 }
 
-static void run(SSL *tls, int plain, bool is_duplex) {
+static void run(SSL *tls, int plain, bool is_duplex, void (*on_hangup)(void *userdata), void *userdata) {
         auto_cleanup(relay_done)
                 Relay relay = { tls, plain, .is_duplex = is_duplex, .secure.task = task_current(),
                                 .plain.task = task_current() };
@@ -185,7 +185,11 @@ static void run(SSL *tls, int plain, bool is_duplex) {
                 carry_down(&relay);
                 if (relay.is_broken || relay.secure.hung_up)
                         return;
-                if (has_finished(&relay))
+
+                bool is_finished = has_finished(&relay);
+                if (on_hangup && (is_finished || relay.plain.hung_up))
+                        TAKE_PTR(on_hangup)(userdata);
+                if (is_finished)
                         break;
                 if (relay.moved && rounds % ROUNDS_A_TURN != 0)
                         continue;
@@ -204,9 +208,13 @@ static void run(SSL *tls, int plain, bool is_duplex) {
 }
 
 void relay_run(SSL *tls, int plain) {
-        run(tls, plain, false);
+        run(tls, plain, false, NULL, NULL);
+}
+
+void relay_run_notifying(SSL *tls, int plain, void (*on_hangup)(void *userdata), void *userdata) {
+        run(tls, plain, false, on_hangup, userdata);
 }
 
 void relay_run_duplex(SSL *tls, int plain) {
-        run(tls, plain, true);
+        run(tls, plain, true, NULL, NULL);
 }

@@ -15,6 +15,9 @@ int relay_handshake(SSL *tls, usec_t deadline);
 /* Returns when the plain side has ended and the peer has all that it sent, or when the peer is gone. */
 void relay_run(SSL *tls, int plain);
 
+/* The same, and calls back once when the plain side has hung up, after which only the peer is waited for. */
+void relay_run_notifying(SSL *tls, int plain, void (*on_hangup)(void *userdata), void *userdata);
+
 /* The same where the peer is a relay too. Either side may stop sending and still receive. */
 void relay_run_duplex(SSL *tls, int plain);
 

@@ -2,11 +2,14 @@
  */
 #include <sys/socket.h>
 
+#include "lib/task/budget.h"
 #include "lib/task/keyed.h"
+#include "lib/task/semaphore.h"
 #include "unit.h"
 
 typedef struct Scene {
         KeyedList locks;
+        Semaphore semaphore;
         char trace[32];
         int running, fds[2], results[3];
 } Scene;
@@ -15,6 +18,8 @@ typedef struct Actor {
         Scene *scene;
         const char *key;
         char name;
+        AnonymousClient client;
+        Task *task;
 } Actor;
 
 static void note(Scene *scene, char event) {
@@ -49,7 +54,7 @@ static void hold_lock(void *userdata) {
 static void test_locks_are_per_key_and_first_come_first_served(void **) {
         Scene scene = {};
         Actor actors[] = {
-                { &scene, "x", 'a' }, { &scene, "x", 'b' }, { &scene, "y", 'c' }, { &scene, "x", 'd' }
+                { &scene, "x", .name = 'a' }, { &scene, "x", .name = 'b' }, { &scene, "y", .name = 'c' }, { &scene, "x", .name = 'd' }
         };
 
         for (size_t i = 0; i < ELEMENTSOF(actors); i++)
@@ -76,7 +81,7 @@ static void pass_signal_on(void *userdata) {
 
 static void test_a_signal_is_passed_on_in_the_order_of_joining(void **) {
         Scene scene = {};
-        Actor actors[] = { { &scene, "x", 'a' }, { &scene, "x", 'b' }, { &scene, "x", 'c' } };
+        Actor actors[] = { { &scene, "x", .name = 'a' }, { &scene, "x", .name = 'b' }, { &scene, "x", .name = 'c' } };
 
         for (size_t i = 0; i < ELEMENTSOF(actors); i++)
                 start(&scene, pass_signal_on, &actors[i]);
@@ -113,10 +118,80 @@ static void test_reads_time_out_deliver_and_end(void **) {
         assert_int_equal(scene.results[2], -ECONNRESET);
 }
 
+/* The key is the address of the actor's client, if that is anonymous. A '!' is noted for a failure. */
+static void hold_permit(void *userdata) {
+        Actor *actor = userdata;
+        auto_permit Permit permit = {};
+
+        actor->task = task_current();
+        actor->client.address = actor->key;
+        task_set_anonymous_client(actor->task, actor->key ? &actor->client : NULL);
+        note(actor->scene,
+             semaphore_acquire(&actor->scene->semaphore, NEVER, &permit) < 0 ? '!' : actor->name);
+        task_sleep(MSEC);
+        actor->scene->running--;
+}
+
+static void test_permits_go_in_order_and_addresses_take_turns(void **) {
+        Scene scene = { .semaphore = { .limit = 1, .taken = 1 } };
+        Actor actors[] = {
+                { &scene, "crowd", .name = 'a' }, { &scene, "crowd", .name = 'b' },
+                { &scene, "crowd", .name = 'c' }, { &scene, "crowd", .name = 'd' },
+                { &scene, "other", .name = 'x' }, { &scene, .name = '1' },
+                { &scene, .name = '2' },
+        };
+
+        for (size_t i = 0; i < ELEMENTSOF(actors); i++)
+                start(&scene, hold_permit, &actors[i]);
+        actors[1].client.is_cut_off = true;
+        task_wake(actors[1].task);
+        assert_true(sd_event_run(task_event(), 0) > 0);
+
+        permit_release(&(Permit) { &scene.semaphore });
+        play(&scene);
+        assert_string_equal(scene.trace, "!ax1c2d");
+        assert_int_equal(scene.semaphore.taken, 0);
+}
+
+static void test_budget_always_leaves_room_and_adds_up(void **) {
+        Budget budget = { .size = 64 * MIB };
+        Charge charges[64];
+        unsigned seed = 1, refusals = 0;
+
+        for (size_t i = 0; i < ELEMENTSOF(charges); i++)
+                charges[i] = (Charge) { .account = { &budget, { { (char) ('a' + i % 4) } } } };
+
+        for (int step = 0; step < 10000; step++) {
+                size_t index = (size_t) rand_r(&seed) % ELEMENTSOF(charges), held = 0, used = 0,
+                       before = charges[index].size, size = (size_t) rand_r(&seed) % (4 * MIB);
+
+                bool is_granted = charge_resize(&charges[index], size) >= 0;
+                for (size_t i = 0; i < ELEMENTSOF(charges); i++) {
+                        size_t counted = charges[i].size > CHARGE_FREE ? charges[i].size : 0;
+
+                        used += counted;
+                        held += i % 4 == index % 4 ? counted : 0;
+                }
+                refusals += !is_granted;
+                assert_int_equal(charges[index].size, is_granted ? size : before);
+                assert_int_equal(budget.used, used);
+                assert_true(is_granted || size > MAX(before, CHARGE_FREE));
+                assert_true(!is_granted || size <= MAX(before, CHARGE_FREE) || held <= budget.size - used);
+        }
+        assert_true(refusals > 0);
+
+        for (size_t i = 0; i < ELEMENTSOF(charges); i++)
+                charge_release(&charges[i]);
+        assert_int_equal(budget.used + json_object_size(budget.held), 0);
+        json_decref(budget.held);
+}
+
 int main(void) {
         const struct CMUnitTest tests[] = {
                 cmocka_unit_test(test_locks_are_per_key_and_first_come_first_served),
                 cmocka_unit_test(test_a_signal_is_passed_on_in_the_order_of_joining),
+                cmocka_unit_test(test_permits_go_in_order_and_addresses_take_turns),
+                cmocka_unit_test(test_budget_always_leaves_room_and_adds_up),
                 cmocka_unit_test(test_reads_time_out_deliver_and_end),
         };
         return cmocka_run_group_tests(tests, NULL, NULL);

@@ -10,10 +10,7 @@
 int e2b_reply(E2bCall *call, json_t *body) {
         auto_json json_t *owned = body;
 
-        if (!owned)
-                return -ENOMEM;
-        http_respond(call->http, call->route->status, owned);
-        return 0;
+        return owned ? http_respond_within_budget(call->http, call->route->status, owned) : -ENOMEM;
 }
 
 int e2b_reply_empty(E2bCall *call) {
@@ -86,17 +83,18 @@ int e2b_page_begin(E2bCall *call, E2bPage *ret) {
 int e2b_page_reply(E2bCall *call, const E2bPage *page, const Query *query,
                    json_t *(*render)(const E2bCall *call, const json_t *row)) {
         auto_json json_t *rows = NULL, *items = json_array();
-        size_t limit = (size_t) page->limit;
+        bool has_more = false;
 
-        int r = db_rows(call->caller.api->db, &rows, query);
+        int r = db_first_rows(call->caller.api->db, &rows, &has_more, query);
         if (r < 0)
                 return r;
 
-        for (size_t i = 0; i < MIN(json_array_size(rows), limit); i++)
+        size_t count = MIN(json_array_size(rows), (size_t) page->limit);
+        for (size_t i = 0; i < count; i++)
                 if (json_array_append_new(items, render(call, json_array_get(rows, i))) < 0)
                         return -ENOMEM;
-        if (json_array_size(rows) > limit)
+        if (has_more || json_array_size(rows) > count)
                 http_add_header(call->http, "X-Next-Token",
-                                field_text(json_array_get(rows, limit - 1), "id"));
+                                field_text(json_array_get(rows, count - 1), "id"));
         return e2b_reply(call, TAKE_PTR(items));
 }

@@ -15,6 +15,8 @@
 #define INPUT_PATIENCE (10 * MINUTE)
 #define LIST_PAGE_SIZE 500
 #define LIST_PAGES_MAX 64
+#define LIST_SIZE_MAX (32 * MIB)
+#define PROCESS_COST KIB /* Of a rendered process of which the guest has said next to nothing. */
 
 typedef struct Relay {
         E2bCall *call;
@@ -193,6 +195,7 @@ static json_t *render_process(const json_t *record) {
 
 int e2b_list_processes(E2bCall *call) {
         auto_json json_t *processes = json_array(), *last = NULL;
+        auto_charge Charge held = {};
         bool has_more = true;
 
         for (int pages = 0; has_more && pages < LIST_PAGES_MAX; pages++) {
@@ -203,14 +206,21 @@ int e2b_list_processes(E2bCall *call) {
                 if (r < 0)
                         return r;
 
+                auto_free char *text = json_dumps(reply, JSON_COMPACT);
+                size_t rendered = json_array_size(field(reply, "processes")) * PROCESS_COST;
+                r = text ? charge_resize(&held, held.size + rendered +
+                                                        json_estimate_size(text, strlen(text), SIZE_MAX))
+                         : -ENOMEM;
+                if (r < 0)
+                        return r;
+
                 for_each_item(record, field(reply, "processes")) {
                         if (json_array_append_new(processes, render_process(record)) < 0)
                                 return gate_explain(&call->caller, -EBADMSG, NULL);
                         json_decref(last);
                         last = json_incref(field(record, "process_id"));
                 }
-                has_more = field_bool(reply, "more") &&
-                           json_dumpb(processes, NULL, 0, JSON_COMPACT) < CONNECT_MESSAGE_MAX;
+                has_more = field_bool(reply, "more") && held.size < LIST_SIZE_MAX;
         }
         return e2b_reply(call, json_pack("{sO}", "processes", processes));
 }
@@ -281,7 +291,7 @@ int e2b_send_input(E2bCall *call) {
 }
 
 /* Returns 1, or 0 at the end of the body. */
-static int receive_message(E2bCall *call) {
+static int receive_message(E2bCall *call, Charge *held) {
         auto_buffer Buffer piece = {};
         int r;
 
@@ -291,15 +301,21 @@ static int receive_message(E2bCall *call) {
                         return fail(&call->caller.fault, FAULT_INVALID, "the body ends inside an envelope");
                 if (r <= 0 || buffer_append(&call->input, buffer_data(&piece), piece.size) < 0)
                         return r <= 0 ? r : -ENOMEM;
+
+                /* Twice, because the message that is parsed from the input stays beside it. */
+                r = charge_resize(held, 2 * call->input.capacity);
+                if (r < 0)
+                        return r;
         }
         return r;
 }
 
 int e2b_stream_input(E2bCall *call) {
         auto_json json_t *process = NULL;
+        auto_charge Charge held = {};
 
         int r = connect_check_codec(call);
-        while (r >= 0 && (r = receive_message(call)) > 0)
+        while (r >= 0 && (r = receive_message(call, &held)) > 0)
                 if (field(call->body, "start")) {
                         json_decref(process);
                         process = selector_of(field(call->body, "start"));

@@ -10,8 +10,10 @@
 #include "api/native/routes.h"
 #include "lib/base/text.h"
 #include "lib/rack/rack.h"
+#include "lib/task/semaphore.h"
 
 #define ADMIN_PATIENCE (5 * MINUTE)
+#define UNCHECKED_CALLS_MAX 2
 #define JOB_SILENCE_MAX (30 * MINUTE)
 #define PIECE (64 * KIB)
 #define VERDICT_MAX (64 * KIB)
@@ -25,6 +27,15 @@ enum {
 int call_admin_of(Call *call, const char *node, json_t *parameters, IpcReply *reply) {
         const char *operation = call->route->operation_id,
                    *method = FORMAT(ADMIN_METHOD("%c%s"), toupper(operation[0]), operation + 1);
+
+        /* A join token, or a key while the database is away, can be checked only by space-admin. Each check
+         * starts a process as root, and takes one of the few connections that an operator's calls need. */
+        static Semaphore unchecked_calls = { .limit = UNCHECKED_CALLS_MAX };
+        auto_permit Permit permit = {};
+        if (!http_is_admitted(call->http) &&
+            semaphore_acquire(&unchecked_calls, after(ADMIN_PATIENCE), &permit) < 0)
+                return fail(&call->caller.fault, FAULT_RATE_LIMITED,
+                            "too many callers are waiting to have their credentials checked; try again");
 
         if (rack_is_remote(node))
                 return rack_call(node, method, parameters, after(ADMIN_PATIENCE), reply, &call->caller.fault);

@@ -15,8 +15,7 @@ int call_reply(Call *call, json_t *body) {
         }
 
         request_add_timing(call->http);
-        http_respond(call->http, call->route->status, owned);
-        return 0;
+        return http_respond_within_budget(call->http, call->route->status, owned);
 }
 
 int call_reply_ok(Call *call) {

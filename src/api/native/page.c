@@ -47,8 +47,9 @@ int page_reply_items(Call *call, json_t *items, const char *last) {
 int page_reply(Call *call, const Page *page, const Query *query, json_t *(*render)(const json_t *row)) {
         auto_json json_t *rows = NULL, *items = json_array();
         size_t count = 0, size = 0;
+        bool has_more = false;
 
-        int r = db_rows(call->caller.api->db, &rows, query);
+        int r = db_first_rows(call->caller.api->db, &rows, &has_more, query);
         if (r < 0)
                 return r;
 
@@ -61,7 +62,8 @@ int page_reply(Call *call, const Page *page, const Query *query, json_t *(*rende
                         return -ENOMEM;
         }
 
-        const json_t *last = count < json_array_size(rows) ? json_array_get(rows, count - 1) : NULL;
+        const json_t *last =
+                has_more || count < json_array_size(rows) ? json_array_get(rows, count - 1) : NULL;
         const char *sequence = FORMAT("%" PRId64, field_int(last, "sequence"));
         return page_reply_items(call, TAKE_PTR(items),
                                 last && page->order == BY_SEQUENCE

@@ -19,7 +19,8 @@ typedef struct Page {
 
 int page_begin(Call *call, PageOrder order, Page *ret);
 
-/* Runs a query for limit + 1 rows after the position, and replies with a page of them. */
+/* Runs a query for limit + 1 rows after the position, and replies with a page of them. Large rows make a
+ * page shorter than its limit. */
 int page_reply(Call *call, const Page *page, const Query *query, json_t *(*render)(const json_t *row));
 
 /* Consumes the items. last is the position to go on from, or NULL on the last page. */

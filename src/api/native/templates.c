@@ -11,21 +11,21 @@
 #include "lib/store/store.h"
 
 /* $1 is the scope. Of equal names, the one that a create would get. */
-#define SELECT_TEMPLATES                                                                                                                     \
-        "SELECT DISTINCT ON (name) *, (SELECT coalesce(jsonb_agg(to_jsonb(releases) || jsonb_build_object('bases', ("                        \
-        "   SELECT coalesce(jsonb_agg(jsonb_build_object('vcpu', vcpu, 'memory_mib', memory_mib, 'snapshot_hash', id) ORDER BY id), '[]') "  \
-        "   FROM snapshots WHERE ready AND ((sandbox_id IS NULL AND template_digest = digest) "                                              \
-        "    OR (manifest->'has_memory' = 'true' AND id::text = manifest->>'image')))) ORDER BY built_at DESC), '[]') "                      \
-        "  FROM releases WHERE releases.name = known.name AND releases.rank = known.rank AND tags <> '[]' "                                  \
-        "   AND releases.organization_id IS NOT DISTINCT FROM known.organization_id) AS releases "                                           \
-        "FROM (SELECT name, aliases, description, jsonb '{}' AS defaults, created_at, updated_at, 2 AS rank, NULL::uuid AS organization_id " \
-        "  FROM templates UNION ALL "                                                                                                        \
-        " SELECT name, '[]', description, defaults, created_at, updated_at, (organization_id IS NULL)::integer, organization_id "            \
+#define SELECT_TEMPLATES                                                                                                                       \
+        "SELECT DISTINCT ON (name) *, (SELECT coalesce(jsonb_agg(jsonb_build_object('name', name, 'digest', digest, 'tags', tags, "            \
+        "  'built_at', built_at, 'vcpu', manifest->'vcpu', 'memory_mib', manifest->'memory_mib', 'disk_mib', manifest->'disk_mib', 'bases', (" \
+        "   SELECT coalesce(jsonb_agg(jsonb_build_object('vcpu', vcpu, 'memory_mib', memory_mib, 'snapshot_hash', id) ORDER BY id), '[]') "    \
+        "   FROM snapshots WHERE ready AND ((sandbox_id IS NULL AND template_digest = digest) "                                                \
+        "    OR (manifest->'has_memory' = 'true' AND id::text = manifest->>'image')))) ORDER BY built_at DESC), '[]') "                        \
+        "  FROM releases WHERE releases.name = known.name AND releases.rank = known.rank AND tags <> '[]' "                                    \
+        "   AND releases.organization_id IS NOT DISTINCT FROM known.organization_id) AS releases "                                             \
+        "FROM (SELECT name, aliases, description, jsonb '{}' AS defaults, created_at, updated_at, 2 AS rank, NULL::uuid AS organization_id "   \
+        "  FROM templates UNION ALL "                                                                                                          \
+        " SELECT name, '[]', description, defaults, created_at, updated_at, (organization_id IS NULL)::integer, organization_id "              \
         "  FROM custom_templates WHERE organization_id IS NULL OR organization_id = $1) AS known "
 
 static json_t *render_variant(const json_t *release, const char *tag) {
-        const json_t *manifest = field(release, "manifest");
-        int64_t disk_mib = field_int(manifest, "disk_mib");
+        int64_t disk_mib = field_int(release, "disk_mib");
 
         /* clang-format off */
 return json_pack("{ss++ ss+ ss ss so sI sb sn sO s{sI sI sI}}",
@@ -39,8 +39,8 @@ return json_pack("{ss++ ss+ ss ss so sI sb sn sO s{sI sI sI}}",
         "base_snapshot_size_bytes",
         "snapshots", field(release, "bases"),
         "resources",
-                "vcpu", (json_int_t) field_int_or(manifest, "vcpu", DEFAULT_VCPU),
-                "memory_mib", (json_int_t) field_int_or(manifest, "memory_mib", DEFAULT_MEMORY_MIB),
+                "vcpu", (json_int_t) field_int_or(release, "vcpu", DEFAULT_VCPU),
+                "memory_mib", (json_int_t) field_int_or(release, "memory_mib", DEFAULT_MEMORY_MIB),
                 "disk_mib", (json_int_t) MAX(disk_mib, DEFAULT_DISK_MIB));
         /* clang-format on */
 }

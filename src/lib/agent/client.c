@@ -17,10 +17,15 @@
 /* Bounds the output that is in flight, and lost, when a daemon dies. */
 #define RECEIVE_BUFFER_SIZE (256 * KIB)
 
+/* What the input's buffer grows to for frames of output. A command is never refused for that. */
+#define INPUT_FREE (4 * FRAME_OUTPUT_MAX)
+
 void agent_link_done(AgentLink *link) {
         fd_close(&link->fd);
         buffer_done(&link->input);
         link->consumed = 0;
+        charge_release(&link->input_charge);
+        charge_release(&link->reply_charge);
 }
 
 static int open_socket(const char *machine, usec_t deadline) {
@@ -150,8 +155,15 @@ int agent_poll(AgentLink *link, usec_t deadline, Frame *ret) {
                 ssize_t count = buffer_read(&link->input, link->fd, FRAME_OUTPUT_MAX);
                 if (count <= 0)
                         return count == -EAGAIN ? 0 : count == 0 ? -ECONNRESET : (int) count;
+                if (link->input.capacity > INPUT_FREE &&
+                    charge_resize(&link->input_charge, link->input.capacity) < 0)
+                        return -ENOBUFS;
                 r = frame_parse(&link->input, FRAME_REPLY_MAX, ret);
         }
+        if (r > 0 && ret->type == FRAME_JSON &&
+            charge_resize(&link->reply_charge, json_estimate_size(ret->data, ret->size, FRAME_VALUES_MAX)) <
+                    0)
+                return -ENOBUFS;
         if (r > 0)
                 link->consumed = ret->wire_size;
         return r;
@@ -195,6 +207,8 @@ const char *agent_strerror(int error) {
                 return "is on a node that does not answer";
         case -EBADMSG:
                 return "sent something that is not the protocol";
+        case -ENOBUFS:
+                return "sent more than is left of your share of the node's memory";
         case -EREMOTE:
                 return "refused the call";
         case -ECONNRESET:

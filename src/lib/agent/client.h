@@ -6,11 +6,14 @@
 #include "lib/base/fault.h"
 #include "lib/base/json.h"
 #include "lib/base/uuid.h"
+#include "lib/task/budget.h"
 
 typedef struct AgentLink {
         int fd;
         Buffer input;
         size_t consumed; /* The size of the frame last handed out. */
+        Charge input_charge;
+        Charge reply_charge; /* For the tree that the caller makes of the last JSON frame. */
 
         Uuid node; /* Where the machine is. Empty for this node. */
 
@@ -38,7 +41,8 @@ int agent_begin(AgentLink *link, const char *machine, const char *token, const c
 int agent_begin_in(AgentLink *link, const json_t *sandbox, const char *call, const json_t *arguments,
                    usec_t deadline);
 
-/* Returns 1 and a frame, valid until the next call, or 0 if the task was woken before one had come. */
+/* Returns 1 and a frame, valid until the next call, or 0 if the task was woken before one had come.
+ * -ENOBUFS if the task's account has no room for a large frame. */
 int agent_poll(AgentLink *link, usec_t deadline, Frame *ret);
 
 /* Waits for a JSON frame. If it reports an error, returns -EREMOTE with the reply all the same. */

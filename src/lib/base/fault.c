@@ -77,6 +77,13 @@ void fault_ensure(Fault *fault, int error) {
 
         if (error == -ENOLINK)
                 fault_set(fault, FAULT_UNAVAILABLE, "the node's database is not answering; try again");
+        else if (error == -ENOBUFS)
+                fault_set(
+                        fault, FAULT_UNAVAILABLE,
+                        "your requests and their unread answers hold all of your share of the node's memory; try again");
+        else if (error == -EOVERFLOW)
+                fault_set(fault, FAULT_INVALID,
+                          "the answer would be too large; ask for less, or delete some of it");
         else
                 fault_set(fault, FAULT_INTERNAL, "internal error: %s", strerror(-error));
 }

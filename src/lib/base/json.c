@@ -31,7 +31,7 @@ json_t *json_merge(json_t *object, json_t *more) {
         return object;
 }
 
-int json_scan(const char *text, size_t size, size_t max_values, char key[JSON_SCAN_KEY_SIZE]) {
+static int scan(const char *text, size_t size, size_t max_values, char *key, size_t *ret_values) {
         size_t depth = 0, values = 0, string_start = 0, string_end = 0;
 
         if (key)
@@ -64,7 +64,21 @@ int json_scan(const char *text, size_t size, size_t max_values, char key[JSON_SC
                 if (values > max_values)
                         return -E2BIG;
         }
+        *ret_values = values;
         return 0;
+}
+
+int json_scan(const char *text, size_t size, size_t max_values, char key[JSON_SCAN_KEY_SIZE]) {
+        size_t values;
+
+        return scan(text, size, max_values, key, &values);
+}
+
+size_t json_estimate_size(const char *text, size_t size, size_t max_values) {
+        size_t values = 0;
+
+        (void) scan(text, size, max_values, NULL, &values);
+        return size + (values + 1) * JSON_VALUE_COST;
 }
 
 json_t *json_load_untrusted(const char *text, size_t size, size_t max_values) {

@@ -65,12 +65,16 @@ json_t *json_pick_list(const json_t *object, const char *const *keys);
 json_t *json_merge(json_t *object, json_t *more);
 
 #define JSON_DEPTH_MAX 32
+#define JSON_VALUE_COST 128 /* Bytes, roughly, for a value and its place in an object. */
 
 /* A cheap look at untrusted text before jansson builds a tree of it: -ELOOP if it nests deeper than
  * JSON_DEPTH_MAX, -E2BIG if it has more than about max_values values. It judges nothing else.
  * key, if not NULL, gets the top-level key in whose value the scan ended, for error messages. */
 #define JSON_SCAN_KEY_SIZE 64
 int json_scan(const char *text, size_t size, size_t max_values, char key[JSON_SCAN_KEY_SIZE]);
+/* About how many bytes of memory the tree of that text takes, which is far more than the text if its values
+ * are short. Text that json_scan() refuses counts as its own size. */
+size_t json_estimate_size(const char *text, size_t size, size_t max_values);
 /* Parses the text if it passes that scan. NULL otherwise, or if it is not JSON. */
 json_t *json_load_untrusted(const char *text, size_t size, size_t max_values);
 

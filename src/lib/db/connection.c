@@ -114,13 +114,29 @@ static json_t *value_to_json(Oid type, const char *text) {
         }
 }
 
-static json_t *result_to_json(const PGresult *result) {
-        auto_json json_t *rows = json_array();
+static size_t estimate_row(const PGresult *result, int index) {
+        size_t size = 0;
 
+        for (int column = 0; column < PQnfields(result); column++) {
+                size_t length = (size_t) PQgetlength(result, index, column);
+                Oid type = PQftype(result, column);
+
+                size += type == TYPE_JSON || type == TYPE_JSONB
+                                ? json_estimate_size(PQgetvalue(result, index, column), length, SIZE_MAX)
+                                : length + JSON_VALUE_COST;
+        }
+        return size;
+}
+
+static int append_rows(const PGresult *result, Rows *rows) {
         for (int i = 0; i < PQntuples(result); i++) {
+                rows->size += rows->size_max > 0 ? estimate_row(result, i) : 0;
+                if (rows->size > rows->size_max)
+                        return -EOVERFLOW;
+
                 json_t *row = json_object();
-                if (json_array_append_new(rows, row) < 0)
-                        return NULL;
+                if (json_array_append_new(rows->array, row) < 0)
+                        return -ENOMEM;
 
                 for (int column = 0; column < PQnfields(result); column++) {
                         json_t *value = PQgetisnull(result, i, column)
@@ -128,10 +144,10 @@ static json_t *result_to_json(const PGresult *result) {
                                                 : value_to_json(PQftype(result, column),
                                                                 PQgetvalue(result, i, column));
                         if (json_object_set_new(row, PQfname(result, column), value) < 0)
-                                return NULL;
+                                return -ENOMEM;
                 }
         }
-        return TAKE_PTR(rows);
+        return 0;
 }
 
 static int await_result(PGconn *connection, usec_t deadline, PGresult **ret) {
@@ -166,10 +182,14 @@ static int result_error(PGconn *connection, const PGresult *result, const char *
                          PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY), statement);
 }
 
-static int receive(PGconn *connection, const char *statement, json_t **ret_rows) {
+static int receive(PGconn *connection, const char *statement, Rows *rows) {
         auto_cleanup(PQclearp) PGresult *last = NULL;
         usec_t deadline = after(STATEMENT_TIMEOUT);
         int r = 0;
+
+        /* Otherwise libpq gathers the whole result before its size can be known. */
+        if (rows && rows->size_max > 0)
+                (void) PQsetSingleRowMode(connection);
 
         while (r >= 0) {
                 PGresult *next = NULL;
@@ -178,25 +198,23 @@ static int receive(PGconn *connection, const char *statement, json_t **ret_rows)
                         break;
                 PQclear(last);
                 last = next;
+                if (rows && PQresultStatus(last) == PGRES_SINGLE_TUPLE)
+                        r = append_rows(last, rows);
         }
         if (r < 0)
-                return r;
+                return r == -EOVERFLOW ? r : -ENOLINK;
 
         if (PQresultStatus(last) == PGRES_PIPELINE_ABORTED)
                 return -EIO;
         if (PQresultStatus(last) != PGRES_TUPLES_OK && PQresultStatus(last) != PGRES_COMMAND_OK)
                 return result_error(connection, last, statement);
 
-        if (ret_rows) {
-                *ret_rows = result_to_json(last);
-                if (!*ret_rows)
-                        return -ENOMEM;
-        }
-        return (int) strtol(PQcmdTuples(last), NULL, 10);
+        r = rows ? append_rows(last, rows) : 0;
+        return r < 0 ? r : (int) strtol(PQcmdTuples(last), NULL, 10);
 }
 
 /* Sends what is queued, and gives the first error or else the outcome of the last statement. */
-static int settle(Connection *connection, json_t **ret_rows) {
+static int settle(Connection *connection, Rows *rows) {
         PGconn *server = connection->server;
         size_t count = connection->n_queued;
         int result = 0;
@@ -208,18 +226,17 @@ static int settle(Connection *connection, json_t **ret_rows) {
                 return -ENOLINK;
 
         for (size_t i = 0; i < count && result != -ENOLINK; i++) {
-                int r = receive(server, connection->queued[i], i == count - 1 ? ret_rows : NULL);
+                int r = receive(server, connection->queued[i], i == count - 1 ? rows : NULL);
+                if (r == -EOVERFLOW)
+                        return r;
                 if (result >= 0 || r == -ENOLINK)
                         result = r;
         }
 
         auto_cleanup(PQclearp) PGresult *end = NULL;
         if (result == -ENOLINK || await_result(server, after(STATEMENT_TIMEOUT), &end) < 0 ||
-            PQresultStatus(end) != PGRES_PIPELINE_SYNC || !PQexitPipelineMode(server)) {
-                if (ret_rows)
-                        json_decref(TAKE_PTR(*ret_rows));
+            PQresultStatus(end) != PGRES_PIPELINE_SYNC || !PQexitPipelineMode(server))
                 return -ENOLINK;
-        }
         return result;
 }
 
@@ -256,15 +273,36 @@ int connection_queue(Connection *connection, const Query *query) {
         return 0;
 }
 
-int connection_run(Connection *connection, const Query *query, json_t **ret_rows) {
+int connection_fetch(Connection *connection, const Query *query, Rows *ret_rows) {
         bool is_script = query->parameters[0].type == PARAMETER_END && strchr(query->text, ';');
+
+        if (ret_rows) {
+                json_decref(ret_rows->array);
+                *ret_rows = (Rows) { ret_rows->size_max, .array = json_array() };
+                if (!ret_rows->array)
+                        return -ENOMEM;
+        }
 
         int r = is_script ? settle(connection, NULL) : connection_queue(connection, query);
         if (r < 0)
                 return r;
         if (!is_script)
-                return settle(connection, ret_rows);
-        return PQsendQuery(connection->server, query->text)
-                       ? receive(connection->server, query->text, ret_rows)
-                       : -ENOLINK;
+                r = settle(connection, ret_rows);
+        else
+                r = PQsendQuery(connection->server, query->text)
+                            ? receive(connection->server, query->text, ret_rows)
+                            : -ENOLINK;
+        if (r == -EOVERFLOW)
+                connection_done(connection);
+        return r;
+}
+
+int connection_run(Connection *connection, const Query *query, json_t **ret_rows) {
+        Rows rows = {};
+
+        int r = connection_fetch(connection, query, ret_rows ? &rows : NULL);
+        if (r >= 0 && ret_rows)
+                *ret_rows = TAKE_PTR(rows.array);
+        json_decref(rows.array);
+        return r;
 }

@@ -16,6 +16,13 @@ typedef struct Connection {
         size_t n_queued;
 } Connection;
 
+/* Set the limit, and leave the rest zero. */
+typedef struct Rows {
+        size_t size_max; /* Of the rows in memory. Zero for no limit. */
+        size_t size;
+        json_t *array; /* The caller releases it, also after a failure. */
+} Rows;
+
 void connection_done(Connection *connection);
 
 /* All give -ENOLINK when the server cannot be reached; the connection is then of no more use. */
@@ -29,3 +36,7 @@ int connection_queue(Connection *connection, const Query *query);
 /* Returns the number of rows found or changed. A statement is parsed once for each connection. Without
  * parameters, the text may hold several. */
 int connection_run(Connection *connection, const Query *query, json_t **ret_rows);
+
+/* The same with a limit. A row that would pass it gives -EOVERFLOW, with the rows before it, and closes the
+ * connection, so that the server does not spend time on the rest. */
+int connection_fetch(Connection *connection, const Query *query, Rows *ret_rows);

@@ -2,8 +2,8 @@
 #include "lib/db/db.h"
 
 #include "lib/db/connection.h"
+#include "lib/task/semaphore.h"
 #include "lib/task/stopwatch.h"
-#include "lib/task/task.h"
 
 #define RETRY_FIRST (10 * MSEC)
 #define RETRY_MAX (500 * MSEC)
@@ -15,7 +15,8 @@ typedef struct Slot {
 
 struct Db {
         usec_t patience;
-        WaitQueue waiting;
+        size_t result_size_max;
+        Semaphore free_slots, anonymous_turns;
         size_t n_slots;
         Slot slots[];
 };
@@ -26,12 +27,17 @@ int db_new(size_t max_connections, usec_t patience, Db **ret) {
                 return -ENOMEM;
 
         db->patience = patience;
-        db->n_slots = max_connections;
+        db->n_slots = db->free_slots.limit = max_connections;
+        db->anonymous_turns.limit = MAX(max_connections / 2, 1);
         for (size_t i = 0; i < max_connections && connection_open(&db->slots[i].connection) >= 0; i++)
                 continue;
 
         *ret = db;
         return 0;
+}
+
+void db_limit_results(Db *db, size_t size_max) {
+        db->result_size_max = size_max;
 }
 
 static Slot *find_slot(Db *db, const Task *owner) {
@@ -46,44 +52,53 @@ static void back_off(usec_t *delay) {
         *delay = MIN(*delay * 2, RETRY_MAX);
 }
 
+typedef int (*Work)(Connection *connection, void *userdata);
+
+static int work_in_free_slot(Db *db, Work work, void *userdata) {
+        Slot *slot = find_slot(db, NULL);
+
+        slot->owner = task_current();
+        int r = slot->connection.server ? 0 : connection_open(&slot->connection);
+        if (r >= 0)
+                r = work(&slot->connection, userdata);
+        if (r == -ENOLINK || PQtransactionStatus(slot->connection.server) != PQTRANS_IDLE)
+                connection_done(&slot->connection);
+        slot->owner = NULL;
+        return r;
+}
+
 /* Runs the work with a connection of this task's own, again and again while the server is away. */
-static int with_connection(Db *db, int (*work)(Connection *connection, void *userdata), void *userdata) {
-        usec_t deadline = after(db->patience), delay = RETRY_FIRST;
+static int with_connection(Db *db, Work work, void *userdata) {
+        usec_t deadline = after(db->patience);
 
-        for (;;) {
-                Slot *slot = find_slot(db, NULL);
-                if (!slot) {
-                        if (wait_queue_wait(&db->waiting, deadline) < 0)
-                                return -ENOLINK;
-                        continue;
-                }
+        for (usec_t delay = RETRY_FIRST;; back_off(&delay)) {
+                auto_permit Permit anonymous = {}, slot = {};
 
-                slot->owner = task_current();
-                int r = slot->connection.server ? 0 : connection_open(&slot->connection);
-                if (r >= 0)
-                        r = work(&slot->connection, userdata);
-                if (r == -ENOLINK || PQtransactionStatus(slot->connection.server) != PQTRANS_IDLE)
-                        connection_done(&slot->connection);
-                slot->owner = NULL;
-                wait_queue_wake(&db->waiting);
+                if ((task_anonymous_client() &&
+                     semaphore_acquire(&db->anonymous_turns, deadline, &anonymous) < 0) ||
+                    semaphore_acquire(&db->free_slots, deadline, &slot) < 0)
+                        return -ENOLINK;
 
+                int r = work_in_free_slot(db, work, userdata);
                 if (r != -ENOLINK || monotonic() >= deadline)
                         return r;
-                back_off(&delay);
         }
 }
 
 typedef struct Statement {
         const Query *query;
-        json_t **ret_rows;
+        Rows *ret_rows;
 } Statement;
 
+/* In a transaction the connection is closed if an earlier result was over the limit. */
 static int run_statement(Connection *connection, void *userdata) {
         const Statement *statement = userdata;
-        return connection_run(connection, statement->query, statement->ret_rows);
+
+        return connection->server ? connection_fetch(connection, statement->query, statement->ret_rows)
+                                  : -EOVERFLOW;
 }
 
-static int run(Db *db, const Query *query, json_t **ret_rows) {
+static int run(Db *db, const Query *query, Rows *ret_rows) {
         IN_STAGE(STAGE_DATABASE);
         Statement statement = { query, ret_rows };
         Slot *transaction = find_slot(db, task_current());
@@ -100,24 +115,36 @@ int db_queue(Db *db, const Query *query) {
         IN_STAGE(STAGE_DATABASE);
         Slot *transaction = find_slot(db, task_current());
 
+        if (transaction && !transaction->connection.server)
+                return -EOVERFLOW;
+
         int r = transaction ? connection_queue(&transaction->connection, query) : db_exec(db, query);
         return MIN(r, 0);
 }
 
-int db_rows(Db *db, json_t **rows, const Query *query) {
-        json_t *found = NULL;
+/* Without ret_has_more, a result that is over the limit is a failure. */
+int db_first_rows(Db *db, json_t **rows, bool *ret_has_more, const Query *query) {
+        Rows found = { .size_max = db->result_size_max };
+
         int r = run(db, query, &found);
-        if (r < 0)
+        auto_json json_t *array = found.array;
+        if (r < 0 && !(r == -EOVERFLOW && ret_has_more && json_array_size(array) > 0))
                 return r;
 
+        if (ret_has_more)
+                *ret_has_more = r < 0;
         json_decref(*rows);
-        *rows = found;
-        return (int) json_array_size(found);
+        *rows = TAKE_PTR(array);
+        return (int) json_array_size(*rows);
+}
+
+int db_rows(Db *db, json_t **rows, const Query *query) {
+        return db_first_rows(db, rows, NULL, query);
 }
 
 int db_row(Db *db, json_t **row, const Query *query) {
         auto_json json_t *rows = NULL;
-        int r = run(db, query, &rows);
+        int r = db_rows(db, &rows, query);
         if (r < 0)
                 return r;
 
@@ -143,6 +170,8 @@ static int run_transaction(Connection *connection, void *userdata) {
         stage_return(&outer);
         if (result == -ENOLINK)
                 return result;
+        if (!connection->server)
+                return result < 0 ? result : -EOVERFLOW;
         if (result >= 0 && PQtransactionStatus(connection->server) == PQTRANS_INERROR)
                 result = -EIO; /* COMMIT would roll back, and report success. */
 

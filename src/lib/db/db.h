@@ -2,7 +2,10 @@
  *
  * When the server goes away, a statement or a whole transaction is sent again on a new connection, so each
  * must be safe to repeat: the first try may have committed. After the pool's patience, it fails with
- * -ENOLINK. Other errors are logged here and give -EIO. */
+ * -ENOLINK. Other errors are logged here and give -EIO.
+ *
+ * Tasks get connections in the order that they asked. Those that work for anonymous clients (see task.h) can
+ * have only half of the connections between them. */
 #pragma once
 
 #include "lib/base/clock.h"
@@ -15,6 +18,10 @@ typedef struct Db Db;
  * finds its connections ready, and again whenever one is missing. */
 int db_new(size_t max_connections, usec_t patience, Db **ret);
 
+/* From now on a result that would take more memory than this fails with -EOVERFLOW, as does its transaction.
+ */
+void db_limit_results(Db *db, size_t size_max);
+
 /* Returns the number of rows that the statement changed. */
 int db_exec(Db *db, const Query *query);
 
@@ -26,6 +33,9 @@ int db_queue(Db *db, const Query *query);
  */
 int db_row(Db *db, json_t **row, const Query *query);
 int db_rows(Db *db, json_t **rows, const Query *query);
+
+/* For a page of a list, outside a transaction. If the result is over the limit, this gives its first rows. */
+int db_first_rows(Db *db, json_t **rows, bool *ret_has_more, const Query *query);
 
 /* Commits if the body returns zero or more, which is passed on. The body's queries, and those of a nested
  * call, join the transaction. It should wait for nothing but the database. */

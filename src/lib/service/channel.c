@@ -4,10 +4,12 @@
 #include <sys/socket.h>
 
 #define PATIENCE_FACTOR 10 /* Times the guest timeout. Removing a large tree takes a while. */
-#define ITEMS_SIZE_MAX (32 * MIB)
+#define ITEM_COST                                                                                            \
+        (2 * KIB) /* However little the guest says of an item, it is rendered with all its fields. */
+#define ITEMS_MAX 32768
 
 void channel_done(Channel *channel) {
-
+        charge_release(&channel->items);
         guest_call_done(&channel->call);
         keyed_leave(&channel->watcher);
         keyed_leave(&channel->stream);
@@ -106,17 +108,25 @@ int channel_next(Channel *channel, Frame *ret) {
         return gate_explain(channel->caller, -ETIMEDOUT, NULL);
 }
 
+static int charge_items(Channel *channel, size_t count) {
+        size_t size = channel->items.size + MAX(count * ITEM_COST, channel->call.link.reply_charge.size);
+
+        if (size > ITEMS_MAX * ITEM_COST)
+                return fail(&channel->caller->fault, FAULT_INVALID,
+                            "the answer has more than %d entries, or takes more than %zu MiB; ask for less",
+                            ITEMS_MAX, ITEMS_MAX * ITEM_COST / MIB);
+        return charge_resize(&channel->items, size);
+}
+
 int channel_each_item(Channel *channel, int (*take)(const json_t *item, void *userdata), void *userdata) {
         Frame frame = {};
         int r = 0;
 
-        for (size_t total = 0; r >= 0 && field(channel->call.reply, "items"); total += frame.size) {
+        while (r >= 0 && field(channel->call.reply, "items")) {
+                r = charge_items(channel, json_array_size(field(channel->call.reply, "items")));
                 for_each_item(item, field(channel->call.reply, "items"))
                         r = r < 0 ? r : take(item, userdata);
 
-                if (r >= 0 && total > ITEMS_SIZE_MAX)
-                        return fail(&channel->caller->fault, FAULT_INVALID,
-                                    "the answer is larger than %zu MiB; ask for less", ITEMS_SIZE_MAX / MIB);
                 if (r >= 0)
                         r = channel_next(channel, &frame);
                 if (r >= 0 && frame.type != FRAME_JSON)

@@ -14,6 +14,7 @@ typedef struct Channel {
         Lease lease;
         int64_t seq;
         Buffer output;
+        Charge items;
         bool has_answered; /* Before the end of the data. */
 } Channel;
 
@@ -39,7 +40,8 @@ int channel_wait(Channel *channel, uint32_t events, usec_t deadline);
 int channel_poll(Channel *channel, usec_t deadline, Frame *ret);
 int channel_next(Channel *channel, Frame *ret);
 
-/* For a call whose replies hold "items" until the last. */
+/* For a call whose replies hold "items" until the last. The caller is taken to keep every item until the
+ * channel is done, so they are charged to its account, and too many of them fail the call. */
 int channel_each_item(Channel *channel, int (*take)(const json_t *item, void *userdata), void *userdata);
 
 /* Empties the buffer. */

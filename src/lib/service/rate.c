@@ -40,7 +40,13 @@ usec_t rate_take(const char *name, Rate rate, usec_t now) {
 }
 
 void rate_refund(const char *name, Rate rate) {
-        (void) json_integer_set(field(full_at, name), field_int(full_at, name) - rate.interval);
+        usec_t then = field_int(full_at, name) - rate.interval;
+
+        /* Otherwise requests that are refused by another limit could fill the table with names. */
+        if (then <= monotonic())
+                rate_forget(name);
+        else
+                (void) json_integer_set(field(full_at, name), then);
 }
 
 void rate_forget(const char *name) {

@@ -12,7 +12,7 @@ void keyed_leave(Keyed *entry) {
 
         LIST_REMOVE(entry, link);
         if (entry->holds_lock)
-                keyed_signal(entry->list, entry->key);
+                keyed_signal_first(entry->list, entry->key);
         entry->list = NULL;
 }
 

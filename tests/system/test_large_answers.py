@@ -1,0 +1,128 @@
+"""No answer, from the database or from a guest, makes a daemon hold memory without a bound."""
+
+import select
+import socket
+
+import pytest
+
+from tests.harness import guest, inside
+from tests.harness.accounts import organization_of
+from tests.harness.client import bare
+from tests.harness.crowd import Crowd, read_status, request_bytes
+
+TEMPLATES = 60
+LIMITED = (
+    "api",
+    "builder",
+    "claim",
+    "egress",
+    "hostd",
+    "ingress",
+    "link",
+    "postgresql",
+    "store@0",
+    "webhooks",
+    "worker",
+)
+
+
+def largest_policy():
+    def names(kind):
+        return [{"domain": f"{kind}{n}.{'a' * 60}.{'b' * 60}.{'c' * 60}.test"} for n in range(4096)]
+
+    return {"egress": {"default_action": "deny", "allow": names("yes"), "deny": names("no")}}
+
+
+@pytest.fixture
+def large_template(node, api):
+    api.call("POST", "/v1/templates", {"name": "large", "network_policy": largest_policy()}, status=201)
+    condition = f"organization_id = '{bare(organization_of(api))}'"
+    yield condition
+    inside.sql(node, f"DELETE FROM custom_templates WHERE {condition}")
+
+
+@pytest.fixture
+def crowd(node):
+    if node.kind != "container":
+        pytest.skip("the connections are made in a container's network namespace")
+    with Crowd(node) as gathered:
+        yield gathered
+
+
+@pytest.fixture
+def hostile(api):
+    """A sandbox with a verbose agent, and the headers of a call to its envd."""
+    sandbox = api.create()
+    e2b_id = sandbox.uuid.replace("-", "")
+    token = api.get(f"/sandboxes/{e2b_id}")["envdAccessToken"]
+    sandbox.sh(guest.python("verbose_agent.py"), user="root")
+    yield sandbox, {"Authorization": None, "E2b-Sandbox-Id": e2b_id, "X-Access-Token": token}
+    sandbox.act("kill")
+
+
+def test_page_of_large_rows_is_short_and_the_next_goes_on(node, api, large_template):
+    inside.sql(
+        node,
+        "INSERT INTO custom_templates (id, organization_id, name, defaults)"
+        " SELECT gen_random_uuid(), organization_id, name || n, defaults"
+        f" FROM custom_templates, generate_series(2, {TEMPLATES}) AS n WHERE {large_template}",
+    )
+    with inside.memory_growth(node) as growth:
+        names = [template["name"] for template in api.items("/v1/templates", limit=1000) if not template["shared"]]
+    assert growth["space-api"] < 100, growth
+    assert len(names) == len(set(names)) == TEMPLATES
+
+
+def test_list_without_pages_is_refused_when_it_is_too_large(node, api, sandbox):
+    api.call("POST", f"{sandbox.path}/ports/1/open", {})
+    inside.sql(
+        node,
+        "INSERT INTO port_exposures SELECT (jsonb_populate_record(port_exposures, jsonb_build_object('port', n))).*"
+        f" FROM port_exposures, generate_series(2, 40000) AS n WHERE sandbox_id = '{sandbox.uuid}'",
+    )
+    response = api.request("GET", f"{sandbox.path}/ports")
+    assert response.status_code == 400
+    assert "too large" in response.json()["message"]
+    assert sandbox.state == "running"
+
+
+def test_unread_answers_are_charged_to_their_organization(admin, api, large_template, crowd):
+    def ask():
+        connection = crowd.send(request_bytes("GET", "/v1/templates/large", api.key))
+        return connection.recv(12)
+
+    assert any(ask() == b"HTTP/1.1 503" for _ in range(120))
+    neighbour = admin.new_tenant()
+    neighbour.call("POST", "/v1/templates", {"name": "large", "network_policy": largest_policy()}, status=201)
+    neighbour.delete_all()
+
+    crowd.close()
+    api.wait_for(lambda: api.request("GET", "/v1/templates/large").ok, "the share to be free again")
+
+
+def test_listing_of_a_guest_is_bounded_in_items(node, api, hostile):
+    _, headers = hostile
+    with inside.memory_growth(node) as growth:
+        response = api.request("POST", "/filesystem.Filesystem/ListDir", {"path": "/"}, headers=headers)
+    assert growth["space-api"] < 100, growth
+    assert response.status_code == 400
+    assert "ask for less" in response.json()["message"]
+
+
+def test_unfinished_frames_of_a_guest_are_charged_to_its_organization(admin, api, hostile, crowd):
+    sandbox, _ = hostile
+    read = request_bytes("GET", f"{sandbox.path}/files:download?path=/x", api.key)
+    answers = select.poll()
+    connections = {connection.fileno(): connection for connection in (crowd.send(read) for _ in range(60))}
+    for fd in connections:
+        answers.register(fd, select.POLLIN)
+
+    (fd, _), *_ = answers.poll(api.patience * 1000)
+    assert b"your share of the node's memory" in connections[fd].recv(4096, socket.MSG_PEEK)
+    assert read_status(connections[fd]) == 503
+
+
+@pytest.mark.parametrize("name", LIMITED)
+def test_daemon_has_a_memory_limit(node, name):
+    """A container's host may not enforce it. The appliance's tests show that a node does."""
+    assert inside.unit(node, f"space-{name}.service")["MemoryMax"].isdigit()
