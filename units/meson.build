@@ -41,6 +41,7 @@ install_data(
   'space-postgresql.service',
   'space-scrub.service',
   'space-scrub.timer',
+  'space-seal.service',
   'space-store.socket',
   'space-store@.service',
   'space-unattended.service',
@@ -61,11 +62,11 @@ drop_ins = {
   'daemon.conf': ['api', 'builder', 'egress', 'hostd', 'ingress', 'link', 'postgresql', 'webhooks', 'worker'],
   'early.conf': ['api', 'egress', 'hostd', 'ingress', 'link', 'migrate', 'postgresql', 'vms', 'worker'],
   'memory-limit.conf': ['api', 'builder', 'claim', 'egress', 'hostd', 'ingress', 'link', 'store@', 'webhooks', 'worker'],
-  'no-devices.conf': ['api', 'builder', 'claim', 'drain', 'egress', 'ingress', 'link', 'migrate', 'postgresql', 'store@', 'wake', 'webhooks', 'worker'],
-  'part-of-target.conf': ['api', 'builder', 'egress', 'hostd', 'ingress', 'link', 'migrate', 'postgresql', 'webhooks', 'worker'],
-  'unprivileged.conf': ['api', 'builder', 'claim', 'drain', 'egress', 'ingress', 'link', 'migrate', 'postgresql', 'store@', 'vms', 'wake', 'webhooks', 'worker'],
+  'no-devices.conf': ['api', 'builder', 'claim', 'drain', 'egress', 'ingress', 'link', 'migrate', 'postgresql', 'seal', 'store@', 'wake', 'webhooks', 'worker'],
+  'part-of-target.conf': ['api', 'builder', 'egress', 'hostd', 'ingress', 'link', 'migrate', 'postgresql', 'seal', 'webhooks', 'worker'],
+  'unprivileged.conf': ['api', 'builder', 'claim', 'drain', 'egress', 'ingress', 'link', 'migrate', 'postgresql', 'seal', 'store@', 'vms', 'wake', 'webhooks', 'worker'],
   'with-network.conf': ['link', 'store@', 'webhooks'],
-  'with-state.conf': ['api', 'builder', 'drain', 'egress', 'fallback', 'hostd', 'join', 'journal', 'link', 'migrate', 'postgresql', 'scrub', 'vms', 'wake', 'webhooks', 'worker'],
+  'with-state.conf': ['api', 'builder', 'drain', 'egress', 'fallback', 'hostd', 'join', 'journal', 'link', 'migrate', 'postgresql', 'scrub', 'seal', 'vms', 'wake', 'webhooks', 'worker'],
 }
 foreach drop_in, services : drop_ins
   foreach service : services

@@ -82,6 +82,7 @@ int command_profile_remove(Api *api, const Options *options);
 int command_secret_create(Api *api, const Options *options);
 int command_secret_rotate(Api *api, const Options *options);
 int command_secret_limit(Api *api, const Options *options);
+int command_secret_hosts(Api *api, const Options *options);
 int command_secret_list(Api *api, const Options *options);
 int command_secret_remove(Api *api, const Options *options);
 

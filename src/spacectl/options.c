@@ -13,7 +13,7 @@
          BIT(OPTION_SIGNAL) | BIT(OPTION_USES))
 #define LIST_OPTIONS                                                                                         \
         (BIT(OPTION_ALLOW) | BIT(OPTION_DENY) | BIT(OPTION_PROFILE) | BIT(OPTION_VOLUME) | BIT(OPTION_TAG) | \
-         BIT(OPTION_SCOPE) | BIT(OPTION_TYPE))
+         BIT(OPTION_SCOPE) | BIT(OPTION_TYPE) | BIT(OPTION_HOST))
 /* getopt_long() gives smaller values meanings of its own. */
 #define GETOPT_BASE 256
 #define GETOPT_ARGUMENT 1
@@ -39,6 +39,7 @@ const Option known_options[OPTION_COUNT] = {
         [OPTION_PROFILE]      = { "profile", "NAME", "network_policy.profiles", "Allow what a profile does, such as pypi; may be repeated" },
         [OPTION_POLICY]       = { "policy", "FILE", NULL, "The whole network policy, as JSON" },
         [OPTION_RATE]         = { "rate", "COUNT/TIME", "rate_limit", "Limit its uses, like 5/1m" },
+        [OPTION_HOST]         = { "host", "HOST", "hosts", "A domain or *.domain that it may be sent to; may be repeated" },
         [OPTION_USER]         = { "user", "NAME", "user", "The guest account to run as (user)" },
         [OPTION_CWD]          = { "cwd", "PATH", "cwd", "The working directory (the account's home)" },
         [OPTION_TIMEOUT]      = { "timeout", "TIME", "timeout", "A time limit for the program, like 90s" },

@@ -23,6 +23,7 @@ typedef enum OptionId {
         OPTION_PROFILE,
         OPTION_POLICY,
         OPTION_RATE,
+        OPTION_HOST,
         OPTION_USER,
         OPTION_CWD,
         OPTION_TIMEOUT,

@@ -52,8 +52,8 @@ static int change(Api *api, const Options *options, const char *method, const js
 
 int command_secret_create(Api *api, const Options *options) {
         Uuid request = uuid_new();
-        auto_json json_t *body = json_pack("{ss ss}", "name", options->arguments[0], "request_id",
-                                           request.text),
+        auto_json json_t *body = json_pack("{ss ss sO*}", "name", options->arguments[0], "request_id",
+                                           request.text, "hosts", options->lists[OPTION_HOST]),
                          *credential = NULL;
 
         int r = options->value[OPTION_RATE] ? add_rate_limit(body, options->value[OPTION_RATE]) : 0;
@@ -82,15 +82,32 @@ int command_secret_limit(Api *api, const Options *options) {
         return r < 0 ? r : change(api, options, "PATCH", body);
 }
 
+int command_secret_hosts(Api *api, const Options *options) {
+        auto_json json_t *hosts = json_array(), *body = json_pack("{sO}", "hosts", hosts);
+        auto_free char *text = strdup(options->arguments[1]);
+        char *rest = streq(text, "none") ? NULL : text;
+
+        if (!body || !text)
+                return report_oom();
+        for (const char *host; (host = strsep(&rest, ","));)
+                if (json_array_append_new(hosts, json_string(host)) < 0)
+                        return report(-EINVAL, "the hosts must be UTF-8");
+        return change(api, options, "PATCH", body);
+}
+
 int command_secret_remove(Api *api, const Options *options) {
         return change(api, options, "DELETE", NULL);
 }
 
 int command_secret_list(Api *api, const Options *options) {
         static const Column columns[] = {
-                { "ID", "credential_reference_id" },   { "NAME", "name" },
-                { "REQUESTS", "rate_limit.requests" }, { "PER", "rate_limit.per" },
-                { "UPDATED", "updated_at" },           {},
+                { "ID", "credential_reference_id" },
+                { "NAME", "name" },
+                { "REQUESTS", "rate_limit.requests" },
+                { "PER", "rate_limit.per" },
+                { "UPDATED", "updated_at" },
+                { "HOSTS", "hosts" },
+                {},
         };
 
         return list_collection(api, options, &credentials, columns);
