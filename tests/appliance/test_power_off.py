@@ -12,7 +12,8 @@ pytestmark = [pytest.mark.vm, pytest.mark.timeout(3600)]
 @pytest.fixture(scope="module")
 def node(new_machine, release):
     node = new_machine("power-off")
-    node.start_unattended(release)
+    # A guest inside an emulated machine is slow, and a suspend must not fail because the host is busy.
+    node.start_unattended(release, guest_timeout=300)
     return node
 
 
