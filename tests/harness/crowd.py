@@ -34,7 +34,7 @@ class Crowd(contextlib.ExitStack):
 
     def __init__(self, node):
         super().__init__()
-        self.node = node
+        self._namespace = node.root / "proc/1/ns/net"
         _, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))
         # The tests are about who gets served, and others check the certificate.
@@ -42,7 +42,7 @@ class Crowd(contextlib.ExitStack):
         self._tls.check_hostname, self._tls.verify_mode = False, ssl.CERT_NONE
 
     def dial(self, port=PLAIN, source="127.0.0.1"):
-        with entered(self.node.root / "proc/1/ns/net"):
+        with entered(self._namespace):
             connection = self.enter_context(socket.socket())
         connection.settimeout(60)
         connection.bind((source, 0))

@@ -62,12 +62,10 @@ def test_long_queue_for_the_database_costs_no_more_for_each_request(node, crowd)
     def cost(at_once, rounds):
         before, statuses = inside.cpu_ticks(node, pid), set()
         for _ in range(rounds):
-            with Crowd(node) as wave:
-                connections = [wave.dial() for _ in range(at_once)]
-                with inside.stopped_process(node, pid) if rounds == 1 else contextlib.nullcontext():
-                    for connection in connections:
-                        connection.sendall(whoami(f"e2b_{secrets.token_hex(20)}"))
-                statuses |= {read_status(connection) for connection in connections}
+            with inside.stopped_process(node, pid) if rounds == 1 else contextlib.nullcontext():
+                connections = [crowd.send(whoami(f"e2b_{secrets.token_hex(20)}")) for _ in range(at_once)]
+            statuses |= {read_status(connection) for connection in connections}
+            crowd.close()
         assert statuses == {401}
         return inside.cpu_ticks(node, pid) - before
 

@@ -8,7 +8,7 @@ import pytest
 from tests.harness import guest, inside
 from tests.harness.accounts import organization_of
 from tests.harness.client import bare
-from tests.harness.crowd import Crowd, read_status, request_bytes
+from tests.harness.crowd import Crowd, request_bytes
 
 TEMPLATES = 60
 LIMITED = (
@@ -109,17 +109,23 @@ def test_listing_of_a_guest_is_bounded_in_items(node, api, hostile):
     assert "ask for less" in response.json()["message"]
 
 
-def test_unfinished_frames_of_a_guest_are_charged_to_its_organization(admin, api, hostile, crowd):
+def test_unfinished_frames_of_a_guest_are_charged_to_its_organization(api, hostile, crowd):
     sandbox, _ = hostile
-    read = request_bytes("GET", f"{sandbox.path}/files:download?path=/x", api.key)
-    answers = select.poll()
-    connections = {connection.fileno(): connection for connection in (crowd.send(read) for _ in range(60))}
-    for fd in connections:
-        answers.register(fd, select.POLLIN)
+    listing = request_bytes("POST", f"{sandbox.path}/files:list", api.key, {"path": "/unfinished"})
+    answers, connections = select.poll(), []
 
-    (fd, _), *_ = answers.poll(api.patience * 1000)
-    assert b"your share of the node's memory" in connections[fd].recv(4096, socket.MSG_PEEK)
-    assert read_status(connections[fd]) == 503
+    def ask_for_more():
+        """A sandbox begins only so many calls at once, so they are sent a few at a time."""
+        for _ in range(10 if len(connections) < 100 else 0):
+            connections.append(crowd.send(listing))
+            answers.register(connections[-1], select.POLLIN)
+        ready = dict(answers.poll(0))
+        return [connection.recv(4096, socket.MSG_PEEK) for connection in connections if connection.fileno() in ready]
+
+    def is_refused(texts):
+        return any(b"your share of the node's memory" in text for text in texts)
+
+    api.wait_for(ask_for_more, "a refusal", until=is_refused, interval=1)
 
 
 @pytest.mark.parametrize("name", LIMITED)

@@ -23,12 +23,11 @@ def frame(message):
 
 def serve(peer):
     with contextlib.suppress(OSError), peer:
-        call = json.loads(peer.recv(65536)[5:])["call"]
-        if call == "list_directory":
+        if json.loads(peer.recv(65536)[5:]).get("path") != "/unfinished":
             peer.sendall(EMPTY_ITEMS * FRAMES + frame({}))
         else:
             # All but the end of the largest frame, which the host must keep while it waits for the rest.
-            peer.sendall(struct.pack(">BI", 1, 2**21) + b" " * (2**21 - 1))
+            peer.sendall(frame({"items": []}) + struct.pack(">BI", 1, 2**21) + b" " * (2**21 - 1))
             time.sleep(LIFETIME)
 
 
