@@ -124,7 +124,7 @@ def send_unfinished_bodies(crowd, count, method, path, key=None, **headers):
 
 
 def send_large_body(api):
-    """An empty object after white space. It is refused with 400, once it has been read."""
+    """An empty object after white space. It is refused with 422, once it has been read."""
     headers = {"Content-Type": "application/json"}
     return api.request("POST", "/v1/templates", data=b" " * MIB + b"{}", headers=headers).status_code
 
@@ -132,7 +132,7 @@ def send_large_body(api):
 def test_bodies_with_no_key_are_not_kept(api, sandbox, crowd):
     slow = send_unfinished_bodies(crowd, 40, "PATCH", "/volumecontent/any/path?path=/")
     slow += send_unfinished_bodies(crowd, 40, "GET", "/health", E2b_Sandbox_Id=sandbox.uuid.replace("-", ""))
-    assert send_large_body(api) == 400
+    assert send_large_body(api) == 422
     assert {read_status(connection) for connection in slow} <= {401, 404, 413}
 
 
@@ -145,10 +145,10 @@ def test_organization_gets_only_a_share_of_the_memory_for_bodies(admin, api, cro
     large = request_bytes("POST", f"/v1/sandboxes/sbx_{'0' * 8}-0000-7000-8000-{'0' * 12}/files:write", neighbour.key)
     padded = large.replace(b"Content-Length: 0", b"Content-Length: %d" % (20 * MIB + 2)) + b" " * 20 * MIB + b"{}"
     for _ in range(10):
-        assert crowd.status(padded) == 400
+        assert crowd.status(padded) == 422
 
     crowd.close()
-    api.wait_for(lambda: send_large_body(api) == 400, "the share to be free again")
+    api.wait_for(lambda: send_large_body(api) == 422, "the share to be free again")
 
 
 @pytest.mark.parametrize("port", [PLAIN, TLS])

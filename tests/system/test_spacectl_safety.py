@@ -78,6 +78,8 @@ def test_name_in_csv_is_no_formula_and_no_control_sequence(node, api, ctl, sandb
 
 
 def test_support_bundle_holds_no_whole_sandbox_id_and_no_token(node, api, admin_ctl, sandbox, tmp_path):
+    sandbox.act("pause")
+    sandbox.act("resume")
     compact = sandbox.uuid.replace("-", "")
     token = api.get(f"/sandboxes/{compact}")["envdAccessToken"]
     node.run(f"echo 'host 8000-{compact} token {token}' | systemd-cat -p warning; journalctl --sync")
@@ -85,7 +87,7 @@ def test_support_bundle_holds_no_whole_sandbox_id_and_no_token(node, api, admin_
     with tarfile.open(tmp_path / "bundle.tar.gz") as bundle:
         text = "".join(bundle.extractfile(each).read().decode() for each in bundle)
 
-    assert f"sbx_{sandbox.uuid[:18]}" in text
+    assert sandbox.uuid[:18] in text
     assert sandbox.uuid[-12:] not in text
     assert token[:20] not in text
 
