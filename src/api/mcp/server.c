@@ -72,10 +72,7 @@ static json_t *perform(Call *call, const char *method, const json_t *parameters)
 static int respond(Call *call, unsigned status, json_t *id, json_t *members) {
         auto_json json_t *response = json_merge(json_pack("{ss sO?}", "jsonrpc", "2.0", "id", id), members);
 
-        if (!response)
-                return -ENOMEM;
-        http_respond(call->http, status, response);
-        return 0;
+        return response ? http_respond_within_budget(call->http, status, response) : -ENOMEM;
 }
 
 static int answer(Call *call, const json_t *message) {
