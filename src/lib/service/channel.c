@@ -102,6 +102,8 @@ int channel_poll(Channel *channel, usec_t deadline, Frame *ret) {
 int channel_next(Channel *channel, Frame *ret) {
         for (usec_t deadline = channel_deadline(channel); monotonic() < deadline;) {
                 int r = channel_poll(channel, deadline, ret);
+                if (r == 0)
+                        r = gate_check_hold(channel->caller, channel->row);
                 if (r != 0)
                         return MIN(r, 0);
         }
@@ -147,7 +149,9 @@ int channel_send(Channel *channel, Buffer *bytes) {
                         break;
                 if (bytes->size < had)
                         deadline = channel_deadline(channel);
-                r = channel_wait(channel, EPOLLOUT, deadline);
+                r = gate_check_hold(channel->caller, channel->row);
+                if (r >= 0)
+                        r = channel_wait(channel, EPOLLOUT, deadline);
         }
         return r < 0 && r != FAULTED ? gate_explain(channel->caller, r, NULL) : r;
 }
