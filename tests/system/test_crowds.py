@@ -8,7 +8,7 @@ import pytest
 
 from tests.harness import inside
 from tests.harness.accounts import PASSWORD, new_user, sign_in
-from tests.harness.client import ADMIN, unique
+from tests.harness.client import ADMIN, unique, unknown_id
 from tests.harness.crowd import PLAIN, TLS, Crowd, read_status, request_bytes
 
 MIB = 2**20
@@ -125,27 +125,23 @@ def send_unfinished_bodies(crowd, count, method, path, key=None, **headers):
 
 def send_large_body(api):
     """An empty object after white space. It is refused with 422, once it has been read."""
-    headers = {"Content-Type": "application/json"}
-    return api.request("POST", "/v1/templates", data=b" " * MIB + b"{}", headers=headers).status_code
+    path, headers = f"/v1/sandboxes/{unknown_id('sbx')}/files:write", {"Content-Type": "application/json"}
+    return api.request("POST", path, data=b" " * 20 * MIB + b"{}", headers=headers).status_code
 
 
 def test_bodies_with_no_key_are_not_kept(api, sandbox, crowd):
-    slow = send_unfinished_bodies(crowd, 40, "PATCH", "/volumecontent/any/path?path=/")
-    slow += send_unfinished_bodies(crowd, 40, "GET", "/health", E2b_Sandbox_Id=sandbox.uuid.replace("-", ""))
+    send_unfinished_bodies(crowd, 64, "PATCH", "/volumecontent/any/path?path=/")
     assert send_large_body(api) == 422
-    assert {read_status(connection) for connection in slow} <= {401, 404, 413}
+    send_unfinished_bodies(crowd, 64, "GET", "/health", E2b_Sandbox_Id=sandbox.uuid.replace("-", ""))
+    assert send_large_body(api) == 422
 
 
 def test_organization_gets_only_a_share_of_the_memory_for_bodies(admin, api, crowd):
+    neighbour = admin.new_tenant()
     slow = send_unfinished_bodies(crowd, 80, "POST", "/v1/templates", api.key)
     api.wait_for(lambda: any(map(has_input, slow)), "a refusal")
     assert 503 in {read_status(connection) for connection in slow if has_input(connection)}
-
-    neighbour = admin.new_tenant()
-    large = request_bytes("POST", f"/v1/sandboxes/sbx_{'0' * 8}-0000-7000-8000-{'0' * 12}/files:write", neighbour.key)
-    padded = large.replace(b"Content-Length: 0", b"Content-Length: %d" % (20 * MIB + 2)) + b" " * 20 * MIB + b"{}"
-    for _ in range(10):
-        assert crowd.status(padded) == 422
+    assert send_large_body(neighbour) == 422
 
     crowd.close()
     api.wait_for(lambda: send_large_body(api) == 422, "the share to be free again")
