@@ -8,8 +8,8 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include "hostd/room.h"
 #include "lib/base/file.h"
+#include "lib/host/room.h"
 #include "lib/task/task.h"
 
 int await_exit(int pidfd, usec_t deadline) {

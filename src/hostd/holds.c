@@ -6,10 +6,10 @@
 
 #include "hostd/cgroup.h"
 #include "hostd/child.h"
-#include "hostd/room.h"
 #include "lib/base/file.h"
 #include "lib/base/log.h"
 #include "lib/host/jail.h"
+#include "lib/host/room.h"
 #include "lib/node/paths.h"
 
 #define LOOK_INTERVAL (2 * SEC)

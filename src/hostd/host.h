@@ -8,11 +8,11 @@
  * gateway and its write guard end with it, so they all go when it does, whoever else has died meanwhile. */
 #pragma once
 
-#include "hostd/room.h"
 #include "lib/agent/protocol.h"
 #include "lib/base/fault.h"
 #include "lib/base/json.h"
 #include "lib/base/uuid.h"
+#include "lib/host/room.h"
 #include "lib/task/keyed.h"
 
 /* The state of holds.c, as of its last look at the pool. */

@@ -16,7 +16,7 @@ executable(
   'netlink.c',
   'network.c',
   'pool.c',
-  'room.c',
+  '../lib/host/room.c',
   'transit.c',
   'tsc.c',
   'uid.c',

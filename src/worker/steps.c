@@ -50,11 +50,18 @@ int step_resume(Job *job) {
 }
 
 int sync_guest(Job *job) {
+        int64_t revision = field_int(job->worker->pool, "revision");
+
         int r = job->was_paused || job->interrupted ? vm_resume(job->vm, &job->fault) : 0;
         if (r < 0 || freeze_and_reclaim(job->vm, job->sandbox) >= 0)
                 return r;
         if (vm_blame_hold(job->vm, &job->fault))
                 return -ENOSPC;
+
+        /* A hold that has come and gone meanwhile may have used up the guest's time. */
+        if (revision != field_int(job->worker->pool, "revision") &&
+            freeze_and_reclaim(job->vm, job->sandbox) >= 0)
+                return 0;
 
         text_set(job->message, "the guest did not freeze and sync its disk in time");
         return 0;

@@ -54,7 +54,8 @@ def begin_checkpoint(sandbox):
 
 def fill_memory(sandbox, name, mib):
     """Returns the checksums of all that is in the guest's memory alone."""
-    return sandbox.sh(f"cd /dev/shm; yes {name} | head -c {mib}M >{name}; cksum *")
+    script = f'$mib = substr "{name}" x 2**20, 0, 2**20; syswrite STDOUT, $mib for 1 .. {mib}'
+    return sandbox.sh(f"cd /dev/shm; perl -e '{script}' >{name}; cksum *")
 
 
 def snapshots(node):
@@ -157,12 +158,12 @@ def test_a_file_upload_that_a_hold_overtakes_is_refused_at_once(node, api, sandb
 def test_the_fastest_grower_is_held_first_and_the_reserve_saves_it(node, api):
     hog, neighbour = api.create(), api.create()
     half = pool.reserve_mib(node) // 2
-    pool.leave(node, half + 64)
+    pool.leave(node, half + 32)
     await_low(node)
 
-    writer = hog.spawn("for i in $(seq 24); do yes | head -c 8M >$i; sync; sleep 0.1; done; cat [0-9]* | wc -c")
+    writer = hog.spawn("for i in $(seq 12); do head -c 4M /dev/zero >$i; sync; sleep 0.2; done; cat [0-9]* | wc -c")
     await_hold(hog)
-    assert pool.free_mib(node) > half - 100
+    assert pool.free_mib(node) > half - 16
     assert neighbour.sh("head -c 1M /dev/urandom >small && sync && echo written") == "written"
     assert not is_held(neighbour)
     assert_lacked_room(api.outcome(api.begin_create(use_warm_pool=False)))
@@ -172,16 +173,16 @@ def test_the_fastest_grower_is_held_first_and_the_reserve_saves_it(node, api):
     assert not is_held(hog)
     pool.give_back(node)
     hog.act("wake")
-    assert int(writer.collect().stdout) == 24 * 8 * MIB
+    assert int(writer.collect().stdout) == 12 * 4 * MIB
 
 
 def test_saves_reserve_their_room_first_and_count_each_other(node, api):
     pair = [api.create(), api.create()]
-    parallel(lambda each: fill_memory(each, "filler", 100), pair)
+    parallel(lambda each: fill_memory(each, "filler", 64), pair)
     inside.stocked(node)
     before = snapshots(node)
 
-    pool.leave(node, pool.reserve_mib(node) + SAVE_MIB + 50)
+    pool.leave(node, pool.reserve_mib(node) + SAVE_MIB + 32)
     outcomes = parallel(lambda each: api.outcome(begin_checkpoint(each)), pair)
     assert sorted(outcome["state"] for outcome in outcomes) == ["failed", "succeeded"]
     (loser,) = (each for each, outcome in zip(pair, outcomes, strict=True) if outcome["state"] == "failed")
@@ -198,7 +199,7 @@ def test_a_save_that_loses_its_room_leaves_nothing_and_the_next_is_whole(node, a
     # Firecracker's next save would hold only what changed after this one.
     fill_memory(sandbox, "early", 16)
     api.complete(begin_checkpoint(sandbox))
-    checksums = fill_memory(sandbox, "late", 160)
+    checksums = fill_memory(sandbox, "late", 96)
     sandbox.sh("sync")
     before = snapshots(node)
 
@@ -240,7 +241,7 @@ def test_an_upload_stops_at_the_reserve_and_leaves_nothing(node, api):
 
 
 def test_a_build_waits_for_room(node, api):
-    script = "echo begun; for i in $(seq 40); do yes | head -c 256K >/$i && sync /$i || exit 1; sleep 0.2; done"
+    script = "echo begun; for i in $(seq 20); do head -c 256K /dev/zero >/$i && sync /$i || exit 1; sleep 0.5; done"
     build = builds.start(api, "patient", dockerfile=f"FROM template://seed\nUSER root\nRUN {script}")
     api.wait_for(lambda: any(line["message"] == "begun" for line in api.items(f"{build.path}/log")), "the step")
 

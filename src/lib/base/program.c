@@ -3,8 +3,10 @@
 
 #include <grp.h>
 #include <limits.h>
+#include <poll.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/pidfd.h>
 #include <sys/wait.h>
 
 #include "lib/base/file.h"
@@ -12,6 +14,7 @@
 #define QUOTED_MAX 360
 #define OUTPUT_MAX (16 * MIB)
 #define EXIT_NOT_RUN 127
+#define WATCH_INTERVAL_MSEC 100
 
 static int memory_file(const char *text) {
         auto_fd int fd = memfd_create("program", MFD_CLOEXEC);
@@ -70,14 +73,28 @@ static size_t read_last_words(int fd, char out[QUOTED_MAX + 1]) {
         return length;
 }
 
+static int watch_until_exit(const Program *program, Fault *fault) {
+        auto_fd int pidfd = checked(pidfd_open(program->pid, 0));
+        int r = pidfd;
+
+        while (r >= 0 && (r = program->watch(fault)) >= 0)
+                if (poll(&(struct pollfd) { .fd = pidfd, .events = POLLIN }, 1, WATCH_INTERVAL_MSEC) > 0)
+                        return 0;
+
+        (void) kill(program->pid, SIGKILL);
+        return r;
+}
+
 int program_finish(Program *program, Fault *fault) {
         auto_fd int captured = TAKE_FD(program->captured), errors = TAKE_FD(program->errors);
         char words[QUOTED_MAX + 1];
-        int status;
+        int status, verdict = program->watch ? watch_until_exit(program, fault) : 0;
 
         while (waitpid(program->pid, &status, 0) < 0)
                 if (errno != EINTR)
                         return negative_errno();
+        if (verdict < 0)
+                return verdict;
 
         if (program->output) {
                 int r = file_load_fd(captured, OUTPUT_MAX, program->output);

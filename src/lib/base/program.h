@@ -16,6 +16,10 @@ typedef struct Program {
         Buffer *output; /* Gets a NUL at its end, which its size does not count. */
         uid_t uid;      /* The user and group to run as; zero leaves them. */
 
+        /* Optional. It is called as the program starts and ten times a second after that. An error from it
+         * kills the program, and is the result. */
+        int (*watch)(Fault *fault);
+
         pid_t pid;
         int captured, errors;
 } Program;

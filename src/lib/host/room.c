@@ -1,7 +1,7 @@
 /* room.c: measures the pool. statvfs() alone would mislead: btrfs counts a buffered write there only after
  * writeback, up to half a minute later, and it can run out of metadata while it still has room for data. The
  * file system's counters in sysfs have both. */
-#include "hostd/room.h"
+#include "lib/host/room.h"
 
 #include <inttypes.h>
 #include <linux/btrfs.h>
@@ -22,7 +22,7 @@
 #define METADATA_MIN (16 * (int64_t) MIB)
 #define METADATA_COPIES 2
 
-static _Atomic int64_t *promised; /* In memory that the daemon shares with its children. */
+static _Atomic int64_t *promised; /* In memory that space-hostd shares with its children. */
 static int counters = -EBADF;     /* The pool's allocation directory in sysfs. */
 
 /* From a sysfs of our own, since a container's /sys leaves out the file systems. */
@@ -101,7 +101,8 @@ int room_measure(Room *ret) {
         if (counters < 0 || statvfs(POOL, &pool) < 0)
                 return counters < 0 ? counters : negative_errno();
 
-        *ret = (Room) { .size = (int64_t) (pool.f_blocks * pool.f_frsize), .promised = *promised };
+        *ret = (Room) { .size = (int64_t) (pool.f_blocks * pool.f_frsize),
+                        .promised = promised ? *promised : 0 };
         ret->reserve = MAX(ret->size / RESERVE_SHARE, RESERVE_MIN);
         ret->floor = MAX(ret->reserve / FLOOR_SHARE, FLOOR_MIN);
         return measure_free((int64_t) (pool.f_bavail * pool.f_frsize), &ret->free);
@@ -125,4 +126,8 @@ int room_require(int64_t bytes, Fault *fault) {
         if (r < 0 || room_left(&room) - bytes >= room.reserve)
                 return r;
         return fault ? room_refuse(&room, bytes, room.reserve, fault) : -ENOSPC;
+}
+
+int room_watch(Fault *fault) {
+        return room_require(0, fault);
 }

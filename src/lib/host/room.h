@@ -1,8 +1,8 @@
 /* room.h: how much more the pool can take, and the reserve that is kept in it.
  *
  * New work (a VM, an upload, a checkpoint) must leave the reserve alone. It is there for the sandboxes that
- * already run: their writes draw on its upper half until they are held (see holds.h), and the rest lets them
- * sync and be suspended. These functions may be called in the daemon and in its children. */
+ * already run: their writes draw on its upper half until they are held (see hostd/holds.h), and the rest lets
+ * them sync and be suspended. These functions need root. */
 #pragma once
 
 #include "lib/base/fault.h"
@@ -16,7 +16,7 @@ typedef struct Room {
         int64_t floor; /* The last of the reserve, which is left to btrfs so that it can still delete. */
 } Room;
 
-/* Once, in the daemon, before it has any child. */
+/* Once, in space-hostd, before it has any child. Other programs do not see what it has promised. */
 int room_setup(void);
 
 /* For a child that has closed the descriptors which it inherited. */
@@ -33,6 +33,9 @@ static inline int64_t room_left(const Room *room) {
 
 /* Returns -ENOSPC if that many more bytes would cut into the reserve. The fault may be NULL. */
 int room_require(int64_t bytes, Fault *fault);
+
+/* The same for nothing more, as the watch of a Program that writes into the pool. */
+int room_watch(Fault *fault);
 
 /* Fills in the fault for work that needs that many bytes and must leave so many, and returns -ENOSPC. */
 int room_refuse(const Room *room, int64_t needed, int64_t kept, Fault *fault);
