@@ -16,7 +16,6 @@ executable(
   'netlink.c',
   'network.c',
   'pool.c',
-  '../lib/host/room.c',
   'transit.c',
   'tsc.c',
   'uid.c',

@@ -22,6 +22,7 @@ base_archive = static_library(
   'egress/http.c',
   'egress/seal.c',
   'host/parcel.c',
+  'host/room.c',
   'pki/pair.c',
   'rack/endpoint.c',
   'recipe/dockerfile.c',
