@@ -1,4 +1,6 @@
 /* test-gateway.c: the gateway's rules, names, paths and masks, and sealed secrets. */
+#include <fnmatch.h>
+
 #include "gateway/head.h"
 #include "gateway/socks.h"
 #include "gateway/tunnel.h"
@@ -131,6 +133,36 @@ static void test_proxy_urls(void **) {
         assert_true(proxy_parse("http://me:p%40%20s@proxy.test:3128/", &proxy));
         assert_string_equal(FORMAT("%s %s %u", proxy.login, proxy.host, proxy.port),
                             "me:p@ s proxy.test 3128");
+}
+
+/* The labels end alike, so that a suffix which is not made of whole labels would match by mistake. */
+static Name random_domain(unsigned *seed) {
+        static const char *const labels[] = { "a", "ba", "b", "a-b" };
+        Name name = { "test" };
+
+        for (int count = rand_r(seed) % 4; count > 0; count--)
+                text_set(name.text, "%s",
+                         FORMAT("%s.%s", labels[rand_r(seed) % ELEMENTSOF(labels)], name.text));
+        return name;
+}
+
+static void test_hosts_cover_what_the_same_shell_patterns_match(void **) {
+        unsigned seed = 1;
+
+        for (int round = 0; round < 10000; round++) {
+                auto_json json_t *hosts = json_array();
+                Name name = random_domain(&seed);
+                bool matches = false;
+
+                for (int count = rand_r(&seed) % 3; count > 0; count--) {
+                        Name domain = random_domain(&seed);
+                        const char *host = FORMAT("%s%s", rand_r(&seed) % 2 ? "*." : "", domain.text);
+
+                        json_array_append_new(hosts, json_string(host));
+                        matches = matches || fnmatch(host, name.text, 0) == 0;
+                }
+                assert_int_equal(hosts_cover(hosts, name.text), matches);
+        }
 }
 
 static const Needles needles = { (char *[]) { SECRET }, 1 };
@@ -284,6 +316,7 @@ int main(void) {
                 cmocka_unit_test(test_authorities),
                 cmocka_unit_test(test_paths),
                 cmocka_unit_test(test_proxy_urls),
+                cmocka_unit_test(test_hosts_cover_what_the_same_shell_patterns_match),
                 cmocka_unit_test(test_secret_is_masked_wherever_it_is_split),
                 cmocka_unit_test(test_what_is_held_back_says_nothing_of_the_secret),
                 cmocka_unit_test(test_websocket_message_is_masked_across_its_frames),
