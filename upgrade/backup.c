@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "lib/base/version.h"
+#include "lib/host/room.h"
 #include "lib/node/job.h"
 
 #define CAPTURE POOL "/.backup/" BACKUP_SUBVOLUME
@@ -38,7 +39,8 @@ static int capture_database(Fault *fault) {
                                                           "--pgdata=-", "--format=tar", "--wal-method=fetch",
                                                           "--checkpoint=fast", "--no-manifest"),
                                              .out = fd,
-                                             .uid = POSTGRES_ID },
+                                             .uid = POSTGRES_ID,
+                                             .watch = room_watch },
                                 fault);
 }
 
@@ -119,6 +121,12 @@ int backup_send(int fd, const char *passphrase, Fault *fault) {
                   .secret = passphrase,
                   .out = fd },
         };
+        struct stat destination;
+
+        /* A rack's backup goes to a file in the pool, and not to a client. The later stages end with the
+         * first. */
+        if (fstat(fd, &destination) >= 0 && S_ISREG(destination.st_mode))
+                stages[0].watch = room_watch;
 
         job_step("sending", -1);
         int r = program_pipeline(stages, ELEMENTSOF(stages), fault);

@@ -7,7 +7,7 @@ import pytest
 import requests
 
 from tests.harness import builds, guest, inside, pool
-from tests.harness.client import Client, refused
+from tests.harness.client import ADMIN, Client, refused
 from tests.harness.wait import parallel
 
 pytestmark = pytest.mark.vm
@@ -238,6 +238,14 @@ def test_an_upload_stops_at_the_reserve_and_leaves_nothing(node, api):
         refused(api.request("PUT", "/v1/blobs", data=bytes(64 * MIB)), 503, "capacity_unavailable")
     assert blobs() <= before
     api.wait_for(lambda: pool.free_mib(node) > pool.reserve_mib(node) + 16, "the room to come back")
+
+
+def test_a_backup_stops_at_the_reserve_and_leaves_nothing(node, admin):
+    pool.leave(node, pool.reserve_mib(node) + 8)
+    response = admin.request("POST", f"{ADMIN}/node:backup", {"passphrase": "a long enough passphrase"})
+    refused(response, 503, "capacity_unavailable")
+    assert inside.output(node, f"ls -A {inside.POOL} | grep '^[.]' || true") == ""
+    admin.wait_for(lambda: admin.node_status()["ready"], "the worker")
 
 
 def test_a_build_waits_for_room(node, api):

@@ -1,5 +1,6 @@
 /* export.c: moving the rack's database from the bundled server to the operator's own. */
 #include "admin/rack/rack.h"
+#include "lib/host/room.h"
 #include "lib/node/job.h"
 #include "lib/rack/endpoint.h"
 
@@ -75,6 +76,7 @@ static int copy_at_rest(const json_t *request, Fault *fault) {
                 r = program_run(&(Program) { .argv = ARGV(POSTGRES_PROGRAM("pg_dump"),
                                                           "--exclude-schema=pg_catalog", "space"),
                                              .out = dump,
+                                             .watch = room_watch,
                                              .uid = POSTGRES_ID },
                                 fault);
         if (r >= 0)
