@@ -66,14 +66,13 @@ static const char *undo(Job *job, const Transition *transition, int error) {
 }
 
 static const char *run_step(Job *job, const Transition *transition) {
-        auto_fd int exemption = -EBADF;
-        int r = 0;
+        bool needs_room = transition->room != ROOM_NONE;
+        auto_fd int exemption = needs_room
+                                        ? vm_exempt_from_hold(job->vm, field_int(job->sandbox, "memory_mib"),
+                                                              transition->room, &job->fault)
+                                        : -EBADF;
 
-        if (transition->room != ROOM_NONE)
-                r = exemption = vm_exempt_from_hold(job->vm, field_int(job->sandbox, "memory_mib"),
-                                                    transition->room, &job->fault);
-        if (r >= 0)
-                r = transition->step(job);
+        int r = needs_room && exemption < 0 ? exemption : transition->step(job);
         if (r >= 0) {
                 job->fault = (Fault) {};
                 return job->falls_short_in ? job->falls_short_in
