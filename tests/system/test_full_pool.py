@@ -242,8 +242,10 @@ def test_an_upload_stops_at_the_reserve_and_leaves_nothing(node, api):
 
 def test_a_backup_stops_at_the_reserve_and_leaves_nothing(node, admin):
     pool.leave(node, pool.reserve_mib(node) + 8)
-    response = admin.request("POST", f"{ADMIN}/node:backup", {"passphrase": "a long enough passphrase"})
-    refused(response, 503, "capacity_unavailable")
+    body = {"passphrase": "a long enough passphrase"}
+    with admin.request("POST", f"{ADMIN}/node:backup", body, stream=True) as response:
+        assert not response.ok, "the backup was made"
+        refused(response, 503, "capacity_unavailable")
     assert inside.output(node, f"ls -A {inside.POOL} | grep '^[.]' || true") == ""
     admin.wait_for(lambda: admin.node_status()["ready"], "the worker")
 
