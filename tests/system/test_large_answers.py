@@ -67,9 +67,13 @@ def test_page_of_large_rows_is_short_and_the_next_goes_on(node, api, large_templ
         " SELECT gen_random_uuid(), organization_id, name || n, defaults"
         f" FROM custom_templates, generate_series(2, {TEMPLATES}) AS n WHERE {large_template}",
     )
+    # A heap that earlier tests have grown would hide the growth.
+    node.run("systemctl restart space-api")
     with inside.memory_growth(node) as growth:
-        names = [template["name"] for template in api.items("/v1/templates", limit=1000) if not template["shared"]]
+        api.get("/v1/templates", limit=1000)
     assert growth["space-api"] < 100, growth
+
+    names = [template["name"] for template in api.items("/v1/templates", limit=1000) if not template["shared"]]
     assert len(names) == len(set(names)) == TEMPLATES
 
 

@@ -13,7 +13,9 @@ from tests.harness import inside
 from tests.harness.accounts import new_key, organization_of
 from tests.harness.client import bare, unique
 
-DOCKERFILE = "FROM template://seed\nCOPY . /c\n"
+# The context is uploaded before the base is looked up, so no test waits for a build. With no COPY, the upload
+# outlasts the build.
+DOCKERFILE = "FROM template://missing\n"
 
 
 def make_context(directory, files):
@@ -41,7 +43,7 @@ def test_build_is_refused_when_a_file_is_not_utf8(api, ctl, tmp_path, name, enco
     ids=["windows", "carriage-returns", "named-after-the-dockerfile"],
 )
 def test_ignored_file_is_not_uploaded(node, api, ctl, tmp_path, files):
-    make_context(tmp_path, files | {"Dockerfile": b"FROM template://missing\n"})
+    make_context(tmp_path, files)
     ctl.run("template", "build", "app", tmp_path)
     blob = inside.sql(node, f"SELECT id FROM blobs WHERE organization_id = '{bare(organization_of(api))}'")
     names = inside.output(node, f"tar tf {inside.POOL}/blobs/{blob}/*").split()
