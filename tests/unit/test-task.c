@@ -53,9 +53,10 @@ static void hold_lock(void *userdata) {
 
 static void test_locks_are_per_key_and_first_come_first_served(void **) {
         Scene scene = {};
-        Actor actors[] = {
-                { &scene, "x", .name = 'a' }, { &scene, "x", .name = 'b' }, { &scene, "y", .name = 'c' }, { &scene, "x", .name = 'd' }
-        };
+        Actor actors[] = { { &scene, "x", .name = 'a' },
+                           { &scene, "x", .name = 'b' },
+                           { &scene, "y", .name = 'c' },
+                           { &scene, "x", .name = 'd' } };
 
         for (size_t i = 0; i < ELEMENTSOF(actors); i++)
                 start(&scene, hold_lock, &actors[i]);
@@ -81,7 +82,9 @@ static void pass_signal_on(void *userdata) {
 
 static void test_a_signal_is_passed_on_in_the_order_of_joining(void **) {
         Scene scene = {};
-        Actor actors[] = { { &scene, "x", .name = 'a' }, { &scene, "x", .name = 'b' }, { &scene, "x", .name = 'c' } };
+        Actor actors[] = { { &scene, "x", .name = 'a' },
+                           { &scene, "x", .name = 'b' },
+                           { &scene, "x", .name = 'c' } };
 
         for (size_t i = 0; i < ELEMENTSOF(actors); i++)
                 start(&scene, pass_signal_on, &actors[i]);
@@ -126,8 +129,9 @@ static void hold_permit(void *userdata) {
         actor->task = task_current();
         actor->client.address = actor->key;
         task_set_anonymous_client(actor->task, actor->key ? &actor->client : NULL);
-        note(actor->scene,
-             semaphore_acquire(&actor->scene->semaphore, NEVER, &permit) < 0 ? '!' : actor->name);
+        if (semaphore_acquire(&actor->scene->semaphore, NEVER, &permit) < 0)
+                actor->name = '!';
+        note(actor->scene, actor->name);
         task_sleep(MSEC);
         actor->scene->running--;
 }
