@@ -89,6 +89,24 @@ static int mount_volume(Drive *drive, const json_t *volume) {
         return 0;
 }
 
+static int set_mount_option(const Drive *drive, const char *option) {
+        auto_fd int context = fspick(drive->mount, "", FSPICK_EMPTY_PATH | FSPICK_CLOEXEC);
+
+        return context < 0 || fsconfig(context, FSCONFIG_SET_FLAG, option, NULL, 0) < 0
+                       ? negative_errno()
+                       : checked(fsconfig(context, FSCONFIG_CMD_RECONFIGURE, NULL, NULL, 0));
+}
+
+/* Under noinit_itable, ext4 zeroes the new inode tables as it grows: a 64th of the growth, in thousands of
+ * writes, to a part of a sparse file that is zero already. Under init_itable it leaves that to a thread,
+ * which never comes to it because the option is taken back. */
+static int grow(const Drive *drive, uint64_t blocks) {
+        (void) set_mount_option(drive, "init_itable");
+        int r = checked(ioctl(drive->mount, EXT4_IOC_RESIZE_FS, &blocks));
+        (void) set_mount_option(drive, "noinit_itable");
+        return r;
+}
+
 static int apply(Drive *drive, const json_t *volume, int64_t size_mib) {
         uint64_t size = (uint64_t) size_mib * MIB;
         struct statfs filesystem;
@@ -102,8 +120,7 @@ static int apply(Drive *drive, const json_t *volume, int64_t size_mib) {
         if (r >= 0)
                 r = checked(fstatfs(drive->mount, &filesystem));
         if (r >= 0 && !field_bool(volume, "read_only"))
-                r = checked(ioctl(drive->mount, EXT4_IOC_RESIZE_FS,
-                                  &(uint64_t) { size / (uint64_t) filesystem.f_bsize }));
+                r = grow(drive, size / (uint64_t) filesystem.f_bsize);
         if (r >= 0)
                 drive->size_mib = size_mib;
         return r;

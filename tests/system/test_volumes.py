@@ -126,6 +126,16 @@ def test_a_disk_grows_in_every_state(api):
     refused(api.request("POST", f"{sandbox.path}:grow_disk", {"disk_mib": 8388608}), 503, "capacity_unavailable")
 
 
+def test_growing_a_disk_takes_no_room_in_the_pool(node, api):
+    """Zeroed inode tables would take 256 MiB."""
+    sandbox = api.create()
+    disk = f"machines/{sandbox.uuid}/disk.img"
+    before = allocated_mib(node, disk)
+    api.complete(api.call("POST", f"{sandbox.path}:grow_disk", {"disk_mib": 4096 + 16384}, status=202))
+    assert "noinit_itable" in sandbox.sh("sync; grep ' / ' /proc/mounts")
+    assert allocated_mib(node, disk) - before < 32
+
+
 def test_the_space_of_deleted_files_returns_on_suspend(node, api):
     sandbox = api.create(volume_mounts=[{"size_mib": 256, "mount": "/data"}])
     files = [f"machines/{sandbox.uuid}/disk.img", f"volumes/{sandbox.get()['volume_mounts'][0]['volume_id']}/disk.img"]
