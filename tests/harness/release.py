@@ -1,4 +1,4 @@
-"""Releases: this tree's, built as `make image` builds them with keys of their own, and earlier ones from git history."""
+"""Releases: this tree's, as `make image` builds them with keys of their own, and earlier ones from git history."""
 
 import os
 import shutil
