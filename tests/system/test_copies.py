@@ -11,13 +11,24 @@ VARIABLES = 'echo "$OF_TEMPLATE,$OF_SOURCE,$OF_COPY"'
 def test_only_a_fork_has_the_variables_of_its_source(api):
     builds.start(api, "with-variable", dockerfile="FROM template://seed\nENV OF_TEMPLATE=t").succeeded()
     source = api.create(template="with-variable", env={"OF_SOURCE": "secret"})
-    snapshot = api.call("POST", f"/sandboxes/{e2b_id(source)}/snapshots", {}, status=201)["snapshotID"]
 
     assert api.create(template=None, snapshot_id=source.checkpoint(), env={"OF_COPY": "c"}).sh(VARIABLES) == "t,,c"
-    assert create_through_e2b(api, snapshot).sh(VARIABLES) == "t,,"
     (child,) = source.fork()
     assert child.sh(VARIABLES) == "t,secret,"
     assert api.create(template=None, snapshot_id=child.checkpoint()).sh(VARIABLES) == "t,,"
+
+
+def test_an_e2b_snapshot_gives_its_variables_only_to_an_e2b_create_that_has_none(api):
+    source = create_through_e2b(api, envVars={"OF_SOURCE": "secret"})
+    snapshot = api.call("POST", f"/sandboxes/{e2b_id(source)}/snapshots", {}, status=201)["snapshotID"]
+
+    heir = create_through_e2b(api, snapshot)
+    assert heir.sh(VARIABLES) == ",secret,"
+    assert api.create(template=None, snapshot_id=heir.checkpoint()).sh(VARIABLES) == ",,"
+    assert create_through_e2b(api, snapshot, envVars={"OF_COPY": "c"}).sh(VARIABLES) == ",,c"
+    assert api.create(template=snapshot).sh(VARIABLES) == ",,"
+    builds.start(api, "from-snapshot", dockerfile=f"FROM template://{snapshot}").succeeded()
+    assert create_through_e2b(api, "from-snapshot").sh(VARIABLES) == ",,"
 
 
 def test_an_e2b_fork_opens_no_port_that_its_parent_has_restricted(api):

@@ -32,6 +32,13 @@ static int apply_template(Caller *caller, json_t *spec) {
         if (r < 0)
                 return r;
 
+        /* As in E2B, a snapshot's variables stand in for those of a create that gives none. They become the
+         * sandbox's own, so they show as such, and its copies do not get them unasked. */
+        json_t *source_env = field(field(release, "manifest"), "source_env");
+        if (source_env && field_is(spec, "api", "e2b") && json_object_size(field(spec, "env")) == 0)
+                json_object_set(spec, "env", source_env);
+        json_object_del(field(release, "manifest"), "source_env");
+
         json_object_set(field(release, "manifest"), "defaults", field(release, "defaults"));
         return json_object_update_new(spec, json_pack("{sO sO}", "manifest", field(release, "manifest"),
                                                       "template_digest", field(release, "digest"))) < 0

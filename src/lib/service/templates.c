@@ -219,6 +219,7 @@ int template_capture(Caller *caller, const Uuid *sandbox, const char *name, cons
                 return is_new;
 
         auto_json json_t *manifest = manifest_of_capture(row, &capture, with_memory);
+        json_object_set(manifest, "source_env", field(row, "env"));
         r = build_create(caller, template, tags, NULL, &build);
         if (r >= 0)
                 r = db_exec(db, SQL("UPDATE builds SET state = 'building', manifest = $2 WHERE id = $1",
