@@ -148,7 +148,8 @@ def test_another_key_can_take_over_a_revoked_keys_command(admin, box):
     command = leaked.call("POST", f"{box.path}/commands", body, status=201)
     with Client(box.api.node, command["attach"]["token"]).stream(command["attach"]["events_url"]) as stream:
         stream.through("stdout")
-    revoke(admin, leaked)
+        revoke(admin, leaked)
+        assert stream.through("closed")[-1].data["reason"] == "revoked"
 
     attach = box.api.call("POST", f"{box.path}/sessions/{command['session_id']}:attach")["attach"]
     with Client(box.api.node, attach["token"]).stream(attach["events_url"]) as stream:

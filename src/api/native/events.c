@@ -55,19 +55,18 @@ static int relay(Outlet *outlet, Follower *follower) {
                 outlet, "process_started", SSE_NO_ID,
                 json_pack("{ss sI}", "process_id", follower->process_id, "pid", (json_int_t) follower->pid));
 
-        while (outlet_is_alive(outlet)) {
+        const char *reason = NULL;
+        while (!reason && !follower->caller->is_revoked && outlet_is_alive(outlet)) {
                 FollowEvent event;
 
                 int r = follower_next(follower, !outlet_congested(outlet), outlet->wake_at, &event);
                 if (r < 0)
                         return r;
 
-                const char *reason = send_event(outlet, follower, &event);
-                if (reason) {
-                        outlet_send(outlet, "closed", SSE_NO_ID, json_pack("{ss}", "reason", reason));
-                        break;
-                }
+                reason = send_event(outlet, follower, &event);
         }
+        if (reason || follower->caller->is_revoked)
+                outlet_send(outlet, "closed", SSE_NO_ID, json_pack("{ss}", "reason", reason ?: "revoked"));
         return 0;
 }
 

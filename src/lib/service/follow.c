@@ -246,8 +246,7 @@ int follower_next(Follower *follower, bool take_output, usec_t deadline, FollowE
         const char *state = field_text_or(follower->sandbox, "state", "deleted");
         bool linked = follower->link.fd >= 0;
 
-        if (field_bool(follower->sandbox, "revoked") ||
-            (follower->session_id.text[0] && follower->caller->is_revoked)) {
+        if (field_bool(follower->sandbox, "revoked")) {
                 ret->type = FOLLOW_REVOKED;
                 return 0;
         }
