@@ -3,21 +3,21 @@
  * body. Trusts: nobody. It does not know the code; space-admin checks it. */
 #include <systemd/sd-daemon.h>
 
-#include "api/http.h"
 #include "lib/base/encoding.h"
 #include "lib/base/log.h"
 #include "lib/base/text.h"
+#include "lib/http/server.h"
 #include "lib/ipc/ipc.h"
 #include "lib/node/paths.h"
 #include "lib/settings/settings.h"
 #include "lib/task/daemon.h"
-#include "lib/task/keyed.h"
+#include "lib/task/wait_list.h"
 
-#define SETUP_PATIENCE (30 * MINUTE)
+#define SETUP_TIMEOUT (30 * MINUTE)
 #define WRONG_CODE_DELAY SEC
 #define WAITING_MAX 8
 
-static int claim(HttpRequest *request, KeyedList *turns, Fault *fault) {
+static int claim(HttpRequest *request, WaitList *turns, Fault *fault) {
         const char *code = http_bearer_token(request);
         auto_buffer Buffer body = {}, encoded = {};
         auto_reply IpcReply reply = {};
@@ -27,19 +27,19 @@ static int claim(HttpRequest *request, KeyedList *turns, Fault *fault) {
                             "send the code from the node's console as \"Authorization: Bearer <code>\"");
         if (http_read_body(request, SETTINGS_FILE_MAX, &body) < 0)
                 return fail(fault, FAULT_TOO_LARGE, "the settings did not arrive, or are larger than 1 MiB");
-        if (keyed_count(turns, "") >= WAITING_MAX)
+        if (wait_list_count(turns, "") >= WAITING_MAX)
                 return fail(fault, FAULT_RATE_LIMITED, "too many are trying codes; try again");
 
         /* One at a time, so that guessing is slow. */
-        auto_keyed Keyed turn;
-        keyed_lock(&turn, turns, "");
+        auto_waiter Waiter turn;
+        waiter_lock(&turn, turns, "");
 
         int r = base64_encode(buffer_data(&body), body.size, &encoded);
         if (r >= 0)
                 r = ipc_call_once(
                         ADMIN_ADDRESS, ADMIN_METHOD("Claim"),
                         json_pack("{ss ss%}", "code", code, "file", buffer_data(&encoded), encoded.size),
-                        after(SETUP_PATIENCE), &reply, fault);
+                        after(SETUP_TIMEOUT), &reply, fault);
         if (fault->kind == FAULT_UNAUTHORIZED)
                 task_sleep(WRONG_CODE_DELAY);
         if (r >= 0)
@@ -47,7 +47,7 @@ static int claim(HttpRequest *request, KeyedList *turns, Fault *fault) {
         return r;
 }
 
-static int route(HttpRequest *request, KeyedList *turns, Fault *fault) {
+static int route(HttpRequest *request, WaitList *turns, Fault *fault) {
         if (streq(http_method(request), "GET") && streq(http_path(request), "/ca.crt"))
                 return http_respond_file(request, "application/x-pem-file", CA_CERTIFICATE);
         if (access(LOCKED_FLAG, F_OK) >= 0)
@@ -77,6 +77,6 @@ static int start(void *turns) {
 }
 
 int main(void) {
-        KeyedList turns = {};
+        WaitList turns = {};
         return daemon_run(start, &turns);
 }

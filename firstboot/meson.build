@@ -22,4 +22,4 @@ executable(
   install_dir: program_directory,
 )
 
-executable('space-claim', 'claim.c', dependencies: api_http, install: true, install_dir: program_directory)
+executable('space-claim', 'claim.c', dependencies: [lib_http, lib_ipc], install: true, install_dir: program_directory)

@@ -7,10 +7,10 @@
 #include "firstboot/install.h"
 #include "lib/base/encoding.h"
 #include "lib/base/uuid.h"
+#include "lib/model/api_key.h"
 #include "lib/node/network.h"
 #include "lib/node/storage.h"
 #include "lib/node/volume.h"
-#include "lib/store/key.h"
 
 #define FIRST_BOOT_FLAG RUNTIME "/first-boot"
 

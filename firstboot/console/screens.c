@@ -7,7 +7,7 @@
 #include "lib/node/disk.h"
 
 #define REFRESH_SECONDS 5
-#define WORKER_PATIENCE (2 * SEC)
+#define WORKER_TIMEOUT (2 * SEC)
 #define URLS_MAX 3
 
 #define add_line(text, label, format, ...)                                                                   \
@@ -115,7 +115,7 @@ void screen_secrets(const json_t *secrets) {
 static void add_sandboxes(Buffer *text) {
         auto_reply IpcReply reply = {};
 
-        if (ipc_call_once(WORKER_ADDRESS, WORKER_METHOD("Describe"), json_object(), after(WORKER_PATIENCE),
+        if (ipc_call_once(WORKER_ADDRESS, WORKER_METHOD("Describe"), json_object(), after(WORKER_TIMEOUT),
                           &reply, &(Fault) {}) < 0) {
                 add_line(text, "State", "%s", "starting, or space-worker is not answering");
                 return;

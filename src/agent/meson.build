@@ -1,7 +1,7 @@
 agent_output = files('output.c')
 
 # What serves the host, apart from the boot.
-agent_sources = [agent_output, tar_source] + files(
+agent_sources = [agent_output, agent_protocol, tar_source] + files(
   'activation.c',
   'adopt.c',
   'attach.c',

@@ -1,58 +1,58 @@
 /* main.c: space-api's start. See service.h. */
 #include <systemd/sd-daemon.h>
 
-#include "api/request.h"
-#include "api/revocation.h"
-#include "api/router.h"
-#include "api/schema.h"
+#include "api/router/request.h"
+#include "api/router/revocation.h"
+#include "api/router/router.h"
+#include "api/router/schema.h"
 #include "lib/base/log.h"
 #include "lib/base/setting.h"
 #include "lib/node/paths.h"
-#include "lib/service/tokens.h"
+#include "lib/service/access/tokens.h"
 #include "lib/task/daemon.h"
 
 #define DATABASE_CONNECTIONS 4
 #define RESULT_SIZE_MAX (24 * MIB)
-#define DATABASE_PATIENCE (10 * SEC) /* Enough to ride out a restart of PostgreSQL. */
+#define DATABASE_TIMEOUT (10 * SEC) /* Enough to ride out a restart of PostgreSQL. */
 
 static void on_notification(const char *channel, const char *subject, void *userdata) {
-        Api *api = userdata;
+        Service *service = userdata;
 
         if (!channel || streq(channel, "tokens_inherited"))
-                tokens_seal_inherited(api);
+                tokens_seal_inherited(service);
         if (!STR_IN_SET(channel, "capacity_freed", "tokens_inherited"))
-                keyed_signal(&api->watchers, subject);
+                wait_list_signal(&service->watchers, subject);
         if (!channel || streq(channel, "capacity_freed"))
-                keyed_signal_first(&api->patient, FOR_CAPACITY);
+                wait_list_signal_first(&service->capacity_waiters, FOR_CAPACITY);
 }
 
 static int start(void *userdata) {
         static Listener local, everyone, tenants;
         const char *domain = getenv("SPACE_SANDBOX_DOMAIN");
-        Api *api = userdata;
+        Service *service = userdata;
 
-        local = (Listener) { api, .has_admin_routes = true };
-        everyone = (Listener) { api, .has_admin_routes = true, .is_tls = true };
-        tenants = (Listener) { api, .is_tls = true };
-        api->sandbox_domain = domain && domain[0] ? domain : NULL;
+        local = (Listener) { service, .has_admin_routes = true };
+        everyone = (Listener) { service, .has_admin_routes = true, .is_tls = true };
+        tenants = (Listener) { service, .is_tls = true };
+        service->sandbox_domain = domain && domain[0] ? domain : NULL;
 
         int count = sd_listen_fds(true);
         if (count < 1)
                 return log_errno(-ENOTSOCK, "systemd passed no socket");
 
-        int r = setting_guest_timeout(&api->guest_timeout);
+        int r = setting_guest_timeout(&service->guest_timeout);
         if (r < 0)
                 return r;
 
-        r = schemas() ? db_new(DATABASE_CONNECTIONS, DATABASE_PATIENCE, &api->db) : -ENOMEM;
+        r = schemas() ? db_new(DATABASE_CONNECTIONS, DATABASE_TIMEOUT, &service->db) : -ENOMEM;
         if (r >= 0)
-                db_limit_results(api->db, RESULT_SIZE_MAX);
+                db_limit_results(service->db, RESULT_SIZE_MAX);
         if (r >= 0)
                 r = db_listen(
                         "LISTEN sandbox_changed; LISTEN capacity_freed; LISTEN event; LISTEN tokens_inherited",
-                        on_notification, api);
+                        on_notification, service);
         if (r >= 0)
-                r = revocation_start(api);
+                r = revocation_start(service);
         for (int fd = SD_LISTEN_FDS_START; r >= 0 && fd < SD_LISTEN_FDS_START + count; fd++)
                 r = http_serve(fd, route_request,
                                sd_is_socket_unix(fd, SOCK_STREAM, true, TENANT_SOCKET, 0) > 0 ? &tenants
@@ -62,6 +62,6 @@ static int start(void *userdata) {
 }
 
 int main(void) {
-        Api api = {};
-        return daemon_run(start, &api);
+        Service service = {};
+        return daemon_run(start, &service);
 }

@@ -2,117 +2,33 @@
 configure_file(input: 'schemas.json', output: 'schemas.json', copy: true)
 configure_file(input: 'e2b/schemas.json', output: 'e2b-schemas.json', copy: true)
 
-# What reads requests, apart from the server, so that the unit tests and the fuzzers can link it.
-api_parsers = declare_dependency(
-  link_with: static_library(
-    'api-parsers',
-    'e2b/egress_proxy.c',
-    'e2b/network.c',
-    'e2b/ranges.c',
-    'e2b/recipe.c',
-    'e2b/transforms.c',
-    'native/cursor.c',
-    'native/match.c',
-    'native/network_policy.c',
-    'native/recipe.c',
-    'reply.c',
-    'schema.c',
-    # The compiler does not report the file that schema.c embeds, so its hash goes on the command line.
-    c_args: [
-      '-DSCHEMAS_PATH="@0@"'.format(meson.current_source_dir() / 'schemas.json'),
-      '-DE2B_SCHEMAS_PATH="@0@"'.format(meson.current_source_dir() / 'e2b/schemas.json'),
-      '-DSCHEMAS_HASH=_' + import('fs').hash('schemas.json', 'sha256') + import('fs').hash('e2b/schemas.json', 'sha256'),
-    ],
-    dependencies: lib_base,
-  ),
-  dependencies: [lib_daemon, dependency('libllhttp')],
+# The compiler does not report the files that schema.c embeds, so their hashes go on the command line.
+api_schemas = static_library(
+  'api-schemas',
+  'router/schema.c',
+  c_args: [
+    '-DSCHEMAS_PATH="@0@"'.format(meson.current_source_dir() / 'schemas.json'),
+    '-DE2B_SCHEMAS_PATH="@0@"'.format(meson.current_source_dir() / 'e2b/schemas.json'),
+    '-DSCHEMAS_HASH=_' + import('fs').hash('schemas.json', 'sha256') + import('fs').hash('e2b/schemas.json', 'sha256'),
+  ],
+  dependencies: lib_base,
 )
 
-api_http = declare_dependency(
-  link_with: static_library('api-http', 'http.c', dependencies: [lib_daemon, dependency('libmicrohttpd', version: '>= 1.0')]),
-  dependencies: lib_daemon,
-)
+api_sources = files('console.c')
+subdir('e2b')
+subdir('mcp')
+subdir('native')
+subdir('proxy')
+subdir('router')
+subdir('transfer')
 
-# Apart from main.c, so that a fuzzer can link it.
-api_dependencies = [api_parsers, api_http, lib_service, libssl, dependency('libcrypt'), dependency('zlib'), cc.find_library('wslay')]
-api_handlers = static_library(
-  'api-handlers',
-  '../ingress/relay.c',
-  'audit.c',
-  'blobs.c',
-  'console.c',
-  'contexts.c',
-  'e2b/builds.c',
-  'e2b/call.c',
-  'e2b/connect.c',
-  'e2b/dispatch.c',
-  'e2b/envd.c',
-  'e2b/filesystem.c',
-  'e2b/listing.c',
-  'e2b/processes.c',
-  'e2b/routes.c',
-  'e2b/sandboxes.c',
-  'e2b/secrets.c',
-  'e2b/snapshots.c',
-  'e2b/target.c',
-  'e2b/templates.c',
-  'e2b/transfer.c',
-  'e2b/volumes.c',
-  'files.c',
-  'guest_tls.c',
-  'mcp/guest.c',
-  'mcp/server.c',
-  'mcp/tools.c',
-  'native/admin.c',
-  'native/appliance.c',
-  'native/attach.c',
-  'native/audit.c',
-  'native/builds.c',
-  'native/call.c',
-  'native/changes.c',
-  'native/checkpoints.c',
-  'native/create.c',
-  'native/credentials.c',
-  'native/dispatch.c',
-  'native/egress.c',
-  'native/events.c',
-  'native/feed.c',
-  'native/files.c',
-  'native/limits.c',
-  'native/metrics.c',
-  'native/node.c',
-  'native/openapi.c',
-  'native/operations.c',
-  'native/outlet.c',
-  'native/page.c',
-  'native/ports.c',
-  'native/processes.c',
-  'native/rack.c',
-  'native/rack_nodes.c',
-  'native/routes.c',
-  'native/sandboxes.c',
-  'native/sessions.c',
-  'native/sse.c',
-  'native/stats.c',
-  'native/templates.c',
-  'native/usage.c',
-  'native/users.c',
-  'native/volumes.c',
-  'native/warm_pools.c',
-  'native/watch.c',
-  'native/webhooks.c',
-  'password.c',
-  'ports.c',
-  'proxy.c',
-  'request.c',
-  'revocation.c',
-  'router.c',
-  'trace.c',
-  'tunnel.c',
-  'websocket.c',
+# Apart from main.c, so that the unit tests and the fuzzers can link it.
+api_dependencies = [lib_http, lib_net, lib_service, dependency('zlib'), cc.find_library('wslay')]
+lib_api = declare_dependency(
+  link_with: [static_library('api', api_sources, dependencies: api_dependencies), api_schemas],
   dependencies: api_dependencies,
 )
 
-executable('space-api', 'main.c', link_with: api_handlers, dependencies: api_dependencies, install: true, install_dir: program_directory)
+executable('space-api', 'main.c', dependencies: lib_api, install: true, install_dir: program_directory)
 
 install_data('mcp/tools.json', rename: 'mcp-tools.json', install_dir: get_option('datadir') / 'space')

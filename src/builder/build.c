@@ -9,7 +9,7 @@
 #include "lib/base/text.h"
 #include "lib/egress/sealed.h"
 #include "lib/recipe/expand.h"
-#include "lib/service/egress.h"
+#include "lib/service/network/egress.h"
 
 #define DISK_MIB_DEFAULT 8192
 
@@ -72,7 +72,7 @@ static json_t *gather_apps(const Build *build) {
 /* With apps, it is the running guest that is kept. Without, the worker makes a base snapshot, as it will for
  * any other size, and this is the first sandbox. */
 static int finish(Build *build) {
-        Db *db = build->caller.api->db;
+        Db *db = build->caller.service->db;
         auto_json json_t *apps = gather_apps(build),
                          *own = json_pick(field(build->row, "resources"), "vcpu", "memory_mib"),
                          *digest = NULL;
@@ -112,7 +112,7 @@ static int open_login(Build *build) {
         json_t *login = field(build->recipe, "login");
         auto_reply IpcReply salt = {};
 
-        int r = field_open(SECRET_LOGIN, build->caller.organization.text, login, "password",
+        int r = field_open(SECRET_LOGIN, organization_of(&build->caller), login, "password",
                            &build->caller.fault);
         if (r < 0 || !field(login, "password"))
                 return r;
@@ -143,12 +143,12 @@ static int take_steps(Build *build) {
 
 static int record_success(void *userdata) {
         const Build *build = userdata;
-        Db *db = build->caller.api->db;
+        Db *db = build->caller.service->db;
 
         int r = db_exec(
                 db,
                 SQL("UPDATE blobs SET was_built_on = true, expires_at = now() + interval '7 days' WHERE expires_at > now() AND" OWN_BLOBS,
-                    build->caller.organization.text, field(build->recipe, "steps")));
+                    organization_of(&build->caller), field(build->recipe, "steps")));
         return r < 0 ? r
                      : db_exec(db, SQL("SELECT publish_build($1, $2), pg_notify('sandbox_changed', $1::text)",
                                        field_text(build->row, "id"), build->manifest));
@@ -157,7 +157,7 @@ static int record_success(void *userdata) {
 /* Nothing is left but its row and its log. What other builds have used, or are using, stays. */
 static int record_failure(void *userdata) {
         const Build *build = userdata;
-        Db *db = build->caller.api->db;
+        Db *db = build->caller.service->db;
         const char *id = field_text(build->row, "id");
 
         int r = db_exec(
@@ -171,7 +171,7 @@ static int record_failure(void *userdata) {
                      : db_exec(db,
                                SQL("UPDATE blobs SET expires_at = now() WHERE NOT was_built_on AND" OWN_BLOBS
                                    " AND NOT EXISTS (SELECT FROM builds WHERE organization_id = $1 AND strpos(recipe::text, hash) > 0)",
-                                   build->caller.organization.text, field(build->recipe, "steps")));
+                                   organization_of(&build->caller), field(build->recipe, "steps")));
 }
 
 static void build_done(Build *build) {
@@ -182,17 +182,18 @@ static void build_done(Build *build) {
         json_decref(build->lines);
 }
 
-void build_run(Api *api, const char *id) {
-        auto_cleanup(build_done) Build build = { .caller = { api, .is_internal = true },
+void build_run(Service *service, const char *id) {
+        auto_cleanup(build_done) Build build = { .caller = { service, .is_internal = true },
                                                  .stages = json_array(),
                                                  .lines = json_array() };
         Fault *fault = &build.caller.fault;
 
-        int r = db_row(api->db, &build.row,
+        int r = db_row(service->db, &build.row,
                        SQL("UPDATE builds SET digest = NULL WHERE id = $1 AND state = 'building' "
                            "RETURNING *, (SELECT count(*) FROM build_logs WHERE build_id = $1) AS lines",
                            id));
-        if (r <= 0 || uuid_parse(field_text(build.row, "organization_id"), &build.caller.organization) < 0)
+        if (r <= 0 ||
+            uuid_parse(field_text(build.row, "organization_id"), &build.caller.principal.organization) < 0)
                 return;
 
         build.recipe = field(build.row, "recipe");
@@ -207,7 +208,7 @@ void build_run(Api *api, const char *id) {
                 build_log(&build, "info", "The template is ready");
         (void) build_log_flush(&build);
 
-        r = db_transact(api->db, r < 0 ? record_failure : record_success, &build);
+        r = db_transact(service->db, r < 0 ? record_failure : record_success, &build);
         if (r < 0)
                 log_errno(r, "Cannot record the end of the build %s", id);
 }

@@ -38,7 +38,7 @@ typedef struct Build {
 } Build;
 
 /* Takes the build to its end, whichever that is. */
-void build_run(Api *api, const char *id);
+void build_run(Service *service, const char *id);
 
 /* Of the sandboxes that run the steps. */
 int64_t build_disk_mib(const Build *build);

@@ -48,7 +48,7 @@ void build_log_output(Build *build, Buffer *output, bool is_last) {
 
 int build_log_flush(Build *build) {
         int r = db_exec(
-                build->caller.api->db,
+                build->caller.service->db,
                 SQL("WITH wanted AS (SELECT id FROM builds WHERE id = $1 FOR KEY SHARE), stored AS ("
                     " INSERT INTO build_logs (build_id, sequence, level, step, message) SELECT id, line.* "
                     " FROM wanted, jsonb_to_recordset($2) AS line (sequence bigint, level text, step text, message text) ON CONFLICT DO NOTHING) "

@@ -5,11 +5,11 @@
 
 #include "builder/log.h"
 
+#include "lib/model/store.h"
 #include "lib/rack/rack.h"
-#include "lib/service/create.h"
-#include "lib/service/follow.h"
-#include "lib/service/templates.h"
-#include "lib/store/store.h"
+#include "lib/service/guest/command_stream.h"
+#include "lib/service/sandbox/create.h"
+#include "lib/service/template/templates.h"
 
 #define MEMORY_MIB_DEFAULT 1024
 #define LIFETIME_SECONDS (24 * 3600) /* In case no builder comes back for it. */
@@ -85,7 +85,7 @@ int machine_capture(Build *build, bool with_memory) {
         /* The row first, or the capture would be garbage as soon as it is made. */
         json_object_update_new(build->manifest, json_pack("{ss sO}", "image", capture.text, "disk_mib",
                                                           field(row, "disk_mib")));
-        r = db_exec(build->caller.api->db,
+        r = db_exec(build->caller.service->db,
                     SQL("UPDATE builds SET manifest = $2, updated_at = now() WHERE id = $1",
                         field_text(build->row, "id"), build->manifest));
         return r < 0 ? r : sandbox_capture(&build->caller, &build->sandbox, &capture, with_memory);
@@ -141,9 +141,9 @@ int machine_send_blob(Build *build, Channel *channel, const char *hash) {
         int64_t left = 0;
 
         int r = db_row(
-                caller->api->db, &blob,
+                caller->service->db, &blob,
                 SQL("SELECT id, node_id FROM blobs WHERE organization_id = $1 AND hash = $2 AND ready AND expires_at > now() ORDER BY id DESC LIMIT 1",
-                    caller->organization.text, hash));
+                    organization_of(caller), hash));
         if (r == 0)
                 return fail(&caller->fault, FAULT_NOT_FOUND, "its files were not uploaded, or have expired");
         if (r >= 0 && rack_is_remote(field_text(blob, "node_id")))

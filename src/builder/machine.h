@@ -2,7 +2,7 @@
 #pragma once
 
 #include "builder/build.h"
-#include "lib/service/channel.h"
+#include "lib/service/guest/channel.h"
 
 /* From a whole manifest, with its apps and its size. */
 int machine_create(Build *build, const json_t *manifest, Uuid *ret);

@@ -9,7 +9,7 @@
 #define RETRY_DELAY (5 * SEC)
 
 typedef struct Builder {
-        Api api;
+        Service service;
         json_t *running; /* By ID, the organization of each. */
         size_t slots;
         Task *queue;
@@ -29,7 +29,7 @@ static void poke(Builder *builder) {
 static void take_turn(void *userdata) {
         auto_free Turn *turn = userdata;
 
-        build_run(&turn->builder->api, turn->id.text);
+        build_run(&turn->builder->service, turn->id.text);
         json_object_del(turn->builder->running, turn->id.text);
         poke(turn->builder);
 }
@@ -40,7 +40,7 @@ static int start_next(Builder *builder) {
         auto_free Turn *turn = calloc(1, sizeof(Turn));
 
         int r = !turn ? -ENOMEM
-                      : db_row(builder->api.db, &row,
+                      : db_row(builder->service.db, &row,
                                SQL("SELECT id, organization_id FROM builds WHERE state = 'building' AND recipe IS NOT NULL AND NOT $1::jsonb ? id::text AND node_id IS NOT DISTINCT FROM $2 "
                                    "ORDER BY (SELECT count(*) FROM jsonb_each_text($1) WHERE value = organization_id::text), id LIMIT 1",
                                    builder->running, rack_own_node()));
@@ -57,19 +57,19 @@ static int start_next(Builder *builder) {
         return 1;
 }
 
-static int delete_leftovers(Api *api) {
+static int delete_leftovers(Service *service) {
         auto_json json_t *rows = NULL;
 
         int r = db_rows(
-                api->db, &rows,
+                service->db, &rows,
                 SQL("SELECT id, organization_id FROM sandboxes WHERE api IN ('build', 'import') AND state <> 'deleted' AND coalesce(metadata->>'builder' = $1, true)",
                     rack_own_node()));
         for_each_item(row, rows) {
-                Caller caller = { api, .is_internal = true };
+                Caller caller = { service, .is_internal = true };
                 Uuid sandbox, operation;
 
                 if (uuid_parse(field_text(row, "id"), &sandbox) >= 0 &&
-                    uuid_parse(field_text(row, "organization_id"), &caller.organization) >= 0)
+                    uuid_parse(field_text(row, "organization_id"), &caller.principal.organization) >= 0)
                         (void) sandbox_enqueue(&caller, &sandbox, "delete", NULL, &operation);
         }
         return r;
@@ -94,8 +94,8 @@ static int method_poke(void *builder, const json_t *, IpcReply *, Fault *) {
         return 0;
 }
 
-static void on_sandbox_changed(const char *, const char *sandbox, void *api) {
-        keyed_signal(&((Api *) api)->watchers, sandbox);
+static void on_sandbox_changed(const char *, const char *sandbox, void *service) {
+        wait_list_signal(&((Service *) service)->watchers, sandbox);
 }
 
 static int start(void *userdata) {
@@ -108,13 +108,13 @@ static int start(void *userdata) {
         builder->running = json_object();
         builder->slots = (size_t) MAX(sysconf(_SC_NPROCESSORS_ONLN) / 2, 2);
 
-        int r = setting_guest_timeout(&builder->api.guest_timeout);
+        int r = setting_guest_timeout(&builder->service.guest_timeout);
         if (r >= 0)
-                r = db_new(DATABASE_CONNECTIONS, NEVER, &builder->api.db);
+                r = db_new(DATABASE_CONNECTIONS, NEVER, &builder->service.db);
         if (r >= 0)
-                r = db_listen("LISTEN sandbox_changed", on_sandbox_changed, &builder->api);
+                r = db_listen("LISTEN sandbox_changed", on_sandbox_changed, &builder->service);
         if (r >= 0)
-                r = delete_leftovers(&builder->api);
+                r = delete_leftovers(&builder->service);
         if (r >= 0)
                 r = task_spawn(serve_queue, builder, &builder->queue);
         if (r >= 0)

@@ -9,7 +9,7 @@
 #include "lib/base/encoding.h"
 #include "lib/base/text.h"
 #include "lib/recipe/expand.h"
-#include "lib/service/templates.h"
+#include "lib/service/template/templates.h"
 
 static void set_manifest(Build *build, json_t *manifest) {
         json_decref(build->manifest);
@@ -46,7 +46,7 @@ static Digest key_of(const Build *build, const json_t *before, const json_t *ste
 
 static int remember(Build *build, const Digest *key) {
         return db_exec(
-                build->caller.api->db,
+                build->caller.service->db,
                 SQL("INSERT INTO build_cache (organization_id, key, build_id, manifest) SELECT organization_id, $2, id, $3 FROM builds WHERE id = $1 "
                     "ON CONFLICT (organization_id, key, build_id) DO UPDATE SET manifest = $3",
                     field_text(build->row, "id"), key->text, build->manifest));
@@ -60,11 +60,11 @@ static int recall(Build *build, const json_t *step, const Digest *key) {
                 return 0;
 
         int r = db_row(
-                build->caller.api->db, &row,
+                build->caller.service->db, &row,
                 SQL("INSERT INTO build_cache (organization_id, key, build_id, manifest) "
                     "(SELECT organization_id, key, $3, manifest FROM build_cache WHERE organization_id = $1 AND key = $2 ORDER BY used_at DESC LIMIT 1 FOR KEY SHARE) "
                     "ON CONFLICT (organization_id, key, build_id) DO UPDATE SET used_at = now() RETURNING manifest",
-                    build->caller.organization.text, key->text, field_text(build->row, "id")));
+                    organization_of(&build->caller), key->text, field_text(build->row, "id")));
         if (r <= 0)
                 return r;
 

@@ -13,7 +13,7 @@
 #include "lib/base/uuid.h"
 #include "lib/egress/link.h"
 
-#define HOSTD_PATIENCE MINUTE
+#define HOSTD_TIMEOUT MINUTE
 #define SEND_TIMEOUT (30 * SEC)
 #define ACKNOWLEDGE_TIMEOUT (10 * SEC)
 #define RECHECK_INTERVAL (250 * MSEC)
@@ -41,7 +41,7 @@ typedef struct Peer {
 static int list_gateways(json_t *filter, json_t **ret, Fault *fault) {
         auto_reply IpcReply reply = {};
 
-        int r = ipc_call(HOSTD_ADDRESS, HOSTD_METHOD("ListGateways"), filter, after(HOSTD_PATIENCE), &reply,
+        int r = ipc_call(HOSTD_ADDRESS, HOSTD_METHOD("ListGateways"), filter, after(HOSTD_TIMEOUT), &reply,
                          fault);
         *ret = json_incref(field(reply.body, "gateways"));
         return r;
@@ -268,7 +268,7 @@ int peers_refresh(Egress *egress, const char *sandbox, const char *organization,
                         log_warning("The gateway of %s did not take its new config in time",
                                     field_text(gateway, "machine"));
                         r = ipc_call(HOSTD_ADDRESS, HOSTD_METHOD("KillGateway"),
-                                     json_pick(gateway, "machine"), after(2 * HOSTD_PATIENCE), NULL, fault);
+                                     json_pick(gateway, "machine"), after(2 * HOSTD_TIMEOUT), NULL, fault);
                 }
                 if (r < 0 || !is_waiting)
                         return r;

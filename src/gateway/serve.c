@@ -12,22 +12,22 @@
 #include "lib/base/text.h"
 
 /* How long a guest has for its first bytes. */
-#define PATIENCE_IF_SERVER_MAY_SPEAK (300 * MSEC)
-#define PATIENCE_IF_DENIED (850 * MSEC) /* They may yet name a host that is allowed. */
-#define PATIENCE_ONCE_BEGUN (5 * SEC)
-#define PATIENCE MINUTE
+#define TIMEOUT_IF_SERVER_MAY_SPEAK (300 * MSEC)
+#define TIMEOUT_IF_DENIED (850 * MSEC) /* They may yet name a host that is allowed. */
+#define TIMEOUT_ONCE_BEGUN (5 * SEC)
+#define TIMEOUT MINUTE
 
 DEFINE_CLEANUP(Http1 *, http1_free)
 DEFINE_CLEANUP(Http2 *, http2_free)
 
 /* Leaves the bytes in the socket. At the deadline, a greeting is what it seems so far. */
-static int await_greeting(Flow *flow, usec_t patience, bool needs_http_host, Greeting *ret) {
+static int await_greeting(Flow *flow, usec_t timeout, bool needs_http_host, Greeting *ret) {
         usec_t began = monotonic();
         ssize_t seen = 0;
         int r = 0;
 
         *ret = (Greeting) {};
-        for (; r >= 0; r = flow_wait(flow, began + (seen > 0 ? PATIENCE_ONCE_BEGUN : 0) + patience)) {
+        for (; r >= 0; r = flow_wait(flow, began + (seen > 0 ? TIMEOUT_ONCE_BEGUN : 0) + timeout)) {
                 auto_free char *data = malloc(GREETING_SIZE_MAX);
                 ssize_t size = data ? stream_peek(&flow->guest, data, GREETING_SIZE_MAX) : -ENOMEM;
                 if (size < 0 && size != -EAGAIN)
@@ -47,7 +47,7 @@ static int await_greeting(Flow *flow, usec_t patience, bool needs_http_host, Gre
 
 /* A client may take an answer that comes before its request for a broken connection. */
 static int answer_in_tls(Flow *flow, const Refusal *refusal) {
-        usec_t deadline = after(PATIENCE);
+        usec_t deadline = after(TIMEOUT);
         char byte;
 
         int r = tls_accept(flow, false);
@@ -185,16 +185,16 @@ int serve_connection(Flow *flow) {
                 return carry(flow, &chosen, &greeting);
 
         int r = await_greeting(flow,
-                               may_be_blind      ? PATIENCE_IF_SERVER_MAY_SPEAK
-                               : verdict.allowed ? PATIENCE
-                                                 : PATIENCE_IF_DENIED,
+                               may_be_blind      ? TIMEOUT_IF_SERVER_MAY_SPEAK
+                               : verdict.allowed ? TIMEOUT
+                                                 : TIMEOUT_IF_DENIED,
                                needs_host, &greeting);
         if (r >= 0 && greeting.kind == GREETING_NONE && may_be_blind) {
                 r = await_either(flow);
                 if (r > 0)
                         return flow_run(flow, tunnel_pump, NULL);
                 if (r == 0)
-                        r = await_greeting(flow, PATIENCE_IF_SERVER_MAY_SPEAK, needs_host, &greeting);
+                        r = await_greeting(flow, TIMEOUT_IF_SERVER_MAY_SPEAK, needs_host, &greeting);
         }
         return r < 0 ? r : carry(flow, &chosen, &greeting);
 }

@@ -13,7 +13,7 @@
 #include "lib/base/json.h"
 #include "lib/base/uuid.h"
 #include "lib/host/room.h"
-#include "lib/task/keyed.h"
+#include "lib/task/wait_list.h"
 
 /* The state of holds.c, as of its last look at the pool. */
 typedef struct Holds {
@@ -29,7 +29,7 @@ typedef struct Holds {
 typedef struct Host {
         int pool, cgroups, own_network, node_network, inotify;
         bool has_controllers;
-        KeyedList locks;       /* By machine, snapshot or digest. */
+        WaitList locks;        /* By machine, snapshot or digest. */
         WaitQueue jail_events; /* Woken when a file appears in a watched jail. */
         LIST_HEAD(, Lease) leases;
         LIST_HEAD(, Door) doors;

@@ -136,8 +136,8 @@ int verb_copy_volume(void *host, const json_t *parameters, IpcReply *, Fault *) 
             uuid_parse(field_text(parameters, "snapshot"), &copy.snapshot) < 0)
                 return -EINVAL;
 
-        auto_keyed Keyed lock;
-        keyed_lock(&lock, &((Host *) host)->locks, copy.volume.text);
+        auto_waiter Waiter lock;
+        waiter_lock(&lock, &((Host *) host)->locks, copy.volume.text);
         return run_in_child(copy_work, &copy);
 }
 
@@ -168,8 +168,8 @@ int verb_sweep(void *userdata, const json_t *parameters, IpcReply *, Fault *) {
                      array_has_text(field(parameters, "machines"), id.text)))
                         continue;
 
-                auto_keyed Keyed lock;
-                keyed_lock(&lock, &host->locks, id.text);
+                auto_waiter Waiter lock;
+                waiter_lock(&lock, &host->locks, id.text);
                 r = end_vmm(host, id.text);
         }
         return r < 0 ? r : run_in_child(sweep_work, parameters);

@@ -70,9 +70,9 @@ static int locked_disk_work(Host *host, const json_t *parameters, int needs, boo
         if (r < 0)
                 return r;
 
-        auto_keyed Keyed lock;
-        keyed_lock(&lock, &host->locks,
-                   needs & NEEDS_MACHINE ? arguments.machine.text : arguments.snapshot.text);
+        auto_waiter Waiter lock;
+        waiter_lock(&lock, &host->locks,
+                    needs & NEEDS_MACHINE ? arguments.machine.text : arguments.snapshot.text);
         if (end_first)
                 r = end_vmm(host, arguments.machine.text);
         return r < 0 ? r : run_in_child(work, &arguments);
@@ -111,8 +111,8 @@ static int verb_import(void *userdata, const json_t *parameters, IpcReply *, Fau
              !text_is_made_of(field_text(parameters, "template"), LETTERS DIGITS "-_", 1, 255)))
                 return -EINVAL;
 
-        auto_keyed Keyed lock;
-        keyed_lock(&lock, &((Host *) userdata)->locks, "imports");
+        auto_waiter Waiter lock;
+        waiter_lock(&lock, &((Host *) userdata)->locks, "imports");
         return run_in_child(import_work, parameters);
 }
 
@@ -121,8 +121,8 @@ static int verb_prune(void *userdata, const json_t *parameters, IpcReply *, Faul
         if (!json_is_array(field(parameters, "kits")) || !json_is_array(field(parameters, "templates")))
                 return -EINVAL;
 
-        auto_keyed Keyed lock;
-        keyed_lock(&lock, &((Host *) userdata)->locks, "imports");
+        auto_waiter Waiter lock;
+        waiter_lock(&lock, &((Host *) userdata)->locks, "imports");
         return run_in_child(prune_work, parameters);
 }
 
@@ -155,8 +155,8 @@ static int verb_launch(void *userdata, const json_t *parameters, IpcReply *reply
             !is_within(spec.disk_mib, DISK_MIB_MAX))
                 return -EINVAL;
 
-        auto_keyed Keyed lock;
-        keyed_lock(&lock, &host->locks, spec.machine.text);
+        auto_waiter Waiter lock;
+        waiter_lock(&lock, &host->locks, spec.machine.text);
 
         /* All of a base's memory will end up in the pool. */
         r = room_require(spec.for_base ? spec.memory_mib * (int64_t) MIB : 0, fault);
@@ -175,8 +175,8 @@ static int verb_connect(void *userdata, const json_t *parameters, IpcReply *repl
         if (r < 0)
                 return r;
 
-        auto_keyed Keyed lock;
-        keyed_lock(&lock, &host->locks, arguments.machine.text);
+        auto_waiter Waiter lock;
+        waiter_lock(&lock, &host->locks, arguments.machine.text);
         r = ipc_reply_add_fd(reply, cgroup_open_vmm(host, arguments.machine.text, NULL));
         if (r < 0 || !field_bool(parameters, "control"))
                 return r;
@@ -257,8 +257,8 @@ static int verb_prepare_save(void *userdata, const json_t *parameters, IpcReply 
         if (r < 0)
                 return r;
 
-        auto_keyed Keyed lock;
-        keyed_lock(&lock, &host->locks, arguments.machine.text);
+        auto_waiter Waiter lock;
+        waiter_lock(&lock, &host->locks, arguments.machine.text);
         reply->body = json_pack("{sb}", "is_full", pool_has_unfinished_save(arguments.machine.text));
         return reply->body ? run_in_child(begin_save_work, &arguments) : -ENOMEM;
 }
@@ -353,8 +353,8 @@ static int verb_grow(void *userdata, const json_t *parameters, IpcReply *, Fault
             !is_within(field_int(parameters, "size_mib"), DISK_MIB_MAX))
                 return -EINVAL;
 
-        auto_keyed Keyed lock;
-        keyed_lock(&lock, &host->locks, arguments.machine.text);
+        auto_waiter Waiter lock;
+        waiter_lock(&lock, &host->locks, arguments.machine.text);
 
         auto_fd int vmm = cgroup_open_vmm(host, arguments.machine.text, &arguments.vmm);
         return vmm < 0 ? vmm : run_in_child(grow_work, &arguments);
@@ -375,8 +375,8 @@ static int work_on_stored(Host *host, const json_t *parameters, int (*work)(cons
         if (uuid_parse(field_text(parameters, "id"), &id) < 0)
                 return -EINVAL;
 
-        auto_keyed Keyed lock;
-        keyed_lock(&lock, &host->locks, id.text);
+        auto_waiter Waiter lock;
+        waiter_lock(&lock, &host->locks, id.text);
         return run_in_child(work, parameters);
 }
 

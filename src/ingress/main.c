@@ -13,10 +13,10 @@
 #include <sys/un.h>
 #include <systemd/sd-daemon.h>
 
-#include "ingress/relay.h"
 #include "lib/base/file.h"
 #include "lib/base/log.h"
 #include "lib/base/peer.h"
+#include "lib/net/relay.h"
 #include "lib/node/paths.h"
 #include "lib/task/daemon.h"
 #include "lib/task/fair_queue.h"
@@ -25,7 +25,7 @@
 #define CONNECTIONS_MAX 16384
 #define UNATTENDED_MAX 2048
 #define HANDSHAKE_TIMEOUT (15 * SEC)
-#define SERVER_PATIENCE (30 * SEC) /* Its socket is away only while it restarts. */
+#define SERVER_TIMEOUT (30 * SEC) /* Its socket is away only while it restarts. */
 #define RETRY_DELAY (100 * MSEC)
 #define UNSENT_MAX (128 * KIB)
 #define KEEPALIVE_SECONDS 120
@@ -131,7 +131,7 @@ static int connect_server(const Connection *connection) {
                 return r;
 
         text_set(address.sun_path, "%s", choose_server(connection->fd));
-        for (usec_t deadline = after(SERVER_PATIENCE); connect(fd, &address, sizeof(address)) < 0;
+        for (usec_t deadline = after(SERVER_TIMEOUT); connect(fd, &address, sizeof(address)) < 0;
              task_sleep(RETRY_DELAY))
                 if (monotonic() > deadline || !connection->unattended.line)
                         return -ETIMEDOUT;

@@ -1,8 +1,7 @@
 executable(
   'space-ingress',
   'main.c',
-  'relay.c',
-  dependencies: [lib_daemon, libssl],
+  dependencies: [lib_daemon, lib_net],
   install: true,
   install_dir: program_directory,
 )

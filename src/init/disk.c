@@ -6,7 +6,7 @@
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 
-#define DISK_PATIENCE (3 * MINUTE) /* RAID controllers take their time. */
+#define DISK_TIMEOUT (3 * MINUTE) /* RAID controllers take their time. */
 #define LOADER_PARTITION "/sys/firmware/efi/efivars/LoaderDevicePartUUID-4a67b082-0a4c-41cf-b6c7-440b29bb8c4f"
 #define UUID_LENGTH 36
 
@@ -70,7 +70,7 @@ int find_boot_disk(const char *root_hash, BootDisk *ret, Fault *fault) {
         char esp[UUID_LENGTH + 1];
         bool knows_esp = read_loader_partition(esp);
 
-        for (usec_t deadline = after(DISK_PATIENCE); monotonic() < deadline; (void) poll(NULL, 0, 50)) {
+        for (usec_t deadline = after(DISK_TIMEOUT); monotonic() < deadline; (void) poll(NULL, 0, 50)) {
                 auto_buffer Buffer listing = {};
 
                 load_drivers();

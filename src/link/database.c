@@ -4,10 +4,10 @@
 #include <pwd.h>
 #include <sys/socket.h>
 
-#include "ingress/relay.h"
+#include "lib/net/relay.h"
 #include "link/probe.h"
 
-#define PRIMARY_PATIENCE (2 * SEC)
+#define PRIMARY_TIMEOUT (2 * SEC)
 
 typedef struct Tunnel {
         LIST_ENTRY(Tunnel) entry;
@@ -45,7 +45,7 @@ void database_serve(Link *link, int fd) {
         Name role;
 
         const Probe *found =
-                identify(fd, &role) < 0 ? NULL : probes_await_primary(link, after(PRIMARY_PATIENCE));
+                identify(fd, &role) < 0 ? NULL : probes_await_primary(link, after(PRIMARY_TIMEOUT));
         if (!found)
                 return;
 

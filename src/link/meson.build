@@ -1,13 +1,12 @@
 executable(
   'space-link',
-  '../ingress/relay.c',
   'database.c',
   'main.c',
   'peer.c',
   'probe.c',
   'standby.c',
   'wire.c',
-  dependencies: [lib_daemon, libssl],
+  dependencies: [lib_daemon, lib_net],
   install: true,
   install_dir: program_directory,
 )

@@ -3,18 +3,18 @@
 
 #include <sys/socket.h>
 
-#include "ingress/relay.h"
 #include "lib/agent/client.h"
 #include "lib/base/uuid.h"
+#include "lib/net/relay.h"
 #include "link/probe.h"
 
-#define AGENT_PATIENCE (5 * SEC) /* The caller tries again. */
-#define CALL_PATIENCE (5 * MINUTE)
+#define AGENT_TIMEOUT (5 * SEC) /* The caller tries again. */
+#define CALL_TIMEOUT (5 * MINUTE)
 
 static int open_agent(const json_t *request, IpcReply *reply, Fault *) {
         auto_agent_link AgentLink agent = AGENT_LINK_INIT;
 
-        int r = agent_connect(&agent, field_text_or(request, "machine", ""), after(AGENT_PATIENCE));
+        int r = agent_connect(&agent, field_text_or(request, "machine", ""), after(AGENT_TIMEOUT));
         return r < 0 ? r : ipc_reply_add_fd(reply, TAKE_FD(agent.fd));
 }
 
@@ -25,7 +25,7 @@ static int call_daemon(const json_t *request, IpcReply *reply, Fault *fault) {
                                                                         : NULL;
 
         return address ? ipc_call_once(address, method, json_incref(field(request, "parameters")),
-                                       after(CALL_PATIENCE), reply, fault)
+                                       after(CALL_TIMEOUT), reply, fault)
                        : -EPERM;
 }
 
@@ -99,7 +99,7 @@ static int ask(Link *link, const json_t *parameters, Call *call, json_t **ret_an
         if (r >= 0)
                 r = wire_receive(
                         call->tls,
-                        after(field_is(request, "service", "agent") ? 2 * AGENT_PATIENCE : CALL_PATIENCE),
+                        after(field_is(request, "service", "agent") ? 2 * AGENT_TIMEOUT : CALL_TIMEOUT),
                         ret_answer);
         if (r < 0) {
                 fault_set(fault, FAULT_UNAVAILABLE, "the node at %s does not answer: %s", address,

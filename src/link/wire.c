@@ -6,7 +6,7 @@
 #include <netinet/tcp.h>
 #include <openssl/err.h>
 
-#include "ingress/relay.h"
+#include "lib/net/relay.h"
 #include "lib/pki/pair.h"
 #include "lib/task/thread.h"
 

@@ -5,13 +5,13 @@
 #include "lib/base/file.h"
 #include "lib/base/log.h"
 #include "lib/base/uuid.h"
+#include "lib/model/api_key.h"
 #include "lib/node/paths.h"
-#include "lib/store/key.h"
 #include "lib/task/task.h"
 #include "setup/migrate.h"
 #include "setup/seal.h"
 
-#define DATABASE_PATIENCE (2 * MINUTE)
+#define DATABASE_TIMEOUT (2 * MINUTE)
 
 static const char usage[] =
         "Usage: space-setup migrate            Bring the database up to this release.\n"
@@ -88,7 +88,7 @@ static void run(void *userdata) {
         const Invocation *invocation = userdata;
         static Db *db;
 
-        int r = db_new(1, DATABASE_PATIENCE, &db);
+        int r = db_new(1, DATABASE_TIMEOUT, &db);
         if (r >= 0)
                 r = invocation->command(db, invocation->argument);
         sd_event_exit(task_event(), r < 0 ? EXIT_FAILURE : EXIT_SUCCESS);

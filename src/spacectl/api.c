@@ -16,7 +16,7 @@
 #define FIRST_CONTACT_ATTEMPTS_MAX 3
 #define POLL_FIRST (25 * MSEC)
 #define POLL_MAX (400 * MSEC)
-#define PEEK_PATIENCE (20 * SEC)
+#define PEEK_TIMEOUT (20 * SEC)
 #define PAGE_LIMIT "1000"
 #define TOKEN_LENGTH_MAX 400
 
@@ -123,9 +123,8 @@ int api_ask(Api *api, const char *path, const json_t *body, json_t **ret) {
 }
 
 json_t *api_peek(Api *api, const char *path) {
-        Request request = {
-                &api->management, "GET", path, api->token, "application/json", .silence_max = PEEK_PATIENCE
-        };
+        Request request = { &api->management,           "GET", path, api->token, "application/json",
+                            .silence_max = PEEK_TIMEOUT };
         auto_cleanup(transfer_done) Transfer transfer = {};
         auto_json json_t *answer =
                 transfer_start(&transfer, &request) < 0 ? NULL : transfer_finish(&transfer);

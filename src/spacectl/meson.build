@@ -51,7 +51,7 @@ spacectl = executable(
     ),
     trial_sources,
     tar_source,
-    dependencies: [lib_settings, dependency('libarchive'), dependency('libcurl'), cc.find_library('wslay')],
+    dependencies: [lib_rack, lib_recipe, lib_settings, dependency('libarchive'), dependency('libcurl'), cc.find_library('wslay')],
     install: true,
 )
 

@@ -6,7 +6,7 @@
 #include "list.h"
 #include "report.h"
 
-#define READY_PATIENCE (15 * MINUTE)
+#define READY_TIMEOUT (15 * MINUTE)
 
 void print_rack_nodes(const json_t *nodes) {
         static const Column columns[] = {
@@ -69,11 +69,11 @@ static json_t *peek_node(Api *api, const Id *id) {
 }
 
 static int await_drain(Api *api, const Id *id, json_t **ret) {
-        for (usec_t deadline = after(READY_PATIENCE); monotonic() < deadline; sleep(1)) {
+        for (usec_t deadline = after(READY_TIMEOUT); monotonic() < deadline; sleep(1)) {
                 auto_json json_t *node = peek_node(api, id);
 
                 if (field_is(node, "state", "draining")) {
-                        deadline = after(READY_PATIENCE);
+                        deadline = after(READY_TIMEOUT);
                         report_progress(FORMAT("%d sandboxes and %d volumes are left",
                                                (int) field_int(node, "sandboxes"),
                                                (int) field_int(node, "volumes")),
@@ -121,7 +121,7 @@ int command_node_act(Api *api, const Options *options) {
 }
 
 static int await_back(Api *api, const Id *id, Name *ret_version) {
-        for (usec_t deadline = after(READY_PATIENCE); monotonic() < deadline; sleep(1)) {
+        for (usec_t deadline = after(READY_TIMEOUT); monotonic() < deadline; sleep(1)) {
                 auto_json json_t *node = peek_node(api, id);
 
                 text_set(ret_version->text, "%s", field_text_or(node, "version", ""));

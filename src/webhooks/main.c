@@ -6,7 +6,7 @@
 #include "lib/base/log.h"
 #include "lib/egress/sealed.h"
 #include "lib/ipc/ipc.h"
-#include "lib/store/event.h"
+#include "lib/model/event.h"
 #include "lib/task/daemon.h"
 #include "lib/task/task.h"
 #include "webhooks/post.h"

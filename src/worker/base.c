@@ -121,8 +121,8 @@ int base_acquire(Worker *worker, const Driver *driver, const BaseKey *wanted, js
 
         const char *name = FORMAT("%s %" PRId64 " %" PRId64 " %" PRId64 " %d", key.digest, key.shape.vcpu,
                                   key.shape.memory_mib, key.shape.disk_mib, key.has_volume_slots);
-        auto_keyed Keyed lock;
-        keyed_lock(&lock, &worker->base_locks, name);
+        auto_waiter Waiter lock;
+        waiter_lock(&lock, &worker->base_locks, name);
 
         r = find(worker, driver, &key, row);
         if (r == 0) {

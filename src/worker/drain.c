@@ -125,7 +125,7 @@ static int hand_volume_over(void *userdata) {
         if (!field(row, "node"))
                 return fail(&drain->fault, FAULT_FULL, "no other node can take the volume %s", id);
 
-        r = admit_to_node(db, (Holder) { field_text(row, "node"), organization, .id = id },
+        r = admit_to_node(db, (Consumer) { field_text(row, "node"), organization, .id = id },
                           (Shape) { .disk_mib = field_int(volume, "size_mib") }, &drain->fault);
         if (r >= 0)
                 r = db_queue(db, SQL("INSERT INTO holdings VALUES ($1, 'volumes', $2) ON CONFLICT DO NOTHING",

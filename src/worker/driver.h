@@ -3,7 +3,7 @@
 
 #include "lib/base/buffer.h"
 #include "lib/base/clock.h"
-#include "lib/store/store.h"
+#include "lib/model/store.h"
 #include "lib/task/task.h"
 
 /* A connection to a VMM's API. Its replies are untrusted. */

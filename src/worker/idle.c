@@ -2,8 +2,8 @@
 #include "worker/idle.h"
 
 #include "lib/base/log.h"
-#include "lib/store/checkpoint.h"
-#include "lib/store/policy.h"
+#include "lib/model/checkpoint.h"
+#include "lib/model/idle_policy.h"
 #include "worker/guest.h"
 
 #define BATCH_SIZE 64

@@ -4,8 +4,8 @@
 #include "lib/base/log.h"
 #include "lib/base/metrics.h"
 #include "lib/base/text.h"
-#include "lib/store/checkpoint.h"
-#include "lib/store/policy.h"
+#include "lib/model/checkpoint.h"
+#include "lib/model/idle_policy.h"
 #include "lib/task/journal.h"
 #include "lib/task/stopwatch.h"
 #include "worker/idle.h"
@@ -214,7 +214,7 @@ static int apply_consequences(Job *job, const char *state) {
 }
 
 static int hand_over(Job *job) {
-        Holder holder = holder_of(job->sandbox);
+        Consumer holder = holder_of(job->sandbox);
         const Move *move = &job->move;
 
         holder.node = move->node.text;

@@ -5,7 +5,7 @@
 #include "lib/base/text.h"
 #include "worker/steps.h"
 
-typedef struct Transition {
+typedef struct WorkerTransition {
         const char *verbs[4];
         const char *from[7];
         const char *passing; /* While the step runs. An interrupted operation is found in it. */
@@ -13,12 +13,12 @@ typedef struct Transition {
         int (*step)(Job *job);
         const char *(*undo)(Job *job);
         RoomUse room; /* For a step that needs the sandbox's guest to run, which a hold would prevent. */
-} Transition;
+} WorkerTransition;
 
 #define AT_REST "running", "paused", "suspended", "stopped"
 
 /* clang-format off */
-static const Transition transitions[] = {
+static const WorkerTransition transitions[] = {
         { { "create" },          { "creating" },                       "creating",   "running",   step_create,  undo_to_failed, ROOM_NONE },
         { { "pause" },           { "running" },                        "pausing",    "paused",    step_pause,   undo_to_resident, ROOM_IN_RESERVE },
         { { "resume", "wake" },  { "paused" },                         "resuming",   "running",   step_resume,  undo_to_resident, ROOM_IN_RESERVE },
@@ -41,11 +41,11 @@ static const Transition transitions[] = {
 /* clang-format on */
 
 /* The transition to run, or NULL. *ret_arrived says whether the sandbox is where the verb would take it. */
-static const Transition *find_transition(const char *verb, const char *state, bool *ret_arrived) {
+static const WorkerTransition *find_transition(const char *verb, const char *state, bool *ret_arrived) {
         *ret_arrived = false;
 
         for (size_t i = 0; i < ELEMENTSOF(transitions); i++) {
-                const Transition *transition = &transitions[i];
+                const WorkerTransition *transition = &transitions[i];
                 if (!str_in_list(verb, transition->verbs))
                         continue;
                 if (str_in_list(state, transition->from) || streq(state, transition->passing))
@@ -57,7 +57,7 @@ static const Transition *find_transition(const char *verb, const char *state, bo
 
 /* A step that lacked room has not ended the VM, and must not: its guest may hold data that is not on disk
  * yet. */
-static const char *undo(Job *job, const Transition *transition, int error) {
+static const char *undo(Job *job, const WorkerTransition *transition, int error) {
         bool needed_guest = transition->room != ROOM_NONE || transition->step == step_delete;
 
         if (error == -ENOSPC && needed_guest && vm_is_alive(job->vm, &(Fault) {}) > 0)
@@ -65,7 +65,7 @@ static const char *undo(Job *job, const Transition *transition, int error) {
         return transition->undo ? transition->undo(job) : job_text(job, "state");
 }
 
-static const char *run_step(Job *job, const Transition *transition) {
+static const char *run_step(Job *job, const WorkerTransition *transition) {
         bool needs_room = transition->room != ROOM_NONE;
         auto_fd int exemption = needs_room
                                         ? vm_exempt_from_hold(job->vm, field_int(job->sandbox, "memory_mib"),
@@ -96,7 +96,7 @@ static const char *run_step(Job *job, const Transition *transition) {
 int lifecycle_run(Job *job) {
         const char *verb = field_text(job->operation, "verb"), *state = job_text(job, "state");
         bool arrived;
-        const Transition *transition = find_transition(verb, state, &arrived);
+        const WorkerTransition *transition = find_transition(verb, state, &arrived);
 
         job->reason = field_text(job->operation, "reason");
         job->was_paused = streq(state, "paused");

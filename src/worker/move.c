@@ -53,13 +53,13 @@ int step_arrive(Job *) {
 }
 
 static int arrive(Job *job, const char *snapshot) {
-        auto_keyed Keyed lock = {};
+        auto_waiter Waiter lock = {};
 
         int r = snapshot_provide(job->worker, snapshot, &job->fault);
         if (r < 0)
                 return r;
 
-        keyed_lock(&lock, &job->worker->pool_locks, ARRIVALS);
+        waiter_lock(&lock, &job->worker->pool_locks, ARRIVALS);
         r = vm_reset_disk(job->vm, snapshot, &job->fault);
         return r < 0 ? r : job_record_arrival(job);
 }

@@ -6,8 +6,8 @@
 #include "lib/rack/rack.h"
 #include "worker/base.h"
 
-#define TRANSFER_PATIENCE (6 * HOUR)
-#define REPAIR_PATIENCE (2 * MINUTE)
+#define TRANSFER_TIMEOUT (6 * HOUR)
+#define REPAIR_TIMEOUT (2 * MINUTE)
 #define UPLOAD_TRIES 3
 
 bool pool_has(const char *name) {
@@ -32,7 +32,7 @@ static int store_call(Worker *worker, const char *method, const json_t *parcel, 
         return r < 0 ? r
                      : ipc_call(STORE_ADDRESS, method,
                                 json_pack("{sO sO}", "store", field(row, "store"), "parcel", opened),
-                                after(TRANSFER_PATIENCE), reply, fault);
+                                after(TRANSFER_TIMEOUT), reply, fault);
 }
 
 static int hold(Worker *worker, const char *name) {
@@ -131,9 +131,9 @@ static int upload(Worker *worker, const char *name, const json_t *ancestors, con
 static int store(Worker *worker, const char *name, const json_t *ancestors, Fault *fault) {
         const char *key = FORMAT("upload of %s", name);
         auto_json json_t *row = NULL;
-        auto_keyed Keyed lock;
+        auto_waiter Waiter lock;
 
-        keyed_lock(&lock, &worker->pool_locks, key);
+        waiter_lock(&lock, &worker->pool_locks, key);
         int r = is_stored(worker, name);
         if (r != 0)
                 return MIN(r, 0);
@@ -163,10 +163,10 @@ static int provide_locked(Worker *worker, const char *name, Fault *fault);
 
 static int download(Worker *worker, const json_t *parcel, Fault *fault) {
         const char *parent = field_text(parcel, "parent");
-        auto_keyed Keyed lock = {};
+        auto_waiter Waiter lock = {};
 
         if (parent)
-                keyed_lock(&lock, &worker->pool_locks, parent);
+                waiter_lock(&lock, &worker->pool_locks, parent);
 
         int r = parent ? provide_locked(worker, parent, fault) : 0;
         if (r >= 0)
@@ -189,7 +189,7 @@ static int download(Worker *worker, const json_t *parcel, Fault *fault) {
 
 /* A node that still has what is damaged uploads it again. Returns 1 once that has happened. */
 static int await_repair(Worker *worker, const char *name) {
-        for (usec_t deadline = after(REPAIR_PATIENCE); monotonic() < deadline; task_sleep(SEC)) {
+        for (usec_t deadline = after(REPAIR_TIMEOUT); monotonic() < deadline; task_sleep(SEC)) {
                 int r = is_stored(worker, name);
                 if (r != 0)
                         return r;
@@ -232,12 +232,12 @@ static int provide_locked(Worker *worker, const char *name, Fault *fault) {
 }
 
 int parcel_provide(Worker *worker, const char *name, Fault *fault) {
-        auto_keyed Keyed lock = {};
+        auto_waiter Waiter lock = {};
 
         if (!rack_own_node())
                 return 0;
 
-        keyed_lock(&lock, &worker->pool_locks, name);
+        waiter_lock(&lock, &worker->pool_locks, name);
         return provide_locked(worker, name, fault);
 }
 

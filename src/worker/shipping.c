@@ -48,14 +48,14 @@ static int upload(Worker *worker) {
 
 static int land_volume(Worker *worker, const json_t *volume) {
         const char *snapshot = field_text(volume, "arrives_from");
-        auto_keyed Keyed lock = {};
+        auto_waiter Waiter lock = {};
         Fault fault = {};
 
         int r = parcel_provide(worker, SNAPSHOT_NAME(snapshot), &fault);
         if (r < 0)
                 return r;
 
-        keyed_lock(&lock, &worker->pool_locks, ARRIVALS);
+        waiter_lock(&lock, &worker->pool_locks, ARRIVALS);
         r = host_call(
                 HOSTD_METHOD("CopyVolume"),
                 json_pack("{sO ss sb}", "id", field(volume, "id"), "snapshot", snapshot, "restores", true),
@@ -83,9 +83,9 @@ static int remove_from_pool(const char *area, const char *id) {
 static int let_go(Worker *worker, const json_t *holding) {
         const char *area = field_text(holding, "area"), *id = field_text(holding, "id");
         const char *key = streq(area, "snapshots") ? SNAPSHOT_NAME(id) : ARRIVALS;
-        auto_keyed Keyed lock;
+        auto_waiter Waiter lock;
 
-        keyed_lock(&lock, &worker->pool_locks, key);
+        waiter_lock(&lock, &worker->pool_locks, key);
         int r = db_exec(worker->db,
                         SQL("SELECT FROM unused_holdings WHERE node_id = $1 AND area = $2 AND id = $3",
                             worker->node.text, area, id));

@@ -6,9 +6,9 @@
 #pragma once
 
 #include "lib/ipc/ipc.h"
-#include "lib/store/store.h"
-#include "lib/task/keyed.h"
+#include "lib/model/store.h"
 #include "lib/task/semaphore.h"
+#include "lib/task/wait_list.h"
 #include "worker/chore.h"
 
 typedef struct Driver Driver;
@@ -28,7 +28,7 @@ typedef struct Worker {
         json_t *pool; /* space-hostd's last reply to WatchPool. NULL until the first. */
 
         LIST_HEAD(, Runner) runners;
-        KeyedList base_locks;
+        WaitList base_locks;
         WaitQueue progress; /* Woken when the driver is chosen, or a runner ends. */
         Semaphore slots;    /* For starting and saving VMs. */
 
@@ -38,8 +38,8 @@ typedef struct Worker {
 
         Chore garbage, helpers;
 
-        int64_t epoch;        /* The rack's, when this worker started. */
-        KeyedList pool_locks; /* By name in the pool. */
+        int64_t epoch;       /* The rack's, when this worker started. */
+        WaitList pool_locks; /* By name in the pool. */
         Chore uploads, tidying, drain;
 
         Task *idle_task;

@@ -1,8 +1,8 @@
 /* fuzz-body.c: request bodies, through their schemas and the policy checks behind them. */
-#include "api/native/network_policy.h"
-#include "api/schema.h"
+#include "api/router/schema.h"
 #include "fuzz.h"
-#include "lib/store/policy.h"
+#include "lib/model/store.h"
+#include "lib/service/network/policy_check.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         static const char *const names[] = { "CreateSandbox", "UpdateSandbox", "CreateCommand", "NodeEgress",

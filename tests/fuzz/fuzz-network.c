@@ -1,10 +1,10 @@
 /* fuzz-network.c: E2B's network options and a native policy. A gateway must take whatever the API has
  * accepted. */
-#include "api/e2b/network.h"
-#include "api/native/network_policy.h"
-#include "api/schema.h"
+#include "api/e2b/network/network.h"
+#include "api/router/schema.h"
 #include "fuzz.h"
 #include "gateway/config.h"
+#include "lib/service/network/policy_check.h"
 
 #define CREDENTIAL "01900000-0000-7000-8000-000000000000"
 

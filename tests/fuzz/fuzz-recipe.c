@@ -1,7 +1,7 @@
 /* fuzz-recipe.c: Dockerfiles, their variables, and the build requests of both APIs. */
-#include "api/e2b/recipe.h"
-#include "api/native/recipe.h"
-#include "api/schema.h"
+#include "api/e2b/template/recipe.h"
+#include "api/native/template/recipe.h"
+#include "api/router/schema.h"
 #include "fuzz.h"
 #include "lib/recipe/dockerfile.h"
 #include "lib/recipe/expand.h"

@@ -1,8 +1,8 @@
 /* fuzz-reply.c: the response of a server in a guest. The first byte says how it is cut up, and whether the
  * request was a HEAD. */
-#include "api/reply.h"
 #include "fuzz.h"
 #include "lib/base/text.h"
+#include "lib/http/response.h"
 
 typedef struct Outcome {
         Reply reply;

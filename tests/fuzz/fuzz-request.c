@@ -2,8 +2,8 @@
  * the target, one for each of the headers below, and a body of Connect envelopes. */
 #include "api/e2b/connect.h"
 #include "api/e2b/target.h"
-#include "api/header.h"
 #include "fuzz.h"
+#include "lib/http/header.h"
 
 static const char *const header_names[] = { "host",
                                             "authorization",
@@ -39,7 +39,7 @@ static char *take_line(Buffer *input) {
         return line;
 }
 
-static void check_head(E2bCall *call) {
+static void check_head(Call *call) {
         auto_json json_t *filter = json_object();
         const char *query = strchr(target, '?');
         PortAddress address;
@@ -47,7 +47,7 @@ static void check_head(E2bCall *call) {
         if (port_address_find(NULL, &address))
                 require(address.port > 0 && address.port <= UINT16_MAX &&
                         address.prefix_length <= strlen(target));
-        for (const E2bRoute *route = e2b_routes; route->path; route++)
+        for (const Route *route = e2b_routes; route->path; route++)
                 (void) e2b_target_matches(call, route->path, target);
         (void) e2b_metadata_parse(query ? query + 1 : NULL, filter, &(Fault) {});
         (void) connect_timeout(call);
@@ -56,13 +56,13 @@ static void check_head(E2bCall *call) {
         /* These go into replies and statements, which take nothing but UTF-8. */
         BasicUser user = request_basic_user(NULL);
         Name token = attach_token_offered(NULL);
-        auto_json json_t *texts = json_pack("[sssss]", call->names[0], call->names[1], user.text, token.text,
+        auto_json json_t *texts = json_pack("[sssss]", call->name, call->second_name, user.text, token.text,
                                             request_host(NULL));
         require(texts);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-        E2bCall call = { .route = &(E2bRoute) { .request = "E2bInputFrame" } };
+        Call call = { .route = &(Route) { .request = "E2bInputFrame" } };
 
         require(buffer_append(&call.input, data, size) >= 0);
         target = take_line(&call.input);

@@ -1,7 +1,7 @@
 /* fuzz-text.c: the short strings in a request's path, query and headers; a server's address; and a SOCKS
  * proxy's replies. */
 #include "api/native/cursor.h"
-#include "api/native/match.h"
+#include "api/router/match.h"
 #include "fuzz.h"
 #include "gateway/socks.h"
 #include "lib/base/clock.h"

@@ -1,5 +1,5 @@
-fuzzed = [api_parsers, lib_gateway, lib_settings]
-fuzzed_api = declare_dependency(link_with: api_handlers, link_args: '-Wl,--wrap=http_header,--wrap=http_target', dependencies: api_dependencies)
+fuzzed = [lib_api, lib_gateway, lib_settings]
+fuzzed_api = declare_dependency(link_args: '-Wl,--wrap=http_header,--wrap=http_target', dependencies: lib_api)
 
 # Always compiled, so that the linters see them; linked with libFuzzer only on request.
 foreach name : ['body', 'client', 'dns', 'frame', 'greeting', 'http1', 'http2', 'network', 'parcel', 'recipe', 'reply', 'request', 'settings', 'text']

@@ -17,7 +17,7 @@ int main(void) {
                 if (route->flags & ROUTE_ALSO_SHARED)
                         printf("%s " ADMIN_PREFIX "%s\n", route->method, route->path);
         }
-        for (const E2bRoute *route = e2b_routes; route->path; route++)
+        for (const Route *route = e2b_routes; route->path; route++)
                 printf("%s %s\n", route->method, route->path);
         return fflush(stdout) == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 }

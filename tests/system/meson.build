@@ -1,1 +1,1 @@
-executable('list-routes', 'list-routes.c', link_with: api_handlers, dependencies: api_dependencies)
+executable('list-routes', 'list-routes.c', dependencies: lib_api)

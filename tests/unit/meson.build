@@ -1,9 +1,16 @@
 cmocka = dependency('cmocka')
 
-foreach name : ['agent', 'base', 'bundle', 'e2b-network', 'gateway', 'ignore', 'parcel', 'policy', 'rate', 'recipe', 'request', 'settings', 'task']
+# Each folder adds its tests: a name, and for it the sources and the dependencies.
+unit_tests = {}
+subdir('api')
+subdir('model')
+subdir('programs')
+subdir('service')
+
+foreach name, parts : unit_tests
   test(
     name,
-    executable('test-' + name, 'test-@0@.c'.format(name), agent_output, spacectl_parsers, dependencies: [api_parsers, lib_gateway, lib_service, lib_upgrade, cmocka], build_by_default: false),
+    executable('test-' + name, parts[0], dependencies: [parts[1], cmocka], build_by_default: false),
     protocol: 'tap',
     env: {'CMOCKA_MESSAGE_OUTPUT': 'TAP'},
   )

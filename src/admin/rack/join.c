@@ -8,7 +8,7 @@
 #include "lib/node/network.h"
 #include "lib/rack/endpoint.h"
 
-#define SET_UP_PATIENCE HOUR
+#define SET_UP_TIMEOUT HOUR
 #define SECONDS_BETWEEN 10
 
 #define CURL_ARGV(...)                                                                                       \
@@ -172,7 +172,7 @@ static int try_as_set_up(const json_t *request, Fault *fault) {
 int join_as_set_up(Fault *fault) {
         auto_json json_t *request = json_load_file(JOIN_REQUEST_FILE, 0, NULL);
 
-        for (usec_t deadline = after(SET_UP_PATIENCE); request && file_exists(JOIN_REQUEST_FILE);
+        for (usec_t deadline = after(SET_UP_TIMEOUT); request && file_exists(JOIN_REQUEST_FILE);
              sleep(SECONDS_BETWEEN)) {
                 *fault = (Fault) {};
                 int r = try_as_set_up(request, fault);

@@ -6,7 +6,7 @@
 
 #define NEW_DIRECTORY DATABASE_DIRECTORY ".new"
 #define RETIRED_DIRECTORY DATABASE_DIRECTORY ".retired"
-#define SYNC_PATIENCE (10 * MINUTE)
+#define SYNC_TIMEOUT (10 * MINUTE)
 
 /* The files stay, in place of the last such: they may hold commits that the new server never got. */
 int database_retire(Fault *fault) {
@@ -51,7 +51,7 @@ static int copy_database(const char *address, Fault *fault) {
 }
 
 static int await_sync(Fault *fault) {
-        for (usec_t deadline = after(SYNC_PATIENCE); monotonic() < deadline; sleep(1)) {
+        for (usec_t deadline = after(SYNC_TIMEOUT); monotonic() < deadline; sleep(1)) {
                 auto_json json_t *rack = NULL, *is_streaming = NULL;
 
                 /* The last standby may not have gone yet. */

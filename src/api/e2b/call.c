@@ -7,13 +7,13 @@
 
 #define PAGE_SIZE_MAX 100
 
-int e2b_reply(E2bCall *call, json_t *body) {
+int e2b_reply(Call *call, json_t *body) {
         auto_json json_t *owned = body;
 
         return owned ? http_respond_within_budget(call->http, call->route->status, owned) : -ENOMEM;
 }
 
-int e2b_reply_empty(E2bCall *call) {
+int e2b_reply_empty(Call *call) {
         auto_buffer Buffer nothing = {};
 
         if (call->route->status == 204)
@@ -55,7 +55,7 @@ json_t *e2b_id(const char *uuid) {
         return json_string(id.text);
 }
 
-int e2b_query_number(E2bCall *call, const char *name, int64_t min, int64_t max, int64_t *value) {
+int e2b_query_number(Call *call, const char *name, int64_t min, int64_t max, int64_t *value) {
         const char *text = http_query(call->http, name);
 
         if (text && (parse_decimal(text, max, value) < 0 || *value < min))
@@ -64,7 +64,7 @@ int e2b_query_number(E2bCall *call, const char *name, int64_t min, int64_t max, 
         return 0;
 }
 
-int e2b_page_begin(E2bCall *call, E2bPage *ret) {
+int e2b_page_begin(Call *call, E2bPage *ret) {
         const char *token = http_query(call->http, "nextToken");
 
         *ret = (E2bPage) { .limit = PAGE_SIZE_MAX };
@@ -80,12 +80,12 @@ int e2b_page_begin(E2bCall *call, E2bPage *ret) {
         return r;
 }
 
-int e2b_page_reply(E2bCall *call, const E2bPage *page, const Query *query,
-                   json_t *(*render)(const E2bCall *call, const json_t *row)) {
+int e2b_page_reply(Call *call, const E2bPage *page, const Query *query,
+                   json_t *(*render)(const Call *call, const json_t *row)) {
         auto_json json_t *rows = NULL, *items = json_array();
         bool has_more = false;
 
-        int r = db_first_rows(call->caller.api->db, &rows, &has_more, query);
+        int r = db_first_rows(call->caller.service->db, &rows, &has_more, query);
         if (r < 0)
                 return r;
 

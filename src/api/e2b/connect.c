@@ -3,14 +3,14 @@
 
 #include <arpa/inet.h>
 
-#include "api/schema.h"
+#include "api/router/schema.h"
 #include "lib/base/text.h"
 
 #define ENVELOPE_HEADER_SIZE 5
 #define FLAG_END 2
 #define PING_SECONDS_DEFAULT 50
 
-int connect_check_codec(E2bCall *call) {
+int connect_check_codec(Call *call) {
         const char *wanted =
                 call->route->wire == WIRE_UNARY ? "application/json" : "application/connect+json";
 
@@ -19,7 +19,7 @@ int connect_check_codec(E2bCall *call) {
         return 0;
 }
 
-int connect_take_message(E2bCall *call) {
+int connect_take_message(Call *call) {
         const char *data = buffer_data(&call->input);
         Fault *fault = &call->caller.fault;
         uint32_t size;
@@ -41,7 +41,7 @@ int connect_take_message(E2bCall *call) {
         return r < 0 ? r : 1;
 }
 
-usec_t connect_timeout(const E2bCall *call) {
+usec_t connect_timeout(const Call *call) {
         int64_t milliseconds;
 
         if (parse_decimal(http_header(call->http, "connect-timeout-ms"), INT64_C(9999999999), &milliseconds) <
@@ -51,7 +51,7 @@ usec_t connect_timeout(const E2bCall *call) {
         return milliseconds * MSEC;
 }
 
-static void send_envelope(E2bCall *call, char flags, json_t *message) {
+static void send_envelope(Call *call, char flags, json_t *message) {
         auto_json json_t *owned = message;
         auto_free char *text = json_dumps(owned, JSON_COMPACT);
         uint32_t size = htonl(text ? (uint32_t) strlen(text) : 0);
@@ -69,7 +69,7 @@ static void send_envelope(E2bCall *call, char flags, json_t *message) {
                 http_stream_flush(call->http);
 }
 
-void connect_send(E2bCall *call, json_t *message) {
+void connect_send(Call *call, json_t *message) {
         send_envelope(call, 0, message);
 }
 
@@ -108,7 +108,7 @@ static const Code codes[] = {
         return code;
 }
 
-void connect_finish(E2bCall *call, int result) {
+void connect_finish(Call *call, int result) {
         Fault *fault = &call->caller.fault;
 
         if (result >= 0) {
@@ -130,7 +130,7 @@ void connect_finish(E2bCall *call, int result) {
                 send_envelope(call, FLAG_END, json_pack("{sO}", "error", error));
 }
 
-static usec_t next_ping(const E2bCall *call) {
+static usec_t next_ping(const Call *call) {
         int64_t seconds = PING_SECONDS_DEFAULT;
 
         (void) parse_decimal(http_header(call->http, "keepalive-ping-interval"), 3600, &seconds);
@@ -139,19 +139,19 @@ static usec_t next_ping(const E2bCall *call) {
         return after(MIN(MAX(seconds, 1) * SEC, MAX(connect_timeout(call) / 2, 50 * MSEC)));
 }
 
-Pulse pulse_begin(const E2bCall *call, usec_t grace) {
+Pulse pulse_begin(const Call *call, usec_t grace) {
         usec_t timeout = connect_timeout(call);
 
         return (Pulse) { timeout == NEVER ? NEVER : after(timeout + grace), next_ping(call) };
 }
 
-int connect_time_is_up(E2bCall *call) {
+int connect_time_is_up(Call *call) {
         fault_set(&call->caller.fault, FAULT_STALLED, "the call's timeout has passed");
         fault_add_detail(&call->caller.fault, "reason", "deadline");
         return FAULTED;
 }
 
-int pulse_check(Pulse *pulse, E2bCall *call) {
+int pulse_check(Pulse *pulse, Call *call) {
         if (http_client_gone(call->http))
                 return -ECONNRESET;
         if (monotonic() >= pulse->deadline)

@@ -1,25 +1,25 @@
 /* dispatch.c: takes a request through the checks that its route asks for. */
-#include "api/audit.h"
 #include "api/e2b/connect.h"
-#include "api/e2b/envd.h"
+#include "api/e2b/envd/envd.h"
 #include "api/e2b/handlers.h"
 #include "api/e2b/target.h"
-#include "api/revocation.h"
-#include "api/schema.h"
+#include "api/router/audit.h"
+#include "api/router/revocation.h"
+#include "api/router/schema.h"
 #include "lib/base/text.h"
 
-static const E2bRoute *find_route(E2bCall *call) {
+static const Route *find_route(Call *call) {
         bool is_guests_name = call->address && call->address->routing != ROUTED_BY_HEADERS;
 
-        for (const E2bRoute *route = e2b_routes; route->path; route++)
+        for (const Route *route = e2b_routes; route->path; route++)
                 if (streq(route->method, http_method(call->http)) &&
-                    (!is_guests_name || route->access == E2B_GUEST) &&
+                    (!is_guests_name || route->access == ACCESS_GUEST) &&
                     e2b_target_matches(call, route->path, http_target(call->http)))
                         return route;
         return NULL;
 }
 
-static int authenticate_key(E2bCall *call) {
+static int authenticate_key(Call *call) {
         const char *key = http_header(call->http, "x-api-key");
         Caller *caller = &call->caller;
 
@@ -32,13 +32,13 @@ static int authenticate_key(E2bCall *call) {
         if (r >= 0)
                 r = request_count(caller);
         return r < 0 ? r
-                     : scopes_require(&caller->scopes,
+                     : scopes_require(&caller->principal.scopes,
                                       scopes_for_route(call->route->method, call->route->path, false),
                                       &caller->fault);
 }
 
-static int take_body(E2bCall *call) {
-        const E2bRoute *route = call->route;
+static int take_body(Call *call) {
+        const Route *route = call->route;
         auto_buffer Buffer text = {};
 
         if (route->wire == WIRE_RAW || route->wire == WIRE_DUPLEX)
@@ -61,15 +61,15 @@ static int take_body(E2bCall *call) {
                             text.size > 0 ? text.size : 2, &call->body, &call->caller.fault);
 }
 
-static int (*const authenticators[])(E2bCall *call) = {
-        [E2B_KEY] = authenticate_key,
-        [E2B_GUEST] = envd_authenticate,
-        [E2B_VOLUME] = e2b_authenticate_volume,
-        [E2B_UPLOAD] = e2b_authenticate_upload,
+static int (*const authenticators[])(Call *call) = {
+        [ACCESS_KEY] = authenticate_key,
+        [ACCESS_GUEST] = envd_authenticate,
+        [ACCESS_VOLUME] = e2b_authenticate_volume,
+        [ACCESS_UPLOAD] = e2b_authenticate_upload,
 };
 
-static int serve(E2bCall *call, Trace *trace) {
-        const E2bRoute *route = call->route;
+static int serve(Call *call, Trace *trace) {
+        const Route *route = call->route;
         Caller *caller = &call->caller;
         WATCH_FOR_REVOCATION(caller, call->http);
 
@@ -80,18 +80,18 @@ static int serve(E2bCall *call, Trace *trace) {
 
         int r = authenticators[route->access](call);
         if (caller_is_known(caller))
-                http_admit(call->http, caller->organization.text);
+                http_admit(call->http, organization_of(caller));
         if (r >= 0)
                 r = take_body(call);
         if (e2b_audited_as(route) && audit_wants(caller) &&
             audit_begin(trace, caller, e2b_audited_as(route), call->body) < 0)
                 return FAULTED;
-        if (r >= 0 && strchr(route->path, '#') && uuid_parse_compact(call->names[0], &call->sandbox) < 0)
+        if (r >= 0 && strchr(route->path, '#') && uuid_parse_compact(call->name, &call->sandbox) < 0)
                 return fail(&call->caller.fault, FAULT_NOT_FOUND, "there is no such sandbox");
         return r < 0 ? r : route->handler(call);
 }
 
-static bool is_for_this_api(const E2bCall *call) {
+static bool is_for_this_api(const Call *call) {
         const char *agent = http_header(call->http, "user-agent");
 
         if (call->route || (call->address && call->address->routing != ROUTED_BY_HEADERS))
@@ -102,8 +102,8 @@ static bool is_for_this_api(const E2bCall *call) {
 }
 
 bool e2b_dispatch(HttpRequest *http, const Listener *listener, const PortAddress *address) {
-        E2bCall call = {
-                .caller.api = listener->api, .http = http, .listener = listener, .address = address
+        Call call = {
+                .caller.service = listener->service, .http = http, .listener = listener, .address = address
         };
 
         call.route = find_route(&call);
@@ -113,11 +113,11 @@ bool e2b_dispatch(HttpRequest *http, const Listener *listener, const PortAddress
         Trace trace = trace_begin(http, "e2b");
         if (call.route) {
                 trace.route = call.route->path;
-                trace.changes = call.route->access == E2B_KEY && !streq(call.route->method, "GET");
+                trace.changes = call.route->access == ACCESS_KEY && !streq(call.route->method, "GET");
         }
 
         int r = serve(&call, &trace);
-        if (call.route && call.route->access == E2B_GUEST)
+        if (call.route && call.route->access == ACCESS_GUEST)
                 envd_finish(&call, r);
         else if (!http_has_answered(http))
                 e2b_reply_fault(http, &call.caller.fault, r);

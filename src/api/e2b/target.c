@@ -1,7 +1,7 @@
 /* target.c: see target.h. */
 #include "api/e2b/target.h"
 
-bool e2b_target_matches(E2bCall *call, const char *pattern, const char *target) {
+bool e2b_target_matches(Call *call, const char *pattern, const char *target) {
         size_t count = 0;
 
         for (; *pattern; pattern++) {
@@ -12,12 +12,12 @@ bool e2b_target_matches(E2bCall *call, const char *pattern, const char *target) 
                                 return false;
                         continue;
                 }
-                if (length == 0 || length >= sizeof(call->names[0]))
+                if (length == 0 || length >= sizeof(call->name))
                         return false;
 
                 auto_free char *name = http_unescape(FORMAT("%.*s", (int) length, target));
-                text_make_printable(text_set(call->names[count], "%s", name ? name : ""));
-                count++;
+                char(*slot)[sizeof(call->name)] = count++ == 0 ? &call->name : &call->second_name;
+                text_make_printable(text_set(*slot, "%s", name ? name : ""));
                 target += length;
         }
         return *target == '\0' || *target == '?';

@@ -1,7 +1,7 @@
 /* guest.c: the tools that take a stream from a guest, and keep no more of it than a model can use. */
 #include "api/mcp/tools.h"
-#include "lib/service/channel.h"
-#include "lib/service/follow.h"
+#include "lib/service/guest/channel.h"
+#include "lib/service/guest/command_stream.h"
 
 #define SCOPE "sandboxes:exec"
 #define HEAD_SIZE (4 * KIB)
@@ -51,18 +51,18 @@ int tool_run_command(Call *call, const json_t *arguments, json_t **ret) {
         auto_cleanup(follower_done) Follower follower = FOLLOWER_INIT;
         auto_cleanup(excerpt_done) Excerpt out = {}, err = {};
         Caller *caller = &call->caller;
-        auto_keyed Keyed stream = {};
+        auto_waiter Waiter stream = {};
         FollowEvent event = {};
 
-        int r = start ? scopes_require(&caller->scopes, SCOPE, &caller->fault) : -ENOMEM;
+        int r = start ? scopes_require(&caller->principal.scopes, SCOPE, &caller->fault) : -ENOMEM;
         if (r >= 0)
-                r = stream_reserve(caller, caller->organization.text, &stream);
+                r = stream_reserve(caller, organization_of(caller), &stream);
         if (r >= 0)
                 r = follower_open(&follower, caller, &call->sandbox, start);
 
         /* The guest enforces the timeout, unless it is paused or hostile. */
         http_watch_client(call->http);
-        for (usec_t deadline = after(timeout + caller->api->guest_timeout);
+        for (usec_t deadline = after(timeout + caller->service->guest_timeout);
              r >= 0 && event.type != FOLLOW_EXITED;) {
                 if (monotonic() >= deadline || http_client_gone(call->http))
                         return fail(&caller->fault, FAULT_UNAVAILABLE,
@@ -89,7 +89,7 @@ int tool_read_file(Call *call, const json_t *arguments, json_t **ret) {
         auto_buffer Buffer data = {};
 
         /* One byte more shows whether there is more. */
-        int r = scopes_require(&caller->scopes, SCOPE, &caller->fault);
+        int r = scopes_require(&caller->principal.scopes, SCOPE, &caller->fault);
         if (r >= 0)
                 r = channel_open(&channel, caller, &call->sandbox, "read",
                                  json_pack("{sO sI sI}", "path", field(arguments, "path"), "offset",

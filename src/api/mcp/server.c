@@ -4,7 +4,7 @@
 #include <strings.h>
 
 #include "api/mcp/tools.h"
-#include "api/revocation.h"
+#include "api/router/revocation.h"
 #include "lib/base/version.h"
 
 #define PATH "/mcp"
@@ -116,7 +116,7 @@ static int serve(Call *call) {
                     : fail(&caller->fault, FAULT_UNAUTHORIZED,
                            "send an API key as \"Authorization: Bearer <key>\"");
         if (r >= 0) {
-                http_admit(call->http, caller->organization.text);
+                http_admit(call->http, organization_of(caller));
                 r = request_count(caller);
         }
         if (r >= 0 && !streq(http_method(call->http), "POST")) {
@@ -139,7 +139,7 @@ bool mcp_serve(HttpRequest *http, const Listener *listener) {
         if (!STR_IN_SET(http_path(http), PATH, PATH "/"))
                 return false;
 
-        Call call = { .caller.api = listener->api,
+        Call call = { .caller.service = listener->service,
                       .http = http,
                       .listener = listener,
                       .trace = trace_begin(http, "mcp") };

@@ -2,7 +2,7 @@
  * request with one JSON body. */
 #pragma once
 
-#include "api/request.h"
+#include "api/router/request.h"
 
 /* False, with nothing answered, if the request is for another path. */
 bool mcp_serve(HttpRequest *http, const Listener *listener);

@@ -4,7 +4,7 @@
 #include <limits.h>
 
 #include "api/native/routes.h"
-#include "api/schema.h"
+#include "api/router/schema.h"
 
 #define DESCRIPTIONS "/usr/share/space/mcp-tools.json"
 #define ENTRIES_MAX 200

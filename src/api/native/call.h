@@ -2,25 +2,7 @@
  * checked. */
 #pragma once
 
-#include "api/request.h"
-#include "api/trace.h"
-
-typedef struct Route Route;
-
-typedef struct Call {
-        Caller caller;
-        HttpRequest *http;
-        const Listener *listener;
-        const Route *route;
-        Trace trace;
-        json_t **ret_reply; /* For native_invoke(): the reply goes here, and waits for its operation. */
-
-        Uuid sandbox;    /* {sandbox_id} */
-        Uuid id;         /* The path's other ID, such as {operation_id}. */
-        char name[256];  /* {process_id}, {port} or {name} */
-        json_t *body;    /* If the route has a request schema. */
-        json_t *session; /* On the data plane, the one that the token is for. */
-} Call;
+#include "api/router/call.h"
 
 /* Answers with the route's status. Consumes the body; NULL is taken for a lack of memory. */
 int call_reply(Call *call, json_t *body);

@@ -2,16 +2,17 @@
  */
 #include <strings.h>
 
-#include "api/audit.h"
 #include "api/native/handlers.h"
-#include "api/native/match.h"
 #include "api/native/routes.h"
-#include "api/revocation.h"
-#include "api/schema.h"
+#include "api/router/audit.h"
+#include "api/router/match.h"
+#include "api/router/revocation.h"
+#include "api/router/schema.h"
 #include "lib/base/text.h"
-#include "lib/service/session.h"
+#include "lib/service/guest/session.h"
 
 #define PROCESS_ID_MAX 128
+#define NAME_LENGTH_MAX 255
 #define PUBLIC_BODY_MAX (4 * KIB)
 #define ADMIN_PREFIX "/admin/api/v1"
 
@@ -89,7 +90,7 @@ static int count_request(Call *call) {
 
         int r = request_count(caller);
         if (r >= 0 || !(call->route->flags & ROUTE_REVOKES) ||
-            rate_take(caller->key.text, revocations, monotonic()) > 0)
+            rate_take(caller->principal.key.text, revocations, monotonic()) > 0)
                 return r;
 
         caller->fault = (Fault) {};
@@ -106,16 +107,16 @@ static int authenticate_key(Call *call) {
 
         int r = request_authenticate(caller, token);
         if (r >= 0)
-                http_admit(call->http, caller->organization.text);
+                http_admit(call->http, organization_of(caller));
         if (r == -ENOLINK && (call->route->flags & ROUTE_WITHOUT_DATABASE))
                 return 0;
-        if (r >= 0 && needs_admin(call) && !caller->is_admin)
+        if (r >= 0 && needs_admin(call) && !caller->principal.is_admin)
                 return fail(&caller->fault, FAULT_FORBIDDEN, "this route needs an admin key");
 
         /* An operator must be able to lift the limit of their own organization. */
         if (r >= 0 && !needs_admin(call))
                 r = count_request(call);
-        return r < 0 ? r : scopes_require(&caller->scopes, scopes_of(call), &caller->fault);
+        return r < 0 ? r : scopes_require(&caller->principal.scopes, scopes_of(call), &caller->fault);
 }
 
 /* Below a proxy, such a query may be meant for the guest. */
@@ -161,7 +162,7 @@ static int take_parameter(Call *call, const char *name, const char *value) {
                 if (streq(name, prefixes[i][0]))
                         return id_parse(prefixes[i][1], value, name, &call->id, fault);
 
-        size_t max = streq(name, "process_id") ? PROCESS_ID_MAX : sizeof(call->name) - 1;
+        size_t max = streq(name, "process_id") ? PROCESS_ID_MAX : NAME_LENGTH_MAX;
         text_make_printable(text_set(call->name, "%s", value));
         if (value[0] == '\0' || strlen(value) > max || !streq(value, call->name))
                 return fail_field(fault, FAULT_INVALID, name, "%s must be 1 to %zu bytes of printable text",
@@ -210,7 +211,7 @@ static int take_idempotency_key(Call *call) {
 static bool is_audited(const Call *call) {
         return audit_wants(&call->caller) &&
                ((call->route->flags & ROUTE_AUDITED) ||
-                (call->caller.is_admin && streq(scopes_of(call), "admin:write")));
+                (call->caller.principal.is_admin && streq(scopes_of(call), "admin:write")));
 }
 
 static int serve(Call *call) {
@@ -257,7 +258,7 @@ static int serve(Call *call) {
 }
 
 void native_dispatch(HttpRequest *request, const Listener *listener) {
-        Call call = { .caller.api = listener->api,
+        Call call = { .caller.service = listener->service,
                       .http = request,
                       .listener = listener,
                       .trace = trace_begin(request, "native") };
@@ -280,7 +281,7 @@ int native_invoke(Call *call, const char *operation_id, json_t *body, json_t **r
         for (call->route = routes; !streq(call->route->operation_id, operation_id);)
                 call->route++;
 
-        int r = owned ? scopes_require(&caller->scopes, scopes_of(call), &caller->fault) : -ENOMEM;
+        int r = owned ? scopes_require(&caller->principal.scopes, scopes_of(call), &caller->fault) : -ENOMEM;
         if (r >= 0 && call->route->request)
                 r = schema_check_body(field(schemas(), call->route->request), owned, &caller->fault);
         if (r < 0)

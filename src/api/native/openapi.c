@@ -2,9 +2,9 @@
 #include <ctype.h>
 
 #include "api/native/handlers.h"
-#include "api/native/match.h"
 #include "api/native/routes.h"
-#include "api/schema.h"
+#include "api/router/match.h"
+#include "api/router/schema.h"
 #include "lib/base/text.h"
 #include "lib/base/version.h"
 

@@ -49,7 +49,7 @@ int page_reply(Call *call, const Page *page, const Query *query, json_t *(*rende
         size_t count = 0, size = 0;
         bool has_more = false;
 
-        int r = db_first_rows(call->caller.api->db, &rows, &has_more, query);
+        int r = db_first_rows(call->caller.service->db, &rows, &has_more, query);
         if (r < 0)
                 return r;
 

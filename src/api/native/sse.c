@@ -9,7 +9,7 @@
 #define HEARTBEAT_INTERVAL (15 * SEC)
 
 void sse_done(Sse *sse) {
-        keyed_leave(&sse->entry);
+        waiter_leave(&sse->entry);
 }
 
 bool sse_is_wanted(const Call *call) {
@@ -92,7 +92,7 @@ bool sse_is_alive(Sse *sse) {
         return !sse->broken && !sse->call->caller.is_revoked && !http_client_gone(sse->call->http);
 }
 
-bool sse_await_change(Sse *sse, Keyed *watcher) {
+bool sse_await_change(Sse *sse, Waiter *watcher) {
         while (sse_is_alive(sse)) {
                 if (watcher->signalled && !http_stream_congested(sse->call->http)) {
                         watcher->signalled = false;

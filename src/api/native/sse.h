@@ -7,7 +7,7 @@
 
 typedef struct Sse {
         Call *call;
-        Keyed entry;
+        Waiter entry;
         usec_t heartbeat_at;
         bool broken;
 } Sse;
@@ -39,7 +39,7 @@ bool sse_is_alive(Sse *sse);
 
 /* Waits until the watcher is signalled and the client has read what it was sent. False if it is no longer
  * alive. */
-bool sse_await_change(Sse *sse, Keyed *watcher);
+bool sse_await_change(Sse *sse, Waiter *watcher);
 
 /* Ends the stream with an "error" event if the result is an error. Returns 0. */
 int sse_end(Sse *sse, int result);

@@ -12,7 +12,7 @@
 #define CONNECT_FIRST_TRY (250 * MSEC)
 #define CONNECT_LONGEST_TRY (2 * SEC)
 #define REFUSED_DELAY (20 * MSEC)
-#define NODE_PATIENCE (3 * SEC) /* Enough for its space-link to restart. */
+#define NODE_TIMEOUT (3 * SEC) /* Enough for its space-link to restart. */
 
 /* Bounds the output that is in flight, and lost, when a daemon dies. */
 #define RECEIVE_BUFFER_SIZE (256 * KIB)
@@ -73,7 +73,7 @@ static int try_connect(const AgentLink *link, int fd, usec_t deadline) {
 }
 
 static int connect_remotely(AgentLink *link, const char *machine, usec_t deadline) {
-        for (usec_t patience = after(NODE_PATIENCE);; task_sleep(CONNECT_FIRST_TRY)) {
+        for (usec_t timeout = after(NODE_TIMEOUT);; task_sleep(CONNECT_FIRST_TRY)) {
                 int fd = rack_dial(link->node.text,
                                    json_pack("{ss ss}", "service", "agent", "machine", machine), deadline,
                                    &(Fault) {});
@@ -83,7 +83,7 @@ static int connect_remotely(AgentLink *link, const char *machine, usec_t deadlin
                 }
                 if (is_interrupted(link))
                         return -EINTR;
-                if (fd == -ESRCH || monotonic() >= (fd == -EHOSTDOWN ? MIN(patience, deadline) : deadline))
+                if (fd == -ESRCH || monotonic() >= (fd == -EHOSTDOWN ? MIN(timeout, deadline) : deadline))
                         return fd;
         }
 }

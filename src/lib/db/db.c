@@ -14,19 +14,19 @@ typedef struct Slot {
 } Slot;
 
 struct Db {
-        usec_t patience;
+        usec_t timeout;
         size_t result_size_max;
         Semaphore free_slots, anonymous_turns;
         size_t n_slots;
         Slot slots[];
 };
 
-int db_new(size_t max_connections, usec_t patience, Db **ret) {
+int db_new(size_t max_connections, usec_t timeout, Db **ret) {
         Db *db = calloc(1, sizeof(Db) + max_connections * sizeof(Slot));
         if (!db)
                 return -ENOMEM;
 
-        db->patience = patience;
+        db->timeout = timeout;
         db->n_slots = db->free_slots.limit = max_connections;
         db->anonymous_turns.limit = MAX(max_connections / 2, 1);
         for (size_t i = 0; i < max_connections && connection_open(&db->slots[i].connection) >= 0; i++)
@@ -69,7 +69,7 @@ static int work_in_free_slot(Db *db, Work work, void *userdata) {
 
 /* Runs the work with a connection of this task's own, again and again while the server is away. */
 static int with_connection(Db *db, Work work, void *userdata) {
-        usec_t deadline = after(db->patience);
+        usec_t deadline = after(db->timeout);
 
         for (usec_t delay = RETRY_FIRST;; back_off(&delay)) {
                 auto_permit Permit anonymous = {}, slot = {};

@@ -1,7 +1,7 @@
 /* db.h: PostgreSQL for tasks. Rows come back as JSON objects.
  *
  * When the server goes away, a statement or a whole transaction is sent again on a new connection, so each
- * must be safe to repeat: the first try may have committed. After the pool's patience, it fails with
+ * must be safe to repeat: the first try may have committed. After the pool's timeout, it fails with
  * -ENOLINK. Other errors are logged here and give -EIO.
  *
  * Tasks get connections in the order that they asked. Those that work for anonymous clients (see task.h) can
@@ -16,7 +16,7 @@ typedef struct Db Db;
 
 /* From a task. It connects as the role named after the process's user: at once, so that a first burst of work
  * finds its connections ready, and again whenever one is missing. */
-int db_new(size_t max_connections, usec_t patience, Db **ret);
+int db_new(size_t max_connections, usec_t timeout, Db **ret);
 
 /* From now on a result that would take more memory than this fails with -EOVERFLOW, as does its transaction.
  */

@@ -3,7 +3,7 @@
 
 #include "lib/ipc/ipc.h"
 
-#define EGRESS_PATIENCE MINUTE
+#define EGRESS_TIMEOUT MINUTE
 
 int sealer_load(Db *db, Sealer *ret, Fault *fault) {
         auto_reply IpcReply reply = {};
@@ -12,7 +12,7 @@ int sealer_load(Db *db, Sealer *ret, Fault *fault) {
         int r = db_exec(db, SQL("SELECT WHERE NOT keeps_clear_secrets()"));
         if (r <= 0)
                 return r;
-        if (ipc_call(EGRESS_ADDRESS, EGRESS_METHOD("GetSealingKey"), json_object(), after(EGRESS_PATIENCE),
+        if (ipc_call(EGRESS_ADDRESS, EGRESS_METHOD("GetSealingKey"), json_object(), after(EGRESS_TIMEOUT),
                      &reply, fault) < 0)
                 return FAULTED;
 
@@ -45,7 +45,7 @@ int field_open(SecretKind kind, const char *owner, json_t *object, const char *n
         if (!sealed)
                 return 0;
         if (ipc_call(EGRESS_ADDRESS, FORMAT(EGRESS_METHOD("Open%s"), secret_kind_name(kind)),
-                     json_pack("{ss ss}", "owner", owner, "sealed", sealed), after(EGRESS_PATIENCE), &reply,
+                     json_pack("{ss ss}", "owner", owner, "sealed", sealed), after(EGRESS_TIMEOUT), &reply,
                      fault) < 0)
                 return FAULTED;
         return field_restore(object, name, field_text_or(reply.body, "text", ""));

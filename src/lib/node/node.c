@@ -10,7 +10,7 @@
 #include "lib/base/log.h"
 #include "lib/node/job.h"
 
-#define LOCK_PATIENCE (20 * SEC) /* For the short changes, which are no jobs. */
+#define LOCK_TIMEOUT (20 * SEC) /* For the short changes, which are no jobs. */
 #define TYPED_ALPHABET "0123456789abcdefghjkmnpqrstvwxyz"
 
 bool is_mount_point(const char *path) {
@@ -62,7 +62,7 @@ int node_lock(Fault *fault) {
         if (fd < 0)
                 return negative_errno();
 
-        for (usec_t deadline = after(LOCK_PATIENCE); flock(fd, LOCK_EX | LOCK_NB) < 0;
+        for (usec_t deadline = after(LOCK_TIMEOUT); flock(fd, LOCK_EX | LOCK_NB) < 0;
              (void) poll(NULL, 0, 100)) {
                 auto_json json_t *job = job_describe();
                 bool has_job = STR_IN_SET(field_text(job, "state"), "running", "restarting");

@@ -16,7 +16,7 @@
 #include "lib/node/disk.h"
 #include "lib/node/volume.h"
 
-#define MEMBER_PATIENCE (45 * SEC)
+#define MEMBER_TIMEOUT (45 * SEC)
 #define MEMBERS_MAX 64
 #define GROWTH_MIN (64 * (int64_t) MIB)
 
@@ -47,7 +47,7 @@ json_t *pool_members(void) {
 }
 
 size_t pool_await_members(const char *pool_id, size_t count) {
-        for (usec_t deadline = after(MEMBER_PATIENCE);; (void) poll(NULL, 0, 500)) {
+        for (usec_t deadline = after(MEMBER_TIMEOUT);; (void) poll(NULL, 0, 500)) {
                 auto_json json_t *members = pool_members_of(pool_id);
                 size_t missing = count - MIN(json_array_size(members), count);
 
@@ -160,7 +160,7 @@ static void enable_chunk_reclaim(void) {
 
 int pool_mount(Fault *fault) {
         auto_json json_t *opened = json_array();
-        usec_t deadline = after(MEMBER_PATIENCE);
+        usec_t deadline = after(MEMBER_TIMEOUT);
         int r;
 
         (void) mkdir(POOL, 0700);

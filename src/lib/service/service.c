@@ -3,13 +3,13 @@
 
 #include <inttypes.h>
 
-#include "lib/service/egress.h"
-#include "lib/store/policy.h"
+#include "lib/model/idle_policy.h"
+#include "lib/service/network/egress.h"
 #include "lib/task/stopwatch.h"
 
 #define QUEUED_OPERATIONS_MAX 64
 #define STREAMS_MAX 512
-#define OPERATION_PATIENCE HOUR
+#define OPERATION_TIMEOUT HOUR
 
 int idempotency_claim(Caller *caller, Uuid *id) {
         auto_json json_t *earlier = NULL;
@@ -17,18 +17,18 @@ int idempotency_claim(Caller *caller, Uuid *id) {
                 return 0;
 
         int r = db_exec(
-                caller->api->db,
+                caller->service->db,
                 SQL("INSERT INTO idempotency_keys (organization_id, key_hash, request_hash, resource_id) "
                     "VALUES ($1, $2, $3, $4) ON CONFLICT (organization_id, key_hash) DO UPDATE "
                     " SET request_hash = $3, resource_id = $4, result = NULL, created_at = now() "
                     " WHERE idempotency_keys.created_at < now() - interval '24 hours'",
-                    caller->organization.text, caller->idempotency_key.text, caller->request.text, id->text));
+                    organization_of(caller), caller->idempotency_key.text, caller->request.text, id->text));
         if (r != 0)
                 return MIN(r, 0);
 
-        r = db_row(caller->api->db, &earlier,
+        r = db_row(caller->service->db, &earlier,
                    SQL("SELECT * FROM idempotency_keys WHERE organization_id = $1 AND key_hash = $2",
-                       caller->organization.text, caller->idempotency_key.text));
+                       organization_of(caller), caller->idempotency_key.text));
         if (r < 0)
                 return r;
         if (!field_is(earlier, "request_hash", caller->request.text))
@@ -43,43 +43,43 @@ int group_claim(Caller *caller, Uuid *group) {
         int r = idempotency_claim(caller, group);
 
         return r != 0 ? r
-                      : db_exec(caller->api->db,
+                      : db_exec(caller->service->db,
                                 SQL("SELECT FROM operations WHERE group_id = $1 LIMIT 1", group->text));
 }
 
 int group_load(Caller *caller, const Uuid *group, json_t **rows) {
         return db_rows(
-                caller->api->db, rows,
+                caller->service->db, rows,
                 SQL("SELECT id, sandbox_id FROM operations WHERE group_id = $1 AND organization_id = $2 ORDER BY position",
-                    group->text, caller->organization.text));
+                    group->text, organization_of(caller)));
 }
 
 bool stream_has_room(const Caller *caller, const char *sandbox) {
-        return keyed_count(&caller->api->streams, sandbox) < STREAMS_MAX;
+        return wait_list_count(&caller->service->streams, sandbox) < STREAMS_MAX;
 }
 
-int stream_reserve(Caller *caller, const char *sandbox, Keyed *entry) {
+int stream_reserve(Caller *caller, const char *sandbox, Waiter *entry) {
         if (!stream_has_room(caller, sandbox))
                 return fail(&caller->fault, FAULT_RATE_LIMITED, "there are %d such streams open already",
                             STREAMS_MAX);
 
-        keyed_join(entry, &caller->api->streams, sandbox);
+        waiter_join(entry, &caller->service->streams, sandbox);
         return 0;
 }
 
 int sandbox_load(Caller *caller, const Uuid *id, json_t **row) {
-        int r = db_row(caller->api->db, row,
+        int r = db_row(caller->service->db, row,
                        SQL("SELECT *, " PENDING_VERBS " FROM sandboxes "
                            "WHERE id = $1 AND organization_id = $2 AND state <> 'deleted' "
                            " AND (api IN ('native', 'e2b') OR $3)",
-                           id->text, caller->organization.text, caller->is_internal));
+                           id->text, organization_of(caller), caller->is_internal));
         return r == 0 ? fail(&caller->fault, FAULT_NOT_FOUND, "there is no such sandbox") : MIN(r, 0);
 }
 
 int sandbox_lock(Caller *caller, const Uuid *id, json_t **row) {
-        int r = db_queue(caller->api->db,
+        int r = db_queue(caller->service->db,
                          SQL("SELECT FROM sandboxes WHERE id = $1 AND organization_id = $2 FOR NO KEY UPDATE",
-                             id->text, caller->organization.text));
+                             id->text, organization_of(caller)));
         return r < 0 ? r : sandbox_load(caller, id, row);
 }
 
@@ -95,7 +95,7 @@ typedef struct Request {
 static int submit(Request *request, int (*body)(void *request), Uuid *ret_operation) {
         request->operation = uuid_new();
 
-        int r = db_transact(request->caller->api->db, body, request);
+        int r = db_transact(request->caller->service->db, body, request);
         *ret_operation = request->operation;
         return MIN(r, 0);
 }
@@ -105,7 +105,8 @@ static int admit_growth(Caller *caller, const json_t *sandbox, int64_t disk_mib)
                 return fail_field(&caller->fault, FAULT_INVALID, "disk_mib",
                                   "a disk can only grow, and this one has %" PRId64 " MiB",
                                   field_int(sandbox, "disk_mib"));
-        return admit(caller->api->db, holder_of(sandbox), (Shape) { .disk_mib = disk_mib }, &caller->fault);
+        return admit(caller->service->db, holder_of(sandbox), (Shape) { .disk_mib = disk_mib },
+                     &caller->fault);
 }
 
 int sandbox_lock_queue(Caller *caller, const Uuid *id, const char *verb, json_t **row) {
@@ -129,7 +130,7 @@ static int hold_new_policy(Caller *caller, const json_t *sandbox, const json_t *
 
 static int enqueue_claimed(const Request *request) {
         Caller *caller = request->caller;
-        Db *db = caller->api->db;
+        Db *db = caller->service->db;
         auto_json json_t *row = NULL;
 
         int r = sandbox_lock_queue(caller, &request->sandbox, request->verb, &row);
@@ -169,7 +170,7 @@ int sandbox_enqueue(Caller *caller, const Uuid *id, const char *verb, const json
 }
 
 int operation_await_success(Caller *caller, const Uuid *operation, json_t **row) {
-        int r = operation_await(caller, operation, after(OPERATION_PATIENCE), row);
+        int r = operation_await(caller, operation, after(OPERATION_TIMEOUT), row);
 
         if (r < 0 || field_is(*row, "state", "succeeded"))
                 return r;
@@ -235,14 +236,14 @@ static int set_timeout(void *userdata) {
                 return -ENOMEM;
 
         return db_exec(
-                caller->api->db,
+                caller->service->db,
                 SQL("UPDATE sandboxes SET auto_lifecycle = $2, accessed_at = now(), idle_check_at = now(), "
                     " updated_at = now() WHERE id = $1 RETURNING pg_notify('idle_changed', '')",
                     request->sandbox.text, policy));
 }
 
 int sandbox_set_timeout(Caller *caller, const Uuid *id, usec_t timeout) {
-        int r = db_transact(caller->api->db, set_timeout,
+        int r = db_transact(caller->service->db, set_timeout,
                             &(Request) { .caller = caller, .sandbox = *id, .timeout = timeout });
         return MIN(r, 0);
 }
@@ -252,16 +253,16 @@ int sandbox_set_timeout(Caller *caller, const Uuid *id, usec_t timeout) {
         " ORDER BY position) FROM operations AS child WHERE group_id = operations.id) END AS children FROM operations "
 
 int operation_load(Caller *caller, const Uuid *id, json_t **row) {
-        int r = db_row(caller->api->db, row,
+        int r = db_row(caller->service->db, row,
                        SQL(SELECT_OPERATION "WHERE id = $1 AND organization_id = $2", id->text,
-                           caller->organization.text));
+                           organization_of(caller)));
         return r == 0 ? fail(&caller->fault, FAULT_NOT_FOUND, "there is no such operation") : MIN(r, 0);
 }
 
-int await_worker(Keyed *watcher, usec_t deadline) {
+int await_worker(Waiter *watcher, usec_t deadline) {
         IN_STAGE(STAGE_WORKER);
 
-        return keyed_wait(watcher, deadline);
+        return waiter_wait(watcher, deadline);
 }
 
 int operation_await(Caller *caller, const Uuid *id, usec_t deadline, json_t **row) {
@@ -272,13 +273,13 @@ int operation_await(Caller *caller, const Uuid *id, usec_t deadline, json_t **ro
                 return r;
 
         /* It may have ended between that look and this one, so the first wait is skipped. */
-        auto_keyed Keyed watcher;
-        keyed_join(&watcher, &caller->api->watchers, sandbox.text);
+        auto_waiter Waiter watcher;
+        waiter_join(&watcher, &caller->service->watchers, sandbox.text);
         watcher.signalled = monotonic() < deadline;
 
         /* It is accepted, so a database that has gone since is no reason to fail the request. */
         while (!field(*row, "completed_at") && await_worker(&watcher, deadline) >= 0)
-                if (db_row(caller->api->db, row, SQL(SELECT_OPERATION "WHERE id = $1", id->text)) < 0)
+                if (db_row(caller->service->db, row, SQL(SELECT_OPERATION "WHERE id = $1", id->text)) < 0)
                         break;
         stopwatch_add_operation(field(*row, "stages"));
         return 0;

@@ -6,39 +6,32 @@
 
 #include "lib/base/encoding.h"
 #include "lib/base/text.h"
-#include "lib/service/rate.h"
-#include "lib/service/scopes.h"
-#include "lib/store/store.h"
-#include "lib/task/keyed.h"
+#include "lib/model/store.h"
+#include "lib/service/access/principal.h"
+#include "lib/task/wait_list.h"
 
 #define FOR_CAPACITY "capacity"
 
-typedef struct Api {
+typedef struct Service {
         Db *db;
         usec_t guest_timeout;
         const char *sandbox_domain; /* NULL if the operator has no wildcard DNS. */
-        KeyedList watchers;    /* By sandbox, or by organization for its events; signalled at a change. */
-        KeyedList guest_calls; /* By sandbox. */
-        KeyedList streams;     /* By sandbox. */
-        KeyedList attachments; /* By session. */
-        KeyedList leases;      /* By sandbox: the channels that keep it awake. */
-        KeyedList greetings;   /* By session: WebSockets that are still to show a token. */
-        KeyedList patient;     /* Creates that wait, by FOR_CAPACITY. */
-        KeyedList locks;
+        WaitList watchers;         /* By sandbox, or by organization for its events; signalled at a change. */
+        WaitList guest_calls;      /* By sandbox. */
+        WaitList streams;          /* By sandbox. */
+        WaitList attachments;      /* By session. */
+        WaitList leases;           /* By sandbox: the channels that keep it awake. */
+        WaitList greetings;        /* By session: WebSockets that are still to show a token. */
+        WaitList capacity_waiters; /* Creates that wait, by FOR_CAPACITY. */
+        WaitList locks;
         uint8_t token_key[32]; /* Seals tokens. tokens.c fetches it at its first use. */
         bool has_token_key;
-} Api;
+} Service;
 
 typedef struct Caller {
-        Api *api;
-        Uuid organization;
-        Uuid key;           /* The one that it sent, or the one that obtained its token. */
-        char token[80];     /* Names the token that it sent, if any, as credential_is_live() takes it. */
-        bool is_revoked;    /* That key or token has ended while the request was open. */
-        char key_name[257]; /* Or the address of the user who signed in. */
-        Scopes scopes;
-        Rate rate; /* Zero if there is no limit. */
-        bool is_admin;
+        Service *service;
+        Principal principal;
+        bool is_revoked;     /* The principal's key or token has ended while the request was open. */
         bool manages_shared; /* It acts for the operator: on the shared templates, or on all usage. */
         bool is_internal;    /* It sees the hidden sandboxes of builds and volumes. */
 
@@ -48,9 +41,13 @@ typedef struct Caller {
         Fault fault;
 } Caller;
 
+static inline const char *organization_of(const Caller *caller) {
+        return caller->principal.organization.text;
+}
+
 /* Whether it has proved a key or a token. A visitor to a public port has an organization, but neither. */
 static inline bool caller_is_known(const Caller *caller) {
-        return caller->key.text[0] || caller->token[0];
+        return caller->principal.key.text[0] || caller->principal.token[0];
 }
 
 /* Inside a transaction: claims the caller's idempotency key for a new resource. If an earlier request has it,
@@ -64,7 +61,7 @@ int group_load(Caller *caller, const Uuid *group, json_t **rows);
 
 bool stream_has_room(const Caller *caller, const char *sandbox);
 /* Takes one of the sandbox's streams, or fails. The ID must outlive the entry. */
-int stream_reserve(Caller *caller, const char *sandbox, Keyed *entry);
+int stream_reserve(Caller *caller, const char *sandbox, Waiter *entry);
 
 /* The row, with its pending verbs. Deleted sandboxes are not found. */
 int sandbox_load(Caller *caller, const Uuid *id, json_t **row);
@@ -95,5 +92,5 @@ int operation_await(Caller *caller, const Uuid *id, usec_t deadline, json_t **ro
 /* Waits to its end, and fails with it. */
 int operation_await_success(Caller *caller, const Uuid *operation, json_t **row);
 
-/* keyed_wait(), with the time put down to the worker. */
-int await_worker(Keyed *watcher, usec_t deadline);
+/* waiter_wait(), with the time put down to the worker. */
+int await_worker(Waiter *watcher, usec_t deadline);

@@ -7,7 +7,7 @@
 
 #include "lib/base/encoding.h"
 #include "lib/base/text.h"
-#include "lib/store/key.h"
+#include "lib/model/api_key.h"
 
 #define LABEL_MAX 63
 #define DOMAIN_MAX 253

@@ -1,0 +1,6 @@
+api_sources += files(
+  'envd.c',
+  'filesystem.c',
+  'processes.c',
+  'transfer.c',
+)

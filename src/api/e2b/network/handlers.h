@@ -1,0 +1,12 @@
+/* handlers.h: a function for each route of this folder. Each replies and returns 0, or returns an error. */
+#pragma once
+
+#include "api/e2b/call.h"
+
+/* secrets.c */
+int e2b_get_secret(Call *call);
+int e2b_list_secrets(Call *call);
+int e2b_create_secret(Call *call);
+int e2b_update_secret(Call *call);
+int e2b_delete_secret(Call *call);
+int e2b_load_secrets(Call *call, const json_t *options, json_t **ret);

@@ -1,0 +1,7 @@
+api_sources += files(
+  'egress_proxy.c',
+  'network.c',
+  'ranges.c',
+  'secrets.c',
+  'transforms.c',
+)

@@ -1,0 +1,6 @@
+api_sources += files(
+  'listing.c',
+  'sandboxes.c',
+  'snapshots.c',
+  'volumes.c',
+)

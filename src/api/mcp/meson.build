@@ -1,0 +1,5 @@
+api_sources += files(
+  'guest.c',
+  'server.c',
+  'tools.c',
+)

@@ -1,0 +1,100 @@
+/* attach.c: a session over a WebSocket. A browser can set no header, so the token may come in the first
+ * frame. */
+#include "api/native/guest/frame_writer.h"
+#include "api/native/handlers.h"
+#include "lib/service/guest/session.h"
+
+#define GREETING_TIMEOUT (5 * SEC)
+#define GREETINGS_MAX 64 /* For one session. */
+
+int admit_to_session(Call *call, const char *token) {
+        int r = session_authenticate(&call->caller, &call->id, token, &call->session);
+
+        if (r >= 0)
+                http_admit(call->http, organization_of(&call->caller));
+        return r;
+}
+
+static int await_frame(FrameWriter *writer) {
+        WebSocket *socket = &writer->socket;
+
+        for (usec_t deadline = after(GREETING_TIMEOUT); websocket_pump(socket);) {
+                if (json_array_size(socket->inbox) > 0)
+                        return 0;
+                if (task_park(deadline) < 0) {
+                        frame_writer_send_error(writer, "attach_deadline_exceeded",
+                                                fail(&writer->call->caller.fault, FAULT_UNAUTHORIZED,
+                                                     "send an attach frame within 5 seconds"));
+                        break;
+                }
+        }
+        return -ECONNRESET;
+}
+
+/* It tells the client of a failure itself. */
+static int greet(FrameWriter *writer, int64_t *position) {
+        Call *call = writer->call;
+        auto_json json_t *frame =
+                await_frame(writer) < 0 ? NULL : frame_writer_parse_frame(writer, "attach_frame_invalid");
+
+        if (!frame)
+                return -ECONNRESET;
+
+        json_array_remove(writer->socket.inbox, 0);
+        *position = field_int_or(frame, "after", *position);
+        bool attaches = field_is(frame, "type", "attach");
+        int r = attaches ? admit_to_session(call, field_text_or(frame, "token", ""))
+                         : fail(&call->caller.fault, FAULT_UNAUTHORIZED,
+                                "the first frame must be an attach, with the token");
+        if (r < 0)
+                frame_writer_send_error(writer,
+                                        !attaches      ? "attach_required"
+                                        : r == FAULTED ? "invalid_token"
+                                                       : "internal",
+                                        r);
+        return r;
+}
+
+int handle_session_attach(Call *call) {
+        const char *given = http_query(call->http, "after");
+        Caller *caller = &call->caller;
+        Name subprotocol = attach_token_offered(call->http);
+        auto_frame_writer FrameWriter writer = { .call = call };
+        auto_waiter Waiter greeting = {};
+        int64_t position = 0;
+
+        int r = websocket_check(call->http, &caller->fault);
+        if (r >= 0)
+                r = sse_last_event_id(call, &position);
+        if (r >= 0 && given && parse_decimal(given, INT64_MAX, &position) < 0)
+                return fail_field(&caller->fault, FAULT_INVALID, "after",
+                                  "after must be the seq of an output frame");
+        if (r < 0)
+                return r;
+
+        if (!call->session) {
+                r = db_exec(caller->service->db, SQL("SELECT FROM sessions WHERE id = $1", call->id.text));
+                if (r <= 0)
+                        return r < 0 ? r : fail(&caller->fault, FAULT_NOT_FOUND, "there is no such session");
+                if (wait_list_count(&caller->service->greetings, call->id.text) >= GREETINGS_MAX)
+                        return fail(&caller->fault, FAULT_RATE_LIMITED,
+                                    "too many sockets have shown no token yet");
+                waiter_join(&greeting, &caller->service->greetings, call->id.text);
+        }
+
+        r = websocket_accept(&writer.socket, call->http, subprotocol.text[0] ? subprotocol.text : NULL);
+        if (r >= 0 && !call->session)
+                r = greet(&writer, &position);
+        if (r < 0)
+                return r;
+
+        waiter_leave(&greeting);
+        r = stream_to_writer(&writer, call->session, position, NULL);
+        if (r < 0)
+                frame_writer_send_error(&writer,
+                                        caller->fault.kind == FAULT_RATE_LIMITED ? "too_many_attached_streams"
+                                        : caller->fault.kind == FAULT_INVALID    ? "unsupported_session_kind"
+                                                                                 : "backend_stream_error",
+                                        r);
+        return 0;
+}

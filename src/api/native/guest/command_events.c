@@ -1,0 +1,127 @@
+/* command_events.c: a command's events, as a resumable stream. An event's id is the agent's sequence number,
+ * so any space-api can take up a stream that another began. */
+#include "api/native/guest/frame_writer.h"
+#include "api/native/handlers.h"
+#include "lib/service/guest/command_stream.h"
+
+static json_t *route_of(const json_t *sandbox) {
+        return json_pack("{sO sO}", "route_generation", field(sandbox, "generation"), "current_node_id",
+                         field(sandbox, "node_id"));
+}
+
+void send_attached(FrameWriter *writer, const json_t *session, const json_t *sandbox) {
+        frame_writer_send(
+                writer, "attached", SSE_NO_ID,
+                json_merge(json_pack("{so}", "session_id", session_id_to_json(session)), route_of(sandbox)));
+}
+
+/* Returns the reason to close with, or NULL to go on. */
+static const char *send_event(FrameWriter *writer, const Follower *follower, const FollowEvent *event) {
+        const Frame *output = &event->output;
+
+        switch (event->type) {
+        case FOLLOW_NOTHING:
+                break;
+        case FOLLOW_OUTPUT:
+                frame_writer_send_output(writer, output->type == FRAME_STDOUT ? "stdout" : "stderr",
+                                         output->seq, output->data, output->size);
+                break;
+        case FOLLOW_GAP:
+                frame_writer_send(writer, "resync_required", follower->seq,
+                                  json_pack("{ss}", "reason", "cursor_out_of_window"));
+                break;
+        case FOLLOW_RECONNECTING:
+                frame_writer_send(writer, "backend_reconnecting", SSE_NO_ID,
+                                  json_pack("{sO ss}", "route_generation",
+                                            field(follower->sandbox, "generation"), "reason",
+                                            "backend_restart"));
+                break;
+        case FOLLOW_RECONNECTED:
+                frame_writer_send(writer, "backend_reconnected", SSE_NO_ID, route_of(follower->sandbox));
+                break;
+        case FOLLOW_EXITED:
+                frame_writer_send(writer, "process_exited", SSE_NO_ID,
+                                  json_pack("{ss si ss sb}", "process_id", follower->process_id, "exit_code",
+                                            event->exit_code, "status", event->status, "output_truncated",
+                                            event->truncated));
+                return "backend_closed";
+        case FOLLOW_REVOKED:
+                return "revoked";
+        }
+        return NULL;
+}
+
+static int relay(FrameWriter *writer, Follower *follower) {
+        frame_writer_send(
+                writer, "process_started", SSE_NO_ID,
+                json_pack("{ss sI}", "process_id", follower->process_id, "pid", (json_int_t) follower->pid));
+
+        const char *reason = NULL;
+        while (!reason && !follower->caller->is_revoked && frame_writer_is_alive(writer)) {
+                FollowEvent event;
+
+                int r = follower_next(follower, !frame_writer_congested(writer), writer->wake_at, &event);
+                if (r < 0)
+                        return r;
+
+                reason = send_event(writer, follower, &event);
+        }
+        if (reason || follower->caller->is_revoked)
+                frame_writer_send(writer, "closed", SSE_NO_ID,
+                                  json_pack("{ss}", "reason", reason ?: "revoked"));
+        return 0;
+}
+
+static int stream_process(FrameWriter *writer, const json_t *session, int64_t position,
+                          const json_t *first_event) {
+        auto_cleanup(follower_done) Follower follower = FOLLOWER_INIT;
+
+        follower.sends_input = frame_writer_is_socket(writer);
+        follower.interrupt = &writer->socket.is_ready;
+        int r = follower_attach(&follower, &writer->call->caller, session, position);
+        if (r < 0 && r != -ENOEXEC)
+                return r;
+
+        frame_writer_begin(writer);
+        if (first_event)
+                sse_send(&writer->sse, "command", SSE_NO_ID, json_incref((json_t *) first_event));
+        send_attached(writer, session, follower.sandbox);
+
+        writer->process_id = follower.process_id;
+        if (r >= 0)
+                r = relay(writer, &follower);
+        writer->process_id = NULL;
+        if (r < 0)
+                frame_writer_send_error(writer, "backend_stream_error", r);
+        return 0;
+}
+
+int stream_to_writer(FrameWriter *writer, const json_t *session, int64_t position,
+                     const json_t *first_event) {
+        Call *call = writer->call;
+
+        if (STR_IN_SET(field_text(session, "kind"), "port", "protocol"))
+                return fail(&call->caller.fault, FAULT_INVALID,
+                            "a port's session has no events; use its /proxy");
+
+        int r = uuid_parse(field_text(session, "sandbox_id"), &call->sandbox);
+        if (r >= 0)
+                r = sse_reserve(&writer->sse, call, call->sandbox.text);
+        if (r < 0)
+                return r;
+        return field_is(session, "kind", "file_watch")
+                       ? stream_watch(writer, session, position)
+                       : stream_process(writer, session, position, first_event);
+}
+
+int stream_session(Call *call, const json_t *session, const json_t *first_event) {
+        auto_frame_writer FrameWriter writer = { .call = call };
+        int64_t position;
+
+        int r = sse_last_event_id(call, &position);
+        return r < 0 ? r : stream_to_writer(&writer, session, position, first_event);
+}
+
+int handle_session_events(Call *call) {
+        return stream_session(call, call->session, NULL);
+}

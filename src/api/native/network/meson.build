@@ -1,0 +1,4 @@
+api_sources += files(
+  'credentials.c',
+  'egress.c',
+)

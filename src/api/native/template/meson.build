@@ -1,0 +1,5 @@
+api_sources += files(
+  'builds.c',
+  'recipe.c',
+  'templates.c',
+)

@@ -1,0 +1,371 @@
+/* proxy.c: see proxy.h. Each request has a connection of its own to the guest, and both heads are written
+ * anew. */
+#include "api/proxy/proxy.h"
+
+#include <inttypes.h>
+
+#include "api/proxy/guest_tls.h"
+#include "api/proxy/tunnel.h"
+#include "api/router/request.h"
+#include "lib/http/response.h"
+#include "lib/model/api_key.h"
+#include "lib/service/access/tokens.h"
+#include "lib/service/guest/session.h"
+
+#define PIECE_SIZE (256 * KIB)
+#define READS_A_TURN 16
+#define DEBUGGER_DOCUMENT_MAX MIB
+
+#define HOP_BY_HOP                                                                                           \
+        "connection, keep-alive, proxy-connection, proxy-authenticate, proxy-authorization, te, trailer, "   \
+        "transfer-encoding, upgrade, content-length"
+#define OURS                                                                                                 \
+        "host, expect, e2b-sandbox-id, e2b-sandbox-port, e2b-traffic-access-token, x-space-port-token, x-space-host"
+/* With these, one response would change how a browser treats the whole origin. */
+#define ORIGIN_WIDE                                                                                          \
+        "set-cookie, set-login, clear-site-data, service-worker-allowed, strict-transport-security, "        \
+        "alt-svc, nel, report-to, reporting-endpoints, www-authenticate, accept-ch"
+#define SANDBOXING_POLICY "sandbox allow-scripts allow-forms allow-popups allow-modals allow-downloads"
+
+typedef struct Proxy {
+        const Forward *forward;
+        HttpRequest *http;
+        Channel channel;
+        Reply reply;
+        Buffer input, body;
+        char host[300];
+        bool upgrades;
+        unsigned reads;
+} Proxy;
+
+static void proxy_done(Proxy *proxy) {
+        channel_done(&proxy->channel);
+        reply_done(&proxy->reply);
+        buffer_done(&proxy->input);
+        buffer_done(&proxy->body);
+}
+
+char *proxy_strip_prefix(const char *target, size_t length) {
+        char *rest = NULL;
+
+        return asprintf(&rest, "%s%s", target[length] == '/' ? "" : "/", target + length) < 0 ? NULL : rest;
+}
+
+static const char *guest_scheme(const Proxy *proxy) {
+        return proxy->forward->uses_tls ? "https" : "http";
+}
+
+static bool has_token(const char *value, const char *prefix, size_t digits) {
+        for (const char *found = strstr(value, prefix); found; found = strstr(found + 1, prefix))
+                if (strspn(found + strlen(prefix), LOWER_HEX "ABCDEF") >= digits)
+                        return true;
+        return false;
+}
+
+static bool holds_credential(const Proxy *proxy, const char *value) {
+        const char *token = proxy->forward->token;
+
+        return has_token(value, KEY_PREFIX, KEY_HEX_DIGITS) || has_token(value, ATTACH_TOKEN_PREFIX, 64) ||
+               token_has_our_form(value) || (token && strstr(value, token));
+}
+
+/* The tokens of the first release have no prefix, so only the database can tell one from a secret of the
+ * guest's own. If it does not answer, the text is taken for a token. */
+static bool is_unprefixed_token(const Proxy *proxy, const char *text) {
+        return text_is_made_of(text, LOWER_HEX, 64, 64) &&
+               db_exec(proxy->forward->caller->service->db,
+                       SQL("SELECT FROM tokens WHERE hash = $1", sha256_hex(text, strlen(text)).text)) != 0;
+}
+
+static bool login_holds_credential(const Proxy *proxy, const char *encoded) {
+        auto_buffer Buffer login = {};
+
+        if (base64_decode(encoded, strlen(encoded), &login) < 0 || buffer_append(&login, "", 1) < 0)
+                return false;
+
+        char *password = login.memory;
+        const char *user = strsep(&password, ":");
+        return holds_credential(proxy, user) || is_unprefixed_token(proxy, user) ||
+               (password && (holds_credential(proxy, password) || is_unprefixed_token(proxy, password)));
+}
+
+/* Applications in a guest use Authorization and X-Access-Token too, so these are judged by what they hold. */
+static bool line_holds_credential(const Proxy *proxy, const char *name, const char *value) {
+        if (holds_credential(proxy, value))
+                return true;
+        if (!token_is_listed("authorization, x-access-token", name))
+                return false;
+
+        const char *space = strrchr(value, ' '), *last_word = space ? space + 1 : value;
+        return strncasecmp(value, "Basic ", strlen("Basic ")) == 0 ? login_holds_credential(proxy, last_word)
+                                                                   : is_unprefixed_token(proxy, last_word);
+}
+
+static int append_subprotocols(const Proxy *proxy, Buffer *head, const char *name, const char *list) {
+        auto_free char *copy = strdup(list);
+        auto_json json_t *kept = json_array();
+        char *rest = copy;
+
+        for (const char *entry; (entry = strsep(&rest, ", \t"));)
+                if (entry[0] && !holds_credential(proxy, entry))
+                        json_array_append_new(kept, json_string_nocheck(entry));
+        return json_array_size(kept) > 0 ? buffer_printf(head, "%s: %s\r\n", name, JOIN(kept, ", ")) : 0;
+}
+
+static int append_line(const Proxy *proxy, Buffer *head, const char *name, const char *value) {
+        const Forward *forward = proxy->forward;
+        const char *origin = strcasecmp(name, "origin") == 0 ? strstr(value, "://") : NULL;
+
+        if (strcasecmp(name, "sec-websocket-protocol") == 0)
+                return append_subprotocols(proxy, head, name, value);
+        if (token_is_listed(HOP_BY_HOP ", " OURS, name) ||
+            http_header_lists(proxy->http, "connection", name) || line_holds_credential(proxy, name, value) ||
+            (!forward->has_own_origin && strcasecmp(name, "cookie") == 0) ||
+            (forward->routes_by_login && strcasecmp(name, "authorization") == 0))
+                return 0;
+
+        /* A page's requests to its own server must still look so, now that the server has another name. */
+        if (origin && !forward->host && forward->has_own_origin &&
+            streq(origin + 3, request_host(proxy->http)))
+                return buffer_printf(head, "%s: %s://%s\r\n", name, guest_scheme(proxy), proxy->host);
+        return buffer_printf(head, "%s: %s\r\n", name, value);
+}
+
+static int send_head(Proxy *proxy) {
+        HttpRequest *http = proxy->http;
+        int64_t length = http_body_length(http);
+        auto_buffer Buffer head = {};
+
+        int r = buffer_printf(&head, "%s %s HTTP/1.1\r\nHost: %s\r\nX-Space-Host: %s\r\nConnection: %s\r\n",
+                              http_method(http), proxy->forward->target, proxy->host, request_host(http),
+                              proxy->upgrades ? "Upgrade" : "close");
+        if (r >= 0 && proxy->upgrades)
+                r = buffer_printf(&head, "Upgrade: %s\r\n", http_header(http, "upgrade"));
+        if (r >= 0 && length == INT64_MAX)
+                r = buffer_append_text(&head, "Transfer-Encoding: chunked\r\n");
+        else if (r >= 0 && http_header(http, "content-length"))
+                r = buffer_printf(&head, "Content-Length: %" PRId64 "\r\n", length);
+        for_each_item(line, http_header_lines(http))
+                r = r < 0 ? r : append_line(proxy, &head, line_name(line), line_value(line));
+        if (r >= 0)
+                r = buffer_append_text(&head, "\r\n");
+        return r < 0 ? r : channel_send(&proxy->channel, &head);
+}
+
+static int send_text(Proxy *proxy, const char *text) {
+        int r = buffer_append_text(&proxy->channel.output, text);
+
+        return r < 0 ? r : channel_send(&proxy->channel, &proxy->channel.output);
+}
+
+/* A server that stops reading may have answered all the same, so only the client's failures count. */
+static int send_body(Proxy *proxy) {
+        bool is_chunked = http_body_length(proxy->http) == INT64_MAX;
+        auto_buffer Buffer piece = {};
+        int r = 0, sent = 0;
+
+        while (sent >= 0 && (r = request_read_piece(proxy->forward->caller, proxy->http, &piece)) > 0) {
+                sent = is_chunked ? send_text(proxy, FORMAT("%zx\r\n", piece.size)) : 0;
+                if (sent >= 0)
+                        sent = channel_send(&proxy->channel, &piece);
+                if (sent >= 0 && is_chunked)
+                        sent = send_text(proxy, "\r\n");
+        }
+        if (r == 0 && is_chunked)
+                (void) send_text(proxy, "0\r\n\r\n");
+        return MIN(r, 0);
+}
+
+/* A server may take as long as its client cares to wait. */
+static int wait_once(Proxy *proxy, uint32_t events) {
+        const Forward *forward = proxy->forward;
+        bool has_changed = proxy->channel.watcher.signalled;
+
+        int r = http_client_gone(proxy->http) ? -ECONNRESET : channel_wait(&proxy->channel, events, NEVER);
+        if (r >= 0 && has_changed && !forward->is_allowed(forward->userdata))
+                return fail(&forward->caller->fault, FAULT_FORBIDDEN, "the port was closed");
+        return r;
+}
+
+static int receive_some(Proxy *proxy) {
+        /* A server that always has more to send must not keep the other tasks from running. */
+        if (++proxy->reads % READS_A_TURN == 0) {
+                task_wake(task_current());
+                return wait_once(proxy, 0);
+        }
+
+        ssize_t count = proxy->input.size > 0 ? 1
+                                              : channel_read(&proxy->channel, &proxy->input,
+                                                             proxy->reply.status ? PIECE_SIZE : 16 * KIB);
+
+        if (count == -EAGAIN)
+                return wait_once(proxy, EPOLLIN);
+        if (count < 0 ||
+            (count > 0 ? reply_parse(&proxy->reply, &proxy->input) : reply_end(&proxy->reply)) < 0)
+                return fail(&proxy->forward->caller->fault, FAULT_UPSTREAM, "the server on port %d %s",
+                            proxy->forward->port,
+                            count > 0 ? "did not answer in HTTP" : "closed the connection");
+        return 0;
+}
+
+static void add_location(const Proxy *proxy, const char *name, const char *value) {
+        const char *below = proxy->forward->host
+                                    ? NULL
+                                    : startswith(value, FORMAT("%s://%s/", guest_scheme(proxy), proxy->host));
+        const char *path = below ? below - 1 : value, *prefix = proxy->forward->prefix;
+        auto_free char *location = NULL;
+
+        if (asprintf(&location, "%s%s", prefix && path[0] == '/' && path[1] != '/' ? prefix : "", path) >= 0)
+                http_add_header(proxy->http, name, location);
+}
+
+/* Without a Domain, a cookie is for the port's own name. With one, it could be for every tenant's. */
+static void add_cookie(const Proxy *proxy, const char *name, const char *value) {
+        auto_free char *copy = strdup(value);
+        auto_buffer Buffer kept = {};
+        char *rest = copy;
+
+        int r = copy ? buffer_printf(&kept, "%s", strsep(&rest, ";")) : -ENOMEM;
+        for (const char *attribute; r >= 0 && (attribute = strsep(&rest, ";"));)
+                if (strncasecmp(attribute + strspn(attribute, " \t"), "domain", strlen("domain")) != 0)
+                        r = buffer_printf(&kept, ";%s", attribute);
+        if (r >= 0)
+                http_add_header(proxy->http, name, buffer_data(&kept));
+}
+
+static void add_headers(const Proxy *proxy) {
+        bool is_shared = !proxy->forward->has_own_origin;
+
+        for_each_item(line, proxy->reply.lines) {
+                const char *name = line_name(line);
+
+                if (strcasecmp(name, "location") == 0)
+                        add_location(proxy, name, line_value(line));
+                else if (strcasecmp(name, "set-cookie") == 0 && !is_shared)
+                        add_cookie(proxy, name, line_value(line));
+                else if (!token_is_listed(HOP_BY_HOP, name) &&
+                         !(is_shared && token_is_listed(ORIGIN_WIDE, name)))
+                        http_add_header(proxy->http, name, line_value(line));
+        }
+        if (!is_shared)
+                return;
+
+        /* A second policy can only narrow the guest's own. */
+        http_add_header(proxy->http, "Content-Security-Policy", SANDBOXING_POLICY);
+        http_add_header(proxy->http, "X-Content-Type-Options", "nosniff");
+        if (!proxy->forward->prefix)
+                http_add_header(proxy->http, "Vary", "Authorization, E2b-Sandbox-Id, E2b-Sandbox-Port");
+}
+
+static int run_tunnel(Proxy *proxy, const char *protocol) {
+        auto_buffer Buffer up = {};
+
+        http_add_header(proxy->http, "Upgrade", protocol);
+        int client = http_upgrade(proxy->http, &up);
+        if (client >= 0)
+                tunnel_run(proxy->forward, &proxy->channel, client, &up, &proxy->input);
+        return 0;
+}
+
+static int relay_upgrade(Proxy *proxy) {
+        const char *protocol = lines_find(proxy->reply.lines, "upgrade");
+        Name token = attach_token_offered(proxy->http);
+
+        if (!proxy->upgrades || !protocol || !protocol[0])
+                return fail(&proxy->forward->caller->fault, FAULT_UPSTREAM,
+                            "the server on port %d switched protocols unasked", proxy->forward->port);
+
+        add_headers(proxy);
+        /* A browser insists that one of the subprotocols that it offered is chosen. */
+        if (token.text[0] && !lines_find(proxy->reply.lines, "sec-websocket-protocol"))
+                http_add_header(proxy->http, "Sec-WebSocket-Protocol", token.text);
+        return run_tunnel(proxy, protocol);
+}
+
+/* A browser's documents name its debugger's WebSockets as "ws://HOST/..." and "ws=HOST/...". */
+static int relay_debugger_document(Proxy *proxy) {
+        const char *url = proxy->forward->debugger_url, *place = strstr(url, "://");
+        auto_buffer Buffer text = {};
+        int r = 0;
+
+        while (r >= 0 && !proxy->reply.is_complete)
+                r = proxy->body.size > DEBUGGER_DOCUMENT_MAX ? -EFBIG : receive_some(proxy);
+        if (r >= 0)
+                r = buffer_append(&proxy->body, "", 1);
+
+        for (const char *next = buffer_data(&proxy->body); r >= 0 && *next;) {
+                const char *scheme = startswith(next, "ws://") ? "://" : startswith(next, "ws=") ? "=" : NULL;
+                const char *rest = scheme ? startswith(next + 2 + strlen(scheme), proxy->host) : NULL;
+
+                r = rest ? buffer_printf(&text, "%.*s%s%s", (int) (place - url), url, scheme, place + 3)
+                         : buffer_append(&text, next, 1);
+                next = rest ? rest : next + 1;
+        }
+        if (r < 0)
+                return r;
+
+        http_add_header(proxy->http, "X-Content-Type-Options", "nosniff");
+        http_respond_text(proxy->http, proxy->reply.status, "application/json", &text);
+        return 0;
+}
+
+static int relay_response(Proxy *proxy) {
+        HttpRequest *http = proxy->http;
+        int r = 0;
+
+        add_headers(proxy);
+        proxy->reply.body = http_stream_buffer(http);
+        http_stream_begin_sized(http, proxy->reply.status,
+                                proxy->reply.status == 204 ? 0 : proxy->reply.length);
+        while (r >= 0 && !proxy->reply.is_complete) {
+                r = http_stream_congested(http) ? wait_once(proxy, 0) : receive_some(proxy);
+                if (http_stream_buffer(http)->size > 0)
+                        http_stream_flush(http);
+        }
+        if (r < 0)
+                http_stream_abort(http);
+        return 0;
+}
+
+int proxy_forward(const Forward *forward) {
+        HttpRequest *http = forward->http;
+        auto_cleanup(proxy_done) Proxy proxy = { forward, http, .channel = CHANNEL_INIT };
+
+        reply_init(&proxy.reply, &proxy.body, streq(http_method(http), "HEAD"));
+        text_set(proxy.host, "%s", forward->host ? forward->host : FORMAT("localhost:%d", forward->port));
+        proxy.upgrades = http_header_lists(http, "connection", "upgrade") && http_header(http, "upgrade") &&
+                         !http_header_lists(http, "upgrade", "h2c");
+
+        if (forward->port == AGENT_PORT)
+                return fail(&forward->caller->fault, FAULT_FORBIDDEN, "port %d is the guest's agent",
+                            AGENT_PORT);
+
+        int r = channel_open(
+                &proxy.channel, forward->caller, &forward->sandbox, "dial",
+                json_pack("{si sb}", "port", forward->port, "skip_loopback", forward->skips_loopback));
+        if (streq(fault_detail(&forward->caller->fault, "reason"), "port_closed"))
+                return fail(&forward->caller->fault, FAULT_UPSTREAM,
+                            "the sandbox is running but port is not open: nothing listens on %d%s",
+                            forward->port, forward->skips_loopback ? " beyond loopback" : "");
+        if (r >= 0 && proxy.upgrades && http_header_lists(http, "upgrade", "tcp"))
+                return run_tunnel(&proxy, "tcp");
+        if (r >= 0 && forward->uses_tls && guest_tls_begin(&proxy.channel, proxy.host) < 0)
+                return fail(&forward->caller->fault, FAULT_UPSTREAM,
+                            "the server on port %d did not answer in TLS", forward->port);
+
+        if (r >= 0)
+                r = send_head(&proxy);
+        if (r >= 0)
+                r = send_body(&proxy);
+        if (r >= 0)
+                http_watch_client(http);
+        while (r >= 0 && proxy.reply.status == 0)
+                r = receive_some(&proxy);
+        if (r < 0)
+                return r;
+
+        if (proxy.reply.status == 101)
+                return relay_upgrade(&proxy);
+        return forward->debugger_url && startswith(forward->target, "/json") ? relay_debugger_document(&proxy)
+                                                                             : relay_response(&proxy);
+}

@@ -1,0 +1,27 @@
+/* call.h: one request as its handler sees it: authenticated, authorized, and with its path and body checked.
+ */
+#pragma once
+
+#include "api/proxy/ports.h"
+#include "api/router/request.h"
+#include "api/router/route.h"
+#include "api/router/trace.h"
+
+struct Call {
+        Caller caller;
+        HttpRequest *http;
+        const Listener *listener;
+        const Route *route;
+        const PortAddress *address; /* NULL if the request's host and headers name no sandbox. */
+        Trace trace;
+        json_t **ret_reply; /* For native_invoke(): the reply goes here, and waits for its operation. */
+
+        /* The parameters of the path. */
+        Uuid sandbox;
+        Uuid id; /* The other ID, such as an operation's. */
+        char name[400], second_name[400];
+
+        json_t *body;    /* If the route has a request schema. */
+        Buffer input;    /* What has arrived of a Connect stream's envelopes. */
+        json_t *session; /* On the data plane, the session that the token is for. */
+};

@@ -1,0 +1,138 @@
+/* request.c: see request.h. */
+#include "api/router/request.h"
+
+#include "lib/model/api_key.h"
+#include "lib/service/guest/session.h"
+#include "lib/task/stopwatch.h"
+
+#define IDEMPOTENCY_KEY_MAX 1024
+#define ANONYMOUS_BODY_MAX (4 * KIB)
+
+int request_authenticate(Caller *caller, const char *key) {
+        auto_json json_t *row = NULL;
+
+        int r = key_find(caller->service->db, key, &row);
+        if (r <= 0)
+                return r < 0 ? r
+                             : fail(&caller->fault, FAULT_UNAUTHORIZED, "the API key is unknown or revoked");
+
+        if (field_bool(row, "has_expired"))
+                return fail(&caller->fault, FAULT_UNAUTHORIZED, "the API key or the sign-in has expired");
+
+        int64_t per_second = field_int(field(row, "limits"), "requests_per_second");
+        if (per_second > 0)
+                caller->principal.rate =
+                        (Rate) { SEC / per_second,
+                                 field_int_or(field(row, "limits"), "request_burst", per_second) };
+        text_set(caller->principal.key_name, "%s", field_text(row, "name"));
+        caller->principal.scopes = scopes_parse(field(row, "scopes"));
+        caller->principal.is_admin = field_is(row, "role", "admin");
+        r = uuid_parse(field_text(row, "id"), &caller->principal.key);
+        return r < 0 ? r : uuid_parse(field_text(row, "organization_id"), &caller->principal.organization);
+}
+
+int request_count(Caller *caller) {
+        return caller->principal.rate.burst == 0
+                       ? 0
+                       : rate_require(organization_of(caller), caller->principal.rate,
+                                      "the organization is over its rate of requests", &caller->fault);
+}
+
+static const Rate failures = { .interval = SEC, .burst = 60 };
+
+int request_begin_attempt(Caller *caller, const HttpRequest *http, const char *what) {
+        return rate_require(FORMAT("%s from %s", what, http_peer(http)), failures,
+                            FORMAT("too many %s from this address have failed", what), &caller->fault);
+}
+
+void request_attempt_succeeded(const HttpRequest *http, const char *what) {
+        rate_refund(FORMAT("%s from %s", what, http_peer(http)), failures);
+}
+
+static int explain_body(Caller *caller, int result) {
+        if (result == -ENOBUFS) {
+                fault_ensure(&caller->fault, result);
+                return FAULTED;
+        }
+        return result < 0 ? fail(&caller->fault, FAULT_STALLED, "the request's body did not arrive in time")
+                          : result;
+}
+
+int request_read_body(Caller *caller, HttpRequest *http, size_t limit, Buffer *ret) {
+        if (!http_is_admitted(http))
+                limit = MIN(limit, ANONYMOUS_BODY_MAX);
+
+        int r = http_read_body(http, limit, ret);
+
+        return r == -EMSGSIZE
+                       ? fail(&caller->fault, FAULT_TOO_LARGE, "the body is larger than %zu bytes", limit)
+                       : explain_body(caller, r);
+}
+
+int request_read_piece(Caller *caller, HttpRequest *http, Buffer *piece) {
+        buffer_done(piece);
+        return explain_body(caller, http_read_piece(http, piece));
+}
+
+int request_take_key(Caller *caller, const HttpRequest *http, json_t *scope, json_t *request) {
+        auto_json json_t *owned_scope = scope, *owned_request = request;
+        const char *key = http_header(http, "idempotency-key");
+        size_t length = 0;
+
+        while (key && ((key[length] >= ' ' && key[length] <= '~') || key[length] == '\t'))
+                length++;
+        if (length == 0 || length > IDEMPOTENCY_KEY_MAX || key[length] != '\0')
+                return fail_field(
+                        &caller->fault, FAULT_INVALID, "Idempotency-Key",
+                        "this route needs an Idempotency-Key header of 1 to %d printable ASCII bytes, "
+                        "such as a new UUID",
+                        IDEMPOTENCY_KEY_MAX);
+
+        caller->is_idempotent = true;
+        int r = json_array_append_new(owned_scope, json_string(key)) < 0
+                        ? -ENOMEM
+                        : sha256_of_json(owned_scope, &caller->idempotency_key);
+        return r < 0 ? r : sha256_of_json(owned_request, &caller->request);
+}
+
+void request_add_timing(HttpRequest *http) {
+        ServerTiming timing = stopwatch_format();
+
+        http_add_header(http, "Server-Timing", timing.text);
+}
+
+BasicUser request_basic_user(const HttpRequest *http) {
+        const char *header = http_header(http, "authorization");
+        auto_buffer Buffer login = {};
+        BasicUser user = {};
+
+        if (header && strncasecmp(header, "Basic ", 6) == 0 &&
+            base64_decode(header + 6, strlen(header + 6), &login) >= 0 && buffer_append(&login, "", 1) >= 0)
+                text_make_printable(text_set(user.text, "%.*s", (int) strcspn(buffer_data(&login), ":"),
+                                             buffer_data(&login)));
+        return user;
+}
+
+Name attach_token_offered(const HttpRequest *http) {
+        const char *list = http_header(http, "sec-websocket-protocol"),
+                   *found = list ? strstr(list, ATTACH_TOKEN_PREFIX) : NULL;
+        Name token = {};
+
+        if (found)
+                text_set(token.text, "%.*s", (int) strspn(found, LETTERS DIGITS "_"), found);
+        return token;
+}
+
+const char *request_host(const HttpRequest *http) {
+        const char *host = http_header(http, "host");
+
+        return text_is_made_of(host, LETTERS DIGITS "-._:[]", 1, 260) ? host : "localhost";
+}
+
+json_t *request_sandbox_domain(const Service *service, const HttpRequest *http) {
+        const char *port = strrchr(request_host(http), ':');
+
+        return service->sandbox_domain
+                       ? json_sprintf("%s%s", service->sandbox_domain, port && !strchr(port, ']') ? port : "")
+                       : NULL;
+}

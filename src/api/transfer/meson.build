@@ -1,0 +1,5 @@
+api_sources += files(
+  'blobs.c',
+  'files.c',
+  'websocket.c',
+)

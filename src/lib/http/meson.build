@@ -1,0 +1,8 @@
+http_sources = files(
+  'response.c',
+  'server.c',
+)
+
+needs = [lib_task, dependency('libllhttp'), dependency('libmicrohttpd', version: '>= 1.0')]
+http_archive = static_library('http', http_sources, dependencies: needs)
+lib_http = declare_dependency(link_with: http_archive, dependencies: needs)

@@ -1,0 +1,8 @@
+ipc_sources = files(
+  'client.c',
+  'server.c',
+)
+
+needs = [lib_task]
+ipc_archive = static_library('ipc', ipc_sources, dependencies: needs)
+lib_ipc = declare_dependency(link_with: ipc_archive, dependencies: needs)

@@ -1,0 +1,26 @@
+/* admission.h: whether a node's capacity and an organization's quotas have room for a sandbox or a volume.
+ * Each function runs in a transaction. One that locks both a sandbox and its node takes the sandbox first. */
+#pragma once
+
+#include "lib/base/fault.h"
+#include "lib/model/sandbox.h"
+
+/* The sandbox or the volume that wants room. What it has already does not count against it. */
+typedef struct Consumer {
+        const char *node, *organization, *id;
+        bool is_new_sandbox;
+        bool is_hidden; /* See kind_is_hidden(). */
+} Consumer;
+
+Consumer sandbox_as_consumer(const Sandbox *sandbox);
+
+/* Locks the node until the transaction ends, and fails unless the shape fits both the organization's quotas
+ * and the capacity that the node has not promised to others. */
+int admit(Db *db, Consumer consumer, Shape shape, Fault *fault);
+
+/* Without the quotas, for a sandbox that only changes its node. */
+int admit_to_node(Db *db, Consumer consumer, Shape shape, Fault *fault);
+
+/* As admit(), for a locked sandbox that is to be woken or started. One that is in memory has its room
+ * already. In a rack, this may give the sandbox another node. */
+int admit_wake(Db *db, const Sandbox *sandbox, Fault *fault);

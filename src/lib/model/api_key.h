@@ -1,0 +1,22 @@
+/* api_key.h: API keys, and the tokens of sign-ins, which are keys too. Only their hashes are stored. */
+#pragma once
+
+#include "lib/db/db.h"
+
+/* The form that every release of the E2B SDKs accepts, so that one key serves both APIs. */
+#define KEY_PREFIX "e2b_"
+#define KEY_HEX_DIGITS 40
+#define KEY_SHOWN_LENGTH 10
+
+typedef struct NewKey {
+        const char *organization, *name, *role;
+        /* These may be NULL. */
+        const json_t *scopes;
+        const char *expires_at, *user;
+} NewKey;
+
+/* Returns 1 and the new row with the key itself in "key", or 0 if there is no such organization. */
+int key_create(Db *db, const NewKey *wanted, json_t **row);
+
+/* Returns 1 and the row, with "has_expired" and its organization's "limits"; or 0. */
+int key_find(Db *db, const char *key, json_t **row);

@@ -1,0 +1,17 @@
+model_sources = files(
+  'admission.c',
+  'api_key.c',
+  'checkpoint.c',
+  'event.c',
+  'idle_policy.c',
+  'lifecycle.c',
+  'operation.c',
+  'row.c',
+  'sandbox.c',
+  'shape.c',
+  'store.c',
+)
+
+needs = [lib_db]
+model_archive = static_library('model', model_sources, dependencies: needs)
+lib_model = declare_dependency(link_with: model_archive, dependencies: needs)

@@ -1,0 +1,5 @@
+service_sources += files(
+  'rate.c',
+  'scopes.c',
+  'tokens.c',
+)

@@ -1,0 +1,239 @@
+/* tokens.c: issues, finds and ends tokens. tokens.h has the rules. */
+#include "lib/service/access/tokens.h"
+
+#include <openssl/evp.h>
+
+#include "lib/base/log.h"
+#include "lib/service/network/egress.h"
+
+#define TOKEN_DIGITS 64
+#define ROWS_AT_ONCE 256
+#define SEALING_LOCK "inherited tokens"
+
+typedef struct TokenText {
+        char text[128]; /* Has room for the key wrap's padding. */
+} TokenText;
+
+static const struct {
+        const char *name, *scope;
+} kinds[] = {
+        [TOKEN_ACCESS] = { "access", "sandboxes:exec" },  [TOKEN_TRAFFIC] = { "traffic", "sandboxes:exec" },
+        [TOKEN_PORT] = { "port", "sandboxes:exec" },      [TOKEN_VOLUME] = { "volume", "volumes:write" },
+        [TOKEN_UPLOAD] = { "upload", "templates:write" },
+};
+
+bool token_has_our_form(const char *text) {
+        for (const char *found = text; found && (found = strstr(found, TOKEN_PREFIX)); found++)
+                if (strspn(found + strlen(TOKEN_PREFIX), LOWER_HEX) >= TOKEN_DIGITS)
+                        return true;
+        return false;
+}
+
+/* AES key wrap (RFC 5649), in either direction. Returns the size of the output. */
+static int wrap(Caller *caller, bool seals, const void *input, size_t size, TokenText *ret) {
+        Service *service = caller->service;
+        int length = 0;
+
+        int r = service->has_token_key ? 0 : egress_token_key(caller, service->token_key);
+        if (r < 0)
+                return r;
+
+        EVP_CIPHER_CTX *context = EVP_CIPHER_CTX_new();
+        *ret = (TokenText) {};
+        service->has_token_key =
+                context && size + 16 < sizeof(ret->text) &&
+                EVP_CipherInit_ex2(context, EVP_aes_256_wrap_pad(), service->token_key, NULL, seals, NULL) &&
+                EVP_CipherUpdate(context, (uint8_t *) ret->text, &length, input, (int) size) > 0;
+        EVP_CIPHER_CTX_free(context);
+
+        /* After a failure the key is fetched again, in case a restore has replaced it. */
+        return service->has_token_key ? length : -EBADMSG;
+}
+
+/* Sets the object's "hash" and "sealed". */
+static int seal(Caller *caller, const char *token, json_t *object) {
+        auto_buffer Buffer text = {};
+        TokenText wrapped;
+
+        int r = wrap(caller, true, token, strlen(token), &wrapped);
+        if (r >= 0)
+                r = base64_encode(wrapped.text, (size_t) r, &text);
+        if (r < 0)
+                return r;
+        return json_object_update_new(object,
+                                      json_pack("{ss ss%}", "hash", sha256_hex(token, strlen(token)).text,
+                                                "sealed", buffer_data(&text), text.size)) < 0
+                       ? -ENOMEM
+                       : 0;
+}
+
+static int unseal(Caller *caller, const char *sealed, TokenText *ret) {
+        auto_buffer Buffer wrapped = {};
+
+        int r = base64_decode(sealed, strlen(sealed), &wrapped);
+        if (r >= 0)
+                r = wrap(caller, false, buffer_data(&wrapped), wrapped.size, ret);
+        if (r >= 0)
+                ret->text[r] = '\0';
+        return MIN(r, 0);
+}
+
+static int add_offer(Caller *caller, const json_t *row, json_t *offers) {
+        json_t *offer =
+                json_pack("{sO sI}", "id", field(row, "id"), "port", (json_int_t) field_int(row, "port"));
+
+        return json_array_append_new(offers, offer) < 0
+                       ? -ENOMEM
+                       : seal(caller, FORMAT(TOKEN_PREFIX "%s", secret_new().text), offer);
+}
+
+int tokens_issue(Caller *caller, TokenKind kind, const json_t *rows) {
+        auto_json json_t *offers = json_array(), *issued = NULL;
+        int r = 0;
+
+        for_each_item(row, rows)
+                json_object_set_new(row, "token", json_null());
+        if (!scopes_allow(&caller->principal.scopes, kinds[kind].scope) || json_array_size(rows) == 0)
+                return 0;
+
+        for_each_item(row, rows)
+                r = r < 0 ? r : add_offer(caller, row, offers);
+        if (r >= 0)
+                r = db_rows(caller->service->db, &issued,
+                            SQL("SELECT * FROM issue_tokens($1, $2, $3, $4)", caller->principal.key.text,
+                                organization_of(caller), kinds[kind].name, offers));
+        if (r == 0)
+                return fail(&caller->fault, FAULT_UNAUTHORIZED, "the API key was revoked");
+
+        for (size_t i = 0; r >= 0 && i < json_array_size(issued); i++) {
+                const char *sealed = field_text(json_array_get(issued, i), "sealed_token");
+                TokenText token;
+
+                r = sealed ? unseal(caller, sealed, &token)
+                           : fail(&caller->fault, FAULT_NOT_READY, "the tokens are being rotated; try again");
+                if (r >= 0 &&
+                    json_object_set_new(json_array_get(rows, i), "token", json_string(token.text)) < 0)
+                        r = -ENOMEM;
+        }
+        return MIN(r, 0);
+}
+
+int token_issue(Caller *caller, TokenKind kind, json_t *row) {
+        auto_json json_t *rows = json_pack("[O]", row);
+
+        return rows ? tokens_issue(caller, kind, rows) : -ENOMEM;
+}
+
+int token_find(Service *service, TokenKind kind, const char *token, const char *subject, json_t **row) {
+        if (!token)
+                return 0;
+
+        Digest hash = sha256_hex(token, strlen(token));
+        return db_row(service->db, row,
+                      SQL("SELECT hash, organization_id, key_id, subject FROM live_tokens "
+                          "WHERE hash = $1 AND kind = $2 AND subject = coalesce($3, subject)",
+                          hash.text, kinds[kind].name, subject));
+}
+
+int token_find_signer(Caller *caller, const char *sandbox, bool tries_all,
+                      bool (*has_signed)(const char *token, const void *userdata), const void *userdata,
+                      json_t **row) {
+        auto_json json_t *page = NULL;
+
+        for (int count = ROWS_AT_ONCE; count == ROWS_AT_ONCE && (tries_all || !page);) {
+                const json_t *last = json_array_get(page, ROWS_AT_ONCE - 1);
+
+                count = db_rows(
+                        caller->service->db, &page,
+                        SQL("SELECT hash, sealed, clear, token.organization_id, key_id, subject "
+                            "FROM live_tokens AS token JOIN sandboxes ON sandboxes.id = subject "
+                            "WHERE kind = 'access' AND state <> 'deleted' "
+                            " AND subject BETWEEN coalesce($1, uuid '00000000-0000-0000-0000-000000000000') "
+                            "  AND coalesce($1, $2, uuid 'ffffffff-ffff-ffff-ffff-ffffffffffff') "
+                            " AND ($2 IS NULL OR (subject, hash) < ($2, $3)) ORDER BY subject DESC, hash DESC LIMIT $4",
+                            sandbox, field_text(last, "subject"), field_text(last, "hash"), ROWS_AT_ONCE));
+                if (count < 0)
+                        return count;
+
+                for_each_item(candidate, page) {
+                        const char *clear = field_text(candidate, "clear");
+                        TokenText token;
+
+                        int r = clear ? 0 : unseal(caller, field_text(candidate, "sealed"), &token);
+                        if (r < 0)
+                                return r;
+                        if (has_signed(clear ? clear : token.text, userdata)) {
+                                *row = json_incref(candidate);
+                                return 1;
+                        }
+                }
+        }
+        return 0;
+}
+
+int token_admit(Caller *caller, const json_t *row) {
+        text_set(caller->principal.token, "token/%s", field_text(row, "hash"));
+        (void) uuid_parse(field_text(row, "key_id"), &caller->principal.key);
+        return uuid_parse(field_text(row, "organization_id"), &caller->principal.organization);
+}
+
+int sandbox_rotate_tokens(Caller *caller, const Uuid *sandbox) {
+        auto_json json_t *row = NULL;
+
+        int r = sandbox_load(caller, sandbox, &row);
+        return r < 0 ? r
+                     : db_exec(caller->service->db,
+                               SQL("WITH ended AS (DELETE FROM tokens WHERE sandbox_id = $1) "
+                                   "UPDATE sessions SET token_hash = '', rotations = rotations + 1 WHERE sandbox_id = $1",
+                                   sandbox->text));
+}
+
+int volume_rotate_tokens(Caller *caller, const Uuid *volume) {
+        return db_exec(caller->service->db,
+                       SQL("DELETE FROM tokens WHERE volume_id = $1 AND organization_id = $2", volume->text,
+                           organization_of(caller)));
+}
+
+static int seal_inherited(Caller *caller) {
+        Db *db = caller->service->db;
+        auto_json json_t *rows = NULL;
+        int r;
+
+        while ((r = db_rows(
+                        db, &rows,
+                        SQL("SELECT clear FROM tokens WHERE key_id IS NULL AND clear IS NOT NULL LIMIT $1",
+                            ROWS_AT_ONCE))) > 0) {
+                for_each_item(row, rows) {
+                        r = r < 0 ? r : seal(caller, field_text(row, "clear"), row);
+                        json_object_del(row, "clear");
+                }
+                if (r >= 0)
+                        r = db_exec(db, SQL("UPDATE tokens SET sealed = given.sealed, clear = NULL "
+                                            "FROM jsonb_to_recordset($1) AS given (hash text, sealed text) "
+                                            "WHERE tokens.hash = given.hash",
+                                            rows));
+                if (r < 0)
+                        break;
+        }
+        return r;
+}
+
+static void seal_until_done(void *userdata) {
+        Service *service = userdata;
+        auto_waiter Waiter turn = {};
+
+        /* One task that is still to start will find all that there is. */
+        if (wait_list_count(&service->locks, SEALING_LOCK) >= 2)
+                return;
+
+        waiter_lock(&turn, &service->locks, SEALING_LOCK);
+        for (int r; (r = seal_inherited(&(Caller) { .service = service })) < 0; task_sleep(MINUTE))
+                log_errno(r, "Cannot seal the tokens of an older release");
+}
+
+void tokens_seal_inherited(Service *service) {
+        int r = task_spawn(seal_until_done, service, NULL);
+
+        if (r < 0)
+                log_errno(r, "Cannot seal the tokens of an older release");
+}

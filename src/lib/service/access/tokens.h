@@ -1,0 +1,49 @@
+/* tokens.h: the tokens that stand in for a key on one sandbox, port, volume or upload.
+ *
+ * A token belongs to the key that obtained it. It needs that key's scope, and ends when the key is revoked or
+ * expires, so two keys that ask about the same sandbox get different tokens. One key gets the same token each
+ * time, because the E2B SDKs keep theirs across a pause. The database holds a token's hash, to find it by,
+ * and the token sealed with a key that space-egress derives, so a dump opens nothing.
+ *
+ * The attach tokens of sessions follow the same rules, and are in session.h. */
+#pragma once
+
+#include "lib/service/service.h"
+
+#define TOKEN_PREFIX "spt_"
+
+typedef enum TokenKind {
+        TOKEN_ACCESS,  /* A sandbox's commands and files through the E2B API, and its private ports. */
+        TOKEN_TRAFFIC, /* A sandbox's private ports. */
+        TOKEN_PORT,    /* The same, obtained by opening one of them. It ends when that port is closed. */
+        TOKEN_VOLUME,  /* A volume's contents. */
+        TOKEN_UPLOAD,  /* The URL to which an E2B build uploads its files. */
+} TokenKind;
+
+/* Whether one of these tokens is anywhere in the text. It says nothing about the token being valid. */
+bool token_has_our_form(const char *text);
+
+/* Sets "token" in each object of the array to the caller's token for the sandbox, volume or blob in its "id",
+ * and for TOKEN_PORT its "port". The token is null if the caller lacks the scope for what it would open. */
+int tokens_issue(Caller *caller, TokenKind kind, const json_t *rows);
+/* The same for one object. */
+int token_issue(Caller *caller, TokenKind kind, json_t *row);
+
+/* Returns 1 and the row of a live token of that kind, or 0. The token and the subject may be NULL. */
+int token_find(Service *service, TokenKind kind, const char *token, const char *subject, json_t **row);
+
+/* The same for an access token that the caller has not sent, but has made a signature with. Without a sandbox
+ * it tries the tokens of the newest few hundred sandboxes, or with tries_all of every one. */
+int token_find_signer(Caller *caller, const char *sandbox, bool tries_all,
+                      bool (*has_signed)(const char *token, const void *userdata), const void *userdata,
+                      json_t **row);
+
+/* Makes the caller the holder of the token in that row. */
+int token_admit(Caller *caller, const json_t *row);
+
+/* These end the tokens of every key, and with them the streams that they have opened. */
+int sandbox_rotate_tokens(Caller *caller, const Uuid *sandbox);
+int volume_rotate_tokens(Caller *caller, const Uuid *volume);
+
+/* Starts a task that seals the tokens which an older release has stored in the clear. */
+void tokens_seal_inherited(Service *service);

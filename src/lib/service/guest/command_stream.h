@@ -1,0 +1,60 @@
+/* command_stream.h: follows one command: starts it if that is still to do, and yields its events in order,
+ * across suspends and broken connections. The caller sets the pace, and the guest waits for it. */
+#pragma once
+
+#include "lib/agent/client.h"
+#include "lib/service/guest/lease.h"
+
+typedef enum FollowEventType {
+        FOLLOW_NOTHING, /* The task was woken, or the deadline has passed. */
+        FOLLOW_OUTPUT,
+        FOLLOW_GAP,
+        FOLLOW_EXITED,
+        FOLLOW_RECONNECTING,
+        FOLLOW_RECONNECTED,
+        FOLLOW_REVOKED,
+} FollowEventType;
+
+typedef struct FollowEvent {
+        FollowEventType type;
+        Frame output;       /* Valid until the next call. */
+        const char *status; /* Of an exit: exited, signaled, timed_out or unknown. */
+        int exit_code;
+        bool truncated;
+} FollowEvent;
+
+typedef struct Follower {
+        /* The caller may set these first. */
+        bool sends_input;      /* Otherwise a command that it starts reads end of file. */
+        const bool *interrupt; /* While it is true, follower_next() hardly waits. */
+
+        Caller *caller;
+        Uuid sandbox_id, session_id; /* The second is empty for a command that has no session. */
+        char process_id[129];
+        bool is_terminal;
+        json_t *sandbox;
+        int64_t pid;
+        int64_t seq; /* The last output that was yielded, or the position that a gap skipped to. */
+
+        AgentLink link;
+        Waiter watcher, attachment;
+        Lease lease; /* In place of the session's. */
+        int64_t link_generation;
+        usec_t renew_at;
+        unsigned failures;   /* Broken links since the last output. */
+        bool may_rewind;     /* The client's position may lie past the end. */
+        const char *outcome; /* For the session, once it is known. */
+} Follower;
+
+#define FOLLOWER_INIT { .link = AGENT_LINK_INIT }
+void follower_done(Follower *follower);
+
+/* Attaches after that sequence number. -ENOEXEC, with the fault, if the command could not be started. */
+int follower_attach(Follower *follower, Caller *caller, const json_t *session, int64_t after_seq);
+
+/* The same with no session. The agent's arguments have "start"; or "pid" or "tag", and then only new output
+ * is followed. */
+int follower_open(Follower *follower, Caller *caller, const Uuid *sandbox, const json_t *arguments);
+
+/* With take_output false it only watches over the session, for a client that is not reading. */
+int follower_next(Follower *follower, bool take_output, usec_t deadline, FollowEvent *ret);

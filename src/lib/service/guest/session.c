@@ -1,0 +1,268 @@
+/* session.c: see session.h. */
+#include "lib/service/guest/session.h"
+
+#include <inttypes.h>
+
+#include "lib/base/text.h"
+#include "lib/service/guest/guest_call.h"
+
+#define TOKEN_LIFETIME "interval '5 minutes'"
+#define UNSTARTED_MAX 1024 /* Each holds its request, of up to 330 KiB, in the database. */
+#define LEASE "interval '45 seconds'"
+
+#define OF_CALLER " sandbox_id IN (SELECT id FROM sandboxes WHERE id = $2 AND organization_id = $3) "
+
+/* For what a crash may lose. */
+#define WITHOUT_FLUSH " RETURNING set_config('synchronous_commit', 'off', true)"
+
+typedef struct Token {
+        char text[sizeof(ATTACH_TOKEN_PREFIX) + sizeof(Secret)];
+        Digest hash;
+} Token;
+
+static const char *const prefixes[][2] = {
+        { "process", "proc_" }, { "terminal", "term_" },  { "file_watch", "watch_" },
+        { "port", "port_" },    { "protocol", "proto_" },
+};
+
+const char *session_prefix(const char *kind) {
+        for (size_t i = 0; i < ELEMENTSOF(prefixes); i++)
+                if (streq(kind, prefixes[i][0]))
+                        return prefixes[i][1];
+        return NULL;
+}
+
+size_t session_prefix_length(const char *text) {
+        for (size_t i = 0; i < ELEMENTSOF(prefixes); i++)
+                if (startswith(text, prefixes[i][1]))
+                        return strlen(prefixes[i][1]);
+        return 0;
+}
+
+static Token token_new(void) {
+        Secret secret = secret_new();
+        Token token;
+
+        text_set(token.text, ATTACH_TOKEN_PREFIX "%s", secret.text);
+        token.hash = sha256_hex(token.text, strlen(token.text));
+        return token;
+}
+
+static int hand_out(const Token *token, json_t *row) {
+        return json_object_set_new(row, "token", json_string(token->text)) < 0 ? -ENOMEM : 0;
+}
+
+int session_load(Caller *caller, const Uuid *sandbox, const Uuid *id, json_t **row) {
+        int r = db_row(caller->service->db, row,
+                       SQL("SELECT * FROM sessions WHERE id = $1 AND" OF_CALLER, id->text, sandbox->text,
+                           organization_of(caller)));
+        return r == 0 ? fail(&caller->fault, FAULT_NOT_FOUND, "there is no such session") : MIN(r, 0);
+}
+
+int session_renew(Caller *caller, const Uuid *sandbox, const Uuid *id, json_t **row) {
+        Token token = token_new();
+
+        /* A command that has started does not expire. */
+        int r = db_row(
+                caller->service->db, row,
+                SQL("UPDATE sessions SET token_hash = $4, key_id = $5, token_expires_at = now() + " TOKEN_LIFETIME
+                    " WHERE id = $1 AND" OF_CALLER "AND state <> 'revoked' "
+                    " AND (expires_at > now() OR first_attached_at IS NOT NULL) RETURNING *",
+                    id->text, sandbox->text, organization_of(caller), token.hash.text,
+                    caller->principal.key.text));
+        if (r != 0)
+                return r < 0 ? r : hand_out(&token, *row);
+
+        r = session_load(caller, sandbox, id, row);
+        if (r < 0)
+                return r;
+
+        fault_set(&caller->fault, FAULT_CONFLICT, "the session was revoked or has expired; create another");
+        fault_add_detail(&caller->fault, "reason", "session_ended");
+        return FAULTED;
+}
+
+typedef struct Creation {
+        Caller *caller;
+        const Uuid *sandbox;
+        const char *kind;
+        const json_t *details;
+        bool attaches;
+        Uuid id;
+        json_t **row;
+} Creation;
+
+/* The gate has locked the sandbox's row, so the count holds until the commit. */
+static int require_room(Caller *caller, const Uuid *sandbox) {
+        auto_json json_t *row = NULL;
+
+        int r = db_row(caller->service->db, &row,
+                       SQL("SELECT count(*) FROM sessions WHERE sandbox_id = $1 AND state = 'pending'",
+                           sandbox->text));
+        if (r < 0 || field_int(row, "count") < UNSTARTED_MAX)
+                return MIN(r, 0);
+        return fail(&caller->fault, FAULT_RATE_LIMITED,
+                    "the sandbox has %d sessions that nobody has attached to; use or revoke some",
+                    UNSTARTED_MAX);
+}
+
+static int create(void *userdata) {
+        Creation *creation = userdata;
+        Caller *caller = creation->caller;
+        bool has_process = STR_IN_SET(creation->kind, "process", "terminal");
+        auto_json json_t *sandbox = NULL;
+        Token token = token_new();
+
+        int r = idempotency_claim(caller, &creation->id);
+        if (r > 0)
+                return session_renew(caller, creation->sandbox, &creation->id, creation->row);
+        if (r >= 0)
+                r = gate_admit(caller, creation->sandbox, has_process ? USE_COMMAND : USE_ACCESS, &sandbox);
+
+        bool attaches = r >= 0 && creation->attaches && gate_is_open(sandbox);
+        if (r >= 0 && !attaches)
+                r = require_room(caller, creation->sandbox);
+        if (r >= 0)
+                r = db_row(
+                        caller->service->db, creation->row,
+                        SQL("INSERT INTO sessions (id, sandbox_id, kind, request, target, token_hash, token_expires_at, "
+                            " state, attach_count, first_attached_at, attached_until, key_id) "
+                            "VALUES ($1, $2, $3, $4, $5, $6, now() + " TOKEN_LIFETIME
+                            ", CASE WHEN $7 THEN 'attaching' ELSE 'pending' END, "
+                            " $7::integer, CASE WHEN $7 THEN now() END, CASE WHEN $7 THEN now() + " LEASE
+                            " END, $8) RETURNING *",
+                            creation->id.text, creation->sandbox->text, creation->kind,
+                            has_process ? creation->details : NULL, has_process ? NULL : creation->details,
+                            token.hash.text, attaches, caller->principal.key.text));
+        if (r >= 0 && attaches)
+                r = json_object_update_new(*creation->row,
+                                           json_pack("{sb sO}", "is_attached", true, "sandbox", sandbox)) < 0
+                            ? -ENOMEM
+                            : 0;
+        return r < 0 ? r : hand_out(&token, *creation->row);
+}
+
+int session_create(Caller *caller, const Uuid *sandbox, const char *kind, const json_t *details,
+                   json_t **row) {
+        return db_transact(caller->service->db, create,
+                           &(Creation) { caller, sandbox, kind, details, false, uuid_new(), row });
+}
+
+int session_create_attached(Caller *caller, const Uuid *sandbox, const json_t *command, json_t **row) {
+        auto_waiter Waiter watcher;
+        waiter_join(&watcher, &caller->service->watchers, sandbox->text);
+
+        int r = db_transact(caller->service->db, create,
+                            &(Creation) { caller, sandbox, "process", command,
+                                          stream_has_room(caller, sandbox->text), uuid_new(), row });
+        if (watcher.signalled)
+                json_object_del(*row, "sandbox");
+        return r;
+}
+
+int session_revoke(Caller *caller, const Uuid *sandbox, const Uuid *id, json_t **row) {
+        int r = db_exec(caller->service->db,
+                        SQL("UPDATE sessions SET state = 'revoked', request = NULL, attached_until = NULL, "
+                            " updated_at = now() WHERE id = $1 AND" OF_CALLER "AND state <> 'revoked' "
+                            "RETURNING pg_notify('sandbox_changed', sandbox_id::text)",
+                            id->text, sandbox->text, organization_of(caller)));
+        return r < 0 ? r : session_load(caller, sandbox, id, row);
+}
+
+int session_authenticate(Caller *caller, const Uuid *id, const char *token, json_t **row) {
+        if (!token)
+                return fail(&caller->fault, FAULT_UNAUTHORIZED,
+                            "send the attach token as \"Authorization: Bearer\"");
+        if (!text_is_made_of(startswith(token, ATTACH_TOKEN_PREFIX), LOWER_HEX "ABCDEF", 64, 64))
+                return fail(
+                        &caller->fault, FAULT_INVALID,
+                        "this route takes the session's attach token (dpt_ and 64 hex digits), not an API key");
+
+        /* A token's five minutes are for starting the command. After that it lasts as long as the process. */
+        int r = db_row(
+                caller->service->db, row,
+                SQL("SELECT sessions.*, organization_id, token_expires_at > now() "
+                    " OR (sessions.state IN ('attaching', 'open') AND (target IS NULL OR expires_at > now())) "
+                    " OR (sessions.state = 'closed' "
+                    "  AND sessions.updated_at > now() - interval '15 minutes') AS token_is_live, "
+                    " owner_is_live(key_id, organization_id, 'session', sessions.created_at) AS key_is_live "
+                    "FROM sessions JOIN sandboxes ON sandboxes.id = sandbox_id WHERE sessions.id = $1",
+                    id->text));
+        if (r <= 0)
+                return r < 0 ? r : fail(&caller->fault, FAULT_NOT_FOUND, "there is no such session");
+
+        Digest hash = sha256_hex(token, strlen(token));
+        if (!secret_equal(hash.text, field_text(*row, "token_hash")))
+                return fail(&caller->fault, FAULT_UNAUTHORIZED,
+                            "that is not this session's current attach token");
+        if (field_is(*row, "state", "revoked"))
+                return fail(&caller->fault, FAULT_UNAUTHORIZED, "the session was revoked");
+        if (!field_bool(*row, "key_is_live"))
+                return fail(&caller->fault, FAULT_UNAUTHORIZED,
+                            "the key that obtained this token was revoked or has expired");
+        if (!field_bool(*row, "token_is_live"))
+                return fail(&caller->fault, FAULT_UNAUTHORIZED,
+                            "the attach token has expired; POST the session's :attach for another");
+
+        text_set(caller->principal.token, "session/%s/%" PRId64, id->text, field_int(*row, "rotations"));
+        (void) uuid_parse(field_text(*row, "key_id"), &caller->principal.key);
+        return uuid_parse(field_text(*row, "organization_id"), &caller->principal.organization);
+}
+
+int session_open(Caller *caller, const Uuid *id) {
+        return db_exec(
+                caller->service->db,
+                SQL("UPDATE sessions SET state = 'open', attach_count = attach_count + 1, updated_at = now() "
+                    "WHERE id = $1 AND state IN ('pending', 'open')",
+                    id->text));
+}
+
+bool session_is_revoked(Caller *caller, const Uuid *id) {
+        return caller->is_revoked ||
+               db_exec(caller->service->db,
+                       SQL("SELECT FROM sessions WHERE id = $1 AND state <> 'revoked'", id->text)) == 0;
+}
+
+int session_attach(Caller *caller, const Uuid *id, json_t **row) {
+        /* The agent forgets a process 15 minutes after it ends. A start that was sent longer ago than 10, and
+         * never confirmed, is not sent again. */
+        int r = db_row(
+                caller->service->db, row,
+                SQL("UPDATE sessions SET state = CASE WHEN state = 'pending' THEN 'attaching' ELSE state END, "
+                    " request = CASE WHEN first_attached_at < now() - interval '10 minutes' THEN NULL "
+                    "  ELSE request END, "
+                    " first_attached_at = coalesce(first_attached_at, now()), attach_count = attach_count + 1, "
+                    " attached_until = now() + " LEASE " WHERE id = $1 AND state <> 'revoked' RETURNING *",
+                    id->text));
+        return r == 0 ? fail(&caller->fault, FAULT_UNAUTHORIZED, "the session was revoked") : MIN(r, 0);
+}
+
+int session_keep(Caller *caller, const Uuid *id, const char *state) {
+        return db_exec(caller->service->db,
+                       SQL("UPDATE sessions SET attached_until = now() + " LEASE
+                           ", state = coalesce($2, state), "
+                           " request = NULL, updated_at = now() "
+                           "WHERE id = $1 AND state IN ('attaching', 'open')" WITHOUT_FLUSH,
+                           id->text, state));
+}
+
+int session_detach(Caller *caller, const Uuid *id, const char *state) {
+        bool is_last = wait_list_count(&caller->service->attachments, id->text) <= 1;
+
+        /* The clocks first, or the sandbox would look idle between the two. */
+        int r = db_exec(caller->service->db,
+                        SQL("UPDATE sandboxes SET accessed_at = now(), commanded_at = now() "
+                            "WHERE id = (SELECT sandbox_id FROM sessions WHERE id = $1)" WITHOUT_FLUSH,
+                            id->text));
+        if (r < 0)
+                return r;
+
+        return db_exec(
+                caller->service->db,
+                SQL("UPDATE sessions SET attached_until = CASE WHEN NOT $3 THEN attached_until END, "
+                    " state = CASE WHEN state IN ('attaching', 'open') THEN coalesce($2, state) ELSE state END, "
+                    " request = CASE WHEN $2 IS NULL THEN request END, "
+                    " updated_at = CASE WHEN state IN ('attaching', 'open') THEN now() ELSE updated_at END "
+                    "WHERE id = $1" WITHOUT_FLUSH,
+                    id->text, state, is_last));
+}

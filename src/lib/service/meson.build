@@ -1,0 +1,14 @@
+service_sources = files(
+  'service.c',
+)
+subdir('access')
+subdir('account')
+subdir('guest')
+subdir('network')
+subdir('sandbox')
+subdir('template')
+subdir('volume')
+
+needs = [lib_agent, lib_egress, lib_host, lib_model, lib_recipe, dependency('libcrypt')]
+service_archive = static_library('service', service_sources, dependencies: needs)
+lib_service = declare_dependency(link_with: service_archive, dependencies: needs)

@@ -1,0 +1,24 @@
+/* policy_check.h: the rules for policies, profiles and egress settings that their schemas cannot express.
+ * Each function checks a document and puts it in its one spelling: defaults filled in, domains in lower case.
+ */
+#pragma once
+
+#include "lib/base/fault.h"
+#include "lib/base/json.h"
+
+int network_policy_normalize(json_t *policy, Fault *fault);
+int egress_profile_normalize(json_t *profile, Fault *fault);
+
+/* The node's, or an organization's. */
+int egress_settings_normalize(json_t *settings, Fault *fault);
+
+/* Takes a credential's hosts, which may be NULL. */
+int credential_hosts_normalize(json_t *hosts, Fault *fault);
+
+bool is_domain(const char *text);
+
+/* A wildcard may be as broad as *.com. */
+bool is_domain_or_wildcard(const char *name);
+
+/* Whether a policy may not set it. The name is in lower case. */
+bool is_reserved_header(const char *name);

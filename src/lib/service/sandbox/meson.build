@@ -1,0 +1,6 @@
+service_sources += files(
+  'checkpoints.c',
+  'create.c',
+  'lifetime.c',
+  'placement.c',
+)

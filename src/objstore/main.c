@@ -1,0 +1,169 @@
+/* main.c: space-store, which carries parcels between space-hostd and the rack's store. systemd starts one for
+ * each call, so it may block.
+ *
+ * Trusts: its caller, which gives it the store's login and a row of parcels. Not the store: space-hostd gets
+ * no byte that has not been checked. */
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/socket.h>
+
+#include "lib/base/encoding.h"
+#include "lib/base/file.h"
+#include "lib/base/text.h"
+#include "lib/base/uuid.h"
+#include "lib/ipc/ipc.h"
+#include "objstore/bucket.h"
+#include "objstore/part.h"
+
+#define KEY_OF(parcel, number) FORMAT("parcels/%s/%zu", field_text_or(parcel, "id", ""), (size_t) (number))
+
+/* The descriptors in space-hostd's reply. */
+enum {
+        DATA,
+        OUTCOME,
+};
+
+static int open_parcel(const char *method, const json_t *parcel, IpcReply *streams, Fault *fault) {
+        int r = ipc_call(HOSTD_ADDRESS, method, json_pick(parcel, "name", "parent"), after(MINUTE), streams,
+                         fault);
+
+        return r < 0 ? r : streams->n_fds == 2 ? 0 : -EPROTO;
+}
+
+static int await_outcome(IpcReply *streams, Fault *fault) {
+        int outcome = -ECANCELED;
+
+        fd_close(&streams->fds[DATA]);
+        if (read(streams->fds[OUTCOME], &outcome, sizeof(outcome)) < 0)
+                outcome = negative_errno();
+        (void) fault_explain(fault, outcome, "copy between the pool and the store");
+        return outcome;
+}
+
+static int read_part(int fd, Buffer *out) {
+        ssize_t count = 1;
+
+        buffer_consume(out, out->size);
+        while (count > 0 && out->size < PART_SIZE)
+                count = buffer_read(out, fd, PART_SIZE - out->size);
+        return count < 0 ? (int) count : out->size > 0;
+}
+
+/* Replies with the parcel's parts and bytes. */
+static int method_put(void *, const json_t *parameters, IpcReply *reply, Fault *fault) {
+        const json_t *parcel = field(parameters, "parcel");
+        auto_bucket Bucket bucket = { .config = field(parameters, "store") };
+        auto_buffer Buffer plain = {}, stored = {};
+        auto_json json_t *parts = json_array();
+        auto_reply IpcReply streams = {};
+        json_int_t bytes = 0;
+
+        int r = open_parcel(HOSTD_METHOD("ReadParcel"), parcel, &streams, fault);
+        while (r >= 0 && (r = read_part(streams.fds[DATA], &plain)) > 0) {
+                r = part_seal(&plain, field_text(parcel, "key"), json_array_size(parts), &stored);
+                if (r >= 0)
+                        r = bucket_put(&bucket, KEY_OF(parcel, json_array_size(parts)), &stored, fault);
+
+                Digest digest = sha256_hex(buffer_data(&stored), stored.size);
+                if (json_array_append_new(parts, json_string(digest.text)) < 0)
+                        r = -ENOMEM;
+                bytes += (json_int_t) stored.size;
+        }
+
+        reply->body = json_pack("{sO sI}", "parts", parts, "bytes", bytes);
+        return r < 0 ? r : await_outcome(&streams, fault);
+}
+
+/* -EBADMSG if the store does not have what was put there. */
+static int fetch_part(Bucket *bucket, const json_t *parcel, size_t number, Buffer *out, Fault *fault) {
+        auto_buffer Buffer stored = {};
+
+        int r = bucket_get(bucket, KEY_OF(parcel, number), PART_STORED_MAX, &stored, fault);
+        if (r < 0 && r != -ENOENT && r != -EFBIG)
+                return r;
+
+        Digest digest = sha256_hex(buffer_data(&stored), stored.size);
+        if (r >= 0 && streq(digest.text, json_string_value(json_array_get(field(parcel, "parts"), number))))
+                return part_open(&stored, field_text(parcel, "key"), number, out);
+
+        fault_set(fault, FAULT_RUNTIME, "the store's object %s is %s", KEY_OF(parcel, number),
+                  r == -ENOENT ? "missing" : "damaged");
+        return -EBADMSG;
+}
+
+static int method_get(void *, const json_t *parameters, IpcReply *, Fault *fault) {
+        const json_t *parcel = field(parameters, "parcel");
+        auto_bucket Bucket bucket = { .config = field(parameters, "store") };
+        auto_reply IpcReply streams = {};
+        auto_buffer Buffer plain = {};
+
+        int r = open_parcel(HOSTD_METHOD("WriteParcel"), parcel, &streams, fault);
+        if (r < 0)
+                return r;
+
+        for (size_t i = 0; r >= 0 && i < json_array_size(field(parcel, "parts")); i++) {
+                r = fetch_part(&bucket, parcel, i, &plain, fault);
+                if (r >= 0 && write_all(streams.fds[DATA], buffer_data(&plain), plain.size) < 0)
+                        break;
+        }
+
+        /* Also after a failure, so that no next try meets this one's remains. */
+        int outcome = await_outcome(&streams, r < 0 ? &(Fault) {} : fault);
+        return r < 0 ? r : outcome;
+}
+
+/* An upload that was cut short left no count. Removing the last first keeps the rest a row that begins at
+ * zero. */
+static int method_remove(void *, const json_t *parameters, IpcReply *, Fault *fault) {
+        const json_t *parcel = field(parameters, "parcel");
+        auto_bucket Bucket bucket = { .config = field(parameters, "store") };
+        size_t count = json_array_size(field(parcel, "parts"));
+        int r = 0;
+
+        while (!field(parcel, "parts") && (r = bucket_look(&bucket, KEY_OF(parcel, count), fault)) >= 0)
+                count++;
+        if (r == -ENOENT)
+                r = 0;
+        while (r >= 0 && count > 0) {
+                count--;
+                r = bucket_delete(&bucket, KEY_OF(parcel, count), fault);
+        }
+        return r;
+}
+
+/* Does all that the rack will. With a parcel, that must be there too. */
+static int method_check(void *, const json_t *parameters, IpcReply *, Fault *fault) {
+        auto_bucket Bucket bucket = { .config = field(parameters, "store") };
+        auto_buffer Buffer sent = {}, received = {};
+        Secret word = secret_new();
+        const char *key = FORMAT("checks/%s", word.text);
+
+        int r = buffer_append_text(&sent, word.text);
+        if (r >= 0)
+                r = bucket_put(&bucket, key, &sent, fault);
+        if (r >= 0)
+                r = bucket_get(&bucket, key, MIB, &received, fault);
+        if (r >= 0)
+                r = bucket_delete(&bucket, key, fault);
+        if (r >= 0 &&
+            (received.size != sent.size || memcmp(buffer_data(&received), word.text, sent.size) != 0))
+                return fail(fault, FAULT_UNAVAILABLE, "the store does not give back what it was given");
+        if (r >= 0 && field(parameters, "parcel") &&
+            bucket_look(&bucket, KEY_OF(field(parameters, "parcel"), 0), fault) < 0)
+                return fail(fault, FAULT_UNAVAILABLE,
+                            "it lacks the objects that the rack has stored; copy parcels/ there first");
+        return r;
+}
+
+int main(void) {
+        static const IpcMethod methods[] = {
+                { STORE_METHOD("Put"), method_put, { "space-worker" } },
+                { STORE_METHOD("Get"), method_get, { "space-worker" } },
+                { STORE_METHOD("Remove"), method_remove, { "space-worker" } },
+                { STORE_METHOD("Check"), method_check, { "space-api" } },
+                {},
+        };
+
+        signal(SIGPIPE, SIG_IGN);
+        return ipc_serve_connection(methods, NULL) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+}

@@ -1,0 +1,3 @@
+foreach name : ['idle-policy']
+  unit_tests += {name: [files('test-@0@.c'.format(name)), [lib_model]]}
+endforeach

@@ -1,0 +1,3 @@
+foreach name : ['agent', 'base', 'bundle', 'gateway', 'ignore', 'parcel', 'settings', 'task']
+  unit_tests += {name: [files('test-@0@.c'.format(name)) + [agent_output, spacectl_parsers], [lib_gateway, lib_upgrade]]}
+endforeach
