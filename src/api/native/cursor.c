@@ -1,4 +1,4 @@
-/* cursor.c: see cursor.h. */
+/* Encodes and checks the cursors of listings. */
 #include "api/native/cursor.h"
 
 #include "lib/base/encoding.h"

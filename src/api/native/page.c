@@ -1,4 +1,4 @@
-/* page.c: see page.h. */
+/* Parses the parameters of a listing, and renders its pages. */
 #include "api/native/page.h"
 
 #include <inttypes.h>
@@ -11,6 +11,8 @@
 #define LIMIT_ACCEPTED_MAX 65535
 #define PAGE_SIZE_MAX (8 * MIB)
 
+static_assert(CURSOR_POSITION_SIZE == PAGE_POSITION_SIZE);
+
 static bool is_position(PageOrder order, const char *text) {
         int64_t number;
         Uuid id;
@@ -19,11 +21,11 @@ static bool is_position(PageOrder order, const char *text) {
                (order == BY_ID ? uuid_parse(text, &id) : parse_decimal(text, INT64_MAX, &number)) >= 0;
 }
 
-int page_begin(Call *call, PageOrder order, Page *ret) {
+int page_begin(Call *call, PageOrder order, PageRequest *ret) {
         const char *limit = http_query(call->http, "limit"), *cursor = http_query(call->http, "cursor");
         Fault *fault = &call->caller.fault;
 
-        *ret = (Page) { .order = order };
+        *ret = (PageRequest) { .order = order };
         if (limit && parse_decimal(limit, LIMIT_ACCEPTED_MAX, &ret->limit) < 0)
                 return fail_field(fault, FAULT_INVALID, "limit", "limit must be a whole number from 0 to %d",
                                   LIMIT_ACCEPTED_MAX);
@@ -44,17 +46,12 @@ int page_reply_items(Call *call, json_t *items, const char *last) {
                                           last ? cursor_encode(call->route->path, last) : json_null()));
 }
 
-int page_reply(Call *call, const Page *page, const Query *query, json_t *(*render)(const json_t *row)) {
-        auto_json json_t *rows = NULL, *items = json_array();
+int page_reply_rows(Call *call, const PageRequest *request, const PageRows *page, RenderRow render) {
+        auto_json json_t *items = json_array();
         size_t count = 0, size = 0;
-        bool has_more = false;
 
-        int r = db_first_rows(call->caller.service->db, &rows, &has_more, query);
-        if (r < 0)
-                return r;
-
-        for (; count < json_array_size(rows) && count < (size_t) page->limit; count++) {
-                auto_json json_t *item = render(json_array_get(rows, count));
+        for (; count < json_array_size(page->rows); count++) {
+                auto_json json_t *item = render(json_array_get(page->rows, count));
                 size += json_dumpb(item, NULL, 0, JSON_COMPACT);
                 if (count > 0 && size > PAGE_SIZE_MAX)
                         break;
@@ -62,13 +59,32 @@ int page_reply(Call *call, const Page *page, const Query *query, json_t *(*rende
                         return -ENOMEM;
         }
 
-        const json_t *last =
-                has_more || count < json_array_size(rows) ? json_array_get(rows, count - 1) : NULL;
-        const char *sequence = FORMAT("%" PRId64, field_int(last, "sequence"));
+        if (!page->has_more && count == json_array_size(page->rows))
+                return page_reply_items(call, TAKE_PTR(items), NULL);
+
+        const json_t *last = json_array_get(page->rows, count - 1);
         return page_reply_items(call, TAKE_PTR(items),
-                                last && page->order == BY_SEQUENCE
-                                        ? sequence
-                                        : field_text(last, page->order == BY_ID ? "id" : "name"));
+                                request->order == BY_SEQUENCE
+                                        ? FORMAT("%" PRId64, field_int(last, "sequence"))
+                                        : field_text(last, request->order == BY_ID ? "id" : "name"));
+}
+
+int page_serve(Call *call, PageOrder order, int (*list)(Caller *, const PageRequest *, PageRows *),
+               RenderRow render) {
+        auto_page PageRows page = {};
+        PageRequest request;
+
+        int r = page_begin(call, order, &request);
+        if (r >= 0)
+                r = list(&call->caller, &request, &page);
+        return r < 0 ? r : page_reply_rows(call, &request, &page, render);
+}
+
+int page_reply(Call *call, const Page *page, const Query *query, RenderRow render) {
+        auto_page PageRows rows = {};
+
+        int r = page_fetch(&call->caller, page, query, &rows);
+        return r < 0 ? r : page_reply_rows(call, page, &rows, render);
 }
 
 int list_newest_first(Call *call, const char *statement, json_t *(*render)(const json_t *row)) {

@@ -1,36 +1,27 @@
-/* page.h: the limit and the cursor of a list request, and its reply. */
+/* The native API's form of a listing: the parameters "limit" and "cursor", and a reply of "data" and
+ * "next_cursor". */
 #pragma once
 
 #include "api/native/call.h"
 #include "api/native/cursor.h"
+#include "lib/service/page.h"
 
-typedef enum PageOrder {
-        BY_ID,       /* The rows' "id", a UUID. */
-        BY_SEQUENCE, /* "sequence", a number. */
-        BY_NAME,     /* "name", any text. */
-} PageOrder;
+typedef json_t *(*RenderRow)(const json_t *row);
 
-typedef struct Page {
-        PageOrder order;
-        int64_t limit;
-        const char *after; /* NULL on the first page. */
-        char position[CURSOR_POSITION_SIZE];
-} Page;
+int page_begin(Call *call, PageOrder order, PageRequest *ret);
 
-int page_begin(Call *call, PageOrder order, Page *ret);
+/* Replies with the rows that the service gave. Large items make the page shorter than that. */
+int page_reply_rows(Call *call, const PageRequest *request, const PageRows *page, RenderRow render);
 
-/* Runs a query for limit + 1 rows after the position, and replies with a page of them. Large rows make a
- * page shorter than its limit. */
-int page_reply(Call *call, const Page *page, const Query *query, json_t *(*render)(const json_t *row));
+/* The whole handler of a listing that has no other parameters. */
+int page_serve(Call *call, PageOrder order, int (*list)(Caller *, const PageRequest *, PageRows *),
+               RenderRow render);
 
-/* Consumes the items. last is the position to go on from, or NULL on the last page. */
+/* For items that are not rows. Consumes them. last is the position to go on from, or NULL on the last page.
+ */
 int page_reply_items(Call *call, json_t *items, const char *last);
 
-/* The whole of a list by ID, for a statement that ends with NEWEST_FIRST. */
-#define NEWEST_FIRST " WHERE $1::uuid IS NULL OR id < $1 ORDER BY id DESC LIMIT $2"
-int list_newest_first(Call *call, const char *statement, json_t *(*render)(const json_t *row));
-
-/* For a list by sequence, after a condition on $1. */
-#define SEQUENCE_ASCENDS " AND sequence > coalesce($2::bigint, 0) ORDER BY sequence LIMIT $3"
-#define SEQUENCE_DESCENDS                                                                                    \
-        " AND sequence < coalesce($2::bigint, 9223372036854775807) ORDER BY sequence DESC LIMIT $3"
+/* For handlers that still hold their own SQL. */
+typedef PageRequest Page;
+int page_reply(Call *call, const Page *page, const Query *query, RenderRow render);
+int list_newest_first(Call *call, const char *statement, RenderRow render);

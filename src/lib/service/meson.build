@@ -1,5 +1,5 @@
 service_sources = files(
-  'service.c',
+  'page.c', 'service.c',
 )
 subdir('access')
 subdir('account')
