@@ -61,16 +61,16 @@ static int decide(void *userdata) {
         IdleEvent event = policy_next_event(check->row, time);
         if (json_array_size(field(check->row, "pending")) > 0)
                 r = 0;
-        else if (event.at > time && checkpoint_due_at(check->row) <= time)
+        else if (event.at > time && checkpoint_row_due_at(check->row) <= time)
                 r = checkpoint_enqueue(db, &check->operation, check->row,
                                        field_text(field(check->row, "checkpoint_policy"), "type"), NULL,
                                        true);
         else if (event.at > time)
-                check->next = MIN(event.at, checkpoint_due_at(check->row));
+                check->next = MIN(event.at, checkpoint_row_due_at(check->row));
         else if (event.waits_for_quiet_guest && !check->guest_is_quiet)
                 return 1;
         else
-                r = operation_enqueue(db, &check->operation, check->row, event.action, "idle", NULL);
+                r = operation_enqueue(db, &check->operation, check->row, verb_name(event.action), "idle", NULL);
 
         if (r >= 0)
                 r = idle_store_check(check->worker, check->sandbox.text, check->next);

@@ -249,7 +249,7 @@ static int finish(void *userdata) {
         change->idle_check_at = failed && field_is(job->operation, "reason", "idle")
                                         ? MAX(next, time + IDLE_RETRY_DELAY)
                                         : next;
-        change->idle_check_at = MIN(change->idle_check_at, checkpoint_due_at(job->sandbox));
+        change->idle_check_at = MIN(change->idle_check_at, checkpoint_row_due_at(job->sandbox));
         r = idle_store_check(job->worker, job_text(job, "id"), change->idle_check_at);
         if (r >= 0 && job->move.node.text[0])
                 r = hand_over(job);

@@ -18,7 +18,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
                 if (r >= 0 && i >= 3)
                         r = egress_settings_normalize(body, &fault);
                 if (r >= 0 && i == 0)
-                        r = policy_check(field(body, "auto_lifecycle"), &fault);
+                        r = idle_policy_check(field(body, "auto_lifecycle"), &fault);
                 if (r >= 0) {
                         json_object_set_new(body, "state", json_string("running"));
                         require(policy_next_event(body, 0).at > 0);

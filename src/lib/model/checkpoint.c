@@ -1,21 +1,48 @@
-/* checkpoint.c: see checkpoint.h. */
+/* checkpoint.c: the types of checkpoint, and the queueing of a new one. */
 #include "lib/model/checkpoint.h"
+
+static const char *const types[] = { [CHECKPOINT_FULL] = "full", [CHECKPOINT_DISK] = "disk" };
+static const NameTable type_names = NAME_TABLE(types, .may_grow = false);
+
+CheckpointType checkpoint_type_parse(const char *name) {
+        return name_table_find(&type_names, name);
+}
+
+const char *checkpoint_type_name(CheckpointType type) {
+        return types[type];
+}
+
+int checkpoint_queue(Db *db, const NewCheckpoint *checkpoint) {
+        auto_json json_t *input = json_pack("{ss sb}", "capture", checkpoint->id.text, "with_memory",
+                                            checkpoint->type == CHECKPOINT_FULL);
+        if (!input)
+                return -ENOMEM;
+
+        int r = operation_queue(db, &(NewOperation) {
+                                            .id = checkpoint->id,
+                                            .sandbox = checkpoint->sandbox,
+                                            .verb = VERB_CHECKPOINT,
+                                            .reason = checkpoint->is_periodic ? REASON_PERIODIC : REASON_REQUESTED,
+                                            .input = input,
+                                    });
+        if (r <= 0)
+                return r;
+
+        return db_exec(db, SQL("INSERT INTO checkpoints (id, sandbox_id, name, type, is_periodic) "
+                               "VALUES ($1, $2, $3, $4, $5)",
+                               checkpoint->id.text, checkpoint->sandbox->text, checkpoint->name,
+                               checkpoint_type_name(checkpoint->type), checkpoint->is_periodic));
+}
 
 int checkpoint_enqueue(Db *db, const Uuid *id, const json_t *sandbox, const char *type, const char *name,
                        bool is_periodic) {
-        auto_json json_t *input =
-                json_pack("{ss sb}", "capture", id->text, "with_memory", streq(type, "full"));
+        Uuid owner;
 
-        int r = input ? operation_enqueue(db, id, sandbox, "checkpoint",
-                                          is_periodic ? "periodic" : "requested", input)
-                      : -ENOMEM;
-        return r <= 0 ? r
-                      : db_exec(db,
-                                SQL("INSERT INTO checkpoints (id, sandbox_id, name, type, is_periodic) VALUES ($1, $2, $3, $4, $5)",
-                                    id->text, field_text(sandbox, "id"), name, type, is_periodic));
+        int r = uuid_parse(field_text(sandbox, "id"), &owner);
+        return r < 0 ? r : checkpoint_queue(db, &(NewCheckpoint) { *id, &owner, checkpoint_type_parse(type), name, is_periodic });
 }
 
-usec_t checkpoint_due_at(const json_t *sandbox) {
+usec_t checkpoint_row_due_at(const json_t *sandbox) {
         usec_t time = NEVER;
 
         if (field_is(sandbox, "state", "running"))

@@ -1,32 +1,40 @@
-/* idle_policy.h: a sandbox's auto_lifecycle: what happens when it idles, and what wakes it. No I/O. */
+/* idle_policy.h: a sandbox's auto_lifecycle, which says what happens when the sandbox idles and what wakes it.
+ *
+ * A policy is a list of stages. Each stage names a condition set, which is the clock that it watches (the last
+ * access, the last command, or the last access and the guest's own activity), a time on that clock, and an
+ * action. The actions are ordered by severity: pause, suspend, stop, delete. The policy stays the JSON document
+ * that the user gave, since it is stored and shown as that. This module does no I/O. */
 #pragma once
 
 #include "lib/base/fault.h"
 #include "lib/model/sandbox.h"
 
 /* Suspend after six hours without access, and wake on access. */
-json_t *policy_default(void);
+json_t *idle_policy_default(void);
 
 /* The policy that idle_timeout and idle_action stand for. */
-json_t *policy_from_shorthand(usec_t timeout, const char *action);
+json_t *idle_policy_from_shorthand(usec_t timeout, const char *action);
 
 /* Parses an idle time, which must come to whole seconds. The fault names the field. */
-int policy_parse_time(const char *text, const char *name, usec_t *ret, Fault *fault);
+int idle_policy_parse_time(const char *text, const char *name, usec_t *ret, Fault *fault);
 
-/* Checks the rules that a schema cannot express. */
-int policy_check(const json_t *policy, Fault *fault);
+/* Checks the rules that a schema cannot express: a stage's condition set is declared, and the stages of one
+ * set come later and later and grow no milder. */
+int idle_policy_check(const json_t *policy, Fault *fault);
 
-/* Its stage, if the policy is just one access-idle suspend or delete; else NULL. */
-json_t *policy_single_stage(const json_t *policy);
+/* The policy's only stage, if the shorthand can express it; else NULL. */
+json_t *idle_policy_single_stage(const json_t *policy);
 
-bool policy_wakes(const json_t *policy, bool for_command);
+/* Whether a call into the guest wakes a sandbox that has this policy. */
+bool idle_policy_wakes(const json_t *policy, bool for_command);
 
 typedef struct IdleEvent {
-        usec_t at;          /* On the wall clock, or NEVER. */
-        const char *action; /* Borrowed from the row. */
-        bool waits_for_quiet_guest;
+        usec_t at;   /* On the wall clock, or NEVER. */
+        Verb action; /* VERB_PAUSE, VERB_SUSPEND, VERB_STOP or VERB_DELETE. VERB_NONE if at is NEVER. */
+        bool waits_for_quiet_guest; /* The action is put off if the guest turns out to be busy. */
 } IdleEvent;
 
-/* The next automatic action on a sandbox: of those due by the given time the most severe, or else the
- * earliest. A sandbox that is in use, as by an open stream, counts as accessed at that time. */
+/* The next automatic action on a sandbox, from its policy or its lifetime: the most severe of those that are
+ * due by the given time, or else the earliest. A sandbox that is in use, as by an open stream, counts as
+ * accessed at that time. */
 IdleEvent idle_next_event(const Sandbox *sandbox, bool is_in_use, usec_t time);

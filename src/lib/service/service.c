@@ -227,7 +227,7 @@ static int set_timeout(void *userdata) {
         if (r < 0)
                 return r;
 
-        json_t *policy = field(row, "auto_lifecycle"), *stage = policy_single_stage(policy);
+        json_t *policy = field(row, "auto_lifecycle"), *stage = idle_policy_single_stage(policy);
         if (!stage)
                 return fail(&caller->fault, FAULT_PRECONDITION,
                             "the sandbox's policy is not a single access-idle suspend or delete; "

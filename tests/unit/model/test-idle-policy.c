@@ -19,7 +19,7 @@ static IdleEvent expect(const char *policy, const char *columns, int64_t now, co
 
         assert_int_equal(event.at, action ? at * SEC : NEVER);
         if (action)
-                assert_string_equal(event.action, action);
+                assert_string_equal(verb_name(event.action), action);
         return event;
 }
 
@@ -53,16 +53,16 @@ static void test_a_busy_guest_is_spared_only_so_long(void **) {
 }
 
 static void test_the_default_and_the_shorthand(void **) {
-        auto_json json_t *standard = policy_default(), *deleting = policy_from_shorthand(MINUTE, "delete");
+        auto_json json_t *standard = idle_policy_default(), *deleting = idle_policy_from_shorthand(MINUTE, "delete");
         auto_json json_t *on_command = parse("{'wake': {'on': ['command']}}"), *ladder = parse(LADDER);
 
-        assert_int_equal(policy_check(standard, &(Fault) {}), 0);
-        assert_string_equal(field_text(policy_single_stage(standard), "at"), "21600s");
-        assert_null(policy_single_stage(ladder));
-        assert_true(policy_wakes(standard, false));
-        assert_false(policy_wakes(deleting, true));
-        assert_true(policy_wakes(on_command, true));
-        assert_false(policy_wakes(on_command, false));
+        assert_int_equal(idle_policy_check(standard, &(Fault) {}), 0);
+        assert_string_equal(field_text(idle_policy_single_stage(standard), "at"), "21600s");
+        assert_null(idle_policy_single_stage(ladder));
+        assert_true(idle_policy_wakes(standard, false));
+        assert_false(idle_policy_wakes(deleting, true));
+        assert_true(idle_policy_wakes(on_command, true));
+        assert_false(idle_policy_wakes(on_command, false));
 }
 
 int main(void) {

@@ -91,7 +91,7 @@ return e2b_reply(call, json_merge(json_merge(render_listed(call, row), TAKE_PTR(
         "network", network,
         "pauseMode", field_is(row, "state", "suspended") ? "full" : field_is(row, "state", "stopped") ? "filesystem" : NULL,
         "lifecycle",
-                "autoResume", policy_wakes(field(row, "auto_lifecycle"), false),
+                "autoResume", idle_policy_wakes(field(row, "auto_lifecycle"), false),
                 "onTimeout", field_is(field(row, "lifetime"), "action", "delete") ? "kill" : "pause")));
         /* clang-format on */
 }

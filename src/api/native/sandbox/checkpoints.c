@@ -106,7 +106,7 @@ static int set_policy(Call *call, const json_t *policy) {
 int handle_enable_checkpoints(Call *call) {
         usec_t interval;
 
-        if (policy_parse_time(field_text_or(call->body, "interval", INTERVAL_DEFAULT), "interval", &interval,
+        if (idle_policy_parse_time(field_text_or(call->body, "interval", INTERVAL_DEFAULT), "interval", &interval,
                               &call->caller.fault) < 0)
                 return FAULTED;
 

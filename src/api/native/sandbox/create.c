@@ -19,14 +19,14 @@ static int resolve_lifecycle(json_t *body, Fault *fault) {
                 return fail_field(fault, FAULT_INVALID, "idle_timeout",
                                   "give idle_timeout or auto_lifecycle, not both");
         if (field(body, "auto_lifecycle"))
-                return policy_check(field(body, "auto_lifecycle"), fault);
-        if (timeout_text && policy_parse_time(timeout_text, "idle_timeout", &timeout, fault) < 0)
+                return idle_policy_check(field(body, "auto_lifecycle"), fault);
+        if (timeout_text && idle_policy_parse_time(timeout_text, "idle_timeout", &timeout, fault) < 0)
                 return FAULTED;
 
         json_object_set_new(body, "inherits_lifecycle", json_boolean(!timeout_text));
         json_t *policy =
-                timeout_text ? policy_from_shorthand(timeout, field_text_or(body, "idle_action", "suspend"))
-                             : policy_default();
+                timeout_text ? idle_policy_from_shorthand(timeout, field_text_or(body, "idle_action", "suspend"))
+                             : idle_policy_default();
         return json_object_set_new(body, "auto_lifecycle", policy) < 0 ? -ENOMEM : 0;
 }
 

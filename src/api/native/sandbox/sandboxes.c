@@ -22,7 +22,7 @@ static json_t *next_event_time(const json_t *row) {
 static json_t *idle_timeout_of(const json_t *row) {
         usec_t timeout;
 
-        if (duration_parse(field_text(policy_single_stage(field(row, "auto_lifecycle")), "at"), &timeout) < 0)
+        if (duration_parse(field_text(idle_policy_single_stage(field(row, "auto_lifecycle")), "at"), &timeout) < 0)
                 return json_null();
         return json_sprintf("%" PRId64 "s", timeout / SEC);
 }
@@ -67,7 +67,7 @@ static json_t *render_sandbox(const json_t *row) {
                 "periodic_snapshots", render_checkpoint_policy(field(row, "checkpoint_policy")),
                 "expires_at", next_event_time(row),
                 "idle_timeout", idle_timeout_of(row),
-                "idle_action", field_text(policy_single_stage(field(row, "auto_lifecycle")), "action")),
+                "idle_action", field_text(idle_policy_single_stage(field(row, "auto_lifecycle")), "action")),
                 json_pick(row, "name", "metadata", "state", "state_reason", "state_message", "template", "driver",
                           "node_id", "auto_lifecycle", "created_at", "updated_at"));
         /* clang-format on */
@@ -154,10 +154,10 @@ int handle_update_sandbox(Call *call) {
         int r = unwrap_policy(changes, "auto_lifecycle",
                               field(defaults, "auto_lifecycle")
                                       ? json_incref(field(defaults, "auto_lifecycle"))
-                                      : policy_default(),
+                                      : idle_policy_default(),
                               fault);
         if (r > 0)
-                r = policy_check(field(changes, "auto_lifecycle"), fault);
+                r = idle_policy_check(field(changes, "auto_lifecycle"), fault);
         if (r >= 0)
                 r = unwrap_policy(changes, "network_policy",
                                   field(defaults, "network_policy")
@@ -187,7 +187,7 @@ int handle_set_timeout(Call *call) {
         auto_json json_t *row = NULL;
         usec_t timeout;
 
-        int r = policy_parse_time(field_text(call->body, "timeout"), "timeout", &timeout,
+        int r = idle_policy_parse_time(field_text(call->body, "timeout"), "timeout", &timeout,
                                   &call->caller.fault);
         if (r >= 0)
                 r = sandbox_set_timeout(&call->caller, &call->sandbox, timeout);

@@ -96,7 +96,7 @@ static int store_settings(void *userdata) {
         auto_json json_t *row = NULL, *defaults = json_pack("{sO* sO*}", "auto_lifecycle", lifecycle,
                                                             "network_policy", policy);
 
-        int r = lifecycle ? policy_check(lifecycle, &caller->fault) : 0;
+        int r = lifecycle ? idle_policy_check(lifecycle, &caller->fault) : 0;
         if (r >= 0 && policy)
                 r = network_policy_normalize(policy, &caller->fault);
         if (r >= 0 && caller->manages_shared &&

@@ -101,7 +101,7 @@ static int admit_use(void *userdata) {
         if (streq(state, "running"))
                 return 0;
         if (!STR_IN_SET(state, "pausing", "paused", "suspending", "suspended") ||
-            !policy_wakes(field(row, "auto_lifecycle"), admission->use == USE_COMMAND))
+            !idle_policy_wakes(field(row, "auto_lifecycle"), admission->use == USE_COMMAND))
                 return gate_refuse(caller, admission->sandbox, state);
 
         Uuid operation = uuid_new();

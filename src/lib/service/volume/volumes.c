@@ -330,7 +330,7 @@ int volumes_assign(Caller *caller, const Uuid *sandbox, const json_t *mounts) {
 static int make_helper(VolumeDoor *door, const Uuid *id, bool is_copy) {
         auto_json json_t *spec = json_pack(
                 "{ss ss s{} s{} s{} so s[{ss ss sb}]}", "api", "volume", "template", "seed", "env",
-                "metadata", "resources", "auto_lifecycle", policy_from_shorthand(HELPER_IDLE_TIME, "delete"),
+                "metadata", "resources", "auto_lifecycle", idle_policy_from_shorthand(HELPER_IDLE_TIME, "delete"),
                 "volumes", "id", id->text, "path", "/mnt/volume", "read_only", is_copy);
 
         int r = spec ? sandbox_create_and_wait(door->caller, spec, &door->sandbox) : -ENOMEM;
