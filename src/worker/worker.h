@@ -9,7 +9,7 @@
 #include "lib/model/store.h"
 #include "lib/task/semaphore.h"
 #include "lib/task/wait_list.h"
-#include "worker/chore.h"
+#include "worker/recurring_task.h"
 
 typedef struct Driver Driver;
 

@@ -20,7 +20,7 @@
 #include "lib/base/uuid.h"
 #include "lib/host/jail.h"
 #include "lib/task/daemon.h"
-#include "worker/driver.h"
+#include "worker/vmm/driver.h"
 
 #define TIMEOUT (10 * MINUTE)
 #define SOCKET_POLL_USEC 500

@@ -18,13 +18,14 @@ int checkpoint_queue(Db *db, const NewCheckpoint *checkpoint) {
         if (!input)
                 return -ENOMEM;
 
-        int r = operation_queue(db, &(NewOperation) {
-                                            .id = checkpoint->id,
-                                            .sandbox = checkpoint->sandbox,
-                                            .verb = VERB_CHECKPOINT,
-                                            .reason = checkpoint->is_periodic ? REASON_PERIODIC : REASON_REQUESTED,
-                                            .input = input,
-                                    });
+        int r = operation_queue(
+                db, &(NewOperation) {
+                            .id = checkpoint->id,
+                            .sandbox = checkpoint->sandbox,
+                            .verb = VERB_CHECKPOINT,
+                            .reason = checkpoint->is_periodic ? REASON_PERIODIC : REASON_REQUESTED,
+                            .input = input,
+                    });
         if (r <= 0)
                 return r;
 
@@ -39,7 +40,9 @@ int checkpoint_enqueue(Db *db, const Uuid *id, const json_t *sandbox, const char
         Uuid owner;
 
         int r = uuid_parse(field_text(sandbox, "id"), &owner);
-        return r < 0 ? r : checkpoint_queue(db, &(NewCheckpoint) { *id, &owner, checkpoint_type_parse(type), name, is_periodic });
+        return r < 0 ? r
+                     : checkpoint_queue(db, &(NewCheckpoint) { *id, &owner, checkpoint_type_parse(type), name,
+                                                               is_periodic });
 }
 
 usec_t checkpoint_row_due_at(const json_t *sandbox) {

@@ -84,8 +84,8 @@ int idle_policy_check(const json_t *policy, Fault *fault) {
 
         if (extension &&
             idle_policy_parse_time(extension,
-                              "auto_lifecycle.condition_sets.guest_activity.max_guest_idle_extension", &at,
-                              fault) < 0)
+                                   "auto_lifecycle.condition_sets.guest_activity.max_guest_idle_extension",
+                                   &at, fault) < 0)
                 return FAULTED;
 
         json_array_foreach(field(policy, "stages"), i, stage) {
@@ -113,7 +113,8 @@ int idle_policy_check(const json_t *policy, Fault *fault) {
 json_t *idle_policy_single_stage(const json_t *policy) {
         json_t *stages = field(policy, "stages"), *stage = json_array_get(stages, 0);
 
-        return json_array_size(stages) == 1 && condition_set_of(stage) == CONDITION_ACCESS_IDLE && IS_ONE_OF(action_of(stage), VERB_SUSPEND, VERB_DELETE)
+        return json_array_size(stages) == 1 && condition_set_of(stage) == CONDITION_ACCESS_IDLE &&
+                               IS_ONE_OF(action_of(stage), VERB_SUSPEND, VERB_DELETE)
                        ? stage
                        : NULL;
 }
@@ -136,7 +137,8 @@ static IdleEvent stage_event(const Sandbox *sandbox, const json_t *stage, bool i
         if (condition_set_of(stage) != CONDITION_GUEST_ACTIVITY)
                 return event;
 
-        /* Such a stage watches the last access too, but work in the guest puts it off, by at most the extension. */
+        /* Such a stage watches the last access too, but work in the guest puts it off, by at most the
+         * extension. */
         const json_t *set = field(field(sandbox->auto_lifecycle, "condition_sets"), "guest_activity");
         usec_t extension, latest = NEVER;
         if (duration_parse(field_text(set, "max_guest_idle_extension"), &extension) >= 0)
@@ -154,7 +156,8 @@ IdleEvent idle_next_event(const Sandbox *sandbox, bool is_in_use, usec_t time) {
         if (reached < 0)
                 return best;
 
-        /* For a sandbox in memory, ends_at is the end of its lifetime. For a saved one it is the end of the time that it is kept. */
+        /* For a sandbox in memory, ends_at is the end of its lifetime. For a saved one it is the end of the
+         * time that it is kept. */
         best.at = sandbox->ends_at;
         if (best.at != NEVER)
                 best.action =
@@ -166,7 +169,8 @@ IdleEvent idle_next_event(const Sandbox *sandbox, bool is_in_use, usec_t time) {
                         continue;
 
                 bool both_due = event.at <= time && best.at <= time;
-                if (both_due ? action_severity[event.action] > action_severity[best.action] : event.at < best.at)
+                if (both_due ? action_severity[event.action] > action_severity[best.action]
+                             : event.at < best.at)
                         best = event;
         }
         return best;

@@ -1,9 +1,10 @@
-/* idle_policy.h: a sandbox's auto_lifecycle, which says what happens when the sandbox idles and what wakes it.
+/* idle_policy.h: a sandbox's auto_lifecycle, which says what happens when the sandbox idles and what wakes
+ * it.
  *
- * A policy is a list of stages. Each stage names a condition set, which is the clock that it watches (the last
- * access, the last command, or the last access and the guest's own activity), a time on that clock, and an
- * action. The actions are ordered by severity: pause, suspend, stop, delete. The policy stays the JSON document
- * that the user gave, since it is stored and shown as that. This module does no I/O. */
+ * A policy is a list of stages. Each stage names a condition set, which is the clock that it watches (the
+ * last access, the last command, or the last access and the guest's own activity), a time on that clock, and
+ * an action. The actions are ordered by severity: pause, suspend, stop, delete. The policy stays the JSON
+ * document that the user gave, since it is stored and shown as that. This module does no I/O. */
 #pragma once
 
 #include "lib/base/fault.h"

@@ -1,0 +1,117 @@
+/* apps.c: see apps.h. */
+#include "worker/guest/apps.h"
+
+#include "lib/agent/client.h"
+#include "lib/base/text.h"
+
+#define READY_SECONDS_DEFAULT 300
+#define CHECK_INTERVAL (250 * MSEC)
+#define TAIL_SIZE 300
+
+/* A command that is followed, with the end of its output. */
+typedef struct Run {
+        AgentLink link;
+        Buffer tail;
+        bool has_ended;
+        int64_t exit_code;
+} Run;
+
+static void run_done(Run *run) {
+        agent_link_done(&run->link);
+        buffer_done(&run->tail);
+}
+
+static int run_begin(Run *run, Vm *vm, const char *token, const char *id, const json_t *app, const char *key,
+                     usec_t timeout, Fault *fault) {
+        json_t *command = json_is_array(field(app, key))
+                                  ? json_incref(field(app, key))
+                                  : json_pack("[sssO]", "/bin/bash", "-l", "-c", field(app, key));
+        auto_json json_t *arguments = json_pack("{ss so}", "process_id", id, "start",
+                                                json_merge(json_pick(app, "user", "cwd", "env"),
+                                                           json_pack("{so sI}", "command", command,
+                                                                     "timeout_usec", (json_int_t) timeout))),
+                         *reply = NULL;
+        usec_t deadline = after(vm->worker->guest_timeout);
+
+        int r = arguments ? agent_begin(&run->link, vm->machine.text, token, "attach", arguments, deadline)
+                          : -ENOMEM;
+        if (r >= 0)
+                r = agent_receive(&run->link, deadline, &reply);
+        return r < 0 ? fail(fault, FAULT_RUNTIME,
+                            "the template's start command or ready check could not begin: %.300s",
+                            field_text_or(reply, "message", agent_strerror(r)))
+                     : 0;
+}
+
+/* Until it ends, or the deadline. */
+static void run_follow(Run *run, usec_t deadline) {
+        while (!run->has_ended && monotonic() < deadline) {
+                Frame frame;
+                int r = agent_poll(&run->link, deadline, &frame);
+                auto_json json_t *message = r > 0 ? frame_to_json(&frame) : NULL;
+
+                if (r > 0 && frame.type != FRAME_JSON &&
+                    buffer_append(&run->tail, frame.data, frame.size) >= 0)
+                        buffer_consume(&run->tail, run->tail.size - MIN(run->tail.size, TAIL_SIZE));
+                run->has_ended = field_is(message, "event", "exited") || (r < 0 && r != -ETIMEDOUT);
+                run->exit_code = field_int_or(message, "exit_code", -1);
+        }
+}
+
+static int explain(const Run *run, const char *what, Fault *fault) {
+        return fail(fault, FAULT_RUNTIME, "%s%s%.*s", what, run->tail.size > 0 ? "; its output ends: " : "",
+                    (int) run->tail.size, buffer_data(&run->tail));
+}
+
+static int start_app(Vm *vm, const char *token, const json_t *app, size_t number, Fault *fault) {
+        int64_t seconds = field_int_or(app, "timeout_seconds", READY_SECONDS_DEFAULT);
+        usec_t deadline = after(seconds * SEC);
+        auto_cleanup(run_done) Run program = { .link = AGENT_LINK_INIT };
+
+        int r = field(app, "command") ? run_begin(&program, vm, token, FORMAT(APP_ID_PREFIX "%zu", number),
+                                                  app, "command", 0, fault)
+                                      : 0;
+        for (bool is_ready = false; r >= 0 && !is_ready;) {
+                auto_cleanup(run_done) Run check = { .link = AGENT_LINK_INIT };
+                Uuid id = uuid_new();
+
+                if (field(app, "ready"))
+                        r = run_begin(&check, vm, token, id.text, app, "ready",
+                                      MAX(deadline - monotonic(), SEC), fault);
+                if (r < 0)
+                        return r;
+                if (field(app, "ready"))
+                        run_follow(&check, deadline + 2 * SEC);
+                is_ready = check.exit_code == 0;
+
+                usec_t next = after(CHECK_INTERVAL);
+                if (field(app, "command"))
+                        run_follow(&program, next);
+                if (program.has_ended && program.exit_code != 0)
+                        return explain(&program,
+                                       FORMAT("the start command exited with %d", (int) program.exit_code),
+                                       fault);
+                if (!is_ready && monotonic() >= deadline)
+                        return explain(check.tail.size > 0 ? &check : &program,
+                                       FORMAT("the ready check did not pass within %d s", (int) seconds),
+                                       fault);
+                if (!is_ready)
+                        task_sleep(MAX(next - monotonic(), 0));
+        }
+        return r;
+}
+
+int apps_start(Vm *vm, const char *token, const json_t *manifest, Fault *fault) {
+        const json_t *app;
+        size_t i;
+
+        json_array_foreach(field(manifest, "apps"), i, app) {
+                Fault why = {};
+
+                if (start_app(vm, token, app, i, &why) < 0 && !field_bool(app, "is_optional")) {
+                        *fault = why;
+                        return FAULTED;
+                }
+        }
+        return 0;
+}

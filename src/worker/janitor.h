@@ -1,6 +1,0 @@
-/* janitor.h: drops what has expired, at start and then every hour. */
-#pragma once
-
-#include "worker/worker.h"
-
-int janitor_start(Worker *worker);

@@ -1,0 +1,161 @@
+/* register.c: see register.h. */
+#include "worker/node/register.h"
+
+#include <cpuid.h>
+#include <glob.h>
+
+#include "lib/base/file.h"
+#include "lib/base/log.h"
+#include "lib/base/setting.h"
+#include "lib/base/text.h"
+#include "lib/host/jail.h"
+#include "worker/rack/member.h"
+
+#define STATE_DIRECTORY "/var/lib/space/worker"
+
+/* Kept from guests, for the daemons, PostgreSQL, the VMMs themselves and the page cache. */
+#define RESERVED_MEMORY_MIB 768
+#define RESERVED_MEMORY_SHARE 10
+
+#define SLOTS_PER_CPU 2
+#define CPUID_SVM (1U << 2)
+#define CPUID_VMX (1U << 5)
+
+/* A file of its own, not the machine ID: sandboxes belong to the state that they are stored with. */
+static int load_node_id(Uuid *ret) {
+        char text[sizeof(ret->text)];
+
+        int r = file_read(AT_FDCWD, STATE_DIRECTORY "/node-id", text, sizeof(text));
+        if (r != -ENOENT)
+                return r < 0 ? r : uuid_parse(text, ret);
+
+        *ret = uuid_new();
+        auto_fd int directory = open(STATE_DIRECTORY, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+        auto_fd int fd = open(STATE_DIRECTORY "/node-id.new", O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644);
+        if (directory < 0 || fd < 0 || dprintf(fd, "%s\n", ret->text) < 0 || fsync(fd) < 0 ||
+            renameat(directory, "node-id.new", directory, "node-id") < 0)
+                return negative_errno();
+        return checked(fsync(directory));
+}
+
+static void identify_cpu(Worker *worker, Hardware *hardware) {
+        unsigned a = 0, b = 0, c = 0, d = 0, vendor[3] = {};
+
+        __get_cpuid(0, &a, &vendor[0], &vendor[2], &vendor[1]);
+        __get_cpuid(0x80000001, &a, &b, &c, &d);
+        hardware->virtualization = c & CPUID_SVM;
+        __get_cpuid(1, &a, &b, &c, &d);
+        hardware->virtualization |= (c & CPUID_VMX) != 0;
+
+        /* Family and model; the stepping does not change what a guest sees of the instruction set. */
+        text_set(worker->cpu, "%.12s %x", (const char *) vendor, a >> 4);
+}
+
+static int load_shipped_files(Worker *worker) {
+        auto_cleanup(globfree) glob_t manifests = {};
+
+        int r = file_read(AT_FDCWD, KIT_SOURCE "/id", worker->kit, sizeof(worker->kit));
+        if (r < 0)
+                return log_errno(r, "Cannot read " KIT_SOURCE "/id");
+        if (glob(TEMPLATE_SOURCE "/*/template.json", 0, NULL, &manifests) != 0)
+                return log_errno(-ENOENT, "There is no template in " TEMPLATE_SOURCE);
+
+        worker->templates = json_array();
+        for (size_t i = 0; i < manifests.gl_pathc; i++) {
+                json_error_t error = {};
+                if (json_array_append_new(worker->templates,
+                                          json_load_file(manifests.gl_pathv[i], 0, &error)) < 0)
+                        return log_errno(-EINVAL, "Cannot read %s (%s)", manifests.gl_pathv[i], error.text);
+        }
+
+        /* Most have a disk of their own. */
+        for_each_item(template, worker->templates)
+                if (!field(template, "image"))
+                        json_object_set(template, "image", field(template, "digest"));
+        return 0;
+}
+
+static int measure_capacity(int64_t pool_mib, Shape *ret) {
+        double installed = (double) sysconf(_SC_PHYS_PAGES) * (double) sysconf(_SC_PAGESIZE) / MIB;
+        double memory = MAX(installed - MAX(RESERVED_MEMORY_MIB, installed / RESERVED_MEMORY_SHARE), 0);
+        double memory_overcommit = 1, cpu_overcommit = 16, disk_overcommit = 4;
+
+        if (setting_number("SPACE_MEMORY_MIB", 0, 1 << 30, &memory) < 0 ||
+            setting_number("SPACE_MEMORY_OVERCOMMIT", 0.01, 1000, &memory_overcommit) < 0 ||
+            setting_number("SPACE_CPU_OVERCOMMIT", 0.01, 1000, &cpu_overcommit) < 0 ||
+            setting_number("SPACE_DISK_OVERCOMMIT", 0.01, 1000, &disk_overcommit) < 0)
+                return -EINVAL;
+
+        *ret = (Shape) {
+                .vcpu = (int64_t) ((double) sysconf(_SC_NPROCESSORS_ONLN) * cpu_overcommit),
+                .memory_mib = (int64_t) (memory * memory_overcommit),
+                .disk_mib = (int64_t) ((double) pool_mib * disk_overcommit),
+        };
+        return 0;
+}
+
+static int write_rows(Worker *worker, Shape capacity) {
+        auto_json json_t *node = NULL;
+
+        int r = db_exec(
+                worker->db,
+                SQL("INSERT INTO templates (name, aliases, description, digest, disk_mib, default_user, manifest) "
+                    "SELECT shipped.*, manifest FROM jsonb_array_elements($1) AS manifest, jsonb_to_record(manifest) AS shipped "
+                    " (name text, aliases jsonb, description text, digest text, disk_mib bigint, \"user\" text) "
+                    "ON CONFLICT (name) DO UPDATE SET aliases = excluded.aliases, "
+                    " description = excluded.description, digest = excluded.digest, "
+                    " manifest = excluded.manifest, "
+                    " disk_mib = excluded.disk_mib, default_user = excluded.default_user, "
+                    " updated_at = CASE WHEN templates.digest = excluded.digest THEN templates.updated_at "
+                    "  ELSE now() END",
+                    worker->templates));
+        if (r >= 0)
+                r = db_row(
+                        worker->db, &node,
+                        SQL("INSERT INTO nodes (id, vcpu, memory_mib, disk_mib) VALUES ($1, $2, $3, $4) "
+                            "ON CONFLICT (id) DO UPDATE SET generation = nodes.generation + 1, ready = false, "
+                            " vcpu = $2, memory_mib = $3, disk_mib = $4 RETURNING lock_key",
+                            worker->node.text, capacity.vcpu, capacity.memory_mib, capacity.disk_mib));
+
+        if (r >= 0)
+                r = member_register(worker);
+
+        /* Before this worker takes its lock, which tells creates that the spares can be trusted. */
+        if (r >= 0)
+                r = db_exec(worker->db,
+                            SQL("UPDATE spares SET stage = 'retired' WHERE node_id = $1", worker->node.text));
+
+        /* Whatever runs now was begun by a worker that is gone. */
+        if (r >= 0)
+                r = db_exec(worker->db,
+                            SQL("UPDATE operations SET state = 'queued', updated_at = now() "
+                                "WHERE state = 'running' AND completed_at IS NULL "
+                                " AND sandbox_id IN (SELECT id FROM sandboxes WHERE node_id = $1)",
+                                worker->node.text));
+        return r < 0 ? log_errno(r, "Cannot register the node") : (int) field_int(node, "lock_key");
+}
+
+int node_register(Worker *worker, Hardware *ret_hardware) {
+        auto_reply IpcReply host = {};
+        Fault fault = {};
+        Shape capacity;
+
+        int r = load_node_id(&worker->node);
+        if (r < 0)
+                return log_errno(r, "Cannot keep the node's ID in " STATE_DIRECTORY);
+
+        r = host_call(HOSTD_METHOD("Describe"), json_object(), &host, &fault);
+        if (r < 0)
+                return log_errno(r, "Cannot reach space-hostd");
+
+        identify_cpu(worker, ret_hardware);
+        ret_hardware->kvm = field_bool(host.body, "has_kvm");
+        worker->slots.limit = SLOTS_PER_CPU * (size_t) sysconf(_SC_NPROCESSORS_ONLN);
+
+        r = load_shipped_files(worker);
+        if (r >= 0)
+                r = member_reconcile(worker);
+        if (r >= 0)
+                r = measure_capacity(field_int(host.body, "pool_mib"), &capacity);
+        return r < 0 ? r : write_rows(worker, capacity);
+}

@@ -1,0 +1,97 @@
+/* holds.c: follows space-hostd's view of the pool. */
+#include "worker/operations/holds.h"
+
+#include "lib/base/log.h"
+#include "worker/operations/runner.h"
+#include "worker/operations/steps.h"
+#include "worker/warm/refill.h"
+
+#define RETRY_DELAY (2 * SEC)
+
+static int record_pool(Worker *worker) {
+        const json_t *pool = worker->pool;
+
+        return db_exec(
+                worker->db,
+                SQL("INSERT INTO pool_status AS had VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT (node_id) DO UPDATE "
+                    "SET (size_mib, free_mib, reserve_mib, is_low, held_vms) = ($2, $3, $4, $5, $6) "
+                    "WHERE had IS DISTINCT FROM excluded",
+                    worker->node.text, field_int(pool, "size_mib"), field_int(pool, "free_mib"),
+                    field_int(pool, "reserve_mib"), field_bool(pool, "is_low"),
+                    (int64_t) json_array_size(field(pool, "held"))));
+}
+
+/* One row at a time, so that no order of row locks can deadlock with a batch. Spares and bases have no row.
+ */
+static int record_holds(Worker *worker) {
+        auto_json json_t *rows = NULL;
+
+        int r = db_rows(
+                worker->db, &rows,
+                SQL("SELECT id, held_since FROM sandboxes WHERE node_id = $1 AND held_since IS NOT NULL UNION ALL "
+                    "SELECT id, held_since FROM sandboxes WHERE held_since IS NULL "
+                    " AND id IN (SELECT jsonb_array_elements_text($2)::uuid)",
+                    worker->node.text, field(worker->pool, "held")));
+        for_each_item(row, rows)
+                if (hold_has_ended(worker, row))
+                        runner_poke(worker, field_text(row, "id"));
+                else if (r >= 0 && !field(row, "held_since"))
+                        r = db_exec(
+                                worker->db,
+                                SQL("UPDATE sandboxes SET held_since = now(), updated_at = now() WHERE id = $1 "
+                                    " AND node_id = $2 AND state NOT IN ('suspended', 'stopped', 'failed', 'deleted')",
+                                    field_text(row, "id"), worker->node.text));
+        return r;
+}
+
+static int follow_once(Worker *worker) {
+        auto_reply IpcReply reply = {};
+        bool was_low = pool_is_low(worker);
+
+        int r = host_call(HOSTD_METHOD("WatchPool"),
+                          json_pack("{sO*}", "revision", field(worker->pool, "revision")), &reply,
+                          &(Fault) {});
+        if (r < 0)
+                return r;
+
+        json_decref(worker->pool);
+        worker->pool = TAKE_PTR(reply.body);
+        if (pool_is_low(worker) != was_low)
+                stock_continue(worker);
+
+        r = record_pool(worker);
+        return r < 0 ? r : record_holds(worker);
+}
+
+static void follow(void *worker) {
+        for (;;) {
+                int r = follow_once(worker);
+                if (r < 0) {
+                        log_errno(r, "Cannot record the state of the pool, and will try again");
+                        task_sleep(RETRY_DELAY);
+                }
+        }
+}
+
+int holds_start(Worker *worker) {
+        return task_spawn(follow, worker, NULL);
+}
+
+bool hold_has_ended(const Worker *worker, const json_t *sandbox) {
+        return field(sandbox, "held_since") && worker->pool &&
+               !array_has_text(field(worker->pool, "held"), field_text(sandbox, "id"));
+}
+
+int hold_record_end(Job *job) {
+        Fault fault = {};
+
+        /* The hold may have cut an operation short, and left the vCPUs paused or the guest's processes
+         * frozen. */
+        int r = field_is(job->sandbox, "state", "paused") ? vm_pause(job->vm, &fault)
+                                                          : thaw_guest(job, &fault);
+        if (r < 0 && vm_blame_hold(job->vm, &fault))
+                return -ENOSPC;
+        if (r < 0)
+                log_warning("The sandbox %s is released, but %s", job_text(job, "id"), fault.message);
+        return job_record_release(job);
+}

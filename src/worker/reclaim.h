@@ -1,8 +1,0 @@
-/* reclaim.h: gives the space of a guest's deleted files back to the pool. */
-#pragma once
-
-#include "worker/vm.h"
-
-/* Freezes and syncs the guest, as guest_freeze() does, and then reclaims what is worth it. The VM may be
- * paused afterwards. Only a failure to freeze is reported. */
-int freeze_and_reclaim(Vm *vm, const json_t *sandbox);

@@ -1,0 +1,334 @@
+/* vm.c: see vm.h. */
+#include "worker/vmm/vm.h"
+
+#include "lib/agent/protocol.h"
+#include "lib/base/file.h"
+#include "lib/base/log.h"
+#include "lib/base/text.h"
+#include "lib/host/jail.h"
+
+#define CONTROL_TIMEOUT MINUTE
+#define TRANSFER_TIMEOUT (15 * MINUTE) /* To write or read all of a large guest's memory. */
+#define CONSOLE_TAIL_SIZE 1500
+
+/* What a save takes beside the guest's pages: QEMU's header for each, btrfs's checksums, and the devices. */
+#define SAVE_OVERHEAD_SHARE 64
+#define DEVICE_STATE_MIB 8
+
+void vm_done(Vm *vm) {
+        fd_close(&vm->pidfd);
+        fd_close(&vm->console);
+}
+
+const Driver *driver_by_name(const char *name) {
+        return streq(name, DRIVER_FIRECRACKER) ? &firecracker_driver
+               : streq(name, DRIVER_QEMU_KVM)  ? &qemu_kvm_driver
+               : streq(name, DRIVER_QEMU)      ? &qemu_driver
+                                               : NULL;
+}
+
+/* Starting and saving VMs take turns, so that a burst of them cannot starve the ones that run. A guest has no
+ * say in how long a slot is held. */
+static Permit slot_acquire(Worker *worker) {
+        Permit slot = {};
+
+        /* With no deadline this fails only for lack of memory, and then the work goes on without a slot. */
+        (void) semaphore_acquire(&worker->slots, NEVER, &slot);
+        return slot;
+}
+
+#define HOLD_SLOT(worker) auto_permit __attribute__((unused)) Permit slot = slot_acquire(worker)
+
+static json_t *about(const Vm *vm, json_t *more) {
+        json_t *parameters = json_pack("{ss sO*}", "machine", vm->machine.text, "volumes", vm->volumes);
+        return more ? json_merge(parameters, more) : parameters;
+}
+
+int vm_is_alive(Vm *vm, Fault *fault) {
+        if (vm->pidfd < 0) {
+                auto_reply IpcReply reply = {};
+                Fault why = {};
+
+                int r = host_call(HOSTD_METHOD("Connect"), about(vm, NULL), &reply, &why);
+                if (r == -ESRCH)
+                        return 0;
+                if (r < 0) {
+                        *fault = why;
+                        return r;
+                }
+                vm->pidfd = reply.n_fds == 1 ? TAKE_FD(reply.fds[0]) : -EBADF;
+        }
+        return vm->pidfd < 0 ? -EPROTO : !pidfd_has_exited(vm->pidfd);
+}
+
+static bool blame(json_t *parameters, Fault *fault) {
+        Fault cause = {};
+
+        if (host_call(HOSTD_METHOD("CheckRoom"), parameters, NULL, &cause) != -ENOSPC)
+                return false;
+
+        *fault = cause;
+        return true;
+}
+
+bool vm_blame_hold(Vm *vm, Fault *fault) {
+        return blame(json_pack("{ss}", "machine", vm->machine.text), fault);
+}
+
+bool blame_low_pool(Fault *fault) {
+        return blame(json_object(), fault);
+}
+
+static bool control_is_held(Control *control) {
+        return vm_blame_hold(control->userdata, control->fault);
+}
+
+static void control_done(Control *control) {
+        fd_close(&control->fd);
+        buffer_done(&control->input);
+}
+
+#define auto_control auto_cleanup(control_done)
+
+static int control_open(Vm *vm, usec_t timeout, Control *control, Fault *fault) {
+        auto_reply IpcReply reply = {};
+
+        *control = (Control) { .fd = -EBADF, .fault = fault, .is_held = control_is_held, .userdata = vm };
+        int r = host_call(HOSTD_METHOD("Connect"), about(vm, json_pack("{sb}", "control", true)), &reply,
+                          fault);
+        if (r == -ESRCH)
+                fault_set(fault, FAULT_RUNTIME, "the VMM has exited");
+        if (r < 0 || reply.n_fds != 2 || !vm->driver)
+                return r < 0 ? r : -EPROTO;
+
+        control->fd = TAKE_FD(reply.fds[1]);
+        control->deadline = after(timeout);
+        return vm->driver->greet(control);
+}
+
+static int explain(int result, const char *doing, Fault *fault) {
+        if (result < 0 && fault->kind == FAULT_NONE)
+                fault_set(fault, FAULT_RUNTIME, "the VMM failed while %s: %s", doing, strerror(-result));
+        return result;
+}
+
+static int announce(Vm *vm, Control *control, size_t drive, int64_t size_mib) {
+        return vm->driver->announce_size(control, drive == 0 ? "disk" : FORMAT("volume%zu", drive - 1),
+                                         size_mib);
+}
+
+static int launch(Vm *vm, const char *kit, Shape shape, json_t *origin, Fault *fault) {
+        auto_reply IpcReply reply = {};
+        json_t *parameters =
+                json_merge(shape_to_json(shape), json_pack("{ss ss sb}", "driver", vm->driver->name, "kit",
+                                                           kit, "is_background", vm->is_background));
+
+        vm_done(vm);
+        int r = host_call(HOSTD_METHOD("Launch"), about(vm, json_merge(parameters, origin)), &reply, fault);
+        if (r < 0 || reply.n_fds != 2)
+                return r < 0 ? r : -EPROTO;
+
+        vm->pidfd = TAKE_FD(reply.fds[0]);
+        vm->console = TAKE_FD(reply.fds[1]);
+        return 0;
+}
+
+int vm_boot(Vm *vm, Shape shape, const char *image, bool for_base, Fault *fault) {
+        HOLD_SLOT(vm->worker);
+
+        int r = launch(vm, vm->worker->kit, shape,
+                       json_pack("{ss sb}", "template", image, "for_base", for_base), fault);
+        if (r < 0)
+                return r;
+
+        auto_control Control control;
+        r = control_open(vm, CONTROL_TIMEOUT, &control, fault);
+        return explain(r < 0 ? r : vm->driver->boot(&control, shape, vm->volumes ? VOLUMES_MAX : 0),
+                       "booting", fault);
+}
+
+static int launch_on(Vm *vm, const json_t *snapshot, int64_t disk_mib, Fault *fault) {
+        Shape shape = shape_of(snapshot);
+
+        shape.disk_mib = disk_mib;
+        return launch(vm, field_text(snapshot, "kit"), shape,
+                      json_pack("{ss}", "snapshot", field_text(snapshot, "id")), fault);
+}
+
+static int load(Vm *vm, Control *control, Fault *fault) {
+        int r = control_open(vm, TRANSFER_TIMEOUT, control, fault);
+        if (r >= 0)
+                r = vm->driver->restore(control);
+
+        /* A VMM that dislikes a snapshot says so, or exits. */
+        explain(r, "loading the snapshot", fault);
+        return r == -EREMOTE || r == -ESRCH || r == -ECONNRESET || r == -EPIPE ? -ENOEXEC : r;
+}
+
+int vm_prestart(Vm *vm, const json_t *snapshot, int64_t disk_mib, Fault *fault) {
+        int r = launch_on(vm, snapshot, disk_mib, fault);
+        if (r < 0)
+                return r;
+
+        auto_control Control control;
+        return explain(control_open(vm, CONTROL_TIMEOUT, &control, fault), "starting", fault);
+}
+
+int vm_load(Vm *vm, Fault *fault) {
+        HOLD_SLOT(vm->worker);
+        auto_control Control control;
+
+        return load(vm, &control, fault);
+}
+
+int vm_restore(Vm *vm, const json_t *snapshot, int64_t disk_mib, Fault *fault) {
+        HOLD_SLOT(vm->worker);
+
+        int r = launch_on(vm, snapshot, disk_mib, fault);
+        if (r < 0)
+                return r;
+
+        auto_control Control control;
+        r = load(vm, &control, fault);
+        if (r >= 0 && disk_mib > field_int(snapshot, "disk_mib"))
+                r = announce(vm, &control, 0, disk_mib);
+        for (size_t i = 0; r >= 0 && i < json_array_size(vm->volumes); i++)
+                r = announce(vm, &control, i + 1, field_int(json_array_get(vm->volumes, i), "size_mib"));
+        return explain(r, "restoring", fault);
+}
+
+int vm_pause(Vm *vm, Fault *fault) {
+        auto_control Control control;
+        int r = control_open(vm, CONTROL_TIMEOUT, &control, fault);
+        return explain(r < 0 ? r : vm->driver->pause(&control), "pausing", fault);
+}
+
+int vm_resume(Vm *vm, Fault *fault) {
+        auto_control Control control;
+        int r = control_open(vm, TRANSFER_TIMEOUT, &control, fault);
+        return explain(r < 0 ? r : vm->driver->resume(&control), "resuming", fault);
+}
+
+static int claim_room(Vm *vm, int64_t mib, bool is_promised, RoomUse use, Fault *fault) {
+        auto_reply IpcReply reply = {};
+
+        int r = host_call(HOSTD_METHOD("ClaimRoom"),
+                          json_pack("{ss sI sb sb}", "machine", vm->machine.text, "mib", (json_int_t) mib,
+                                    "is_promised", is_promised, "may_use_reserve", use == ROOM_IN_RESERVE),
+                          &reply, fault);
+        return r < 0 ? r : reply.n_fds == 1 ? TAKE_FD(reply.fds[0]) : -EPROTO;
+}
+
+int vm_exempt_from_hold(Vm *vm, int64_t memory_mib, RoomUse use, Fault *fault) {
+        return claim_room(vm, memory_mib, false, use, fault);
+}
+
+static int write_snapshot(Vm *vm, Save *save, Fault *fault) {
+        const char *seed = vm->driver == &firecracker_driver ? save->parent : NULL;
+        auto_reply IpcReply plan = {};
+
+        int r = host_call(HOSTD_METHOD("PrepareSave"), about(vm, json_pack("{ss?}", "snapshot", seed)), &plan,
+                          fault);
+        if (r < 0)
+                return r;
+
+        auto_control Control control;
+        r = control_open(vm, TRANSFER_TIMEOUT, &control, fault);
+        if (r >= 0)
+                r = vm->driver->pause(&control);
+        if (r >= 0)
+                r = vm->driver->save(&control, field_bool(plan.body, "is_full"));
+        if (r < 0)
+                return explain(r, "saving", fault);
+
+        text_make_printable(text_set(save->version, "%s", control.version));
+        return host_call(HOSTD_METHOD("Seal"), about(vm, json_pack("{ss}", "snapshot", save->snapshot)), NULL,
+                         fault);
+}
+
+int vm_save(Vm *vm, Save *save, Fault *fault) {
+        HOLD_SLOT(vm->worker);
+
+        /* The VMM's resident size is no bound: Firecracker also writes the pages that its guest has freed. */
+        int64_t mib = save->memory_mib + save->memory_mib / SAVE_OVERHEAD_SHARE + DEVICE_STATE_MIB;
+        auto_fd int claim = claim_room(vm, mib, true, save->use, fault);
+        if (claim < 0)
+                return claim;
+
+        int r = write_snapshot(vm, save, fault);
+        if (r >= 0)
+                return r;
+
+        /* Before its files go, and without its own claim, so that the pool looks as it did to the VMM. */
+        fd_close(&claim);
+        (void) blame_low_pool(fault);
+        (void) host_call(HOSTD_METHOD("DiscardSave"), about(vm, NULL), NULL, &(Fault) {});
+        return r;
+}
+
+int vm_save_drive(Vm *vm, size_t drive, const char *snapshot, Fault *fault) {
+        int r = vm_pause(vm, fault);
+
+        return r < 0 ? r
+                     : host_call(HOSTD_METHOD("Seal"),
+                                 about(vm, json_pack("{ss sI}", "snapshot", snapshot, "drive",
+                                                     (json_int_t) drive)),
+                                 NULL, fault);
+}
+
+int vm_save_stopped(Vm *vm, const char *snapshot, Fault *fault) {
+        return host_call(HOSTD_METHOD("Seal"),
+                         about(vm, json_pack("{ss sb}", "snapshot", snapshot, "is_stopped", true)), NULL,
+                         fault);
+}
+
+int vm_grow(Vm *vm, size_t drive, int64_t size_mib, Fault *fault) {
+        int r = host_call(HOSTD_METHOD("Grow"),
+                          about(vm, json_pack("{sI sI}", "drive", (json_int_t) drive, "size_mib",
+                                              (json_int_t) size_mib)),
+                          NULL, fault);
+        if (r < 0)
+                return r;
+
+        auto_control Control control;
+        r = control_open(vm, CONTROL_TIMEOUT, &control, fault);
+        return explain(r < 0 ? r : announce(vm, &control, drive, size_mib), "growing a drive", fault);
+}
+
+int vm_punch(Vm *vm, size_t drive, const json_t *extents, Fault *fault) {
+        return host_call(HOSTD_METHOD("Punch"),
+                         about(vm, json_pack("{sI sO}", "drive", (json_int_t) drive, "extents", extents)),
+                         NULL, fault);
+}
+
+int vm_set_cpu(Vm *vm, int64_t vcpu, Fault *fault) {
+        return host_call(HOSTD_METHOD("SetCpu"),
+                         about(vm, json_pack("{sI sb}", "vcpu", (json_int_t) vcpu, "is_background",
+                                             vm->is_background)),
+                         NULL, fault);
+}
+
+int vm_kill(Vm *vm, Fault *fault) {
+        vm_done(vm);
+        return host_call(HOSTD_METHOD("Kill"), about(vm, NULL), NULL, fault);
+}
+
+int vm_reset_disk(Vm *vm, const char *snapshot, Fault *fault) {
+        vm_done(vm);
+        return host_call(HOSTD_METHOD("ResetDisk"), about(vm, json_pack("{ss}", "snapshot", snapshot)), NULL,
+                         fault);
+}
+
+int vm_remove(Vm *vm, Fault *fault) {
+        vm_done(vm);
+        return host_call(HOSTD_METHOD("RemoveMachine"), about(vm, NULL), NULL, fault);
+}
+
+void vm_log_console(const Vm *vm) {
+        char tail[CONSOLE_TAIL_SIZE + 1] = {};
+
+        /* The VMM shares this file offset, so it tells how much was written. */
+        off_t end = lseek(vm->console, 0, SEEK_CUR);
+        if (end > 0 && pread(vm->console, tail, CONSOLE_TAIL_SIZE, MAX(end - CONSOLE_TAIL_SIZE, 0)) > 0)
+                log_warning("The console of %s ends: %s", vm->machine.text, tail);
+}

@@ -1,0 +1,89 @@
+/* vm.h: one machine's VM, through space-hostd and its driver. It knows nothing of the database. */
+#pragma once
+
+#include "worker/vmm/driver.h"
+#include "worker/worker.h"
+
+typedef struct Vm {
+        Worker *worker;
+        Uuid machine;
+        const Driver *driver;
+        const json_t *volumes; /* Borrowed from the sandbox's row. NULL for a VM with no slots. */
+        bool is_background;    /* Nobody waits for it. */
+        int pidfd, console;
+} Vm;
+
+#define VM_INIT(worker_, machine_)                                                                           \
+        { .worker = (worker_), .machine = (machine_), .pidfd = -EBADF, .console = -EBADF }
+
+/* Lets go of the VM, which runs on. */
+void vm_done(Vm *vm);
+
+/* NULL for a name that this release does not know. */
+const Driver *driver_by_name(const char *name);
+
+/* Returns 1 if the machine has a live VMM, and adopts one that an earlier worker started. */
+int vm_is_alive(Vm *vm, Fault *fault);
+
+/* Both replace any VM that the machine has, and return with the vCPUs running. A cold boot keeps the
+ * machine's disk, or else clones the image: a shipped template's digest, or a capture's ID. vm_restore()
+ * gives -ENOEXEC if the VMM does not take the snapshot. */
+int vm_boot(Vm *vm, Shape shape, const char *image, bool for_base, Fault *fault);
+int vm_restore(Vm *vm, const json_t *snapshot, int64_t disk_mib, Fault *fault);
+
+/* The two halves of a restore. In between, the VMM waits with all its files, and the guest has not run. */
+int vm_prestart(Vm *vm, const json_t *snapshot, int64_t disk_mib, Fault *fault);
+int vm_load(Vm *vm, Fault *fault);
+
+int vm_pause(Vm *vm, Fault *fault);
+int vm_resume(Vm *vm, Fault *fault);
+
+/* What an operation may take from the pool. */
+typedef enum RoomUse {
+        ROOM_NONE,
+        ROOM_ABOVE_RESERVE, /* It stores something new. */
+        ROOM_IN_RESERVE,    /* It keeps what a running sandbox already has. */
+} RoomUse;
+
+/* Lets the VM run and flush its caches, even if it is held, until the descriptor that this returns is closed.
+ * -ENOSPC if the pool has no room for that. */
+int vm_exempt_from_hold(Vm *vm, int64_t memory_mib, RoomUse use, Fault *fault);
+
+/* After a failure. If the VM is frozen by a hold, or if the pool is low, they put that in the fault as the
+ * cause and return true. */
+bool vm_blame_hold(Vm *vm, Fault *fault);
+bool blame_low_pool(Fault *fault);
+
+typedef struct Save {
+        const char *snapshot;
+        const char *parent; /* The snapshot that the VM was restored from, or NULL. */
+        int64_t memory_mib;
+        RoomUse use;
+        char version[32]; /* The VMM's, filled in by the save. */
+} Save;
+
+/* Reserves room for all of the VM's memory, pauses it and makes a durable snapshot. A failure leaves no file.
+ */
+int vm_save(Vm *vm, Save *save, Fault *fault);
+
+/* Pauses the VM, and makes a durable snapshot of one drive alone. */
+int vm_save_drive(Vm *vm, size_t drive, const char *snapshot, Fault *fault);
+
+/* The same for the disk and the volumes of a machine that has no VM. */
+int vm_save_stopped(Vm *vm, const char *snapshot, Fault *fault);
+
+/* Drive 0 is the disk, and the volumes follow. vm_punch() needs a paused VM. */
+int vm_grow(Vm *vm, size_t drive, int64_t size_mib, Fault *fault);
+int vm_punch(Vm *vm, size_t drive, const json_t *extents, Fault *fault);
+
+int vm_set_cpu(Vm *vm, int64_t vcpu, Fault *fault);
+
+/* vm_kill() keeps the disk and makes it durable; vm_remove() removes it. */
+int vm_kill(Vm *vm, Fault *fault);
+int vm_remove(Vm *vm, Fault *fault);
+
+/* Ends the VM, and durably gives it a snapshot's disk in place of its own. */
+int vm_reset_disk(Vm *vm, const char *snapshot, Fault *fault);
+
+/* Writes the last lines of its console to the log. */
+void vm_log_console(const Vm *vm);
