@@ -1,4 +1,5 @@
 service_sources += files(
+  'action.c',
   'rate.c',
   'scopes.c',
   'tokens.c',
