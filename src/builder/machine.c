@@ -8,6 +8,7 @@
 #include "lib/model/store.h"
 #include "lib/rack/rack.h"
 #include "lib/service/guest/command_stream.h"
+#include "lib/service/sandbox/capture.h"
 #include "lib/service/sandbox/create.h"
 #include "lib/service/template/templates.h"
 
@@ -91,24 +92,24 @@ int machine_capture(Build *build, bool with_memory) {
         return r < 0 ? r : sandbox_capture(&build->caller, &build->sandbox, &capture, with_memory);
 }
 
-static int follow_to_exit(Build *build, Follower *follower, Buffer *output) {
+static int follow_to_exit(Build *build, CommandStream *command, Buffer *output) {
         auto_buffer Buffer out = {}, err = {};
-        FollowEvent event = {};
+        CommandEvent event = {};
         int r = 0;
 
-        while (r >= 0 && event.type != FOLLOW_EXITED) {
+        while (r >= 0 && event.type != COMMAND_EXITED) {
                 r = build_log_flush_if_due(build);
                 if (r >= 0)
-                        r = follower_next(follower, true, build->flush_at, &event);
-                if (r >= 0 && event.type == FOLLOW_OUTPUT)
+                        r = command_stream_next(command, true, build->flush_at, &event);
+                if (r >= 0 && event.type == COMMAND_OUTPUT)
                         r = buffer_append(event.output.type == FRAME_STDERR ? &err
                                           : output                          ? output
                                                                             : &out,
                                           event.output.data, event.output.size);
                 if (output && output->size > KEPT_OUTPUT_MAX)
                         return -EFBIG;
-                build_log_output(build, &out, event.type == FOLLOW_EXITED);
-                build_log_output(build, &err, event.type == FOLLOW_EXITED);
+                build_log_output(build, &out, event.type == COMMAND_EXITED);
+                build_log_output(build, &err, event.type == COMMAND_EXITED);
         }
         return r < 0 ? r : event.exit_code;
 }
@@ -117,14 +118,15 @@ int machine_run(Build *build, json_t *start, Buffer *output) {
         auto_json json_t *arguments =
                 json_pack("{so}", "start",
                           json_merge(start, json_pack("{sI}", "timeout_usec", (json_int_t) COMMAND_TIMEOUT)));
-        auto_cleanup(follower_done) Follower follower = FOLLOWER_INIT;
+        auto_cleanup(command_stream_done) CommandStream command = COMMAND_STREAM_INIT;
 
-        int r = arguments ? follower_open(&follower, &build->caller, &build->sandbox, arguments) : -ENOMEM;
-        int exit_code = r < 0 ? r : follow_to_exit(build, &follower, output);
+        int r = arguments ? command_stream_open(&command, &build->caller, &build->sandbox, arguments)
+                          : -ENOMEM;
+        int exit_code = r < 0 ? r : follow_to_exit(build, &command, output);
         if (exit_code != 0)
                 return exit_code;
-        return gate_ask(&build->caller, &build->sandbox, "signal",
-                        json_pack("{ss si}", "process_id", follower.process_id, "signal", SIGKILL), NULL);
+        return guest_ask(&build->caller, &build->sandbox, "signal",
+                         json_pack("{ss si}", "process_id", command.process_id, "signal", SIGKILL), NULL);
 }
 
 int machine_ask(Build *build, const char *name, json_t *arguments) {

@@ -48,28 +48,28 @@ int tool_run_command(Call *call, const json_t *arguments, json_t **ret) {
         auto_json json_t *start = json_pack("{s{s[sssO] sO* sI}}", "start", "command", "/bin/bash", "-l",
                                             "-c", field(arguments, "command"), "cwd", field(arguments, "cwd"),
                                             "timeout_usec", (json_int_t) timeout);
-        auto_cleanup(follower_done) Follower follower = FOLLOWER_INIT;
+        auto_cleanup(command_stream_done) CommandStream command = COMMAND_STREAM_INIT;
         auto_cleanup(excerpt_done) Excerpt out = {}, err = {};
         Caller *caller = &call->caller;
         auto_waiter Waiter stream = {};
-        FollowEvent event = {};
+        CommandEvent event = {};
 
         int r = start ? scopes_require(&caller->principal.scopes, SCOPE, &caller->fault) : -ENOMEM;
         if (r >= 0)
                 r = stream_reserve(caller, organization_of(caller), &stream);
         if (r >= 0)
-                r = follower_open(&follower, caller, &call->sandbox, start);
+                r = command_stream_open(&command, caller, &call->sandbox, start);
 
         /* The guest enforces the timeout, unless it is paused or hostile. */
         http_watch_client(call->http);
         for (usec_t deadline = after(timeout + caller->service->guest_timeout);
-             r >= 0 && event.type != FOLLOW_EXITED;) {
+             r >= 0 && event.type != COMMAND_EXITED;) {
                 if (monotonic() >= deadline || http_client_gone(call->http))
                         return fail(&caller->fault, FAULT_UNAVAILABLE,
                                     "the command's end was not seen; the sandbox may have been paused");
 
-                r = follower_next(&follower, true, deadline, &event);
-                if (r >= 0 && event.type == FOLLOW_OUTPUT)
+                r = command_stream_next(&command, true, deadline, &event);
+                if (r >= 0 && event.type == COMMAND_OUTPUT)
                         r = excerpt_add(event.output.type == FRAME_STDERR ? &err : &out, event.output.data,
                                         event.output.size);
         }

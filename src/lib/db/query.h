@@ -6,7 +6,7 @@
 
 #include "lib/base/macro.h"
 
-#define QUERY_PARAMETERS_MAX 16
+#define QUERY_PARAMETERS_MAX 24
 
 typedef struct Parameter {
         enum {
@@ -62,7 +62,15 @@ static inline Parameter parameter_integer(int64_t integer) {
 #define PARAMETERS_14(x, ...) PARAMETER(x) __VA_OPT__(PARAMETERS_13(__VA_ARGS__))
 #define PARAMETERS_15(x, ...) PARAMETER(x) __VA_OPT__(PARAMETERS_14(__VA_ARGS__))
 #define PARAMETERS_16(x, ...) PARAMETER(x) __VA_OPT__(PARAMETERS_15(__VA_ARGS__))
+#define PARAMETERS_17(x, ...) PARAMETER(x) __VA_OPT__(PARAMETERS_16(__VA_ARGS__))
+#define PARAMETERS_18(x, ...) PARAMETER(x) __VA_OPT__(PARAMETERS_17(__VA_ARGS__))
+#define PARAMETERS_19(x, ...) PARAMETER(x) __VA_OPT__(PARAMETERS_18(__VA_ARGS__))
+#define PARAMETERS_20(x, ...) PARAMETER(x) __VA_OPT__(PARAMETERS_19(__VA_ARGS__))
+#define PARAMETERS_21(x, ...) PARAMETER(x) __VA_OPT__(PARAMETERS_20(__VA_ARGS__))
+#define PARAMETERS_22(x, ...) PARAMETER(x) __VA_OPT__(PARAMETERS_21(__VA_ARGS__))
+#define PARAMETERS_23(x, ...) PARAMETER(x) __VA_OPT__(PARAMETERS_22(__VA_ARGS__))
+#define PARAMETERS_24(x, ...) PARAMETER(x) __VA_OPT__(PARAMETERS_23(__VA_ARGS__))
 
 #define SQL(text, ...) \
-        (&(const Query) { (text), (const Parameter[]) { __VA_OPT__(PARAMETERS_16(__VA_ARGS__)) {} } })
+        (&(const Query) { (text), (const Parameter[]) { __VA_OPT__(PARAMETERS_24(__VA_ARGS__)) {} } })
 /* clang-format on */

@@ -159,8 +159,8 @@ int e2b_get_health(Call *call) {
         (void) timestamp_parse(field_text(row, "ends_at"), &ends_at);
         const char *state = sandbox_destination(row);
         if (!streq(state, "running") || ends_at <= wall_clock())
-                return gate_refuse(&call->caller, &call->sandbox,
-                                   streq(state, "running") ? "past its timeout" : state);
+                return refuse_not_running(&call->caller, &call->sandbox,
+                                          streq(state, "running") ? "past its timeout" : state);
         return e2b_reply_empty(call);
 }
 

@@ -207,8 +207,8 @@ int e2b_get_watcher_events(Call *call) {
 }
 
 int e2b_remove_watcher(Call *call) {
-        int r = gate_ask(&call->caller, &call->sandbox, "stop_recording",
-                         about_watcher(field_text(call->body, "watcherId"), json_object()), NULL);
+        int r = guest_ask(&call->caller, &call->sandbox, "stop_recording",
+                          about_watcher(field_text(call->body, "watcherId"), json_object()), NULL);
 
         return r < 0 ? r : e2b_reply(call, json_object());
 }

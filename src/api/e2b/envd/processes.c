@@ -20,12 +20,12 @@
 
 typedef struct Relay {
         Call *call;
-        Follower follower;
+        CommandStream command;
         Buffer held[2]; /* Of each stream, the start of a character whose end is still to come. */
 } Relay;
 
 static void relay_done(Relay *relay) {
-        follower_done(&relay->follower);
+        command_stream_done(&relay->command);
         buffer_done(&relay->held[0]);
         buffer_done(&relay->held[1]);
 }
@@ -54,7 +54,7 @@ static size_t unfinished_character(const Buffer *text) {
 
 static int send_held(Relay *relay, bool is_stderr, bool is_last) {
         Buffer *held = &relay->held[is_stderr];
-        bool is_terminal = relay->follower.is_terminal;
+        bool is_terminal = relay->command.is_terminal;
         size_t size = held->size - (is_last || is_terminal ? 0 : unfinished_character(held));
         auto_buffer Buffer text = {};
 
@@ -70,7 +70,7 @@ static int send_held(Relay *relay, bool is_stderr, bool is_last) {
         return r;
 }
 
-static int send_end(Relay *relay, const FollowEvent *event) {
+static int send_end(Relay *relay, const CommandEvent *event) {
         bool has_exited = streq(event->status, "exited");
         const char *status = has_exited ? FORMAT("exit status %d", event->exit_code)
                                         : FORMAT("signal: %s", strsignal(streq(event->status, "signaled")
@@ -93,35 +93,35 @@ static int send_end(Relay *relay, const FollowEvent *event) {
 /* Consumes the agent's arguments. */
 static int follow(Call *call, json_t *arguments) {
         auto_json json_t *owned = arguments;
-        auto_cleanup(relay_done) Relay relay = { call, FOLLOWER_INIT, .held = {} };
+        auto_cleanup(relay_done) Relay relay = { call, COMMAND_STREAM_INIT, .held = {} };
         auto_waiter Waiter stream = {};
 
         int r = owned ? stream_reserve(&call->caller, call->sandbox.text, &stream) : -ENOMEM;
         if (r >= 0)
-                r = follower_open(&relay.follower, &call->caller, &call->sandbox, owned);
+                r = command_stream_open(&relay.command, &call->caller, &call->sandbox, owned);
         if (r < 0)
                 return r;
 
         Pulse pulse = pulse_begin(call, field(owned, "start") ? KILL_GRACE : 0);
-        send_event(call, "start", json_pack("{sI}", "pid", (json_int_t) relay.follower.pid));
+        send_event(call, "start", json_pack("{sI}", "pid", (json_int_t) relay.command.pid));
         while (r >= 0) {
-                FollowEvent event;
+                CommandEvent event;
 
                 r = pulse_check(&pulse, call);
                 if (r > 0)
                         send_event(call, "keepalive", json_object());
                 if (r >= 0)
-                        r = follower_next(&relay.follower, !http_stream_congested(call->http),
-                                          pulse_next(&pulse), &event);
+                        r = command_stream_next(&relay.command, !http_stream_congested(call->http),
+                                                pulse_next(&pulse), &event);
                 if (r < 0)
                         break;
 
-                if (event.type == FOLLOW_EXITED)
+                if (event.type == COMMAND_EXITED)
                         return send_end(&relay, &event);
-                if (event.type == FOLLOW_GAP)
+                if (event.type == COMMAND_GAP)
                         return fail(&call->caller.fault, FAULT_RUNTIME,
                                     "some of the command's output was lost; connect to it again");
-                if (event.type == FOLLOW_OUTPUT) {
+                if (event.type == COMMAND_OUTPUT) {
                         bool is_stderr = event.output.type == FRAME_STDERR;
 
                         r = buffer_append(&relay.held[is_stderr], event.output.data, event.output.size);
@@ -201,8 +201,8 @@ int e2b_list_processes(Call *call) {
         for (int pages = 0; has_more && pages < LIST_PAGES_MAX; pages++) {
                 auto_json json_t *reply = NULL;
 
-                int r = gate_ask(&call->caller, &call->sandbox, "list",
-                                 json_pack("{si sO*}", "limit", LIST_PAGE_SIZE, "after", last), &reply);
+                int r = guest_ask(&call->caller, &call->sandbox, "list",
+                                  json_pack("{si sO*}", "limit", LIST_PAGE_SIZE, "after", last), &reply);
                 if (r < 0)
                         return r;
 
@@ -216,7 +216,7 @@ int e2b_list_processes(Call *call) {
 
                 for_each_item(record, field(reply, "processes")) {
                         if (json_array_append_new(processes, render_process(record)) < 0)
-                                return gate_explain(&call->caller, -EBADMSG, NULL);
+                                return guest_explain(&call->caller, -EBADMSG, NULL);
                         json_decref(last);
                         last = json_incref(field(record, "process_id"));
                 }
@@ -227,8 +227,8 @@ int e2b_list_processes(Call *call) {
 
 /* Consumes the rest of the agent's arguments. */
 static int tell_process(Call *call, const char *name, json_t *rest) {
-        int r = gate_ask(&call->caller, &call->sandbox, name, json_merge(selector_of(call->body), rest),
-                         NULL);
+        int r = guest_ask(&call->caller, &call->sandbox, name, json_merge(selector_of(call->body), rest),
+                          NULL);
 
         return r < 0 ? r : e2b_reply(call, json_object());
 }
@@ -319,7 +319,7 @@ int e2b_stream_input(Call *call) {
                 if (field(call->body, "start")) {
                         json_decref(process);
                         process = selector_of(field(call->body, "start"));
-                        r = gate_ask(&call->caller, &call->sandbox, "get", json_incref(process), NULL);
+                        r = guest_ask(&call->caller, &call->sandbox, "get", json_incref(process), NULL);
                 } else if (field(call->body, "data"))
                         r = process ? send_input(call, process, field(field(call->body, "data"), "input"))
                                     : fail(&call->caller.fault, FAULT_INVALID,

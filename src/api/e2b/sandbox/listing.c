@@ -170,7 +170,7 @@ int e2b_get_metrics(Call *call) {
         if (r >= 0)
                 r = e2b_load_sandbox(call, &row);
         if (r >= 0 && field_is(row, "state", "running"))
-                r = gate_call(&call->caller, &call->sandbox, USE_LOOK, "metrics", NULL, &row, &reply);
+                r = guest_call(&call->caller, &call->sandbox, USE_LOOK, "metrics", NULL, &row, &reply);
         if (r < 0)
                 return r;
 

@@ -147,7 +147,7 @@ int e2b_connect_sandbox(Call *call) {
                 return r;
 
         if (runs(row)) {
-                r = gate_enter(caller, &call->sandbox, USE_ACCESS, &row);
+                r = sandbox_await_running(caller, &call->sandbox, USE_ACCESS, &row);
                 if (r >= 0)
                         r = lifetime_set_end(caller, &call->sandbox, timeout_of(call), true);
                 return r < 0 ? r : reply_with_connection(call, 200);

@@ -2,6 +2,7 @@
  * keeps. */
 #include "api/e2b/handlers.h"
 #include "lib/base/text.h"
+#include "lib/service/sandbox/capture.h"
 #include "lib/service/sandbox/create.h"
 #include "lib/service/template/templates.h"
 

@@ -80,14 +80,14 @@ int e2b_authenticate_volume(Call *call) {
 }
 
 typedef struct Visit {
-        VolumeDoor door;
+        VolumeAccess access;
         Channel channel;
         json_t *arguments;
 } Visit;
 
 static void visit_done(Visit *visit) {
         channel_done(&visit->channel);
-        volume_leave(&visit->door);
+        volume_close(&visit->access);
         json_decref(visit->arguments);
 }
 
@@ -121,17 +121,17 @@ static int enter(Call *call, Visit *visit, json_t *rest) {
         if (r >= 0)
                 r = take_ownership(call, rest);
         if (r >= 0)
-                r = volume_enter(&visit->door, &call->caller, &id, writes);
+                r = volume_open(&visit->access, &call->caller, &id, writes);
         return r < 0 ? r
                      : json_object_update_new(rest, json_pack("{ss si sb}", "path", path, "volume",
-                                                              visit->door.slot, "sync", writes));
+                                                              visit->access.slot, "sync", writes));
 }
 
 static int ask(Call *call, Visit *visit, const char *name, json_t *rest) {
         int r = enter(call, visit, rest);
 
         return r < 0 ? r
-                     : channel_open(&visit->channel, &call->caller, &visit->door.sandbox, name,
+                     : channel_open(&visit->channel, &call->caller, &visit->access.sandbox, name,
                                     json_incref(visit->arguments));
 }
 
@@ -216,7 +216,7 @@ int e2b_read_in_volume(Call *call) {
 
         int r = enter(call, &visit, json_object());
         return r < 0 ? r
-                     : files_download(&call->caller, &visit.door.sandbox, "read",
+                     : files_download(&call->caller, &visit.access.sandbox, "read",
                                       json_incref(visit.arguments), call->http, "application/octet-stream");
 }
 

@@ -44,8 +44,8 @@ static bool was_not_enabled(Call *call) {
 }
 
 static int disable(Call *call, json_t **ret_answer) {
-        int r = gate_ask(&call->caller, &call->sandbox, "stop_recording",
-                         json_pack("{ss}", "id", RECORDER_ID), NULL);
+        int r = guest_ask(&call->caller, &call->sandbox, "stop_recording",
+                          json_pack("{ss}", "id", RECORDER_ID), NULL);
 
         *ret_answer = json_pack("{sb sn}", "monitoring_enabled", false, "observed_since");
         return was_not_enabled(call) ? 0 : r;

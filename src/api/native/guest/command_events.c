@@ -16,57 +16,58 @@ void send_attached(FrameWriter *writer, const json_t *session, const json_t *san
 }
 
 /* Returns the reason to close with, or NULL to go on. */
-static const char *send_event(FrameWriter *writer, const Follower *follower, const FollowEvent *event) {
+static const char *send_event(FrameWriter *writer, const CommandStream *command, const CommandEvent *event) {
         const Frame *output = &event->output;
 
         switch (event->type) {
-        case FOLLOW_NOTHING:
+        case COMMAND_NOTHING:
                 break;
-        case FOLLOW_OUTPUT:
+        case COMMAND_OUTPUT:
                 frame_writer_send_output(writer, output->type == FRAME_STDOUT ? "stdout" : "stderr",
                                          output->seq, output->data, output->size);
                 break;
-        case FOLLOW_GAP:
-                frame_writer_send(writer, "resync_required", follower->seq,
+        case COMMAND_GAP:
+                frame_writer_send(writer, "resync_required", command->seq,
                                   json_pack("{ss}", "reason", "cursor_out_of_window"));
                 break;
-        case FOLLOW_RECONNECTING:
+        case COMMAND_RECONNECTING:
                 frame_writer_send(writer, "backend_reconnecting", SSE_NO_ID,
                                   json_pack("{sO ss}", "route_generation",
-                                            field(follower->sandbox, "generation"), "reason",
+                                            field(command->sandbox, "generation"), "reason",
                                             "backend_restart"));
                 break;
-        case FOLLOW_RECONNECTED:
-                frame_writer_send(writer, "backend_reconnected", SSE_NO_ID, route_of(follower->sandbox));
+        case COMMAND_RECONNECTED:
+                frame_writer_send(writer, "backend_reconnected", SSE_NO_ID, route_of(command->sandbox));
                 break;
-        case FOLLOW_EXITED:
+        case COMMAND_EXITED:
                 frame_writer_send(writer, "process_exited", SSE_NO_ID,
-                                  json_pack("{ss si ss sb}", "process_id", follower->process_id, "exit_code",
+                                  json_pack("{ss si ss sb}", "process_id", command->process_id, "exit_code",
                                             event->exit_code, "status", event->status, "output_truncated",
                                             event->truncated));
                 return "backend_closed";
-        case FOLLOW_REVOKED:
+        case COMMAND_REVOKED:
                 return "revoked";
         }
         return NULL;
 }
 
-static int relay(FrameWriter *writer, Follower *follower) {
+static int relay(FrameWriter *writer, CommandStream *command) {
         frame_writer_send(
                 writer, "process_started", SSE_NO_ID,
-                json_pack("{ss sI}", "process_id", follower->process_id, "pid", (json_int_t) follower->pid));
+                json_pack("{ss sI}", "process_id", command->process_id, "pid", (json_int_t) command->pid));
 
         const char *reason = NULL;
-        while (!reason && !follower->caller->is_revoked && frame_writer_is_alive(writer)) {
-                FollowEvent event;
+        while (!reason && !command->caller->is_revoked && frame_writer_is_alive(writer)) {
+                CommandEvent event;
 
-                int r = follower_next(follower, !frame_writer_congested(writer), writer->wake_at, &event);
+                int r = command_stream_next(command, !frame_writer_congested(writer), writer->wake_at,
+                                            &event);
                 if (r < 0)
                         return r;
 
-                reason = send_event(writer, follower, &event);
+                reason = send_event(writer, command, &event);
         }
-        if (reason || follower->caller->is_revoked)
+        if (reason || command->caller->is_revoked)
                 frame_writer_send(writer, "closed", SSE_NO_ID,
                                   json_pack("{ss}", "reason", reason ?: "revoked"));
         return 0;
@@ -74,22 +75,22 @@ static int relay(FrameWriter *writer, Follower *follower) {
 
 static int stream_process(FrameWriter *writer, const json_t *session, int64_t position,
                           const json_t *first_event) {
-        auto_cleanup(follower_done) Follower follower = FOLLOWER_INIT;
+        auto_cleanup(command_stream_done) CommandStream command = COMMAND_STREAM_INIT;
 
-        follower.sends_input = frame_writer_is_socket(writer);
-        follower.interrupt = &writer->socket.is_ready;
-        int r = follower_attach(&follower, &writer->call->caller, session, position);
+        command.sends_input = frame_writer_is_socket(writer);
+        command.interrupt = &writer->socket.is_ready;
+        int r = command_stream_attach(&command, &writer->call->caller, session, position);
         if (r < 0 && r != -ENOEXEC)
                 return r;
 
         frame_writer_begin(writer);
         if (first_event)
                 sse_send(&writer->sse, "command", SSE_NO_ID, json_incref((json_t *) first_event));
-        send_attached(writer, session, follower.sandbox);
+        send_attached(writer, session, command.sandbox);
 
-        writer->process_id = follower.process_id;
+        writer->process_id = command.process_id;
         if (r >= 0)
-                r = relay(writer, &follower);
+                r = relay(writer, &command);
         writer->process_id = NULL;
         if (r < 0)
                 frame_writer_send_error(writer, "backend_stream_error", r);

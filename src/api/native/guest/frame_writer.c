@@ -105,14 +105,14 @@ static int act(FrameWriter *writer, const json_t *frame) {
         if (streq(type, "input"))
                 return take_input(writer, process, frame);
         if (streq(type, "close_stdin"))
-                return gate_ask(caller, sandbox, "input",
-                                json_merge(TAKE_PTR(process), json_pack("{sb}", "close", true)), NULL);
+                return guest_ask(caller, sandbox, "input",
+                                 json_merge(TAKE_PTR(process), json_pack("{sb}", "close", true)), NULL);
         if (streq(type, "signal") && field(frame, "signal"))
-                return gate_ask(caller, sandbox, "signal",
-                                json_merge(TAKE_PTR(process), json_pick(frame, "signal")), NULL);
+                return guest_ask(caller, sandbox, "signal",
+                                 json_merge(TAKE_PTR(process), json_pick(frame, "signal")), NULL);
         if (streq(type, "resize") && field(frame, "cols") && field(frame, "rows"))
-                return gate_ask(caller, sandbox, "input",
-                                json_merge(TAKE_PTR(process), json_pick(frame, "cols", "rows")), NULL);
+                return guest_ask(caller, sandbox, "input",
+                                 json_merge(TAKE_PTR(process), json_pick(frame, "cols", "rows")), NULL);
         return fail(&caller->fault, FAULT_SHAPE, "%s needs %s", type,
                     streq(type, "signal") ? "signal" : "cols and rows");
 }

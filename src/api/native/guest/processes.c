@@ -53,19 +53,19 @@ int handle_list_processes(Call *call) {
 
         int r = page_begin(call, BY_NAME, &page);
         if (r >= 0)
-                r = gate_ask(&call->caller, &call->sandbox, "list",
-                             json_pack("{sI ss*}", "limit", (json_int_t) page.limit, "after", page.after),
-                             &reply);
+                r = guest_ask(&call->caller, &call->sandbox, "list",
+                              json_pack("{sI ss*}", "limit", (json_int_t) page.limit, "after", page.after),
+                              &reply);
         if (r < 0)
                 return r;
 
         const json_t *records = field(reply, "processes");
         if (!json_is_array(records) || json_array_size(records) > (size_t) page.limit)
-                return gate_explain(&call->caller, -EBADMSG, NULL);
+                return guest_explain(&call->caller, -EBADMSG, NULL);
 
         for (size_t i = 0; i < json_array_size(records); i++) {
                 if (json_array_append_new(items, render_process(json_array_get(records, i))) < 0)
-                        return gate_explain(&call->caller, -EBADMSG, NULL);
+                        return guest_explain(&call->caller, -EBADMSG, NULL);
                 last = field_text(json_array_get(records, i), "process_id");
         }
         return page_reply_items(call, TAKE_PTR(items), field_bool(reply, "more") ? last : NULL);
@@ -73,22 +73,22 @@ int handle_list_processes(Call *call) {
 
 int handle_get_process(Call *call) {
         auto_json json_t *reply = NULL;
-        int r = gate_ask(&call->caller, &call->sandbox, "get",
-                         json_pack("{so}", "process_id", process_id_of(call)), &reply);
+        int r = guest_ask(&call->caller, &call->sandbox, "get",
+                          json_pack("{so}", "process_id", process_id_of(call)), &reply);
         if (r < 0)
                 return r;
 
         json_t *process = render_process(reply);
-        return process ? call_reply(call, process) : gate_explain(&call->caller, -EBADMSG, NULL);
+        return process ? call_reply(call, process) : guest_explain(&call->caller, -EBADMSG, NULL);
 }
 
 /* :kill has no body. */
 int handle_signal_process(Call *call) {
         auto_json json_t *reply = NULL;
 
-        int r = gate_ask(&call->caller, &call->sandbox, "signal",
-                         json_pack("{so sI}", "process_id", process_id_of(call), "signal",
-                                   (json_int_t) field_int_or(call->body, "signal", SIGKILL)),
-                         &reply);
+        int r = guest_ask(&call->caller, &call->sandbox, "signal",
+                          json_pack("{so sI}", "process_id", process_id_of(call), "signal",
+                                    (json_int_t) field_int_or(call->body, "signal", SIGKILL)),
+                          &reply);
         return r < 0 ? r : call_reply_ok(call);
 }

@@ -62,7 +62,7 @@ static int follow_sandbox(Watching *watching) {
 
         int r = sandbox_load(watching->caller, &call->sandbox, &row);
         if (r >= 0 && STR_IN_SET(field_text(row, "state"), "stopping", "stopped", "deleting", "failed"))
-                return gate_refuse(watching->caller, &call->sandbox, field_text(row, "state"));
+                return refuse_not_running(watching->caller, &call->sandbox, field_text(row, "state"));
         if (r < 0 || !field_is(row, "state", "running"))
                 return r;
 

@@ -18,7 +18,7 @@ static int read_stats(Call *call, json_t **ret) {
         };
         auto_json json_t *row = NULL, *reply = NULL, *counters = NULL;
 
-        int r = gate_call(&call->caller, &call->sandbox, USE_LOOK, "stats", NULL, &row, &reply);
+        int r = guest_call(&call->caller, &call->sandbox, USE_LOOK, "stats", NULL, &row, &reply);
         if (r >= 0)
                 r = db_row(
                         call->caller.service->db, &counters,

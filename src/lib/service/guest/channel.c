@@ -37,7 +37,7 @@ int channel_open(Channel *channel, Caller *caller, const Uuid *sandbox, const ch
         if (r >= 0)
                 r = stream_reserve(caller, channel->sandbox.text, &channel->stream);
         if (r >= 0)
-                r = gate_begin(caller, sandbox, USE_ACCESS, &channel->call, &channel->row);
+                r = guest_call_begin(caller, sandbox, USE_ACCESS, &channel->call, &channel->row);
         channel->call.arguments = NULL;
         lease_begin(&channel->lease, caller->service, sandbox);
         return r;
@@ -61,9 +61,9 @@ int channel_check(Channel *channel) {
         /* A VM that is killed closes no connection. */
         const char *state = field_text_or(channel->row, "state", "deleted");
         if (!STR_IN_SET(state, "running", "pausing", "paused", "resuming", "suspending"))
-                return gate_refuse(caller, &channel->sandbox, state);
+                return refuse_not_running(caller, &channel->sandbox, state);
         if (field_int(channel->row, "generation") != channel->call.generation)
-                return gate_refuse(caller, &channel->sandbox, "suspended");
+                return refuse_not_running(caller, &channel->sandbox, "suspended");
         return 0;
 }
 
@@ -87,15 +87,15 @@ int channel_poll(Channel *channel, usec_t deadline, Frame *ret) {
 
         int r = agent_poll(&channel->call.link, MIN(deadline, channel->lease.renew_at), ret);
         if (r <= 0)
-                return r == 0 || r == -ETIMEDOUT ? 0 : gate_explain(channel->caller, r, NULL);
+                return r == 0 || r == -ETIMEDOUT ? 0 : guest_explain(channel->caller, r, NULL);
         if (ret->type != FRAME_JSON)
                 return 1;
 
         json_decref(channel->call.reply);
         channel->call.reply = frame_to_json(ret);
         if (!channel->call.reply || field(channel->call.reply, "error"))
-                return gate_explain(channel->caller, channel->call.reply ? -EREMOTE : -EBADMSG,
-                                    channel->call.reply);
+                return guest_explain(channel->caller, channel->call.reply ? -EREMOTE : -EBADMSG,
+                                     channel->call.reply);
         return 1;
 }
 
@@ -103,11 +103,11 @@ int channel_next(Channel *channel, Frame *ret) {
         for (usec_t deadline = channel_deadline(channel); monotonic() < deadline;) {
                 int r = channel_poll(channel, deadline, ret);
                 if (r == 0)
-                        r = gate_check_hold(channel->caller, channel->row);
+                        r = sandbox_check_hold(channel->caller, channel->row);
                 if (r != 0)
                         return MIN(r, 0);
         }
-        return gate_explain(channel->caller, -ETIMEDOUT, NULL);
+        return guest_explain(channel->caller, -ETIMEDOUT, NULL);
 }
 
 static int charge_items(Channel *channel, size_t count) {
@@ -132,7 +132,7 @@ int channel_each_item(Channel *channel, int (*take)(const json_t *item, void *us
                 if (r >= 0)
                         r = channel_next(channel, &frame);
                 if (r >= 0 && frame.type != FRAME_JSON)
-                        r = gate_explain(channel->caller, -EBADMSG, NULL);
+                        r = guest_explain(channel->caller, -EBADMSG, NULL);
         }
         return r;
 }
@@ -149,11 +149,11 @@ int channel_send(Channel *channel, Buffer *bytes) {
                         break;
                 if (bytes->size < had)
                         deadline = channel_deadline(channel);
-                r = gate_check_hold(channel->caller, channel->row);
+                r = sandbox_check_hold(channel->caller, channel->row);
                 if (r >= 0)
                         r = channel_wait(channel, EPOLLOUT, deadline);
         }
-        return r < 0 && r != FAULTED ? gate_explain(channel->caller, r, NULL) : r;
+        return r < 0 && r != FAULTED ? guest_explain(channel->caller, r, NULL) : r;
 }
 
 int channel_send_data(Channel *channel, const char *data, size_t size) {
@@ -189,7 +189,7 @@ int channel_finish(Channel *channel) {
         int r = channel_end_data(channel);
         if (r >= 0 && !channel->has_answered)
                 r = channel_next(channel, &frame);
-        return r >= 0 && frame.type != FRAME_JSON ? gate_explain(channel->caller, -EBADMSG, NULL) : r;
+        return r >= 0 && frame.type != FRAME_JSON ? guest_explain(channel->caller, -EBADMSG, NULL) : r;
 }
 
 ssize_t channel_read(Channel *channel, Buffer *out, size_t max) {
@@ -215,7 +215,7 @@ static int collect_frames(Channel *channel, size_t enough, Buffer *out) {
                 Frame frame = {};
 
                 r = monotonic() < deadline ? channel_next(channel, &frame)
-                                           : gate_explain(channel->caller, -ETIMEDOUT, NULL);
+                                           : guest_explain(channel->caller, -ETIMEDOUT, NULL);
                 if (r < 0 || frame.type == FRAME_JSON)
                         break;
                 r = buffer_append(out, frame.data, frame.size);
@@ -236,5 +236,5 @@ int channel_collect(Channel *channel, size_t enough, Buffer *out) {
 
                 r = count == -EAGAIN ? channel_wait(channel, EPOLLIN, deadline) : count > 0 ? 0 : -ECONNRESET;
         }
-        return r < 0 && r != FAULTED ? gate_explain(channel->caller, r, NULL) : r;
+        return r < 0 && r != FAULTED ? guest_explain(channel->caller, r, NULL) : r;
 }

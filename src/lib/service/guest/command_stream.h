@@ -5,28 +5,28 @@
 #include "lib/agent/client.h"
 #include "lib/service/guest/lease.h"
 
-typedef enum FollowEventType {
-        FOLLOW_NOTHING, /* The task was woken, or the deadline has passed. */
-        FOLLOW_OUTPUT,
-        FOLLOW_GAP,
-        FOLLOW_EXITED,
-        FOLLOW_RECONNECTING,
-        FOLLOW_RECONNECTED,
-        FOLLOW_REVOKED,
-} FollowEventType;
+typedef enum CommandEventType {
+        COMMAND_NOTHING, /* The task was woken, or the deadline has passed. */
+        COMMAND_OUTPUT,
+        COMMAND_GAP,
+        COMMAND_EXITED,
+        COMMAND_RECONNECTING,
+        COMMAND_RECONNECTED,
+        COMMAND_REVOKED,
+} CommandEventType;
 
-typedef struct FollowEvent {
-        FollowEventType type;
+typedef struct CommandEvent {
+        CommandEventType type;
         Frame output;       /* Valid until the next call. */
         const char *status; /* Of an exit: exited, signaled, timed_out or unknown. */
         int exit_code;
         bool truncated;
-} FollowEvent;
+} CommandEvent;
 
-typedef struct Follower {
+typedef struct CommandStream {
         /* The caller may set these first. */
         bool sends_input;      /* Otherwise a command that it starts reads end of file. */
-        const bool *interrupt; /* While it is true, follower_next() hardly waits. */
+        const bool *interrupt; /* While it is true, command_stream_next() hardly waits. */
 
         Caller *caller;
         Uuid sandbox_id, session_id; /* The second is empty for a command that has no session. */
@@ -44,17 +44,17 @@ typedef struct Follower {
         unsigned failures;   /* Broken links since the last output. */
         bool may_rewind;     /* The client's position may lie past the end. */
         const char *outcome; /* For the session, once it is known. */
-} Follower;
+} CommandStream;
 
-#define FOLLOWER_INIT { .link = AGENT_LINK_INIT }
-void follower_done(Follower *follower);
+#define COMMAND_STREAM_INIT { .link = AGENT_LINK_INIT }
+void command_stream_done(CommandStream *command);
 
 /* Attaches after that sequence number. -ENOEXEC, with the fault, if the command could not be started. */
-int follower_attach(Follower *follower, Caller *caller, const json_t *session, int64_t after_seq);
+int command_stream_attach(CommandStream *command, Caller *caller, const json_t *session, int64_t after_seq);
 
 /* The same with no session. The agent's arguments have "start"; or "pid" or "tag", and then only new output
  * is followed. */
-int follower_open(Follower *follower, Caller *caller, const Uuid *sandbox, const json_t *arguments);
+int command_stream_open(CommandStream *command, Caller *caller, const Uuid *sandbox, const json_t *arguments);
 
 /* With take_output false it only watches over the session, for a client that is not reading. */
-int follower_next(Follower *follower, bool take_output, usec_t deadline, FollowEvent *ret);
+int command_stream_next(CommandStream *command, bool take_output, usec_t deadline, CommandEvent *ret);

@@ -38,7 +38,7 @@ const char *sandbox_destination(const json_t *sandbox) {
         return state;
 }
 
-int gate_refuse(Caller *caller, const Uuid *sandbox, const char *state) {
+int refuse_not_running(Caller *caller, const Uuid *sandbox, const char *state) {
         const char *action = STR_IN_SET(state, "stopped", "stopping")             ? "start"
                              : STR_IN_SET(state, "deleting", "deleted", "failed") ? NULL
                                                                                   : "wake";
@@ -53,7 +53,7 @@ int gate_refuse(Caller *caller, const Uuid *sandbox, const char *state) {
         return FAULTED;
 }
 
-int gate_give_up(Caller *caller) {
+int refuse_restless(Caller *caller) {
         return fail(&caller->fault, FAULT_NOT_READY, "the sandbox keeps changing its state; try again");
 }
 
@@ -63,7 +63,7 @@ static int refuse_held(Caller *caller) {
         return FAULTED;
 }
 
-int gate_check_hold(Caller *caller, const json_t *sandbox) {
+int sandbox_check_hold(Caller *caller, const json_t *sandbox) {
         return field(sandbox, "held_since") && !STR_IN_SET(field_text(sandbox, "api"), "build", "import")
                        ? refuse_held(caller)
                        : 0;
@@ -102,7 +102,7 @@ static int admit_use(void *userdata) {
                 return 0;
         if (!STR_IN_SET(state, "pausing", "paused", "suspending", "suspended") ||
             !idle_policy_wakes(field(row, "auto_lifecycle"), admission->use == USE_COMMAND))
-                return gate_refuse(caller, admission->sandbox, state);
+                return refuse_not_running(caller, admission->sandbox, state);
 
         Uuid operation = uuid_new();
         r = admit_to_memory(db, row, &caller->fault);
@@ -111,11 +111,11 @@ static int admit_use(void *userdata) {
         return r < 0 ? r : 1;
 }
 
-int gate_admit(Caller *caller, const Uuid *sandbox, Use use, json_t **row) {
+int sandbox_admit_use(Caller *caller, const Uuid *sandbox, Use use, json_t **row) {
         return db_transact(caller->service->db, admit_use, &(Admission) { caller, sandbox, use, row });
 }
 
-bool gate_is_open(const json_t *sandbox) {
+bool sandbox_takes_calls(const json_t *sandbox) {
         const json_t *pending = field(sandbox, "pending");
 
         for (size_t i = 0; i < json_array_size(pending); i++)
@@ -131,7 +131,7 @@ static int look(Caller *caller, const Uuid *sandbox, json_t **row) {
                 return refuse_held(caller);
         if (r < 0 || field_is(*row, "state", "running"))
                 return r;
-        return gate_refuse(caller, sandbox, field_text(*row, "state"));
+        return refuse_not_running(caller, sandbox, field_text(*row, "state"));
 }
 
 /* From the operation, since one that cannot get the sandbox's files leaves its row as it was. One that a
@@ -150,7 +150,7 @@ static int report_failed_wake(Caller *caller, const Uuid *sandbox) {
                              field_text(row, "error_message"));
 }
 
-int gate_enter(Caller *caller, const Uuid *sandbox, Use use, json_t **row) {
+int sandbox_await_running(Caller *caller, const Uuid *sandbox, Use use, json_t **row) {
         if (use == USE_LOOK)
                 return look(caller, sandbox, row);
 
@@ -168,15 +168,15 @@ int gate_enter(Caller *caller, const Uuid *sandbox, Use use, json_t **row) {
 
         for (int wakes = 0; r >= 0;) {
                 r = sandbox_load(caller, sandbox, row);
-                if (r < 0 || gate_is_open(*row))
+                if (r < 0 || sandbox_takes_calls(*row))
                         return r;
 
-                r = gate_check_hold(caller, *row);
+                r = sandbox_check_hold(caller, *row);
                 if (r >= 0 && !streq(sandbox_destination(*row), "running")) {
                         r = wakes > 0 ? report_failed_wake(caller, sandbox) : 0;
                         if (r < 0 || wakes++ == WAKES_MAX)
                                 break;
-                        r = gate_admit(caller, sandbox, use, row);
+                        r = sandbox_admit_use(caller, sandbox, use, row);
                 }
                 if (r >= 0 && await_worker(&watcher, deadline) < 0)
                         break;
@@ -186,7 +186,7 @@ int gate_enter(Caller *caller, const Uuid *sandbox, Use use, json_t **row) {
         return r < 0 ? r : fail(&caller->fault, FAULT_NOT_READY, "the sandbox is not running yet; try again");
 }
 
-int gate_explain(Caller *caller, int error, const json_t *reply) {
+int guest_explain(Caller *caller, int error, const json_t *reply) {
         static const struct {
                 const char *reason;
                 FaultKind kind;
@@ -263,7 +263,8 @@ static int enter_and_call(Caller *caller, const Uuid *sandbox, Use use, GuestCal
         waiter_join(&watcher, &caller->service->watchers, sandbox->text);
         for (int entries = 0; r == -EINTR; entries++) {
                 watcher.signalled = false;
-                r = entries < GATE_ENTRIES_MAX ? gate_enter(caller, sandbox, use, row) : gate_give_up(caller);
+                r = entries < GUEST_CALL_TRIES_MAX ? sandbox_await_running(caller, sandbox, use, row)
+                                                   : refuse_restless(caller);
                 if (r < 0)
                         return r;
 
@@ -279,15 +280,15 @@ static int enter_and_call(Caller *caller, const Uuid *sandbox, Use use, GuestCal
                 r = advance_call(call, *row, caller->service->guest_timeout);
                 call->link.interrupt = NULL;
         }
-        return r < 0 ? gate_explain(caller, r, call->reply) : 0;
+        return r < 0 ? guest_explain(caller, r, call->reply) : 0;
 }
 
-int gate_begin(Caller *caller, const Uuid *sandbox, Use use, GuestCall *call, json_t **row) {
+int guest_call_begin(Caller *caller, const Uuid *sandbox, Use use, GuestCall *call, json_t **row) {
         return enter_and_call(caller, sandbox, use, call, row, NULL);
 }
 
-int gate_call(Caller *caller, const Uuid *sandbox, Use use, const char *name, const json_t *arguments,
-              json_t **row, json_t **ret) {
+int guest_call(Caller *caller, const Uuid *sandbox, Use use, const char *name, const json_t *arguments,
+               json_t **row, json_t **ret) {
         auto_cleanup(guest_call_done) GuestCall call = { name, arguments, .link = AGENT_LINK_INIT };
         auto_waiter Waiter turn = {};
 
@@ -297,10 +298,10 @@ int gate_call(Caller *caller, const Uuid *sandbox, Use use, const char *name, co
         return r;
 }
 
-int gate_ask(Caller *caller, const Uuid *sandbox, const char *name, json_t *arguments, json_t **ret) {
+int guest_ask(Caller *caller, const Uuid *sandbox, const char *name, json_t *arguments, json_t **ret) {
         auto_json json_t *owned = arguments, *row = NULL, *reply = NULL;
 
-        return owned ? gate_call(caller, sandbox, USE_ACCESS, name, owned, &row, ret ? ret : &reply)
+        return owned ? guest_call(caller, sandbox, USE_ACCESS, name, owned, &row, ret ? ret : &reply)
                      : -ENOMEM;
 }
 

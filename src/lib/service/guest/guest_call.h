@@ -7,7 +7,7 @@
 
 /* A pause or a suspend may slip in behind the gate, and the guest would then never answer. So whoever waits
  * for the agent also watches the sandbox, and enters again when it changes, up to this many times. */
-#define GATE_ENTRIES_MAX 32
+#define GUEST_CALL_TRIES_MAX 32
 
 typedef enum Use {
         USE_LOOK, /* Neither wakes nor counts as access. */
@@ -21,23 +21,23 @@ const char *sandbox_destination(const json_t *sandbox);
 
 /* Inside a transaction: succeeds if the sandbox runs or is on its way there, after queueing a wake if need
  * be. Otherwise fails with sandbox_not_running. */
-int gate_admit(Caller *caller, const Uuid *sandbox, Use use, json_t **row);
+int sandbox_admit_use(Caller *caller, const Uuid *sandbox, Use use, json_t **row);
 
 /* Whether a row of sandboxes runs, with nothing queued that would stop it. */
-bool gate_is_open(const json_t *sandbox);
+bool sandbox_takes_calls(const json_t *sandbox);
 
 /* Admits, and waits until the sandbox runs. A look does neither, and fails unless it runs already. */
-int gate_enter(Caller *caller, const Uuid *sandbox, Use use, json_t **row);
+int sandbox_await_running(Caller *caller, const Uuid *sandbox, Use use, json_t **row);
 
 /* Fails if a row of sandboxes is held for lack of storage, since a client can try again. A build cannot, so
  * for its sandboxes this succeeds, and the caller goes on waiting. */
-int gate_check_hold(Caller *caller, const json_t *sandbox);
+int sandbox_check_hold(Caller *caller, const json_t *sandbox);
 
-/* Fails for a caller who has used up GATE_ENTRIES_MAX. */
-int gate_give_up(Caller *caller);
+/* Fails for a caller who has used up GUEST_CALL_TRIES_MAX. */
+int refuse_restless(Caller *caller);
 
 /* Fails with sandbox_not_running, for a sandbox in that state. */
-int gate_refuse(Caller *caller, const Uuid *sandbox, const char *state);
+int refuse_not_running(Caller *caller, const Uuid *sandbox, const char *state);
 
 typedef struct GuestCall {
         const char *name;
@@ -51,18 +51,18 @@ typedef struct GuestCall {
 void guest_call_done(GuestCall *call);
 
 /* Enters, sends the call and takes its first reply. The link stays open. */
-int gate_begin(Caller *caller, const Uuid *sandbox, Use use, GuestCall *call, json_t **row);
+int guest_call_begin(Caller *caller, const Uuid *sandbox, Use use, GuestCall *call, json_t **row);
 
 /* Enters, and makes one call to the agent. The reply is hostile input. */
-int gate_call(Caller *caller, const Uuid *sandbox, Use use, const char *name, const json_t *arguments,
-              json_t **row, json_t **ret);
+int guest_call(Caller *caller, const Uuid *sandbox, Use use, const char *name, const json_t *arguments,
+               json_t **row, json_t **ret);
 
 /* The same, as an access. Consumes the arguments; ret may be NULL. */
-int gate_ask(Caller *caller, const Uuid *sandbox, const char *name, json_t *arguments, json_t **ret);
+int guest_ask(Caller *caller, const Uuid *sandbox, const char *name, json_t *arguments, json_t **ret);
 
 /* A time in a reply, as RFC 3339. */
 json_t *guest_time(const json_t *reply, const char *key);
 
 /* Fills in the fault for an error from the agent's client, and the agent's reply if it gave one. What the
  * guest refused for a reason that the caller can mend has that in the detail "reason". */
-int gate_explain(Caller *caller, int error, const json_t *reply);
+int guest_explain(Caller *caller, int error, const json_t *reply);

@@ -13,11 +13,11 @@ int input_send(Caller *caller, const Uuid *sandbox, const json_t *process, const
         if (!hex)
                 return -ENOMEM;
 
-        int r = gate_ask(caller, sandbox, "input",
-                         json_merge(json_copy((json_t *) process),
-                                    json_pack("{ss ss}", "id", id->text, "hex",
-                                              hex_encode(buffer_data(data), data->size, hex))),
-                         NULL);
+        int r = guest_ask(caller, sandbox, "input",
+                          json_merge(json_copy((json_t *) process),
+                                     json_pack("{ss ss}", "id", id->text, "hex",
+                                               hex_encode(buffer_data(data), data->size, hex))),
+                          NULL);
         if (r >= 0 || caller->fault.kind != FAULT_RATE_LIMITED)
                 return r;
 

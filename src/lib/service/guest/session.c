@@ -117,9 +117,10 @@ static int create(void *userdata) {
         if (r > 0)
                 return session_renew(caller, creation->sandbox, &creation->id, creation->row);
         if (r >= 0)
-                r = gate_admit(caller, creation->sandbox, has_process ? USE_COMMAND : USE_ACCESS, &sandbox);
+                r = sandbox_admit_use(caller, creation->sandbox, has_process ? USE_COMMAND : USE_ACCESS,
+                                      &sandbox);
 
-        bool attaches = r >= 0 && creation->attaches && gate_is_open(sandbox);
+        bool attaches = r >= 0 && creation->attaches && sandbox_takes_calls(sandbox);
         if (r >= 0 && !attaches)
                 r = require_room(caller, creation->sandbox);
         if (r >= 0)

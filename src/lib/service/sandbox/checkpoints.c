@@ -41,7 +41,7 @@ static int lock_without_volumes(Caller *caller, const Uuid *sandbox, const char 
 int capture_admit(Caller *caller, const Uuid *sandbox, const char *verb, json_t **row) {
         int r = lock_without_volumes(caller, sandbox, verb, row);
 
-        return r < 0 ? r : gate_admit(caller, sandbox, USE_ACCESS, row);
+        return r < 0 ? r : sandbox_admit_use(caller, sandbox, USE_ACCESS, row);
 }
 
 static int create(void *userdata) {

@@ -4,6 +4,7 @@
 #include "lib/base/metrics.h"
 #include "lib/rack/rack.h"
 #include "lib/service/network/egress.h"
+#include "lib/service/sandbox/capture.h"
 #include "lib/service/sandbox/checkpoints.h"
 #include "lib/service/sandbox/placement.h"
 #include "lib/service/template/templates.h"

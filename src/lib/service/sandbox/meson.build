@@ -1,4 +1,5 @@
 service_sources += files(
+  'capture.c',
   'checkpoints.c',
   'create.c',
   'lifetime.c',

@@ -327,32 +327,32 @@ int volumes_assign(Caller *caller, const Uuid *sandbox, const json_t *mounts) {
         return r;
 }
 
-static int make_helper(VolumeDoor *door, const Uuid *id, bool is_copy) {
+static int make_helper(VolumeAccess *access, const Uuid *id, bool is_copy) {
         auto_json json_t *spec = json_pack(
                 "{ss ss s{} s{} s{} so s[{ss ss sb}]}", "api", "volume", "template", "seed", "env",
                 "metadata", "resources", "auto_lifecycle", idle_policy_from_shorthand(HELPER_IDLE_TIME, "delete"),
                 "volumes", "id", id->text, "path", "/mnt/volume", "read_only", is_copy);
 
-        int r = spec ? sandbox_create_and_wait(door->caller, spec, &door->sandbox) : -ENOMEM;
-        door->slot = 0;
-        door->is_temporary = r >= 0 && is_copy;
+        int r = spec ? sandbox_create_and_wait(access->caller, spec, &access->sandbox) : -ENOMEM;
+        access->slot = 0;
+        access->is_temporary = r >= 0 && is_copy;
         return r;
 }
 
 /* Returns 1 if a hidden sandbox was in the way, and is gone now. */
-static int try_to_enter(VolumeDoor *door, const Uuid *id, bool writes) {
-        Caller *caller = door->caller;
+static int try_to_enter(VolumeAccess *access, const Uuid *id, bool writes) {
+        Caller *caller = access->caller;
         auto_json json_t *volume = NULL, *owner = NULL;
 
         int r = volume_load(caller, id, &volume);
-        if (r < 0 || uuid_parse(field_text(volume, "owner_id"), &door->sandbox) < 0)
-                return r < 0 ? r : make_helper(door, id, false);
+        if (r < 0 || uuid_parse(field_text(volume, "owner_id"), &access->sandbox) < 0)
+                return r < 0 ? r : make_helper(access, id, false);
 
         for (size_t i = 0; i < VOLUMES_MAX; i++)
                 if (field_is(json_array_get(field(volume, "owner_mounts"), i), "id", id->text))
-                        door->slot = (int) i;
+                        access->slot = (int) i;
 
-        r = gate_enter(caller, &door->sandbox, USE_ACCESS, &owner);
+        r = sandbox_await_running(caller, &access->sandbox, USE_ACCESS, &owner);
         if (r >= 0 || (caller->fault.kind != FAULT_CONFLICT && caller->fault.kind != FAULT_NOT_FOUND))
                 return r;
 
@@ -362,31 +362,32 @@ static int try_to_enter(VolumeDoor *door, const Uuid *id, bool writes) {
         return writes ? refuse_in_use(
                                 caller, volume,
                                 ", which is not running; until it runs or is deleted, the volume can only be read")
-                      : make_helper(door, id, true);
+                      : make_helper(access, id, true);
 }
 
-int volume_enter(VolumeDoor *door, Caller *caller, const Uuid *id, bool writes) {
+int volume_open(VolumeAccess *access, Caller *caller, const Uuid *id, bool writes) {
         auto_waiter Waiter lock;
         int r = 1;
 
-        *door = (VolumeDoor) { .caller = caller };
+        *access = (VolumeAccess) { .caller = caller };
         caller->is_internal = true;
         waiter_lock(&lock, &caller->service->locks, id->text);
         for (int tries = 0; r > 0; tries++)
-                r = tries < ENTRY_TRIES ? try_to_enter(door, id, writes) : gate_give_up(caller);
+                r = tries < ENTRY_TRIES ? try_to_enter(access, id, writes) : refuse_restless(caller);
         if (r >= 0)
-                waiter_join(&door->entry, &caller->service->locks, text_set(door->key, USE_KEY, id->text));
+                waiter_join(&access->entry, &caller->service->locks,
+                            text_set(access->key, USE_KEY, id->text));
         return r;
 }
 
-void volume_leave(VolumeDoor *door) {
+void volume_close(VolumeAccess *access) {
         Uuid operation;
 
-        waiter_leave(&door->entry);
-        if (door->is_temporary)
+        waiter_leave(&access->entry);
+        if (access->is_temporary)
                 (void) sandbox_enqueue(
-                        &(Caller) { door->caller->service,
-                                    .principal.organization = door->caller->principal.organization,
+                        &(Caller) { access->caller->service,
+                                    .principal.organization = access->caller->principal.organization,
                                     .is_internal = true },
-                        &door->sandbox, "delete", NULL, &operation);
+                        &access->sandbox, "delete", NULL, &operation);
 }

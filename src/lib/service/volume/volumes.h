@@ -27,15 +27,15 @@ int volumes_prepare(Caller *caller, const json_t *wanted);
 int volumes_reserve(Caller *caller, const json_t *wanted, const char *node, json_t **ret_mounts);
 int volumes_assign(Caller *caller, const Uuid *sandbox, const json_t *mounts);
 
-typedef struct VolumeDoor {
+typedef struct VolumeAccess {
         Caller *caller;
         Uuid sandbox;
         int slot;
         bool is_temporary;
         char key[48];
         Waiter entry;
-} VolumeDoor;
+} VolumeAccess;
 
 /* Finds or makes a running sandbox that has the volume. The caller becomes internal. */
-int volume_enter(VolumeDoor *door, Caller *caller, const Uuid *id, bool writes);
-void volume_leave(VolumeDoor *door);
+int volume_open(VolumeAccess *access, Caller *caller, const Uuid *id, bool writes);
+void volume_close(VolumeAccess *access);
