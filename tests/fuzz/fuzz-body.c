@@ -2,7 +2,7 @@
 #include "api/router/schema.h"
 #include "fuzz.h"
 #include "lib/model/store.h"
-#include "lib/service/network/policy_check.h"
+#include "lib/service/network/network_policy.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         static const char *const names[] = { "CreateSandbox", "UpdateSandbox", "CreateCommand", "NodeEgress",

@@ -4,7 +4,7 @@
 #include "api/router/schema.h"
 #include "fuzz.h"
 #include "gateway/config.h"
-#include "lib/service/network/policy_check.h"
+#include "lib/service/network/network_policy.h"
 
 #define CREDENTIAL "01900000-0000-7000-8000-000000000000"
 

@@ -124,8 +124,8 @@ int sandbox_lock_queue(Caller *caller, const Uuid *id, const char *verb, json_t 
 /* A reset to the template's default arrives as that policy. */
 static int hold_new_policy(Caller *caller, const json_t *sandbox, const json_t *policy) {
         return json_equal(policy, field(field(field(sandbox, "manifest"), "defaults"), "network_policy"))
-                       ? policy_hold_inherited(caller, policy)
-                       : policy_hold_references(caller, policy, "network_policy");
+                       ? network_policy_hold_inherited(caller, policy)
+                       : network_policy_hold_references(caller, policy, "network_policy");
 }
 
 static int enqueue_claimed(const Request *request) {

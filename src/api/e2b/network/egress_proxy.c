@@ -6,7 +6,7 @@
 
 #include "lib/base/text.h"
 #include "lib/pki/pair.h"
-#include "lib/service/network/policy_check.h"
+#include "lib/service/network/network_policy.h"
 
 static bool is_host(const char *text) {
         struct in_addr address;

@@ -9,7 +9,7 @@
 #include "api/e2b/network/transforms.h"
 #include "api/proxy/ports.h"
 #include "lib/base/text.h"
-#include "lib/service/network/policy_check.h"
+#include "lib/service/network/network_policy.h"
 
 #define DENIED_RANGES_MAX 4096
 

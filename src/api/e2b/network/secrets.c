@@ -6,7 +6,7 @@
 #include "lib/base/text.h"
 #include "lib/egress/sealed.h"
 #include "lib/service/network/credentials.h"
-#include "lib/service/network/policy_check.h"
+#include "lib/service/network/network_policy.h"
 
 #define ID_PREFIX "sec_"
 #define PLACEHOLDER "'${e2b.secrets.' || coalesce('v2.' || placeholder, name) || '}'"

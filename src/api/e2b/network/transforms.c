@@ -5,7 +5,7 @@
 #include "lib/base/encoding.h"
 #include "lib/base/text.h"
 #include "lib/egress/link.h"
-#include "lib/service/network/policy_check.h"
+#include "lib/service/network/network_policy.h"
 
 #define ANY_PLACEHOLDER "${e2b."
 #define SECRET_PREFIX ANY_PLACEHOLDER "secrets."

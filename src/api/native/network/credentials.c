@@ -5,7 +5,7 @@
 #include "api/native/handlers.h"
 #include "api/native/page.h"
 #include "lib/base/text.h"
-#include "lib/service/network/policy_check.h"
+#include "lib/service/network/network_policy.h"
 
 #define AWS "aws_secrets_manager"
 #define WINDOW_MAX (31 * DAY)

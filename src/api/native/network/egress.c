@@ -5,7 +5,7 @@
 #include "lib/base/text.h"
 #include "lib/egress/http.h"
 #include "lib/egress/sealed.h"
-#include "lib/service/network/policy_check.h"
+#include "lib/service/network/network_policy.h"
 
 /* NULL on the node's own route. */
 static const char *owner_of(const Call *call) {
@@ -79,10 +79,10 @@ static int store_settings(void *userdata) {
 
         int r = load_settings(call, &row);
         if (r >= 0)
-                r = policy_hold_references(&call->caller, field(call->body, "ceiling"), "ceiling");
+                r = network_policy_hold_references(&call->caller, field(call->body, "ceiling"), "ceiling");
         json_object_foreach(field(call->body, "default_policies"), api, policy)
                 if (r >= 0)
-                        r = policy_hold_references(&call->caller, policy, FORMAT("default_policies.%s", api));
+                        r = network_policy_hold_references(&call->caller, policy, FORMAT("default_policies.%s", api));
         return r < 0 ? r
                      : db_exec(call->caller.service->db,
                                SQL("INSERT INTO egress_settings VALUES ($1, $2) "

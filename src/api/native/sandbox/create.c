@@ -4,7 +4,7 @@
 
 #include "api/native/handlers.h"
 #include "lib/model/idle_policy.h"
-#include "lib/service/network/policy_check.h"
+#include "lib/service/network/network_policy.h"
 #include "lib/task/stopwatch.h"
 
 #define TIMEOUT_MAX (10 * MINUTE)

@@ -8,7 +8,7 @@
 #include "lib/host/jail.h"
 #include "lib/model/idle_policy.h"
 #include "lib/rack/rack.h"
-#include "lib/service/network/policy_check.h"
+#include "lib/service/network/network_policy.h"
 
 static json_t *next_event_time(const json_t *row) {
         usec_t at = policy_next_event(row, 0).at;

@@ -51,7 +51,7 @@ int handle_start_build(Call *call) {
         if (r >= 0)
                 r = tags_check(caller, tags);
         if (r >= 0)
-                r = policy_hold_references(caller, field(recipe, "network_policy"), "network_policy");
+                r = network_policy_hold_references(caller, field(recipe, "network_policy"), "network_policy");
         if (r >= 0)
                 r = template_ensure(caller, call->name, &template);
         if (r >= 0 && description)

@@ -5,7 +5,7 @@
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 #include "lib/recipe/dockerfile.h"
-#include "lib/service/network/policy_check.h"
+#include "lib/service/network/network_policy.h"
 
 #define STOCK_RECIPES "/usr/lib/space/recipes"
 

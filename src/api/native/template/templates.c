@@ -8,7 +8,7 @@
 #include "lib/model/idle_policy.h"
 #include "lib/model/store.h"
 #include "lib/service/network/egress.h"
-#include "lib/service/network/policy_check.h"
+#include "lib/service/network/network_policy.h"
 
 /* $1 is the scope. Of equal names, the one that a create would get. */
 #define SELECT_TEMPLATES                                                                                                                       \
@@ -104,7 +104,7 @@ static int store_settings(void *userdata) {
                 return fail_field(&caller->fault, FAULT_INVALID, "network_policy",
                                   "a template for every organization can name no credential");
         if (r >= 0)
-                r = policy_hold_references(caller, policy, "network_policy");
+                r = network_policy_hold_references(caller, policy, "network_policy");
         if (r >= 0)
                 r = creates ? template_ensure(caller, field_text(call->body, "name"), &row)
                             : template_load(caller, call->name, &row);

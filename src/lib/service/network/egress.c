@@ -50,7 +50,7 @@ static int hold_references(Caller *caller, const json_t *policy, const char *nam
         return MIN(r, 0);
 }
 
-int policy_hold_references(Caller *caller, const json_t *policy, const char *name) {
+int network_policy_hold_references(Caller *caller, const json_t *policy, const char *name) {
         int r = hold_references(caller, policy, name);
 
         return r < 0 ? r
@@ -58,7 +58,7 @@ int policy_hold_references(Caller *caller, const json_t *policy, const char *nam
                                         scopes_allow(&caller->principal.scopes, "secrets:write"));
 }
 
-int policy_hold_inherited(Caller *caller, const json_t *policy) {
+int network_policy_hold_inherited(Caller *caller, const json_t *policy) {
         int r = hold_references(caller, policy, "network_policy");
 
         return r < 0 ? r : credentials_bind(caller, policy, false);

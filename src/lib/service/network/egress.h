@@ -9,11 +9,11 @@
  *
  * The caller's request gave the policy. If that binds a credential to a host that the credential lacks, a
  * caller with secrets:write thereby adds the host, and any other is refused. */
-int policy_hold_references(Caller *caller, const json_t *policy, const char *name);
+int network_policy_hold_references(Caller *caller, const json_t *policy, const char *name);
 
 /* The same for a sandbox's policy that comes from its parent or its template. This adds no host, whoever the
  * caller is, or a fork would silently give back a host that was taken from a credential. */
-int policy_hold_inherited(Caller *caller, const json_t *policy);
+int network_policy_hold_inherited(Caller *caller, const json_t *policy);
 
 /* Consumes the parameters. */
 int egress_call(Caller *caller, const char *method, json_t *parameters, IpcReply *reply);

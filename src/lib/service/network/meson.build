@@ -1,5 +1,5 @@
 service_sources += files(
   'credentials.c',
   'egress.c',
-  'policy_check.c',
+  'network_policy.c',
 )

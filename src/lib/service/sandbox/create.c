@@ -149,8 +149,8 @@ static int add_sandbox(Creation *creation, const json_t *given, const Uuid *grou
         int r = spec ? apply_origin(caller, spec) : -ENOMEM;
         if (r >= 0 && !caller->is_internal)
                 r = field(creation->parent ? creation->input : given, "network_policy")
-                            ? policy_hold_references(caller, field(spec, "network_policy"), "network_policy")
-                            : policy_hold_inherited(caller, field(spec, "network_policy"));
+                            ? network_policy_hold_references(caller, field(spec, "network_policy"), "network_policy")
+                            : network_policy_hold_inherited(caller, field(spec, "network_policy"));
         if (r >= 0)
                 r = volumes_reserve(caller, field(spec, "volumes"), field_text(spec, "node_id"), &mounts);
         if (r >= 0)

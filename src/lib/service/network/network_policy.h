@@ -1,4 +1,4 @@
-/* policy_check.h: the rules for policies, profiles and egress settings that their schemas cannot express.
+/* network_policy.h: the rules for policies, profiles and egress settings that their schemas cannot express.
  * Each function checks a document and puts it in its one spelling: defaults filled in, domains in lower case.
  */
 #pragma once

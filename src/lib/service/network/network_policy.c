@@ -1,5 +1,5 @@
-/* policy_check.c: see policy_check.h. */
-#include "lib/service/network/policy_check.h"
+/* network_policy.c: see network_policy.h. */
+#include "lib/service/network/network_policy.h"
 
 #include <arpa/inet.h>
 
