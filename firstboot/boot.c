@@ -3,11 +3,11 @@
 
 #include "lib/base/log.h"
 #include "lib/node/apply.h"
+#include "lib/node/blockdev.h"
 #include "lib/node/member.h"
 #include "lib/node/network.h"
 #include "lib/node/pool.h"
 #include "lib/node/storage.h"
-#include "lib/node/volume.h"
 #include "upgrade/backup.h"
 #include "upgrade/reset.h"
 #include "upgrade/upgrade.h"

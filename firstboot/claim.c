@@ -8,7 +8,7 @@
 #include "lib/base/text.h"
 #include "lib/http/server.h"
 #include "lib/ipc/ipc.h"
-#include "lib/node/paths.h"
+#include "lib/base/paths.h"
 #include "lib/settings/settings.h"
 #include "lib/task/daemon.h"
 #include "lib/task/wait_list.h"

@@ -8,9 +8,9 @@
 #include "lib/base/encoding.h"
 #include "lib/base/uuid.h"
 #include "lib/model/api_key.h"
+#include "lib/node/blockdev.h"
 #include "lib/node/network.h"
 #include "lib/node/storage.h"
-#include "lib/node/volume.h"
 
 #define FIRST_BOOT_FLAG RUNTIME "/first-boot"
 

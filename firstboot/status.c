@@ -81,7 +81,7 @@ json_t *status_describe(void) {
                 "slots", slots,
                 "upgrade", upgrade_describe(),
                 "pool", pool_describe(),
-                "job", job_describe());
+                "job", node_job_describe());
         /* clang-format on */
         return json_merge(node, json_pack("{so}", "warnings", list_warnings(node)));
 }

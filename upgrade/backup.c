@@ -95,7 +95,7 @@ int backup_capture(bool with_pool, Fault *fault) {
                 json_pack("{si ss}", "format", BACKUP_FORMAT, "version", release_version());
 
         backup_tidy();
-        job_step("capturing", -1);
+        node_job_step("capturing", -1);
         int r = mkdir(POOL "/.backup", 0700) < 0 ||
                                 btrfs_util_create_subvolume(CAPTURE, 0, NULL, NULL) != BTRFS_UTIL_OK
                         ? negative_errno()
@@ -128,7 +128,7 @@ int backup_send(int fd, const char *passphrase, Fault *fault) {
         if (fstat(fd, &destination) >= 0 && S_ISREG(destination.st_mode))
                 stages[0].watch = room_watch;
 
-        job_step("sending", -1);
+        node_job_step("sending", -1);
         int r = program_pipeline(stages, ELEMENTSOF(stages), fault);
         backup_tidy();
         return r == -EPIPE ? fail(fault, FAULT_RUNTIME, "the client stopped reading") : r;

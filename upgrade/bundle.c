@@ -87,7 +87,7 @@ static int unpack_file(Archive *archive, const char *path, const json_t *signed_
                                                                   : -ENOMEM;
                 left -= count;
                 progress->done += count;
-                job_step("receiving", (int) (progress->done * 100 / MAX(progress->total, 1)));
+                node_job_step("receiving", (int) (progress->done * 100 / MAX(progress->total, 1)));
         }
         if (r < 0)
                 return fault_explain(fault, r, "store the bundle");

@@ -60,7 +60,7 @@ int restore_receive(int fd, const char *passphrase, Fault *fault) {
         };
 
         backup_tidy();
-        job_step("receiving", -1);
+        node_job_step("receiving", -1);
         int r = fault_explain(fault, checked(mkdir(RECEIVED, 0700)), "write to the pool");
         if (r < 0)
                 return r;

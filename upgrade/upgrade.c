@@ -51,7 +51,7 @@ int upgrade_receive(int fd, json_t **ret_manifest, Fault *fault) {
         static const BundleReader reader = { "/usr/lib/space/update-keys/*.pem", STAGING, accept_newer };
 
         upgrade_tidy();
-        job_step("receiving", 0);
+        node_job_step("receiving", 0);
         int r = checked(mkdir(STAGING, 0700));
         if (r >= 0)
                 r = bundle_unpack(&reader, fd, ret_manifest, fault);
@@ -109,7 +109,7 @@ int upgrade_install(const json_t *manifest, Fault *fault) {
                 json_pack("{ss ss ss sb}", "from", release_version(), "to", version, "boot", boot.text,
                           "had_network", json_array_size(addresses) > 0);
 
-        job_step("installing", -1);
+        node_job_step("installing", -1);
         int r = file_remove(UPGRADE_FILE);
         if (r >= 0)
                 r = slots_clear_other(fault);

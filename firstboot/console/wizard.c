@@ -2,9 +2,9 @@
  * validator before the next is shown. Nothing is changed before the last. */
 #include "firstboot/console/console.h"
 #include "firstboot/setup.h"
+#include "lib/node/blockdev.h"
 #include "lib/node/disk.h"
 #include "lib/node/network.h"
-#include "lib/node/volume.h"
 
 #define LIST_HEIGHT_MAX 6
 

@@ -10,7 +10,7 @@
 #include "upgrade/upgrade.h"
 
 int method_get_job(void *, const json_t *, IpcReply *reply, Fault *fault) {
-        reply->body = job_describe();
+        reply->body = node_job_describe();
         return reply->body ? 0 : fail(fault, FAULT_NOT_FOUND, "the node has had no job since it booted");
 }
 
@@ -27,12 +27,12 @@ int job_prepare(Admin *admin, const json_t *parameters, const char *what, Fault 
 }
 
 int job_answer(Admin *admin, const char *kind, int (*then)(Admin *admin, Fault *fault), IpcReply *reply) {
-        int r = job_begin(kind);
+        int r = node_job_begin(kind);
         if (r < 0)
                 return r;
 
         admin->then = then;
-        reply->body = job_describe();
+        reply->body = node_job_describe();
         return 0;
 }
 
@@ -53,11 +53,11 @@ static int open_streams(Admin *admin, IpcReply *reply) {
 static int give_verdict(Admin *admin, int result, Fault *fault) {
         if (result < 0) {
                 fault_ensure(fault, result);
-                job_end(result, fault);
+                node_job_end(result, fault);
         }
 
-        auto_json json_t *verdict =
-                json_pack("{so si}", "job", job_describe(), "fault", result < 0 ? fault->kind : FAULT_NONE);
+        auto_json json_t *verdict = json_pack("{so si}", "job", node_job_describe(), "fault",
+                                              result < 0 ? fault->kind : FAULT_NONE);
         (void) json_dumpfd(verdict, admin->verdict, 0);
         fd_close(&admin->verdict);
         fd_close(&admin->data);
@@ -65,7 +65,7 @@ static int give_verdict(Admin *admin, int result, Fault *fault) {
 }
 
 static int then_reboot(Admin *, Fault *fault) {
-        job_restarting("rebooting");
+        node_job_restarting("rebooting");
         admin_let_answer_leave();
         return RUN(fault, "systemctl", "reboot");
 }
@@ -76,7 +76,7 @@ int method_reboot(void *admin, const json_t *parameters, IpcReply *reply, Fault 
 }
 
 static int then_power_off(Admin *, Fault *fault) {
-        job_restarting("powering off");
+        node_job_restarting("powering off");
         admin_let_answer_leave();
         return RUN(fault, "systemctl", "poweroff");
 }
@@ -163,7 +163,7 @@ static int then_back_up(Admin *admin, Fault *fault) {
         int r = backup_capture(true, fault);
         if (r >= 0)
                 r = backup_send(admin->data, field_text(admin->request, "passphrase"), fault);
-        job_end(r, fault);
+        node_job_end(r, fault);
         return give_verdict(admin, r, fault);
 }
 
@@ -186,7 +186,7 @@ static int then_restore(Admin *admin, Fault *fault) {
         if (r < 0)
                 backup_tidy();
         else
-                job_restarting("restoring");
+                node_job_restarting("restoring");
         if (give_verdict(admin, r, fault) < 0)
                 return r;
 

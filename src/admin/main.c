@@ -22,7 +22,7 @@ static int serve(Fault *fault) {
                 return r;
 
         r = admin.then(&admin, fault);
-        job_end(r, fault);
+        node_job_end(r, fault);
         return r;
 }
 

@@ -2,9 +2,9 @@
 #include "admin/rack/rack.h"
 #include "firstboot/status.h"
 
+#include "lib/node/blockdev.h"
 #include "lib/node/certificate.h"
 #include "lib/node/disk.h"
-#include "lib/node/volume.h"
 
 #define ANSWER_SECONDS 2
 

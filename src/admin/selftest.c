@@ -174,20 +174,20 @@ int selftest_run(Fault *fault) {
         auto_cleanup(tear_down) Trial trial = { .secret = secret_new() };
         size_t failures = 0;
 
-        job_step("setting up", -1);
+        node_job_step("setting up", -1);
         int r = fixture_start(&trial.fixture, fault);
         if (r >= 0)
                 r = set_up(&trial, fault);
 
         for (size_t i = 0; r >= 0 && i < ELEMENTSOF(checks); i++) {
-                job_step("checking", (int) (100 * i / ELEMENTSOF(checks)));
+                node_job_step("checking", (int) (100 * i / ELEMENTSOF(checks)));
                 if (i > 0 && checks[i].stage != checks[i - 1].stage)
                         r = enter_stage(&trial, checks[i].stage, fault);
                 if (r < 0)
                         break;
 
                 const char *problem = try_check(&trial, &checks[i]);
-                job_add_check(checks[i].name, problem);
+                node_job_add_check(checks[i].name, problem);
                 failures += problem != NULL;
         }
         return r >= 0 && failures > 0

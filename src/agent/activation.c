@@ -10,7 +10,7 @@
 #include <time.h>
 
 #include "agent/calls.h"
-#include "agent/cgroup.h"
+#include "agent/process/cgroup.h"
 #include "lib/base/file.h"
 
 #define FREEZE_TIMEOUT (2 * SEC)

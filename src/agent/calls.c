@@ -3,8 +3,8 @@
 
 #include <stdarg.h>
 
-#include "agent/cgroup.h"
-#include "agent/files.h"
+#include "agent/files/files.h"
+#include "agent/process/cgroup.h"
 #include "lib/base/text.h"
 
 /* A page stops growing here. One more record, at its largest, still fits a reply. */

@@ -5,7 +5,7 @@
 #include <netinet/tcp.h>
 #include <poll.h>
 
-#include "agent/files.h"
+#include "agent/files/files.h"
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 

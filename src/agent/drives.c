@@ -11,8 +11,8 @@
 #include <sys/statfs.h>
 
 #include "agent/calls.h"
-#include "agent/cgroup.h"
-#include "agent/files.h"
+#include "agent/files/files.h"
+#include "agent/process/cgroup.h"
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 

@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 
 #include "agent/calls.h"
-#include "agent/cgroup.h"
+#include "agent/process/cgroup.h"
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 

@@ -2,11 +2,11 @@
 #include <signal.h>
 #include <sys/wait.h>
 
-#include "agent/boot.h"
-#include "agent/cgroup.h"
-#include "agent/process.h"
+#include "agent/boot/boot.h"
+#include "agent/boot/thrash.h"
+#include "agent/process/cgroup.h"
+#include "agent/process/process.h"
 #include "agent/server.h"
-#include "agent/thrash.h"
 #include "lib/base/log.h"
 
 static int on_child_signal(sd_event_source *, const struct signalfd_siginfo *, void *agent) {

@@ -1,26 +1,26 @@
-agent_output = files('output.c')
+agent_output = files('process/output.c')
 
 # What serves the host, apart from the boot.
 agent_sources = [agent_output, agent_protocol, tar_source] + files(
   'activation.c',
-  'adopt.c',
-  'attach.c',
   'calls.c',
-  'cgroup.c',
   'dial.c',
   'drives.c',
-  'files.c',
   'helper.c',
-  'input.c',
-  'install.c',
   'metrics.c',
-  'place.c',
-  'process.c',
-  'recorder.c',
   'server.c',
-  'spawn.c',
-  'transfer.c',
-  'watch.c',
+  'files/adopt.c',
+  'files/files.c',
+  'files/install.c',
+  'files/place.c',
+  'files/recorder.c',
+  'files/transfer.c',
+  'files/watch.c',
+  'process/attach.c',
+  'process/cgroup.c',
+  'process/input.c',
+  'process/process.c',
+  'process/spawn.c',
 )
 
 # libsystemd mentions these, in code that the linker drops. Wrapped, they raise no warning about NSS in a static
@@ -35,10 +35,10 @@ if get_option('b_sanitize') == 'none' and not get_option('fuzz')
   executable(
     'space-agent',
     agent_sources,
-    'boot.c',
     'main.c',
-    'pit.c',
-    'thrash.c',
+    'boot/boot.c',
+    'boot/pit.c',
+    'boot/thrash.c',
     include_directories: sources,
     link_with: base_archive,
     dependencies: [

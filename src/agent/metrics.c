@@ -4,7 +4,7 @@
 #include <sys/sysinfo.h>
 
 #include "agent/calls.h"
-#include "agent/cgroup.h"
+#include "agent/process/cgroup.h"
 #include "lib/base/file.h"
 
 #define INTERVAL (5 * SEC)

@@ -1,7 +1,7 @@
 /* server.h: connections from the host. Each carries one request, then its reply or its stream. */
 #pragma once
 
-#include "agent/process.h"
+#include "agent/process/process.h"
 
 struct Connection {
         LIST_ENTRY(Connection) link;

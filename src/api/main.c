@@ -7,7 +7,7 @@
 #include "api/router/schema.h"
 #include "lib/base/log.h"
 #include "lib/base/setting.h"
-#include "lib/node/paths.h"
+#include "lib/base/paths.h"
 #include "lib/service/access/tokens.h"
 #include "lib/task/daemon.h"
 

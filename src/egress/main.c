@@ -8,7 +8,7 @@
 #include "egress/trust.h"
 #include "lib/base/log.h"
 #include "lib/base/text.h"
-#include "lib/egress/link.h"
+#include "lib/egress/gateway.h"
 #include "lib/task/daemon.h"
 
 #define DATABASE_CONNECTIONS 3
@@ -29,7 +29,7 @@ static void on_change(const char *, const char *organization, void *egress) {
 
 static int find_link(void) {
         for (int fd = SD_LISTEN_FDS_START; fd < SD_LISTEN_FDS_START + sd_listen_fds(false); fd++)
-                if (sd_is_socket_unix(fd, SOCK_STREAM, true, GATEWAY_LINK, 0) > 0)
+                if (sd_is_socket_unix(fd, SOCK_STREAM, true, GATEWAY_CONTROL_SOCKET, 0) > 0)
                         return fd;
         return -ENOTSOCK;
 }

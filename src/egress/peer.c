@@ -1,4 +1,4 @@
-/* peer.c: see peer.h. lib/egress/link.h has the messages. */
+/* peer.c: see peer.h. lib/egress/gateway.h has the messages. */
 #include "egress/peer.h"
 
 #include <sys/socket.h>
@@ -11,7 +11,7 @@
 #include "lib/base/log.h"
 #include "lib/base/text.h"
 #include "lib/base/uuid.h"
-#include "lib/egress/link.h"
+#include "lib/egress/gateway.h"
 
 #define HOSTD_TIMEOUT MINUTE
 #define SEND_TIMEOUT (30 * SEC)

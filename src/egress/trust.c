@@ -7,7 +7,7 @@
 #include "lib/base/file.h"
 #include "lib/base/program.h"
 #include "lib/base/text.h"
-#include "lib/egress/link.h"
+#include "lib/egress/gateway.h"
 #include "lib/egress/trust.h"
 
 #define FILE_MAX MIB

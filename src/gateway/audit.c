@@ -38,7 +38,7 @@ static json_t *describe(const Record *record, bool in_detail) {
 void audit(Gateway *gateway, const Record *record) {
         if (!gateway->records) {
                 gateway->records = json_object();
-                task_wake(gateway->link);
+                task_wake(gateway->control_task);
         }
 
         auto_json json_t *entry = describe(record, json_object_size(gateway->records) < DETAILED_RECORDS_MAX);

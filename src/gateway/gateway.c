@@ -9,34 +9,14 @@ void gateway_init(Gateway *gateway) {
         TAILQ_INIT(&gateway->ready);
 }
 
-struct sockaddr_in socket_address(Ip ip, uint16_t port) {
-        return (struct sockaddr_in) { .sin_family = AF_INET,
-                                      .sin_port = htons(port),
-                                      .sin_addr.s_addr = htonl(ip) };
-}
-
-/* Only an address of this machine can be bound. In doubt, it is one. */
-static bool is_own_address(Ip ip) {
-        struct sockaddr_in address = socket_address(ip, 0);
-        auto_fd int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-
-        return fd < 0 || bind(fd, (const struct sockaddr *) &address, sizeof(address)) >= 0 ||
-               errno != EADDRNOTAVAIL;
-}
-
-Verdict guard_the_node(const Target *target, Verdict verdict) {
-        return verdict.allowed && is_own_address(target->ip) ? (Verdict) { .rule = "the node's own address" }
-                                                             : verdict;
-}
-
 Verdict gateway_judge(const Gateway *gateway, const Target *target) {
-        return guard_the_node(target, rules_judge(&gateway->config->rules, target));
+        return deny_own_address(target, rules_judge(&gateway->config->rules, target));
 }
 
 Verdict gateway_judge_proxy(const Gateway *gateway, const Target *proxy) {
         const Config *config = gateway->config;
 
-        return guard_the_node(proxy, rules_judge_proxy(&config->rules, proxy, config->socks.server_name));
+        return deny_own_address(proxy, rules_judge_proxy(&config->rules, proxy, config->socks.server_name));
 }
 
 int gateway_socket(const Gateway *gateway, int type) {

@@ -6,8 +6,9 @@
  * config is acknowledged. */
 #pragma once
 
-#include "gateway/config.h"
-#include "lib/egress/link.h"
+#include "lib/egress/gateway.h"
+#include "lib/netpolicy/address.h"
+#include "lib/netpolicy/config.h"
 #include "lib/task/task.h"
 
 typedef struct Exchange Exchange;
@@ -38,7 +39,7 @@ typedef struct Gateway {
         sd_event_source *refill_timer;
 
         /* The link to space-egress. */
-        Task *link;
+        Task *control_task;
         LIST_HEAD(, Exchange) waiting; /* For a rate limit's answer. */
         int64_t last_ticket;
         json_t *records; /* Not reported yet, by what they say. */
@@ -55,10 +56,5 @@ Verdict gateway_judge_proxy(const Gateway *gateway, const Target *proxy);
 /* An unconnected socket to the outside, with the organization's source address. */
 int gateway_socket(const Gateway *gateway, int type);
 
-struct sockaddr_in socket_address(Ip ip, uint16_t port);
-
 /* Calls back once after the span. Arming a timer that is armed changes nothing. */
 void timer_arm(sd_event_source **timer, usec_t span, sd_event_time_handler_t callback, void *userdata);
-
-/* Passes the verdict on, unless the target is one of the node's own addresses. */
-Verdict guard_the_node(const Target *target, Verdict verdict);

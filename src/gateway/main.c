@@ -1,17 +1,17 @@
-/* main.c: space-gateway's start. space-hostd runs it, with the descriptors of lib/egress/link.h. See
+/* main.c: space-gateway's start. space-hostd runs it, with the descriptors of lib/egress/gateway.h. See
  * gateway.h. */
 #include <malloc.h>
 #include <openssl/crypto.h>
 #include <signal.h>
 
-#include "gateway/confine.h"
-#include "gateway/link.h"
-#include "gateway/tls.h"
+#include "gateway/control.h"
+#include "gateway/seccomp.h"
+#include "gateway/tcp/tls.h"
 #include "lib/base/log.h"
-#include "lib/egress/link.h"
+#include "lib/egress/gateway.h"
 
 static int on_vm_exit(sd_event_source *source, int, uint32_t, void *gateway) {
-        link_end(gateway);
+        control_end(gateway);
         return sd_event_source_set_enabled(source, SD_EVENT_OFF);
 }
 
@@ -29,9 +29,9 @@ int main(void) {
 
         int r = sd_event_add_io(task_event(), NULL, GATEWAY_FD_VMM, EPOLLIN, on_vm_exit, &gateway);
         if (r >= 0)
-                r = link_start(&gateway);
+                r = control_start(&gateway);
         if (r >= 0)
-                r = confine_self();
+                r = seccomp_confine_self();
         if (r >= 0)
                 r = sd_event_loop(task_event());
         if (r < 0)

@@ -5,10 +5,10 @@
 #include <netinet/udp.h>
 
 #include "gateway/audit.h"
-#include "gateway/dns.h"
-#include "gateway/throttle.h"
+#include "gateway/dns/server.h"
+#include "gateway/tcp/throttle.h"
 #include "lib/agent/protocol.h"
-#include "lib/egress/link.h"
+#include "lib/egress/gateway.h"
 
 #define DATAGRAM_MAX 65507
 #define DATAGRAMS_PER_TURN 32
@@ -89,7 +89,7 @@ static void take_query(Gateway *gateway, Path path, const char *data, size_t siz
 
 static void mapping_free(Mapping *mapping) {
         mapping->gateway->counters.udp_active--;
-        task_wake(mapping->gateway->link);
+        task_wake(mapping->gateway->control_task);
         LIST_REMOVE(mapping, link);
         sd_event_source_disable_unref(mapping->socket);
         free(mapping);
@@ -124,7 +124,7 @@ static int on_expiry(sd_event_source *, uint64_t, void *userdata) {
                         mapping_free(mapping);
         }
 
-        task_wake(gateway->link);
+        task_wake(gateway->control_task);
         if (!LIST_EMPTY(&gateway->mappings))
                 timer_arm(&expiry_timer, IDLE_TIMEOUT / 8, on_expiry, gateway);
         return 0;

@@ -32,7 +32,7 @@ typedef struct Host {
         WaitList locks;        /* By machine, snapshot or digest. */
         WaitQueue jail_events; /* Woken when a file appears in a watched jail. */
         LIST_HEAD(, Lease) leases;
-        LIST_HEAD(, Door) doors;
+        LIST_HEAD(, Tproxy) tproxies;
         Holds holds;
 } Host;
 

@@ -2,13 +2,13 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "hostd/cgroup.h"
-#include "hostd/door.h"
-#include "hostd/holds.h"
-#include "hostd/launch.h"
-#include "hostd/pool.h"
-#include "hostd/uid.h"
-#include "hostd/verbs.h"
+#include "hostd/isolation/cgroup.h"
+#include "hostd/isolation/uid.h"
+#include "hostd/network/tproxy.h"
+#include "hostd/pool/holds.h"
+#include "hostd/pool/pool.h"
+#include "hostd/verbs/verbs.h"
+#include "hostd/vmm/launch.h"
 #include "lib/base/log.h"
 #include "lib/task/daemon.h"
 
@@ -39,7 +39,7 @@ static int start(void *userdata) {
         if (r >= 0)
                 r = launch_setup(host);
         if (r >= 0)
-                r = doors_adopt(host);
+                r = tproxy_adopt_all(host);
         if (r >= 0)
                 r = ipc_serve(host_verbs, host);
         return r < 0 ? log_errno(r, "Cannot serve") : 0;

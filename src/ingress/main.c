@@ -15,9 +15,9 @@
 
 #include "lib/base/file.h"
 #include "lib/base/log.h"
+#include "lib/base/paths.h"
 #include "lib/base/peer.h"
 #include "lib/net/relay.h"
-#include "lib/node/paths.h"
 #include "lib/task/daemon.h"
 #include "lib/task/fair_queue.h"
 #include "lib/task/task.h"

@@ -8,8 +8,8 @@
 #include "init/init.h"
 #include "lib/base/cmdline.h"
 #include "lib/base/file.h"
+#include "lib/base/paths.h"
 #include "lib/base/text.h"
-#include "lib/node/paths.h"
 
 #define ROOT "/sysroot"
 #define SAFE (MS_NOSUID | MS_NODEV | MS_NOEXEC)

@@ -7,8 +7,8 @@
 #include "init/init.h"
 #include "lib/base/cmdline.h"
 #include "lib/base/file.h"
+#include "lib/base/paths.h"
 #include "lib/base/text.h"
-#include "lib/node/paths.h"
 
 #define ROUNDS_MAX 30
 #define PACKED "/netboot/image.zst"

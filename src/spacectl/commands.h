@@ -2,8 +2,8 @@
  * Each returns an exit status, or a negative errno once it has said what went wrong. */
 #pragma once
 
-#include "api.h"
-#include "options.h"
+#include "spacectl/cli/options.h"
+#include "spacectl/client/api.h"
 
 #define DEFAULT_TEMPLATE "seed"
 

@@ -1,12 +1,12 @@
 /* main.c: spacectl, the command line over the public API. */
 #include <locale.h>
 
-#include "commands.h"
-#include "help.h"
 #include "lib/base/text.h"
 #include "lib/base/version.h"
-#include "net.h"
-#include "report.h"
+#include "spacectl/cli/help.h"
+#include "spacectl/cli/report.h"
+#include "spacectl/commands.h"
+#include "spacectl/network/policy.h"
 
 #define EXIT_OWN_FAILURE 125
 

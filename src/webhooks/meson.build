@@ -3,7 +3,7 @@ executable(
   'main.c',
   'post.c',
   'target.c',
-  dependencies: [lib_gateway, dependency('libcurl')],
+  dependencies: [lib_daemon, lib_netpolicy, dependency('libcurl')],
   install: true,
   install_dir: program_directory,
 )

@@ -13,7 +13,7 @@
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 #include "lib/base/version.h"
-#include "lib/egress/link.h"
+#include "lib/egress/gateway.h"
 #include "lib/task/task.h"
 
 #define REQUEST_TIMEOUT (15 * SEC)

@@ -3,9 +3,9 @@
 
 #include <curl/curl.h>
 
-#include "gateway/resolver.h"
 #include "lib/base/text.h"
 #include "lib/egress/sealed.h"
+#include "lib/netpolicy/address.h"
 
 #define TRY_TIMEOUT_MSEC 2000
 #define TRIES 2
@@ -39,7 +39,7 @@ static int require(Verdict verdict, const char *host, Fault *fault) {
 static int judge_address(const Config *config, const Target *target, Fault *fault) {
         IpText address = ip_format(target->ip);
 
-        return require(guard_the_node(target, rules_judge(&config->rules, target)), address.text, fault);
+        return require(deny_own_address(target, rules_judge(&config->rules, target)), address.text, fault);
 }
 
 int target_parse(const Config *config, const char *url, Target *ret, Fault *fault) {
@@ -73,7 +73,7 @@ typedef struct Answer {
 static void on_response(void *userdata, ares_status_t, size_t, const ares_dns_record_t *response) {
         Answer *answer = userdata;
 
-        answer->count = response ? resolver_addresses(response, answer->addresses, ADDRESSES_MAX) : 0;
+        answer->count = response ? dns_response_addresses(response, answer->addresses, ADDRESSES_MAX) : 0;
 }
 
 static Answer look_up(const Config *config, const char *name) {

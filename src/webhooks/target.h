@@ -2,9 +2,9 @@
  */
 #pragma once
 
-#include "gateway/config.h"
 #include "lib/base/fault.h"
 #include "lib/db/db.h"
+#include "lib/netpolicy/config.h"
 
 DEFINE_CLEANUP(Config *, config_unref)
 #define auto_config auto_cleanup(config_unrefp)

@@ -13,7 +13,7 @@
 #include <linux/if_tun.h>
 
 #include "gate.h"
-#include "hostd/jail.h"
+#include "hostd/vmm/jail.h"
 #include "lib/agent/client.h"
 #include "lib/base/log.h"
 #include "lib/base/text.h"

@@ -4,7 +4,7 @@
  */
 #include "gate.h"
 #include "lib/base/text.h"
-#include "spacectl/trial.h"
+#include "spacectl/tools/trial.h"
 
 static int create(Api *api, const char *text, json_t *sample, Id *ret_id) {
         auto_json json_t *spec = json_loads(text, 0, NULL);

@@ -1,7 +1,7 @@
 /* fuzz-client.c: what spacectl parses: a stream of server-sent events, and a .dockerignore. */
 #include "fuzz.h"
-#include "spacectl/ignore.h"
-#include "spacectl/sse.h"
+#include "spacectl/template/ignore.h"
+#include "spacectl/client/sse.h"
 
 static json_t *events_of(const uint8_t *data, size_t size, size_t piece) {
         json_t *events = json_array();

@@ -1,6 +1,6 @@
 /* fuzz-greeting.c: a connection's first bytes: a TLS hello, the head of a request, or anything else. */
 #include "fuzz.h"
-#include "gateway/greeting.h"
+#include "gateway/tcp/greeting.h"
 #include "lib/base/text.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

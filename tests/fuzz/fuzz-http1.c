@@ -3,8 +3,8 @@
  * secret. */
 #include <llhttp.h>
 
-#include "gateway/head.h"
-#include "gateway/http1.h"
+#include "gateway/http/head.h"
+#include "gateway/http/http1.h"
 #include "relay.h"
 
 static int on_begin(llhttp_t *parser) {

@@ -3,7 +3,7 @@
 #include "api/e2b/network/network.h"
 #include "api/router/schema.h"
 #include "fuzz.h"
-#include "gateway/config.h"
+#include "lib/netpolicy/config.h"
 #include "lib/service/network/network_policy.h"
 
 #define CREDENTIAL "01900000-0000-7000-8000-000000000000"

@@ -3,7 +3,7 @@
 #include "api/native/cursor.h"
 #include "api/router/match.h"
 #include "fuzz.h"
-#include "gateway/socks.h"
+#include "gateway/tcp/socks.h"
 #include "lib/base/clock.h"
 #include "lib/base/encoding.h"
 #include "lib/base/text.h"

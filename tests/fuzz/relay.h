@@ -4,7 +4,7 @@
 #include <sys/socket.h>
 
 #include "fuzz.h"
-#include "gateway/flow.h"
+#include "gateway/tcp/flow.h"
 
 #define SECRET "s3cr3t-t0k3n"
 #define PUMPS_MAX 64

@@ -97,7 +97,7 @@ static int then_move(Admin *admin, Fault *fault) {
                 return r;
 
         sleep(SECONDS_TO_SPREAD);
-        job_step("copying the database", -1);
+        node_job_step("copying the database", -1);
         r = copy_at_rest(admin->request, fault);
         if (r >= 0)
                 return database_retire(fault);

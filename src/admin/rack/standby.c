@@ -67,7 +67,7 @@ static int await_sync(Fault *fault) {
 }
 
 static int then_keep_standby(Admin *admin, Fault *fault) {
-        job_step("copying the database", -1);
+        node_job_step("copying the database", -1);
 
         int r = database_retire(fault);
         if (r >= 0)
@@ -81,7 +81,7 @@ static int then_keep_standby(Admin *admin, Fault *fault) {
         if (r >= 0)
                 r = RUN(fault, "systemctl", "start", "space-postgresql.service");
 
-        job_step("catching up", -1);
+        node_job_step("catching up", -1);
         return r < 0 ? r : await_sync(fault);
 }
 

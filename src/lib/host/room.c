@@ -13,7 +13,7 @@
 
 #include "lib/base/file.h"
 #include "lib/base/text.h"
-#include "lib/node/paths.h"
+#include "lib/base/paths.h"
 
 #define RESERVE_SHARE 32
 #define RESERVE_MIN (512 * (int64_t) MIB)

@@ -1,7 +1,7 @@
 /* room.h: how much more the pool can take, and the reserve that is kept in it.
  *
  * New work (a VM, an upload, a checkpoint) must leave the reserve alone. It is there for the sandboxes that
- * already run: their writes draw on its upper half until they are held (see hostd/holds.h), and the rest lets
+ * already run: their writes draw on its upper half until they are held (see hostd/pool/holds.h), and the rest lets
  * them sync and be suspended. These functions need root. */
 #pragma once
 

@@ -1,11 +1,9 @@
 /* api_key.h: API keys, and the tokens of sign-ins, which are keys too. Only their hashes are stored. */
 #pragma once
 
+#include "lib/base/key_format.h"
 #include "lib/db/db.h"
 
-/* The form that every release of the E2B SDKs accepts, so that one key serves both APIs. */
-#define KEY_PREFIX "e2b_"
-#define KEY_HEX_DIGITS 40
 #define KEY_SHOWN_LENGTH 10
 
 typedef struct NewKey {

@@ -4,9 +4,9 @@
 #include <cpuid.h>
 
 #include "lib/host/jail.h"
+#include "lib/node/blockdev.h"
 #include "lib/node/disk.h"
 #include "lib/node/network.h"
-#include "lib/node/volume.h"
 
 #define MEMORY_MIN_MIB 1800 /* What is left of 2 GiB. */
 #define SECURE_BOOT "/sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c"

@@ -17,7 +17,7 @@ static int update(json_t *fields) {
         return json_object_update_new(current, fields) < 0 ? -ENOMEM : file_replace_json(JOB_FILE, current);
 }
 
-int job_begin(const char *kind) {
+int node_job_begin(const char *kind) {
         Timestamp now = timestamp_format(wall_clock());
         Uuid id = uuid_new();
 
@@ -28,7 +28,7 @@ int job_begin(const char *kind) {
                                 "pid", getpid()));
 }
 
-void job_step(const char *step, int percent) {
+void node_job_step(const char *step, int percent) {
         if (!current || (field_is(current, "step", step) && field_int_or(current, "percent", -1) == percent))
                 return;
 
@@ -38,12 +38,12 @@ void job_step(const char *step, int percent) {
                                 percent < 0 ? json_null() : json_integer(percent)));
 }
 
-void job_restarting(const char *step) {
-        job_step(step, -1);
+void node_job_restarting(const char *step) {
+        node_job_step(step, -1);
         (void) update(json_pack("{ss}", "state", "restarting"));
 }
 
-void job_add_check(const char *name, const char *problem) {
+void node_job_add_check(const char *name, const char *problem) {
         json_t *checks = field(current, "checks") ? json_incref(field(current, "checks")) : json_array();
 
         json_array_append_new(checks,
@@ -51,7 +51,7 @@ void job_add_check(const char *name, const char *problem) {
         (void) update(json_pack("{so}", "checks", checks));
 }
 
-void job_end(int result, Fault *fault) {
+void node_job_end(int result, Fault *fault) {
         if (!current)
                 return;
 
@@ -64,7 +64,7 @@ void job_end(int result, Fault *fault) {
         json_decref(TAKE_PTR(current));
 }
 
-json_t *job_describe(void) {
+json_t *node_job_describe(void) {
         json_t *job = json_load_file(JOB_FILE, 0, NULL);
 
         if (field_is(job, "state", "running") && kill((pid_t) field_int(job, "pid"), 0) < 0)

@@ -4,13 +4,13 @@
 #include "lib/base/fault.h"
 #include "lib/base/json.h"
 
-int job_begin(const char *kind);
+int node_job_begin(const char *kind);
 
 /* percent is -1 where it is not known. Outside a job these do nothing. */
-void job_step(const char *step, int percent);
-void job_restarting(const char *step);
-void job_add_check(const char *name, const char *problem); /* NULL if it passed. */
-void job_end(int result, Fault *fault);
+void node_job_step(const char *step, int percent);
+void node_job_restarting(const char *step);
+void node_job_add_check(const char *name, const char *problem); /* NULL if it passed. */
+void node_job_end(int result, Fault *fault);
 
 /* The running or last job since the boot, or NULL. */
-json_t *job_describe(void);
+json_t *node_job_describe(void);

@@ -1,5 +1,6 @@
 node_sources = files(
   'apply.c',
+  'blockdev.c',
   'certificate.c',
   'disk.c',
   'hardware.c',
@@ -10,7 +11,6 @@ node_sources = files(
   'pool.c',
   'pool_change.c',
   'storage.c',
-  'volume.c',
 )
 
 needs = [lib_host, lib_pki, lib_rack, lib_settings, libssl]

@@ -64,7 +64,7 @@ int node_lock(Fault *fault) {
 
         for (usec_t deadline = after(LOCK_TIMEOUT); flock(fd, LOCK_EX | LOCK_NB) < 0;
              (void) poll(NULL, 0, 100)) {
-                auto_json json_t *job = job_describe();
+                auto_json json_t *job = node_job_describe();
                 bool has_job = STR_IN_SET(field_text(job, "state"), "running", "restarting");
                 if (has_job || monotonic() > deadline)
                         return fail(fault, FAULT_CONFLICT,

@@ -5,10 +5,10 @@
 #pragma once
 
 #include "lib/base/file.h"
+#include "lib/base/paths.h"
 #include "lib/base/program.h"
 #include "lib/base/text.h"
 #include "lib/base/uuid.h"
-#include "lib/node/paths.h"
 #include "lib/settings/settings.h"
 
 /* Booted from the image, and not as a container. */

@@ -13,8 +13,8 @@
 #include "lib/base/clock.h"
 #include "lib/base/log.h"
 #include "lib/base/uuid.h"
+#include "lib/node/blockdev.h"
 #include "lib/node/disk.h"
-#include "lib/node/volume.h"
 
 #define MEMBER_TIMEOUT (45 * SEC)
 #define MEMBERS_MAX 64
@@ -74,10 +74,10 @@ int pool_create(const char *pool_id, bool mirror, const char *key, Fault *fault)
         Name paths[MEMBERS_MAX];
 
         for (size_t i = 0; i < MIN(json_array_size(members), (size_t) MEMBERS_MAX); i++) {
-                int r = volume_create(json_array_get(members, i), key, fault);
+                int r = blockdev_create(json_array_get(members, i), key, fault);
                 if (r < 0)
                         return r;
-                paths[i] = volume_path(json_array_get(members, i));
+                paths[i] = blockdev_path(json_array_get(members, i));
                 argv[5 + i] = paths[i].text;
         }
         return program_run(&(Program) { .argv = argv }, fault);
@@ -106,7 +106,7 @@ static bool grow_partition(const json_t *member) {
 static void announce(const json_t *member) {
         struct btrfs_ioctl_vol_args arguments = {};
         auto_fd int control = open("/dev/btrfs-control", O_RDWR | O_CLOEXEC);
-        Name path = volume_path(member);
+        Name path = blockdev_path(member);
 
         text_set(arguments.name, "%s", path.text);
         (void) ioctl(control, BTRFS_IOC_SCAN_DEV, &arguments);
@@ -125,7 +125,7 @@ static int try_mount(const char *options, json_t *opened) {
 
                 json_array_append(opened, field(member, "label"));
                 (void) grow_partition(member);
-                if (volume_open(member, key, &fault) < 0)
+                if (blockdev_open(member, key, &fault) < 0)
                         log_warning("Cannot open the pool's disk %s: %s", field_text(member, "disk"),
                                     fault.message);
                 announce(member);
@@ -133,7 +133,7 @@ static int try_mount(const char *options, json_t *opened) {
 
         /* A disk that was replaced while it was away is no way in. */
         for_each_item(member, members) {
-                Name path = volume_path(member);
+                Name path = blockdev_path(member);
                 if (r < 0)
                         r = checked(mount(path.text, POOL, "btrfs", MS_NOATIME, options));
         }
@@ -210,7 +210,7 @@ static const json_t *member_at(const json_t *members, const char *device) {
         struct stat wanted, own;
 
         for_each_item(member, members) {
-                Name path = volume_path(member);
+                Name path = blockdev_path(member);
                 if (stat(device, &wanted) >= 0 && stat(path.text, &own) >= 0 && own.st_rdev == wanted.st_rdev)
                         return member;
         }

@@ -1,9 +1,9 @@
 /* pool_change.c: adding and replacing the pool's disks, and scrubbing it. See pool.h. */
 #include "lib/base/clock.h"
+#include "lib/node/blockdev.h"
 #include "lib/node/disk.h"
 #include "lib/node/job.h"
 #include "lib/node/pool.h"
-#include "lib/node/volume.h"
 
 static const json_t *find_replaced(const json_t *pool, const char *wanted) {
         for_each_item(member, field(pool, "members"))
@@ -60,7 +60,7 @@ int pool_check_change(json_t *request, Fault *fault) {
 
 /* "soft" leaves alone what is mirrored already. */
 static int complete_mirror(Fault *fault) {
-        job_step("mirroring", -1);
+        node_job_step("mirroring", -1);
         return RUN(fault, "btrfs", "balance", "start", "-dconvert=raid1,soft", "-mconvert=raid1,soft", POOL);
 }
 
@@ -69,7 +69,7 @@ static void release(const char *disk) {
 
         for_each_item(member, members)
                 if (field_is(member, "disk", disk)) {
-                        volume_close(member);
+                        blockdev_close(member);
                         (void) partition_relabel(disk, (int) field_int(member, "number"), "replaced",
                                                  &(Fault) {});
                 }
@@ -80,19 +80,19 @@ static int join(const json_t *request, Fault *fault) {
         const char *disk = field_text(request, "disk"), *id = FORMAT("%d", (int) field_int(replaced, "id"));
         Name pool_id, key;
 
-        job_step("preparing the disk", -1);
+        node_job_step("preparing the disk", -1);
         int r = file_read_line(AT_FDCWD, POOL_ID_FILE, pool_id.text, sizeof(pool_id.text));
         if (r >= 0)
                 r = pool_claim_disk(disk, pool_id.text, fault);
 
         auto_json json_t *partitions = partitions_list(disk, NULL);
         if (r >= 0)
-                r = volume_create(json_array_get(partitions, 0), recovery_key_load(&key), fault);
+                r = blockdev_create(json_array_get(partitions, 0), recovery_key_load(&key), fault);
         if (r < 0)
                 return r;
 
-        Name path = volume_path(json_array_get(partitions, 0));
-        job_step(replaced ? "copying to the new disk" : "adding the disk", -1);
+        Name path = blockdev_path(json_array_get(partitions, 0));
+        node_job_step(replaced ? "copying to the new disk" : "adding the disk", -1);
         r = replaced ? RUN(fault, "btrfs", "replace", "start", "-B", "-f", "-r", id, path.text, POOL)
                      : RUN(fault, "btrfs", "device", "add", "--force", path.text, POOL);
         if (r < 0 || replaced)

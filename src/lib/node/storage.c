@@ -7,9 +7,9 @@
 
 #include "lib/base/log.h"
 #include "lib/base/uuid.h"
+#include "lib/node/blockdev.h"
 #include "lib/node/disk.h"
 #include "lib/node/pool.h"
-#include "lib/node/volume.h"
 
 #define STATE_LABEL "space-state"
 #define STAGING RUNTIME "/new-state"
@@ -148,7 +148,7 @@ static int partition_system_disk(const char *disk, const char *pool_id, bool has
 }
 
 static int mount_state(const json_t *state, const char *where, Fault *fault) {
-        Name path = volume_path(state);
+        Name path = blockdev_path(state);
         auto_fd int fd = open(path.text, O_RDONLY | O_CLOEXEC);
         uint8_t flags = 0;
 
@@ -165,13 +165,13 @@ static int mount_state(const json_t *state, const char *where, Fault *fault) {
 static int create_state(const char *key, Fault *fault) {
         auto_json json_t *state = find_state(STATE_LABEL "-new");
 
-        int r = state ? volume_create(state, key, fault) : -ENODEV;
+        int r = state ? blockdev_create(state, key, fault) : -ENODEV;
         if (r >= 0 && key)
                 r = tpm_enroll(state, key, fault);
         if (r < 0)
                 return r;
 
-        Name path = volume_path(state);
+        Name path = blockdev_path(state);
         r = RUN(fault, "mkfs.ext4", "-q", "-F", "-L", STATE_LABEL, "-T", "big", path.text);
         if (r >= 0)
                 r = mount_state(state, STAGING, fault);
@@ -228,8 +228,8 @@ int storage_open_state(const char *recovery_key, Fault *fault) {
         if (!state)
                 return -ENODEV;
 
-        if (volume_is_encrypted(state) &&
-            (recovery_key ? volume_open(state, recovery_key, fault) : tpm_open(state, fault)) < 0)
+        if (blockdev_is_encrypted(state) &&
+            (recovery_key ? blockdev_open(state, recovery_key, fault) : tpm_open(state, fault)) < 0)
                 return -ENOKEY;
 
         /* Whoever has the recovery key accepts the firmware as it now is. */
@@ -242,7 +242,7 @@ int storage_open_state(const char *recovery_key, Fault *fault) {
 static int erase_partition(const json_t *partition, Fault *fault) {
         const char *path = FORMAT("/dev/%s", field_text(partition, "name"));
 
-        volume_close(partition);
+        blockdev_close(partition);
         (void) ATTEMPT("blkdiscard", "--force", path);
         return device_wipe(path, fault);
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/ipc/ipc.h"
-#include "lib/node/paths.h"
+#include "lib/base/paths.h"
 #include "lib/rack/endpoint.h"
 
 /* This node's ID, or NULL if it stands alone. The daemons are restarted when that changes. */

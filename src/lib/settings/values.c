@@ -6,8 +6,8 @@
 #include <net/if.h>
 
 #include "lib/base/encoding.h"
+#include "lib/base/key_format.h"
 #include "lib/base/text.h"
-#include "lib/model/api_key.h"
 
 #define LABEL_MAX 63
 #define DOMAIN_MAX 253

@@ -1,5 +1,5 @@
 /* holds.h: the worker's part when the pool is low. space-hostd holds and releases VMs by itself (see
- * hostd/holds.h). The worker copies that into the database, where the API and the events find it. */
+ * hostd/pool/holds.h). The worker copies that into the database, where the API and the events find it. */
 #pragma once
 
 #include "worker/operations/job.h"

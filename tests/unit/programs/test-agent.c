@@ -1,5 +1,5 @@
 /* test-agent.c: the agent protocol's frames, and the agent's store of output. */
-#include "agent/output.h"
+#include "agent/process/output.h"
 #include "tests/unit/unit.h"
 
 static int parse_bytes(const char *bytes, size_t size) {

@@ -1,9 +1,9 @@
 /* test-gateway.c: the gateway's rules, names, paths and masks, and sealed secrets. */
 #include <fnmatch.h>
 
-#include "gateway/head.h"
-#include "gateway/socks.h"
-#include "gateway/tunnel.h"
+#include "gateway/http/head.h"
+#include "gateway/tcp/socks.h"
+#include "gateway/tcp/tunnel.h"
 #include "lib/egress/seal.h"
 #include "tests/unit/unit.h"
 

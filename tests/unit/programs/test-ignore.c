@@ -1,5 +1,5 @@
 /* test-ignore.c: what a .dockerignore leaves out. */
-#include "spacectl/ignore.h"
+#include "spacectl/template/ignore.h"
 #include "tests/unit/unit.h"
 
 static bool covers(const char *file, const char *path) {

@@ -2,7 +2,7 @@
 #include "api/e2b/network/network.h"
 #include "api/e2b/network/ranges.h"
 #include "api/router/schema.h"
-#include "gateway/config.h"
+#include "lib/netpolicy/config.h"
 #include "tests/unit/unit.h"
 
 #define KEY_ID "01900000-0000-7000-8000-000000000001"

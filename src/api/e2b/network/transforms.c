@@ -4,7 +4,7 @@
 
 #include "lib/base/encoding.h"
 #include "lib/base/text.h"
-#include "lib/egress/link.h"
+#include "lib/egress/gateway.h"
 #include "lib/service/network/network_policy.h"
 
 #define ANY_PLACEHOLDER "${e2b."

@@ -6,7 +6,7 @@
 #include "lib/base/text.h"
 #include "lib/base/uuid.h"
 #include "lib/egress/http.h"
-#include "lib/egress/link.h"
+#include "lib/egress/gateway.h"
 #include "lib/pki/pair.h"
 #include "lib/service/network/credentials.h"
 

@@ -1,0 +1,46 @@
+/* thrash.c: see thrash.h. */
+#include "agent/boot/thrash.h"
+
+#include <sys/epoll.h>
+
+#include "agent/process/cgroup.h"
+#include "lib/base/file.h"
+
+/* Something waited for memory for 300 ms of a second. The kernel reports that at most once a second. */
+#define STALL_TRIGGER "some 300000 1000000"
+#define STALLS_APART_MAX (3 * SEC)
+
+/* With more room than this for the page cache, a stall is only heavy I/O. */
+#define SQUEEZED_ROOM ((int64_t) (32 * MIB))
+
+static bool is_squeezed(void) {
+        int64_t max, used, file, shared;
+
+        return file_read_number(AT_FDCWD, SANDBOX_CGROUP "/memory.max", "", &max) >= 0 &&
+               file_read_number(AT_FDCWD, SANDBOX_CGROUP "/memory.current", "", &used) >= 0 &&
+               file_read_number(AT_FDCWD, SANDBOX_CGROUP "/memory.stat", "file ", &file) >= 0 &&
+               file_read_number(AT_FDCWD, SANDBOX_CGROUP "/memory.stat", "shmem ", &shared) >= 0 &&
+               (max - used) + (file - shared) < SQUEEZED_ROOM;
+}
+
+static int on_stall(sd_event_source *, int, uint32_t, void *) {
+        static usec_t last_stall;
+
+        if (!is_squeezed())
+                return 0;
+
+        /* One stall may pass. At the second, the kernel picks the victim, as if it had run out itself. */
+        bool again = last_stall > 0 && monotonic() - last_stall < STALLS_APART_MAX;
+        last_stall = again ? 0 : monotonic();
+        if (again)
+                (void) file_write(AT_FDCWD, "/proc/sysrq-trigger", "f");
+        return 0;
+}
+
+int thrash_watch(sd_event *event) {
+        auto_fd int fd = open(SANDBOX_CGROUP "/memory.pressure", O_RDWR | O_NONBLOCK | O_CLOEXEC);
+        if (fd < 0 || write(fd, STALL_TRIGGER, sizeof(STALL_TRIGGER)) < 0)
+                return negative_errno();
+
+        return sd_event_add_io(event, NULL, TAKE_FD(fd), EPOLLPRI, on_stall, NULL);
+}

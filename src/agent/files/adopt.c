@@ -1,0 +1,101 @@
+/* adopt.c: the "adopt" call, which gives an unpacked OCI image what a sandbox needs. It runs no program of
+ * the image, which may have none. */
+
+#include <grp.h>
+
+#include <sys/stat.h>
+
+#include "agent/files/files.h"
+#include "agent/process/spawn.h"
+#include "lib/base/file.h"
+#include "lib/base/text.h"
+#include "lib/egress/trust.h"
+
+#define FIRST_ID 1000
+#define RED_HAT_BUNDLE "/etc/pki/tls/certs/ca-bundle.crt"
+
+/* umoci unpacks only into a directory that it makes. */
+static int move_to_top(const char *directory) {
+        auto_free struct dirent **names = NULL;
+        int count = checked(scandir(directory, &names, is_entry, NULL)), r = MIN(count, 0);
+
+        for (int i = 0; i < count; i++) {
+                auto_free struct dirent *name = names[i];
+
+                if (r >= 0)
+                        r = checked(rename(FORMAT("%s/%s", directory, name->d_name),
+                                           FORMAT("/%s", name->d_name)));
+        }
+        return r < 0 ? r : rmdir(directory) < 0 ? negative_errno() : checked(chmod("/", 0755));
+}
+
+static int put(const char *path, int flags, mode_t mode, const char *text) {
+        int r = make_parents(path);
+        auto_fd int fd = r < 0 ? r : checked(open(path, O_WRONLY | O_CREAT | O_CLOEXEC | flags, mode));
+
+        return fd < 0 ? fd : write_all(fd, text, strlen(text));
+}
+
+static int replace(const char *path, mode_t mode, const char *text) {
+        (void) unlink(path);
+        return put(path, O_EXCL, mode, text);
+}
+
+static int add_account(const char *name) {
+        unsigned id = FIRST_ID;
+
+        if (find_user(name))
+                return 0;
+        if (!text_is_made_of(name, LETTERS DIGITS "_-", 1, 32))
+                return -EINVAL;
+        while (find_account(FORMAT("%u", id)) || find_group(FORMAT("%u", id)))
+                id++;
+
+        int r = file_exists("/etc/passwd") ? 0
+                                           : put("/etc/passwd", 0, 0644, "root:x:0:0:root:/root:/bin/sh\n");
+        if (r >= 0)
+                r = put("/etc/passwd", O_APPEND, 0644,
+                        FORMAT("%s:x:%u:%u::/home/%s:%s\n", name, id, id, name,
+                               file_exists("/bin/bash") ? "/bin/bash" : "/bin/sh"));
+        if (r >= 0 && !find_group(name))
+                r = put("/etc/group", O_APPEND, 0644, FORMAT("%s:x:%u:\n", name, id));
+        if (r >= 0 && file_exists("/etc/shadow"))
+                r = put("/etc/shadow", O_APPEND, 0600, FORMAT("%s:!:20000::::::\n", name));
+        if (r >= 0)
+                r = replace(FORMAT("/etc/sudoers.d/%s", name), 0440,
+                            FORMAT("%s ALL=(ALL:ALL) NOPASSWD: ALL\n", name));
+        if (r >= 0)
+                r = make_parents(FORMAT("/home/%s/", name));
+        return r < 0 ? r : checked(chown(FORMAT("/home/%s", name), id, id));
+}
+
+/* A container gets these from its runtime. */
+static int furnish(void) {
+        if (mkdir("/tmp", 0) >= 0)
+                (void) chmod("/tmp", 01777);
+        (void) mkdir("/root", 0700);
+        (void) make_parents("/lib/modules/");
+        if (file_exists(RED_HAT_BUNDLE) && make_parents(GUEST_BUNDLE) >= 0)
+                (void) !symlink(RED_HAT_BUNDLE, GUEST_BUNDLE);
+
+        int r = replace("/etc/resolv.conf", 0644, "nameserver " HOST_ADDRESS "\n");
+        return r < 0 ? r
+                     : replace("/etc/hosts", 0644,
+                               "127.0.0.1 localhost\n::1 localhost ip6-localhost ip6-loopback\n");
+}
+
+json_t *work_adopt(Helper *helper) {
+        const char *unpacked = field_text(helper->request, "unpacked");
+
+        int r = unpacked ? move_to_top(unpacked) : 0;
+        if (r >= 0 && unpacked)
+                r = furnish();
+        if (r >= 0)
+                r = add_account(field_text_or(helper->request, "account", "user"));
+        if (r >= 0)
+                r = replace(
+                        "/etc/profile.d/00-space-path.sh", 0644,
+                        "# /etc/profile resets the PATH that the template or the caller gave.\n[ -z \"${" GIVEN_PATH
+                        ":-}\" ] || export PATH=\"$" GIVEN_PATH "\"\n");
+        return r < 0 ? helper_failure(r, "prepare", "the image") : json_object();
+}

@@ -1,0 +1,70 @@
+/* process.h: the commands that the host started, from their start until their record expires. */
+#pragma once
+
+#include "agent/agent.h"
+#include "agent/process/input.h"
+#include "agent/process/output.h"
+#include "agent/process/spawn.h"
+#include "lib/base/clock.h"
+
+typedef enum ProcessState {
+        PROCESS_STARTING, /* Forked; exec() is still to come. */
+        PROCESS_RUNNING,
+        PROCESS_DRAINING, /* It has exited, and the last of its output is awaited. */
+        PROCESS_EXITED,
+        PROCESS_FAILED, /* It never ran. */
+} ProcessState;
+
+/* Someone who follows a process. changed() may detach its own reader, and no other. */
+typedef struct Reader {
+        LIST_ENTRY(Reader) link;
+        Process *process;
+        int64_t seq; /* The last chunk that it has taken. */
+        void (*changed)(struct Reader *reader);
+} Reader;
+
+struct Process {
+        TAILQ_ENTRY(Process) link;
+        Agent *agent;
+        json_t *description; /* process_id, command, cwd, user, tag, and perhaps env. */
+        ProcessState state;
+        SpawnFailure failure;
+        pid_t pid;
+        uint64_t group;
+        bool reaped, timed_out;
+        int wait_status;
+        usec_t killed_at; /* Monotonic; zero if it never was. */
+        usec_t ended_at;
+
+        sd_event_source *report, *pipes[2];
+        sd_event_source *timer; /* The timeout, the end of the drain or the expiry, by state. */
+
+        Input input;
+        Output output;
+        LIST_HEAD(, Reader) readers; /* Newest first; the newest holds the process back. */
+        int64_t departed_seq;        /* Where the last reader left off. */
+        sd_event_source *grace;      /* While it runs, the process is held back for that reader. */
+};
+
+Process *process_find(const Agent *agent, const char *id);
+/* The one that a request names: by process_id, or while it runs by pid or tag. NULL if it never ran. */
+Process *process_select(const Agent *agent, const json_t *request);
+int process_start(Agent *agent, const char *id, const json_t *start, Process **ret);
+void process_reaped(Agent *agent, pid_t pid, int wait_status);
+
+/* SIGKILL reaches every descendant; other signals, the process group. */
+int process_signal(Process *process, int signal);
+
+/* Drops the records of the commands that have ended. */
+void process_forget_ended(Agent *agent);
+
+json_t *process_to_json(const Process *process);
+
+/* exit_code and status. */
+json_t *process_result(const Process *process);
+
+void process_attach(Process *process, Reader *reader);
+void process_detach(Reader *reader);
+
+/* Lets the process run on, or holds it back; call it after a reader has advanced. */
+void process_update_flow(Process *process);

@@ -1,0 +1,498 @@
+/* http1.c: see http1.h. */
+#include "gateway/http/http1.h"
+
+#include <llhttp.h>
+
+#include "gateway/http/exchange.h"
+#include "gateway/tcp/tunnel.h"
+#include "lib/base/text.h"
+
+#define SWITCHING_PROTOCOLS 101
+#define STEPS_PER_PUMP 16
+
+typedef enum Phase {
+        PHASE_HEAD,    /* A request's head is arriving. */
+        PHASE_CHECKED, /* The exchange has it. */
+        PHASE_BODY,
+        PHASE_SENT, /* The guest is not read until the response has ended. */
+        PHASE_TUNNEL,
+        PHASE_CLOSED,
+} Phase;
+
+typedef struct Message {
+        llhttp_t parser;
+        Buffer line; /* A request's target, or a response's reason. */
+        Head head;   /* After the body, the trailers. */
+        bool is_chunked;
+} Message;
+
+struct Http1 {
+        Flow *flow;
+        Phase phase;
+        Message request, response;
+        Exchange exchange;
+        Buffer unparsed, path, masked;
+        bool is_head, wants_websocket, closes, has_responded;
+        int error; /* From a callback. */
+        WebSocket websocket;
+};
+
+static Message *message_of(llhttp_t *parser) {
+        Http1 *http = parser->data;
+        return parser == &http->request.parser ? &http->request : &http->response;
+}
+
+static void empty(Buffer *buffer) {
+        buffer_consume(buffer, buffer->size);
+}
+
+static int result_of(llhttp_t *parser, int r) {
+        if (r >= 0)
+                return 0;
+
+        ((Http1 *) parser->data)->error = r;
+        return -1;
+}
+
+static int on_begin(llhttp_t *parser) {
+        empty(&message_of(parser)->line);
+        empty(&message_of(parser)->head);
+        return 0;
+}
+
+static int on_line(llhttp_t *parser, const char *data, size_t size) {
+        return result_of(parser, head_add_part(&message_of(parser)->line, data, size));
+}
+
+static int on_part(llhttp_t *parser, const char *data, size_t size) {
+        return result_of(parser, head_add_part(&message_of(parser)->head, data, size));
+}
+
+static int on_part_end(llhttp_t *parser) {
+        Head *head = &message_of(parser)->head;
+
+        while (head->size > 0 &&
+               (buffer_data(head)[head->size - 1] == ' ' || buffer_data(head)[head->size - 1] == '\t'))
+                head->size--;
+        return result_of(parser, head_end_part(head));
+}
+
+static int write_all_of(Stream *stream, const char *const *texts) {
+        int r = 0;
+
+        for (; r >= 0 && *texts; texts++)
+                r = stream_write_text(stream, *texts);
+        return r;
+}
+
+#define WRITE(stream, ...) write_all_of((stream), (const char *const[]) { __VA_ARGS__, NULL })
+
+static int write_field(Stream *stream, Field each) {
+        return WRITE(stream, each.name, ": ", each.value, "\r\n");
+}
+
+static int write_body(Stream *stream, const Message *message, const char *data, size_t size) {
+        if (size == 0 || !message->is_chunked)
+                return stream_write(stream, data, size);
+
+        int r = WRITE(stream, FORMAT("%zx\r\n", size));
+        if (r >= 0)
+                r = stream_write(stream, data, size);
+        return r < 0 ? r : WRITE(stream, "\r\n");
+}
+
+/* Requests */
+
+/* Splits an absolute target. Returns its authority, or NULL for any other form. */
+static const char *take_target(Http1 *http, char out[HOST_NAME_SIZE + 8], const char **ret_path) {
+        const char *target = http->request.line.memory;
+        size_t scheme = strncasecmp(target, "http://", 7) == 0    ? 7
+                        : strncasecmp(target, "https://", 8) == 0 ? 8
+                                                                  : 0;
+
+        *ret_path = target;
+        if (scheme == 0)
+                return NULL;
+
+        size_t length = strcspn(target + scheme, "/?");
+        const char *rest = target + scheme + length;
+        empty(&http->path);
+        *ret_path = buffer_printf(&http->path, "%s%s", rest[0] == '/' ? "" : "/", rest) < 0
+                            ? NULL
+                            : buffer_data(&http->path);
+        return text_format(out, HOST_NAME_SIZE + 8, "%.*s", (int) length, target + scheme);
+}
+
+static int on_request_head(llhttp_t *parser) {
+        Http1 *http = parser->data;
+        const Head *head = &http->request.head;
+        bool has_body = (parser->flags & F_CHUNKED) || parser->content_length > 0;
+        char absolute[HOST_NAME_SIZE + 8];
+        size_t hosts, codings;
+        const char *path;
+
+        if (result_of(parser, head_end_part(&http->request.line)) < 0)
+                return -1;
+
+        const char *host = head_get(head, "host", &hosts),
+                   *coding = head_get(head, "transfer-encoding", &codings);
+        const char *other = take_target(http, absolute, &path);
+
+        http->request.is_chunked = parser->flags & F_CHUNKED;
+        http->is_head = parser->method == HTTP_HEAD;
+        http->wants_websocket = parser->upgrade && parser->method == HTTP_GET && !has_body &&
+                                same_token(head_get(head, "upgrade", NULL), "websocket");
+        parser->upgrade = false;
+
+        /* A server that expects no body with this method might take it for the next request. */
+        http->closes = !llhttp_should_keep_alive(parser) || parser->http_minor == 0 ||
+                       (has_body && parser->method != HTTP_POST && parser->method != HTTP_PUT &&
+                        parser->method != HTTP_PATCH);
+
+        http->phase = PHASE_CHECKED;
+        if (parser->http_major != 1 || codings > 1 ||
+            (coding &&
+             (!same_token(coding, "chunked") || !http->request.is_chunked || parser->http_minor == 0)))
+                exchange_refuse(&http->exchange, http->flow, 400, "well-formed HTTP",
+                                "the request's length is ambiguous");
+        else
+                exchange_begin(&http->exchange, http->flow, head, llhttp_method_name(parser->method), path,
+                               hosts == 1 ? host : NULL, other);
+        if (!other)
+                empty(&http->path);
+        return HPE_PAUSED;
+}
+
+/* Some servers read an underscore as a dash. */
+static bool is_about_connection(const char *name) {
+        return TOKEN_IN_SET(name, "connection", "keep-alive", "proxy-connection", "upgrade", "http2-settings",
+                            "te", "trailer", "transfer-encoding", "transfer_encoding", "content-length",
+                            "content_length");
+}
+
+static int send_request_head(Http1 *http) {
+        const llhttp_t *parser = &http->request.parser;
+        Stream *server = &http->flow->server;
+
+        int r = WRITE(server, llhttp_method_name(parser->method), " ",
+                      buffer_data(http->path.size > 0 ? &http->path : &http->request.line),
+                      parser->http_minor == 0 ? " HTTP/1.0\r\n" : " HTTP/1.1\r\n");
+        for_each_field(each, &http->request.head)
+                if (r >= 0 && !is_about_connection(each.name) && !exchange_drops(&http->exchange, each.name))
+                        r = write_field(server, each);
+
+        Field added;
+        for (size_t i = 0; r >= 0 && (added = exchange_addition(&http->exchange, i)).name; i++)
+                r = write_field(server, added);
+        if (r < 0)
+                return r;
+
+        exchange_note_sent(&http->exchange);
+        http->phase = PHASE_BODY;
+        return WRITE(server,
+                     http->request.is_chunked ? "Transfer-Encoding: chunked\r\n"
+                     : parser->flags & F_CONTENT_LENGTH
+                             ? FORMAT("Content-Length: %ju\r\n", (uintmax_t) parser->content_length)
+                             : "",
+                     http->wants_websocket ? "Connection: Upgrade\r\nUpgrade: websocket\r\n"
+                     : http->closes        ? "Connection: close\r\n"
+                                           : "",
+                     "\r\n");
+}
+
+static int on_request_body(llhttp_t *parser, const char *data, size_t size) {
+        Http1 *http = parser->data;
+        return result_of(parser, write_body(&http->flow->server, &http->request, data, size));
+}
+
+/* Trailers are dropped: a server might merge them into the head that was checked. */
+static int on_request_end(llhttp_t *parser) {
+        Http1 *http = parser->data;
+
+        http->phase = PHASE_SENT;
+        return http->request.is_chunked && result_of(parser, WRITE(&http->flow->server, "0\r\n\r\n")) < 0
+                       ? -1
+                       : HPE_PAUSED;
+}
+
+/* Once a response has begun, only a reset can tell the guest that it is not whole. */
+static int send_refusal(Http1 *http) {
+        http->phase = PHASE_CLOSED;
+        stream_abort(&http->flow->server);
+        return http->has_responded ? -EPROTO : refusal_send(&http->exchange.refusal, &http->flow->guest);
+}
+
+static int give_up(Http1 *http, unsigned status, const char *reason) {
+        if (http->exchange.state != EXCHANGE_REFUSED)
+                exchange_refuse(&http->exchange, http->flow, status, "well-formed HTTP", reason);
+        return send_refusal(http);
+}
+
+static int parse_request(Http1 *http) {
+        llhttp_t *parser = &http->request.parser;
+        const char *data = buffer_data(&http->unparsed);
+
+        llhttp_resume(parser);
+        llhttp_errno_t error = llhttp_execute(parser, data, http->unparsed.size);
+        if (error != HPE_OK && error != HPE_PAUSED)
+                return give_up(http, 400,
+                               http->error == -E2BIG ? "the request's head is too large"
+                                                     : FORMAT("the request is malformed: %s",
+                                                              llhttp_get_error_reason(parser)));
+
+        buffer_consume(&http->unparsed, error == HPE_OK ? http->unparsed.size
+                                                        : (size_t) (llhttp_get_error_pos(parser) - data));
+        return 0;
+}
+
+/* Returns 1 if it read something, or 0. */
+static int read_guest(Http1 *http) {
+        char *room = buffer_reserve(&http->unparsed, STREAM_PIECE);
+        ssize_t count = room ? stream_read(&http->flow->guest, room, STREAM_PIECE) : -ENOMEM;
+
+        if (count > 0)
+                http->unparsed.size += (size_t) count;
+        else if (count == 0 && http->phase == PHASE_HEAD)
+                http->phase = PHASE_CLOSED;
+        else if (count == 0 && http->phase == PHASE_SENT && !http->flow->server.ends)
+                stream_end(&http->flow->server,
+                           false); /* It is for the server to say whether it still answers. */
+        else if (count == 0 && http->phase != PHASE_SENT)
+                return -ECONNRESET;
+        return count == -EAGAIN ? 0 : (int) MIN(count, 1);
+}
+
+/* Returns 1 if the parser has something to go on with, or 0. */
+static int advance_request(Http1 *http) {
+        if (http->phase == PHASE_CHECKED) {
+                ExchangeState state = exchange_state(&http->exchange);
+                if (state != EXCHANGE_CLEARED)
+                        return state == EXCHANGE_REFUSED ? send_refusal(http) : 0;
+
+                int r = send_request_head(http);
+                return r < 0 ? r : 1;
+        }
+        if (http->phase > PHASE_SENT || stream_is_congested(&http->flow->server))
+                return 0;
+
+        /* While a response is due it reads only to learn that the guest has gone. */
+        int r = http->unparsed.size > 0 ? 1 : read_guest(http);
+        return http->phase == PHASE_SENT ? MIN(r, 0) : r;
+}
+
+static int carry_requests(Http1 *http) {
+        for (size_t turns = 0; turns < STEPS_PER_PUMP; turns++) {
+                int r = advance_request(http);
+                if (r <= 0)
+                        return r < 0 ? r : PUMP_IDLE;
+
+                r = parse_request(http);
+                if (r < 0)
+                        return r;
+        }
+        return PUMP_MORE;
+}
+
+/* Responses */
+
+static int send_response_head(Http1 *http, bool is_final) {
+        const llhttp_t *parser = &http->response.parser;
+        Stream *guest = &http->flow->guest;
+        unsigned status = parser->status_code;
+        const char code[] = { (char) ('0' + status / 100 % 10), (char) ('0' + status / 10 % 10),
+                              (char) ('0' + status % 10), ' ', '\0' };
+
+        int r = WRITE(guest, "HTTP/1.1 ", code, buffer_data(&http->response.line), "\r\n");
+        for_each_field(each, &http->response.head)
+                if (r >= 0 && !same_token(each.name, "alt-svc") &&
+                    !(is_final && same_token(each.name, "connection")))
+                        r = write_field(guest, each);
+
+        empty(&http->response.head);
+        return r < 0 ? r : WRITE(guest, is_final && http->closes ? "Connection: close\r\n\r\n" : "\r\n");
+}
+
+static int on_response_head(llhttp_t *parser) {
+        Http1 *http = parser->data;
+        Message *response = &http->response;
+        unsigned status = parser->status_code;
+        bool is_final = status >= 200,
+             has_body = is_final && !http->is_head && status != 204 && status != 304;
+
+        if (status == SWITCHING_PROTOCOLS &&
+            (!http->wants_websocket || !same_token(head_get(&response->head, "upgrade", NULL), "websocket")))
+                return result_of(parser, -EPROTO);
+        if (result_of(parser, head_end_part(&response->line)) < 0 ||
+            !exchange_screen_response(&http->exchange, &response->head, has_body))
+                return -1;
+
+        exchange_mask_fields(&http->exchange, &response->line);
+        response->is_chunked = has_body && (parser->flags & F_CHUNKED);
+        parser->upgrade = false;
+        if (!has_body)
+                parser->flags |= F_SKIPBODY;
+        if (is_final) {
+                http->has_responded = true;
+                http->closes |= !llhttp_should_keep_alive(parser);
+        }
+        return result_of(parser, send_response_head(http, is_final)) < 0 ? -1 : !has_body;
+}
+
+static int send_response_body(Http1 *http, const char *data, size_t size, bool is_last) {
+        if (!exchange_masks(&http->exchange))
+                return write_body(&http->flow->guest, &http->response, data, size);
+
+        empty(&http->masked);
+        int r = mask_feed(&http->exchange.mask, data, size, is_last, &http->masked);
+        return r < 0 ? r
+                     : write_body(&http->flow->guest, &http->response, buffer_data(&http->masked),
+                                  http->masked.size);
+}
+
+static int on_response_body(llhttp_t *parser, const char *data, size_t size) {
+        return result_of(parser, send_response_body(parser->data, data, size, false));
+}
+
+static int send_trailers(Http1 *http) {
+        int r = WRITE(&http->flow->guest, "0\r\n");
+
+        exchange_mask_fields(&http->exchange, &http->response.head);
+        for_each_field(each, &http->response.head)
+                if (r >= 0)
+                        r = write_field(&http->flow->guest, each);
+        return r < 0 ? r : WRITE(&http->flow->guest, "\r\n");
+}
+
+static int on_response_end(llhttp_t *parser) {
+        Http1 *http = parser->data;
+
+        if (parser->status_code == SWITCHING_PROTOCOLS) {
+                http->phase = PHASE_TUNNEL;
+                return HPE_PAUSED;
+        }
+        if (parser->status_code < 200)
+                return 0;
+
+        int r = send_response_body(http, "", 0, true);
+        if (r >= 0 && http->response.is_chunked)
+                r = send_trailers(http);
+
+        /* A server that answers before the request has ended may not read the rest as a body. */
+        http->phase = http->closes || http->phase != PHASE_SENT ? PHASE_CLOSED : PHASE_HEAD;
+        http->has_responded = false;
+        exchange_done(&http->exchange);
+        return result_of(parser, r) < 0 ? -1 : HPE_PAUSED;
+}
+
+static int begin_tunnel(Http1 *http, const char *rest, size_t size) {
+        int r = stream_write(&http->flow->server, buffer_data(&http->unparsed), http->unparsed.size);
+
+        buffer_done(&http->unparsed);
+        if (r < 0 || !exchange_masks(&http->exchange))
+                return r < 0 ? r : stream_write(&http->flow->guest, rest, size);
+
+        http->websocket.mask = &http->exchange.mask;
+        empty(&http->masked);
+        r = websocket_feed(&http->websocket, rest, size, &http->masked);
+        return r < 0 ? r : stream_write(&http->flow->guest, buffer_data(&http->masked), http->masked.size);
+}
+
+static int end_of_server(Http1 *http) {
+        Flow *flow = http->flow;
+        bool is_expected = http->has_responded && llhttp_message_needs_eof(&http->response.parser);
+
+        /* Clients retry when a kept connection closes without a word, so that is passed on as it is. */
+        if (is_expected)
+                (void) llhttp_finish(&http->response.parser);
+        http->phase = PHASE_CLOSED;
+        stream_end(&flow->guest, !flow->server.at_eof);
+        return 0;
+}
+
+static int parse_response(Http1 *http, const char *data, size_t size) {
+        llhttp_t *parser = &http->response.parser;
+
+        llhttp_resume(parser);
+        llhttp_errno_t error = llhttp_execute(parser, data, size);
+        if (error != HPE_OK && error != HPE_PAUSED)
+                return give_up(
+                        http, 502,
+                        FORMAT("the server's answer is malformed: %s", llhttp_get_error_reason(parser)));
+
+        size_t used = error == HPE_OK ? size : (size_t) (llhttp_get_error_pos(parser) - data);
+        if (http->phase == PHASE_TUNNEL)
+                return begin_tunnel(http, data + used, size - used);
+        if (used < size)
+                http->phase = PHASE_CLOSED; /* It said more than it was asked. */
+        return 0;
+}
+
+static int carry_responses(Http1 *http) {
+        char piece[STREAM_PIECE];
+
+        while (http->phase < PHASE_TUNNEL && !stream_is_congested(&http->flow->guest)) {
+                ssize_t count = stream_read(&http->flow->server, piece, sizeof(piece));
+                if (count == -EAGAIN)
+                        break;
+                if (count == 0 || http->phase < PHASE_BODY)
+                        return end_of_server(http);
+
+                int r = count < 0 ? (int) count : parse_response(http, piece, (size_t) count);
+                if (r < 0)
+                        return r;
+        }
+        return 0;
+}
+
+int http1_pump(Flow *flow, void *userdata) {
+        Http1 *http = userdata;
+
+        int r = carry_responses(http);
+        if (r >= 0)
+                r = carry_requests(http);
+        if (r >= 0 && http->phase == PHASE_TUNNEL)
+                return tunnel_pump(flow, http->websocket.mask ? &http->websocket : NULL);
+        return r >= 0 && http->phase == PHASE_CLOSED ? PUMP_DONE : r;
+}
+
+#define COLLECTING                                                                                           \
+        .on_message_begin = on_begin, .on_header_field = on_part, .on_header_field_complete = on_part_end,   \
+        .on_header_value = on_part, .on_header_value_complete = on_part_end
+
+Http1 *http1_new(Flow *flow) {
+        static const llhttp_settings_t for_requests = {
+                COLLECTING,
+                .on_url = on_line,
+                .on_headers_complete = on_request_head,
+                .on_body = on_request_body,
+                .on_message_complete = on_request_end,
+        };
+        static const llhttp_settings_t for_responses = {
+                COLLECTING,
+                .on_status = on_line,
+                .on_headers_complete = on_response_head,
+                .on_body = on_response_body,
+                .on_message_complete = on_response_end,
+        };
+
+        Http1 *http = calloc(1, sizeof(Http1));
+        if (!http)
+                return NULL;
+
+        http->flow = flow;
+        llhttp_init(&http->request.parser, HTTP_REQUEST, &for_requests);
+        llhttp_init(&http->response.parser, HTTP_RESPONSE, &for_responses);
+        http->request.parser.data = http->response.parser.data = http;
+        return http;
+}
+
+void http1_free(Http1 *http) {
+        Buffer *buffers[] = { &http->request.line,  &http->request.head,   &http->response.line,
+                              &http->response.head, &http->unparsed,       &http->path,
+                              &http->masked,        &http->websocket.input };
+
+        exchange_done(&http->exchange);
+        for (size_t i = 0; i < ELEMENTSOF(buffers); i++)
+                buffer_done(buffers[i]);
+        free(http);
+}

@@ -1,6 +1,0 @@
-/* serve.h: decides how a new connection is carried, and carries it. */
-#pragma once
-
-#include "gateway/flow.h"
-
-int serve_connection(Flow *flow);

@@ -1,0 +1,74 @@
+/* pool.h: the btrfs pool. Everything here may wait for the disk, so it runs in a child.
+ *
+ *   kits/<digest>/        kernel, initramfs, modules and Firecracker, kept while a snapshot needs them
+ *   templates/<digest>/   disk.img
+ *   snapshots/<id>/       disk.img, vmstate and perhaps memory: all that a restore needs, and never changed
+ *   machines/<id>/        disk.img, and the files into which its VMM saves
+ *   volumes/<id>/         disk.img
+ *   blobs/<id>/           data: an upload, for builds
+ *
+ * The first three are subvolumes. A machine is a plain directory, because it is made on the create path. */
+#pragma once
+
+#include "hostd/host.h"
+#include "lib/base/json.h"
+#include "lib/base/paths.h"
+#include "lib/base/text.h"
+
+#define POOL_PATH(area, id, file) FORMAT(POOL "/" area "/%s%s", (id), (file))
+
+/* Makes the pool's directories, and returns it open. */
+int pool_open(void);
+
+/* Copies shipped files into the pool, unless they are there. */
+int pool_import(const char *source, const char *destination);
+
+/* Gives a machine its disk, and empty files to save into. */
+int pool_prepare_machine(const LaunchSpec *spec);
+
+/* Firecracker saves only the pages that changed since its last save, over what that save left, or at first
+ * over the memory of the snapshot that the VM was restored from (which may be NULL). After a save that was
+ * begun and not sealed, nobody knows which pages it still counts as changed, so the next one must write them
+ * all. */
+bool pool_has_unfinished_save(const char *machine);
+int pool_begin_save(const char *machine, const char *snapshot);
+
+/* Gives back the room of what a failed save wrote. */
+int pool_discard_save(const char *machine);
+
+/* Clones a paused machine's disk, its volumes and what its VMM saved into a new snapshot, durably. A failure
+ * leaves no part of the snapshot. */
+int pool_seal(const char *machine, const Slots *slots, const char *snapshot, bool with_memory);
+
+/* The same for one drive, which becomes the disk of a snapshot that has nothing else. */
+int pool_seal_drive(const char *path, const char *snapshot);
+
+/* The file behind a machine's drive: 0 is its disk, and the slots follow. */
+char *pool_drive_path(const char *machine, const Slots *slots, size_t drive, char out[512]);
+#define DRIVE_PATH(machine, slots, drive) pool_drive_path((machine), (slots), (drive), (char[512]) {})
+
+/* Makes an empty file system, unless the volume has one. */
+int pool_make_volume(const char *volume, int64_t size_mib);
+
+int pool_grow(const char *path, int64_t size_mib);
+
+/* Each extent is an array of an offset and a length. */
+int pool_punch(const char *path, const json_t *extents);
+
+int pool_sync(const char *path);
+
+/* For a machine whose VM is gone: drops what the VMM saved and makes the disk durable. */
+int pool_flush_machine(const char *machine);
+
+/* The same, with a snapshot's disk and volumes in place of its own. */
+int pool_reset_disk(const char *machine, const Slots *slots, const char *snapshot);
+int pool_reset_volume(const char *volume, const char *origin);
+
+/* In place of whatever an interrupted try left there. */
+int pool_make_subvolume(const char *path);
+
+/* Removes a directory or a subvolume of plain files, if it exists. */
+int pool_remove(const char *path);
+
+/* Removes the entries of a directory that the array does not name. */
+int pool_prune(const char *path, const json_t *keep);

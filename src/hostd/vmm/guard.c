@@ -1,0 +1,91 @@
+/* guard.c: starts a VMM's write guard, and installs the filter that calls on it. */
+#include "hostd/vmm/guard.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "hostd/child.h"
+#include "hostd/isolation/cgroup.h"
+#include "lib/base/log.h"
+
+/* Firecracker also uses write() for its eventfds and its console, very often, and never for more than this.
+ */
+#define SIGNAL_SIZE_MAX 8
+
+#define LOAD(member) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, member))
+#define RETURN_FOR(call, action)                                                                             \
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, (call), 0, 1), BPF_STMT(BPF_RET | BPF_K, (action))
+
+int guard_submit(int ready) {
+        struct sock_filter filter[] = {
+                LOAD(nr),
+                RETURN_FOR(SYS_pwrite64, SECCOMP_RET_TRACE),
+                RETURN_FOR(SYS_pwritev, SECCOMP_RET_TRACE),
+                RETURN_FOR(SYS_pwritev2, SECCOMP_RET_TRACE),
+                RETURN_FOR(SYS_fallocate, SECCOMP_RET_TRACE),
+                RETURN_FOR(SYS_fsync, SECCOMP_RET_TRACE),
+                RETURN_FOR(SYS_fdatasync, SECCOMP_RET_TRACE),
+                /* The daemon's own filter, which the VMM inherits, allows this for the guard's sake. */
+                RETURN_FOR(SYS_ptrace, SECCOMP_RET_ERRNO | EPERM),
+                BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_write, 0, 3),
+                LOAD(args[2]),
+                BPF_JUMP(BPF_JMP | BPF_JGT | BPF_K, SIGNAL_SIZE_MAX, 0, 1),
+                BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_TRACE),
+                BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+        };
+        char byte;
+
+        ssize_t count = read(ready, &byte, 1);
+        if (count <= 0)
+                return count < 0 ? negative_errno() : -ECHILD;
+        return checked(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER,
+                             &(struct sock_fprog) { ELEMENTSOF(filter), filter }));
+}
+
+static int become_guard(const LaunchSpec *spec, pid_t vmm, int freezer, int ready) {
+        /* Out of the way first, since either may have the other's number. */
+        freezer = fcntl(freezer, F_DUPFD_CLOEXEC, GUARD_READY_FD + 1);
+        ready = fcntl(ready, F_DUPFD_CLOEXEC, GUARD_READY_FD + 1);
+        if (freezer < 0 || ready < 0 || dup2(freezer, GUARD_FREEZER_FD) < 0 ||
+            dup2(ready, GUARD_READY_FD) < 0 || close_range(GUARD_READY_FD + 1, UINT_MAX, 0) < 0 ||
+            setsid() < 0)
+                return negative_errno();
+
+        return checked(execle(GUARD_PROGRAM, "space-write-guard", spec->machine.text, FORMAT("%d", vmm),
+                              FORMAT("%u", spec->uid), NULL, (char *[]) { NULL }));
+}
+
+/* A process that is traced can be reaped only after its tracer has seen it end. */
+static int on_guard_exit(sd_event_source *source, int pidfd, uint32_t, void *userdata) {
+        auto_fd int vmm_pidfd = (int) (intptr_t) userdata;
+
+        (void) waitid(P_PIDFD, (id_t) pidfd, &(siginfo_t) {}, WEXITED | WNOHANG);
+        (void) waitid(P_PIDFD, (id_t) vmm_pidfd, &(siginfo_t) {}, WEXITED | WNOHANG);
+        sd_event_source_disable_unref(source);
+        return 0;
+}
+
+int guard_start(const Host *host, const LaunchSpec *spec, pid_t vmm, int vmm_pidfd, int ready) {
+        auto_fd int freezer = cgroup_open_freezer(host, spec->machine.text), group = cgroup_open_guards(host),
+                    copy = checked(fcntl(vmm_pidfd, F_DUPFD_CLOEXEC, 0)), pidfd = -EBADF;
+        if (freezer < 0 || group < 0 || copy < 0)
+                return MIN(freezer, MIN(group, copy));
+
+        int r = fork_into(group, &pidfd);
+        if (r == 0) {
+                log_errno(become_guard(spec, vmm, freezer, ready), "Cannot start the write guard of %s",
+                          spec->machine.text);
+                _exit(EXIT_FAILURE);
+        }
+        if (r >= 0)
+                r = watch_exit(pidfd, on_guard_exit,
+                               (void *) (intptr_t) copy); /* NOLINT(performance-no-int-to-ptr) */
+        if (r >= 0)
+                TAKE_FD(copy);
+        return r;
+}

@@ -1,0 +1,10 @@
+netpolicy_sources = files(
+  'address.c',
+  'bindings.c',
+  'config.c',
+  'mask.c',
+  'rules.c',
+)
+needs = [lib_egress, dependency('libcares')]
+netpolicy_archive = static_library('netpolicy', netpolicy_sources, dependencies: needs)
+lib_netpolicy = declare_dependency(link_with: netpolicy_archive, dependencies: needs)

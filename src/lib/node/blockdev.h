@@ -1,0 +1,27 @@
+/* blockdev.h: a partition as a file system sees it: itself, or what LUKS makes of it.
+ *
+ * One recovery key opens all of a node's volumes. The TPM opens the state, and the state holds that key. */
+#pragma once
+
+#include "lib/node/node.h"
+
+#define RECOVERY_KEY_GROUPS 10
+
+/* A partition is an item of partitions_list(). A NULL key means no encryption. */
+int blockdev_create(const json_t *partition, const char *key, Fault *fault);
+int blockdev_open(const json_t *partition, const char *key, Fault *fault);
+void blockdev_close(const json_t *partition);
+
+bool blockdev_is_encrypted(const json_t *partition);
+Name blockdev_path(const json_t *partition);
+
+/* NULL if the node is not encrypted. */
+const char *recovery_key_load(Name *buffer);
+
+bool tpm_exists(void);
+int tpm_enroll(const json_t *partition, const char *key, Fault *fault);
+int tpm_open(const json_t *partition, Fault *fault);
+
+/* From now until the next boot the TPM opens nothing. So a disk with a forged state, and an ssh key in it,
+ * gets its maker a shell but not the real state's key. */
+int tpm_withdraw(Fault *fault);

@@ -1,8 +1,0 @@
-/* exec.h: running a program in a sandbox as if it ran here. */
-#pragma once
-
-#include "options.h"
-
-/* The program is the arguments from index `first` on. Needs interrupt_catch().
- * Returns the exit status to pass on, or a negative errno. */
-int exec_program(Api *api, const Options *options, const Id *sandbox, size_t first);

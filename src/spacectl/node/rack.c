@@ -1,0 +1,180 @@
+/* rack.c: the commands that found a rack, and give it a store, backups and a database. */
+#include <inttypes.h>
+
+#include "lib/base/text.h"
+#include "spacectl/cli/input.h"
+#include "spacectl/cli/list.h"
+#include "spacectl/cli/report.h"
+#include "spacectl/commands.h"
+
+static const char *name_of(const json_t *rack, const char *id) {
+        for_each_item(node, field(rack, "nodes"))
+                if (field_is(node, "id", id))
+                        return field_text_or(node, "address", "-");
+        return "-";
+}
+
+static void print_rack(const json_t *rack) {
+        const json_t *database = field(rack, "database"), *store = field(rack, "store"),
+                     *backups = field(rack, "backups");
+        Name size = size_in_words(field_int(store, "bytes"));
+
+        print_entry("Database", field(database, "hosts")
+                                        ? JOIN(field(database, "hosts"), ", ")
+                                        : name_of(rack, field_text(database, "primary_node")));
+        if (!field(database, "hosts"))
+                print_entry("Standby",
+                            field(database, "standby_node")
+                                    ? FORMAT("%s (%s)", name_of(rack, field_text(database, "standby_node")),
+                                             field_text_or(database, "standby_state", "-"))
+                                    : "none");
+        print_entry("Store", store ? FORMAT("%s (%s)", field_text_or(store, "url", "-"), size.text) : "none");
+        print_entry("Backups", backups ? FORMAT("every %s; the last is %s, of %s",
+                                                field_text_or(backups, "interval", "-"),
+                                                field_text_or(backups, "last_key", "-"),
+                                                field_text_or(backups, "last_at", "-"))
+                                       : "none");
+        if (field(backups, "problem"))
+                print_entry("", field_text_or(backups, "problem", ""));
+
+        putchar('\n');
+        print_rack_nodes(field(rack, "nodes"));
+}
+
+static int show(const Options *options, int result, const json_t *rack) {
+        if (result >= 0)
+                (options->value[OPTION_JSON] ? print_json : print_rack)(rack);
+        return result;
+}
+
+int command_rack_status(Api *api, const Options *options) {
+        auto_json json_t *rack = NULL;
+
+        int r = api_get(api, RACK_PATH, &rack);
+        return show(options, r, rack);
+}
+
+int command_rack_ca(Api *api, const Options *) {
+        auto_json json_t *rack = NULL;
+
+        int r = api_get(api, RACK_PATH, &rack);
+        if (r >= 0)
+                fputs(field_text_or(rack, "ca", ""), stdout);
+        return r;
+}
+
+int command_rack_init(Api *api, const Options *options) {
+        auto_json json_t *body = json_pack("{ss*}", "address", options->value[OPTION_ADDRESS]), *node = NULL;
+
+        int r = run_job(api, options, RACK_PATH ":init", body, &node);
+        if (node)
+                notice("the node is in a rack; 'spacectl rack token' lets others join");
+        return r;
+}
+
+int command_rack_token(Api *api, const Options *options) {
+        auto_json json_t *token = NULL,
+                         *body = json_pack("{ss* so*}", "expires_in", options->value[OPTION_EXPIRES], "uses",
+                                           options_number(options, OPTION_USES));
+
+        int r = api_change_once(api, "POST", RACK_PATH "/tokens", body, &token);
+        if (r >= 0 && options->value[OPTION_JSON])
+                print_json(token);
+        else if (r >= 0)
+                print_line(field_text_or(token, "token", ""));
+        return r;
+}
+
+static int add_ca(json_t *body, const Options *options) {
+        auto_buffer Buffer text = {};
+
+        int r = options->value[OPTION_CA] ? input_text(options->value[OPTION_CA], MIB, &text) : 0;
+        if (r >= 0 && options->value[OPTION_CA] &&
+            json_object_set_new(body, "ca", json_stringn(buffer_data(&text), text.size)) < 0)
+                return report_oom();
+        return r;
+}
+
+int command_rack_store(Api *api, const Options *options) {
+        auto_json json_t *rack = NULL,
+                         *body = json_pack("{ss ss ss*}", "url", options->arguments[0], "access_key",
+                                           options->arguments[1], "region", options->value[OPTION_REGION]);
+
+        int r = add_ca(body, options);
+        if (r >= 0)
+                r = input_secret(body, "secret_key");
+        if (r >= 0)
+                r = api_change_once(api, "PUT", RACK_PATH "/store", body, &rack);
+        return show(options, r, rack);
+}
+
+static int run_on_database_node(Api *api, const Options *options, const char *path, const json_t *body) {
+        auto_json json_t *rack = NULL, *node = NULL;
+
+        int r = api_get(api, RACK_PATH, &rack);
+        text_set(api->management.node, "%s", field_text_or(field(rack, "database"), "primary_node", ""));
+        return r < 0 ? r : run_job(api, options, path, body, &node);
+}
+
+int command_rack_backups(Api *api, const Options *options) {
+        auto_json json_t *rack = NULL, *body = json_pack("{ss so*}", "interval", options->arguments[0],
+                                                         "keep", options_number(options, OPTION_KEEP_LAST));
+        char passphrase[PASSPHRASE_MAX + 1];
+
+        if (streq(options->arguments[0], "now"))
+                return run_on_database_node(api, options, RACK_PATH ":backup", NULL);
+
+        bool ends = streq(options->arguments[0], "never");
+        int r = ends ? 0 : get_passphrase(true, passphrase);
+        if (r >= 0 && !ends)
+                json_object_set_new(body, "passphrase", json_string(passphrase));
+        if (r >= 0)
+                r = api_change_once(api, ends ? "DELETE" : "PUT", RACK_PATH "/backups", ends ? NULL : body,
+                                    &rack);
+        return show(options, r, rack);
+}
+
+int command_rack_database(Api *api, const Options *options) {
+        auto_json json_t *body = json_pack("{s[]}", "hosts");
+
+        for (size_t i = 0; i < options->argument_count; i++)
+                json_array_append_new(field(body, "hosts"), json_string(options->arguments[i]));
+
+        int r = add_ca(body, options);
+        return r < 0 ? r : run_on_database_node(api, options, RACK_PATH ":move_database", body);
+}
+
+/* The node's keys and its CA go with its database, so nothing can follow the job. */
+int command_node_join(Api *api, const Options *options) {
+        auto_json json_t *job = NULL, *body = json_pack("{ss ss* sb}", "token", options->arguments[0],
+                                                        "address", options->value[OPTION_ADDRESS], "erase",
+                                                        options->value[OPTION_ERASE] != NULL);
+
+        int r = api_change_once(api, "POST", NODE_PATH ":join", body, &job);
+        if (r >= 0 && options->value[OPTION_JSON])
+                print_json(job);
+        if (r >= 0)
+                notice("the rack has let the node in; from now on it takes the rack's keys, and has the rack's CA");
+        return r;
+}
+
+int command_node_standby(Api *api, const Options *options) {
+        auto_json json_t *node = NULL;
+
+        int r = run_job(api, options, NODE_PATH ":standby", NULL, &node);
+        if (node)
+                notice("the node keeps a standby of the database, and commits wait for it");
+        return r;
+}
+
+int command_node_promote(Api *api, const Options *options) {
+        auto_json json_t *outcome = NULL;
+
+        int r = api_change_once(api, "POST", NODE_PATH ":promote", NULL, &outcome);
+        if (r >= 0 && options->value[OPTION_JSON])
+                print_json(outcome);
+        if (r >= 0)
+                notice("the node has the database now, and no standby; the last commit that it had got was at %s",
+                       field_text_or(outcome, "last_commit_at", "an unknown time"));
+        return r;
+}

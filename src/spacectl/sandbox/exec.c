@@ -1,0 +1,277 @@
+/* exec.c: see exec.h.
+ * Invariant: last_id moves only once its event has been written out, so resuming loses and repeats nothing.
+ */
+#include "spacectl/sandbox/exec.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <poll.h>
+#include <signal.h>
+
+#include "lib/base/encoding.h"
+#include "lib/base/text.h"
+#include "spacectl/cli/interrupt.h"
+#include "spacectl/cli/report.h"
+#include "spacectl/client/sse.h"
+
+#define EXIT_NOT_EXECUTABLE 126
+#define EXIT_NOT_FOUND 127
+
+/* Attaches in a row that may fail, about a minute's worth. Output, or a stream that lasts, resets the count.
+ */
+#define FAILURES_MAX 16
+#define HEALTHY_AFTER (30 * SEC)
+
+typedef struct Execution {
+        Api *api;
+        const char *program;
+        bool json;
+        Id sandbox, session, process, token;
+
+        int64_t last_id;
+        unsigned failures, signals;
+        bool started, lost_output;
+        /* Negative while the program runs. */
+        int status;
+} Execution;
+
+static int create_command(Execution *e, const Options *options, size_t first) {
+        auto_json json_t *argv = json_array();
+        for (size_t i = first; i < options->argument_count; i++)
+                if (json_array_append_new(argv, json_string(options->arguments[i])) < 0)
+                        return report_oom();
+
+        auto_json json_t *body =
+                json_pack("{sO sO* ss* ss* ss*}", "command", argv, "env", options->env, "user",
+                          options->value[OPTION_USER], "cwd", options->value[OPTION_CWD], "timeout",
+                          options->value[OPTION_TIMEOUT]);
+        if (!body)
+                return report_oom();
+
+        auto_json json_t *handle = NULL;
+        int r = api_change(e->api, "POST", FORMAT("/v1/sandboxes/%s/commands", e->sandbox.text), body,
+                           &handle);
+        if (r >= 0)
+                r = id_from_field(handle, "session_id", &e->session);
+        if (r >= 0)
+                r = id_from_field(handle, "process_id", &e->process);
+        if (r >= 0)
+                r = id_from_field(field(handle, "attach"), "token", &e->token);
+        return r;
+}
+
+static int send_signal(Execution *e, int number) {
+        const char *path = FORMAT("/v1/sandboxes/%s/processes/%s", e->sandbox.text, e->process.text);
+
+        /* :kill takes the program's descendants along. */
+        if (number == SIGKILL)
+                return api_change_once(e->api, "POST", FORMAT("%s:kill", path), NULL, NULL);
+
+        auto_json json_t *body = json_pack("{si}", "signal", number);
+        return body ? api_change_once(e->api, "POST", FORMAT("%s:signal", path), body, NULL) : report_oom();
+}
+
+/* While the stream lasts a failure is not fatal: the program may just have exited, and the stream will say.
+ */
+static int forward_signals(Execution *e) {
+        for (int number; e->started && (number = interrupt_take()) != 0;) {
+                int r = send_signal(e, ++e->signals >= INTERRUPTS_TO_KILL ? SIGKILL : number);
+                if (r < 0)
+                        return report(r, "the signal did not reach the program");
+        }
+        return 0;
+}
+
+/* Nobody will see the rest of the output, so the program ends, as it would in a local pipeline. */
+static int abandon_output(Execution *e, int error) {
+        (void) send_signal(e, SIGKILL);
+        if (error != EPIPE)
+                return report(-EIO, "cannot write the program's output: %s", strerror(error));
+
+        e->status = 128 + SIGPIPE;
+        return 0;
+}
+
+/* Never blocks in write(), so that signals still get through while a pager sits on the output. */
+static int write_out(Execution *e, int fd, Buffer *bytes) {
+        while (bytes->size > 0) {
+                struct pollfd ready[] = {
+                        { .fd = fd, .events = POLLOUT },
+                        { .fd = e->started ? interrupt_fd() : -EBADF, .events = POLLIN },
+                };
+
+                (void) poll(ready, ELEMENTSOF(ready), -1);
+                (void) forward_signals(e);
+                if (ready[0].revents == 0)
+                        continue;
+
+                ssize_t n = write(fd, buffer_data(bytes), MIN(bytes->size, (size_t) PIPE_BUF));
+                if (n >= 0)
+                        buffer_consume(bytes, (size_t) n);
+                else if (errno != EAGAIN && errno != EINTR)
+                        return abandon_output(e, errno);
+        }
+        return 0;
+}
+
+static int show(Execution *e, const json_t *frame) {
+        auto_buffer Buffer bytes = {};
+        bool is_stderr = field_is(frame, "type", "stderr");
+
+        if (e->json) {
+                auto_free char *line = json_dumps(frame, JSON_COMPACT | JSON_ENSURE_ASCII);
+                if (!line || buffer_append_text(&bytes, line) < 0 || buffer_append_text(&bytes, "\n") < 0)
+                        return report_oom();
+                return write_out(e, STDOUT_FILENO, &bytes);
+        }
+        if (!is_stderr && !field_is(frame, "type", "stdout"))
+                return 0;
+
+        const char *text = field_text(frame, "data_base64");
+        if (!text || base64_decode(text, strlen(text), &bytes) < 0)
+                return report(-EBADMSG, "the server sent output that is not base64");
+        return write_out(e, is_stderr ? STDERR_FILENO : STDOUT_FILENO, &bytes);
+}
+
+static int on_error(Execution *e, const json_t *frame) {
+        const char *reason = error_detail(frame, "reason");
+
+        if (streq(reason, "executable_not_found")) {
+                notice("%s: no such program in the sandbox (for shell syntax, use sh -c)", e->program);
+                e->status = EXIT_NOT_FOUND;
+        } else if (streq(reason, "not_executable")) {
+                notice("%s: not executable; check its mode and its first line", e->program);
+                e->status = EXIT_NOT_EXECUTABLE;
+        } else if (!field_bool(frame, "retryable") || e->failures + 1 >= FAILURES_MAX) {
+                report_refusal(frame);
+                return -EREMOTEIO;
+        }
+        return 0;
+}
+
+static int on_event(Execution *e, const Event *event) {
+        const json_t *frame = event->data;
+        const char *type = field_text(frame, "type");
+
+        int r = show(e, frame);
+        if (r < 0 || e->status >= 0)
+                return r;
+        if (event->id >= 0) {
+                e->last_id = event->id;
+                e->failures = 0;
+        }
+
+        if (streq(type, "process_started"))
+                e->started = true;
+        else if (streq(type, "resync_required"))
+                e->lost_output = true;
+        else if (streq(type, "error"))
+                return on_error(e, frame);
+        else if (streq(type, "closed") && field_is(frame, "reason", "revoked"))
+                return report(-EREMOTEIO, "the command's session was revoked");
+        else if (streq(type, "process_exited")) {
+                int64_t code = field_int_or(frame, "exit_code", -1);
+                if (code < 0 || code > UINT8_MAX)
+                        return report(-EBADMSG, "the server sent no valid exit status");
+                if (field_is(frame, "status", "timed_out"))
+                        notice("%s was ended by --timeout", e->program);
+                e->status = (int) code;
+        }
+        return 0;
+}
+
+/* Returns when the program has ended, or the stream has, or the server turned out to refuse it. */
+static int read_stream(Execution *e, Transfer *transfer) {
+        while (!transfer->ended) {
+                /* Until the program has started there is nothing to signal, and signals stay queued. */
+                transfer_pull(transfer, e->started ? interrupt_fd() : -EBADF);
+                if (transfer->status != 0 && transfer->status != 200)
+                        return 0;
+
+                for (;;) {
+                        auto_cleanup(event_done) Event event = {};
+                        int r = sse_next(&transfer->received, &event);
+                        if (r < 0)
+                                return report(r, "the server sent a malformed event");
+                        if (r == 0)
+                                break;
+
+                        r = on_event(e, &event);
+                        if (r < 0 || e->status >= 0)
+                                return r;
+                }
+
+                (void) forward_signals(e);
+        }
+        return 0;
+}
+
+/* One connection. If the program has not ended when this succeeds, it is time for the next. */
+static int attach(Execution *e) {
+        auto_cleanup(transfer_done) Transfer transfer = {};
+        usec_t began = monotonic();
+        Request request = {
+                .origin = &e->api->data_plane,
+                .method = "GET",
+                .path = FORMAT("/v1/sessions/%s/events", e->session.text),
+                .token = e->token.text,
+                .accept = "text/event-stream",
+                .header = e->last_id >= 0 ? FORMAT("Last-Event-ID: %" PRId64, e->last_id) : NULL,
+        };
+
+        int r = transfer_start(&transfer, &request);
+        if (r >= 0)
+                r = read_stream(e, &transfer);
+        if (r < 0 || e->status >= 0)
+                return r;
+
+        bool streamed = transfer.status == 200;
+        e->failures = streamed && monotonic() - began > HEALTHY_AFTER ? 1 : e->failures + 1;
+        if (streamed && e->failures >= FAILURES_MAX)
+                return report(-ECONNRESET,
+                              "the output stream keeps breaking; the program may still be running");
+        if (!streamed) {
+                auto_json json_t *answer = transfer_finish(&transfer);
+                if (e->failures >= FAILURES_MAX || !transfer_may_retry(&transfer, field(answer, "error"))) {
+                        transfer_report(&transfer, request.origin, field(answer, "error"));
+                        return -EREMOTEIO;
+                }
+        }
+
+        if (!interrupt_sleep(transfer_retry_delay(&transfer, e->failures)))
+                return 0;
+        if (e->started)
+                return forward_signals(e);
+
+        e->status = interrupt_status();
+        return 0;
+}
+
+int exec_program(Api *api, const Options *options, const Id *sandbox, size_t first) {
+        Execution e = {
+                .api = api,
+                .program = options->arguments[first],
+                .json = options->value[OPTION_JSON],
+                .sandbox = *sandbox,
+                .last_id = -1,
+                .status = -1,
+        };
+
+        int r = create_command(&e, options, first);
+        /* Only an attach starts the program, so until then a signal has nothing to end. */
+        if (r >= 0 && interrupt_status() != 0)
+                return interrupt_status();
+
+        while (r >= 0 && e.status < 0)
+                r = attach(&e);
+        if (r < 0)
+                return r;
+
+        if (e.lost_output) {
+                notice("some output was lost: the stream was down for longer than the node keeps it");
+                /* Success would tell a script that it has everything. */
+                if (e.status == 0)
+                        return -ENODATA;
+        }
+        return e.status;
+}

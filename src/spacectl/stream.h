@@ -1,9 +1,0 @@
-/* stream.h: follows server-sent events across broken connections, by their IDs. */
-#pragma once
-
-#include "api.h"
-#include "sse.h"
-
-/* Until take returns true. -EINTR, with nothing reported, after a signal. */
-int stream_follow(Api *api, const char *path, bool (*take)(const Event *event, void *userdata),
-                  void *userdata);
