@@ -9,6 +9,8 @@ model_sources = files(
   'row.c',
   'sandbox.c',
   'shape.c',
+  'snapshot.c',
+  'spare.c',
   'store.c',
 )
 
