@@ -1,4 +1,4 @@
-/* console.c: see console.h. */
+/* console.c: serves the web console's static files. */
 #include "api/console.h"
 
 #include "lib/base/text.h"

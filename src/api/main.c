@@ -1,13 +1,13 @@
-/* main.c: space-api's start. See service.h. */
+/* main.c: starts space-api: its database connections, its notifications, and an HTTP server on each socket.
+ */
 #include <systemd/sd-daemon.h>
 
-#include "api/router/request.h"
+#include "api/dispatch.h"
 #include "api/router/revocation.h"
-#include "api/router/router.h"
 #include "api/router/schema.h"
 #include "lib/base/log.h"
-#include "lib/base/setting.h"
 #include "lib/base/paths.h"
+#include "lib/base/setting.h"
 #include "lib/service/access/tokens.h"
 #include "lib/task/daemon.h"
 
@@ -54,7 +54,7 @@ static int start(void *userdata) {
         if (r >= 0)
                 r = revocation_start(service);
         for (int fd = SD_LISTEN_FDS_START; r >= 0 && fd < SD_LISTEN_FDS_START + count; fd++)
-                r = http_serve(fd, route_request,
+                r = http_serve(fd, dispatch_request,
                                sd_is_socket_unix(fd, SOCK_STREAM, true, TENANT_SOCKET, 0) > 0 ? &tenants
                                : sd_is_socket_unix(fd, SOCK_STREAM, true, API_SOCKET, 0) > 0  ? &everyone
                                                                                               : &local);

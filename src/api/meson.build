@@ -14,7 +14,7 @@ api_schemas = static_library(
   dependencies: lib_base,
 )
 
-api_sources = files('console.c')
+api_sources = files('console.c', 'dispatch.c')
 subdir('e2b')
 subdir('mcp')
 subdir('native')

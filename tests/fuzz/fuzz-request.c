@@ -1,7 +1,9 @@
 /* fuzz-request.c: what the API reads from a request once the server has parsed it. The input is a line for
  * the target, one for each of the headers below, and a body of Connect envelopes. */
 #include "api/e2b/connect.h"
+#include "api/e2b/format.h"
 #include "api/e2b/target.h"
+#include "api/native/format.h"
 #include "fuzz.h"
 #include "lib/http/header.h"
 
@@ -43,12 +45,14 @@ static void check_head(Call *call) {
         auto_json json_t *filter = json_object();
         const char *query = strchr(target, '?');
         PortAddress address;
+        RouteMatch match;
 
         if (port_address_find(NULL, &address))
                 require(address.port > 0 && address.port <= UINT16_MAX &&
                         address.prefix_length <= strlen(target));
-        for (const Route *route = e2b_routes; route->path; route++)
-                (void) e2b_target_matches(call, route->path, target);
+        (void) route_find(&native_format, &(RequestLine) { "POST", target, .path = target }, &match);
+        if (route_find(&e2b_format, &(RequestLine) { "GET", .target = target }, &match))
+                require(e2b_format.take_parameters(call, &match.parameters) >= 0);
         (void) e2b_metadata_parse(query ? query + 1 : NULL, filter, &(Fault) {});
         (void) connect_timeout(call);
         (void) token_is_listed(target, "close");

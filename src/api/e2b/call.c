@@ -1,4 +1,4 @@
-/* call.c: see call.h. */
+/* call.c: replies, faults, query parameters and pages, as the E2B SDKs expect them. */
 #include "api/e2b/call.h"
 
 #include <inttypes.h>
@@ -38,7 +38,7 @@ void e2b_reply_fault(HttpRequest *http, Fault *fault, int error) {
         if (!fault_retryable(fault) || fault->kind == FAULT_RUNTIME || fault->kind == FAULT_UPSTREAM)
                 http_add_header(http, "Should-Retry", "false");
 
-        /* They tell a sandbox that is gone from a closed port by these words. */
+        /* The SDKs tell a sandbox that is gone from a closed port by these words. */
         if (streq(fault_detail(fault, "reason"), "sandbox_not_running"))
                 e2b_reply_error(
                         http, 502,
@@ -64,15 +64,17 @@ int e2b_query_number(Call *call, const char *name, int64_t min, int64_t max, int
         return 0;
 }
 
-int e2b_page_begin(Call *call, E2bPage *ret) {
+int e2b_page_begin(Call *call, PageRequest *ret) {
         const char *token = http_query(call->http, "nextToken");
 
-        *ret = (E2bPage) { .limit = PAGE_SIZE_MAX };
+        *ret = (PageRequest) { .order = BY_ID, .limit = PAGE_SIZE_MAX };
         if (token && token[0]) {
-                if (uuid_parse(token, &ret->position) < 0)
+                Uuid position;
+
+                if (uuid_parse(token, &position) < 0)
                         return fail(&call->caller.fault, FAULT_INVALID,
                                     "nextToken must be one that an earlier page gave");
-                ret->after = ret->position.text;
+                ret->after = text_set(ret->position, "%s", position.text);
         }
 
         int r = e2b_query_number(call, "limit", 1, INT32_MAX, &ret->limit);
@@ -80,21 +82,25 @@ int e2b_page_begin(Call *call, E2bPage *ret) {
         return r;
 }
 
+int e2b_page_reply_rows(Call *call, const PageRows *page,
+                        json_t *(*render)(const Call *call, const json_t *row)) {
+        auto_json json_t *items = json_array();
+        const char *last = NULL;
+
+        for_each_item(row, page->rows) {
+                if (json_array_append_new(items, render(call, row)) < 0)
+                        return -ENOMEM;
+                last = field_text(row, "id");
+        }
+        if (page->has_more)
+                http_add_header(call->http, "X-Next-Token", last);
+        return e2b_reply(call, TAKE_PTR(items));
+}
+
 int e2b_page_reply(Call *call, const E2bPage *page, const Query *query,
                    json_t *(*render)(const Call *call, const json_t *row)) {
-        auto_json json_t *rows = NULL, *items = json_array();
-        bool has_more = false;
+        auto_page PageRows rows = {};
 
-        int r = db_first_rows(call->caller.service->db, &rows, &has_more, query);
-        if (r < 0)
-                return r;
-
-        size_t count = MIN(json_array_size(rows), (size_t) page->limit);
-        for (size_t i = 0; i < count; i++)
-                if (json_array_append_new(items, render(call, json_array_get(rows, i))) < 0)
-                        return -ENOMEM;
-        if (has_more || json_array_size(rows) > count)
-                http_add_header(call->http, "X-Next-Token",
-                                field_text(json_array_get(rows, count - 1), "id"));
-        return e2b_reply(call, TAKE_PTR(items));
+        int r = page_fetch(&call->caller, page, query, &rows);
+        return r < 0 ? r : e2b_page_reply_rows(call, &rows, render);
 }

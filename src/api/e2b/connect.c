@@ -1,4 +1,8 @@
-/* connect.c: see connect.h. */
+/* connect.c: the envelopes, error codes, timeouts and keepalives of the Connect protocol.
+ *
+ * A unary call is plain JSON in both directions. In a stream, each message is in an envelope: a byte of
+ * flags, a length of four bytes, and the JSON. A stream always has the status 200, and reports its outcome in
+ * a last envelope that has FLAG_END. */
 #include "api/e2b/connect.h"
 
 #include <arpa/inet.h>

@@ -1,7 +1,7 @@
 api_sources += files(
   'call.c',
   'connect.c',
-  'dispatch.c',
+  'format.c',
   'routes.c',
   'target.c',
 )

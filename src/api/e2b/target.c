@@ -1,27 +1,5 @@
-/* target.c: see target.h. */
+/* target.c: undoes the SDKs' escaping of a metadata filter and of a file's name. */
 #include "api/e2b/target.h"
-
-bool e2b_target_matches(Call *call, const char *pattern, const char *target) {
-        size_t count = 0;
-
-        for (; *pattern; pattern++) {
-                size_t length = strcspn(target, "/?");
-
-                if (*pattern != '*' && *pattern != '#') {
-                        if (*target++ != *pattern)
-                                return false;
-                        continue;
-                }
-                if (length == 0 || length >= sizeof(call->name))
-                        return false;
-
-                auto_free char *name = http_unescape(FORMAT("%.*s", (int) length, target));
-                char(*slot)[sizeof(call->name)] = count++ == 0 ? &call->name : &call->second_name;
-                text_make_printable(text_set(*slot, "%s", name ? name : ""));
-                target += length;
-        }
-        return *target == '\0' || *target == '?';
-}
 
 /* The SDKs escape each key and value, and then the pairs as a query. */
 static json_t *unescape_twice(char *text) {

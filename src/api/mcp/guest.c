@@ -3,7 +3,6 @@
 #include "lib/service/guest/channel.h"
 #include "lib/service/guest/command_stream.h"
 
-#define SCOPE "sandboxes:exec"
 #define HEAD_SIZE (4 * KIB)
 #define TAIL_SIZE (12 * KIB)
 #define READ_SIZE (32 * KIB)
@@ -54,7 +53,7 @@ int tool_run_command(Call *call, const json_t *arguments, json_t **ret) {
         auto_waiter Waiter stream = {};
         CommandEvent event = {};
 
-        int r = start ? scopes_require(&caller->principal.scopes, SCOPE, &caller->fault) : -ENOMEM;
+        int r = start ? authorize(&caller->principal, ACTION_USE_GUEST, &caller->fault) : -ENOMEM;
         if (r >= 0)
                 r = stream_reserve(caller, organization_of(caller), &stream);
         if (r >= 0)
@@ -89,7 +88,7 @@ int tool_read_file(Call *call, const json_t *arguments, json_t **ret) {
         auto_buffer Buffer data = {};
 
         /* One byte more shows whether there is more. */
-        int r = scopes_require(&caller->principal.scopes, SCOPE, &caller->fault);
+        int r = authorize(&caller->principal, ACTION_USE_GUEST, &caller->fault);
         if (r >= 0)
                 r = channel_open(&channel, caller, &call->sandbox, "read",
                                  json_pack("{sO sI sI}", "path", field(arguments, "path"), "offset",

@@ -1,10 +1,10 @@
-/* server.c: see server.h. */
+/* server.c: the JSON-RPC messages of the Model Context Protocol, and its one route. */
 #include "api/mcp/server.h"
 
 #include <strings.h>
 
 #include "api/mcp/tools.h"
-#include "api/router/revocation.h"
+#include "api/router/error.h"
 #include "lib/base/version.h"
 
 #define PATH "/mcp"
@@ -103,53 +103,66 @@ static bool is_from_another_site(const HttpRequest *http) {
         return origin && (!host || strcasecmp(host + strlen("://"), request_host(http)) != 0);
 }
 
-static int serve(Call *call) {
-        const char *key = http_bearer_token(call->http) ?: http_header(call->http, "x-api-key");
-        Caller *caller = &call->caller;
-        auto_buffer Buffer text = {};
-        WATCH_FOR_REVOCATION(caller, call->http);
+static int find_key(Call *call, const char **ret) {
+        Fault *fault = &call->caller.fault;
 
+        /* The protocol demands this check, against DNS rebinding. */
         if (is_from_another_site(call->http))
-                return fail(&caller->fault, FAULT_FORBIDDEN, "a page of another origin may not call this");
+                return fail(fault, FAULT_FORBIDDEN, "a page of another origin may not call this");
 
-        int r = key ? request_authenticate(caller, key)
-                    : fail(&caller->fault, FAULT_UNAUTHORIZED,
-                           "send an API key as \"Authorization: Bearer <key>\"");
-        if (r >= 0) {
-                http_admit(call->http, organization_of(caller));
-                r = request_count(caller);
-        }
-        if (r >= 0 && !streq(http_method(call->http), "POST")) {
+        *ret = http_bearer_token(call->http) ?: http_header(call->http, "x-api-key");
+        return *ret ? 0
+                    : fail(fault, FAULT_UNAUTHORIZED, "send an API key as \"Authorization: Bearer <key>\"");
+}
+
+static int handle_message(Call *call) {
+        auto_buffer Buffer text = {};
+
+        if (!streq(http_method(call->http), "POST")) {
                 http_add_header(call->http, "Allow", "POST");
-                return fail(&caller->fault, FAULT_METHOD,
+                return fail(&call->caller.fault, FAULT_METHOD,
                             "this server keeps no session and no stream; it takes POST");
         }
-        if (r >= 0)
-                r = request_read_body(caller, call->http, BODY_MAX, &text);
-        if (r >= 0 && !tools_describe())
-                r = -ENOENT;
+
+        int r = request_read_body(&call->caller, call->http, BODY_MAX, &text);
         if (r < 0)
                 return r;
+        if (!tools_describe())
+                return -ENOENT;
 
         auto_json json_t *message = json_load_untrusted(buffer_data(&text), text.size, VALUES_MAX);
         return answer(call, message);
 }
 
-bool mcp_serve(HttpRequest *http, const Listener *listener) {
-        if (!STR_IN_SET(http_path(http), PATH, PATH "/"))
-                return false;
-
-        Call call = { .caller.service = listener->service,
-                      .http = http,
-                      .listener = listener,
-                      .trace = trace_begin(http, "mcp") };
-
-        call.trace.route = PATH;
-        int r = serve(&call);
-        if (r < 0) {
-                fault_ensure(&call.caller.fault, r);
-                call_reply_fault(&call);
+/* A fault before the message is read is reported over HTTP, since there is no ID to answer to. */
+static void finish(Call *call, int result) {
+        if (result < 0) {
+                fault_ensure(&call->caller.fault, result);
+                call_reply_fault(call);
         }
-        trace_end(&call.trace, &call.caller, &call.sandbox);
-        return true;
 }
+
+static Name label(const Route *) {
+        return (Name) { PATH };
+}
+
+static int refuse_unmatched(Call *call, const char *) {
+        return fail(&call->caller.fault, FAULT_NOT_FOUND, "the MCP server is at " PATH);
+}
+
+/* Any key may connect. Each tool has an action of its own, and decides whether its call is logged. */
+static RouteTable routes = {
+        ROUTE("POST", PATH, ACTION_READ_BASICS, handle_message, .flags = ROUTE_ANY_METHOD | ROUTE_UNLOGGED),
+        ROUTE("POST", PATH "/", ACTION_READ_BASICS, handle_message,
+              .flags = ROUTE_ANY_METHOD | ROUTE_UNLOGGED),
+        NULL,
+};
+
+const WireFormat mcp_format = {
+        .name = "mcp",
+        .tables = (const Route *const *const[]) { routes, NULL },
+        .label = label,
+        .refuse_unmatched = refuse_unmatched,
+        .find_key = find_key,
+        .finish = finish,
+};

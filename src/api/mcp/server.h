@@ -2,7 +2,6 @@
  * request with one JSON body. */
 #pragma once
 
-#include "api/router/request.h"
+#include "api/router/wire_format.h"
 
-/* False, with nothing answered, if the request is for another path. */
-bool mcp_serve(HttpRequest *http, const Listener *listener);
+extern const WireFormat mcp_format;

@@ -3,7 +3,7 @@
 
 #include <limits.h>
 
-#include "api/native/routes.h"
+#include "api/native/format.h"
 #include "api/router/schema.h"
 
 #define DESCRIPTIONS "/usr/share/space/mcp-tools.json"
@@ -209,7 +209,7 @@ int tool_run(const Tool *tool, Call *call, json_t *arguments, json_t **ret) {
         auto_json json_t *checked = arguments ? json_incref(arguments) : json_object();
         Fault *fault = &call->caller.fault;
 
-        call->trace.route = tool->route;
+        text_set(call->trace.route.text, "%s", tool->route);
         call->trace.changes = true;
 
         int r = schema_check_body(schema_of(tool), checked, fault);

@@ -1,15 +1,15 @@
 api_sources += files(
   'call.c',
   'cursor.c',
-  'dispatch.c',
+  'format.c',
   'openapi.c',
   'page.c',
   'routes.c',
   'sse.c',
 )
-subdir('account')
-subdir('guest')
-subdir('network')
-subdir('node')
-subdir('sandbox')
-subdir('template')
+
+# Each subject has its handlers, and the table of their routes.
+foreach subject : ['account', 'guest', 'network', 'node', 'sandbox', 'template']
+  subdir(subject)
+  api_sources += files(subject / 'routes.c')
+endforeach

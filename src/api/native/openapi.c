@@ -1,9 +1,9 @@
-/* openapi.c: the OpenAPI documents, made from the route table and schemas.json. */
+/* openapi.c: the OpenAPI documents, made from the route tables and schemas.json. */
 #include <ctype.h>
 
+#include "api/native/format.h"
 #include "api/native/handlers.h"
 #include "api/native/routes.h"
-#include "api/router/match.h"
 #include "api/router/schema.h"
 #include "lib/base/text.h"
 #include "lib/base/version.h"
@@ -83,20 +83,22 @@ static json_t *describe_responses(const Route *route) {
                 success = json_merge(success,
                                      content("text/event-stream", json_pack("{ss}", "type", "string")));
 
-        return json_pack("{s{ss so} s{ss so}}", FORMAT("%u", route->status), "description", "Success",
-                         "content", success, "default", "description", "An error", "content",
-                         content("application/json",
-                                 reference(route->access == ACCESS_SESSION ? "DataPlaneError" : "Error")));
+        return json_pack(
+                "{s{ss so} s{ss so}}", FORMAT("%u", route->status), "description", "Success", "content",
+                success, "default", "description", "An error", "content",
+                content("application/json",
+                        reference(route_authentication(route) == AUTH_SESSION_TOKEN ? "DataPlaneError"
+                                                                                    : "Error")));
 }
 
 static json_t *describe_security(const Route *route) {
-        const char *scope = scopes_for_route(route->method, route->path, route->access == ACCESS_ADMIN);
+        const ActionRule *rule = action_rule(route->action);
 
-        if (route->access == ACCESS_PUBLIC)
+        if (rule->authentication == AUTH_NONE)
                 return json_array();
-        if (route->access == ACCESS_SESSION)
+        if (rule->authentication == AUTH_SESSION_TOKEN)
                 return json_pack("[{s[]}]", "attachToken");
-        return json_pack("[{s[s*]}]", "apiKey", streq(scope, "") ? NULL : scope);
+        return json_pack("[{s[s*]}]", "apiKey", rule->scopes);
 }
 
 static json_t *describe_route(const Route *route) {
@@ -110,10 +112,11 @@ static json_t *describe_route(const Route *route) {
                                  content("application/octet-stream", json_object()));
         if (route->flags & ROUTE_AT_ROOT)
                 servers = json_pack("[{ss}]", "url", "/");
-        else if (route->access == ACCESS_ADMIN)
-                servers = json_pack("[{ss}]", "url", "/admin/api/v1");
-        if (route->flags & ROUTE_ALSO_SHARED)
-                servers = json_pack("[{ss} {ss}]", "url", "/v1", "url", "/admin/api/v1");
+        else if (action_rule(route->action)->needs_admin)
+                servers = json_pack("[{ss}]", "url", native_format.admin_prefix);
+        if (route->operator_action != ACTION_NONE)
+                servers = json_pack("[{ss} {ss}]", "url", native_format.prefixes[0], "url",
+                                    native_format.admin_prefix);
 
         /* clang-format off */
         return json_pack("{ss ss so so* so so* so}",
@@ -130,7 +133,7 @@ static json_t *describe_route(const Route *route) {
 int handle_get_openapi(Call *call) {
         auto_json json_t *paths = json_object();
 
-        for (const Route *route = routes; route->path; route++) {
+        for_each_route(route, native_route_tables) {
                 if (!route->operation_id || route->tier > call->route->tier)
                         continue;
 
@@ -152,7 +155,7 @@ int handle_get_openapi(Call *call) {
                         "version", release_version(),
                         "description", "In requests, null counts as left out, unknown fields are ignored, and "
                                        "lengths are in bytes of UTF-8.",
-                "servers", "url", "/v1",
+                "servers", "url", native_format.prefixes[0],
                 "paths", paths,
                 "components",
                         "schemas", schemas(),

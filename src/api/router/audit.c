@@ -1,6 +1,10 @@
 /* audit.c: writes the audit trail, without the secrets that a request may hold. */
 #include "api/router/audit.h"
 
+#include "api/router/id.h"
+#include "lib/model/row.h"
+#include "lib/service/access/audit_record.h"
+
 #define VALUE_SIZE_MAX (2 * KIB)
 #define WITHHELD "(withheld)"
 
@@ -47,7 +51,7 @@ static const char *const harmless_fields[] = {
         NULL,
 };
 
-/* Any other value may be a secret. */
+/* Keeps the name of each field, but the value of only the harmless ones, since any other may be a secret. */
 static json_t *describe_body(const json_t *body) {
         json_t *fields = json_object(), *value;
         const char *name;
@@ -59,7 +63,7 @@ static json_t *describe_body(const json_t *body) {
                 json_object_set_new(fields, name, is_kept ? json_incref(value) : json_string(WITHHELD));
         }
 
-        /* Of the node's settings, the names. */
+        /* A change of the node's settings is recorded with the settings' names and without their values. */
         if (field(body, "settings"))
                 json_object_set_new(fields, "settings", json_object());
         json_object_foreach(field(body, "settings"), name, value)
@@ -67,30 +71,27 @@ static json_t *describe_body(const json_t *body) {
         return fields;
 }
 
-static json_t *describe_id(const char *prefix, const Uuid *id) {
-        return id->text[0] ? json_sprintf("%s%s", prefix, id->text) : json_null();
+bool audit_wants(const Caller *caller, Action action) {
+        const ActionRule *rule = action_rule(action);
+
+        return rule->is_audited && caller->principal.key.text[0] &&
+               caller->fault.kind != FAULT_RATE_LIMITED && (!rule->needs_admin || caller->principal.is_admin);
 }
 
-bool audit_wants(const Caller *caller) {
-        return caller->principal.key.text[0] && caller->fault.kind != FAULT_RATE_LIMITED;
-}
-
-int audit_begin(Trace *trace, Caller *caller, const char *action, const json_t *body) {
-        char *path = FORMAT("%s", http_path(trace->http) ?: trace->route);
+int audit_begin(Trace *trace, Caller *caller, const char *operation, const json_t *body) {
+        char *path = FORMAT("%s", http_path(trace->http) ?: trace->route.text);
         Uuid id = uuid_new();
 
         text_make_printable(path);
         auto_json json_t *record = json_pack(
-                "{ss ss so so ss ss ss so}", "action", action, "actor", caller->principal.key_name, "key_id",
-                describe_id("key_", &caller->principal.key), "organization_id",
-                describe_id("org_", &caller->principal.organization), "method", http_method(trace->http),
-                "path", path, "request_id", trace->id, "fields", describe_body(body));
+                "{ss ss so so ss ss ss so}", "action", operation, "actor", caller->principal.key_name,
+                "key_id", id_to_json("key_", uuid_or_null(&caller->principal.key)), "organization_id",
+                id_to_json("org_", uuid_or_null(&caller->principal.organization)), "method",
+                http_method(trace->http), "path", path, "request_id", trace->id, "fields",
+                describe_body(body));
 
         trace->changes = true;
-        if (!record ||
-            db_exec(caller->service->db,
-                    SQL("INSERT INTO audit_log (id, record) VALUES ($1, $2) ON CONFLICT DO NOTHING", id.text,
-                        record)) < 0)
+        if (!record || audit_record_add(caller->service, &id, record) < 0)
                 return fail(&caller->fault, FAULT_UNAVAILABLE,
                             "the audit trail cannot be written, so nothing was done");
         trace->audit = id;
@@ -99,8 +100,6 @@ int audit_begin(Trace *trace, Caller *caller, const char *action, const json_t *
 
 void audit_end(const Trace *trace, const Caller *caller) {
         if (trace->audit.text[0])
-                (void) db_exec(
-                        caller->service->db,
-                        SQL("UPDATE audit_log SET status = $2, resource_id = nullif($3, '') WHERE id = $1",
-                            trace->audit.text, http_status(trace->http), trace->resource));
+                (void) audit_record_finish(caller->service, &trace->audit, http_status(trace->http),
+                                           trace->resource);
 }

@@ -4,13 +4,14 @@
 #pragma once
 
 #include "api/router/trace.h"
+#include "lib/service/access/action.h"
 
-/* Whether a request to a recorded route gets its record. Refused ones do too, but for those that cost their
- * sender nothing: with no key, or past a rate limit. */
-bool audit_wants(const Caller *caller);
+/* Whether a request for that action gets a record. A refused one does too, unless it cost its sender nothing:
+ * it had no key, was past a rate limit, or tried an admin's action with a tenant's key. */
+bool audit_wants(const Caller *caller, Action action);
 
 /* Stores the record, and notes its ID in the trace. The body may be NULL. */
-int audit_begin(Trace *trace, Caller *caller, const char *action, const json_t *body);
+int audit_begin(Trace *trace, Caller *caller, const char *operation, const json_t *body);
 
 /* Adds the outcome to the request's record, if it has one, once the request has been answered. */
 void audit_end(const Trace *trace, const Caller *caller);

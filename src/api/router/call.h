@@ -2,10 +2,11 @@
  */
 #pragma once
 
-#include "api/proxy/ports.h"
+#include "api/router/match.h"
 #include "api/router/request.h"
-#include "api/router/route.h"
 #include "api/router/trace.h"
+
+typedef struct PortAddress PortAddress;
 
 struct Call {
         Caller caller;
@@ -19,7 +20,7 @@ struct Call {
         /* The parameters of the path. */
         Uuid sandbox;
         Uuid id; /* The other ID, such as an operation's. */
-        char name[400], second_name[400];
+        char name[PATH_PARAMETER_SIZE], second_name[PATH_PARAMETER_SIZE];
 
         json_t *body;    /* If the route has a request schema. */
         Buffer input;    /* What has arrived of a Connect stream's envelopes. */

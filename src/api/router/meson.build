@@ -1,5 +1,7 @@
 api_sources += files(
   'audit.c',
+  'error.c',
+  'id.c',
   'match.c',
   'request.c',
   'revocation.c',

@@ -1,7 +1,6 @@
-/* request.c: see request.h. */
+/* request.c: reads credentials, bodies and other headers from a request, and limits the rate of requests. */
 #include "api/router/request.h"
 
-#include "lib/model/api_key.h"
 #include "lib/service/guest/session.h"
 #include "lib/task/stopwatch.h"
 
@@ -9,26 +8,7 @@
 #define ANONYMOUS_BODY_MAX (4 * KIB)
 
 int request_authenticate(Caller *caller, const char *key) {
-        auto_json json_t *row = NULL;
-
-        int r = key_find(caller->service->db, key, &row);
-        if (r <= 0)
-                return r < 0 ? r
-                             : fail(&caller->fault, FAULT_UNAUTHORIZED, "the API key is unknown or revoked");
-
-        if (field_bool(row, "has_expired"))
-                return fail(&caller->fault, FAULT_UNAUTHORIZED, "the API key or the sign-in has expired");
-
-        int64_t per_second = field_int(field(row, "limits"), "requests_per_second");
-        if (per_second > 0)
-                caller->principal.rate =
-                        (Rate) { SEC / per_second,
-                                 field_int_or(field(row, "limits"), "request_burst", per_second) };
-        text_set(caller->principal.key_name, "%s", field_text(row, "name"));
-        caller->principal.scopes = scopes_parse(field(row, "scopes"));
-        caller->principal.is_admin = field_is(row, "role", "admin");
-        r = uuid_parse(field_text(row, "id"), &caller->principal.key);
-        return r < 0 ? r : uuid_parse(field_text(row, "organization_id"), &caller->principal.organization);
+        return principal_of_key(caller->service->db, key, &caller->principal, &caller->fault);
 }
 
 int request_count(Caller *caller) {

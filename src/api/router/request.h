@@ -1,4 +1,4 @@
-/* request.h: what both APIs do with a request before its handler sees it. */
+/* request.h: the parts of reading a request that the APIs and the port proxy share. */
 #pragma once
 
 #include "lib/base/text.h"
@@ -13,10 +13,10 @@ typedef struct Listener {
         bool is_tls; /* space-ingress is in front of it. */
 } Listener;
 
-/* Makes the caller the key's organization. */
+/* Makes the caller the holder of that API key. */
 int request_authenticate(Caller *caller, const char *key);
 
-/* Against the rate limit of the organization. */
+/* Counts the request against its organization's rate limit. */
 int request_count(Caller *caller);
 
 /* A limit on the failures of one address at something that costs the node work. Begin an attempt before the
@@ -24,7 +24,7 @@ int request_count(Caller *caller);
 int request_begin_attempt(Caller *caller, const HttpRequest *http, const char *what);
 void request_attempt_succeeded(const HttpRequest *http, const char *what);
 
-/* A client that has not been admitted (see http.h) may send only a few KiB, whatever the limit. */
+/* A client that has not been admitted (see http_admit()) may send only a few KiB, whatever the limit. */
 int request_read_body(Caller *caller, HttpRequest *http, size_t limit, Buffer *ret);
 /* For a body of any size. Returns 1, or 0 at its end. */
 int request_read_piece(Caller *caller, HttpRequest *http, Buffer *piece);

@@ -1,6 +1,8 @@
 /* revocation.c: the task that checks the credentials of open requests. revocation.h says how and why. */
 #include "api/router/revocation.h"
 
+#include "lib/service/access/credential_set.h"
+
 #define INTERVAL (500 * MSEC)
 
 static LIST_HEAD(, RevocationWatch) watches;
@@ -16,34 +18,21 @@ void revocation_unwatch(RevocationWatch *watch) {
         LIST_REMOVE(watch, link);
 }
 
-#define KEY_NAME(caller) FORMAT("key/%s", (caller)->principal.key.text)
-
 /* A database that is away has revoked nothing, so an error ends no request. */
 static void check(Db *db) {
-        auto_json json_t *held = json_object(), *row = NULL;
+        auto_json json_t *held = json_object(), *ended = NULL;
         RevocationWatch *watch;
 
         LIST_FOREACH(watch, &watches, link) {
-                const Caller *caller = watch->caller;
-
-                if (caller->is_revoked)
+                if (watch->caller->is_revoked)
                         http_cut(watch->http);
-                if (caller->principal.key.text[0])
-                        json_object_set_new(held, KEY_NAME(caller), json_true());
-                if (caller->principal.token[0])
-                        json_object_set_new(held, caller->principal.token, json_true());
+                credential_set_add(held, &watch->caller->principal);
         }
-        if (json_object_size(held) == 0 ||
-            db_row(db, &row,
-                   SQL("SELECT jsonb_object_agg(name, true) AS ended FROM jsonb_object_keys($1) AS name "
-                       "WHERE NOT credential_is_live(name)",
-                       held)) < 0)
+        if (credential_set_find_ended(db, held, &ended) <= 0)
                 return;
 
-        const json_t *ended = field(row, "ended");
         LIST_FOREACH(watch, &watches, link)
-                if (ended &&
-                    (field(ended, KEY_NAME(watch->caller)) || field(ended, watch->caller->principal.token))) {
+                if (credential_set_has(ended, &watch->caller->principal)) {
                         watch->caller->is_revoked = true;
                         task_wake(watch->task);
                 }

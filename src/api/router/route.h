@@ -1,17 +1,9 @@
-/* route.h: one entry of a route table. */
+/* route.h: one entry of a route table, and the only way to declare one. */
 #pragma once
 
-typedef struct Call Call;
+#include "lib/service/access/action.h"
 
-typedef enum Access {
-        ACCESS_ADMIN, /* First, so that a route which names none is closed. Under /admin/api/v1. */
-        ACCESS_KEY,
-        ACCESS_SESSION, /* The data plane: an attach token. */
-        ACCESS_PUBLIC,
-        ACCESS_GUEST,  /* What envd serves in E2B: the sandbox's access token, or a signature. */
-        ACCESS_VOLUME, /* The volume's token. */
-        ACCESS_UPLOAD, /* The token in an upload's URL. */
-} Access;
+typedef struct Call Call;
 
 /* Each OpenAPI document holds one tier and those before it. */
 typedef enum Tier {
@@ -21,30 +13,37 @@ typedef enum Tier {
 } Tier;
 
 typedef enum RouteFlags {
-        ROUTE_IDEMPOTENT = 1 << 0, /* Needs an Idempotency-Key. */
-        ROUTE_PAGED = 1 << 1,      /* The response is a page of its schema. */
-        ROUTE_STREAMS = 1 << 2,    /* May answer with server-sent events. */
-        ROUTE_RESUMES = 1 << 3,    /* Its stream honours Last-Event-ID. */
-        ROUTE_FILTERS_KIND = 1 << 4,
-        ROUTE_AT_ROOT = 1 << 5, /* Not under a version prefix. */
-        ROUTE_UPLOADS = 1 << 6, /* Its body is a file of any size, which the handler reads. */
-        ROUTE_DOWNLOADS = 1 << 7,
-        ROUTE_BODY_OPTIONAL = 1 << 8,
-        ROUTE_ON_FILES = 1 << 9,    /* Its idempotency key is the sandbox's own. */
-        ROUTE_HOLDS_FILE = 1 << 10, /* Its body may be as large as FILE_BODY_MAX. */
-        ROUTE_QUERIES_PATH = 1 << 11,
-        ROUTE_SOCKET = 1 << 12,      /* A WebSocket, whose token may come in its first frame. */
-        ROUTE_PROXIES = 1 << 13,     /* Any method, and any path below it. */
-        ROUTE_ALSO_SHARED = 1 << 14, /* Under the admin prefix too, where it acts for the operator. */
+        /* Where the route is. */
+        ROUTE_AT_ROOT = 1 << 0, /* Not under the prefixes of its wire format. */
+        ROUTE_ANY_METHOD = 1 << 1,
+        ROUTE_PROXIES = 1 << 2, /* It takes every path below its own too, and passes the request on. */
+
+        /* What the router does for it. */
+        ROUTE_IDEMPOTENT = 1 << 3,       /* It needs an Idempotency-Key. */
+        ROUTE_ON_FILES = 1 << 4,         /* That key is valid for one sandbox only. */
+        ROUTE_UNLOGGED = 1 << 5,         /* A success leaves nothing in the journal, whatever the method. */
+        ROUTE_WITHOUT_DATABASE = 1 << 6, /* If the database is away, the handler has the key checked. */
+
+        /* Its body. */
+        ROUTE_BODY_OPTIONAL = 1 << 7,
+        ROUTE_HOLDS_FILE = 1 << 8, /* The body may be as large as FILE_BODY_MAX. */
+        ROUTE_UPLOADS = 1 << 9,    /* The body is a file of any size, which the handler reads. */
+        ROUTE_SOCKET = 1 << 10,    /* A WebSocket, whose token may come in its first frame. */
+
+        /* What the OpenAPI documents say of its parameters and its reply. */
+        ROUTE_PAGED = 1 << 11,    /* The response is a page of its schema. */
+        ROUTE_REVERSES = 1 << 12, /* It takes ?newest_first=true. */
+        ROUTE_FILTERS_KIND = 1 << 13,
+        ROUTE_QUERIES_PATH = 1 << 14,
         ROUTE_QUERIES_AFTER = 1 << 15,
         ROUTE_QUERIES_PERIOD = 1 << 16,
-        ROUTE_ANSWERS_TEXT = 1 << 17,
-        ROUTE_REVERSES = 1 << 18,         /* Takes ?newest_first=true. */
-        ROUTE_WITHOUT_DATABASE = 1 << 19, /* If that is away, the handler has the key checked. */
-        ROUTE_AUDITED = 1 << 20,          /* Is in the audit trail, as every change by an admin is. */
-        ROUTE_REVOKES = 1 << 21,          /* Takes access away, so it works past the organization's rate. */
+        ROUTE_STREAMS = 1 << 17, /* It may answer with server-sent events. */
+        ROUTE_RESUMES = 1 << 18, /* That stream honours Last-Event-ID. */
+        ROUTE_DOWNLOADS = 1 << 19,
+        ROUTE_ANSWERS_TEXT = 1 << 20,
 } RouteFlags;
 
+/* How the body of an E2B route is framed. */
 typedef enum Wire {
         WIRE_JSON,
         WIRE_RAW,    /* The handler reads the body. */
@@ -54,12 +53,42 @@ typedef enum Wire {
 } Wire;
 
 typedef struct Route {
-        const char *method, *path;
-        Access access;
-        Tier tier;
-        unsigned flags, status;
-        const char *request, *response; /* Names in schemas.json. */
+        const char *method;
+        const char *path; /* A template, such as "/sandboxes/{sandbox_id}:pause". */
         int (*handler)(Call *call);
-        const char *operation_id, *summary;
+
+        /* If it needs an admin, the route is under the admin prefix. */
+        Action action;
+        /* If set, the route is under the admin prefix too. There it is this action, and acts for the
+         * operator. */
+        Action operator_action;
+
+        const char *operation_id; /* Its name in the OpenAPI documents and in the audit trail. */
+        const char *summary;
+        const char *request, *response; /* Names in schemas.json. */
+        unsigned status, flags;
+        Tier tier;
         Wire wire;
 } Route;
+
+/* A table holds pointers, so that a bare list of members does not compile in it, and ends with NULL. */
+typedef const Route *const RouteTable[];
+
+/* Makes an entry of a table. It does not compile unless its third argument is an Action. The arguments after
+ * the handler set further members by name. */
+#define ROUTE(method_, path_, action_, handler_, ...)                                                        \
+        (&(const Route) { .method = (method_),                                                               \
+                          .path = (path_),                                                                   \
+                          .action = _Generic((action_), Action: (action_)),                                  \
+                          .handler = (handler_),                                                             \
+                          __VA_ARGS__ })
+
+/* Goes through a list of tables that ends with NULL. It is several loops, so leave it by return and not by
+ * break. */
+#define for_each_route(route, tables)                                                                        \
+        for (const Route *const *const *table_ = (tables); *table_; table_++)                                \
+                for (const Route *const *entry_ = *table_, *route; (route = *entry_); entry_++)
+
+static inline Authentication route_authentication(const Route *route) {
+        return action_rule(route->action)->authentication;
+}

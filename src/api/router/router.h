@@ -1,8 +1,10 @@
-/* router.h: one origin serves guests' ports, the E2B API and the native API. This tells their requests apart.
- */
+/* router.h: takes a request to one of the APIs through the checks of its route, and on to its handler. */
 #pragma once
 
-#include "lib/http/server.h"
+#include "api/router/call.h"
 
-/* The HTTP server's handler. userdata is a Listener. */
-void route_request(HttpRequest *http, void *userdata);
+bool router_has_route(const WireFormat *format, const HttpRequest *http);
+
+/* Always answers. The address is that of the sandbox which the request's host or headers name, or NULL. */
+void router_serve(const WireFormat *format, HttpRequest *http, const Listener *listener,
+                  const PortAddress *address);

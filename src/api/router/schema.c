@@ -1,4 +1,7 @@
-/* schema.c: see schema.h. Recursion is bounded by the schemas, none of which refers to itself. */
+/* schema.c: checks a JSON value against one of the schemas that are built into the program.
+ *
+ * The checker walks the value and its schema together, and keeps track of where it is, so that a refusal can
+ * name the field. Its recursion is bounded by the schemas, none of which refers to itself. */
 #include "api/router/schema.h"
 
 #include <inttypes.h>

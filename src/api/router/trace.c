@@ -1,4 +1,4 @@
-/* trace.c: see trace.h. */
+/* trace.c: gives a request its ID, and writes its metrics and its line in the journal. */
 #include "api/router/trace.h"
 
 #include <syslog.h>
@@ -29,10 +29,11 @@ void trace_note_reply(Trace *trace, const json_t *reply) {
 
 static void write_to_journal(const Trace *trace, const Caller *caller, unsigned status) {
         const Fault *fault = &caller->fault;
-        const char *method = http_method(trace->http), *route = trace->route ? trace->route : "",
+        const char *method = http_method(trace->http), *route = trace->route.text,
                    *code = status >= 400 && fault->kind != FAULT_NONE ? fault_code(fault) : "";
 
-        /* The message of a refusal may quote the request. */
+        /* A refusal's message may quote the request, so only the message of the node's own failure is logged.
+         */
         journal_write(FORMAT("MESSAGE=%s %.16s %s %u %s %s", trace->id, method, route, status, code,
                              status >= 500 ? fault->message : ""),
                       FORMAT("PRIORITY=%d", status == 500 ? LOG_WARNING : LOG_INFO),
@@ -56,11 +57,11 @@ void trace_end(Trace *trace, const Caller *caller, const Uuid *sandbox) {
 
         metric_count("space_http_requests_total",
                      FORMAT("api=\"%s\",method=\"%s\",route=\"%s\",code=\"%u\"", trace->api,
-                            trace->route && STR_IN_SET(http_method(trace->http), "GET", "POST", "PUT",
-                                                       "PATCH", "DELETE")
+                            trace->route.text[0] && STR_IN_SET(http_method(trace->http), "GET", "POST", "PUT",
+                                                               "PATCH", "DELETE")
                                     ? http_method(trace->http)
                                     : "",
-                            trace->route ? trace->route : "", status),
+                            trace->route.text, status),
                      1);
         if (status >= 400 && caller->fault.kind != FAULT_NONE)
                 metric_count("space_api_errors_total", FORMAT("code=\"%s\"", fault_code(&caller->fault)), 1);

@@ -7,8 +7,8 @@
 typedef struct Trace {
         HttpRequest *http;
         const char *api;
-        const char *route; /* NULL until one has matched. No path is logged, since some hold tokens. */
-        bool changes;      /* Such a request is logged even if it succeeds. */
+        Name route;   /* Its label; empty until one has matched. No path is logged, since some hold tokens. */
+        bool changes; /* Such a request is logged even if it succeeds. */
         usec_t began;
         char id[132];
         Uuid audit; /* Its record in the audit trail, if it has one. */
@@ -23,5 +23,5 @@ Trace trace_begin(HttpRequest *http, const char *api);
 /* Notes the IDs in a reply of the native API. */
 void trace_note_reply(Trace *trace, const json_t *reply);
 
-/* Once it has been answered. The sandbox may be empty. */
+/* Counts and logs the request, once it has been answered. The sandbox may be empty. */
 void trace_end(Trace *trace, const Caller *caller, const Uuid *sandbox);

@@ -43,7 +43,7 @@ static const ActionRule rules[ACTION_COUNT] = {
         [ACTION_ADMIN_CHANGE]             = { .needs_admin = true, .scopes = "admin:write", .is_audited = true },
 
         [ACTION_USE_SESSION]              = { .authentication = AUTH_SESSION_TOKEN, .needs_token = true },
-        /* A WebSocket may send its token in its first frame, and is held to ACTION_USE_SESSION's terms then. */
+        /* A WebSocket may send its token in its first frame, which the handler then checks. */
         [ACTION_ATTACH_TO_SESSION]        = { .authentication = AUTH_SESSION_TOKEN },
         [ACTION_USE_ENVD]                 = { .authentication = AUTH_SANDBOX_TOKEN, .needs_token = true },
         /* As in E2B, it is enough to name the sandbox. */

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/base/uuid.h"
+#include "lib/db/db.h"
 #include "lib/service/access/rate.h"
 #include "lib/service/access/scopes.h"
 
@@ -14,3 +15,10 @@ typedef struct Principal {
         Rate rate; /* Zero if there is no limit. */
         bool is_admin;
 } Principal;
+
+/* Takes a row of key_find(). Fails with a fault if the key has expired, and with -EBADMSG if the row is not
+ * as it should be. */
+int principal_decode(const json_t *row, Principal *ret, Fault *fault);
+
+/* Looks up an API key, or the token of a sign-in. */
+int principal_of_key(Db *db, const char *key, Principal *ret, Fault *fault);

@@ -1,4 +1,4 @@
-/* rate.c: see rate.h. A token bucket is kept as the one time at which it will be full again. */
+/* rate.c: token buckets by name. Each is kept as one number: the time at which it will be full again. */
 #include "lib/service/access/rate.h"
 
 #include <inttypes.h>

@@ -18,6 +18,3 @@ Scopes scopes_parse(const json_t *names);
 /* wanted has scopes with a space between them. NULL stands for a key without limits. */
 bool scopes_allow(const Scopes *scopes, const char *wanted);
 int scopes_require(const Scopes *scopes, const char *wanted, Fault *fault);
-
-/* What a route of either API wants, by its method and the template of its path. */
-const char *scopes_for_route(const char *method, const char *path, bool is_admins);

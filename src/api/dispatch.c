@@ -1,0 +1,46 @@
+/* dispatch.c: hands each request to the port proxy, the console, or the router with one of the wire formats.
+ * It is the only file that knows them all. */
+#include "api/dispatch.h"
+
+#include "api/console.h"
+#include "api/e2b/call.h"
+#include "api/e2b/format.h"
+#include "api/mcp/server.h"
+#include "api/native/format.h"
+#include "api/proxy/ports.h"
+#include "api/router/router.h"
+#include "lib/base/log.h"
+
+/* The proxy's faults are worded as in E2B, because the E2B SDKs are the clients that read them. */
+static void serve_port(HttpRequest *http, const Listener *listener, const PortAddress *address) {
+        Caller caller = { .service = listener->service };
+
+        int r = port_serve(&caller, http, address);
+        if (!http_has_answered(http))
+                e2b_reply_fault(http, &caller.fault, r);
+        if (caller.fault.kind == FAULT_INTERNAL)
+                log_warning("A request to a port failed: %s", caller.fault.message);
+}
+
+static const WireFormat *choose_format(const HttpRequest *http, const PortAddress *address) {
+        /* A sandbox's own host name leads to nothing but that sandbox. Its headers cannot be held to the same
+         * rule, because the SDKs put them on calls to the control plane too. */
+        if (address && address->routing != ROUTED_BY_HEADERS)
+                return &envd_format;
+        if (!address && router_has_route(&mcp_format, http))
+                return &mcp_format;
+        if (e2b_is_sdk_request(http) || router_has_route(&e2b_format, http))
+                return &e2b_format;
+        return &native_format;
+}
+
+void dispatch_request(HttpRequest *http, void *userdata) {
+        const Listener *listener = userdata;
+        PortAddress found;
+        const PortAddress *address = port_address_find(http, &found) ? &found : NULL;
+
+        if (address && (address->port != ENVD_PORT || address->routing == ROUTED_BY_PATH))
+                serve_port(http, listener, address);
+        else if (address || !console_serve(http))
+                router_serve(choose_format(http, address), http, listener, address);
+}

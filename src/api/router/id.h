@@ -1,0 +1,13 @@
+/* id.h: IDs as the node's own APIs, its journal and its audit trail spell them: a prefix such as "sbx_", and
+ * a UUID. */
+#pragma once
+
+#include "lib/base/fault.h"
+#include "lib/base/json.h"
+#include "lib/base/uuid.h"
+
+/* JSON's null if the UUID is NULL. */
+json_t *id_to_json(const char *prefix, const char *uuid);
+
+/* name is that of the field or the parameter, for the fault. */
+int id_parse(const char *prefix, const char *text, const char *name, Uuid *ret, Fault *fault);

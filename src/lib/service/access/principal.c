@@ -1,0 +1,62 @@
+/* principal.c: turns an API key into the principal that it stands for. */
+#include "lib/service/access/principal.h"
+
+#include "lib/base/text.h"
+#include "lib/model/api_key.h"
+#include "lib/model/row.h"
+
+typedef struct KeyRow {
+        Uuid id, organization;
+        const char *name, *role;
+        json_t *scopes, *limits;
+        bool has_expired;
+} KeyRow;
+
+static const Column key_columns[] = {
+        COLUMN(KeyRow, id, "id"),
+        COLUMN(KeyRow, organization, "organization_id"),
+        COLUMN(KeyRow, name, "name"),
+        COLUMN(KeyRow, role, "role"),
+        COLUMN(KeyRow, scopes, "scopes", NULLABLE),
+        COLUMN(KeyRow, limits, "limits"),
+        COLUMN(KeyRow, has_expired, "has_expired", NULLABLE),
+        {},
+};
+
+static Rate request_rate(const json_t *limits) {
+        int64_t per_second = field_int(limits, "requests_per_second");
+
+        if (per_second <= 0)
+                return (Rate) {};
+        return (Rate) { .interval = SEC / per_second,
+                        .burst = field_int_or(limits, "request_burst", per_second) };
+}
+
+int principal_decode(const json_t *row, Principal *ret, Fault *fault) {
+        KeyRow key;
+
+        int r = row_decode(row, "api_keys", key_columns, &key);
+        if (r < 0)
+                return r;
+        if (key.has_expired)
+                return fail(fault, FAULT_UNAUTHORIZED, "the API key or the sign-in has expired");
+
+        *ret = (Principal) {
+                .organization = key.organization,
+                .key = key.id,
+                .scopes = scopes_parse(key.scopes),
+                .rate = request_rate(key.limits),
+                .is_admin = streq(key.role, "admin"),
+        };
+        text_set(ret->key_name, "%s", key.name);
+        return 0;
+}
+
+int principal_of_key(Db *db, const char *key, Principal *ret, Fault *fault) {
+        auto_json json_t *row = NULL;
+
+        int r = key_find(db, key, &row);
+        if (r == 0)
+                return fail(fault, FAULT_UNAUTHORIZED, "the API key is unknown or revoked");
+        return r < 0 ? r : principal_decode(row, ret, fault);
+}
