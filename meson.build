@@ -35,10 +35,18 @@ endif
 
 program_directory = 'lib/space'
 
-subdir('src')
+sources = include_directories('src', '.')
+
+jansson = dependency('jansson')
+libcrypto = dependency('libcrypto')
+libssl = dependency('libssl')
+libsystemd = dependency('libsystemd', version: '>= 257')
+
+subdir('src/lib')
+# These two are also libraries of space-admin.
 subdir('upgrade')
 subdir('firstboot')
-subdir('src/admin')
+subdir('src')
 subdir('console')
 subdir('units')
 install_subdir('guest-rootfs/recipes', install_dir: program_directory)

@@ -1,4 +1,4 @@
-executable(
+space_setup = executable(
   'space-setup',
   'main.c',
   'migrate.c',
@@ -6,3 +6,8 @@ executable(
   dependencies: lib_daemon,
   install: true,
 )
+
+install_data('lock-tables.sql', install_dir: get_option('datadir') / 'space')
+
+# All that tests/sql needs built.
+alias_target('database', space_setup, lifecycle_sql)

@@ -1,7 +1,8 @@
-/* migrate.h: applies the migrations that the database lacks, in order, all or none. */
+/* migrate.h: brings the database up to this release. */
 #pragma once
 
 #include "lib/db/db.h"
 
-/* Logs its own failure. Versions that a newer release applied are left as they are. */
+/* Applies the migrations that the database lacks and then the schema, all or nothing. What a later release
+ * has applied is left as it is. Logs its own failure. */
 int migrate(Db *db);

@@ -1,0 +1,134 @@
+-- Admission: what a node has promised, and what an organization has taken.
+--
+-- src/lib/model/admission.c decides whether a request fits. It gets its figures from lock_capacity() and
+-- lock_quota(), whose locks last until the request's rows are committed, so two requests never get the same
+-- room. Their cost grows with the sandboxes in memory and not with those on disk: CPUs and memory are added
+-- up each time, and disks are kept in a counter.
+
+-- The sandboxes that hold CPUs and memory. One that sleeps holds them from the moment that a wake is queued.
+CREATE OR REPLACE VIEW resident_sandboxes AS
+SELECT id, node_id, vcpu, memory_mib FROM sandboxes WHERE is_resident(state)
+UNION ALL
+SELECT id, node_id, vcpu, memory_mib
+FROM (
+    -- A sandbox that is being created is counted above, so a burst of creates need not be looked up here.
+    SELECT DISTINCT sandbox_id FROM operations
+    WHERE completed_at IS NULL AND verb = ANY (waking_verbs()) AND verb <> 'create'
+) AS waking, LATERAL (
+    -- OFFSET 0 keeps the planner from starting at the sleeping sandboxes, of which there may be very many.
+    SELECT id, node_id, vcpu, memory_mib, state FROM sandboxes WHERE id = sandbox_id OFFSET 0
+) AS asleep
+WHERE state IN ('suspended', 'stopped');
+
+-- Disks.
+
+CREATE OR REPLACE FUNCTION promised_disk(state text, disk_mib bigint) RETURNS bigint LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN state IN ('deleted', 'failed') THEN 0 ELSE disk_mib END;
+
+-- Only this writes promised_disks, in the transaction of the change that it counts, so the sum cannot drift.
+CREATE OR REPLACE FUNCTION count_promised_disk() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = public, pg_temp AS $$
+BEGIN
+    IF promised_disk(OLD.state, OLD.disk_mib) > 0 THEN
+        UPDATE promised_disks SET mib = mib - OLD.disk_mib WHERE node_id = OLD.node_id;
+    END IF;
+    IF promised_disk(NEW.state, NEW.disk_mib) > 0 THEN
+        INSERT INTO promised_disks VALUES (NEW.node_id, NEW.disk_mib)
+        ON CONFLICT (node_id) DO UPDATE SET mib = promised_disks.mib + excluded.mib;
+    END IF;
+    RETURN NULL;
+END $$;
+
+CREATE OR REPLACE TRIGGER counted AFTER INSERT OR DELETE ON sandboxes
+    FOR EACH ROW EXECUTE FUNCTION count_promised_disk();
+CREATE OR REPLACE TRIGGER recounted AFTER UPDATE OF state, disk_mib, node_id ON sandboxes
+    FOR EACH ROW
+    WHEN (promised_disk(OLD.state, OLD.disk_mib) <> promised_disk(NEW.state, NEW.disk_mib)
+        OR OLD.node_id <> NEW.node_id)
+    EXECUTE FUNCTION count_promised_disk();
+
+-- Disks are thin, so a pool can run low although less has been promised than the node may promise.
+CREATE OR REPLACE FUNCTION pool_is_low(node uuid) RETURNS boolean LANGUAGE sql STABLE
+RETURN EXISTS (SELECT FROM pool_status WHERE node_id = node AND is_low);
+
+-- Nodes.
+
+CREATE OR REPLACE VIEW node_use AS
+SELECT id, used_vcpu, used_memory_mib, (
+    coalesce((SELECT mib FROM promised_disks WHERE node_id = nodes.id), 0)
+    + (SELECT coalesce(sum(size_mib), 0) FROM volumes WHERE node_id = nodes.id AND deleted_at IS NULL)
+)::bigint AS used_disk_mib
+FROM nodes, LATERAL (
+    SELECT coalesce(sum(vcpu), 0)::bigint AS used_vcpu,
+        coalesce(sum(memory_mib), 0)::bigint AS used_memory_mib
+    FROM resident_sandboxes WHERE node_id = nodes.id
+) AS used;
+
+CREATE OR REPLACE VIEW node_status AS
+SELECT id, lock_key, generation, ready, driver, driver_reason, vcpu, memory_mib, disk_mib, created_at,
+    used_vcpu, used_memory_mib, used_disk_mib, lock_key IN (SELECT lock_key FROM worker_locks) AS alive
+FROM nodes JOIN node_use USING (id) WHERE removed_at IS NULL;
+
+-- Locks the node, and gives its capacity and what it has promised to all but one sandbox or volume. It takes
+-- two statements, so that the second sees what the lock's last holder committed.
+CREATE OR REPLACE FUNCTION lock_capacity(node uuid, but uuid, OUT capacity jsonb, OUT used jsonb)
+LANGUAGE plpgsql AS $$
+BEGIN
+    SELECT jsonb_build_object('vcpu', vcpu, 'memory_mib', memory_mib, 'disk_mib', disk_mib) INTO capacity
+    FROM nodes WHERE id = node FOR NO KEY UPDATE;
+
+    SELECT jsonb_build_object(
+        'vcpu', sum(vcpu),
+        'memory_mib', sum(memory_mib),
+        'disk_mib', coalesce((SELECT mib FROM promised_disks WHERE node_id = node), 0)
+            - coalesce((SELECT promised_disk(state, disk_mib) FROM sandboxes WHERE id = but), 0)
+            + (SELECT coalesce(sum(size_mib), 0) FROM volumes
+                WHERE node_id = node AND id <> but AND deleted_at IS NULL))
+    INTO used
+    FROM resident_sandboxes WHERE node_id = node AND id <> but;
+END $$;
+
+-- A create that did not fit may wait for this notification, and then tries again.
+CREATE OR REPLACE TRIGGER freed AFTER UPDATE OF state ON sandboxes
+    FOR EACH ROW WHEN (OLD.state <> NEW.state AND NOT is_resident(NEW.state))
+    EXECUTE FUNCTION announce('capacity_freed');
+CREATE OR REPLACE TRIGGER freed AFTER UPDATE OF deleted_at ON volumes
+    EXECUTE FUNCTION announce('capacity_freed');
+CREATE OR REPLACE TRIGGER freed AFTER UPDATE ON nodes
+    EXECUTE FUNCTION announce('capacity_freed');
+CREATE OR REPLACE TRIGGER freed AFTER UPDATE OF is_low ON pool_status
+    FOR EACH ROW WHEN (OLD.is_low AND NOT NEW.is_low) EXECUTE FUNCTION announce('capacity_freed');
+
+-- Quotas.
+
+-- What an organization has taken, but for one sandbox or volume. Hidden sandboxes count only for their CPUs
+-- and their memory.
+CREATE OR REPLACE FUNCTION organization_use(organization uuid, but uuid) RETURNS jsonb LANGUAGE sql STABLE
+RETURN (
+    SELECT jsonb_build_object(
+        'sandboxes', count(*),
+        'storage_mib', coalesce(sum(promised_disk(state, disk_mib)), 0) + (
+            SELECT coalesce(sum(size_mib), 0) FROM volumes
+            WHERE organization_id = organization AND id IS DISTINCT FROM but AND deleted_at IS NULL))
+    FROM sandboxes
+    WHERE organization_id = organization AND state <> 'deleted' AND is_visible(api)
+        AND id IS DISTINCT FROM but
+) || (
+    SELECT jsonb_build_object(
+        'vcpu', coalesce(sum(resident.vcpu), 0),
+        'memory_mib', coalesce(sum(resident.memory_mib), 0))
+    FROM resident_sandboxes AS resident JOIN sandboxes USING (id)
+    WHERE organization_id = organization AND id IS DISTINCT FROM but
+);
+
+-- The same as lock_capacity(), for an organization. One that has no quota is neither locked nor counted.
+CREATE OR REPLACE FUNCTION lock_quota(organization uuid, but uuid, OUT quota jsonb, OUT taken jsonb)
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = public, pg_temp AS $$
+BEGIN
+    SELECT limits INTO quota FROM organizations
+    WHERE id = organization AND limits ?| '{sandboxes,vcpu,memory_mib,storage_mib}' FOR NO KEY UPDATE;
+
+    IF FOUND THEN
+        taken := organization_use(organization, but);
+    END IF;
+END $$;

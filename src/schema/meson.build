@@ -1,0 +1,40 @@
+# The functions, views, triggers and grants of the database. docs/database.md says how to change them.
+
+schema_directory = get_option('datadir') / 'space/schema'
+
+lifecycle_sql = custom_target(
+  output: '00-lifecycle.sql',
+  command: executable('print-lifecycle', 'print-lifecycle.c', dependencies: lib_model),
+  capture: true,
+  install: true,
+  install_dir: schema_directory,
+)
+
+# Each file may use what those above it define. They are installed with numbers, by which space-setup sorts them.
+number = 10
+foreach file : [
+  'basics.sql',
+  'locks.sql',
+  'sandboxes.sql',
+  'operations.sql',
+  'volumes.sql',
+  'admission.sql',
+  'templates.sql',
+  'snapshots.sql',
+  'egress.sql',
+  'tokens.sql',
+  'events.sql',
+  'rack/members.sql',
+  'rack/object-store.sql',
+  'rack/placement.sql',
+  'rack/moving.sql',
+  'rack/fencing.sql',
+  'earlier-releases.sql',
+  'retired.sql',
+  'grants.sql',
+]
+  install_data(file, rename: '@0@-@1@'.format(number, file.replace('/', '-')), install_dir: schema_directory)
+  number += 1
+endforeach
+
+install_data('revision', install_dir: schema_directory)

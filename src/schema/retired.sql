@@ -1,0 +1,3 @@
+-- What a migration or an earlier revision defined, and no release that may still run calls.
+
+DROP FUNCTION IF EXISTS announce_garbage, poke_worker, release_capture, release_children, settle_checkpoint;

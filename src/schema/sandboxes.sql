@@ -1,0 +1,45 @@
+-- What a sandbox's state means, and what follows when it changes. The states themselves and the transitions
+-- between them are in src/lib/model/lifecycle.c.
+
+-- Whether a sandbox in that state takes CPUs and memory. The planner inlines this, and then uses the partial
+-- index on sandboxes that has the same condition.
+CREATE OR REPLACE FUNCTION is_resident(state text) RETURNS boolean LANGUAGE sql IMMUTABLE
+RETURN state NOT IN ('suspended', 'stopped', 'deleted', 'failed');
+
+-- Builds and volumes run hidden sandboxes, which users neither list nor get events about.
+CREATE OR REPLACE FUNCTION is_visible(api text) RETURNS boolean LANGUAGE sql IMMUTABLE
+RETURN api IN ('native', 'e2b');
+
+-- A page's cursor is a sandbox's ID, and may outlive the row. The ID's own time serves only then, because a
+-- sandbox that was a spare has an ID that is older than itself.
+CREATE OR REPLACE FUNCTION sandbox_created_at(sandbox uuid) RETURNS timestamptz LANGUAGE sql STABLE
+RETURN coalesce((SELECT created_at FROM sandboxes WHERE id = sandbox), uuid_time(sandbox));
+
+-- The history of states.
+
+CREATE OR REPLACE FUNCTION record_transition() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO sandbox_transitions (sandbox_id, from_state, to_state, reason, message, operation_id)
+    VALUES (NEW.id, OLD.state, NEW.state, NEW.state_reason, NEW.state_message, NEW.state_operation_id);
+    PERFORM pg_notify('sandbox_changed', NEW.id::text);
+    RETURN NULL;
+END $$;
+
+CREATE OR REPLACE TRIGGER created AFTER INSERT ON sandboxes
+    FOR EACH ROW EXECUTE FUNCTION record_transition();
+CREATE OR REPLACE TRIGGER changed AFTER UPDATE OF state ON sandboxes
+    FOR EACH ROW WHEN (OLD.state <> NEW.state) EXECUTE FUNCTION record_transition();
+
+-- Holds. A worker freezes a VM while its pool is low, and notes that in held_since. The hold ends with the
+-- VM, whoever records that the VM is gone.
+
+CREATE OR REPLACE FUNCTION forget_hold() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    NEW.held_since := NULL;
+    RETURN NEW;
+END $$;
+
+CREATE OR REPLACE TRIGGER lost_vm BEFORE UPDATE OF state, generation ON sandboxes
+    FOR EACH ROW
+    WHEN (NEW.held_since IS NOT NULL AND (NOT is_resident(NEW.state) OR NEW.generation <> OLD.generation))
+    EXECUTE FUNCTION forget_hold();

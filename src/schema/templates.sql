@@ -1,0 +1,79 @@
+-- Templates, their builds, and the warm pools that are filled from them. docs/architecture.md describes a
+-- template's manifest.
+
+CREATE OR REPLACE FUNCTION manifest_digest(manifest jsonb) RETURNS text LANGUAGE sql IMMUTABLE
+RETURN encode(sha256(convert_to(manifest::text, 'UTF8')), 'hex');
+
+-- Ends a build with the manifest that it made, and moves the tags that it was started with over to it.
+CREATE OR REPLACE FUNCTION publish_build(build uuid, result jsonb) RETURNS void LANGUAGE sql AS $$
+    WITH finished AS (
+        UPDATE builds
+        SET state = 'ready', recipe = NULL, manifest = result, digest = manifest_digest(result),
+            updated_at = now()
+        WHERE id = build AND state = 'building'
+        RETURNING template_id, tags
+    )
+    INSERT INTO template_tags (template_id, tag, build_id)
+    SELECT DISTINCT template_id, tag, build FROM finished, jsonb_array_elements_text(tags) AS tag
+    ON CONFLICT (template_id, tag) DO UPDATE SET build_id = build, created_at = clock_timestamp()
+$$;
+
+-- All that a sandbox can be made from. Where names are equal the lowest rank wins: 0 is an organization's own
+-- template, 1 is one that the operator shares, and 2 is one that ships with the node.
+CREATE OR REPLACE VIEW releases AS
+SELECT NULL::uuid AS template_id, NULL::uuid AS organization_id, NULL::uuid AS build_id, 2 AS rank,
+    name, aliases, digest, jsonb '["latest"]' AS tags, jsonb '{}' AS defaults, updated_at AS built_at,
+    coalesce(manifest, jsonb_build_object('image', digest, 'user', default_user, 'disk_mib', disk_mib))
+        AS manifest
+FROM templates
+UNION ALL
+SELECT custom.id, custom.organization_id, builds.id, (custom.organization_id IS NULL)::integer,
+    name, '[]', digest,
+    (SELECT coalesce(jsonb_agg(tag ORDER BY created_at DESC), '[]') FROM template_tags
+        WHERE build_id = builds.id),
+    defaults, builds.updated_at, manifest
+FROM custom_templates AS custom JOIN builds ON template_id = custom.id AND state = 'ready';
+
+-- Resolves NAME, NAME:TAG or NAME@sha256:DIGEST. A name alone means the tag "latest" in the native API and
+-- "default" in E2B's, so each of the two stands in for the other, and the one that was set last wins.
+CREATE OR REPLACE FUNCTION find_release(organization uuid, reference text) RETURNS SETOF releases
+LANGUAGE sql STABLE AS $$
+    SELECT releases.* FROM releases, (
+        SELECT split_part(split_part(reference, '@', 1), ':', 1),
+            nullif(split_part(split_part(reference, '@', 1), ':', 2), ''),
+            nullif(split_part(reference, '@sha256:', 2), '')
+    ) AS wanted (name, tag, digest)
+    WHERE (organization_id IS NULL OR organization_id = organization)
+        AND (releases.name = wanted.name OR aliases ? wanted.name
+            OR replace(template_id::text, '-', '') = wanted.name)
+        AND CASE
+            WHEN wanted.digest IS NOT NULL THEN starts_with(releases.digest, wanted.digest)
+            ELSE tags ? wanted.tag OR build_id::text = wanted.tag
+                OR (coalesce(wanted.tag, 'latest') IN ('latest', 'default') AND tags ?| '{latest,default}')
+        END
+    ORDER BY rank, tags ? wanted.tag DESC, (
+        SELECT max(created_at) FROM template_tags
+        WHERE template_tags.build_id = releases.build_id AND template_tags.tag IN ('latest', 'default')
+    ) DESC
+    LIMIT 1
+$$;
+
+-- A build that ends or goes may leave captures and uploads that nothing needs.
+CREATE OR REPLACE TRIGGER dropped AFTER DELETE OR UPDATE OF state ON builds
+    EXECUTE FUNCTION announce('garbage');
+CREATE OR REPLACE TRIGGER dropped AFTER UPDATE OF expires_at ON blobs
+    EXECUTE FUNCTION announce('garbage');
+
+-- Warm pools.
+
+-- The digest and the manifest are null while a pool's template does not exist.
+CREATE OR REPLACE VIEW warm_pool_releases AS
+SELECT name, organization_id, template, resources, size, problem, digest, manifest
+FROM warm_pools LEFT JOIN LATERAL (
+    SELECT digest, manifest FROM find_release(warm_pools.organization_id, template)
+) AS found ON true;
+
+CREATE OR REPLACE TRIGGER changed AFTER INSERT OR DELETE OR UPDATE OF size ON warm_pools
+    EXECUTE FUNCTION announce('pools_changed');
+CREATE OR REPLACE TRIGGER changed AFTER INSERT OR DELETE OR UPDATE ON template_tags
+    EXECUTE FUNCTION announce('pools_changed');
