@@ -7,8 +7,8 @@ export SHELL_SCRIPT
 
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
-.PHONY: all image run vm stop destroy shell journal lint format test test-unit test-system test-rack test-appliance \
-	bench fuzz clean clean-cache
+.PHONY: all image run vm stop destroy shell journal lint format check test test-unit test-sql test-system \
+	test-rack test-appliance bench fuzz clean clean-cache
 
 all:
 	@scripts/build
@@ -28,10 +28,15 @@ stop destroy journal:
 shell:
 	@scripts/node/shell "$$SHELL_SCRIPT"
 
-test: lint test-unit test-system test-rack
+check: test-unit test-sql
+
+test: lint check test-system test-rack
 
 lint format test-unit fuzz:
 	@scripts/$@
+
+test-sql:
+	@scripts/test-sql $(PYTEST_ARGS)
 
 test-system: all
 	@scripts/test-system container $(PYTEST_ARGS)

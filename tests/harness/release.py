@@ -12,21 +12,30 @@ from tests.harness.node import REPO
 HAS_FIRECRACKER = (REPO / "build/stage/usr/lib/space/kit/firecracker").exists()
 DRIVER = "firecracker" if HAS_FIRECRACKER else "qemu-kvm"
 
-# The commit of each release whose stored data this tree must open.
-EARLIER_RELEASES = ["deef50d"]
+# The commit of each release whose stored data this tree must open, and which may run on this tree's database.
+EARLIER_RELEASES = ["deef50d", "46de18c"]
 
 
-def built_from_history(commit):
-    """A checkout of that commit after `make`. It is kept for the next run."""
+def sources_from_history(commit):
+    """A checkout of that commit. It is kept for the next run."""
     tree = REPO / "build/releases" / commit
-    if not (tree / "build/spacectl").exists():
+    if not tree.exists():
         git = ["git", "-c", f"safe.directory={REPO}", "-C", REPO]
         if subprocess.run([*git, "cat-file", "-e", f"{commit}^{{commit}}"]).returncode != 0:
             pytest.skip(f"this checkout's git history lacks the release {commit}")
-        shutil.rmtree(tree, ignore_errors=True)
-        tree.mkdir(parents=True)
+        partial = tree.with_suffix(".partial")
+        shutil.rmtree(partial, ignore_errors=True)
+        partial.mkdir(parents=True)
         archive = subprocess.run([*git, "archive", commit], check=True, stdout=subprocess.PIPE).stdout
-        subprocess.run(["tar", "--extract", "--directory", tree], input=archive, check=True)
+        subprocess.run(["tar", "--extract", "--directory", partial], input=archive, check=True)
+        partial.rename(tree)
+    return tree
+
+
+def built_from_history(commit):
+    """That checkout after `make`."""
+    tree = sources_from_history(commit)
+    if not (tree / "build/spacectl").exists():
         subprocess.run([tree / "scripts/build"], check=True, stdout=subprocess.DEVNULL)
     return tree
 
