@@ -1,11 +1,12 @@
-/* machine.c: see machine.h. */
+/* machine.c: creates, captures and deletes a build's sandboxes, and runs commands and writes files in them.
+ */
 #include "builder/machine.h"
 
 #include <signal.h>
 
 #include "builder/log.h"
 
-#include "lib/model/store.h"
+#include "lib/model/idle_policy.h"
 #include "lib/rack/rack.h"
 #include "lib/service/guest/command_stream.h"
 #include "lib/service/sandbox/capture.h"
@@ -18,38 +19,35 @@
 #define KEPT_OUTPUT_MAX MIB
 #define PIECE_SIZE (256 * KIB)
 
-/* Consumes what the spec says of the guest. */
-static int create(Build *build, json_t *guest, Uuid *ret) {
-        /* clang-format off */
-auto_json json_t *spec = json_merge(guest, json_pack("{s{} s{ss*} s{s{s[s]} s{} s[]} s{si ss} sO*}",
-        "env",
-        "metadata", "builder", rack_own_node(),
-        "auto_lifecycle", "wake", "on", "access", "condition_sets", "stages",
-        "lifetime", "seconds", LIFETIME_SECONDS, "action", "delete",
-        "network_policy", field(build->recipe, "network_policy")));
-        /* clang-format on */
+/* The spec has the guest's kind, origin and size. This adds what all of a build's sandboxes have. */
+static int create(Build *build, SandboxSpec *spec, Uuid *ret) {
+        spec->metadata = spec_own(spec, json_pack("{ss*}", "builder", rack_own_node()));
+        spec->auto_lifecycle = spec_own(spec, idle_policy_without_stages(true));
+        spec->lifetime = spec_own(
+                spec, json_pack("{si ss}", "seconds", LIFETIME_SECONDS, "action", verb_name(VERB_DELETE)));
+        spec->network_policy = field(build->recipe, "network_policy");
 
-        int r = spec ? build_log_flush(build) : -ENOMEM;
+        int r = build_log_flush(build);
         return r < 0 ? r : sandbox_create_and_wait(&build->caller, spec, ret);
 }
 
 int machine_create(Build *build, const json_t *manifest, Uuid *ret) {
-        return create(build,
-                      json_pack("{ss ss ss sO s{sO}}", "api", "build", "template", "build", "template_digest",
-                                field_text_or(build->row, "digest", ""), "manifest", manifest, "resources",
-                                "disk_mib", field(manifest, "disk_mib")),
-                      ret);
+        auto_spec SandboxSpec spec = { SANDBOX_BUILD, .template = "build", .manifest = (json_t *) manifest,
+                                       .template_digest = field_text_or(build->row, "digest", "") };
+
+        spec.resources = spec_own(&spec, json_pack("{sO}", "disk_mib", field(manifest, "disk_mib")));
+        return create(build, &spec, ret);
 }
 
 int machine_create_for_import(Build *build, const char *path) {
         json_int_t size_mib = MAX(build_disk_mib(build), DEFAULT_DISK_MIB);
+        auto_spec SandboxSpec spec = { SANDBOX_IMPORT, .template = "seed" };
         Uuid id = uuid_new();
 
-        return create(build,
-                      json_pack("{ss ss s{sI} s[{ss ss sI sb}]}", "api", "import", "template", "seed",
-                                "resources", "disk_mib", size_mib, "volumes", "id", id.text, "path", path,
-                                "size_mib", size_mib, "is_scratch", true),
-                      &build->sandbox);
+        spec.resources = spec_own(&spec, json_pack("{sI}", "disk_mib", size_mib));
+        spec.volumes = spec_own(&spec, json_pack("[{ss ss sI sb}]", "id", id.text, "path", path, "size_mib",
+                                                 size_mib, "is_scratch", true));
+        return create(build, &spec, &build->sandbox);
 }
 
 int machine_boot(Build *build, const json_t *manifest, Uuid *ret) {
@@ -67,7 +65,7 @@ void machine_delete(Build *build, Uuid *sandbox) {
         Caller caller = build->caller;
 
         if (sandbox->text[0])
-                (void) sandbox_perform(&caller, sandbox, "delete", NULL);
+                (void) sandbox_perform(&caller, sandbox, VERB_DELETE, NULL);
         *sandbox = (Uuid) {};
 }
 
@@ -76,16 +74,16 @@ int machine_ensure(Build *build) {
 }
 
 int machine_capture(Build *build, bool with_memory) {
-        auto_json json_t *row = NULL;
+        auto_sandbox Sandbox sandbox = {};
         Uuid capture = uuid_new();
 
-        int r = sandbox_load(&build->caller, &build->sandbox, &row);
+        int r = sandbox_load(&build->caller, &build->sandbox, &sandbox);
         if (r < 0)
                 return r;
 
-        /* The row first, or the capture would be garbage as soon as it is made. */
-        json_object_update_new(build->manifest, json_pack("{ss sO}", "image", capture.text, "disk_mib",
-                                                          field(row, "disk_mib")));
+        /* The build's row names the capture first, or the capture would be garbage as soon as it is made. */
+        json_object_update_new(build->manifest, json_pack("{ss sI}", "image", capture.text, "disk_mib",
+                                                          (json_int_t) sandbox.shape.disk_mib));
         r = db_exec(build->caller.service->db,
                     SQL("UPDATE builds SET manifest = $2, updated_at = now() WHERE id = $1",
                         field_text(build->row, "id"), build->manifest));
@@ -142,10 +140,11 @@ int machine_send_blob(Build *build, Channel *channel, const char *hash) {
         auto_buffer Buffer piece = {};
         int64_t left = 0;
 
-        int r = db_row(
-                caller->service->db, &blob,
-                SQL("SELECT id, node_id FROM blobs WHERE organization_id = $1 AND hash = $2 AND ready AND expires_at > now() ORDER BY id DESC LIMIT 1",
-                    organization_of(caller), hash));
+        int r = db_row(caller->service->db, &blob,
+                       SQL("SELECT id, node_id FROM blobs "
+                           "WHERE organization_id = $1 AND hash = $2 AND ready AND expires_at > now() "
+                           "ORDER BY id DESC LIMIT 1",
+                           organization_of(caller), hash));
         if (r == 0)
                 return fail(&caller->fault, FAULT_NOT_FOUND, "its files were not uploaded, or have expired");
         if (r >= 0 && rack_is_remote(field_text(blob, "node_id")))

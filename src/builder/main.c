@@ -1,8 +1,10 @@
-/* main.c: space-builder's start, and its queue. See build.h. */
+/* main.c: space-builder's start, and its queue, which runs a few builds at a time. build.h says what a build
+ * is. */
 #include "builder/build.h"
 #include "lib/base/log.h"
 #include "lib/base/setting.h"
 #include "lib/rack/rack.h"
+#include "lib/service/sandbox/sandboxes.h"
 #include "lib/task/daemon.h"
 
 #define DATABASE_CONNECTIONS 2
@@ -41,8 +43,11 @@ static int start_next(Builder *builder) {
 
         int r = !turn ? -ENOMEM
                       : db_row(builder->service.db, &row,
-                               SQL("SELECT id, organization_id FROM builds WHERE state = 'building' AND recipe IS NOT NULL AND NOT $1::jsonb ? id::text AND node_id IS NOT DISTINCT FROM $2 "
-                                   "ORDER BY (SELECT count(*) FROM jsonb_each_text($1) WHERE value = organization_id::text), id LIMIT 1",
+                               SQL("SELECT id, organization_id FROM builds "
+                                   "WHERE state = 'building' AND recipe IS NOT NULL "
+                                   " AND NOT $1::jsonb ? id::text AND node_id IS NOT DISTINCT FROM $2 "
+                                   "ORDER BY (SELECT count(*) FROM jsonb_each_text($1) WHERE value = organization_id::text), "
+                                   " id LIMIT 1",
                                    builder->running, rack_own_node()));
         if (r <= 0)
                 return r;
@@ -60,17 +65,18 @@ static int start_next(Builder *builder) {
 static int delete_leftovers(Service *service) {
         auto_json json_t *rows = NULL;
 
-        int r = db_rows(
-                service->db, &rows,
-                SQL("SELECT id, organization_id FROM sandboxes WHERE api IN ('build', 'import') AND state <> 'deleted' AND coalesce(metadata->>'builder' = $1, true)",
-                    rack_own_node()));
+        int r = db_rows(service->db, &rows,
+                        SQL("SELECT id, organization_id FROM sandboxes "
+                            "WHERE api IN ('build', 'import') AND state <> 'deleted' "
+                            " AND coalesce(metadata->>'builder' = $1, true)",
+                            rack_own_node()));
         for_each_item(row, rows) {
                 Caller caller = { service, .is_internal = true };
                 Uuid sandbox, operation;
 
                 if (uuid_parse(field_text(row, "id"), &sandbox) >= 0 &&
                     uuid_parse(field_text(row, "organization_id"), &caller.principal.organization) >= 0)
-                        (void) sandbox_enqueue(&caller, &sandbox, "delete", NULL, &operation);
+                        (void) sandbox_enqueue(&caller, &sandbox, VERB_DELETE, NULL, &operation);
         }
         return r;
 }

@@ -1,10 +1,10 @@
-/* sse.c: see sse.h. */
+/* sse.c: writes events and keep-alive comments to a streamed reply. */
 #include "api/native/sse.h"
 
 #include <inttypes.h>
 
 #include "api/native/routes.h"
-#include "lib/base/text.h"
+#include "lib/service/guest/guest_call.h"
 
 #define HEARTBEAT_INTERVAL (15 * SEC)
 

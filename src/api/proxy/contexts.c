@@ -4,7 +4,7 @@
 #include <inttypes.h>
 
 #include "lib/http/response.h"
-#include "lib/service/guest/channel.h"
+#include "lib/service/guest/ports.h"
 
 #define PATH "/contexts"
 #define CREATE_BODY_MAX (4 * KIB)
@@ -59,12 +59,7 @@ static int count_contexts(const Forward *forward) {
         auto_cleanup(reply_done) Reply reply;
 
         reply_init(&reply, &body, false);
-        int r = channel_open(&channel, forward->caller, &forward->sandbox, "dial",
-                             json_pack("{si}", "port", INTERPRETER_PORT));
-        if (streq(fault_detail(&forward->caller->fault, "reason"), "port_closed"))
-                return fail(&forward->caller->fault, FAULT_UPSTREAM,
-                            "the sandbox is running but port is not open: nothing listens on %d",
-                            INTERPRETER_PORT);
+        int r = proxy_dial(&channel, forward);
         if (r < 0)
                 return r;
 

@@ -8,8 +8,6 @@
 
 #include "api/proxy/proxy.h"
 
-#define INTERPRETER_PORT 49999
-
 /* Whether the request is one of the four calls, and nothing more: no upgrade, no query, and a small body only
  * where the call has one. The target is the one that the guest would get. */
 bool is_context_call(const HttpRequest *http, const char *target);

@@ -1,8 +1,9 @@
-/* ports.c: see ports.h. */
+/* ports.c: finds the port that a request is for, lets the request in, and says how it is to be forwarded. */
 #include "api/proxy/ports.h"
 
 #include "api/proxy/contexts.h"
 #include "api/router/revocation.h"
+#include "lib/service/access/action.h"
 #include "lib/service/access/tokens.h"
 
 #define PORT_PLACEHOLDER "${PORT}"
@@ -12,8 +13,7 @@ typedef struct Visit {
         const HttpRequest *http;
         const PortAddress *address;
         const char *target; /* As the guest gets it. */
-        json_t *row;
-        const char *token;   /* A token of the sandbox that the request holds, if any. */
+        PortAccess access;
         bool is_on_contexts; /* It was let in only as one of the interpreter's calls that need no token. */
 } Visit;
 
@@ -63,34 +63,35 @@ bool port_address_find(const HttpRequest *http, PortAddress *ret) {
                (!port || parse_port(port, &ret->port));
 }
 
-/* Loads the sandbox, the port's exposure, and a token of the request that opens the port. An access token
- * opens every port. Any other must be younger than the port's last closing, and the token of one port does
- * not open the interpreter, which runs code. */
-static int load_visit(Visit *visit) {
+static json_t *render_url(const Call *call, const char *host, const char *path) {
+        return json_sprintf("%s://%s%s/", call->listener->is_tls ? "https" : "http", host, path);
+}
+
+json_t *port_path_url(const Call *call, int port) {
+        return render_url(call, request_host(call->http),
+                          FORMAT(PORTS_PREFIX "%d-%s", port, uuid_compact(call->sandbox.text).text));
+}
+
+json_t *port_host_url(const Call *call, int port) {
+        auto_json json_t *domain = request_sandbox_domain(call->caller.service, call->http);
+
+        return domain ? render_url(call,
+                                   FORMAT("%d-%s.%s", port, uuid_compact(call->sandbox.text).text,
+                                          json_string_value(domain)),
+                                   "")
+                      : NULL;
+}
+
+static int load_access(Visit *visit) {
         const HttpRequest *http = visit->http;
-        const char *offers[] = { http_header(http, "x-access-token"), http_bearer_token(http),
-                                 http_header(http, "x-space-port-token"),
-                                 http_header(http, "e2b-traffic-access-token") };
-        Digest hashes[ELEMENTSOF(offers)] = {};
+        PortCredentials credentials = {
+                .access_token = http_header(http, "x-access-token"),
+                .tokens = { http_bearer_token(http), http_header(http, "x-space-port-token"),
+                            http_header(http, "e2b-traffic-access-token") },
+        };
 
-        for (size_t i = 0; i < ELEMENTSOF(offers); i++)
-                if (offers[i])
-                        hashes[i] = sha256_hex(offers[i], strlen(offers[i]));
-
-        int r = db_row(
-                visit->caller->service->db, &visit->row,
-                SQL("SELECT sandboxes.organization_id, api, e2b_network, memory_mib, visibility, desired_state, keep_host, hash, key_id "
-                    "FROM sandboxes LEFT JOIN port_exposures ON sandbox_id = id AND port = $2 LEFT JOIN LATERAL ("
-                    " SELECT hash, key_id FROM live_tokens AS token WHERE subject = id AND CASE kind WHEN 'access' THEN hash = $4 "
-                    "  ELSE hash IN ($5, $6, $7) AND token.created_at > coalesce(closed_at, '-infinity') "
-                    "   AND (token.port IN (0, $2) OR $2 <> $3) END ORDER BY kind LIMIT 1) AS offered ON true "
-                    "WHERE id = $1 AND state <> 'deleted'",
-                    visit->address->sandbox.text, visit->address->port, INTERPRETER_PORT, hashes[0].text,
-                    hashes[1].text, hashes[2].text, hashes[3].text));
-        for (size_t i = 0; r > 0 && i < ELEMENTSOF(offers); i++)
-                if (field_is(visit->row, "hash", hashes[i].text))
-                        visit->token = offers[i];
-        return r;
+        return port_access_load(visit->caller->service, &visit->address->sandbox, visit->address->port,
+                                &credentials, &visit->access);
 }
 
 static bool admit_owners_key(const Visit *visit) {
@@ -98,48 +99,27 @@ static bool admit_owners_key(const Visit *visit) {
         Caller owner = { .service = visit->caller->service };
 
         if (!key || request_authenticate(&owner, key) < 0 ||
-            !scopes_allow(&owner.principal.scopes, "sandboxes:exec") ||
-            !field_is(visit->row, "organization_id", owner.principal.organization.text))
+            !is_authorized(&owner.principal, ACTION_USE_GUEST) ||
+            !streq(visit->access.organization.text, organization_of(&owner)))
                 return false;
         visit->caller->principal.key = owner.principal.key;
         return true;
 }
 
-typedef enum Exposure {
-        PORT_CLOSED,
-        PORT_PRIVATE,
-        PORT_PUBLIC_FOR_CONTEXTS,
-        PORT_PUBLIC,
-} Exposure;
-
-/* An E2B sandbox's ports are all open until one is opened or closed by name. */
-static Exposure exposure_of(const Visit *visit) {
-        const json_t *row = visit->row;
-
-        if (field(row, "desired_state") ? !field_is(row, "desired_state", "open")
-                                        : !field_is(row, "api", "e2b"))
-                return PORT_CLOSED;
-        if (field(row, "desired_state"))
-                return field_is(row, "visibility", "public") ? PORT_PUBLIC : PORT_PRIVATE;
-        if (json_is_false(field(field(row, "e2b_network"), "allowPublicTraffic")))
-                return PORT_PRIVATE;
-        return visit->address->port == INTERPRETER_PORT ? PORT_PUBLIC_FOR_CONTEXTS : PORT_PUBLIC;
-}
-
 static int admit_visit(Visit *visit) {
         Caller *caller = visit->caller;
 
-        int r = load_visit(visit);
+        int r = load_access(visit);
         if (r <= 0)
                 return r < 0 ? r : fail(&caller->fault, FAULT_UPSTREAM, "the sandbox was not found");
 
-        Exposure exposure = exposure_of(visit);
+        Exposure exposure = visit->access.exposure;
         if (exposure == PORT_CLOSED)
                 return fail(&caller->fault, FAULT_FORBIDDEN,
                             "port %d is not exposed; POST /v1/sandboxes/{id}/ports/%d/open",
                             visit->address->port, visit->address->port);
-        if (exposure != PORT_PUBLIC && field(visit->row, "hash"))
-                return token_admit(caller, visit->row);
+        if (exposure != PORT_PUBLIC && visit->access.token)
+                return token_admit(caller, visit->access.row);
         if (exposure != PORT_PUBLIC && !admit_owners_key(visit)) {
                 visit->is_on_contexts =
                         exposure == PORT_PUBLIC_FOR_CONTEXTS && is_context_call(visit->http, visit->target);
@@ -148,7 +128,8 @@ static int admit_visit(Visit *visit) {
                                 &caller->fault, FAULT_FORBIDDEN,
                                 "the port is private; send a current token as X-Space-Port-Token or E2B-Traffic-Access-Token");
         }
-        return uuid_parse(field_text(visit->row, "organization_id"), &caller->principal.organization);
+        caller->principal.organization = visit->access.organization;
+        return 0;
 }
 
 /* A database that is away has not closed the port. */
@@ -157,10 +138,10 @@ static bool is_still_allowed(void *visit) {
 }
 
 static const char *choose_host(const Visit *visit, char out[300]) {
-        const char *mask = field_text(field(visit->row, "e2b_network"), "maskRequestHost"),
+        const char *mask = field_text(visit->access.e2b_network, "maskRequestHost"),
                    *place = mask ? strstr(mask, PORT_PLACEHOLDER) : NULL;
-        bool keeps = field(visit->row, "desired_state") ? field_bool(visit->row, "keep_host")
-                                                        : visit->address->routing == ROUTED_BY_HOST;
+        bool keeps =
+                visit->access.was_set ? visit->access.keeps_host : visit->address->routing == ROUTED_BY_HOST;
 
         if (place)
                 return text_format(out, 300, "%.*s%d%s", (int) (place - mask), mask, visit->address->port,
@@ -169,14 +150,14 @@ static const char *choose_host(const Visit *visit, char out[300]) {
 }
 
 static bool uses_tls(const Visit *visit) {
-        for_each_item(port, field(field(visit->row, "e2b_network"), "httpsPorts"))
+        for_each_item(port, field(visit->access.e2b_network, "httpsPorts"))
                 if (json_integer_value(port) == visit->address->port)
                         return true;
         return false;
 }
 
 static bool skips_loopback(const Visit *visit) {
-        return json_is_false(field(field(visit->row, "e2b_network"), "exposeLocalhostPorts")) &&
+        return json_is_false(field(visit->access.e2b_network, "exposeLocalhostPorts")) &&
                visit->address->port != INTERPRETER_PORT;
 }
 
@@ -193,7 +174,7 @@ static int forward_visit(Visit *visit, HttpRequest *http) {
                 .prefix = address->routing == ROUTED_BY_PATH
                                   ? FORMAT("%.*s", (int) address->prefix_length, http_target(http))
                                   : NULL,
-                .token = visit->token,
+                .token = visit->access.token,
                 .has_own_origin = address->routing == ROUTED_BY_HOST,
                 .uses_tls = uses_tls(visit),
                 .skips_loopback = skips_loopback(visit),
@@ -202,7 +183,7 @@ static int forward_visit(Visit *visit, HttpRequest *http) {
                 .userdata = visit,
         };
 
-        return visit->is_on_contexts ? context_call_forward(&forward, field_int(visit->row, "memory_mib"))
+        return visit->is_on_contexts ? context_call_forward(&forward, visit->access.memory_mib)
                                      : proxy_forward(&forward);
 }
 
@@ -216,6 +197,6 @@ int port_serve(Caller *caller, HttpRequest *http, const PortAddress *address) {
                 http_admit(http, organization_of(caller));
         if (r >= 0)
                 r = forward_visit(&visit, http);
-        json_decref(visit.row);
+        port_access_done(&visit.access);
         return r;
 }

@@ -1,9 +1,9 @@
 /* ports.h: which port of which sandbox a request is for, and who may reach it. */
 #pragma once
 
-#include "api/router/request.h"
+#include "api/router/call.h"
+#include "lib/service/guest/ports.h"
 
-#define ENVD_PORT 49983 /* E2B's agent, which space-api stands in for. */
 #define PORTS_PREFIX "/ports/"
 
 typedef enum Routing {
@@ -19,6 +19,11 @@ typedef struct PortAddress {
         int port;
         size_t prefix_length; /* Of the target. */
 } PortAddress;
+
+/* The two URLs of a port of the call's sandbox, as this client can reach them. The second is NULL if the
+ * operator has no wildcard DNS. */
+json_t *port_path_url(const Call *call, int port);
+json_t *port_host_url(const Call *call, int port);
 
 /* False if the request names no port. */
 bool port_address_find(const HttpRequest *http, PortAddress *ret);

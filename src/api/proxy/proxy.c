@@ -1,5 +1,6 @@
-/* proxy.c: see proxy.h. Each request has a connection of its own to the guest, and both heads are written
- * anew. */
+/* proxy.c: rewrites a request's head for the guest, and the response's head for the client. Each request has
+ * a connection of its own to the guest, and both heads are written anew from parsed fields, so neither side
+ * sees the other's framing. */
 #include "api/proxy/proxy.h"
 
 #include <inttypes.h>
@@ -66,15 +67,14 @@ static bool holds_credential(const Proxy *proxy, const char *value) {
         const char *token = proxy->forward->token;
 
         return has_token(value, KEY_PREFIX, KEY_HEX_DIGITS) || has_token(value, ATTACH_TOKEN_PREFIX, 64) ||
-               token_has_our_form(value) || (token && strstr(value, token));
+               has_token(value, TOKEN_PREFIX, 64) || (token && strstr(value, token));
 }
 
 /* The tokens of the first release have no prefix, so only the database can tell one from a secret of the
  * guest's own. If it does not answer, the text is taken for a token. */
 static bool is_unprefixed_token(const Proxy *proxy, const char *text) {
         return text_is_made_of(text, LOWER_HEX, 64, 64) &&
-               db_exec(proxy->forward->caller->service->db,
-                       SQL("SELECT FROM tokens WHERE hash = $1", sha256_hex(text, strlen(text)).text)) != 0;
+               token_may_exist(proxy->forward->caller->service, text);
 }
 
 static bool login_holds_credential(const Proxy *proxy, const char *encoded) {
@@ -327,6 +327,19 @@ static int relay_response(Proxy *proxy) {
         return 0;
 }
 
+int proxy_dial(Channel *channel, const Forward *forward) {
+        Fault *fault = &forward->caller->fault;
+
+        int r = channel_open(
+                channel, forward->caller, &forward->sandbox, "dial",
+                json_pack("{si sb}", "port", forward->port, "skip_loopback", forward->skips_loopback));
+        if (streq(fault_detail(fault, "reason"), "port_closed"))
+                return fail(fault, FAULT_UPSTREAM,
+                            "the sandbox is running but port is not open: nothing listens on %d%s",
+                            forward->port, forward->skips_loopback ? " beyond loopback" : "");
+        return r;
+}
+
 int proxy_forward(const Forward *forward) {
         HttpRequest *http = forward->http;
         auto_cleanup(proxy_done) Proxy proxy = { forward, http, .channel = CHANNEL_INIT };
@@ -340,13 +353,7 @@ int proxy_forward(const Forward *forward) {
                 return fail(&forward->caller->fault, FAULT_FORBIDDEN, "port %d is the guest's agent",
                             AGENT_PORT);
 
-        int r = channel_open(
-                &proxy.channel, forward->caller, &forward->sandbox, "dial",
-                json_pack("{si sb}", "port", forward->port, "skip_loopback", forward->skips_loopback));
-        if (streq(fault_detail(&forward->caller->fault, "reason"), "port_closed"))
-                return fail(&forward->caller->fault, FAULT_UPSTREAM,
-                            "the sandbox is running but port is not open: nothing listens on %d%s",
-                            forward->port, forward->skips_loopback ? " beyond loopback" : "");
+        int r = proxy_dial(&proxy.channel, forward);
         if (r >= 0 && proxy.upgrades && http_header_lists(http, "upgrade", "tcp"))
                 return run_tunnel(&proxy, "tcp");
         if (r >= 0 && forward->uses_tls && guest_tls_begin(&proxy.channel, proxy.host) < 0)

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "lib/http/server.h"
-#include "lib/service/service.h"
+#include "lib/service/guest/channel.h"
 
 typedef struct Forward {
         Caller *caller;
@@ -12,8 +12,8 @@ typedef struct Forward {
         int port;
 
         const char *target; /* For the guest. */
-        const char
-                *host; /* For the guest; NULL for "localhost:<port>", which development servers insist on. */
+        /* The Host for the guest. NULL gives "localhost:<port>", which development servers insist on. */
+        const char *host;
         const char *prefix; /* What was taken off the front of the target; may be NULL. */
         bool has_own_origin;
         bool uses_tls;
@@ -33,6 +33,9 @@ typedef struct Forward {
 /* Answers, or fails with nothing answered. "Upgrade: tcp" is answered here, and gives the port's raw bytes.
  */
 int proxy_forward(const Forward *forward);
+
+/* Only connects to the port. The E2B SDKs look for the words of the fault that a closed port gives. */
+int proxy_dial(Channel *channel, const Forward *forward);
 
 /* Drops the prefix of a target, and leaves a path. To be freed. */
 char *proxy_strip_prefix(const char *target, size_t length);

@@ -5,6 +5,7 @@
 #include "api/router/match.h"
 #include "api/router/request.h"
 #include "api/router/trace.h"
+#include "lib/service/guest/session.h"
 
 typedef struct PortAddress PortAddress;
 
@@ -24,5 +25,5 @@ struct Call {
 
         json_t *body;    /* If the route has a request schema. */
         Buffer input;    /* What has arrived of a Connect stream's envelopes. */
-        json_t *session; /* On the data plane, the session that the token is for. */
+        Session session; /* On the data plane, the session that the token is for. Until then it has no row. */
 };

@@ -161,6 +161,6 @@ void router_serve(const WireFormat *format, HttpRequest *http, const Listener *l
         audit_end(&call.trace, &call.caller);
         trace_end(&call.trace, &call.caller, &call.sandbox);
         json_decref(call.body);
-        json_decref(call.session);
+        session_done(&call.session);
         buffer_done(&call.input);
 }

@@ -131,15 +131,6 @@ int agent_begin(AgentLink *link, const char *machine, const char *token, const c
         return r < 0 ? r : agent_send(link, token, call, arguments, deadline);
 }
 
-int agent_begin_in(AgentLink *link, const json_t *sandbox, const char *call, const json_t *arguments,
-                   usec_t deadline) {
-        int r = uuid_parse(field_text(sandbox, "node_id"), &link->node);
-
-        return r < 0 ? r
-                     : agent_begin(link, field_text(sandbox, "id"), field_text(sandbox, "agent_token"), call,
-                                   arguments, deadline);
-}
-
 int agent_poll(AgentLink *link, usec_t deadline, Frame *ret) {
         buffer_consume(&link->input, link->consumed);
         link->consumed = 0;

@@ -37,10 +37,6 @@ int agent_send(AgentLink *link, const char *token, const char *call, const json_
 int agent_begin(AgentLink *link, const char *machine, const char *token, const char *call,
                 const json_t *arguments, usec_t deadline);
 
-/* The same for a row of sandboxes, on whichever node of the rack that is. */
-int agent_begin_in(AgentLink *link, const json_t *sandbox, const char *call, const json_t *arguments,
-                   usec_t deadline);
-
 /* Returns 1 and a frame, valid until the next call, or 0 if the task was woken before one had come.
  * -ENOBUFS if the task's account has no room for a large frame. */
 int agent_poll(AgentLink *link, usec_t deadline, Frame *ret);

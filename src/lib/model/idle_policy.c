@@ -175,3 +175,8 @@ IdleEvent idle_next_event(const Sandbox *sandbox, bool is_in_use, usec_t time) {
         }
         return best;
 }
+
+json_t *idle_policy_without_stages(bool wakes_on_access) {
+        return json_pack("{s{s[s*]} s{} s[]}", "wake", "on", wakes_on_access ? "access" : NULL,
+                         "condition_sets", "stages");
+}

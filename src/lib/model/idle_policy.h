@@ -16,6 +16,9 @@ json_t *idle_policy_default(void);
 /* The policy that idle_timeout and idle_action stand for. */
 json_t *idle_policy_from_shorthand(usec_t timeout, const char *action);
 
+/* For a sandbox that has a lifetime instead: nothing happens when it idles. */
+json_t *idle_policy_without_stages(bool wakes_on_access);
+
 /* Parses an idle time, which must come to whole seconds. The fault names the field. */
 int idle_policy_parse_time(const char *text, const char *name, usec_t *ret, Fault *fault);
 

@@ -51,14 +51,14 @@ static const Column columns[] = {
         {},
 };
 
-int operation_decode(json_t *row, Operation *operation) {
+int operation_decode(const json_t *row, Operation *operation) {
         Operation decoded = {};
 
         int r = row_decode(row, "operations", columns, &decoded);
         if (r < 0)
                 return r;
 
-        decoded.row = json_incref(row);
+        decoded.row = json_incref((json_t *) row);
         operation_done(operation);
         *operation = decoded;
         return 0;

@@ -56,7 +56,7 @@ typedef struct Operation {
 } Operation;
 
 /* As their namesakes in sandbox.h. */
-int operation_decode(json_t *row, Operation *operation);
+int operation_decode(const json_t *row, Operation *operation);
 int operation_fetch(Db *db, Operation *operation, const Query *query);
 void operation_done(Operation *operation);
 #define auto_operation auto_cleanup(operation_done)

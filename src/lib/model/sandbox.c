@@ -65,7 +65,7 @@ static SandboxQueue fold_queue(SandboxState state, const json_t *pending) {
         return queue;
 }
 
-int sandbox_decode(json_t *row, Sandbox *sandbox) {
+int sandbox_decode(const json_t *row, Sandbox *sandbox) {
         Sandbox decoded = {};
 
         int r = row_decode(row, "sandboxes", columns, &decoded);
@@ -74,7 +74,7 @@ int sandbox_decode(json_t *row, Sandbox *sandbox) {
 
         if (field(row, "pending"))
                 decoded.queue = fold_queue(decoded.state, field(row, "pending"));
-        decoded.row = json_incref(row);
+        decoded.row = json_incref((json_t *) row);
         sandbox_done(sandbox);
         *sandbox = decoded;
         return 0;

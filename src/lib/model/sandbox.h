@@ -27,6 +27,16 @@ static inline bool kind_is_hidden(SandboxKind kind) {
         "(SELECT coalesce(jsonb_agg(verb ORDER BY position), '[]') FROM operations "                         \
         " WHERE sandbox_id = sandboxes.id AND completed_at IS NULL) AS pending"
 
+/* In place of "*" where many rows are read, or one is read often. It leaves out the documents that can be
+ * large, so env is empty, and the manifest and the network's options are NULL. */
+#define SANDBOX_SUMMARY                                                                                      \
+        "id, organization_id, node_id, api, name, metadata, template, template_digest, default_user, vcpu, " \
+        "memory_mib, disk_mib, max_processes, requested, volumes, auto_lifecycle, lifetime, "                \
+        "checkpoint_policy, state, state_reason, state_message, state_operation_id, generation, driver, "    \
+        "kit, agent_token, snapshot_id, arrives_from, created_at, updated_at, started_at, ends_at, "         \
+        "checkpoint_at, accessed_at, commanded_at, guest_active_at, held_since, '{}'::jsonb AS env, "        \
+        "NULL AS manifest, NULL AS network_policy, NULL AS e2b_network"
+
 /* What PENDING_VERBS says. All zero if the query did not have that column. */
 typedef struct SandboxQueue {
         size_t length;
@@ -74,7 +84,7 @@ typedef struct Sandbox {
 } Sandbox;
 
 /* Takes a reference to the row, and releases what the sandbox held. On an error the sandbox is unchanged. */
-int sandbox_decode(json_t *row, Sandbox *sandbox);
+int sandbox_decode(const json_t *row, Sandbox *sandbox);
 void sandbox_done(Sandbox *sandbox);
 #define auto_sandbox auto_cleanup(sandbox_done)
 
@@ -85,6 +95,12 @@ int sandbox_fetch(Db *db, Sandbox *sandbox, const Query *query);
 
 static inline bool sandbox_is_held(const Sandbox *sandbox) {
         return sandbox->held_since != NEVER;
+}
+
+/* For a sandbox with its queue: whether it runs or is on its way there, and nothing queued will stop it
+ * again. */
+static inline bool sandbox_will_run(const Sandbox *sandbox) {
+        return sandbox->queue.destination == STATE_RUNNING;
 }
 
 /* In CPUs. An update changes the quota at once, while the VM keeps the vCPUs that it booted with. */

@@ -1,5 +1,6 @@
 service_sources = files(
-  'page.c', 'service.c',
+  'idempotency.c',
+  'page.c', 
 )
 subdir('access')
 subdir('account')

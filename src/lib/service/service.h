@@ -1,7 +1,12 @@
-/* service.h: what a caller can do with sandboxes, apart from how a wire format spells it.
+/* service.h: what every part of the service layer shares: the process's state, and the caller.
  *
- * Trusts: nobody. It writes what is wanted, as operations, and leaves the doing to space-worker. Every query
- * is scoped to the caller's organization, so another's resource looks like a missing one. */
+ * The service layer is all that a tenant or an operator can do, apart from how an API spells it. It has a
+ * folder for each kind of resource, and it holds the transactions and the rules. It trusts nobody: every
+ * query is scoped to the caller's organization, so another's resource looks like a missing one. For a sandbox
+ * it only writes down what is wanted, as an operation, and leaves the doing to space-worker.
+ *
+ * A function that fails for a reason that the caller should hear fills in caller->fault and returns FAULTED.
+ */
 #pragma once
 
 #include "lib/base/encoding.h"
@@ -10,20 +15,23 @@
 #include "lib/service/access/principal.h"
 #include "lib/task/wait_list.h"
 
+/* The one key in Service.capacity_waiters. */
 #define FOR_CAPACITY "capacity"
 
 typedef struct Service {
         Db *db;
         usec_t guest_timeout;
         const char *sandbox_domain; /* NULL if the operator has no wildcard DNS. */
-        WaitList watchers;         /* By sandbox, or by organization for its events; signalled at a change. */
-        WaitList guest_calls;      /* By sandbox. */
-        WaitList streams;          /* By sandbox. */
-        WaitList attachments;      /* By session. */
+
+        WaitList watchers;         /* By sandbox, or by organization for its events. Signalled at a change. */
+        WaitList guest_calls;      /* By sandbox: the calls that its agent is serving. */
+        WaitList streams;          /* By sandbox: its open event streams, transfers and connections. */
+        WaitList attachments;      /* By session: the streams that are attached to it. */
         WaitList leases;           /* By sandbox: the channels that keep it awake. */
-        WaitList greetings;        /* By session: WebSockets that are still to show a token. */
-        WaitList capacity_waiters; /* Creates that wait, by FOR_CAPACITY. */
-        WaitList locks;
+        WaitList unproven_sockets; /* By session: WebSockets that are still to show a token. */
+        WaitList capacity_waiters; /* Creates that wait for room. Signalled when some is freed. */
+        WaitList locks;            /* Locks within this process, by any name. */
+
         uint8_t token_key[32]; /* Seals tokens. tokens.c fetches it at its first use. */
         bool has_token_key;
 } Service;
@@ -50,47 +58,18 @@ static inline bool caller_is_known(const Caller *caller) {
         return caller->principal.key.text[0] || caller->principal.token[0];
 }
 
+/* The node itself, acting within the caller's organization. It sees hidden sandboxes, and has a fault and an
+ * idempotency key of its own, so what it does leaves the caller's request alone. */
+static inline Caller internal_caller(const Caller *caller) {
+        return (Caller) { caller->service, .principal.organization = caller->principal.organization,
+                          .is_internal = true };
+}
+
 /* Inside a transaction: claims the caller's idempotency key for a new resource. If an earlier request has it,
  * returns 1 and that request's resource in *id. A concurrent one is waited for. */
 int idempotency_claim(Caller *caller, Uuid *id);
 
-/* The same for the operations of one request, which share a group's ID. */
-int group_claim(Caller *caller, Uuid *group);
-/* Their id and sandbox_id, in order. */
-int group_load(Caller *caller, const Uuid *group, json_t **rows);
-
-bool stream_has_room(const Caller *caller, const char *sandbox);
-/* Takes one of the sandbox's streams, or fails. The ID must outlive the entry. */
-int stream_reserve(Caller *caller, const char *sandbox, Waiter *entry);
-
-/* The row, with its pending verbs. Deleted sandboxes are not found. */
-int sandbox_load(Caller *caller, const Uuid *id, json_t **row);
-
-/* The same inside a transaction, which then holds the row's lock. */
-int sandbox_lock(Caller *caller, const Uuid *id, json_t **row);
-
-/* The same, and it fails unless the queue has room for that verb. */
-int sandbox_lock_queue(Caller *caller, const Uuid *id, const char *verb, json_t **row);
-
-int sandbox_enqueue(Caller *caller, const Uuid *id, const char *verb, const json_t *input,
-                    Uuid *ret_operation);
-
-/* Takes an array of UUIDs, and passes over those that it does not find. */
-int sandboxes_delete(Caller *caller, const json_t *ids, Uuid *ret_group);
-
-/* Returns when the operation has ended, and fails with it. */
-int sandbox_perform(Caller *caller, const Uuid *id, const char *verb, const json_t *input);
-
-/* Changes the time of a single-stage policy, and restarts its clock. */
-int sandbox_set_timeout(Caller *caller, const Uuid *id, usec_t timeout);
-
-/* A fork's row has its children's operations too. */
-int operation_load(Caller *caller, const Uuid *id, json_t **row);
-
-/* Returns the row when the operation has ended, or as it is at the deadline. */
-int operation_await(Caller *caller, const Uuid *id, usec_t deadline, json_t **row);
-/* Waits to its end, and fails with it. */
-int operation_await_success(Caller *caller, const Uuid *operation, json_t **row);
-
-/* waiter_wait(), with the time put down to the worker. */
-int await_worker(Waiter *watcher, usec_t deadline);
+/* For work in a guest, which no transaction can hold. A repeated request gets the first one's answer, and one
+ * that fails gives its key back. */
+int idempotency_run_once(Caller *caller, int (*work)(void *userdata, json_t **ret_answer), void *userdata,
+                         json_t **ret_answer);

@@ -1,4 +1,5 @@
-/* envd.c: see envd.h. */
+/* envd.c: authenticates requests to envd by a token or a signed URL, and words their failures as the SDKs
+ * expect. */
 #include "api/e2b/envd/envd.h"
 
 #include <limits.h>
@@ -87,7 +88,7 @@ int envd_authenticate(Call *call) {
                    *signature = http_query(call->http, "signature"),
                    *named = call->address ? call->address->sandbox.text : NULL;
         Caller *caller = &call->caller;
-        auto_json json_t *token = NULL, *sandbox = NULL;
+        auto_json json_t *token = NULL;
 
         int r = signature && !given && streq(call->route->path, "/files")
                         ? find_by_signature(call, signature, &token)
@@ -98,20 +99,18 @@ int envd_authenticate(Call *call) {
                 return fail(&caller->fault, FAULT_UNAUTHORIZED,
                             "send a current access token of the sandbox as X-Access-Token");
 
-        r = db_row(
-                caller->service->db, &sandbox,
-                SQL("SELECT id, organization_id FROM sandboxes WHERE id = $1 AND state <> 'deleted' AND is_visible(api)",
-                    token ? field_text(token, "subject") : named));
+        Uuid id, organization;
+        r = sandbox_find_organization(caller->service, token ? field_text(token, "subject") : named, &id,
+                                      &organization);
         if (r <= 0)
                 return r < 0 ? r : sandbox_is_gone(call);
         if (!token && call->route->handler != e2b_get_health)
                 return fail(&caller->fault, FAULT_UNAUTHORIZED,
                             "X-Access-Token is not a current access token of this sandbox");
 
-        r = uuid_parse(field_text(sandbox, "id"), &call->sandbox);
-        if (r < 0 || token)
-                return r < 0 ? r : token_admit(caller, token);
-        return uuid_parse(field_text(sandbox, "organization_id"), &caller->principal.organization);
+        call->sandbox = id;
+        caller->principal.organization = organization;
+        return token ? token_admit(caller, token) : 0;
 }
 
 json_t *envd_user(const Call *call) {
@@ -129,6 +128,11 @@ json_t *envd_file_arguments(const Call *call, const char *path, json_t *rest) {
                           rest);
 }
 
+/* The SDKs tell a sandbox that is gone from a closed port by these words. */
+static int refuse_as_not_running(Fault *fault, const char *state) {
+        return fail(fault, FAULT_UPSTREAM, "the sandbox was not found running: it is %s", state);
+}
+
 void envd_finish(Call *call, int result) {
         Fault *fault = &call->caller.fault;
         const char *reason = fault_detail(fault, "reason");
@@ -136,8 +140,7 @@ void envd_finish(Call *call, int result) {
         if (streq(reason, "unknown_user"))
                 fault->kind = FAULT_UNAUTHORIZED;
         else if (streq(reason, "sandbox_not_running"))
-                fault_set(fault, FAULT_UPSTREAM, "the sandbox was not found running: it is %s",
-                          fault_detail(fault, "state"));
+                (void) refuse_as_not_running(fault, fault_detail(fault, "state"));
         else if (fault->kind == FAULT_NOT_FOUND && !reason && !fault_detail(fault, "resource"))
                 (void) sandbox_is_gone(call);
 
@@ -149,24 +152,21 @@ void envd_finish(Call *call, int result) {
 
 /* It wakes nothing. A sandbox whose time is up counts as gone, though its end may take a moment. */
 int e2b_get_health(Call *call) {
-        auto_json json_t *row = NULL;
-        usec_t ends_at = NEVER;
+        auto_sandbox Sandbox sandbox = {};
 
-        int r = sandbox_load(&call->caller, &call->sandbox, &row);
+        int r = sandbox_load(&call->caller, &call->sandbox, &sandbox);
         if (r < 0)
                 return r;
-
-        (void) timestamp_parse(field_text(row, "ends_at"), &ends_at);
-        const char *state = sandbox_destination(row);
-        if (!streq(state, "running") || ends_at <= wall_clock())
-                return refuse_not_running(&call->caller, &call->sandbox,
-                                          streq(state, "running") ? "past its timeout" : state);
+        if (!sandbox_will_run(&sandbox))
+                return refuse_by_destination(&call->caller, &sandbox);
+        if (sandbox.ends_at <= wall_clock())
+                return refuse_as_not_running(&call->caller.fault, "past its timeout");
         return e2b_reply_empty(call);
 }
 
 int e2b_get_environment(Call *call) {
-        auto_json json_t *row = NULL;
+        auto_sandbox Sandbox sandbox = {};
 
-        int r = sandbox_load(&call->caller, &call->sandbox, &row);
-        return r < 0 ? r : e2b_reply(call, json_incref(field(row, "env")));
+        int r = sandbox_load(&call->caller, &call->sandbox, &sandbox);
+        return r < 0 ? r : e2b_reply(call, json_incref(sandbox.env));
 }

@@ -92,9 +92,9 @@ static void note_file(Upload *upload) {
 }
 
 static int end_part(Upload *upload) {
-        int r = upload->channel.row ? channel_finish(&upload->channel) : 0;
+        int r = channel_is_open(&upload->channel) ? channel_finish(&upload->channel) : 0;
 
-        if (r >= 0 && upload->channel.row)
+        if (r >= 0 && channel_is_open(&upload->channel))
                 note_file(upload);
         return r;
 }
@@ -103,9 +103,10 @@ static int take_part(Upload *upload, const json_t *part) {
         const char *given = http_query(upload->call->http, "path");
 
         if (json_is_string(part))
-                return upload->channel.row ? channel_send_data(&upload->channel, json_string_value(part),
-                                                               json_string_length(part))
-                                           : 0;
+                return channel_is_open(&upload->channel)
+                               ? channel_send_data(&upload->channel, json_string_value(part),
+                                                   json_string_length(part))
+                               : 0;
 
         int r = end_part(upload);
         if (r < 0 || !field_is(part, "name", "file"))

@@ -6,7 +6,7 @@
 #define E2B_DEFAULT_TIMEOUT_SECONDS 300
 
 /* sandboxes.c */
-int e2b_load_sandbox(Call *call, json_t **row);
+int e2b_load_sandbox(Call *call, Sandbox *sandbox);
 int e2b_create_sandbox(Call *call);
 int e2b_connect_sandbox(Call *call);
 int e2b_kill_sandbox(Call *call);
@@ -17,7 +17,7 @@ int e2b_set_retention(Call *call);
 int e2b_set_network(Call *call);
 
 /* listing.c */
-int e2b_render_connection(Call *call, const json_t *row, json_t **ret);
+int e2b_render_connection(Call *call, const Sandbox *sandbox, json_t **ret);
 int e2b_get_sandbox(Call *call);
 int e2b_list_sandboxes(Call *call);
 int e2b_list_running_sandboxes(Call *call);

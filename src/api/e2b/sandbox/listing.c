@@ -1,11 +1,12 @@
 /* listing.c: the routes that describe sandboxes. */
-#include "api/e2b/handlers.h"
+#include "lib/service/sandbox/listing.h"
+#include "api/e2b/network/handlers.h"
 #include "api/e2b/network/secrets.h"
+#include "api/e2b/sandbox/handlers.h"
 #include "api/e2b/target.h"
 #include "lib/base/text.h"
 #include "lib/http/header.h"
 #include "lib/model/idle_policy.h"
-#include "lib/model/store.h"
 #include "lib/service/access/tokens.h"
 #include "lib/service/guest/guest_call.h"
 
@@ -20,16 +21,16 @@ static json_t *domain_for(const Call *call) {
         return domain ? domain : json_sprintf("%s%s", is_python ? "x@" : "", request_host(call->http));
 }
 
-static json_t *render_identity(const json_t *row) {
-        return json_pack("{so sO sO ss ss}", "sandboxID", e2b_id(field_text(row, "id")), "templateID",
-                         field(row, "template"), "alias", field(row, "template"), "clientID", "space",
-                         "envdVersion", ENVD_VERSION);
+static json_t *render_identity(const Sandbox *sandbox) {
+        return json_pack("{so ss ss ss ss}", "sandboxID", e2b_id(sandbox->id.text), "templateID",
+                         sandbox->template, "alias", sandbox->template, "clientID", "space", "envdVersion",
+                         ENVD_VERSION);
 }
 
-int e2b_render_connection(Call *call, const json_t *row, json_t **ret) {
-        bool is_private = !field_is(row, "api", "e2b") ||
-                          json_is_false(field(field(row, "e2b_network"), "allowPublicTraffic"));
-        auto_json json_t *access = json_pick(row, "id"), *traffic = json_pick(row, "id");
+int e2b_render_connection(Call *call, const Sandbox *sandbox, json_t **ret) {
+        bool is_private = sandbox->kind != SANDBOX_E2B ||
+                          json_is_false(field(sandbox->e2b_network, "allowPublicTraffic"));
+        auto_json json_t *access = json_pack("{ss}", "id", sandbox->id.text), *traffic = json_copy(access);
 
         int r = token_issue(&call->caller, TOKEN_ACCESS, access);
         if (r >= 0 && is_private)
@@ -37,103 +38,102 @@ int e2b_render_connection(Call *call, const json_t *row, json_t **ret) {
         if (r < 0)
                 return r;
 
-        *ret = json_merge(render_identity(row),
+        *ret = json_merge(render_identity(sandbox),
                           json_pack("{so sO* sO?}", "domain", domain_for(call), "envdAccessToken",
                                     field(access, "token"), "trafficAccessToken", field(traffic, "token")));
         return *ret ? 0 : -ENOMEM;
 }
 
-static json_t *render_mounts(const json_t *row) {
+static json_t *render_mounts(const Sandbox *sandbox) {
         json_t *mounts = json_array();
 
-        for_each_item(mount, field(row, "volumes"))
+        for_each_item(mount, sandbox->volumes)
                 json_array_append_new(mounts, json_pick(mount, "name", "path"));
         return mounts;
 }
 
-static json_t *render_listed(const Call *, const json_t *row) {
-        bool runs = streq(sandbox_destination(row), "running"),
-             is_saved = STR_IN_SET(field_text(row, "state"), "suspended", "stopped");
+static json_t *render_end(const Sandbox *sandbox) {
+        if (!sandbox_will_run(sandbox))
+                return time_to_json(sandbox->updated_at);
+        return sandbox->ends_at == NEVER ? json_string(NO_END) : time_to_json(sandbox->ends_at);
+}
+
+static json_t *render_summary(const Sandbox *sandbox) {
+        bool is_saved = IS_ONE_OF(sandbox->state, STATE_SUSPENDED, STATE_STOPPED);
 
         /* clang-format off */
-return json_merge(render_identity(row), json_pack("{ss ss ss sO sO sO sO sO? ss? so}",
-        "state", runs ? "running" : "paused",
-        "startedAt", field_text_or(row, "started_at", field_text(row, "created_at")),
-        "endAt", runs ? field_text_or(row, "ends_at", NO_END) : field_text(row, "updated_at"),
-        "cpuCount", field(row, "vcpu"),
-        "memoryMB", field(row, "memory_mib"),
-        "diskSizeMB", field(row, "disk_mib"),
-        "metadata", field(row, "metadata"),
-        "pausedRetentionSeconds", field(field(row, "lifetime"), "paused_seconds"),
-        "expiresAt", is_saved ? field_text(row, "ends_at") : NULL,
-        "volumeMounts", render_mounts(row)));
+        return json_merge(render_identity(sandbox), json_pack("{ss so so sI sI sI sO sO? so so}",
+                "state", sandbox_will_run(sandbox) ? "running" : "paused",
+                "startedAt", time_to_json(sandbox->started_at == NEVER ? sandbox->created_at : sandbox->started_at),
+                "endAt", render_end(sandbox),
+                "cpuCount", (json_int_t) sandbox->shape.vcpu,
+                "memoryMB", (json_int_t) sandbox->shape.memory_mib,
+                "diskSizeMB", (json_int_t) sandbox->shape.disk_mib,
+                "metadata", sandbox->metadata,
+                "pausedRetentionSeconds", field(sandbox->lifetime, "paused_seconds"),
+                "expiresAt", time_to_json(is_saved ? sandbox->ends_at : NEVER),
+                "volumeMounts", render_mounts(sandbox)));
         /* clang-format on */
 }
 
 int e2b_get_sandbox(Call *call) {
-        auto_json json_t *row = NULL, *connection = NULL;
+        auto_sandbox Sandbox sandbox = {};
+        json_t *connection = NULL;
 
-        int r = e2b_load_sandbox(call, &row);
+        int r = e2b_load_sandbox(call, &sandbox);
         if (r >= 0)
-                r = e2b_open_rules(call, row);
+                r = e2b_open_rules(call, sandbox.row);
         if (r >= 0)
-                r = e2b_render_connection(call, row, &connection);
+                r = e2b_render_connection(call, &sandbox, &connection);
         if (r < 0)
                 return r;
 
-        json_t *network = field(row, "e2b_network");
-        auto_json json_t *has_internet = json_incref(field(network, "allow_internet_access"));
-        json_object_del(network, "allow_internet_access");
+        auto_json json_t *has_internet = json_incref(field(sandbox.e2b_network, "allow_internet_access"));
+        json_object_del(sandbox.e2b_network, "allow_internet_access");
 
         /* clang-format off */
-return e2b_reply(call, json_merge(json_merge(render_listed(call, row), TAKE_PTR(connection)), json_pack("{sO? sO* ss* s{sb ss}}",
-        "allowInternetAccess", has_internet,
-        "network", network,
-        "pauseMode", field_is(row, "state", "suspended") ? "full" : field_is(row, "state", "stopped") ? "filesystem" : NULL,
-        "lifecycle",
-                "autoResume", idle_policy_wakes(field(row, "auto_lifecycle"), false),
-                "onTimeout", field_is(field(row, "lifetime"), "action", "delete") ? "kill" : "pause")));
+        return e2b_reply(call, json_merge(json_merge(render_summary(&sandbox), connection), json_pack("{sO? sO* ss* s{sb ss}}",
+                "allowInternetAccess", has_internet,
+                "network", sandbox.e2b_network,
+                "pauseMode", sandbox.state == STATE_SUSPENDED ? "full" : sandbox.state == STATE_STOPPED ? "filesystem" : NULL,
+                "lifecycle",
+                        "autoResume", idle_policy_wakes(sandbox.auto_lifecycle, false),
+                        "onTimeout", field_is(sandbox.lifetime, "action", "delete") ? "kill" : "pause")));
         /* clang-format on */
+}
+
+static json_t *render_listed(const Call *, const json_t *row) {
+        auto_sandbox Sandbox sandbox = {};
+
+        return sandbox_decode(row, &sandbox) < 0 ? NULL : render_summary(&sandbox);
 }
 
 static int list_sandboxes(Call *call, const char *states) {
         const char *since = http_query(call->http, "startedAfter"), *order = http_query(call->http, "order");
         auto_json json_t *metadata = json_object(),
                          *template = json_string(http_query(call->http, "template"));
-        bool wants_running = !states || token_is_listed(states, "running"),
-             wants_paused = !states || token_is_listed(states, "paused");
-        usec_t started_after = 0;
-        E2bPage page;
+        auto_page PageRows page = {};
+        PageRequest request;
+        SandboxFilter filter = {
+                .wants_awake = !states || token_is_listed(states, "running"),
+                .wants_asleep = !states || token_is_listed(states, "paused"),
+                .metadata = metadata,
+                .template = json_string_value(template),
+                .is_oldest_first = streq(order, "asc"),
+        };
 
-        if ((!wants_running && !wants_paused) || (order && !STR_IN_SET(order, "asc", "desc")) ||
-            (since && timestamp_parse(since, &started_after) < 0))
+        if ((!filter.wants_awake && !filter.wants_asleep) || (order && !STR_IN_SET(order, "asc", "desc")) ||
+            (since && timestamp_parse(since, &filter.started_after) < 0))
                 return fail(
                         &call->caller.fault, FAULT_INVALID,
                         "state must be running or paused, order asc or desc, and startedAfter a time in RFC 3339");
 
-        int r = e2b_page_begin(call, &page);
+        int r = e2b_page_begin(call, &request);
         if (r >= 0)
                 r = e2b_metadata_parse(http_query(call->http, "metadata"), metadata, &call->caller.fault);
-        if (r < 0)
-                return r;
-
-        Timestamp earliest = timestamp_format(started_after);
-        return e2b_page_reply(
-                call, &page,
-                SQL("SELECT * FROM (SELECT id, template, state, metadata, vcpu, memory_mib, disk_mib, lifetime, volumes, "
-                    "  created_at, updated_at, started_at, ends_at, " PENDING_VERBS " FROM sandboxes "
-                    " WHERE organization_id = $1 AND state <> 'deleted' AND api IN ('native', 'e2b')) AS own "
-                    "WHERE state NOT IN ('deleting', 'failed') AND NOT pending ? 'delete' AND metadata @> $2 "
-                    " AND CASE WHEN state IN ('pausing', 'paused', 'suspending', 'suspended', 'stopping', 'stopped') "
-                    "  THEN $3::boolean ELSE $4::boolean END "
-                    " AND template = coalesce($5, template) AND coalesce(started_at, created_at) > $6 "
-                    " AND ($7::uuid IS NULL OR CASE WHEN $8 THEN (created_at, id) > (sandbox_created_at($7), $7) "
-                    "  ELSE (created_at, id) < (sandbox_created_at($7), $7) END) "
-                    "ORDER BY CASE WHEN $8 THEN (created_at, id) END, created_at DESC, id DESC LIMIT $9",
-                    organization_of(&call->caller), metadata, wants_paused, wants_running,
-                    json_string_value(template), earliest.text, page.after, streq(order, "asc"),
-                    page.limit + 1),
-                render_listed);
+        if (r >= 0)
+                r = sandboxes_search(&call->caller, &filter, &request, &page);
+        return r < 0 ? r : e2b_page_reply_rows(call, &page, render_listed);
 }
 
 int e2b_list_sandboxes(Call *call) {
@@ -144,12 +144,12 @@ int e2b_list_running_sandboxes(Call *call) {
         return list_sandboxes(call, "running");
 }
 
-static json_t *render_sample(const json_t *sample, const json_t *sandbox) {
+static json_t *render_sample(const json_t *sample, const Sandbox *sandbox) {
         /* clang-format off */
-return json_pack("{so sI sO sf sI sI sI sI sI}",
+return json_pack("{so sI sI sf sI sI sI sI sI}",
         "timestamp", guest_time(sample, "time_usec"),
         "timestampUnix", (json_int_t) (field_int(sample, "time_usec") / SEC),
-        "cpuCount", field(sandbox, "vcpu"),
+        "cpuCount", (json_int_t) sandbox->shape.vcpu,
         "cpuUsedPct", (double) CLAMP(field_int(sample, "cpu_permille"), 0, 1000) / 10,
         "memUsed", (json_int_t) field_int(sample, "memory_used"),
         "memTotal", (json_int_t) field_int(sample, "memory_total"),
@@ -161,22 +161,23 @@ return json_pack("{so sI sO sf sI sI sI sI sI}",
 
 /* The guest keeps the samples, so a paused sandbox has none to give. */
 int e2b_get_metrics(Call *call) {
-        auto_json json_t *row = NULL, *reply = NULL, *samples = json_array();
+        auto_sandbox Sandbox sandbox = {};
+        auto_json json_t *reply = NULL, *samples = json_array();
         int64_t start = 0, end = INT64_MAX;
 
         int r = e2b_query_number(call, "start", 0, INT64_MAX, &start);
         if (r >= 0)
                 r = e2b_query_number(call, "end", 0, INT64_MAX, &end);
         if (r >= 0)
-                r = e2b_load_sandbox(call, &row);
-        if (r >= 0 && field_is(row, "state", "running"))
-                r = guest_call(&call->caller, &call->sandbox, USE_LOOK, "metrics", NULL, &row, &reply);
+                r = e2b_load_sandbox(call, &sandbox);
+        if (r >= 0 && sandbox.state == STATE_RUNNING)
+                r = guest_call(&call->caller, &call->sandbox, USE_LOOK, "metrics", NULL, &sandbox, &reply);
         if (r < 0)
                 return r;
 
         for_each_item(sample, field(reply, "samples"))
                 if (field_int(sample, "time_usec") / SEC >= start &&
                     field_int(sample, "time_usec") / SEC <= end)
-                        json_array_append_new(samples, render_sample(sample, row));
+                        json_array_append_new(samples, render_sample(sample, &sandbox));
         return e2b_reply(call, TAKE_PTR(samples));
 }

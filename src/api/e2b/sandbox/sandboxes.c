@@ -1,8 +1,10 @@
 /* sandboxes.c: the routes that create and change sandboxes. Each answers once its operation has ended. */
-#include "api/e2b/handlers.h"
+#include "api/e2b/network/handlers.h"
 #include "api/e2b/network/network.h"
 #include "api/e2b/network/secrets.h"
-#include "lib/base/text.h"
+#include "api/e2b/sandbox/handlers.h"
+#include "lib/model/idle_policy.h"
+#include "lib/service/access/action.h"
 #include "lib/service/guest/guest_call.h"
 #include "lib/service/sandbox/create.h"
 #include "lib/service/sandbox/lifetime.h"
@@ -11,30 +13,29 @@ static int64_t timeout_of(const Call *call) {
         return field_int_or(call->body, "timeout", E2B_DEFAULT_TIMEOUT_SECONDS);
 }
 
-int e2b_load_sandbox(Call *call, json_t **row) {
-        int r = sandbox_load(&call->caller, &call->sandbox, row);
+int e2b_load_sandbox(Call *call, Sandbox *sandbox) {
+        int r = sandbox_load(&call->caller, &call->sandbox, sandbox);
 
-        if (r >= 0 && STR_IN_SET(sandbox_destination(*row), "deleting", "failed"))
+        if (r >= 0 && IS_ONE_OF(sandbox->queue.destination, STATE_DELETED, STATE_FAILED))
                 return fail(&call->caller.fault, FAULT_NOT_FOUND, "there is no such sandbox");
         return r;
 }
 
-static bool runs(const json_t *row) {
-        return streq(sandbox_destination(row), "running");
-}
+static int load_running(Call *call, FaultKind otherwise, Sandbox *sandbox) {
+        int r = e2b_load_sandbox(call, sandbox);
 
-static int load_running(Call *call, FaultKind otherwise, json_t **row) {
-        int r = e2b_load_sandbox(call, row);
-
-        return r < 0 || runs(*row) ? r : fail(&call->caller.fault, otherwise, "the sandbox is paused");
+        return r < 0 || sandbox_will_run(sandbox)
+                       ? r
+                       : fail(&call->caller.fault, otherwise, "the sandbox is paused");
 }
 
 static int reply_with_connection(Call *call, unsigned status) {
-        auto_json json_t *row = NULL, *body = NULL;
+        auto_sandbox Sandbox sandbox = {};
+        auto_json json_t *body = NULL;
 
-        int r = sandbox_load(&call->caller, &call->sandbox, &row);
+        int r = sandbox_load(&call->caller, &call->sandbox, &sandbox);
         if (r >= 0)
-                r = e2b_render_connection(call, row, &body);
+                r = e2b_render_connection(call, &sandbox, &body);
         if (r < 0)
                 return r;
 
@@ -47,29 +48,24 @@ static json_t *wanted_resources(const json_t *body) {
         return json_pack("{sO* sO*}", "vcpu", field(body, "cpuCount"), "memory_mib", field(body, "memoryMB"));
 }
 
-static json_t *describe_sandbox(const Call *call) {
+/* E2B has no idle policy, only a timeout, and a switch for waking. */
+static void take_spec(const Call *call, SandboxSpec *spec) {
         const json_t *body = call->body;
-        const char *action = !field_bool(body, "autoPause")                  ? "delete"
-                             : json_is_false(field(body, "autoPauseMemory")) ? "stop"
-                                                                             : "suspend";
+        bool resumes = field_bool(field(body, "autoResume"), "enabled");
+        Verb at_timeout = !field_bool(body, "autoPause")                  ? VERB_DELETE
+                          : json_is_false(field(body, "autoPauseMemory")) ? VERB_STOP
+                                                                          : VERB_SUSPEND;
 
-        /* clang-format off */
-return json_merge(json_pack("{s{} s{}}", "env", "metadata"), json_pack("{ss sO sO* sO* sO* so s{s{s[s*]} s{} s[]} s{sI ss sO*}}",
-        "api", "e2b",
-        "template", field(body, "templateID"),
-        "env", field(body, "envVars"),
-        "metadata", field(body, "metadata"),
-        "volumes", field(body, "volumeMounts"),
-        "resources", wanted_resources(body),
-        "auto_lifecycle",
-                "wake", "on", field_bool(field(body, "autoResume"), "enabled") ? "access" : NULL,
-                "condition_sets",
-                "stages",
-        "lifetime",
-                "seconds", (json_int_t) timeout_of(call),
-                "action", action,
-                "paused_seconds", field(body, "pausedRetentionSeconds")));
-        /* clang-format on */
+        spec->kind = SANDBOX_E2B;
+        spec->template = field_text(body, "templateID");
+        spec->env = field(body, "envVars");
+        spec->metadata = field(body, "metadata");
+        spec->volumes = field(body, "volumeMounts");
+        spec->resources = spec_own(spec, wanted_resources(body));
+        spec->auto_lifecycle = spec_own(spec, idle_policy_without_stages(resumes));
+        spec->lifetime = spec_own(spec, json_pack("{sI ss sO*}", "seconds", (json_int_t) timeout_of(call),
+                                                  "action", verb_name(at_timeout), "paused_seconds",
+                                                  field(body, "pausedRetentionSeconds")));
 }
 
 /* Adds e2b_network and network_policy. Consumes the options. */
@@ -91,7 +87,8 @@ static int add_network(Call *call, json_t *options, json_t *changes) {
 int e2b_create_sandbox(Call *call) {
         static const char *const left_out[] = { "mcp", "iam" };
         Caller *caller = &call->caller;
-        auto_json json_t *spec = describe_sandbox(call);
+        auto_json json_t *network = json_object();
+        auto_spec SandboxSpec spec = {};
 
         for (size_t i = 0; i < ELEMENTSOF(left_out); i++)
                 if (field(call->body, left_out[i]))
@@ -102,99 +99,103 @@ int e2b_create_sandbox(Call *call) {
                 json_pack("{sO*}", "allow_internet_access", field(call->body, "allow_internet_access"));
         json_object_update(options, field(call->body, "network"));
 
-        int r = add_network(call, options, spec);
+        int r = add_network(call, options, network);
+
+        take_spec(call, &spec);
+        spec.e2b_network = field(network, "e2b_network");
+        spec.network_policy = field(network, "network_policy");
         if (r >= 0 && http_header(call->http, "idempotency-key"))
                 r = request_take_key(caller, call->http, json_pack("[ss]", "e2b", "create"),
                                      e2b_salted_body(call));
         if (r >= 0)
-                r = sandbox_create_and_wait(caller, spec, &call->sandbox);
+                r = sandbox_create_and_wait(caller, &spec, &call->sandbox);
         return r < 0 ? r : reply_with_connection(call, 201);
 }
 
 /* Saved memory fixes the size, so only a boot can change it. */
-static int prepare_boot(Call *call, const json_t *row) {
+static int prepare_boot(Call *call, const Sandbox *sandbox) {
         auto_json json_t *changes = json_pack("{so}", "resources", wanted_resources(call->body));
-        bool is_stopped = STR_IN_SET(sandbox_destination(row), "stopping", "stopped"),
-             boots = is_stopped || json_is_false(field(call->body, "memory"));
-        bool resizes =
-                field_int_or(call->body, "cpuCount", field_int(row, "vcpu")) != field_int(row, "vcpu") ||
-                field_int_or(call->body, "memoryMB", field_int(row, "memory_mib")) !=
-                        field_int(row, "memory_mib");
+        Shape shape = sandbox->shape;
+        bool runs = sandbox_will_run(sandbox), is_stopped = sandbox->queue.destination == STATE_STOPPED;
+        bool boots = is_stopped || json_is_false(field(call->body, "memory"));
+        bool resizes = field_int_or(call->body, "cpuCount", shape.vcpu) != shape.vcpu ||
+                       field_int_or(call->body, "memoryMB", shape.memory_mib) != shape.memory_mib;
 
         /* A key that may only run commands can connect, but can neither resize nor drop saved memory. */
-        if ((resizes || (boots && !is_stopped && !runs(row))) &&
-            scopes_require(&call->caller.principal.scopes, "sandboxes:write", &call->caller.fault) < 0)
+        if ((resizes || (boots && !is_stopped && !runs)) &&
+            authorize(&call->caller.principal, ACTION_CHANGE_SANDBOXES, &call->caller.fault) < 0)
                 return FAULTED;
-        if (resizes && (!boots || runs(row)))
+        if (resizes && (!boots || runs))
                 return fail(
                         &call->caller.fault, FAULT_INVALID,
                         "cpuCount and memoryMB can change only when a paused sandbox is resumed with memory: false");
-        if (!boots || runs(row))
+        if (!boots || runs)
                 return 0;
 
-        int r = resizes ? sandbox_perform(&call->caller, &call->sandbox, "update", changes) : 0;
-        return r < 0 ? r : sandbox_perform(&call->caller, &call->sandbox, "stop", NULL);
+        int r = resizes ? sandbox_perform(&call->caller, &call->sandbox, VERB_UPDATE, changes) : 0;
+        return r < 0 ? r : sandbox_perform(&call->caller, &call->sandbox, VERB_STOP, NULL);
 }
 
 int e2b_connect_sandbox(Call *call) {
         Caller *caller = &call->caller;
-        auto_json json_t *row = NULL;
+        auto_sandbox Sandbox sandbox = {};
 
-        int r = e2b_load_sandbox(call, &row);
+        int r = e2b_load_sandbox(call, &sandbox);
         if (r >= 0)
-                r = prepare_boot(call, row);
+                r = prepare_boot(call, &sandbox);
         if (r < 0)
                 return r;
 
-        if (runs(row)) {
-                r = sandbox_await_running(caller, &call->sandbox, USE_ACCESS, &row);
+        if (sandbox_will_run(&sandbox)) {
+                r = sandbox_await_running(caller, &call->sandbox, USE_ACCESS, &sandbox);
                 if (r >= 0)
                         r = lifetime_set_end(caller, &call->sandbox, timeout_of(call), true);
                 return r < 0 ? r : reply_with_connection(call, 200);
         }
 
         /* A timeout may end in a deletion, so only a key that may delete can shorten one. */
-        int64_t least = scopes_allow(&caller->principal.scopes, "sandboxes:write")
+        int64_t least = is_authorized(&caller->principal, ACTION_CHANGE_SANDBOXES)
                                 ? 0
-                                : field_int(field(row, "lifetime"), "seconds");
+                                : field_int(sandbox.lifetime, "seconds");
         r = lifetime_set_next_run(caller, &call->sandbox, MAX(timeout_of(call), least));
         if (r >= 0)
-                r = sandbox_perform(caller, &call->sandbox, "wake", NULL);
+                r = sandbox_perform(caller, &call->sandbox, VERB_WAKE, NULL);
         return r < 0 ? r : reply_with_connection(call, 201);
 }
 
 int e2b_kill_sandbox(Call *call) {
-        auto_json json_t *row = NULL;
+        auto_sandbox Sandbox sandbox = {};
 
-        int r = e2b_load_sandbox(call, &row);
+        int r = e2b_load_sandbox(call, &sandbox);
         if (r >= 0)
-                r = sandbox_perform(&call->caller, &call->sandbox, "delete", NULL);
+                r = sandbox_perform(&call->caller, &call->sandbox, VERB_DELETE, NULL);
         return r < 0 ? r : e2b_reply_empty(call);
 }
 
 int e2b_pause_sandbox(Call *call) {
-        auto_json json_t *row = NULL;
+        auto_sandbox Sandbox sandbox = {};
 
-        int r = load_running(call, FAULT_CONFLICT, &row);
+        int r = load_running(call, FAULT_CONFLICT, &sandbox);
         if (r >= 0)
                 r = sandbox_perform(&call->caller, &call->sandbox,
-                                    json_is_false(field(call->body, "memory")) ? "stop" : "suspend", NULL);
+                                    json_is_false(field(call->body, "memory")) ? VERB_STOP : VERB_SUSPEND,
+                                    NULL);
         return r < 0 ? r : e2b_reply_empty(call);
 }
 
 int e2b_set_timeout(Call *call) {
-        auto_json json_t *row = NULL;
+        auto_sandbox Sandbox sandbox = {};
 
-        int r = load_running(call, FAULT_NOT_FOUND, &row);
+        int r = load_running(call, FAULT_NOT_FOUND, &sandbox);
         if (r >= 0)
                 r = lifetime_set_end(&call->caller, &call->sandbox, timeout_of(call), false);
         return r < 0 ? r : e2b_reply_empty(call);
 }
 
 int e2b_refresh_sandbox(Call *call) {
-        auto_json json_t *row = NULL;
+        auto_sandbox Sandbox sandbox = {};
 
-        int r = load_running(call, FAULT_NOT_FOUND, &row);
+        int r = load_running(call, FAULT_NOT_FOUND, &sandbox);
         if (r >= 0)
                 r = lifetime_set_end(&call->caller, &call->sandbox,
                                      field_int_or(call->body, "duration", E2B_DEFAULT_TIMEOUT_SECONDS), true);
@@ -202,9 +203,9 @@ int e2b_refresh_sandbox(Call *call) {
 }
 
 int e2b_set_retention(Call *call) {
-        auto_json json_t *row = NULL;
+        auto_sandbox Sandbox sandbox = {};
 
-        int r = e2b_load_sandbox(call, &row);
+        int r = e2b_load_sandbox(call, &sandbox);
         if (r >= 0)
                 r = lifetime_set_retention(&call->caller, &call->sandbox,
                                            field_int_or(call->body, "pausedRetentionSeconds", -1));
@@ -215,16 +216,17 @@ int e2b_set_retention(Call *call) {
 int e2b_set_network(Call *call) {
         static const char *const incoming[] = { "allowPublicTraffic", "maskRequestHost", "httpsPorts",
                                                 "exposeLocalhostPorts" };
-        auto_json json_t *row = NULL, *changes = json_object();
+        auto_sandbox Sandbox sandbox = {};
+        auto_json json_t *changes = json_object();
 
-        int r = e2b_load_sandbox(call, &row);
+        int r = e2b_load_sandbox(call, &sandbox);
         if (r < 0)
                 return r;
 
         for (size_t i = 0; i < ELEMENTSOF(incoming); i++)
-                json_object_set(call->body, incoming[i], field(field(row, "e2b_network"), incoming[i]));
+                json_object_set(call->body, incoming[i], field(sandbox.e2b_network, incoming[i]));
         r = add_network(call, json_incref(call->body), changes);
         if (r >= 0)
-                r = sandbox_perform(&call->caller, &call->sandbox, "update", changes);
+                r = sandbox_perform(&call->caller, &call->sandbox, VERB_UPDATE, changes);
         return r < 0 ? r : e2b_reply_empty(call);
 }

@@ -1,6 +1,7 @@
 /* snapshots.c: the routes that copy a sandbox. A snapshot is a template, and a fork is a snapshot that nobody
  * keeps. */
-#include "api/e2b/handlers.h"
+#include "api/e2b/sandbox/handlers.h"
+#include "api/e2b/template/handlers.h"
 #include "lib/base/text.h"
 #include "lib/service/sandbox/capture.h"
 #include "lib/service/sandbox/create.h"
@@ -17,11 +18,12 @@ static json_t *render_snapshot(const Call *, const json_t *template) {
 
 int e2b_create_snapshot(Call *call) {
         const char *given = field_text(call->body, "name");
-        auto_json json_t *row = NULL, *template = NULL;
+        auto_sandbox Sandbox sandbox = {};
+        auto_json json_t *template = NULL;
         E2bName name = e2b_split_name(given ? given : "");
         auto_json json_t *tags = json_pack("[s]", name.has_tag ? name.tag : E2B_DEFAULT_TAG);
 
-        int r = e2b_load_sandbox(call, &row);
+        int r = e2b_load_sandbox(call, &sandbox);
         if (r >= 0)
                 r = tags_check(&call->caller, tags);
         if (r >= 0)
@@ -37,37 +39,34 @@ int e2b_create_snapshot(Call *call) {
 int e2b_list_snapshots(Call *call) {
         const char *sandbox = http_query(call->http, "sandboxID"), *given = http_query(call->http, "name");
         E2bName name = e2b_split_name(given ? given : "");
-        E2bPage page;
+        auto_page PageRows page = {};
+        PageRequest request;
 
         if (sandbox && uuid_parse_compact(sandbox, &call->sandbox) < 0)
                 return e2b_reply(call, json_array());
 
-        int r = e2b_page_begin(call, &page);
-        return r < 0 ? r
-                     : e2b_page_reply(
-                               call, &page,
-                               SQL("SELECT DISTINCT ON (id) id, name, tag FROM custom_templates JOIN template_tags ON template_id = id "
-                                   "WHERE organization_id = $1 AND source_sandbox_id = coalesce($2, source_sandbox_id) AND name = coalesce($3, name) "
-                                   " AND tag = coalesce($4, tag) AND ($5::uuid IS NULL OR id < $5) ORDER BY id DESC, template_tags.created_at DESC LIMIT $6",
-                                   organization_of(&call->caller), sandbox ? call->sandbox.text : NULL,
-                                   given ? name.name : NULL, name.has_tag ? name.tag : NULL, page.after,
-                                   page.limit + 1),
-                               render_snapshot);
+        int r = e2b_page_begin(call, &request);
+        if (r >= 0)
+                r = captured_templates_list(&call->caller, sandbox ? &call->sandbox : NULL,
+                                            given ? name.name : NULL, name.has_tag ? name.tag : NULL,
+                                            &request, &page);
+        return r < 0 ? r : e2b_page_reply_rows(call, &page, render_snapshot);
 }
 
 /* A child that has failed gets an error of its own, and does not fail the call. */
 static json_t *await_child(Call *call, const json_t *create) {
         Caller *caller = &call->caller;
-        auto_json json_t *row = NULL, *connection = NULL;
+        auto_sandbox Sandbox sandbox = {};
+        auto_json json_t *connection = NULL;
         Uuid operation, child;
 
         int r = uuid_parse(field_text(create, "id"), &operation);
         if (r >= 0)
                 r = sandbox_await_create(caller, &operation, &child);
         if (r >= 0)
-                r = sandbox_load(caller, &child, &row);
+                r = sandbox_load(caller, &child, &sandbox);
         if (r >= 0)
-                r = e2b_render_connection(call, row, &connection);
+                r = e2b_render_connection(call, &sandbox, &connection);
         if (r >= 0)
                 return json_pack("{sO}", "sandbox", connection);
 
@@ -79,21 +78,23 @@ static json_t *await_child(Call *call, const json_t *create) {
 }
 
 int e2b_fork_sandbox(Call *call) {
-        auto_json json_t *row = NULL, *creates = NULL, *children = json_array();
+        auto_sandbox Sandbox sandbox = {};
+        auto_json json_t *creates = NULL, *children = json_array();
         Uuid operation;
 
-        int r = e2b_load_sandbox(call, &row);
+        int r = e2b_load_sandbox(call, &sandbox);
         if (r < 0)
                 return r;
 
         json_t *lifetime = json_pack("{ss}", "action", "delete");
-        json_object_update(lifetime, field(row, "lifetime"));
+        json_object_update(lifetime, sandbox.lifetime);
         json_object_set_new(lifetime, "seconds",
                             json_integer(field_int_or(call->body, "timeout", E2B_DEFAULT_TIMEOUT_SECONDS)));
 
-        auto_json json_t *changes = json_pack("{so}", "lifetime", lifetime);
-        r = sandbox_fork(&call->caller, &call->sandbox, field_int_or(call->body, "count", 1), changes,
-                         &operation);
+        auto_spec SandboxSpec changes = {};
+        changes.lifetime = spec_own(&changes, lifetime);
+        r = sandbox_fork(&call->caller, &call->sandbox, (size_t) field_int_or(call->body, "count", 1),
+                         &changes, NULL, &operation);
         if (r >= 0)
                 r = group_load(&call->caller, &operation, &creates);
         if (r < 0)

@@ -1,10 +1,12 @@
 /* volumes.c: the routes on volumes and their contents. */
 #include "lib/service/volume/volumes.h"
 
-#include "api/e2b/handlers.h"
+#include "api/e2b/envd/handlers.h"
+#include "api/e2b/sandbox/handlers.h"
 #include "api/transfer/files.h"
 #include "lib/base/text.h"
 #include "lib/service/access/tokens.h"
+#include "lib/service/volume/contents.h"
 
 static json_t *render_volume(const json_t *row) {
         return json_pack("{sO ss}", "volumeID", field(row, "id"), "name",
@@ -25,18 +27,15 @@ static int take_id(Call *call, Uuid *ret) {
 
 int e2b_create_volume(Call *call) {
         auto_json json_t *row = NULL;
-        Uuid id = uuid_new();
 
-        int r = volume_create(&call->caller, &id, field_text(call->body, "name"), VOLUME_MIB_DEFAULT, &row);
+        int r = volume_create(&call->caller, field_text(call->body, "name"), VOLUME_MIB_DEFAULT, &row);
         return r < 0 ? r : reply_with_token(call, row);
 }
 
 int e2b_list_volumes(Call *call) {
         auto_json json_t *rows = NULL, *volumes = json_array();
 
-        int r = db_rows(call->caller.service->db, &rows,
-                        SQL("SELECT id, name FROM volume_status WHERE organization_id = $1 ORDER BY id",
-                            organization_of(&call->caller)));
+        int r = volumes_list(&call->caller, NULL, 0, &rows);
         for_each_item(row, rows)
                 json_array_append_new(volumes, render_volume(row));
         return r < 0 ? r : e2b_reply(call, TAKE_PTR(volumes));
@@ -62,21 +61,10 @@ int e2b_delete_volume(Call *call) {
 }
 
 int e2b_authenticate_volume(Call *call) {
-        Service *service = call->caller.service;
-        auto_json json_t *token = NULL;
         Uuid id;
 
         int r = take_id(call, &id);
-        if (r >= 0)
-                r = db_exec(service->db, SQL("SELECT FROM volume_status WHERE id = $1", id.text));
-        if (r <= 0)
-                return r < 0 ? r : fail(&call->caller.fault, FAULT_NOT_FOUND, "there is no such volume");
-
-        r = token_find(service, TOKEN_VOLUME, http_bearer_token(call->http), id.text, &token);
-        if (r == 0)
-                return fail(&call->caller.fault, FAULT_UNAUTHORIZED,
-                            "send a current token of the volume as \"Authorization: Bearer\"");
-        return r < 0 ? r : token_admit(&call->caller, token);
+        return r < 0 ? r : volume_authenticate(&call->caller, &id, http_bearer_token(call->http));
 }
 
 typedef struct Visit {
@@ -109,7 +97,7 @@ static int take_ownership(Call *call, json_t *arguments) {
 }
 
 /* Leaves the agent's arguments in the visit. Consumes the rest of them. */
-static int enter(Call *call, Visit *visit, json_t *rest) {
+static int open_volume(Call *call, Visit *visit, json_t *rest) {
         const char *path = http_query(call->http, "path");
         bool writes = !streq(call->route->method, "GET");
         Uuid id;
@@ -128,7 +116,7 @@ static int enter(Call *call, Visit *visit, json_t *rest) {
 }
 
 static int ask(Call *call, Visit *visit, const char *name, json_t *rest) {
-        int r = enter(call, visit, rest);
+        int r = open_volume(call, visit, rest);
 
         return r < 0 ? r
                      : channel_open(&visit->channel, &call->caller, &visit->access.sandbox, name,
@@ -214,7 +202,7 @@ int e2b_make_directory_in_volume(Call *call) {
 int e2b_read_in_volume(Call *call) {
         VISIT(visit);
 
-        int r = enter(call, &visit, json_object());
+        int r = open_volume(call, &visit, json_object());
         return r < 0 ? r
                      : files_download(&call->caller, &visit.access.sandbox, "read",
                                       json_incref(visit.arguments), call->http, "application/octet-stream");

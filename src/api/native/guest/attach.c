@@ -1,11 +1,10 @@
 /* attach.c: a session over a WebSocket. A browser can set no header, so the token may come in the first
  * frame. */
 #include "api/native/guest/frame_writer.h"
-#include "api/native/handlers.h"
+#include "api/native/guest/handlers.h"
 #include "lib/service/guest/session.h"
 
-#define GREETING_TIMEOUT (5 * SEC)
-#define GREETINGS_MAX 64 /* For one session. */
+#define ATTACH_FRAME_TIMEOUT (5 * SEC)
 
 int admit_to_session(Call *call, const char *token) {
         int r = session_authenticate(&call->caller, &call->id, token, &call->session);
@@ -18,7 +17,7 @@ int admit_to_session(Call *call, const char *token) {
 static int await_frame(FrameWriter *writer) {
         WebSocket *socket = &writer->socket;
 
-        for (usec_t deadline = after(GREETING_TIMEOUT); websocket_pump(socket);) {
+        for (usec_t deadline = after(ATTACH_FRAME_TIMEOUT); websocket_pump(socket);) {
                 if (json_array_size(socket->inbox) > 0)
                         return 0;
                 if (task_park(deadline) < 0) {
@@ -31,8 +30,8 @@ static int await_frame(FrameWriter *writer) {
         return -ECONNRESET;
 }
 
-/* It tells the client of a failure itself. */
-static int greet(FrameWriter *writer, int64_t *position) {
+/* Authenticates the socket by its first frame. A failure has been sent to the client when this returns. */
+static int take_attach_frame(FrameWriter *writer, int64_t *position) {
         Call *call = writer->call;
         auto_json json_t *frame =
                 await_frame(writer) < 0 ? NULL : frame_writer_parse_frame(writer, "attach_frame_invalid");
@@ -60,7 +59,7 @@ int handle_session_attach(Call *call) {
         Caller *caller = &call->caller;
         Name subprotocol = attach_token_offered(call->http);
         auto_frame_writer FrameWriter writer = { .call = call };
-        auto_waiter Waiter greeting = {};
+        auto_waiter Waiter unproven = {};
         int64_t position = 0;
 
         int r = websocket_check(call->http, &caller->fault);
@@ -72,24 +71,17 @@ int handle_session_attach(Call *call) {
         if (r < 0)
                 return r;
 
-        if (!call->session) {
-                r = db_exec(caller->service->db, SQL("SELECT FROM sessions WHERE id = $1", call->id.text));
-                if (r <= 0)
-                        return r < 0 ? r : fail(&caller->fault, FAULT_NOT_FOUND, "there is no such session");
-                if (wait_list_count(&caller->service->greetings, call->id.text) >= GREETINGS_MAX)
-                        return fail(&caller->fault, FAULT_RATE_LIMITED,
-                                    "too many sockets have shown no token yet");
-                waiter_join(&greeting, &caller->service->greetings, call->id.text);
-        }
-
-        r = websocket_accept(&writer.socket, call->http, subprotocol.text[0] ? subprotocol.text : NULL);
-        if (r >= 0 && !call->session)
-                r = greet(&writer, &position);
+        r = call->session.row ? 0 : session_expect_token(caller, &call->id, &unproven);
+        if (r >= 0)
+                r = websocket_accept(&writer.socket, call->http,
+                                     subprotocol.text[0] ? subprotocol.text : NULL);
+        if (r >= 0 && !call->session.row)
+                r = take_attach_frame(&writer, &position);
         if (r < 0)
                 return r;
 
-        waiter_leave(&greeting);
-        r = stream_to_writer(&writer, call->session, position, NULL);
+        waiter_leave(&unproven);
+        r = stream_to_writer(&writer, &call->session, position, NULL);
         if (r < 0)
                 frame_writer_send_error(&writer,
                                         caller->fault.kind == FAULT_RATE_LIMITED ? "too_many_attached_streams"

@@ -1,8 +1,9 @@
 /* changes.c: which files have changed. The guest keeps the record, so it lasts through a suspend. */
 #include <inttypes.h>
 
-#include "api/native/handlers.h"
+#include "api/native/guest/handlers.h"
 #include "api/transfer/files.h"
+#include "lib/service/guest/files.h"
 
 #define RECORDER_ID "changes"
 
@@ -21,7 +22,7 @@ static int enable(Call *call, json_t **ret_answer) {
                 return fail_field(&call->caller.fault, FAULT_INVALID, "enabled",
                                   "enabled must be true; files:changes_disable ends it");
         for_each_text(root, roots)
-                if (check_path(call, "roots", root) < 0)
+                if (guest_check_path(&call->caller, "roots", root) < 0)
                         return FAULTED;
 
         json_array_extend(excluded, field(body, "exclude_globs"));

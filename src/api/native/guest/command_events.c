@@ -1,15 +1,15 @@
 /* command_events.c: a command's events, as a resumable stream. An event's id is the agent's sequence number,
  * so any space-api can take up a stream that another began. */
 #include "api/native/guest/frame_writer.h"
-#include "api/native/handlers.h"
+#include "api/native/guest/handlers.h"
 #include "lib/service/guest/command_stream.h"
 
-static json_t *route_of(const json_t *sandbox) {
-        return json_pack("{sO sO}", "route_generation", field(sandbox, "generation"), "current_node_id",
-                         field(sandbox, "node_id"));
+static json_t *route_of(const Sandbox *sandbox) {
+        return json_pack("{sI ss}", "route_generation", (json_int_t) sandbox->generation, "current_node_id",
+                         sandbox->node.text);
 }
 
-void send_attached(FrameWriter *writer, const json_t *session, const json_t *sandbox) {
+void send_attached(FrameWriter *writer, const Session *session, const Sandbox *sandbox) {
         frame_writer_send(
                 writer, "attached", SSE_NO_ID,
                 json_merge(json_pack("{so}", "session_id", session_id_to_json(session)), route_of(sandbox)));
@@ -32,12 +32,12 @@ static const char *send_event(FrameWriter *writer, const CommandStream *command,
                 break;
         case COMMAND_RECONNECTING:
                 frame_writer_send(writer, "backend_reconnecting", SSE_NO_ID,
-                                  json_pack("{sO ss}", "route_generation",
-                                            field(command->sandbox, "generation"), "reason",
+                                  json_pack("{sI ss}", "route_generation",
+                                            (json_int_t) command->sandbox.generation, "reason",
                                             "backend_restart"));
                 break;
         case COMMAND_RECONNECTED:
-                frame_writer_send(writer, "backend_reconnected", SSE_NO_ID, route_of(command->sandbox));
+                frame_writer_send(writer, "backend_reconnected", SSE_NO_ID, route_of(&command->sandbox));
                 break;
         case COMMAND_EXITED:
                 frame_writer_send(writer, "process_exited", SSE_NO_ID,
@@ -73,7 +73,7 @@ static int relay(FrameWriter *writer, CommandStream *command) {
         return 0;
 }
 
-static int stream_process(FrameWriter *writer, const json_t *session, int64_t position,
+static int stream_process(FrameWriter *writer, const Session *session, int64_t position,
                           const json_t *first_event) {
         auto_cleanup(command_stream_done) CommandStream command = COMMAND_STREAM_INIT;
 
@@ -86,7 +86,7 @@ static int stream_process(FrameWriter *writer, const json_t *session, int64_t po
         frame_writer_begin(writer);
         if (first_event)
                 sse_send(&writer->sse, "command", SSE_NO_ID, json_incref((json_t *) first_event));
-        send_attached(writer, session, command.sandbox);
+        send_attached(writer, session, &command.sandbox);
 
         writer->process_id = command.process_id;
         if (r >= 0)
@@ -97,25 +97,23 @@ static int stream_process(FrameWriter *writer, const json_t *session, int64_t po
         return 0;
 }
 
-int stream_to_writer(FrameWriter *writer, const json_t *session, int64_t position,
+int stream_to_writer(FrameWriter *writer, const Session *session, int64_t position,
                      const json_t *first_event) {
         Call *call = writer->call;
 
-        if (STR_IN_SET(field_text(session, "kind"), "port", "protocol"))
+        if (IS_ONE_OF(session->kind, SESSION_PORT, SESSION_PROTOCOL))
                 return fail(&call->caller.fault, FAULT_INVALID,
                             "a port's session has no events; use its /proxy");
 
-        int r = uuid_parse(field_text(session, "sandbox_id"), &call->sandbox);
-        if (r >= 0)
-                r = sse_reserve(&writer->sse, call, call->sandbox.text);
+        call->sandbox = session->sandbox;
+        int r = sse_reserve(&writer->sse, call, call->sandbox.text);
         if (r < 0)
                 return r;
-        return field_is(session, "kind", "file_watch")
-                       ? stream_watch(writer, session, position)
-                       : stream_process(writer, session, position, first_event);
+        return session->kind == SESSION_FILE_WATCH ? stream_watch(writer, session, position)
+                                                   : stream_process(writer, session, position, first_event);
 }
 
-int stream_session(Call *call, const json_t *session, const json_t *first_event) {
+int stream_session(Call *call, const Session *session, const json_t *first_event) {
         auto_frame_writer FrameWriter writer = { .call = call };
         int64_t position;
 
@@ -124,5 +122,5 @@ int stream_session(Call *call, const json_t *session, const json_t *first_event)
 }
 
 int handle_session_events(Call *call) {
-        return stream_session(call, call->session, NULL);
+        return stream_session(call, &call->session, NULL);
 }

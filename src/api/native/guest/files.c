@@ -1,29 +1,21 @@
 /* files.c: the routes on a guest's files. What its agent says is rebuilt field by field. */
-#include <ctype.h>
+
 #include <limits.h>
 
-#include "api/native/handlers.h"
+#include "api/native/guest/handlers.h"
 #include "api/native/routes.h"
 #include "api/transfer/files.h"
+#include "lib/service/guest/files.h"
 
 #define LISTED_MAX 10000
 #define WRITE_MAX (16 * MIB)
 #define BATCH_MAX (3 * MIB)
 
-/* The forms that are refused are those of another system's paths, which would be taken as relative. */
-int check_path(Call *call, const char *name, const char *path) {
-        if (startswith(path, "//") || startswith(path, "\\\\") ||
-            (path && isalpha((unsigned char) path[0]) && path[1] == ':'))
-                return fail_field(&call->caller.fault, FAULT_INVALID, name,
-                                  "%s must be a Linux path: no drive letter or leading // or \\\\", name);
-        return 0;
-}
-
 /* The agent's arguments for a path. Consumes the rest. */
 static int arguments_for(Call *call, const json_t *holder, const char *name, json_t *rest, json_t **ret) {
         *ret = json_merge(
                 json_pack("{sO sO*}", "path", field(holder, name), "user", field(call->body, "user")), rest);
-        return check_path(call, name, field_text(holder, name));
+        return guest_check_path(&call->caller, name, field_text(holder, name));
 }
 
 static int call_on_path(Call *call, const char *verb, const char *name, json_t *rest, json_t **ret) {
@@ -72,10 +64,8 @@ int handle_list_files(Call *call) {
                               json_pack("{sI}", "depth", (json_int_t) field_int_or(call->body, "depth", 1)),
                               &arguments);
         if (r >= 0)
-                r = channel_open(&channel, &call->caller, &call->sandbox, "list_directory",
-                                 TAKE_PTR(arguments));
-        if (r >= 0)
-                r = channel_each_item(&channel, add_entry, entries);
+                r = guest_list_directory(&channel, &call->caller, &call->sandbox, TAKE_PTR(arguments),
+                                         add_entry, entries);
         if (r == -E2BIG)
                 return fail(&call->caller.fault, FAULT_INVALID,
                             "there are more than %d entries; list less, or download the directory as tar",
@@ -93,44 +83,24 @@ int handle_read_file(Call *call) {
                                       "application/octet-stream");
 }
 
-static int claim_key(void *userdata) {
-        Call *call = userdata;
-        Uuid id = call->sandbox;
+typedef struct Work {
+        Call *call;
+        int (*run)(Call *call, json_t **ret_answer);
+} Work;
 
-        int r = db_exec(call->caller.service->db, SQL("SET LOCAL synchronous_commit = off"));
-        return r < 0 ? r : idempotency_claim(&call->caller, &id);
+static int run_work(void *userdata, json_t **ret_answer) {
+        const Work *work = userdata;
+
+        return work->run(work->call, ret_answer);
 }
 
-/* A repeated request gets the first one's answer. One that failed gives its key back. */
 int run_once(Call *call, int (*work)(Call *call, json_t **ret_answer)) {
-        Caller *caller = &call->caller;
-        Db *db = caller->service->db;
-        auto_json json_t *row = NULL, *answer = NULL;
-        auto_waiter Waiter lock = {};
+        json_t *answer = NULL;
 
-        int r = sandbox_load(caller, &call->sandbox, &row);
-        if (r < 0)
-                return r;
-
-        waiter_lock(&lock, &caller->service->locks, caller->idempotency_key.text);
-        r = db_transact(db, claim_key, call);
-        if (r > 0)
-                r = db_row(
-                        db, &row,
-                        SQL("SELECT result FROM idempotency_keys WHERE organization_id = $1 AND key_hash = $2",
-                            organization_of(caller), caller->idempotency_key.text));
-        if (r < 0 || field(row, "result"))
-                return r < 0 ? r : call_reply(call, json_incref(field(row, "result")));
-
-        r = work(call, &answer);
-        (void) db_exec(
-                db,
-                r < 0 ? SQL("DELETE FROM idempotency_keys WHERE organization_id = $1 AND key_hash = $2",
-                            organization_of(caller), caller->idempotency_key.text)
-                      : SQL("UPDATE idempotency_keys SET result = $3 WHERE organization_id = $1 AND key_hash = $2 "
-                            "RETURNING set_config('synchronous_commit', 'off', true)",
-                            organization_of(caller), caller->idempotency_key.text, answer));
-        return r < 0 ? r : call_reply(call, TAKE_PTR(answer));
+        int r = sandbox_require(&call->caller, &call->sandbox);
+        if (r >= 0)
+                r = idempotency_run_once(&call->caller, run_work, &(Work) { call, work }, &answer);
+        return r < 0 ? r : call_reply(call, answer);
 }
 
 static int decode(Call *call, const json_t *entry, Buffer *out) {
@@ -140,21 +110,16 @@ static int decode(Call *call, const json_t *entry, Buffer *out) {
         if (base64_decode(json_string_value(text), json_string_length(text), out) < 0)
                 return fail_field(&call->caller.fault, FAULT_INVALID, "data_base64",
                                   "data_base64 must be standard, padded base64");
-        return check_path(call, "path", field_text(entry, "path"));
+        return guest_check_path(&call->caller, "path", field_text(entry, "path"));
 }
 
 static int write_entry(Call *call, const json_t *entry, const Buffer *data) {
-        auto_channel Channel channel = CHANNEL_INIT;
         auto_json json_t *arguments = NULL;
 
         int r = arguments_for(
                 call, entry, "path",
                 json_merge(json_pick(entry, "append", "mode"), json_pick(call->body, "parents")), &arguments);
-        if (r >= 0)
-                r = channel_open(&channel, &call->caller, &call->sandbox, "write", TAKE_PTR(arguments));
-        if (r >= 0)
-                r = channel_send_data(&channel, buffer_data(data), data->size);
-        return r < 0 ? r : channel_finish(&channel);
+        return r < 0 ? r : guest_write_file(&call->caller, &call->sandbox, TAKE_PTR(arguments), data);
 }
 
 static int write_file(Call *call, json_t **ret_answer) {
@@ -224,7 +189,7 @@ static int change_names(Call *call, json_t **ret_answer) {
         if (streq(verb, "remove"))
                 return call_on_path(call, verb, "path", json_pick(body, "recursive"), NULL);
 
-        int r = check_path(call, "new_path", field_text(body, "new_path"));
+        int r = guest_check_path(&call->caller, "new_path", field_text(body, "new_path"));
         return r < 0 ? r : call_on_path(call, verb, "old_path", json_pick(body, "new_path"), NULL);
 }
 
@@ -249,7 +214,7 @@ static int take_query(Call *call, json_t **ret_arguments) {
         if (!*ret_arguments || !path[0] || strlen(path) > PATH_MAX)
                 return fail_field(fault, FAULT_INVALID, "path",
                                   "the query needs a path of 1 to %d bytes of UTF-8", PATH_MAX);
-        return check_path(call, "path", path) < 0 ? FAULTED : streq(format, "tar");
+        return guest_check_path(&call->caller, "path", path) < 0 ? FAULTED : streq(format, "tar");
 }
 
 int handle_upload(Call *call) {

@@ -6,7 +6,7 @@
 typedef struct FrameWriter FrameWriter;
 
 /* sessions.c */
-json_t *session_id_to_json(const json_t *session);
+json_t *session_id_to_json(const Session *session);
 int handle_create_command(Call *call);
 int handle_create_terminal(Call *call);
 int handle_create_target_session(Call *call);
@@ -18,9 +18,10 @@ int handle_revoke_session(Call *call);
 int handle_rotate_sandbox_tokens(Call *call);
 
 /* command_events.c. The stream opens with first_event, if there is one. */
-int stream_session(Call *call, const json_t *session, const json_t *first_event);
-int stream_to_writer(FrameWriter *writer, const json_t *session, int64_t position, const json_t *first_event);
-void send_attached(FrameWriter *writer, const json_t *session, const json_t *sandbox);
+int stream_session(Call *call, const Session *session, const json_t *first_event);
+int stream_to_writer(FrameWriter *writer, const Session *session, int64_t position,
+                     const json_t *first_event);
+void send_attached(FrameWriter *writer, const Session *session, const Sandbox *sandbox);
 int handle_session_events(Call *call);
 
 /* attach.c */
@@ -28,10 +29,9 @@ int admit_to_session(Call *call, const char *token);
 int handle_session_attach(Call *call);
 
 /* watch.c */
-int stream_watch(FrameWriter *writer, const json_t *session, int64_t position);
+int stream_watch(FrameWriter *writer, const Session *session, int64_t position);
 
-/* files.c. A path may be NULL. */
-int check_path(Call *call, const char *name, const char *path);
+/* files.c. run_once() replies with the answer of idempotency_run_once(). */
 int run_once(Call *call, int (*work)(Call *call, json_t **ret_answer));
 int handle_stat_file(Call *call);
 int handle_list_files(Call *call);
@@ -48,7 +48,6 @@ int handle_disable_changes(Call *call);
 int handle_list_changes(Call *call);
 
 /* ports.c */
-int check_port(Call *call, int64_t port);
 int handle_list_ports(Call *call);
 int handle_change_port(Call *call);
 int handle_session_proxy(Call *call);

@@ -2,7 +2,7 @@
  * on. */
 #include <signal.h>
 
-#include "api/native/handlers.h"
+#include "api/native/guest/handlers.h"
 #include "api/native/page.h"
 #include "lib/base/text.h"
 #include "lib/service/guest/guest_call.h"

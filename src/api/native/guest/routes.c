@@ -1,7 +1,7 @@
 /* routes.c: the native routes for what is inside a guest: sessions, files, ports and processes. */
 #include "api/native/routes.h"
 
-#include "api/native/handlers.h"
+#include "api/native/guest/handlers.h"
 
 #define SANDBOX "/sandboxes/{sandbox_id}"
 

@@ -1,64 +1,71 @@
 /* sessions.c: the routes that create commands and manage their sessions. */
 #include <ctype.h>
 
-#include "api/native/handlers.h"
+#include "api/native/guest/handlers.h"
 #include "api/native/page.h"
 #include "api/native/routes.h"
 #include "api/native/sse.h"
 #include "lib/base/text.h"
 #include "lib/service/access/tokens.h"
-#include "lib/service/guest/session.h"
+#include "lib/service/guest/files.h"
+#include "lib/service/guest/ports.h"
 
 #define TIMEOUT_DIGITS_MAX 9
 
-json_t *session_id_to_json(const json_t *session) {
-        return id_to_json(session_prefix(field_text(session, "kind")), field_text(session, "id"));
+json_t *session_id_to_json(const Session *session) {
+        return id_to_json(session_prefix(session->kind), session->id.text);
 }
 
-static json_t *render_attach(const json_t *row) {
-        const char *kind = field_text(row, "kind"),
-                   *path = FORMAT("/v1/sessions/%s%s", session_prefix(kind), field_text(row, "id"));
-        bool is_proxy = STR_IN_SET(kind, "port", "protocol");
+static json_t *render_attach(const Session *session) {
+        const char *path = FORMAT("/v1/sessions/%s%s", session_prefix(session->kind), session->id.text);
+        bool is_proxy = IS_ONE_OF(session->kind, SESSION_PORT, SESSION_PROTOCOL);
+        bool has_events = IS_ONE_OF(session->kind, SESSION_PROCESS, SESSION_FILE_WATCH);
 
-        if (!field(row, "token"))
+        if (!session->token[0])
                 return json_null();
-        return json_pack(
-                "{ss+ ss? sO sO s[sss*]}", "url", path, is_proxy ? PROXY_SUFFIX : "/attach", "events_url",
-                STR_IN_SET(kind, "process", "file_watch") ? FORMAT("%s/events", path) : NULL, "token",
-                field(row, "token"), "expires_at", field(row, "token_expires_at"), "token_transport",
-                "authorization_header", "sec_websocket_protocol", is_proxy ? NULL : "first_frame");
-}
-
-static json_t *render_common(const json_t *row) {
-        return json_merge(json_pack("{so so}", "sandbox_id",
-                                    id_to_json("sbx_", field_text(row, "sandbox_id")), "attach",
-                                    render_attach(row)),
-                          json_pick(row, "state", "created_at", "updated_at", "expires_at"));
-}
-
-static json_t *render_command(const json_t *row) {
-        const char *id = field_text(row, "id");
-
-        return json_merge(json_pack("{so so}", "session_id", id_to_json("proc_", id), "process_id",
-                                    id_to_json("proc_", id)),
-                          render_common(row));
-}
-
-static json_t *render_session(const json_t *row) {
-        const char *kind = field_text(row, "kind");
-        const json_t *target = field(row, "target");
 
         /* clang-format off */
-return json_merge(json_pack("{so ss sI s[s+] sn sO? sO? sO?}",
-        "id", session_id_to_json(row),
-        "kind", kind,
-        "reconnect_count", (json_int_t) MAX(field_int(row, "attach_count") - 1, 0),
-        "scopes", kind, ":connect",
-        "last_reconnect_reason",
-        "target_port", field(target, "port"),
-        "target_protocol", field(target, "protocol"),
-        "target_path", field(target, "path")),
-        render_common(row));
+        return json_pack("{ss+ ss? ss so s[sss*]}",
+                "url", path, is_proxy ? PROXY_SUFFIX : "/attach",
+                "events_url", has_events ? FORMAT("%s/events", path) : NULL,
+                "token", session->token,
+                "expires_at", time_to_json(session->token_expires_at),
+                "token_transport", "authorization_header", "sec_websocket_protocol", is_proxy ? NULL : "first_frame");
+        /* clang-format on */
+}
+
+static json_t *render_common(const Session *session) {
+        /* clang-format off */
+        return json_pack("{so so ss so so so}",
+                "sandbox_id", id_to_json("sbx_", session->sandbox.text),
+                "attach", render_attach(session),
+                "state", session_state_name(session->state),
+                "created_at", time_to_json(session->created_at),
+                "updated_at", time_to_json(session->updated_at),
+                "expires_at", time_to_json(session->expires_at));
+        /* clang-format on */
+}
+
+static json_t *render_command(const Session *session) {
+        return json_merge(json_pack("{so so}", "session_id", session_id_to_json(session), "process_id",
+                                    session_id_to_json(session)),
+                          render_common(session));
+}
+
+static json_t *render_session(const Session *session) {
+        const char *kind = session_kind_name(session->kind);
+
+        /* clang-format off */
+        return json_merge(json_pack("{so ss sI s[s+] sn sO? sO? sO?}",
+                "id", session_id_to_json(session),
+                "kind", kind,
+                "reconnect_count", (json_int_t) MAX(session->attach_count - 1, 0),
+                "scopes", kind, ":connect",
+                "last_reconnect_reason",
+                "target_port", field(session->target, "port"),
+                "target_protocol", field(session->target, "protocol"),
+                "target_path", field(session->target, "path")),
+                render_common(session));
         /* clang-format on */
 }
 
@@ -69,10 +76,10 @@ static int check_directory(Call *call) {
                 if (iscntrl((unsigned char) *p))
                         return fail_field(&call->caller.fault, FAULT_INVALID, "cwd",
                                           "cwd must have no control characters");
-        return check_path(call, "cwd", cwd);
+        return guest_check_path(&call->caller, "cwd", cwd);
 }
 
-static int create_session(Call *call, const char *kind, bool attaches, json_t **row) {
+static int create_session(Call *call, SessionKind kind, bool attaches, Session *session) {
         const char *timeout_text = field_text(call->body, "timeout");
         usec_t timeout = 0;
 
@@ -93,12 +100,12 @@ static int create_session(Call *call, const char *kind, bool attaches, json_t **
                                      field_bool(call->body, "stdin") ? json_true() : NULL));
         if (!request)
                 return -ENOMEM;
-        return attaches ? session_create_attached(&call->caller, &call->sandbox, request, row)
-                        : session_create(&call->caller, &call->sandbox, kind, request, row);
+        return attaches ? session_create_attached(&call->caller, &call->sandbox, request, session)
+                        : session_create(&call->caller, &call->sandbox, kind, request, session);
 }
 
 int handle_create_command(Call *call) {
-        auto_json json_t *row = NULL;
+        auto_session Session session = {};
         int64_t position;
 
         /* A bad header is refused before anything is made. */
@@ -107,24 +114,25 @@ int handle_create_command(Call *call) {
                 return fail_field(&call->caller.fault, FAULT_INVALID, "pty",
                                   "pty needs a WebSocket, and not an event stream");
         if (r >= 0)
-                r = create_session(call, "process", sse_is_wanted(call), &row);
+                r = create_session(call, SESSION_PROCESS, sse_is_wanted(call), &session);
         if (r < 0)
                 return r;
         if (!sse_is_wanted(call))
-                return call_reply(call, render_command(row));
+                return call_reply(call, render_command(&session));
 
-        auto_json json_t *first = json_pack("{ss so}", "type", "command", "command", render_command(row));
-        return first ? stream_session(call, row, first) : -ENOMEM;
+        auto_json json_t *first =
+                json_pack("{ss so}", "type", "command", "command", render_command(&session));
+        return first ? stream_session(call, &session, first) : -ENOMEM;
 }
 
 int handle_create_session(Call *call) {
-        auto_json json_t *row = NULL;
-        int r = create_session(call, "process", false, &row);
-        return r < 0 ? r : call_reply(call, render_session(row));
+        auto_session Session session = {};
+        int r = create_session(call, SESSION_PROCESS, false, &session);
+        return r < 0 ? r : call_reply(call, render_session(&session));
 }
 
 int handle_create_terminal(Call *call) {
-        auto_json json_t *row = NULL;
+        auto_session Session session = {};
         json_t *body = call->body;
 
         if (json_array_size(field(body, "command")) == 0)
@@ -133,55 +141,53 @@ int handle_create_terminal(Call *call) {
                             field(body, "size") ? json_incref(field(body, "size"))
                                                 : json_pack("{si si}", "cols", 80, "rows", 24));
 
-        int r = create_session(call, "terminal", false, &row);
-        return r < 0 ? r : call_reply(call, render_session(row));
+        int r = create_session(call, SESSION_TERMINAL, false, &session);
+        return r < 0 ? r : call_reply(call, render_session(&session));
 }
 
 int handle_create_target_session(Call *call) {
-        const char *kind = field(call->body, "path")                 ? "file_watch"
-                           : field_is(call->body, "protocol", "cdp") ? "protocol"
-                                                                     : "port";
-        auto_json json_t *row = NULL;
+        SessionKind kind = field(call->body, "path")                 ? SESSION_FILE_WATCH
+                           : field_is(call->body, "protocol", "cdp") ? SESSION_PROTOCOL
+                                                                     : SESSION_PORT;
+        auto_session Session session = {};
 
-        int r = field(call->body, "path") ? check_path(call, "path", field_text(call->body, "path"))
-                                          : check_port(call, field_int(call->body, "port"));
+        int r = field(call->body, "path")
+                        ? guest_check_path(&call->caller, "path", field_text(call->body, "path"))
+                        : port_check(&call->caller, field_int(call->body, "port"));
         if (r >= 0)
-                r = session_create(&call->caller, &call->sandbox, kind, call->body, &row);
-        return r < 0 ? r : call_reply(call, render_session(row));
+                r = session_create(&call->caller, &call->sandbox, kind, call->body, &session);
+        return r < 0 ? r : call_reply(call, render_session(&session));
+}
+
+static json_t *render_listed(const json_t *row) {
+        auto_session Session session = {};
+
+        return session_decode(row, &session) < 0 ? NULL : render_session(&session);
 }
 
 int handle_list_sessions(Call *call) {
         const char *kind = http_query(call->http, "kind");
-        auto_json json_t *sandbox = NULL;
-        Page page;
+        auto_page PageRows page = {};
+        PageRequest request;
 
-        if (kind && !session_prefix(kind))
+        if (kind && !session_kind_parse(kind))
                 return fail_field(&call->caller.fault, FAULT_INVALID, "kind",
                                   "kind must be terminal, process, file_watch, port or protocol");
 
-        int r = page_begin(call, BY_ID, &page);
+        int r = page_begin(call, BY_ID, &request);
         if (r >= 0)
-                r = sandbox_load(&call->caller, &call->sandbox, &sandbox);
-        if (r < 0)
-                return r;
-
-        return page_reply(
-                call, &page,
-                SQL("SELECT id, sandbox_id, kind, state, target, attach_count, created_at, updated_at, expires_at "
-                    "FROM sessions WHERE sandbox_id = $1 AND kind = coalesce($2, kind) "
-                    " AND ($3::uuid IS NULL OR id < $3) ORDER BY id DESC LIMIT $4",
-                    call->sandbox.text, kind, page.after, page.limit + 1),
-                render_session);
+                r = sessions_list(&call->caller, &call->sandbox, session_kind_parse(kind), &request, &page);
+        return r < 0 ? r : page_reply_rows(call, &request, &page, render_listed);
 }
 
 static int reply_with_session(Call *call,
-                              int (*act)(Caller *, const Uuid *sandbox, const Uuid *id, json_t **row)) {
-        auto_json json_t *row = NULL;
+                              int (*act)(Caller *, const Uuid *sandbox, const Uuid *id, Session *)) {
+        auto_session Session session = {};
 
-        int r = sandbox_load(&call->caller, &call->sandbox, &row);
+        int r = sandbox_require(&call->caller, &call->sandbox);
         if (r >= 0)
-                r = act(&call->caller, &call->sandbox, &call->id, &row);
-        return r < 0 ? r : call_reply(call, render_session(row));
+                r = act(&call->caller, &call->sandbox, &call->id, &session);
+        return r < 0 ? r : call_reply(call, render_session(&session));
 }
 
 int handle_get_session(Call *call) {

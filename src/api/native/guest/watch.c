@@ -1,7 +1,7 @@
 /* watch.c: the stream of a file watch. Nothing is replayed, so a client is told wherever it may have missed
  * events. */
 #include "api/native/guest/frame_writer.h"
-#include "api/native/handlers.h"
+#include "api/native/guest/handlers.h"
 #include "lib/service/guest/channel.h"
 #include "lib/service/guest/session.h"
 
@@ -52,18 +52,18 @@ static void send_change(Watching *watching, const json_t *event) {
 /* A watch does not undo a suspend: it waits for something else to wake the sandbox. */
 static int follow_sandbox(Watching *watching) {
         Call *call = watching->writer->call;
-        auto_json json_t *row = NULL;
+        auto_sandbox Sandbox sandbox = {};
 
         watching->watcher.signalled = false;
         if (session_is_revoked(watching->caller, &call->id))
                 return REVOKED;
-        if (watching->channel.row)
+        if (channel_is_open(&watching->channel))
                 return 0;
 
-        int r = sandbox_load(watching->caller, &call->sandbox, &row);
-        if (r >= 0 && STR_IN_SET(field_text(row, "state"), "stopping", "stopped", "deleting", "failed"))
-                return refuse_not_running(watching->caller, &call->sandbox, field_text(row, "state"));
-        if (r < 0 || !field_is(row, "state", "running"))
+        int r = sandbox_load(watching->caller, &call->sandbox, &sandbox);
+        if (r >= 0 && IS_ONE_OF(sandbox.state, STATE_STOPPING, STATE_STOPPED, STATE_DELETING, STATE_FAILED))
+                return refuse_not_running(watching->caller, &call->sandbox, sandbox.state);
+        if (r < 0 || sandbox.state != STATE_RUNNING)
                 return r;
 
         r = open_watch(watching);
@@ -81,7 +81,7 @@ static int take_turn(Watching *watching) {
                 return follow_sandbox(watching);
         if (writer->socket.is_ready)
                 return 0;
-        if (!channel->row) {
+        if (!channel_is_open(channel)) {
                 (void) task_park(writer->wake_at);
                 return 0;
         }
@@ -102,9 +102,9 @@ static int take_turn(Watching *watching) {
         return 0;
 }
 
-int stream_watch(FrameWriter *writer, const json_t *session, int64_t position) {
+int stream_watch(FrameWriter *writer, const Session *session, int64_t position) {
         Call *call = writer->call;
-        auto_cleanup(watching_done) Watching watching = { writer, &call->caller, field(session, "target"),
+        auto_cleanup(watching_done) Watching watching = { writer, &call->caller, session->target,
                                                           CHANNEL_INIT, .id = MIN(position, FRAME_SEQ_MAX) };
 
         waiter_join(&watching.watcher, &call->caller.service->watchers, call->sandbox.text);
@@ -115,7 +115,7 @@ int stream_watch(FrameWriter *writer, const json_t *session, int64_t position) {
                 return r;
 
         frame_writer_begin(writer);
-        send_attached(writer, session, watching.channel.row);
+        send_attached(writer, session, &watching.channel.sandbox);
         if (position > 0)
                 send_resync(&watching, "cursor_replay_unavailable");
 

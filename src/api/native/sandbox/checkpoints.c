@@ -3,8 +3,8 @@
 
 #include <inttypes.h>
 
-#include "api/native/handlers.h"
 #include "api/native/page.h"
+#include "api/native/sandbox/handlers.h"
 #include "lib/model/idle_policy.h"
 
 #define INTERVAL_DEFAULT "10m"
@@ -32,7 +32,7 @@ json_t *render_checkpoint_policy(const json_t *policy) {
                       : NULL;
 }
 
-/* A UUID or a name. */
+/* A checkpoint is referred to by its prefixed ID or by its label. This gives the bare UUID, or the label. */
 static const char *reference_in(const char *text) {
         const char *rest = startswith(text, CHECKPOINT_PREFIX);
 
@@ -49,7 +49,8 @@ int handle_create_checkpoint(Call *call) {
                                   "a label must not look like an ID");
 
         int r = checkpoint_create(&call->caller, &call->sandbox,
-                                  field_text_or(call->body, "snapshot_type", "full"), name, &id);
+                                  checkpoint_type_parse(field_text_or(call->body, "snapshot_type", "full")),
+                                  name, &id);
         if (r >= 0)
                 r = await_handle(call, &id, handle_deadline(call), &handle);
         return r < 0 ? r
@@ -59,19 +60,13 @@ int handle_create_checkpoint(Call *call) {
 }
 
 int handle_list_checkpoints(Call *call) {
-        auto_json json_t *sandbox = NULL;
-        Page page;
+        auto_page PageRows page = {};
+        PageRequest request;
 
-        int r = page_begin(call, BY_ID, &page);
+        int r = page_begin(call, BY_ID, &request);
         if (r >= 0)
-                r = sandbox_load(&call->caller, &call->sandbox, &sandbox);
-        return r < 0 ? r
-                     : page_reply(
-                               call, &page,
-                               SQL("SELECT checkpoints.*, template, template_digest FROM checkpoints JOIN sandboxes ON sandboxes.id = sandbox_id "
-                                   "WHERE sandbox_id = $1 AND ($2::uuid IS NULL OR checkpoints.id < $2) ORDER BY checkpoints.id DESC LIMIT $3",
-                                   call->sandbox.text, page.after, page.limit + 1),
-                               render_checkpoint);
+                r = checkpoints_list(&call->caller, &call->sandbox, &request, &page);
+        return r < 0 ? r : page_reply_rows(call, &request, &page, render_checkpoint);
 }
 
 int handle_get_checkpoint(Call *call) {
@@ -106,8 +101,8 @@ static int set_policy(Call *call, const json_t *policy) {
 int handle_enable_checkpoints(Call *call) {
         usec_t interval;
 
-        if (idle_policy_parse_time(field_text_or(call->body, "interval", INTERVAL_DEFAULT), "interval", &interval,
-                              &call->caller.fault) < 0)
+        if (idle_policy_parse_time(field_text_or(call->body, "interval", INTERVAL_DEFAULT), "interval",
+                                   &interval, &call->caller.fault) < 0)
                 return FAULTED;
 
         auto_json json_t *policy =

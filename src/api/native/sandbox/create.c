@@ -1,171 +1,131 @@
-/* create.c: the routes that make sandboxes: one, a batch, or a fork's children. And the batch that deletes
+/* create.c: the routes that make sandboxes (one, a batch, or a fork's children), and the batch that deletes
  * them. */
 #include "lib/service/sandbox/create.h"
 
-#include "api/native/handlers.h"
-#include "lib/model/idle_policy.h"
-#include "lib/service/network/network_policy.h"
-#include "lib/task/stopwatch.h"
+#include "api/native/sandbox/handlers.h"
+#include "lib/service/sandbox/sandboxes.h"
 
-#define TIMEOUT_MAX (10 * MINUTE)
+#define CAPACITY_WAIT_MAX (10 * MINUTE)
 
-static int resolve_lifecycle(json_t *body, Fault *fault) {
-        const char *timeout_text = field_text(body, "idle_timeout");
-        usec_t timeout;
+static int take_checkpoint(const json_t *body, SandboxSpec *spec, Fault *fault) {
+        const char *checkpoint = field_text(body, "snapshot_id");
 
-        if (field(body, "idle_action") && !timeout_text)
-                return fail_field(fault, FAULT_INVALID, "idle_action", "idle_action needs an idle_timeout");
-        if (timeout_text && field(body, "auto_lifecycle"))
-                return fail_field(fault, FAULT_INVALID, "idle_timeout",
-                                  "give idle_timeout or auto_lifecycle, not both");
-        if (field(body, "auto_lifecycle"))
-                return idle_policy_check(field(body, "auto_lifecycle"), fault);
-        if (timeout_text && idle_policy_parse_time(timeout_text, "idle_timeout", &timeout, fault) < 0)
-                return FAULTED;
-
-        json_object_set_new(body, "inherits_lifecycle", json_boolean(!timeout_text));
-        json_t *policy =
-                timeout_text ? idle_policy_from_shorthand(timeout, field_text_or(body, "idle_action", "suspend"))
-                             : idle_policy_default();
-        return json_object_set_new(body, "auto_lifecycle", policy) < 0 ? -ENOMEM : 0;
-}
-
-static int take_origin(json_t *spec, Fault *fault) {
-        Uuid id;
-
-        if (!field(spec, "template") && !field(spec, "snapshot_id"))
+        if (!checkpoint && !field(body, "template"))
                 return fail_field(fault, FAULT_SHAPE, "template",
                                   "template is required, unless there is a snapshot_id");
-        if (!field(spec, "snapshot_id"))
-                return 0;
-        if (field(spec, "template"))
+        if (checkpoint && field(body, "template"))
                 return fail_field(fault, FAULT_INVALID, "snapshot_id",
                                   "give template or snapshot_id, not both");
-
-        int r = id_parse(CHECKPOINT_PREFIX, field_text(spec, "snapshot_id"), "snapshot_id", &id, fault);
-        return r < 0 ? r : json_object_set_new(spec, "snapshot_id", json_string(id.text)) < 0 ? -ENOMEM : 0;
+        return checkpoint ? id_parse(CHECKPOINT_PREFIX, checkpoint, "snapshot_id", &spec->checkpoint, fault)
+                          : 0;
 }
 
-/* Appends the spec that a CreateSandbox stands for. */
-static int add_spec(json_t *specs, json_t *body, Caller *caller) {
-        Fault *fault = &caller->fault;
-        auto_json json_t *spec = json_merge(json_pack("{s{} s{} s{}}", "env", "metadata", "resources"),
-                                            json_incref(body)),
-                         *volumes = NULL;
+/* From a CreateSandbox. */
+static int take_spec(Call *call, json_t *body, SandboxSpec *spec) {
+        Fault *fault = &call->caller.fault;
 
-        if (field(body, "node_id") && !caller->principal.is_admin)
-                return fail_field(fault, FAULT_FORBIDDEN, "node_id", "only an admin key can choose the node");
-
-        int r = spec ? take_origin(spec, fault) : -ENOMEM;
+        int r = take_checkpoint(body, spec, fault);
         if (r >= 0)
-                r = resolve_lifecycle(spec, fault);
-        if (r >= 0 && field(spec, "network_policy"))
-                r = network_policy_normalize(field(spec, "network_policy"), fault);
-        if (r >= 0)
-                r = take_volume_mounts(field(spec, "volume_mounts"), &volumes, fault);
+                r = spec_decode(&call->caller, body, spec);
         if (r < 0)
                 return r;
-        return json_object_set(spec, "volumes", volumes) < 0 || json_array_append(specs, spec) < 0 ? -ENOMEM
-                                                                                                   : 0;
+
+        spec->volumes = spec_own(spec, json_array());
+        return take_volume_mounts(field(body, "volume_mounts"), spec->volumes, fault);
 }
 
-typedef int (*Submit)(Call *call, const json_t *input, Uuid *ret);
+static bool client_has_left(void *http) {
+        http_watch_client(http);
+        return http_client_gone(http);
+}
 
-/* Those who wait try in the order that they came, each time that room is freed. */
-static int submit_when_it_fits(Call *call, Submit submit, const json_t *input, Uuid *ret) {
+static int take_capacity_wait(Call *call, CapacityWait *ret) {
         const char *text = field_text(call->body, "wait_for_capacity");
-        Fault *fault = &call->caller.fault;
-        usec_t timeout;
 
-        if (!text)
-                return submit(call, input, ret);
-        if (duration_parse(text, &timeout) < 0 || timeout > TIMEOUT_MAX)
-                return fail_field(fault, FAULT_INVALID, "wait_for_capacity",
+        *ret = (CapacityWait) { .is_abandoned = client_has_left, .userdata = call->http };
+        if (text && (duration_parse(text, &ret->timeout) < 0 || ret->timeout > CAPACITY_WAIT_MAX))
+                return fail_field(&call->caller.fault, FAULT_INVALID, "wait_for_capacity",
                                   "wait_for_capacity must be a duration such as 30s, of at most 10m");
-
-        auto_waiter Waiter turn;
-        waiter_join(&turn, &call->caller.service->capacity_waiters, FOR_CAPACITY);
-        for (usec_t deadline = after(timeout);; *fault = (Fault) {}) {
-                bool was_turn = turn.signalled;
-
-                turn.signalled = false;
-                int r = submit(call, input, ret);
-                bool is_full = r < 0 && fault->kind == FAULT_FULL;
-
-                if (was_turn || (turn.signalled && !is_full))
-                        waiter_signal_next(&turn);
-                if (!is_full)
-                        return r;
-
-                IN_STAGE(STAGE_WORKER);
-                http_watch_client(call->http);
-                while (!turn.signalled && !http_client_gone(call->http) && task_park(deadline) >= 0)
-                        continue;
-                if (http_client_gone(call->http) || monotonic() >= deadline) {
-                        waiter_signal_next(&turn);
-                        return r;
-                }
-        }
-}
-
-static int submit_one(Call *call, const json_t *specs, Uuid *ret) {
-        return sandbox_create(&call->caller, json_array_get(specs, 0), ret);
+        return 0;
 }
 
 int handle_create_sandbox(Call *call) {
-        auto_json json_t *specs = json_array();
+        auto_spec SandboxSpec spec = {};
+        CapacityWait wait;
         Uuid operation;
 
-        int r = add_spec(specs, call->body, &call->caller);
+        int r = take_spec(call, call->body, &spec);
         if (r >= 0)
-                r = submit_when_it_fits(call, submit_one, specs, &operation);
+                r = take_capacity_wait(call, &wait);
+        if (r >= 0)
+                r = sandbox_create(&call->caller, &spec, &wait, &operation);
         return r < 0 ? r : reply_with_handle(call, &operation);
 }
 
-static int submit_batch(Call *call, const json_t *specs, Uuid *ret) {
-        return sandboxes_create(&call->caller, specs, ret);
+typedef struct Batch {
+        SandboxSpec *specs;
+        size_t count;
+} Batch;
+
+static void batch_done(Batch *batch) {
+        for (size_t i = 0; i < batch->count; i++)
+                spec_done(&batch->specs[i]);
+        free(batch->specs);
 }
 
-int handle_create_sandboxes(Call *call) {
-        auto_json json_t *specs = json_array(), *results = NULL;
+static int take_batch(Call *call, Batch *batch) {
+        const json_t *bodies = field(call->body, "sandboxes");
         Fault *fault = &call->caller.fault;
-        Uuid group;
 
-        for_each_item(body, field(call->body, "sandboxes")) {
+        batch->specs = calloc(json_array_size(bodies), sizeof(SandboxSpec));
+        if (!batch->specs)
+                return -ENOMEM;
+
+        for_each_item(body, bodies) {
+                size_t index = batch->count++;
+
                 if (field(body, "wait_for_capacity"))
                         return fail_field(fault, FAULT_INVALID, "wait_for_capacity",
                                           "a batch waits as a whole: put wait_for_capacity beside sandboxes");
-                if (add_spec(specs, body, &call->caller) < 0) {
-                        fault_ensure(fault, -ENOMEM);
-                        fault_add_detail(fault, "index", FORMAT("%zu", json_array_size(specs)));
+
+                int r = take_spec(call, body, &batch->specs[index]);
+                if (r < 0) {
+                        fault_ensure(fault, r);
+                        fault_add_detail(fault, "index", FORMAT("%zu", index));
                         return FAULTED;
                 }
         }
+        return 0;
+}
 
-        int r = submit_when_it_fits(call, submit_batch, specs, &group);
+int handle_create_sandboxes(Call *call) {
+        auto_cleanup(batch_done) Batch batch = {};
+        auto_json json_t *results = NULL;
+        CapacityWait wait;
+        Uuid group;
+
+        int r = take_batch(call, &batch);
+        if (r >= 0)
+                r = take_capacity_wait(call, &wait);
+        if (r >= 0)
+                r = sandboxes_create(&call->caller, batch.specs, batch.count, &wait, &group);
         if (r >= 0)
                 r = await_handles(call, &group, handle_deadline(call), &results);
         return r < 0 ? r : call_reply(call, json_pack("{sO}", "results", results));
 }
 
-static int submit_fork(Call *call, const json_t *changes, Uuid *ret) {
-        return sandbox_fork(&call->caller, &call->sandbox, field_int_or(call->body, "count", 1), changes,
-                            ret);
-}
-
 int handle_fork_sandbox(Call *call) {
-        auto_json json_t *changes = json_copy(call->body), *handle = NULL, *results = NULL;
-        Fault *fault = &call->caller.fault;
+        auto_json json_t *handle = NULL, *results = NULL;
+        auto_spec SandboxSpec changes = {};
+        size_t count = (size_t) field_int_or(call->body, "count", 1);
+        CapacityWait wait;
         Uuid operation;
 
-        int r = field(changes, "auto_lifecycle") || field(changes, "idle_timeout") ||
-                                field(changes, "idle_action")
-                        ? resolve_lifecycle(changes, fault)
-                        : 0;
-        if (r >= 0 && field(changes, "network_policy"))
-                r = network_policy_normalize(field(changes, "network_policy"), fault);
+        int r = spec_decode(&call->caller, call->body, &changes);
         if (r >= 0)
-                r = submit_when_it_fits(call, submit_fork, changes, &operation);
+                r = take_capacity_wait(call, &wait);
+        if (r >= 0)
+                r = sandbox_fork(&call->caller, &call->sandbox, count, &changes, &wait, &operation);
 
         usec_t deadline = handle_deadline(call);
         if (r >= 0)

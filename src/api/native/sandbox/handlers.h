@@ -2,6 +2,7 @@
 #pragma once
 
 #include "api/native/call.h"
+#include "lib/model/sandbox.h"
 
 /* create.c */
 int handle_create_sandbox(Call *call);
@@ -46,8 +47,9 @@ int handle_operation_events(Call *call);
 int handle_lifecycle_events(Call *call);
 
 /* volumes.c */
-json_t *render_volume_mounts(const json_t *sandbox);
-int take_volume_mounts(const json_t *given, json_t **ret, Fault *fault);
+json_t *render_volume_mounts(const Sandbox *sandbox);
+/* Adds to the array what lib/service/volume/mounts.h takes. */
+int take_volume_mounts(const json_t *given, json_t *wanted, Fault *fault);
 int handle_create_volume(Call *call);
 int handle_list_volumes(Call *call);
 int handle_get_volume(Call *call);

@@ -1,28 +1,21 @@
 /* sandboxes.c: the routes that read and change sandboxes. */
 #include <inttypes.h>
 
-#include "api/native/handlers.h"
 #include "api/native/page.h"
-#include "api/native/routes.h"
-#include "lib/base/text.h"
+#include "api/native/sandbox/handlers.h"
 #include "lib/host/jail.h"
 #include "lib/model/idle_policy.h"
-#include "lib/rack/rack.h"
 #include "lib/service/network/network_policy.h"
+#include "lib/service/sandbox/listing.h"
 
-static json_t *next_event_time(const json_t *row) {
-        usec_t at = policy_next_event(row, 0).at;
-        if (at == NEVER)
-                return json_null();
-
-        Timestamp time = timestamp_format(at);
-        return json_string(time.text);
+static json_t *next_event_time(const Sandbox *sandbox) {
+        return time_to_json(idle_next_event(sandbox, false, 0).at);
 }
 
-static json_t *idle_timeout_of(const json_t *row) {
+static json_t *idle_timeout_of(const Sandbox *sandbox) {
         usec_t timeout;
 
-        if (duration_parse(field_text(idle_policy_single_stage(field(row, "auto_lifecycle")), "at"), &timeout) < 0)
+        if (duration_parse(field_text(idle_policy_single_stage(sandbox->auto_lifecycle), "at"), &timeout) < 0)
                 return json_null();
         return json_sprintf("%" PRId64 "s", timeout / SEC);
 }
@@ -32,18 +25,25 @@ static json_t *condition(const char *type, bool status, const char *reason, cons
                          "reason", reason, "message", message);
 }
 
-static json_t *render_conditions(const json_t *row) {
-        const json_t *rack = field(row, "in_rack");
-        const char *state = field_text(row, "state"), *node = field_text(rack, "node_state");
+static json_t *render_readiness(const Sandbox *sandbox, bool is_cut_off) {
+        bool is_running = sandbox->state == STATE_RUNNING;
+
+        if (is_cut_off && is_running)
+                return condition("ready", false, "node_lost",
+                                 "its node does not answer; it may still be running there");
+        if (sandbox_is_held(sandbox))
+                return condition("ready", false, HELD_REASON, HELD_MESSAGE);
+        return condition("ready", is_running, state_name(sandbox->state), sandbox->state_message);
+}
+
+static json_t *render_conditions(const Sandbox *sandbox) {
+        const json_t *rack = sandbox_in_rack(sandbox);
+        const char *node = field_text(rack, "node_state");
         bool is_cut_off = STR_IN_SET(node, "lost", "fenced"), is_stored = field_bool(rack, "is_stored");
 
         /* clang-format off */
         return json_pack("[oo o*o*]",
-                is_cut_off && streq(state, "running")
-                        ? condition("ready", false, "node_lost", "its node does not answer; it may still be running there")
-                : field(row, "held_since")
-                        ? condition("ready", false, HELD_REASON, HELD_MESSAGE)
-                        : condition("ready", streq(state, "running"), state, field_text(row, "state_message")),
+                render_readiness(sandbox, is_cut_off),
                 condition("network_ready", true, "placed", "its network policy is enforced"),
                 rack ? condition("node_ready", !is_cut_off, node, FORMAT("its node is %s", node)) : NULL,
                 rack ? condition("stored", is_stored, is_stored ? "stored" : "not_stored",
@@ -51,67 +51,56 @@ static json_t *render_conditions(const json_t *row) {
         /* clang-format on */
 }
 
-static json_t *render_sandbox(const json_t *row) {
-        const char *state = field_text(row, "state");
+static json_t *render_sandbox(const Sandbox *sandbox) {
+        bool is_held = sandbox_is_held(sandbox);
 
         /* clang-format off */
-        json_t *sandbox = json_merge(json_pack("{so ss? so sO? ss+ so so so so? so so ss?}",
-                "id", id_to_json("sbx_", field_text(row, "id")),
-                "failure_code", streq(state, "failed") ? "runtime_failure" : NULL,
-                "conditions", render_conditions(row),
-                "last_stored_at", field(field(row, "in_rack"), "last_stored_at"),
-                "template_digest", "sha256:", field_text(row, "template_digest"),
-                "resources", json_pick(field(row, "requested"), "vcpu", "memory_mib", "disk_mib"),
-                "allocated", json_pick(row, "vcpu", "memory_mib", "disk_mib", "max_processes"),
-                "volume_mounts", render_volume_mounts(row),
-                "periodic_snapshots", render_checkpoint_policy(field(row, "checkpoint_policy")),
-                "expires_at", next_event_time(row),
-                "idle_timeout", idle_timeout_of(row),
-                "idle_action", field_text(idle_policy_single_stage(field(row, "auto_lifecycle")), "action")),
-                json_pick(row, "name", "metadata", "state", "state_reason", "state_message", "template", "driver",
-                          "node_id", "auto_lifecycle", "created_at", "updated_at"));
+        return json_pack("{so ss? sO ss ss ss ss? so ss ss+ ss? ss so so so sO? so so ss? so? sO? so so}",
+                "id", id_to_json("sbx_", sandbox->id.text),
+                "name", sandbox->name,
+                "metadata", sandbox->metadata,
+                "state", state_name(sandbox->state),
+                "state_reason", is_held ? HELD_REASON : sandbox->state_reason,
+                "state_message", is_held ? HELD_MESSAGE : sandbox->state_message,
+                "failure_code", sandbox->state == STATE_FAILED ? "runtime_failure" : NULL,
+                "conditions", render_conditions(sandbox),
+                "template", sandbox->template,
+                "template_digest", "sha256:", sandbox->template_digest,
+                "driver", sandbox->driver,
+                "node_id", sandbox->node.text,
+                "resources", json_pick(sandbox->requested, "vcpu", "memory_mib", "disk_mib"),
+                "allocated", json_merge(shape_to_json(sandbox->shape),
+                                        json_pack("{sI}", "max_processes", (json_int_t) sandbox->max_processes)),
+                "volume_mounts", render_volume_mounts(sandbox),
+                "auto_lifecycle", sandbox->auto_lifecycle,
+                "expires_at", next_event_time(sandbox),
+                "idle_timeout", idle_timeout_of(sandbox),
+                "idle_action", field_text(idle_policy_single_stage(sandbox->auto_lifecycle), "action"),
+                "periodic_snapshots", render_checkpoint_policy(sandbox->checkpoint_policy),
+                "last_stored_at", field(sandbox_in_rack(sandbox), "last_stored_at"),
+                "created_at", time_to_json(sandbox->created_at),
+                "updated_at", time_to_json(sandbox->updated_at));
         /* clang-format on */
+}
 
-        return field(row, "held_since")
-                       ? json_merge(sandbox, json_pack("{ss ss}", "state_reason", HELD_REASON,
-                                                       "state_message", HELD_MESSAGE))
-                       : sandbox;
+static json_t *render_listed(const json_t *row) {
+        auto_sandbox Sandbox sandbox = {};
+
+        return sandbox_decode(row, &sandbox) < 0 ? NULL : render_sandbox(&sandbox);
 }
 
 int handle_list_sandboxes(Call *call) {
-        Page page;
-        int r = page_begin(call, BY_ID, &page);
-        if (r < 0)
-                return r;
-
-        /* Without the environment and the network policy, which can be large and are not shown. */
-        return page_reply(
-                call, &page,
-                SQL("SELECT id, name, metadata, state, state_reason, state_message, template, template_digest, "
-                    " driver, node_id, requested, vcpu, memory_mib, disk_mib, max_processes, auto_lifecycle, "
-                    " accessed_at, commanded_at, guest_active_at, created_at, updated_at, volumes, lifetime, ends_at, "
-                    " held_since, checkpoint_policy, CASE WHEN $4 THEN rack_conditions(id) END AS in_rack FROM sandboxes "
-                    "WHERE organization_id = $1 AND state <> 'deleted' "
-                    " AND (created_at, id) < (coalesce(sandbox_created_at($2), 'infinity'), coalesce($2, $1)) "
-                    " AND api IN ('native', 'e2b') "
-                    "ORDER BY created_at DESC, id DESC LIMIT $3",
-                    organization_of(&call->caller), page.after, page.limit + 1, rack_own_node() != NULL),
-                render_sandbox);
+        return page_serve(call, BY_ID, sandboxes_list, render_listed);
 }
 
 int handle_get_sandbox(Call *call) {
-        auto_json json_t *row = NULL, *more = NULL;
+        auto_sandbox Sandbox sandbox = {};
 
-        int r = sandbox_load(&call->caller, &call->sandbox, &row);
-        if (r >= 0 && rack_own_node())
-                r = db_row(
-                        call->caller.service->db, &more,
-                        SQL("SELECT *, rack_conditions(id) AS in_rack FROM sandboxes WHERE id = $1 AND state <> 'deleted'",
-                            call->sandbox.text));
-        return r < 0 ? r : call_reply(call, render_sandbox(more ? more : row));
+        int r = sandbox_describe(&call->caller, &call->sandbox, &sandbox);
+        return r < 0 ? r : call_reply(call, render_sandbox(&sandbox));
 }
 
-static int enqueue(Call *call, const char *verb, const json_t *input) {
+static int enqueue(Call *call, Verb verb, const json_t *input) {
         Uuid operation;
         int r = sandbox_enqueue(&call->caller, &call->sandbox, verb, input, &operation);
         return r < 0 ? r : reply_with_handle(call, &operation);
@@ -145,12 +134,11 @@ int handle_update_sandbox(Call *call) {
                                           i == 0 ? "; POST :grow_disk" : "");
 
         /* A sandbox that is gone is for the operation to report, since this may be a replay. */
-        auto_json json_t *row = NULL;
-        (void) sandbox_load(&(Caller) { call->caller.service,
-                                        .principal.organization = call->caller.principal.organization },
-                            &call->sandbox, &row);
+        auto_sandbox Sandbox sandbox = {};
+        Caller reader = call->caller;
+        (void) sandbox_load(&reader, &call->sandbox, &sandbox);
 
-        const json_t *defaults = field(field(row, "manifest"), "defaults");
+        const json_t *defaults = field(sandbox.manifest, "defaults");
         int r = unwrap_policy(changes, "auto_lifecycle",
                               field(defaults, "auto_lifecycle")
                                       ? json_incref(field(defaults, "auto_lifecycle"))
@@ -166,56 +154,57 @@ int handle_update_sandbox(Call *call) {
                                   fault);
         if (r > 0)
                 r = network_policy_normalize(field(changes, "network_policy"), fault);
-        return r < 0 ? r : enqueue(call, "update", changes);
+        return r < 0 ? r : enqueue(call, VERB_UPDATE, changes);
 }
 
 int handle_delete_sandbox(Call *call) {
-        return enqueue(call, "delete", NULL);
+        return enqueue(call, VERB_DELETE, NULL);
 }
 
+/* The route's path ends with the name of its verb, as in ":pause". */
 int handle_sandbox_action(Call *call) {
-        return enqueue(call, strrchr(call->route->path, ':') + 1, NULL);
+        return enqueue(call, verb_parse(strrchr(call->route->path, ':') + 1), NULL);
 }
 
 int handle_grow_disk(Call *call) {
         auto_json json_t *input = json_pack("{sO}", "size_mib", field(call->body, "disk_mib"));
 
-        return enqueue(call, "grow", input);
+        return enqueue(call, VERB_GROW, input);
 }
 
 int handle_set_timeout(Call *call) {
-        auto_json json_t *row = NULL;
+        auto_sandbox Sandbox sandbox = {};
         usec_t timeout;
 
         int r = idle_policy_parse_time(field_text(call->body, "timeout"), "timeout", &timeout,
-                                  &call->caller.fault);
+                                       &call->caller.fault);
         if (r >= 0)
-                r = sandbox_set_timeout(&call->caller, &call->sandbox, timeout);
+                r = sandbox_set_idle_timeout(&call->caller, &call->sandbox, timeout);
         if (r >= 0)
-                r = sandbox_load(&call->caller, &call->sandbox, &row);
+                r = sandbox_load(&call->caller, &call->sandbox, &sandbox);
         if (r < 0)
                 return r;
 
         return call_reply(call, json_pack("{so so so}", "sandbox_id", id_to_json("sbx_", call->sandbox.text),
                                           "idle_timeout", json_sprintf("%" PRId64 "s", timeout / SEC),
-                                          "expires_at", next_event_time(row)));
+                                          "expires_at", next_event_time(&sandbox)));
 }
 
 int handle_get_network_policy(Call *call) {
-        auto_json json_t *row = NULL;
-        int r = sandbox_load(&call->caller, &call->sandbox, &row);
+        auto_sandbox Sandbox sandbox = {};
+        int r = sandbox_load(&call->caller, &call->sandbox, &sandbox);
         if (r < 0)
                 return r;
-        if (!field(row, "network_policy"))
+        if (!sandbox.network_policy)
                 return fail(&call->caller.fault, FAULT_NOT_FOUND, "the sandbox has no network policy");
 
         Digest digest;
-        r = sha256_of_json(field(row, "network_policy"), &digest);
+        r = sha256_of_json(sandbox.network_policy, &digest);
         if (r < 0)
                 return r;
 
         http_add_header(call->http, "ETag", FORMAT("\"%.32s\"", digest.text));
-        return call_reply(call, json_incref(field(row, "network_policy")));
+        return call_reply(call, json_incref(sandbox.network_policy));
 }
 
 static json_t *render_transition(const json_t *row) {
@@ -225,18 +214,11 @@ static json_t *render_transition(const json_t *row) {
 }
 
 int handle_list_transitions(Call *call) {
-        auto_json json_t *row = NULL;
-        Page page;
+        auto_page PageRows page = {};
+        PageRequest request;
 
-        int r = page_begin(call, BY_SEQUENCE, &page);
+        int r = page_begin(call, BY_SEQUENCE, &request);
         if (r >= 0)
-                r = sandbox_load(&call->caller, &call->sandbox, &row);
-        if (r < 0)
-                return r;
-
-        return page_reply(call, &page,
-                          SQL("SELECT * FROM sandbox_transitions WHERE sandbox_id = $1 "
-                              " AND sequence > coalesce($2::bigint, 0) ORDER BY sequence LIMIT $3",
-                              call->sandbox.text, page.after, page.limit + 1),
-                          render_transition);
+                r = sandbox_list_transitions(&call->caller, &call->sandbox, &request, &page);
+        return r < 0 ? r : page_reply_rows(call, &request, &page, render_transition);
 }

@@ -1,11 +1,12 @@
 /* stats.c: a running sandbox's limits and use. Reading them neither wakes it nor counts as access. */
 #include <inttypes.h>
 
-#include "api/native/handlers.h"
+#include "api/native/sandbox/handlers.h"
 #include "api/native/sse.h"
 #include "lib/base/text.h"
 #include "lib/host/jail.h"
 #include "lib/service/guest/guest_call.h"
+#include "lib/service/sandbox/listing.h"
 
 static int read_stats(Call *call, json_t **ret) {
         static const char *const from_guest[] = {
@@ -16,24 +17,19 @@ static int read_stats(Call *call, json_t **ret) {
                 "tcp_active_connections", "tcp_total_connections", "tcp_denied_connections",
                 "udp_active_mappings",    "bytes_forwarded",
         };
-        auto_json json_t *row = NULL, *reply = NULL, *counters = NULL;
+        auto_json json_t *reply = NULL, *counters = NULL;
+        auto_sandbox Sandbox sandbox = {};
 
-        int r = guest_call(&call->caller, &call->sandbox, USE_LOOK, "stats", NULL, &row, &reply);
+        int r = guest_call(&call->caller, &call->sandbox, USE_LOOK, "stats", NULL, &sandbox, &reply);
         if (r >= 0)
-                r = db_row(
-                        call->caller.service->db, &counters,
-                        SQL("SELECT tcp_total_connections, tcp_denied_connections, bytes_forwarded, "
-                            " CASE generation WHEN $2 THEN tcp_active_connections END AS tcp_active_connections, "
-                            " CASE generation WHEN $2 THEN udp_active_mappings END AS udp_active_mappings "
-                            "FROM network_counters WHERE sandbox_id = $1",
-                            call->sandbox.text, field_int(row, "generation")));
+                r = sandbox_load_network_counters(&call->caller, &sandbox, &counters);
         if (r < 0)
                 return r;
 
-        json_t *stats =
-                json_pack("{so ss sb}", "sandbox_id", id_to_json("sbx_", call->sandbox.text), "cpu_max",
-                          FORMAT("%" PRId64 " %d", cpu_quota_of(row) * CPU_PERIOD_USEC, CPU_PERIOD_USEC),
-                          "net_gateway_reachable", true);
+        json_t *stats = json_pack(
+                "{so ss sb}", "sandbox_id", id_to_json("sbx_", call->sandbox.text), "cpu_max",
+                FORMAT("%" PRId64 " %d", sandbox_cpu_quota(&sandbox) * CPU_PERIOD_USEC, CPU_PERIOD_USEC),
+                "net_gateway_reachable", true);
         for (size_t i = 0; i < ELEMENTSOF(from_guest); i++)
                 json_object_set_new(stats, from_guest[i],
                                     json_integer(MAX(field_int(reply, from_guest[i]), 0)));

@@ -1,7 +1,7 @@
 /* volumes.c: the routes on volumes. */
 #include "lib/service/volume/volumes.h"
 
-#include "api/native/handlers.h"
+#include "api/native/sandbox/handlers.h"
 #include "lib/service/access/tokens.h"
 
 #define PAGE_SIZE 100
@@ -10,14 +10,12 @@ static int64_t size_in_gib(const json_t *row) {
         return (field_int(row, "size_mib") + 1023) / 1024;
 }
 
-static const char *state_under(const char *owner_state) {
-        return streq(owner_state, "creating")   ? "attaching"
-               : streq(owner_state, "deleting") ? "detaching"
-                                                : "attached";
+static const char *state_under(SandboxState owner) {
+        return owner == STATE_CREATING ? "attaching" : owner == STATE_DELETING ? "detaching" : "attached";
 }
 
 static json_t *render_volume(const json_t *row) {
-        bool is_attached = field(row, "owner_id") && !field_is(row, "owner_api", "volume");
+        bool is_attached = field(row, "owner_id") && !volume_has_helper(row);
         const char *path = NULL;
 
         for_each_item(mount, field(row, "owner_mounts"))
@@ -33,15 +31,15 @@ return json_merge(json_pick(row, "name", "size_mib", "token", "created_at"), jso
         "mount", path,
         "permissions", is_attached ? "read_write" : NULL,
         "retained", true,
-        "state", is_attached ? state_under(field_text(row, "owner_state")) : "available",
+        "state", is_attached ? state_under(state_parse(field_text(row, "owner_state"))) : "available",
         "delete_requested", false));
         /* clang-format on */
 }
 
-json_t *render_volume_mounts(const json_t *sandbox) {
+json_t *render_volume_mounts(const Sandbox *sandbox) {
         json_t *mounts = json_array();
 
-        for_each_item(mount, field(sandbox, "volumes"))
+        for_each_item(mount, sandbox->volumes)
                 /* clang-format off */
 json_array_append_new(mounts, json_pack("{sO ss sI sO ss ss}",
         "volume_id", field(mount, "id"),
@@ -49,7 +47,7 @@ json_array_append_new(mounts, json_pack("{sO ss sI sO ss ss}",
         "size_gib", (json_int_t) size_in_gib(mount),
         "mount", field(mount, "path"),
         "permissions", field_bool(mount, "read_only") ? "read_only" : "read_write",
-        "state", state_under(field_text(sandbox, "state"))));
+        "state", state_under(sandbox->state)));
         /* clang-format on */
         return mounts;
 }
@@ -58,8 +56,7 @@ static int64_t wanted_mib(const json_t *body) {
         return field_int_or(body, "size_mib", field_int(body, "size_gib") * 1024);
 }
 
-int take_volume_mounts(const json_t *given, json_t **ret, Fault *fault) {
-        *ret = json_array();
+int take_volume_mounts(const json_t *given, json_t *wanted, Fault *fault) {
         for_each_item(mount, given) {
                 if (field(mount, "volume_id") ? wanted_mib(mount) > 0
                                               : !field(mount, "name") && wanted_mib(mount) == 0)
@@ -67,11 +64,11 @@ int take_volume_mounts(const json_t *given, json_t **ret, Fault *fault) {
                                 fault, FAULT_INVALID, "volume_mounts",
                                 "a mount names a volume by volume_id or name, or has the size of a new one");
                 json_array_append_new(
-                        *ret, json_pack("{sO* sO* so* sO sb}", "id", field(mount, "volume_id"), "name",
-                                        field(mount, "name"), "size_mib",
-                                        wanted_mib(mount) > 0 ? json_integer(wanted_mib(mount)) : NULL,
-                                        "path", field(mount, "mount"), "read_only",
-                                        field_is(mount, "permissions", "read_only")));
+                        wanted, json_pack("{sO* sO* so* sO sb}", "id", field(mount, "volume_id"), "name",
+                                          field(mount, "name"), "size_mib",
+                                          wanted_mib(mount) > 0 ? json_integer(wanted_mib(mount)) : NULL,
+                                          "path", field(mount, "mount"), "read_only",
+                                          field_is(mount, "permissions", "read_only")));
         }
         return 0;
 }
@@ -83,28 +80,14 @@ static int require_size(Call *call) {
         return 0;
 }
 
-/* The operation's ID is the call's. */
-static int create(void *userdata) {
-        Call *call = userdata;
-        auto_json json_t *row = NULL;
-        Uuid volume = uuid_new();
-
-        int r = idempotency_claim(&call->caller, &call->id);
-        if (r != 0)
-                return r;
-
-        r = volume_create(&call->caller, &volume, field_text(call->body, "name"), wanted_mib(call->body),
-                          &row);
-        return r < 0 ? r : volume_record(&call->caller, &volume, "create", &call->id);
-}
-
 int handle_create_volume(Call *call) {
-        call->id = uuid_new();
+        Uuid operation;
 
         int r = require_size(call);
         if (r >= 0)
-                r = db_transact(call->caller.service->db, create, call);
-        return r < 0 ? r : reply_with_operation(call, &call->id);
+                r = volume_submit_create(&call->caller, field_text(call->body, "name"),
+                                         wanted_mib(call->body), &operation);
+        return r < 0 ? r : reply_with_operation(call, &operation);
 }
 
 int handle_list_volumes(Call *call) {
@@ -114,10 +97,7 @@ int handle_list_volumes(Call *call) {
 
         int r = given ? id_parse("", given, "after", &position, &call->caller.fault) : 0;
         if (r >= 0)
-                r = db_rows(
-                        call->caller.service->db, &rows,
-                        SQL("SELECT * FROM volume_status WHERE organization_id = $1 AND ($2::uuid IS NULL OR id > $2) ORDER BY id LIMIT $3",
-                            organization_of(&call->caller), given ? position.text : NULL, PAGE_SIZE + 1));
+                r = volumes_list(&call->caller, given ? &position : NULL, PAGE_SIZE + 1, &rows);
         if (r >= 0)
                 r = tokens_issue(&call->caller, TOKEN_VOLUME, rows);
         if (r < 0)

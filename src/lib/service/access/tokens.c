@@ -4,9 +4,10 @@
 #include <openssl/evp.h>
 
 #include "lib/base/log.h"
+#include "lib/service/access/action.h"
 #include "lib/service/network/egress.h"
+#include "lib/service/sandbox/sandboxes.h"
 
-#define TOKEN_DIGITS 64
 #define ROWS_AT_ONCE 256
 #define SEALING_LOCK "inherited tokens"
 
@@ -15,18 +16,19 @@ typedef struct TokenText {
 } TokenText;
 
 static const struct {
-        const char *name, *scope;
+        const char *name;
+        Action action; /* What a key must be allowed, to be given such a token. */
 } kinds[] = {
-        [TOKEN_ACCESS] = { "access", "sandboxes:exec" },  [TOKEN_TRAFFIC] = { "traffic", "sandboxes:exec" },
-        [TOKEN_PORT] = { "port", "sandboxes:exec" },      [TOKEN_VOLUME] = { "volume", "volumes:write" },
-        [TOKEN_UPLOAD] = { "upload", "templates:write" },
+        [TOKEN_ACCESS] = { "access", ACTION_USE_GUEST },
+        [TOKEN_TRAFFIC] = { "traffic", ACTION_USE_GUEST },
+        [TOKEN_PORT] = { "port", ACTION_USE_GUEST },
+        [TOKEN_VOLUME] = { "volume", ACTION_CHANGE_VOLUMES },
+        [TOKEN_UPLOAD] = { "upload", ACTION_CHANGE_TEMPLATES },
 };
 
-bool token_has_our_form(const char *text) {
-        for (const char *found = text; found && (found = strstr(found, TOKEN_PREFIX)); found++)
-                if (strspn(found + strlen(TOKEN_PREFIX), LOWER_HEX) >= TOKEN_DIGITS)
-                        return true;
-        return false;
+bool token_may_exist(Service *service, const char *token) {
+        return db_exec(service->db,
+                       SQL("SELECT FROM tokens WHERE hash = $1", sha256_hex(token, strlen(token)).text)) != 0;
 }
 
 /* AES key wrap (RFC 5649), in either direction. Returns the size of the output. */
@@ -93,7 +95,7 @@ int tokens_issue(Caller *caller, TokenKind kind, const json_t *rows) {
 
         for_each_item(row, rows)
                 json_object_set_new(row, "token", json_null());
-        if (!scopes_allow(&caller->principal.scopes, kinds[kind].scope) || json_array_size(rows) == 0)
+        if (!is_authorized(&caller->principal, kinds[kind].action) || json_array_size(rows) == 0)
                 return 0;
 
         for_each_item(row, rows)
@@ -178,9 +180,7 @@ int token_admit(Caller *caller, const json_t *row) {
 }
 
 int sandbox_rotate_tokens(Caller *caller, const Uuid *sandbox) {
-        auto_json json_t *row = NULL;
-
-        int r = sandbox_load(caller, sandbox, &row);
+        int r = sandbox_require(caller, sandbox);
         return r < 0 ? r
                      : db_exec(caller->service->db,
                                SQL("WITH ended AS (DELETE FROM tokens WHERE sandbox_id = $1) "

@@ -20,8 +20,8 @@ typedef enum TokenKind {
         TOKEN_UPLOAD,  /* The URL to which an E2B build uploads its files. */
 } TokenKind;
 
-/* Whether one of these tokens is anywhere in the text. It says nothing about the token being valid. */
-bool token_has_our_form(const char *text);
+/* Whether the text is a token of any kind, live or not. True too if the database does not answer. */
+bool token_may_exist(Service *service, const char *token);
 
 /* Sets "token" in each object of the array to the caller's token for the sandbox, volume or blob in its "id",
  * and for TOKEN_PORT its "port". The token is null if the caller lacks the scope for what it would open. */

@@ -1,11 +1,15 @@
-/* channel.c: see channel.h. */
+/* channel.c: moves frames and bytes over a channel, and watches its sandbox meanwhile.
+ *
+ * A VM that is killed closes no connection, so the socket alone cannot tell that the guest is gone. Every
+ * wait here therefore also ends when the sandbox's row changes, and channel_check() then reads that row
+ * again. */
 #include "lib/service/guest/channel.h"
 
 #include <sys/socket.h>
 
 #define TIMEOUT_FACTOR 10 /* Times the guest timeout. Removing a large tree takes a while. */
-#define ITEM_COST                                                                                            \
-        (2 * KIB) /* However little the guest says of an item, it is rendered with all its fields. */
+/* However little the guest says of an item, it is rendered with all its fields. */
+#define ITEM_COST (2 * KIB)
 #define ITEMS_MAX 32768
 
 void channel_done(Channel *channel) {
@@ -14,7 +18,7 @@ void channel_done(Channel *channel) {
         waiter_leave(&channel->watcher);
         waiter_leave(&channel->stream);
         lease_done(&channel->lease);
-        json_decref(channel->row);
+        sandbox_done(&channel->sandbox);
         buffer_done(&channel->output);
         *channel = (Channel) CHANNEL_INIT;
 }
@@ -26,18 +30,18 @@ int channel_open(Channel *channel, Caller *caller, const Uuid *sandbox, const ch
                 return -ENOMEM;
 
         channel->caller = caller;
-        channel->sandbox = *sandbox;
+        channel->sandbox_id = *sandbox;
         channel->call.name = name;
         channel->call.arguments = owned;
         channel->call.timeout = TIMEOUT_FACTOR * caller->service->guest_timeout;
-        waiter_join(&channel->watcher, &caller->service->watchers, channel->sandbox.text);
+        waiter_join(&channel->watcher, &caller->service->watchers, channel->sandbox_id.text);
 
         /* Only a sandbox's owner may use up its streams. */
-        int r = sandbox_load(caller, sandbox, &channel->row);
+        int r = sandbox_load(caller, sandbox, &channel->sandbox);
         if (r >= 0)
-                r = stream_reserve(caller, channel->sandbox.text, &channel->stream);
+                r = stream_reserve(caller, channel->sandbox_id.text, &channel->stream);
         if (r >= 0)
-                r = guest_call_begin(caller, sandbox, USE_ACCESS, &channel->call, &channel->row);
+                r = guest_call_begin(caller, sandbox, USE_ACCESS, &channel->call, &channel->sandbox);
         channel->call.arguments = NULL;
         lease_begin(&channel->lease, caller->service, sandbox);
         return r;
@@ -54,16 +58,15 @@ int channel_check(Channel *channel) {
 
         while (channel->watcher.signalled) {
                 channel->watcher.signalled = false;
-                (void) db_row(caller->service->db, &channel->row,
-                              SQL("SELECT * FROM sandboxes WHERE id = $1", channel->sandbox.text));
+                (void) sandbox_refresh(caller, &channel->sandbox);
         }
 
-        /* A VM that is killed closes no connection. */
-        const char *state = field_text_or(channel->row, "state", "deleted");
-        if (!STR_IN_SET(state, "running", "pausing", "paused", "resuming", "suspending"))
-                return refuse_not_running(caller, &channel->sandbox, state);
-        if (field_int(channel->row, "generation") != channel->call.generation)
-                return refuse_not_running(caller, &channel->sandbox, "suspended");
+        const Sandbox *sandbox = &channel->sandbox;
+        if (!IS_ONE_OF(sandbox->state, STATE_RUNNING, STATE_PAUSING, STATE_PAUSED, STATE_RESUMING,
+                       STATE_SUSPENDING))
+                return refuse_not_running(caller, &channel->sandbox_id, sandbox->state);
+        if (sandbox->generation != channel->call.generation)
+                return refuse_not_running(caller, &channel->sandbox_id, STATE_SUSPENDED);
         return 0;
 }
 
@@ -103,7 +106,7 @@ int channel_next(Channel *channel, Frame *ret) {
         for (usec_t deadline = channel_deadline(channel); monotonic() < deadline;) {
                 int r = channel_poll(channel, deadline, ret);
                 if (r == 0)
-                        r = sandbox_check_hold(channel->caller, channel->row);
+                        r = sandbox_check_hold(channel->caller, &channel->sandbox);
                 if (r != 0)
                         return MIN(r, 0);
         }
@@ -149,7 +152,7 @@ int channel_send(Channel *channel, Buffer *bytes) {
                         break;
                 if (bytes->size < had)
                         deadline = channel_deadline(channel);
-                r = sandbox_check_hold(channel->caller, channel->row);
+                r = sandbox_check_hold(channel->caller, &channel->sandbox);
                 if (r >= 0)
                         r = channel_wait(channel, EPOLLOUT, deadline);
         }

@@ -7,9 +7,9 @@
 
 typedef struct Channel {
         Caller *caller;
-        Uuid sandbox;
-        json_t *row;
-        GuestCall call; /* Has the link, and the last reply. */
+        Uuid sandbox_id;
+        Sandbox sandbox; /* As it was last seen. */
+        GuestCall call;  /* Has the link, and the last reply. */
         Waiter watcher, stream;
         Lease lease;
         int64_t seq;
@@ -24,6 +24,10 @@ void channel_done(Channel *channel);
 
 /* Consumes the arguments. */
 int channel_open(Channel *channel, Caller *caller, const Uuid *sandbox, const char *name, json_t *arguments);
+
+static inline bool channel_is_open(const Channel *channel) {
+        return channel->sandbox.row;
+}
 
 /* How long the guest's work on files may keep it silent. */
 usec_t channel_deadline(const Channel *channel);

@@ -1,8 +1,11 @@
-/* command_stream.c: see command_stream.h. */
+/* command_stream.c: the state machine behind a command's stream.
+ *
+ * The agent numbers a command's output and keeps the recent part, so a stream is only a position in it. When
+ * the connection breaks or the VM is replaced, the stream waits until the sandbox runs again, and asks the
+ * agent for what follows that position. It never wakes the sandbox for that. */
 #include "lib/service/guest/command_stream.h"
 
 #include "lib/service/guest/guest_call.h"
-#include "lib/service/guest/session.h"
 
 #define RENEW_INTERVAL (15 * SEC)
 #define FAILURES_MAX 5
@@ -19,15 +22,7 @@ void command_stream_done(CommandStream *command) {
         lease_done(&command->lease);
         waiter_leave(&command->attachment);
         waiter_leave(&command->watcher);
-        json_decref(command->sandbox);
-}
-
-/* What only a newer agent can do has a call of its own. */
-static const char *call_for(const CommandStream *command, const json_t *more) {
-        const json_t *start = field(more, "start");
-
-        return !command->session_id.text[0] || field(start, "pty") || field(start, "stdin") ? "interact"
-                                                                                            : "attach";
+        sandbox_done(&command->sandbox);
 }
 
 /* Returns the error from the agent's client, with the agent's reply if it gave one. */
@@ -39,8 +34,7 @@ static int connect_link(CommandStream *command, const json_t *more, json_t **ret
                                      "after", (json_int_t) command->seq, "from_now", !is_known),
                            more ? json_incref((json_t *) more) : json_object());
 
-        int r = arguments ? agent_begin_in(&command->link, command->sandbox, call_for(command, more),
-                                           arguments, deadline)
+        int r = arguments ? guest_send(&command->link, &command->sandbox, "attach", arguments, deadline)
                           : -ENOMEM;
         if (r >= 0)
                 r = agent_receive(&command->link, deadline, ret_reply);
@@ -60,7 +54,7 @@ static int connect_link(CommandStream *command, const json_t *more, json_t **ret
         }
         command->pid = CLAMP(field_int(*ret_reply, "pid"), 0, INT32_MAX);
         command->is_terminal = field_bool(*ret_reply, "terminal");
-        command->link_generation = field_int(command->sandbox, "generation");
+        command->link_generation = command->sandbox.generation;
         return 0;
 }
 
@@ -69,7 +63,7 @@ static int explain(CommandStream *command, int error, const json_t *reply) {
 
         for (size_t i = 0; i < ELEMENTSOF(start_failures); i++)
                 if (field_is(reply, "error", start_failures[i])) {
-                        command->outcome = "failed";
+                        command->outcome = SESSION_FAILED;
                         fault_set(fault, FAULT_INVALID, "%s",
                                   field_text_or(reply, "message", start_failures[i]));
                         fault_add_detail(fault, "reason", start_failures[i]);
@@ -77,42 +71,46 @@ static int explain(CommandStream *command, int error, const json_t *reply) {
                 }
 
         if (field_is(reply, "error", "not_found"))
-                command->outcome = "closed";
+                command->outcome = SESSION_CLOSED;
         return guest_explain(command->caller, error, reply);
 }
 
 /* Durably notes the attach, and gives the agent's arguments. */
-static int attach_session(CommandStream *command, const json_t *session, json_t **ret) {
+static int attach_session(CommandStream *command, const Session *session, json_t **ret) {
         Caller *caller = command->caller;
-        auto_json json_t *row = field_bool(session, "is_attached") ? json_incref((json_t *) session) : NULL;
+        auto_session Session attached = {};
 
-        int r = row ? 0 : session_attach(caller, &command->session_id, &row);
+        int r = session->is_attached ? 0 : session_attach(caller, &command->session_id, &attached);
         if (r < 0)
                 return r;
 
+        json_t *request = session->is_attached ? session->request : attached.request;
         waiter_join(&command->attachment, &caller->service->attachments, command->session_id.text);
         if (!command->sends_input)
-                json_object_del(field(row, "request"), "stdin");
-        *ret = json_pack("{sO*}", "start", field(row, "request"));
+                json_object_del(request, "stdin");
+        *ret = json_pack("{sO*}", "start", request);
         return *ret ? 0 : -ENOMEM;
 }
 
-/* It takes a session, which gives the arguments, or those alone. */
-static int begin(CommandStream *command, Use use, const json_t *session, const json_t *arguments) {
+/* Makes the first connection. The agent's arguments come from the session, or are given if there is none. */
+static int begin(CommandStream *command, Use use, const Session *session, const json_t *arguments) {
         Caller *caller = command->caller;
         auto_json json_t *more = json_incref((json_t *) arguments), *reply = NULL;
 
-        command->sandbox = json_incref(field(session, "sandbox"));
+        if (session && session->running.row) {
+                command->sandbox = session->running;
+                json_incref(command->sandbox.row);
+        }
         command->may_rewind = true;
         waiter_join(&command->watcher, &caller->service->watchers, command->sandbox_id.text);
         command->link.interrupt = &command->watcher.signalled;
 
         for (int tries = 0; tries < GUEST_CALL_TRIES_MAX; tries++) {
                 command->watcher.signalled = false;
-                int r = tries == 0 && command->sandbox
+                int r = tries == 0 && command->sandbox.row
                                 ? 0
                                 : sandbox_await_running(caller, &command->sandbox_id, use, &command->sandbox);
-                if (r >= 0 && !more)
+                if (r >= 0 && session && !more)
                         r = attach_session(command, session, &more);
                 if (r < 0)
                         return r;
@@ -128,21 +126,17 @@ static int begin(CommandStream *command, Use use, const json_t *session, const j
         return refuse_restless(caller);
 }
 
-int command_stream_attach(CommandStream *command, Caller *caller, const json_t *session, int64_t after_seq) {
-        const json_t *start = field(session, "request");
-
+int command_stream_attach(CommandStream *command, Caller *caller, const Session *session, int64_t after_seq) {
         command->caller = caller;
         command->seq = after_seq;
-        if (uuid_parse(field_text(session, "sandbox_id"), &command->sandbox_id) < 0 ||
-            uuid_parse(field_text(session, "id"), &command->session_id) < 0)
-                return -EINVAL;
-        if (field(start, "pty") && !command->sends_input && field_is(session, "state", "pending"))
+        command->sandbox_id = session->sandbox;
+        command->session_id = session->id;
+        if (field(session->request, "pty") && !command->sends_input && session->state == SESSION_PENDING)
                 return fail(&caller->fault, FAULT_INVALID,
                             "only a WebSocket can start a command that has a terminal");
 
-        text_set(command->process_id, "%s%s", session_prefix(field_text(session, "kind")),
-                 command->session_id.text);
-        return begin(command, start ? USE_COMMAND : USE_ACCESS, session, NULL);
+        text_set(command->process_id, "%s%s", session_prefix(session->kind), session->id.text);
+        return begin(command, session->request ? USE_COMMAND : USE_ACCESS, session, NULL);
 }
 
 int command_stream_open(CommandStream *command, Caller *caller, const Uuid *sandbox,
@@ -164,19 +158,22 @@ static void refresh(CommandStream *command) {
                 lease_keep(&command->lease);
                 command->renew_at = command->lease.renew_at;
         } else if (monotonic() >= command->renew_at) {
-                (void) session_keep(command->caller, &command->session_id, "open");
+                (void) session_keep_open(command->caller, &command->session_id);
                 command->renew_at = after(RENEW_INTERVAL);
         }
         if (!command->watcher.signalled)
                 return;
 
         command->watcher.signalled = false;
-        (void) db_row(
-                command->caller->service->db, &command->sandbox,
-                SQL("SELECT id, node_id, state, generation, agent_token, "
-                    " EXISTS (SELECT FROM sessions WHERE id = nullif($2, '')::uuid AND state = 'revoked') AS revoked "
-                    "FROM sandboxes WHERE id = $1",
-                    command->sandbox_id.text, command->session_id.text));
+        int r = sandbox_fetch(command->caller->service->db, &command->sandbox,
+                              SQL("SELECT " SANDBOX_SUMMARY ", EXISTS (SELECT FROM sessions "
+                                  " WHERE sessions.id = $2 AND sessions.state = 'revoked') AS is_revoked "
+                                  "FROM sandboxes WHERE id = $1",
+                                  command->sandbox_id.text, uuid_or_null(&command->session_id)));
+        if (r == 0)
+                command->sandbox.state = STATE_DELETED;
+        if (r > 0)
+                command->is_revoked = field_bool(command->sandbox.row, "is_revoked");
 }
 
 static int lose_link(CommandStream *command, CommandEvent *ret) {
@@ -189,7 +186,7 @@ static int reconnect(CommandStream *command, CommandEvent *ret) {
         auto_json json_t *reply = NULL;
 
         /* A rollback takes a command's output back too. */
-        command->may_rewind = command->link_generation != field_int(command->sandbox, "generation");
+        command->may_rewind = command->link_generation != command->sandbox.generation;
         task_sleep(command->failures * RECONNECT_DELAY);
         int r = connect_link(command, NULL, &reply);
         if (r >= 0) {
@@ -236,7 +233,7 @@ static int interpret(CommandStream *command, const Frame *frame, CommandEvent *r
                         ret->status = statuses[i];
                         ret->exit_code = (int) (field_int(message, "exit_code") & 0xff);
                 }
-        command->outcome = "closed";
+        command->outcome = SESSION_CLOSED;
         return 0;
 }
 
@@ -244,23 +241,22 @@ int command_stream_next(CommandStream *command, bool take_output, usec_t deadlin
         *ret = (CommandEvent) { .type = COMMAND_NOTHING };
         refresh(command);
 
-        const char *state = field_text_or(command->sandbox, "state", "deleted");
+        SandboxState state = command->sandbox.state;
         bool linked = command->link.fd >= 0;
 
-        if (field_bool(command->sandbox, "revoked")) {
+        if (command->is_revoked) {
                 ret->type = COMMAND_REVOKED;
                 return 0;
         }
-        if (STR_IN_SET(state, "stopping", "stopped", "deleting", "deleted", "failed"))
+        if (IS_ONE_OF(state, STATE_STOPPING, STATE_STOPPED, STATE_DELETING, STATE_DELETED, STATE_FAILED))
                 return refuse_not_running(command->caller, &command->sandbox_id, state);
 
         /* A VM that is killed closes no connection. */
-        if (linked && (streq(state, "suspended") ||
-                       field_int(command->sandbox, "generation") != command->link_generation)) {
+        if (linked && (state == STATE_SUSPENDED || command->sandbox.generation != command->link_generation)) {
                 command->failures = 0;
                 return lose_link(command, ret);
         }
-        if (!linked && streq(state, "running"))
+        if (!linked && state == STATE_RUNNING)
                 return reconnect(command, ret);
         if (command->watcher.signalled)
                 return 0;

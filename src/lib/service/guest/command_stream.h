@@ -4,6 +4,7 @@
 
 #include "lib/agent/client.h"
 #include "lib/service/guest/lease.h"
+#include "lib/service/guest/session.h"
 
 typedef enum CommandEventType {
         COMMAND_NOTHING, /* The task was woken, or the deadline has passed. */
@@ -32,25 +33,26 @@ typedef struct CommandStream {
         Uuid sandbox_id, session_id; /* The second is empty for a command that has no session. */
         char process_id[129];
         bool is_terminal;
-        json_t *sandbox;
+        Sandbox sandbox; /* As it was last seen. */
+        bool is_revoked; /* Its session is. */
         int64_t pid;
         int64_t seq; /* The last output that was yielded, or the position that a gap skipped to. */
 
         AgentLink link;
         Waiter watcher, attachment;
-        Lease lease; /* In place of the session's. */
+        Lease lease; /* Keeps the sandbox awake for a command that has no session. */
         int64_t link_generation;
         usec_t renew_at;
-        unsigned failures;   /* Broken links since the last output. */
-        bool may_rewind;     /* The client's position may lie past the end. */
-        const char *outcome; /* For the session, once it is known. */
+        unsigned failures;    /* Broken links since the last output. */
+        bool may_rewind;      /* The client's position may lie past the end. */
+        SessionState outcome; /* For the session, once it is known. */
 } CommandStream;
 
 #define COMMAND_STREAM_INIT { .link = AGENT_LINK_INIT }
 void command_stream_done(CommandStream *command);
 
 /* Attaches after that sequence number. -ENOEXEC, with the fault, if the command could not be started. */
-int command_stream_attach(CommandStream *command, Caller *caller, const json_t *session, int64_t after_seq);
+int command_stream_attach(CommandStream *command, Caller *caller, const Session *session, int64_t after_seq);
 
 /* The same with no session. The agent's arguments have "start"; or "pid" or "tag", and then only new output
  * is followed. */

@@ -1,4 +1,4 @@
-/* input.c: see input.h. */
+/* input.c: sends a command's input, and backs off while the guest's buffer is full. */
 #include "lib/service/guest/input.h"
 
 #include "lib/service/guest/guest_call.h"

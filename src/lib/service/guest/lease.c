@@ -1,11 +1,12 @@
-/* lease.c: see lease.h. */
+/* lease.c: writes a sandbox's busy_until, which the worker's idle checks respect. It lapses by itself if this
+ * process dies. */
 #include "lib/service/guest/lease.h"
 
 #define FIRST_DELAY (300 * MSEC)
 #define RENEW_INTERVAL (15 * SEC)
 
 /* A database that is away must not end a transfer that does not need it. */
-static void store(const Lease *lease) {
+static void write_lease(const Lease *lease) {
         (void) db_exec(lease->service->db,
                        SQL("UPDATE sandboxes SET accessed_at = now(), "
                            " busy_until = CASE WHEN $2 THEN now() + interval '45 seconds' END WHERE id = $1 "
@@ -24,7 +25,7 @@ void lease_keep(Lease *lease) {
 
         if (!lease->entry.list)
                 waiter_join(&lease->entry, &lease->service->leases, lease->sandbox.text);
-        store(lease);
+        write_lease(lease);
         lease->renew_at = after(RENEW_INTERVAL);
 }
 
@@ -33,5 +34,5 @@ void lease_done(Lease *lease) {
                 return;
 
         waiter_leave(&lease->entry);
-        store(lease);
+        write_lease(lease);
 }

@@ -1,4 +1,4 @@
-/* session.c: see session.h. */
+/* session.c: the rows of sessions, from their creation to the last detach. */
 #include "lib/service/guest/session.h"
 
 #include <inttypes.h>
@@ -15,29 +15,95 @@
 /* For what a crash may lose. */
 #define WITHOUT_FLUSH " RETURNING set_config('synchronous_commit', 'off', true)"
 
+#define UNPROVEN_SOCKETS_MAX 64 /* For one session. */
+
+static const char *const kinds[] = {
+        [SESSION_PROCESS] = "process", [SESSION_TERMINAL] = "terminal", [SESSION_FILE_WATCH] = "file_watch",
+        [SESSION_PORT] = "port",       [SESSION_PROTOCOL] = "protocol",
+};
+static const char *const prefixes[] = {
+        [SESSION_PROCESS] = "proc_", [SESSION_TERMINAL] = "term_",  [SESSION_FILE_WATCH] = "watch_",
+        [SESSION_PORT] = "port_",    [SESSION_PROTOCOL] = "proto_",
+};
+static const char *const states[] = {
+        [SESSION_PENDING] = "pending", [SESSION_ATTACHING] = "attaching", [SESSION_OPEN] = "open",
+        [SESSION_CLOSED] = "closed",   [SESSION_REVOKED] = "revoked",     [SESSION_FAILED] = "failed",
+};
+static const NameTable kind_names = NAME_TABLE(kinds, .may_grow = false);
+static const NameTable session_state_names = NAME_TABLE(states, .may_grow = false);
+
+static const Column columns[] = {
+        COLUMN(Session, id, "id"),
+        COLUMN(Session, sandbox, "sandbox_id"),
+        ENUM_COLUMN(Session, kind, "kind", kind_names),
+        ENUM_COLUMN(Session, state, "state", session_state_names),
+        COLUMN(Session, request, "request", NULLABLE),
+        COLUMN(Session, target, "target", NULLABLE),
+        COLUMN(Session, attach_count, "attach_count"),
+        TIME_COLUMN(Session, created_at, "created_at"),
+        TIME_COLUMN(Session, updated_at, "updated_at"),
+        TIME_COLUMN(Session, expires_at, "expires_at"),
+        TIME_COLUMN(Session, token_expires_at, "token_expires_at"),
+        {},
+};
+
+int session_decode(const json_t *row, Session *session) {
+        Session decoded = {};
+
+        int r = row_decode(row, "sessions", columns, &decoded);
+        if (r < 0)
+                return r;
+
+        decoded.row = json_incref((json_t *) row);
+        session_done(session);
+        *session = decoded;
+        return 0;
+}
+
+void session_done(Session *session) {
+        json_decref(session->row);
+        sandbox_done(&session->running);
+        *session = (Session) {};
+}
+
+static int session_fetch(Db *db, Session *session, const Query *query) {
+        auto_json json_t *row = NULL;
+
+        int r = db_row(db, &row, query);
+        if (r <= 0)
+                return r;
+
+        r = session_decode(row, session);
+        return r < 0 ? r : 1;
+}
+
+SessionKind session_kind_parse(const char *name) {
+        return name_table_find(&kind_names, name);
+}
+
+const char *session_kind_name(SessionKind kind) {
+        return kinds[kind];
+}
+
+const char *session_state_name(SessionState state) {
+        return states[state];
+}
+
+const char *session_prefix(SessionKind kind) {
+        return prefixes[kind];
+}
+
+size_t session_prefix_length(const char *text) {
+        for (size_t i = SESSION_PROCESS; i < ELEMENTSOF(prefixes); i++)
+                if (startswith(text, prefixes[i]))
+                        return strlen(prefixes[i]);
+        return 0;
+}
+
 typedef struct Token {
         char text[sizeof(ATTACH_TOKEN_PREFIX) + sizeof(Secret)];
         Digest hash;
 } Token;
-
-static const char *const prefixes[][2] = {
-        { "process", "proc_" }, { "terminal", "term_" },  { "file_watch", "watch_" },
-        { "port", "port_" },    { "protocol", "proto_" },
-};
-
-const char *session_prefix(const char *kind) {
-        for (size_t i = 0; i < ELEMENTSOF(prefixes); i++)
-                if (streq(kind, prefixes[i][0]))
-                        return prefixes[i][1];
-        return NULL;
-}
-
-size_t session_prefix_length(const char *text) {
-        for (size_t i = 0; i < ELEMENTSOF(prefixes); i++)
-                if (startswith(text, prefixes[i][1]))
-                        return strlen(prefixes[i][1]);
-        return 0;
-}
 
 static Token token_new(void) {
         Secret secret = secret_new();
@@ -48,32 +114,46 @@ static Token token_new(void) {
         return token;
 }
 
-static int hand_out(const Token *token, json_t *row) {
-        return json_object_set_new(row, "token", json_string(token->text)) < 0 ? -ENOMEM : 0;
+int sessions_list(Caller *caller, const Uuid *sandbox, SessionKind kind, const PageRequest *request,
+                  PageRows *ret) {
+        int r = sandbox_require(caller, sandbox);
+        if (r < 0)
+                return r;
+
+        return page_fetch(
+                caller, request,
+                SQL("SELECT id, sandbox_id, kind, state, NULL AS request, target, attach_count, created_at, "
+                    " updated_at, expires_at, token_expires_at "
+                    "FROM sessions WHERE sandbox_id = $1 AND kind = coalesce($2, kind) "
+                    " AND ($3::uuid IS NULL OR id < $3) ORDER BY id DESC LIMIT $4",
+                    sandbox->text, kinds[kind], request->after, request->limit + 1),
+                ret);
 }
 
-int session_load(Caller *caller, const Uuid *sandbox, const Uuid *id, json_t **row) {
-        int r = db_row(caller->service->db, row,
-                       SQL("SELECT * FROM sessions WHERE id = $1 AND" OF_CALLER, id->text, sandbox->text,
-                           organization_of(caller)));
+int session_load(Caller *caller, const Uuid *sandbox, const Uuid *id, Session *session) {
+        int r = session_fetch(caller->service->db, session,
+                              SQL("SELECT * FROM sessions WHERE id = $1 AND" OF_CALLER, id->text,
+                                  sandbox->text, organization_of(caller)));
         return r == 0 ? fail(&caller->fault, FAULT_NOT_FOUND, "there is no such session") : MIN(r, 0);
 }
 
-int session_renew(Caller *caller, const Uuid *sandbox, const Uuid *id, json_t **row) {
+int session_renew(Caller *caller, const Uuid *sandbox, const Uuid *id, Session *session) {
         Token token = token_new();
 
         /* A command that has started does not expire. */
-        int r = db_row(
-                caller->service->db, row,
+        int r = session_fetch(
+                caller->service->db, session,
                 SQL("UPDATE sessions SET token_hash = $4, key_id = $5, token_expires_at = now() + " TOKEN_LIFETIME
                     " WHERE id = $1 AND" OF_CALLER "AND state <> 'revoked' "
                     " AND (expires_at > now() OR first_attached_at IS NOT NULL) RETURNING *",
                     id->text, sandbox->text, organization_of(caller), token.hash.text,
                     caller->principal.key.text));
+        if (r > 0)
+                text_set(session->token, "%s", token.text);
         if (r != 0)
-                return r < 0 ? r : hand_out(&token, *row);
+                return MIN(r, 0);
 
-        r = session_load(caller, sandbox, id, row);
+        r = session_load(caller, sandbox, id, session);
         if (r < 0)
                 return r;
 
@@ -85,14 +165,14 @@ int session_renew(Caller *caller, const Uuid *sandbox, const Uuid *id, json_t **
 typedef struct Creation {
         Caller *caller;
         const Uuid *sandbox;
-        const char *kind;
+        SessionKind kind;
         const json_t *details;
         bool attaches;
         Uuid id;
-        json_t **row;
+        Session *session;
 } Creation;
 
-/* The gate has locked the sandbox's row, so the count holds until the commit. */
+/* The transaction has locked the sandbox's row, so the count holds until the commit. */
 static int require_room(Caller *caller, const Uuid *sandbox) {
         auto_json json_t *row = NULL;
 
@@ -109,68 +189,72 @@ static int require_room(Caller *caller, const Uuid *sandbox) {
 static int create(void *userdata) {
         Creation *creation = userdata;
         Caller *caller = creation->caller;
-        bool has_process = STR_IN_SET(creation->kind, "process", "terminal");
-        auto_json json_t *sandbox = NULL;
+        bool has_process = IS_ONE_OF(creation->kind, SESSION_PROCESS, SESSION_TERMINAL);
+        auto_sandbox Sandbox sandbox = {};
         Token token = token_new();
 
         int r = idempotency_claim(caller, &creation->id);
         if (r > 0)
-                return session_renew(caller, creation->sandbox, &creation->id, creation->row);
+                return session_renew(caller, creation->sandbox, &creation->id, creation->session);
         if (r >= 0)
                 r = sandbox_admit_use(caller, creation->sandbox, has_process ? USE_COMMAND : USE_ACCESS,
                                       &sandbox);
 
-        bool attaches = r >= 0 && creation->attaches && sandbox_takes_calls(sandbox);
+        bool attaches = r >= 0 && creation->attaches && sandbox_takes_calls(&sandbox);
         if (r >= 0 && !attaches)
                 r = require_room(caller, creation->sandbox);
         if (r >= 0)
-                r = db_row(
-                        caller->service->db, creation->row,
+                r = session_fetch(
+                        caller->service->db, creation->session,
                         SQL("INSERT INTO sessions (id, sandbox_id, kind, request, target, token_hash, token_expires_at, "
                             " state, attach_count, first_attached_at, attached_until, key_id) "
                             "VALUES ($1, $2, $3, $4, $5, $6, now() + " TOKEN_LIFETIME
                             ", CASE WHEN $7 THEN 'attaching' ELSE 'pending' END, "
                             " $7::integer, CASE WHEN $7 THEN now() END, CASE WHEN $7 THEN now() + " LEASE
                             " END, $8) RETURNING *",
-                            creation->id.text, creation->sandbox->text, creation->kind,
+                            creation->id.text, creation->sandbox->text, kinds[creation->kind],
                             has_process ? creation->details : NULL, has_process ? NULL : creation->details,
                             token.hash.text, attaches, caller->principal.key.text));
-        if (r >= 0 && attaches)
-                r = json_object_update_new(*creation->row,
-                                           json_pack("{sb sO}", "is_attached", true, "sandbox", sandbox)) < 0
-                            ? -ENOMEM
-                            : 0;
-        return r < 0 ? r : hand_out(&token, *creation->row);
+        if (r < 0)
+                return r;
+
+        text_set(creation->session->token, "%s", token.text);
+        creation->session->is_attached = attaches;
+        if (attaches) {
+                creation->session->running = sandbox;
+                sandbox = (Sandbox) {};
+        }
+        return 0;
 }
 
-int session_create(Caller *caller, const Uuid *sandbox, const char *kind, const json_t *details,
-                   json_t **row) {
+int session_create(Caller *caller, const Uuid *sandbox, SessionKind kind, const json_t *details,
+                   Session *session) {
         return db_transact(caller->service->db, create,
-                           &(Creation) { caller, sandbox, kind, details, false, uuid_new(), row });
+                           &(Creation) { caller, sandbox, kind, details, false, uuid_new(), session });
 }
 
-int session_create_attached(Caller *caller, const Uuid *sandbox, const json_t *command, json_t **row) {
+int session_create_attached(Caller *caller, const Uuid *sandbox, const json_t *command, Session *session) {
         auto_waiter Waiter watcher;
         waiter_join(&watcher, &caller->service->watchers, sandbox->text);
 
         int r = db_transact(caller->service->db, create,
-                            &(Creation) { caller, sandbox, "process", command,
-                                          stream_has_room(caller, sandbox->text), uuid_new(), row });
+                            &(Creation) { caller, sandbox, SESSION_PROCESS, command,
+                                          stream_has_room(caller, sandbox->text), uuid_new(), session });
         if (watcher.signalled)
-                json_object_del(*row, "sandbox");
+                sandbox_done(&session->running);
         return r;
 }
 
-int session_revoke(Caller *caller, const Uuid *sandbox, const Uuid *id, json_t **row) {
+int session_revoke(Caller *caller, const Uuid *sandbox, const Uuid *id, Session *session) {
         int r = db_exec(caller->service->db,
                         SQL("UPDATE sessions SET state = 'revoked', request = NULL, attached_until = NULL, "
                             " updated_at = now() WHERE id = $1 AND" OF_CALLER "AND state <> 'revoked' "
                             "RETURNING pg_notify('sandbox_changed', sandbox_id::text)",
                             id->text, sandbox->text, organization_of(caller)));
-        return r < 0 ? r : session_load(caller, sandbox, id, row);
+        return r < 0 ? r : session_load(caller, sandbox, id, session);
 }
 
-int session_authenticate(Caller *caller, const Uuid *id, const char *token, json_t **row) {
+int session_authenticate(Caller *caller, const Uuid *id, const char *token, Session *session) {
         if (!token)
                 return fail(&caller->fault, FAULT_UNAUTHORIZED,
                             "send the attach token as \"Authorization: Bearer\"");
@@ -180,8 +264,8 @@ int session_authenticate(Caller *caller, const Uuid *id, const char *token, json
                         "this route takes the session's attach token (dpt_ and 64 hex digits), not an API key");
 
         /* A token's five minutes are for starting the command. After that it lasts as long as the process. */
-        int r = db_row(
-                caller->service->db, row,
+        int r = session_fetch(
+                caller->service->db, session,
                 SQL("SELECT sessions.*, organization_id, token_expires_at > now() "
                     " OR (sessions.state IN ('attaching', 'open') AND (target IS NULL OR expires_at > now())) "
                     " OR (sessions.state = 'closed' "
@@ -193,21 +277,35 @@ int session_authenticate(Caller *caller, const Uuid *id, const char *token, json
                 return r < 0 ? r : fail(&caller->fault, FAULT_NOT_FOUND, "there is no such session");
 
         Digest hash = sha256_hex(token, strlen(token));
-        if (!secret_equal(hash.text, field_text(*row, "token_hash")))
+        if (!secret_equal(hash.text, field_text(session->row, "token_hash")))
                 return fail(&caller->fault, FAULT_UNAUTHORIZED,
                             "that is not this session's current attach token");
-        if (field_is(*row, "state", "revoked"))
+        if (session->state == SESSION_REVOKED)
                 return fail(&caller->fault, FAULT_UNAUTHORIZED, "the session was revoked");
-        if (!field_bool(*row, "key_is_live"))
+        if (!field_bool(session->row, "key_is_live"))
                 return fail(&caller->fault, FAULT_UNAUTHORIZED,
                             "the key that obtained this token was revoked or has expired");
-        if (!field_bool(*row, "token_is_live"))
+        if (!field_bool(session->row, "token_is_live"))
                 return fail(&caller->fault, FAULT_UNAUTHORIZED,
                             "the attach token has expired; POST the session's :attach for another");
 
-        text_set(caller->principal.token, "session/%s/%" PRId64, id->text, field_int(*row, "rotations"));
-        (void) uuid_parse(field_text(*row, "key_id"), &caller->principal.key);
-        return uuid_parse(field_text(*row, "organization_id"), &caller->principal.organization);
+        text_set(caller->principal.token, "session/%s/%" PRId64, id->text,
+                 field_int(session->row, "rotations"));
+        (void) uuid_parse(field_text(session->row, "key_id"), &caller->principal.key);
+        return uuid_parse(field_text(session->row, "organization_id"), &caller->principal.organization);
+}
+
+int session_expect_token(Caller *caller, const Uuid *id, Waiter *entry) {
+        WaitList *sockets = &caller->service->unproven_sockets;
+
+        int r = db_exec(caller->service->db, SQL("SELECT FROM sessions WHERE id = $1", id->text));
+        if (r <= 0)
+                return r < 0 ? r : fail(&caller->fault, FAULT_NOT_FOUND, "there is no such session");
+        if (wait_list_count(sockets, id->text) >= UNPROVEN_SOCKETS_MAX)
+                return fail(&caller->fault, FAULT_RATE_LIMITED, "too many sockets have shown no token yet");
+
+        waiter_join(entry, sockets, id->text);
+        return 0;
 }
 
 int session_open(Caller *caller, const Uuid *id) {
@@ -224,11 +322,11 @@ bool session_is_revoked(Caller *caller, const Uuid *id) {
                        SQL("SELECT FROM sessions WHERE id = $1 AND state <> 'revoked'", id->text)) == 0;
 }
 
-int session_attach(Caller *caller, const Uuid *id, json_t **row) {
+int session_attach(Caller *caller, const Uuid *id, Session *session) {
         /* The agent forgets a process 15 minutes after it ends. A start that was sent longer ago than 10, and
          * never confirmed, is not sent again. */
-        int r = db_row(
-                caller->service->db, row,
+        int r = session_fetch(
+                caller->service->db, session,
                 SQL("UPDATE sessions SET state = CASE WHEN state = 'pending' THEN 'attaching' ELSE state END, "
                     " request = CASE WHEN first_attached_at < now() - interval '10 minutes' THEN NULL "
                     "  ELSE request END, "
@@ -238,16 +336,15 @@ int session_attach(Caller *caller, const Uuid *id, json_t **row) {
         return r == 0 ? fail(&caller->fault, FAULT_UNAUTHORIZED, "the session was revoked") : MIN(r, 0);
 }
 
-int session_keep(Caller *caller, const Uuid *id, const char *state) {
+int session_keep_open(Caller *caller, const Uuid *id) {
         return db_exec(caller->service->db,
-                       SQL("UPDATE sessions SET attached_until = now() + " LEASE
-                           ", state = coalesce($2, state), "
+                       SQL("UPDATE sessions SET attached_until = now() + " LEASE ", state = 'open', "
                            " request = NULL, updated_at = now() "
                            "WHERE id = $1 AND state IN ('attaching', 'open')" WITHOUT_FLUSH,
-                           id->text, state));
+                           id->text));
 }
 
-int session_detach(Caller *caller, const Uuid *id, const char *state) {
+int session_detach(Caller *caller, const Uuid *id, SessionState outcome) {
         bool is_last = wait_list_count(&caller->service->attachments, id->text) <= 1;
 
         /* The clocks first, or the sandbox would look idle between the two. */
@@ -265,5 +362,5 @@ int session_detach(Caller *caller, const Uuid *id, const char *state) {
                     " request = CASE WHEN $2 IS NULL THEN request END, "
                     " updated_at = CASE WHEN state IN ('attaching', 'open') THEN now() ELSE updated_at END "
                     "WHERE id = $1" WITHOUT_FLUSH,
-                    id->text, state, is_last));
+                    id->text, states[outcome], is_last));
 }

@@ -1,47 +1,66 @@
-/* capture.c: copies of a running sandbox that outlive it, as templates. */
+/* capture.c: admits and makes captures, and publishes one as a template. */
 #include "lib/service/sandbox/capture.h"
 
-#include "lib/service/guest/guest_call.h"
+#include "lib/service/guest/wake.h"
 #include "lib/service/template/templates.h"
 
-json_t *manifest_of_capture(const json_t *sandbox, const Uuid *capture, bool with_memory) {
-        const json_t *own = field(sandbox, "manifest");
+json_t *capture_input(const Uuid *capture, bool with_memory) {
+        return json_pack("{ss sb}", "capture", capture->text, "with_memory", with_memory);
+}
+
+json_t *manifest_of_capture(const Sandbox *sandbox, const Uuid *capture, bool with_memory) {
         json_t *env = json_object();
 
         /* Only the template's variables: the sandbox's own were meant for it alone, and may be secret. */
-        json_object_update(env, field(own, "env"));
-        return json_merge(json_merge(json_pick(own, "workdir", "apps"),
-                                     json_pick(sandbox, "vcpu", "memory_mib", "disk_mib")),
-                          json_pack("{ss sO so sb sb}", "image", capture->text, "user",
-                                    field(sandbox, "default_user"), "env", env, "has_memory", with_memory,
-                                    "boots", true));
+        json_object_update(env, field(sandbox->manifest, "env"));
+        return json_merge(
+                json_merge(json_pick(sandbox->manifest, "workdir", "apps"), shape_to_json(sandbox->shape)),
+                json_pack("{ss ss so sb sb}", "image", capture->text, "user", sandbox->default_user, "env",
+                          env, "has_memory", with_memory, "boots", true));
 }
 
-int sandbox_capture(Caller *caller, const Uuid *sandbox, const Uuid *capture, bool with_memory) {
-        auto_json json_t *row = NULL,
-                         *input = json_pack("{ss sb}", "capture", capture->text, "with_memory", with_memory);
+int capture_lock(Caller *caller, const Uuid *id, Verb verb, Sandbox *sandbox) {
+        int r = sandbox_lock_queue(caller, id, verb, sandbox);
 
-        int r = sandbox_await_running(caller, sandbox, USE_ACCESS, &row);
-        if (r >= 0 && with_memory && field(row, "volumes"))
-                return fail(
-                        &caller->fault, FAULT_INVALID,
-                        "the memory of a sandbox that has volumes cannot be copied; a snapshot with memory: false has its disk");
-        return r < 0 ? r : sandbox_perform(caller, sandbox, "capture", input);
+        if (r >= 0 && sandbox->volumes)
+                return fail(&caller->fault, FAULT_INVALID,
+                            "a sandbox that has volumes cannot be forked or checkpointed, "
+                            "since a volume has one owner and one past");
+        return r;
+}
+
+int capture_admit(Caller *caller, const Uuid *id, Verb verb, Sandbox *sandbox) {
+        int r = capture_lock(caller, id, verb, sandbox);
+
+        return r < 0 ? r : sandbox_admit_use(caller, id, USE_ACCESS, sandbox);
+}
+
+int sandbox_capture(Caller *caller, const Uuid *id, const Uuid *capture, bool with_memory) {
+        auto_json json_t *input = capture_input(capture, with_memory);
+        auto_sandbox Sandbox sandbox = {};
+
+        int r = input ? sandbox_await_running(caller, id, USE_ACCESS, &sandbox) : -ENOMEM;
+        if (r >= 0 && with_memory && sandbox.volumes)
+                return fail(&caller->fault, FAULT_INVALID,
+                            "the memory of a sandbox that has volumes cannot be copied; "
+                            "a snapshot with memory: false has its disk");
+        return r < 0 ? r : sandbox_perform(caller, id, VERB_CAPTURE, input);
 }
 
 int template_capture(Caller *caller, const Uuid *sandbox, const char *name, const json_t *tags,
                      bool with_memory, json_t **ret_template) {
         Db *db = caller->service->db;
-        auto_json json_t *row = NULL, *template = NULL;
+        auto_json json_t *template = NULL;
+        auto_sandbox Sandbox source = {};
         Uuid build = {}, capture = uuid_new();
 
-        int r = sandbox_load(caller, sandbox, &row),
+        int r = sandbox_load(caller, sandbox, &source),
             is_new = r < 0 ? r : template_ensure(caller, name, &template);
         if (is_new < 0)
                 return is_new;
 
-        auto_json json_t *manifest = manifest_of_capture(row, &capture, with_memory);
-        json_object_set(manifest, "source_env", field(row, "env"));
+        auto_json json_t *manifest = manifest_of_capture(&source, &capture, with_memory);
+        json_object_set(manifest, "source_env", source.env);
         r = build_create(caller, template, tags, NULL, &build);
         if (r >= 0)
                 r = db_exec(db, SQL("UPDATE builds SET state = 'building', manifest = $2 WHERE id = $1",
@@ -49,10 +68,9 @@ int template_capture(Caller *caller, const Uuid *sandbox, const char *name, cons
         if (r >= 0)
                 r = sandbox_capture(caller, sandbox, &capture, with_memory);
         if (r >= 0)
-                r = db_exec(
-                        db,
-                        SQL("UPDATE custom_templates SET source_sandbox_id = $3, updated_at = now() WHERE id = $4 RETURNING publish_build($1, $2)",
-                            build.text, manifest, sandbox->text, field_text(template, "id")));
+                r = db_exec(db, SQL("UPDATE custom_templates SET source_sandbox_id = $3, updated_at = now() "
+                                    "WHERE id = $4 RETURNING publish_build($1, $2)",
+                                    build.text, manifest, sandbox->text, field_text(template, "id")));
         if (r < 0)
                 (void) db_exec(db, is_new ? SQL("DELETE FROM custom_templates WHERE id = $1",
                                                 field_text(template, "id"))
@@ -60,4 +78,18 @@ int template_capture(Caller *caller, const Uuid *sandbox, const char *name, cons
         else
                 *ret_template = TAKE_PTR(template);
         return r;
+}
+
+int captured_templates_list(Caller *caller, const Uuid *source, const char *name, const char *tag,
+                            const PageRequest *request, PageRows *ret) {
+        return page_fetch(
+                caller, request,
+                SQL("SELECT DISTINCT ON (id) id, name, tag "
+                    "FROM custom_templates JOIN template_tags ON template_id = id "
+                    "WHERE organization_id = $1 AND source_sandbox_id = coalesce($2, source_sandbox_id) "
+                    " AND name = coalesce($3, name) AND tag = coalesce($4, tag) AND ($5::uuid IS NULL OR id < $5) "
+                    "ORDER BY id DESC, template_tags.created_at DESC LIMIT $6",
+                    organization_of(caller), uuid_or_null(source), name, tag, request->after,
+                    request->limit + 1),
+                ret);
 }

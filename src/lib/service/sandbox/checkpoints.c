@@ -1,78 +1,61 @@
-/* checkpoints.c: see checkpoints.h. */
+/* checkpoints.c: makes, finds and deletes checkpoints, and queues rollbacks to them. */
 #include "lib/service/sandbox/checkpoints.h"
 
-#include "lib/model/checkpoint.h"
-#include "lib/service/guest/guest_call.h"
+#include "lib/model/admission.h"
+#include "lib/service/sandbox/capture.h"
 
 #define REQUESTED_MAX 100 /* For one sandbox, beside its periodic ones. */
 
+#define SELECT_CHECKPOINTS                                                                                   \
+        "SELECT checkpoints.*, template, template_digest "                                                   \
+        "FROM checkpoints JOIN sandboxes ON sandboxes.id = sandbox_id "
+
 /* A name may be taken again after a failure, so the newest counts. */
-#define SELECT_CHECKPOINT                                                                                               \
-        "SELECT checkpoints.*, template, template_digest FROM checkpoints JOIN sandboxes ON sandboxes.id = sandbox_id " \
-        "WHERE organization_id = $1 AND (checkpoints.id = $3 AND sandbox_id = coalesce($2, sandbox_id) "                \
+#define SELECT_CHECKPOINT                                                                                    \
+        SELECT_CHECKPOINTS                                                                                   \
+        "WHERE organization_id = $1 AND (checkpoints.id = $3 AND sandbox_id = coalesce($2, sandbox_id) "     \
         " OR sandbox_id = $2 AND checkpoints.name = $4) ORDER BY checkpoints.id DESC LIMIT 1"
 
-typedef struct Request {
-        Caller *caller;
-        const Uuid *sandbox;
-        const char *name, *type, *verb;
-        const json_t *input;
-        Uuid operation;
-} Request;
+static int queue_checkpoint(Caller *caller, const Uuid *id, void *userdata) {
+        NewCheckpoint *checkpoint = userdata;
+        auto_sandbox Sandbox sandbox = {};
+        auto_json json_t *others = NULL;
 
-static int submit(Request *request, int (*body)(void *request), Uuid *ret_operation) {
-        request->operation = uuid_new();
-
-        int r = db_transact(request->caller->service->db, body, request);
-        *ret_operation = request->operation;
-        return MIN(r, 0);
-}
-
-static int lock_without_volumes(Caller *caller, const Uuid *sandbox, const char *verb, json_t **row) {
-        int r = sandbox_lock_queue(caller, sandbox, verb, row);
-
-        if (r >= 0 && field(*row, "volumes"))
-                return fail(
-                        &caller->fault, FAULT_INVALID,
-                        "a sandbox that has volumes cannot be forked or checkpointed, since a volume has one owner and one past");
-        return r;
-}
-
-int capture_admit(Caller *caller, const Uuid *sandbox, const char *verb, json_t **row) {
-        int r = lock_without_volumes(caller, sandbox, verb, row);
-
-        return r < 0 ? r : sandbox_admit_use(caller, sandbox, USE_ACCESS, row);
-}
-
-static int create(void *userdata) {
-        Request *request = userdata;
-        Caller *caller = request->caller;
-        auto_json json_t *sandbox = NULL, *others = NULL;
-
-        int r = idempotency_claim(caller, &request->operation);
-        if (r != 0)
-                return r;
-
-        r = capture_admit(caller, request->sandbox, "checkpoint", &sandbox);
+        int r = capture_admit(caller, checkpoint->sandbox, VERB_CHECKPOINT, &sandbox);
         if (r >= 0)
                 r = db_row(caller->service->db, &others,
                            SQL("SELECT count(*), bool_or(name = $2) AS has_name FROM checkpoints "
                                "WHERE sandbox_id = $1 AND NOT is_periodic AND state <> 'failed' AND id <> $3",
-                               request->sandbox->text, request->name, request->operation.text));
+                               sandbox.id.text, checkpoint->name, id->text));
         if (r < 0)
                 return r;
         if (field_bool(others, "has_name"))
                 return fail_field(&caller->fault, FAULT_CONFLICT, "name",
-                                  "the sandbox has a checkpoint \"%s\" already", request->name);
+                                  "the sandbox has a checkpoint \"%s\" already", checkpoint->name);
         if (field_int(others, "count") >= REQUESTED_MAX)
                 return fail(&caller->fault, FAULT_PRECONDITION,
                             "the sandbox has %d checkpoints already; delete one", REQUESTED_MAX);
-        return checkpoint_enqueue(caller->service->db, &request->operation, sandbox, request->type,
-                                  request->name, false);
+
+        checkpoint->id = *id;
+        return checkpoint_queue(caller->service->db, checkpoint);
 }
 
-int checkpoint_create(Caller *caller, const Uuid *sandbox, const char *type, const char *name, Uuid *ret) {
-        return submit(&(Request) { caller, sandbox, .name = name, .type = type }, create, ret);
+int checkpoint_create(Caller *caller, const Uuid *sandbox, CheckpointType type, const char *name, Uuid *ret) {
+        return operation_submit(caller, queue_checkpoint,
+                                &(NewCheckpoint) { .sandbox = sandbox, .type = type, .name = name }, ret);
+}
+
+int checkpoints_list(Caller *caller, const Uuid *sandbox, const PageRequest *request, PageRows *ret) {
+        int r = sandbox_require(caller, sandbox);
+        if (r < 0)
+                return r;
+
+        return page_fetch(caller, request,
+                          SQL(SELECT_CHECKPOINTS
+                              "WHERE sandbox_id = $1 AND ($2::uuid IS NULL OR checkpoints.id < $2) "
+                              "ORDER BY checkpoints.id DESC LIMIT $3",
+                              sandbox->text, request->after, request->limit + 1),
+                          ret);
 }
 
 static int find(Caller *caller, const Uuid *sandbox, const char *reference, bool holds, json_t **row) {
@@ -111,54 +94,58 @@ int checkpoint_delete(Caller *caller, const Uuid *sandbox, const char *reference
                                SQL("DELETE FROM checkpoints WHERE id = $1", field_text(row, "id")));
 }
 
-static int roll_back(void *userdata) {
-        Request *request = userdata;
-        Caller *caller = request->caller;
-        auto_json json_t *sandbox = NULL, *checkpoint = NULL;
+typedef struct Rollback {
+        const Uuid *sandbox;
+        const char *reference;
+        Verb verb;
+} Rollback;
 
-        int r = idempotency_claim(caller, &request->operation);
-        if (r != 0)
-                return r;
+static int queue_rollback(Caller *caller, const Uuid *id, void *userdata) {
+        const Rollback *rollback = userdata;
+        auto_sandbox Sandbox sandbox = {};
+        auto_json json_t *checkpoint = NULL;
+        Db *db = caller->service->db;
+        Uuid capture;
 
-        r = sandbox_lock_queue(caller, request->sandbox, request->verb, &sandbox);
+        int r = sandbox_lock_queue(caller, rollback->sandbox, rollback->verb, &sandbox);
         if (r >= 0)
-                r = checkpoint_hold(caller, request->sandbox, request->name, &checkpoint);
-        if (r >= 0 && streq(request->verb, "rollback_and_wake"))
-                r = admit_to_memory(caller->service->db, sandbox, &caller->fault);
+                r = checkpoint_hold(caller, rollback->sandbox, rollback->reference, &checkpoint);
+        if (r >= 0)
+                r = uuid_parse(field_text(checkpoint, "id"), &capture);
+        if (r >= 0 && verb_has(rollback->verb, VERB_WAKES))
+                r = admit_wake(db, &sandbox, &caller->fault);
         if (r < 0)
                 return r;
 
-        auto_json json_t *input = json_pack("{sO sb}", "capture", field(checkpoint, "id"), "with_memory",
-                                            field_is(checkpoint, "type", "full"));
-        return input ? operation_enqueue(caller->service->db, &request->operation, sandbox, request->verb,
-                                         "requested", input)
+        auto_json json_t *input = capture_input(&capture, checkpoint_has_memory(checkpoint));
+        return input ? operation_queue(db, &(NewOperation) { *id, &sandbox.id, rollback->verb,
+                                                             REASON_REQUESTED, .input = input })
                      : -ENOMEM;
 }
 
 int sandbox_roll_back(Caller *caller, const Uuid *sandbox, const char *reference, bool wakes,
                       Uuid *ret_operation) {
-        return submit(&(Request) { caller, sandbox, .name = reference,
-                                   .verb = wakes ? "rollback_and_wake" : "rollback" },
-                      roll_back, ret_operation);
+        return operation_submit(
+                caller, queue_rollback,
+                &(Rollback) { sandbox, reference, wakes ? VERB_ROLLBACK_AND_WAKE : VERB_ROLLBACK },
+                ret_operation);
 }
 
-static int set_policy(void *userdata) {
-        Request *request = userdata;
-        auto_json json_t *sandbox = NULL;
+static int queue_policy(Caller *caller, const Uuid *id, void *userdata) {
+        NewOperation *operation = userdata;
+        auto_sandbox Sandbox sandbox = {};
 
-        int r = idempotency_claim(request->caller, &request->operation);
-        if (r != 0)
-                return r;
-
-        r = lock_without_volumes(request->caller, request->sandbox, request->verb, &sandbox);
-        return r < 0 ? r
-                     : operation_enqueue(request->caller->service->db, &request->operation, sandbox,
-                                         request->verb, "requested", request->input);
+        operation->id = *id;
+        int r = capture_lock(caller, operation->sandbox, operation->verb, &sandbox);
+        return r < 0 ? r : operation_queue(caller->service->db, operation);
 }
 
 int sandbox_set_checkpoint_policy(Caller *caller, const Uuid *sandbox, const json_t *policy,
                                   Uuid *ret_operation) {
-        return submit(&(Request) { caller, sandbox, .verb = policy ? "enable_snapshots" : "disable_snapshots",
-                                   .input = policy },
-                      set_policy, ret_operation);
+        NewOperation operation = { .sandbox = sandbox,
+                                   .verb = policy ? VERB_ENABLE_SNAPSHOTS : VERB_DISABLE_SNAPSHOTS,
+                                   .reason = REASON_REQUESTED,
+                                   .input = policy };
+
+        return operation_submit(caller, queue_policy, &operation, ret_operation);
 }

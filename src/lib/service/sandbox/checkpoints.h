@@ -2,13 +2,18 @@
  * it does. */
 #pragma once
 
-#include "lib/service/service.h"
+#include "lib/model/checkpoint.h"
+#include "lib/service/sandbox/sandboxes.h"
 
-/* Inside a transaction: locks a sandbox that the verb is to copy, and wakes it if its policy allows. */
-int capture_admit(Caller *caller, const Uuid *sandbox, const char *verb, json_t **row);
+/* The name may be NULL. The checkpoint's ID is its operation's too. */
+int checkpoint_create(Caller *caller, const Uuid *sandbox, CheckpointType type, const char *name, Uuid *ret);
 
-/* The type is "full" or "disk"; the name may be NULL. The ID is the operation's too. */
-int checkpoint_create(Caller *caller, const Uuid *sandbox, const char *type, const char *name, Uuid *ret);
+/* Rows are of checkpoints, with their sandbox's template and template_digest. The newest comes first. */
+int checkpoints_list(Caller *caller, const Uuid *sandbox, const PageRequest *request, PageRows *ret);
+
+static inline bool checkpoint_has_memory(const json_t *row) {
+        return checkpoint_type_parse(field_text(row, "type")) == CHECKPOINT_FULL;
+}
 
 /* By UUID or, within a sandbox, by name. With no sandbox, among all of the caller's. */
 int checkpoint_load(Caller *caller, const Uuid *sandbox, const char *reference, json_t **row);

@@ -2,21 +2,28 @@
  * all. */
 #pragma once
 
-#include "lib/service/service.h"
+#include "lib/service/sandbox/operations.h"
+#include "lib/service/sandbox/spec.h"
 
-/* spec has env, metadata, resources and auto_lifecycle, and one origin: template, snapshot_id (a checkpoint's
- * UUID), or a manifest with template and template_digest. It may have name, network_policy, volumes, api,
- * lifetime, e2b_network, inherits_lifecycle and use_warm_pool. */
-int sandbox_create(Caller *caller, const json_t *spec, Uuid *ret_operation);
+/* Lets a create that finds the node full wait for room. Wherever one is taken, NULL or a timeout of 0 means
+ * that it does not. */
+typedef struct CapacityWait {
+        usec_t timeout;
+        /* Asked before each wait and after it. The task must be woken when the answer changes. */
+        bool (*is_abandoned)(void *userdata);
+        void *userdata;
+} CapacityWait;
 
-int sandboxes_create(Caller *caller, const json_t *specs, Uuid *ret_group);
+int sandbox_create(Caller *caller, const SandboxSpec *spec, const CapacityWait *wait, Uuid *ret_operation);
 
-/* Each child is as its parent but for the changes, which are fields of a spec; env and metadata add to the
- * parent's. The operation ends once the parent is saved, and its ID is the group of the children's creates.
- */
-int sandbox_fork(Caller *caller, const Uuid *parent, int64_t count, const json_t *changes,
-                 Uuid *ret_operation);
+int sandboxes_create(Caller *caller, const SandboxSpec *specs, size_t count, const CapacityWait *wait,
+                     Uuid *ret_group);
+
+/* Each child is as its parent but for the changes: see spec_describe_child(). The operation ends once the
+ * parent is saved, and its ID is the group of the children's creates. */
+int sandbox_fork(Caller *caller, const Uuid *parent, size_t count, const SandboxSpec *changes,
+                 const CapacityWait *wait, Uuid *ret_operation);
 
 /* Both return when the create has ended, and fail with it. One that fails leaves no sandbox. */
 int sandbox_await_create(Caller *caller, const Uuid *operation, Uuid *ret_sandbox);
-int sandbox_create_and_wait(Caller *caller, const json_t *spec, Uuid *ret_sandbox);
+int sandbox_create_and_wait(Caller *caller, const SandboxSpec *spec, Uuid *ret_sandbox);

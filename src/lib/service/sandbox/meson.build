@@ -3,5 +3,10 @@ service_sources += files(
   'checkpoints.c',
   'create.c',
   'lifetime.c',
+  'listing.c',
+  'operations.c',
+  'origin.c',
   'placement.c',
+  'sandboxes.c',
+  'spec.c',
 )

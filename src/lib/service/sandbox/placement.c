@@ -1,4 +1,5 @@
-/* placement.c: see placement.h. */
+/* placement.c: the cases in which the node is already decided. For the rest, the schema's choose_node()
+ * weighs the rack's nodes. */
 #include "lib/service/sandbox/placement.h"
 
 #include "lib/rack/rack.h"
@@ -12,15 +13,15 @@ static int only_node(Caller *caller, Uuid *ret) {
         return r < 0 ? r : uuid_parse(field_text(row, "id"), ret);
 }
 
-/* A cordon does not hold against what can run nowhere else. */
+/* A cordoned node will do here, since the sandbox or the volume can go nowhere else. */
 static int take_node(Caller *caller, const char *id, const char *whose, Uuid *ret) {
         auto_json json_t *row = NULL;
 
-        int r = uuid_parse(id, ret) < 0
-                        ? 0
-                        : db_row(caller->service->db, &row,
-                                 SQL("SELECT node_state(nodes) AS state FROM nodes WHERE id = $1 AND removed_at IS NULL",
-                                     ret->text));
+        int r = uuid_parse(id, ret) < 0 ? 0
+                                        : db_row(caller->service->db, &row,
+                                                 SQL("SELECT node_state(nodes) AS state FROM nodes "
+                                                     "WHERE id = $1 AND removed_at IS NULL",
+                                                     ret->text));
         if (r == 0)
                 return fail_field(&caller->fault, FAULT_NOT_FOUND, "node_id", "there is no such node");
         if (r > 0 && !STR_IN_SET(field_text(row, "state"), "ready", "cordoned"))
@@ -29,13 +30,15 @@ static int take_node(Caller *caller, const char *id, const char *whose, Uuid *re
         return MIN(r, 0);
 }
 
+/* Returns 1 and their node, or 0 if the mounts have no stored volume. */
 static int follow_volumes(Caller *caller, const json_t *mounts, const char *wanted, Uuid *ret) {
         auto_json json_t *rows = NULL;
 
         int r = db_rows(
                 caller->service->db, &rows,
                 SQL("SELECT node_id, bool_or(arrives_from IS NOT NULL) AS is_moving FROM volumes "
-                    "WHERE id IN (SELECT (mount->>'id')::uuid FROM jsonb_array_elements($1) AS mount) GROUP BY node_id",
+                    "WHERE id IN (SELECT (mount->>'id')::uuid FROM jsonb_array_elements($1) AS mount) "
+                    "GROUP BY node_id",
                     mounts));
         const json_t *home = json_array_get(rows, 0);
         if (r <= 0)
@@ -52,8 +55,9 @@ static int follow_volumes(Caller *caller, const json_t *mounts, const char *want
         return r < 0 ? r : 1;
 }
 
-static int choose(Caller *caller, json_t *wish, Uuid *ret) {
-        auto_json json_t *owned = wish, *row = NULL;
+/* Consumes the demand, which is the argument of choose_node(). */
+static int choose(Caller *caller, json_t *demand, Uuid *ret) {
+        auto_json json_t *owned = demand, *row = NULL;
 
         int r = db_row(caller->service->db, &row, SQL("SELECT choose_node($1) AS id", owned));
         if (r >= 0 && uuid_parse(field_text(row, "id"), ret) < 0)
@@ -65,45 +69,49 @@ static int choose(Caller *caller, json_t *wish, Uuid *ret) {
         return MIN(r, 0);
 }
 
-static int take_shipped_template(Caller *caller, json_t *spec, const Uuid *node) {
-        auto_json json_t *row = NULL;
+static int take_shipped_template(Caller *caller, SandboxSpec *spec, const Uuid *node) {
+        json_t *row = NULL;
 
         int r = db_row(
                 caller->service->db, &row,
-                SQL("SELECT digest AS template_digest, manifest FROM node_templates WHERE node_id = $1 AND name = $2 AND digest <> $3",
-                    node->text, field_text(field(spec, "manifest"), "name"),
-                    field_text(spec, "template_digest")));
-        return r > 0 && json_object_update(spec, row) < 0 ? -ENOMEM : MIN(r, 0);
+                SQL("SELECT digest, manifest FROM node_templates WHERE node_id = $1 AND name = $2 AND digest <> $3",
+                    node->text, field_text(spec->manifest, "name"), spec->template_digest));
+        if (r <= 0)
+                return r;
+        if (!spec_own(spec, row))
+                return -ENOMEM;
+
+        spec->template_digest = field_text(row, "digest");
+        spec->manifest = field(row, "manifest");
+        return 0;
 }
 
-int place_sandbox(Caller *caller, json_t *spec, const json_t *mounts, Uuid *ret) {
-        const char *wanted = field_text(spec, "node_id"),
-                   *image = field_text(field(spec, "manifest"), "image");
-        Uuid capture;
-
+int place_sandbox(Caller *caller, SandboxSpec *spec, const json_t *mounts, Uuid *ret) {
         if (!rack_own_node()) {
                 int r = only_node(caller, ret);
 
-                return r >= 0 && wanted && !streq(wanted, ret->text)
-                               ? fail_field(&caller->fault, FAULT_NOT_FOUND, "node_id",
-                                            "there is no such node")
-                               : r;
+                if (r >= 0 && spec->node && !streq(spec->node, ret->text))
+                        return fail_field(&caller->fault, FAULT_NOT_FOUND, "node_id",
+                                          "there is no such node");
+                return r;
         }
 
-        bool is_stock = uuid_parse(image, &capture) < 0;
-        int r = mounts ? follow_volumes(caller, mounts, wanted, ret) : 0;
-        if (r == 0 && wanted)
-                r = take_node(caller, wanted, "the node", ret);
+        /* The image of any other template is a capture, named by its UUID. */
+        const char *image = field_text(spec->manifest, "image");
+        bool is_built_in = uuid_parse(image, &(Uuid) {}) < 0;
+
+        int r = mounts ? follow_volumes(caller, mounts, spec->node, ret) : 0;
+        if (r == 0 && spec->node)
+                r = take_node(caller, spec->node, "the node", ret);
         else if (r == 0)
                 r = choose(caller,
-                           json_merge(shape_to_json(shape_wanted(field(spec, "resources"),
-                                                                 field(spec, "manifest"))),
-                                      json_pack("{sO ss*}", "digest", field(spec, "template_digest"),
-                                                "capture", is_stock ? NULL : image)),
+                           json_merge(shape_to_json(shape_wanted(spec->resources, spec->manifest)),
+                                      json_pack("{ss ss*}", "digest", spec->template_digest, "capture",
+                                                is_built_in ? NULL : image)),
                            ret);
-        return r < 0 || !is_stock || strchr(field_text(spec, "template"), '@')
-                       ? MIN(r, 0)
-                       : take_shipped_template(caller, spec, ret);
+
+        bool names_digest = strchr(spec->template, '@');
+        return r < 0 || !is_built_in || names_digest ? MIN(r, 0) : take_shipped_template(caller, spec, ret);
 }
 
 int place_volume(Caller *caller, const char *node, int64_t size_mib, Uuid *ret) {

@@ -1,12 +1,12 @@
-/* placement.h: which node gets a new sandbox or volume. It takes no lock: admission does. */
+/* placement.h: which node gets a new sandbox or volume. Placement takes no lock, so its choice is only a
+ * good guess until admission has confirmed it. */
 #pragma once
 
-#include "lib/service/service.h"
+#include "lib/service/sandbox/spec.h"
 
-/* Inside a transaction, for a spec that has its manifest. Beside its fields, the spec may have node_id: an
- * operator's choice, or a fork's parent's node. A stock template's manifest is replaced by the one that the
- * node ships. */
-int place_sandbox(Caller *caller, json_t *spec, const json_t *mounts, Uuid *ret);
+/* Inside a transaction, for a spec whose origin is resolved. Nodes in mid-upgrade ship different versions of
+ * a built-in template, so such a manifest is replaced by the chosen node's. */
+int place_sandbox(Caller *caller, SandboxSpec *spec, const json_t *mounts, Uuid *ret);
 
 /* The node may be NULL, or be wanted for a sandbox that is to mount the volume. */
 int place_volume(Caller *caller, const char *node, int64_t size_mib, Uuid *ret);

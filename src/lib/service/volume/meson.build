@@ -1,3 +1,5 @@
 service_sources += files(
+  'contents.c',
+  'mounts.c',
   'volumes.c',
 )
