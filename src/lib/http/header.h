@@ -5,6 +5,10 @@
 
 #include "lib/base/json.h"
 
+static inline json_t *header_line(const char *name, const char *value) {
+        return json_pack("[oo]", json_string_nocheck(name), json_string_nocheck(value ? value : ""));
+}
+
 static inline const char *line_name(const json_t *line) {
         return json_string_value(json_array_get(line, 0));
 }

@@ -1,6 +1,13 @@
 http_sources = files(
+  'admission.c',
+  'body.c',
+  'form.c',
+  'request.c',
+  'respond.c',
   'response.c',
   'server.c',
+  'stream.c',
+  'workarounds.c',
 )
 
 needs = [lib_task, dependency('libllhttp'), dependency('libmicrohttpd', version: '>= 1.0')]

@@ -1,4 +1,5 @@
-/* response.c: see response.h. */
+/* response.c: llhttp's callbacks for a guest's response, with bounds on all that the guest can make it hold.
+ */
 #include "lib/http/response.h"
 
 /* What libmicrohttpd can send on, with the headers that it and the proxy add. */

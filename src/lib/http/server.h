@@ -14,8 +14,10 @@
 
 typedef struct HttpRequest HttpRequest;
 
-/* The handler must respond or begin a stream. A stream ends when it returns. */
-int http_serve(int listener, void (*handler)(HttpRequest *request, void *userdata), void *userdata);
+/* A handler must respond or begin a stream. A stream ends when it returns. */
+typedef void (*HttpHandler)(HttpRequest *request, void *userdata);
+
+int http_serve(int listener, HttpHandler handler, void *userdata);
 
 /* True if the client never finished its headers. Such a request has an empty method and path. */
 bool http_stalled(const HttpRequest *request);
@@ -72,7 +74,8 @@ void http_respond(HttpRequest *request, unsigned status, const json_t *body);
 /* For a body that can be large, and is then charged to the request's account until the client has read it.
  * Fails with -ENOBUFS, and answers nothing, if the account has no room. */
 int http_respond_within_budget(HttpRequest *request, unsigned status, const json_t *body);
-void http_respond_text(HttpRequest *request, unsigned status, const char *type, Buffer *text); /* Takes it. */
+/* Takes the text, and leaves the buffer empty. */
+void http_respond_text(HttpRequest *request, unsigned status, const char *type, Buffer *text);
 void http_respond_empty(HttpRequest *request);
 
 /* If the file cannot be read, nothing is answered. */

@@ -1,0 +1,125 @@
+/* admission.c: keeps a crowd of anonymous clients from taking the server away from those who have a key.
+ *
+ * A connection is anonymous until a request on it is admitted, and again after one that is not. Anonymous
+ * connections stand in a line for each address. When there are too many, the longest line loses its first: an
+ * idle connection if it has one, or else its oldest. Memory is shared out in the same spirit, with one budget
+ * for all anonymous clients, by address, and one for all organizations. */
+#include "lib/base/recent.h"
+#include "lib/http/internal.h"
+
+/* So many connections are kept free while an anonymous one can give way, because closing takes a turn. */
+#define CONNECTIONS_SPARE 64
+#define ORGANIZATIONS_BUDGET (256 * MIB)
+#define ANONYMOUS_BUDGET (32 * MIB)
+
+/* All listeners share these. */
+static Budget organizations_budget = { .size = ORGANIZATIONS_BUDGET },
+              anonymous_budget = { .size = ANONYMOUS_BUDGET };
+
+/* The hashes of credentials that were admitted before. They prove nothing, and only spare a request the
+ * anonymous clients' queues while its credential is checked again. */
+static RecentSet familiar_credentials;
+
+static void cut_connection(Connection *connection) {
+        HttpRequest *request = connection->request ?: connection->upgraded;
+
+        fair_queue_leave(&connection->anonymous);
+        if (request)
+                http_cut(request);
+        else
+                connection_abandon(connection);
+}
+
+/* Puts the connection last among those of its address, and makes room for it if need be. */
+static void become_anonymous(Connection *connection) {
+        Server *server = connection->server;
+        bool is_crowded = server->anonymous.size >= server->limits.anonymous_max ||
+                          server->n_connections > CONNECTIONS_MAX - CONNECTIONS_SPARE;
+
+        if (is_crowded && !connection->anonymous.line && server->anonymous.size >= CONNECTIONS_SPARE / 2)
+                cut_connection(fair_queue_take_from_longest(&server->anonymous));
+        if (fair_queue_join(&server->anonymous, &connection->anonymous, connection->peer.text, connection) <
+            0)
+                cut_connection(connection);
+}
+
+void admission_on_connection(Connection *connection) {
+        become_anonymous(connection);
+}
+
+/* An anonymous connection that is no longer idle goes to the back of its line. */
+void admission_on_request_line(Connection *connection) {
+        if (connection->anonymous.line)
+                become_anonymous(connection);
+}
+
+void admission_on_request_end(Connection *connection) {
+        if (connection->request && !connection->request->is_admitted) {
+                become_anonymous(connection);
+                fair_queue_move_to_front(&connection->anonymous);
+        }
+}
+
+bool admission_allows_keep_alive(const Connection *connection, const HttpRequest *request) {
+        const Server *server = connection->server;
+
+        return request->is_admitted || fair_queue_count(&server->anonymous, connection->peer.text) <=
+                                               server->limits.anonymous_kept_alive_max;
+}
+
+static Digest hash_credentials(const HttpRequest *request) {
+        static const char *const headers[] = { "authorization", "x-api-key", "x-access-token",
+                                               "x-space-port-token", "e2b-traffic-access-token" };
+        auto_buffer Buffer all = {};
+
+        for (size_t i = 0; i < ELEMENTSOF(headers); i++)
+                if (http_header(request, headers[i]))
+                        (void) buffer_printf(&all, "%s\n", http_header(request, headers[i]));
+        return all.size > 0 ? sha256_hex(buffer_data(&all), all.size) : (Digest) {};
+}
+
+void admission_before_handler(HttpRequest *request) {
+        request->credentials = hash_credentials(request);
+        request->account = (Account) { &anonymous_budget, request->peer };
+        task_set_account(request->task, &request->account);
+        if (!recent_has(&familiar_credentials, request->credentials.text))
+                task_set_anonymous_client(request->task, &request->client);
+}
+
+void admission_after_handler(HttpRequest *request) {
+        if (!request->is_admitted &&
+            (request->status == MHD_HTTP_UNAUTHORIZED || request->status == MHD_HTTP_FORBIDDEN))
+                recent_remove(&familiar_credentials, request->credentials.text);
+        if (request->upgraded)
+                fair_queue_leave(&request->upgraded->anonymous);
+}
+
+void http_admit(HttpRequest *request, const char *organization) {
+        Connection *connection = request->connection ?: request->upgraded;
+
+        request->is_admitted = true;
+        request->account.budget = &organizations_budget;
+        text_set(request->account.owner.text, "%s", organization);
+        task_set_anonymous_client(request->task, NULL);
+        if (request->credentials.text[0])
+                recent_add(&familiar_credentials, request->credentials.text);
+        if (connection)
+                fair_queue_leave(&connection->anonymous);
+}
+
+bool http_is_admitted(const HttpRequest *request) {
+        return request->is_admitted;
+}
+
+void http_cut(HttpRequest *request) {
+        request->client.is_cut_off = true;
+        body_fail(request, -ECONNRESET);
+        if (request->upgraded)
+                shutdown(request->upgraded->fd, SHUT_RDWR);
+        else if (request->connection)
+                connection_abandon(request->connection);
+}
+
+bool http_is_cut(const HttpRequest *request) {
+        return request->client.is_cut_off;
+}
