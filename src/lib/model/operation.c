@@ -10,6 +10,9 @@ static const char *const reasons[] = {
         [REASON_NODE_STARTED] = "node_started",
         [REASON_NODE_DRAINED] = "node_drained",
         [REASON_NODE_LOST] = "node_lost",
+        [REASON_OPERATION_FAILED] = "operation_failed",
+        [REASON_VM_EXITED] = "vm_exited",
+        [REASON_MEMORY_NOT_RESTORED] = "memory_not_restored",
 };
 
 static const char *const states[] = {

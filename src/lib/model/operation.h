@@ -17,6 +17,11 @@ typedef enum Reason {
         REASON_NODE_STARTED,
         REASON_NODE_DRAINED,
         REASON_NODE_LOST,
+
+        /* The worker gives these to a state that no operation asked for. */
+        REASON_OPERATION_FAILED,
+        REASON_VM_EXITED,
+        REASON_MEMORY_NOT_RESTORED,
 } Reason;
 
 typedef enum OperationState {

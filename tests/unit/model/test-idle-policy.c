@@ -53,7 +53,8 @@ static void test_a_busy_guest_is_spared_only_so_long(void **) {
 }
 
 static void test_the_default_and_the_shorthand(void **) {
-        auto_json json_t *standard = idle_policy_default(), *deleting = idle_policy_from_shorthand(MINUTE, "delete");
+        auto_json json_t *standard = idle_policy_default(),
+                         *deleting = idle_policy_from_shorthand(MINUTE, "delete");
         auto_json json_t *on_command = parse("{'wake': {'on': ['command']}}"), *ladder = parse(LADDER);
 
         assert_int_equal(idle_policy_check(standard, &(Fault) {}), 0);
