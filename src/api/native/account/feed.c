@@ -1,55 +1,43 @@
-/* feed.c: an organization's events, in pages or as a stream. */
+/* The route for an organization's events, which gives them in pages or as a stream. */
+#include "lib/service/account/feed.h"
+
 #include <inttypes.h>
 
-#include "api/native/handlers.h"
+#include "api/native/account/handlers.h"
 #include "api/native/page.h"
 #include "api/native/sse.h"
 #include "lib/model/event.h"
 
 #define EVENTS_PER_QUERY 256
-#define SELECT_EVENTS "SELECT * FROM events WHERE organization_id = $1"
 
-int last_event(Caller *caller, int64_t *ret) {
-        auto_json json_t *row = NULL;
-
-        int r = events_publish(caller->service->db);
-        if (r >= 0)
-                r = db_row(caller->service->db, &row,
-                           SQL("SELECT last_sequence FROM ledgers WHERE organization_id = $1",
-                               organization_of(caller)));
-        *ret = field_int(row, "last_sequence");
-        return MIN(r, 0);
-}
-
-/* Leaves it alone if the request names none. One past the end is from before a restore, or another feed's. */
-static int take_position(Call *call, int64_t last, int64_t *position) {
+/* Takes the sequence to go on after from the Last-Event-ID header, or else from ?after=. With neither, it
+ * leaves *position alone. A sequence beyond the last is from before a restore, or from another organization's
+ * feed. */
+static int parse_position(Call *call, int64_t last, int64_t *position) {
         const char *given = http_query(call->http, "after");
         Fault *fault = &call->caller.fault;
 
-        if (http_header(call->http, "last-event-id") && sse_last_event_id(call, position) < 0)
-                return FAULTED;
-        if (!http_header(call->http, "last-event-id") && given &&
-            parse_decimal(given, INT64_MAX, position) < 0)
+        if (http_header(call->http, "last-event-id")) {
+                if (sse_last_event_id(call, position) < 0)
+                        return FAULTED;
+        } else if (given && parse_decimal(given, INT64_MAX, position) < 0)
                 return fail_field(fault, FAULT_INVALID, "after",
                                   "after must be the sequence of an event, or 0");
+
         if (*position > last)
                 return fail_field(fault, FAULT_INVALID, "after",
                                   "there is no such event yet: the last is %" PRId64, last);
         return 0;
 }
 
-static int send_since(Sse *sse, int64_t *position) {
-        Caller *caller = &sse->call->caller;
-        auto_json json_t *rows = NULL;
+/* Returns the number of events that it has sent. */
+static int send_events(Sse *sse, int64_t *position) {
+        auto_json json_t *events = NULL;
 
-        int r = events_publish(caller->service->db);
-        if (r >= 0)
-                r = db_rows(caller->service->db, &rows,
-                            SQL(SELECT_EVENTS SEQUENCE_ASCENDS, organization_of(caller), *position,
-                                EVENTS_PER_QUERY));
-        for_each_item(row, rows) {
-                *position = field_int(row, "sequence");
-                sse_send(sse, field_text(row, "type"), *position, event_to_json(row));
+        int r = feed_read(&sse->call->caller, *position, EVENTS_PER_QUERY, &events);
+        for_each_item(event, events) {
+                *position = field_int(event, "sequence");
+                sse_send(sse, field_text(event, "type"), *position, event_to_json(event));
         }
         return r;
 }
@@ -66,47 +54,43 @@ static int stream_feed(Call *call, int64_t position) {
         waiter_join(&watcher, &call->caller.service->watchers, organization);
         watcher.signalled = true;
 
-        /* So that a client which has had no event can resume all the same. */
+        /* The first event gives the position, so that a client can resume even if no other event comes. */
         sse_begin(&sse);
         sse_send(&sse, "attached", position,
                  json_pack("{ss sI}", "type", "attached", "sequence", (json_int_t) position));
         while (r >= 0 && sse_await_change(&sse, &watcher)) {
-                r = send_since(&sse, &position);
+                r = send_events(&sse, &position);
                 watcher.signalled |= r == EVENTS_PER_QUERY;
         }
         return sse_end(&sse, r);
 }
 
 int handle_list_events(Call *call) {
-        const char *organization = organization_of(&call->caller);
-        bool newest_first = false;
+        bool streams = sse_is_wanted(call), newest_first = false;
+        auto_page PageRows page = {};
+        PageRequest request;
         int64_t last;
-        Page page;
 
-        int r = page_begin(call, BY_SEQUENCE, &page);
+        int r = page_begin(call, BY_SEQUENCE, &request);
         if (r >= 0)
                 r = call_query_switch(call, "newest_first", &newest_first);
-        if (r >= 0 && newest_first && (sse_is_wanted(call) || http_query(call->http, "after")))
+        if (r >= 0 && newest_first && (streams || http_query(call->http, "after")))
                 return fail_field(&call->caller.fault, FAULT_INVALID, "newest_first",
                                   "newest_first is for pages, and cannot go with after");
         if (r >= 0)
-                r = last_event(&call->caller, &last);
+                r = feed_last_sequence(&call->caller, &last);
         if (r < 0)
                 return r;
 
-        int64_t position = sse_is_wanted(call) ? last : 0;
-        r = take_position(call, last, &position);
-        if (r < 0 || sse_is_wanted(call))
-                return r < 0 ? r : stream_feed(call, position);
+        /* By default a stream has the events to come, and a list has all of them. */
+        int64_t position = streams ? last : 0;
+        r = parse_position(call, last, &position);
+        if (r < 0)
+                return r;
+        if (streams)
+                return stream_feed(call, position);
 
-        if (newest_first)
-                return page_reply(
-                        call, &page,
-                        SQL(SELECT_EVENTS SEQUENCE_DESCENDS, organization, page.after, page.limit + 1),
-                        event_to_json);
-        if (page.after)
-                (void) parse_decimal(page.after, INT64_MAX, &position);
-        return page_reply(call, &page,
-                          SQL(SELECT_EVENTS SEQUENCE_ASCENDS, organization, position, page.limit + 1),
-                          event_to_json);
+        r = newest_first ? feed_list_newest_first(&call->caller, &request, &page)
+                         : feed_list(&call->caller, position, &request, &page);
+        return r < 0 ? r : page_reply_rows(call, &request, &page, event_to_json);
 }

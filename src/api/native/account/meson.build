@@ -2,7 +2,7 @@ api_sources += files(
   'audit.c',
   'feed.c',
   'keys.c',
-  'limits.c',
+  'organizations.c',
   'usage.c',
   'users.c',
   'webhooks.c',

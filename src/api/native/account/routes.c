@@ -1,7 +1,7 @@
-/* routes.c: the native routes for organizations, users, keys, events and usage. */
+/* The native routes for organizations, users, keys, events and usage. */
 #include "api/native/routes.h"
 
-#include "api/native/handlers.h"
+#include "api/native/account/handlers.h"
 
 /* clang-format off */
 RouteTable event_routes = {
@@ -28,7 +28,7 @@ RouteTable event_routes = {
 };
 
 RouteTable identity_routes = {
-        ROUTE("GET", "/limits", ACTION_READ_BASICS, handle_get_limits,
+        ROUTE("GET", "/limits", ACTION_READ_BASICS, handle_get_own_limits,
               .operation_id = "getLimits",
               .summary = "Get the organization's quotas, and what it has of each",
               .status = 200, .response = "LimitsAndUse", .tier = TIER_INCUBATING),
@@ -68,7 +68,8 @@ RouteTable account_admin_routes = {
         ROUTE("DELETE", "/users/{user_id}", ACTION_ADMIN_CHANGE, handle_delete_user,
               .operation_id = "deleteUser", .summary = "Delete a user",
               .status = 200, .response = "Ok", .tier = TIER_FULL),
-        ROUTE("GET", "/organizations/{organization_id}/limits", ACTION_ADMIN_READ, handle_get_limits,
+        ROUTE("GET", "/organizations/{organization_id}/limits", ACTION_ADMIN_READ,
+              handle_get_organization_limits,
               .operation_id = "getOrganizationLimits",
               .summary = "Get an organization's quotas, and what it has of each",
               .status = 200, .response = "LimitsAndUse", .tier = TIER_FULL),

@@ -1,3 +1,11 @@
 service_sources += files(
+  'audit_log.c',
+  'feed.c',
+  'keys.c',
+  'organizations.c',
   'password.c',
+  'sign_in.c',
+  'usage.c',
+  'users.c',
+  'webhooks.c',
 )

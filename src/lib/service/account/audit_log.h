@@ -1,0 +1,7 @@
+/* Reads the audit trail, which covers every organization and is for the operator alone. */
+#pragma once
+
+#include "lib/service/page.h"
+
+/* BY_SEQUENCE, newest first. */
+int audit_log_list(Caller *caller, const PageRequest *request, PageRows *ret);

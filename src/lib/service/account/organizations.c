@@ -1,0 +1,58 @@
+/* Creates and lists organizations, and sets their limits. */
+#include "lib/service/account/organizations.h"
+
+#include "lib/service/access/rate.h"
+
+#define LIMITS_AND_USE " limits, organization_use(id, NULL) AS used "
+
+int organization_create(Caller *caller, const char *name, json_t **row) {
+        Uuid id = uuid_new();
+
+        /* A conflict with a row of the same ID means that the statement was sent twice, and gives that row.
+         */
+        int r = db_row(caller->service->db, row,
+                       SQL("INSERT INTO organizations (id, name) VALUES ($1, $2) ON CONFLICT (name) "
+                           "DO UPDATE SET name = $2 WHERE organizations.id = $1 RETURNING *",
+                           id.text, name));
+        if (r == 0)
+                return fail_field(&caller->fault, FAULT_CONFLICT, "name",
+                                  "there is an organization \"%s\" already", name);
+        return MIN(r, 0);
+}
+
+int organizations_list(Caller *caller, const PageRequest *request, PageRows *ret) {
+        return page_fetch(caller, request,
+                          SQL("SELECT * FROM organizations" NEWEST_FIRST, request->after, request->limit + 1),
+                          ret);
+}
+
+int organization_require(Caller *caller, const Uuid *id) {
+        int r = db_exec(caller->service->db, SQL("SELECT FROM organizations WHERE id = $1", id->text));
+        if (r == 0)
+                return fail_field(&caller->fault, FAULT_NOT_FOUND, "organization_id",
+                                  "there is no such organization");
+        return MIN(r, 0);
+}
+
+static int fetch_limits(Caller *caller, json_t **row, const Query *query) {
+        int r = db_row(caller->service->db, row, query);
+
+        return r == 0 ? fail(&caller->fault, FAULT_NOT_FOUND, "there is no such organization") : MIN(r, 0);
+}
+
+int organization_load_limits(Caller *caller, const Uuid *id, json_t **row) {
+        return fetch_limits(caller, row,
+                            SQL("SELECT" LIMITS_AND_USE "FROM organizations WHERE id = $1", id->text));
+}
+
+int organization_replace_limits(Caller *caller, const Uuid *id, const json_t *limits, json_t **row) {
+        if (field(limits, "request_burst") && !field(limits, "requests_per_second"))
+                return fail_field(&caller->fault, FAULT_INVALID, "request_burst",
+                                  "request_burst needs requests_per_second");
+
+        /* Requests that were counted against the old rate do not count against the new one. */
+        rate_forget(id->text);
+        return fetch_limits(caller, row,
+                            SQL("UPDATE organizations SET limits = $2 WHERE id = $1 RETURNING" LIMITS_AND_USE,
+                                id->text, limits));
+}
