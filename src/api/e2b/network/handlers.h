@@ -1,4 +1,4 @@
-/* handlers.h: a function for each route of this folder. Each replies and returns 0, or returns an error. */
+/* The E2B routes for secrets. Each handler replies and returns 0, or returns an error. */
 #pragma once
 
 #include "api/e2b/call.h"
@@ -9,4 +9,3 @@ int e2b_list_secrets(Call *call);
 int e2b_create_secret(Call *call);
 int e2b_update_secret(Call *call);
 int e2b_delete_secret(Call *call);
-int e2b_load_secrets(Call *call, const json_t *options, json_t **ret);

@@ -2,6 +2,7 @@ api_sources += files(
   'egress_proxy.c',
   'network.c',
   'ranges.c',
+  'sealing.c',
   'secrets.c',
   'transforms.c',
 )

@@ -1,7 +1,7 @@
 /* listing.c: the routes that describe sandboxes. */
 #include "lib/service/sandbox/listing.h"
 #include "api/e2b/network/handlers.h"
-#include "api/e2b/network/secrets.h"
+#include "api/e2b/network/sealing.h"
 #include "api/e2b/sandbox/handlers.h"
 #include "api/e2b/target.h"
 #include "lib/base/text.h"

@@ -1,7 +1,7 @@
 /* sandboxes.c: the routes that create and change sandboxes. Each answers once its operation has ended. */
 #include "api/e2b/network/handlers.h"
 #include "api/e2b/network/network.h"
-#include "api/e2b/network/secrets.h"
+#include "api/e2b/network/sealing.h"
 #include "api/e2b/sandbox/handlers.h"
 #include "lib/model/idle_policy.h"
 #include "lib/service/access/action.h"

@@ -1,4 +1,4 @@
-/* handlers.h: a function for each route of this folder. Each replies and returns 0, or returns an error. */
+/* The native routes for egress. Each handler replies and returns 0, or returns an error. */
 #pragma once
 
 #include "api/native/call.h"
@@ -11,9 +11,12 @@ int handle_update_credential(Call *call);
 int handle_delete_credential(Call *call);
 
 /* egress.c */
-int handle_get_egress_settings(Call *call);
-int handle_put_egress_settings(Call *call);
+int handle_get_node_egress(Call *call);
+int handle_put_node_egress(Call *call);
+int handle_get_organization_egress(Call *call);
+int handle_put_organization_egress(Call *call);
 int handle_list_profiles(Call *call);
 int handle_put_profile(Call *call);
 int handle_delete_profile(Call *call);
-int handle_list_network_log(Call *call);
+int handle_list_organization_network_log(Call *call);
+int handle_list_sandbox_network_log(Call *call);

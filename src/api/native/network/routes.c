@@ -1,7 +1,7 @@
-/* routes.c: the native routes for credentials, egress settings and the network log. */
+/* The native routes for credentials, egress settings and the network log. */
 #include "api/native/routes.h"
 
-#include "api/native/handlers.h"
+#include "api/native/network/handlers.h"
 
 #define SANDBOX "/sandboxes/{sandbox_id}"
 #define CREDENTIAL "/credential-references/{credential_reference_id}"
@@ -35,12 +35,12 @@ RouteTable network_routes = {
         ROUTE("GET", "/egress-profiles", ACTION_READ_BASICS, handle_list_profiles,
               .operation_id = "listEgressProfiles", .summary = "List the profiles that a policy can name",
               .status = 200, .response = "EgressProfile", .tier = TIER_INCUBATING, .flags = ROUTE_PAGED),
-        ROUTE("GET", "/network-log", ACTION_READ_SANDBOXES, handle_list_network_log,
+        ROUTE("GET", "/network-log", ACTION_READ_SANDBOXES, handle_list_organization_network_log,
               .operation_id = "listNetworkLog",
               .summary = "List the egress decisions of all sandboxes, oldest first",
               .status = 200, .response = "NetworkRecord", .tier = TIER_INCUBATING,
               .flags = ROUTE_PAGED | ROUTE_REVERSES),
-        ROUTE("GET", SANDBOX "/network-log", ACTION_READ_SANDBOXES, handle_list_network_log,
+        ROUTE("GET", SANDBOX "/network-log", ACTION_READ_SANDBOXES, handle_list_sandbox_network_log,
               .operation_id = "listSandboxNetworkLog",
               .summary = "List a sandbox's egress decisions, oldest first",
               .status = 200, .response = "NetworkRecord", .tier = TIER_INCUBATING,
@@ -49,17 +49,18 @@ RouteTable network_routes = {
 };
 
 RouteTable egress_admin_routes = {
-        ROUTE("GET", "/egress", ACTION_ADMIN_READ_SECRETS, handle_get_egress_settings,
+        ROUTE("GET", "/egress", ACTION_ADMIN_READ_SECRETS, handle_get_node_egress,
               .operation_id = "getNodeEgress", .summary = "Get the node's egress settings",
               .status = 200, .response = "NodeEgress", .tier = TIER_FULL),
-        ROUTE("PUT", "/egress", ACTION_ADMIN_CHANGE, handle_put_egress_settings,
+        ROUTE("PUT", "/egress", ACTION_ADMIN_CHANGE, handle_put_node_egress,
               .operation_id = "putNodeEgress", .summary = "Replace and enforce the node's egress settings",
               .request = "NodeEgress", .status = 200, .response = "NodeEgress", .tier = TIER_FULL),
-        ROUTE("GET", "/organizations/{organization_id}/egress", ACTION_ADMIN_READ, handle_get_egress_settings,
+        ROUTE("GET", "/organizations/{organization_id}/egress", ACTION_ADMIN_READ,
+              handle_get_organization_egress,
               .operation_id = "getOrganizationEgress", .summary = "Get an organization's egress settings",
               .status = 200, .response = "OrganizationEgress", .tier = TIER_FULL),
         ROUTE("PUT", "/organizations/{organization_id}/egress", ACTION_ADMIN_CHANGE,
-              handle_put_egress_settings,
+              handle_put_organization_egress,
               .operation_id = "putOrganizationEgress", .summary = "Replace and enforce them",
               .request = "OrganizationEgress", .status = 200, .response = "OrganizationEgress",
               .tier = TIER_FULL),

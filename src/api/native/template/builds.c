@@ -5,6 +5,7 @@
 #include "api/native/template/recipe.h"
 #include "api/transfer/blobs.h"
 #include "lib/service/network/egress.h"
+#include "lib/service/network/references.h"
 #include "lib/service/template/templates.h"
 
 #define LINES_PER_QUERY 256

@@ -9,6 +9,7 @@
 #include "lib/model/store.h"
 #include "lib/service/network/egress.h"
 #include "lib/service/network/network_policy.h"
+#include "lib/service/network/references.h"
 
 /* $1 is the scope. Of equal names, the one that a create would get. */
 #define SELECT_TEMPLATES                                                                                                                       \

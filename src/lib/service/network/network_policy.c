@@ -5,10 +5,9 @@
 
 #include "lib/base/text.h"
 #include "lib/base/uuid.h"
-#include "lib/egress/http.h"
 #include "lib/egress/gateway.h"
+#include "lib/egress/http.h"
 #include "lib/pki/pair.h"
-#include "lib/service/network/credentials.h"
 
 #define DOMAIN_MAX 253
 #define LABEL_MAX 63

@@ -6,6 +6,8 @@
 #include "lib/base/fault.h"
 #include "lib/base/json.h"
 
+#define CREDENTIAL_HOSTS_KIB 16 /* The most that one credential's hosts may take, as JSON. */
+
 int network_policy_normalize(json_t *policy, Fault *fault);
 int egress_profile_normalize(json_t *profile, Fault *fault);
 

@@ -10,6 +10,7 @@
 #include "lib/model/admission.h"
 #include "lib/rack/rack.h"
 #include "lib/service/network/egress.h"
+#include "lib/service/network/references.h"
 #include "lib/service/sandbox/capture.h"
 #include "lib/service/sandbox/origin.h"
 #include "lib/service/sandbox/placement.h"

@@ -1,7 +1,10 @@
-/* secrets.h: keeping the secrets in an E2B sandbox's network options out of the database. */
+/* Keeps the secrets in an E2B sandbox's network options out of the database. */
 #pragma once
 
 #include "api/e2b/call.h"
+
+/* Gives the secrets that e2b_network_to_policy() needs for these options. */
+int e2b_load_secrets(Call *call, const json_t *options, json_t **ret);
 
 /* Takes a spec, or the changes of an update, and seals the header values of its rules. */
 int e2b_seal_rules(Call *call, json_t *changes);
