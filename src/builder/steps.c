@@ -9,7 +9,7 @@
 #include "lib/base/encoding.h"
 #include "lib/base/text.h"
 #include "lib/recipe/expand.h"
-#include "lib/service/template/templates.h"
+#include "lib/service/template/releases.h"
 
 static void set_manifest(Build *build, json_t *manifest) {
         json_decref(build->manifest);

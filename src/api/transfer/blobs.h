@@ -1,8 +1,7 @@
-/* blobs.h: uploads for builds. They go to the pool unread. */
+/* A request's body as the source of a blob. */
 #pragma once
 
 #include "api/router/request.h"
+#include "lib/service/template/blobs.h"
 
-/* Stores the request's body as that row of blobs, and gives its SHA-256. The caller then marks the row ready.
- */
-int blob_receive(Caller *caller, HttpRequest *http, const char *id, Digest *ret);
+BlobSource blob_source_of_body(HttpRequest *http);

@@ -5,7 +5,7 @@
 #include "lib/base/text.h"
 #include "lib/service/sandbox/capture.h"
 #include "lib/service/sandbox/create.h"
-#include "lib/service/template/templates.h"
+#include "lib/service/template/releases.h"
 
 static json_t *render_snapshot(const Call *, const json_t *template) {
         Uuid id = uuid_compact(field_text(template, "id"));

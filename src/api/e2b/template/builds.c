@@ -1,15 +1,15 @@
-/* builds.c: the routes that build templates. */
-#include "api/e2b/handlers.h"
+/* The E2B routes that build templates. An SDK creates a build, uploads the files that its steps copy, starts
+ * the build with its recipe, and then polls its status. */
+#include "lib/service/template/builds.h"
+
+#include "api/e2b/template/handlers.h"
 #include "api/e2b/template/recipe.h"
 #include "api/transfer/blobs.h"
-#include "lib/base/text.h"
-#include "lib/service/access/tokens.h"
-#include "lib/service/template/templates.h"
 
 #define LINES_PER_REPLY 1000
 #define UPLOADS_PREFIX "/templates/uploads/"
 
-/* Room for the image itself, beside what must stay free. */
+/* An SDK says how much of the disk must stay free. This much is added for the image itself. */
 #define IMAGE_ROOM_MIB 8192
 
 int e2b_create_build(Call *call) {
@@ -27,11 +27,8 @@ int e2b_create_build(Call *call) {
         if (json_array_size(tags) == 0)
                 json_array_append_new(tags, json_string(E2B_DEFAULT_TAG));
 
-        int r = tags_check(&call->caller, tags);
-        if (r >= 0)
-                r = template_ensure(&call->caller, name.name, &template);
-        if (r >= 0)
-                r = build_create(&call->caller, template, tags, resources, &build);
+        int r = build_prepare(&call->caller, &(NewBuild) { name.name, tags, .resources = resources },
+                              &template, &build);
         return r < 0 ? r
                      : e2b_reply(call,
                                  json_pack("{so ss s[s] s[s] sO sb}", "templateID",
@@ -39,77 +36,30 @@ int e2b_create_build(Call *call) {
                                            name.name, "aliases", name.name, "tags", tags, "public", false));
 }
 
-/* The URL is its own permission, since the SDKs send no key there. */
+/* The SDKs send no key with an upload, so its URL holds a token. */
 int e2b_offer_upload(Call *call) {
-        const char *hash = FORMAT(E2B_BLOB_PREFIX "%s", call->second_name),
-                   *organization = organization_of(&call->caller);
-        Db *db = call->caller.service->db;
-        auto_json json_t *row = NULL;
-        Uuid id = uuid_new();
+        auto_json json_t *blob = NULL;
 
-        int r = template_load(&call->caller, call->name, &row);
-        int present =
-                r < 0 ? r
-                      : db_exec(db,
-                                SQL("UPDATE blobs SET expires_at = greatest(expires_at, now() + interval '1 day') WHERE organization_id = $1 AND hash = $2 AND ready AND expires_at > now()",
-                                    organization, hash));
-        if (present < 0)
-                return present;
-
-        r = db_row(
-                db, &row,
-                SQL("SELECT id FROM blobs WHERE organization_id = $1 AND hash = $2 AND NOT ready AND expires_at > now() + interval '1 hour'",
-                    organization, hash));
-        if (r == 0)
-                r = db_row(
-                        db, &row,
-                        SQL("INSERT INTO blobs (id, organization_id, hash) VALUES ($1, $2, $3) ON CONFLICT (id) DO UPDATE SET hash = $3 RETURNING id",
-                            id.text, organization, hash));
-        if (r >= 0)
-                r = token_issue(&call->caller, TOKEN_UPLOAD, row);
-        return r < 0 ? r
-                     : e2b_reply(call, json_pack("{sb so}", "present", present > 0, "url",
-                                                 json_sprintf("%s://%s" UPLOADS_PREFIX "%s/%s",
-                                                              call->listener->is_tls ? "https" : "http",
-                                                              request_host(call->http), field_text(row, "id"),
-                                                              field_text(row, "token"))));
-}
-
-int e2b_authenticate_upload(Call *call) {
-        Service *service = call->caller.service;
-        auto_json json_t *token = NULL;
-        Uuid id;
-
-        int r = uuid_parse(call->name, &id) < 0
-                        ? 0
-                        : token_find(service, TOKEN_UPLOAD, call->second_name, id.text, &token);
-        if (r > 0)
-                r = db_exec(service->db,
-                            SQL("SELECT FROM blobs WHERE id = $1 AND expires_at > now()", id.text));
-        if (r == 0)
-                return fail(&call->caller.fault, FAULT_FORBIDDEN, "this upload URL is wrong, or has expired");
-        return r < 0 ? r : token_admit(&call->caller, token);
-}
-
-int e2b_receive_upload(Call *call) {
-        Db *db = call->caller.service->db;
-        auto_waiter Waiter lock = {};
-        auto_buffer Buffer piece = {};
-        Uuid id;
-
-        int r = uuid_parse(call->name, &id);
+        int r = blob_offer(&call->caller, call->name, FORMAT(E2B_BLOB_PREFIX "%s", call->second_name), &blob);
         if (r < 0)
                 return r;
 
-        /* Two builds may send the same files at once, and the first must not be written over. */
-        waiter_lock(&lock, &call->caller.service->locks, id.text);
-        r = db_exec(db, SQL("SELECT FROM blobs WHERE id = $1 AND ready", id.text));
-        if (r == 0)
-                r = blob_receive(&call->caller, call->http, id.text, &(Digest) {});
-        while (r > 0)
-                r = request_read_piece(&call->caller, call->http, &piece);
+        json_t *url =
+                json_sprintf("%s://%s" UPLOADS_PREFIX "%s/%s", call->listener->is_tls ? "https" : "http",
+                             request_host(call->http), field_text(blob, "id"), field_text(blob, "token"));
+        return e2b_reply(call, json_pack("{sb so}", "present", r > 0, "url", url));
+}
+
+int e2b_authenticate_upload(Call *call) {
+        return blob_admit_uploader(&call->caller, call->name, call->second_name);
+}
+
+int e2b_receive_upload(Call *call) {
+        Uuid id;
+
+        int r = uuid_parse(call->name, &id);
         if (r >= 0)
-                r = db_exec(db, SQL("UPDATE blobs SET ready = true WHERE id = $1", id.text));
+                r = blob_fill(&call->caller, &id, blob_source_of_body(call->http));
         return r < 0 ? r : e2b_reply_empty(call);
 }
 
@@ -124,30 +74,40 @@ int e2b_start_build(Call *call) {
         return r < 0 ? r : e2b_reply_empty(call);
 }
 
-/* A build's end is told only with its last lines, since the older SDKs stop asking then. */
+static json_t *render_lines(const json_t *lines) {
+        json_t *entries = json_array();
+
+        for_each_item(line, lines)
+                json_array_append_new(entries,
+                                      json_merge(json_pack("{sO}", "timestamp", field(line, "created_at")),
+                                                 json_pick(line, "level", "message", "step")));
+        return entries;
+}
+
 int e2b_get_build_status(Call *call) {
-        auto_json json_t *row = NULL, *lines = NULL;
+        auto_json json_t *build = NULL, *lines = NULL;
         int64_t offset = 0;
 
         int r = e2b_query_number(call, "logsOffset", 0, INT32_MAX, &offset);
         if (r >= 0)
-                r = build_load(&call->caller, call->second_name, &row);
+                r = build_load(&call->caller, call->second_name, &build);
         if (r >= 0)
-                r = db_rows(
-                        call->caller.service->db, &lines,
-                        SQL("SELECT created_at AS timestamp, level, message, step FROM build_logs WHERE build_id = $1 AND sequence > $2 ORDER BY sequence LIMIT $3",
-                            field_text(row, "id"), offset, LINES_PER_REPLY));
+                r = build_log_read(&call->caller, build, offset, LINES_PER_REPLY, &lines);
         if (r < 0)
                 return r;
 
+        /* The older SDKs stop asking once a build has ended, so its end is told only with its last lines. */
+        const char *status = r == LINES_PER_REPLY ? "building" : field_text(build, "state");
+
         /* clang-format off */
-return e2b_reply(call, json_pack("{so sO ss s[] sO so*}",
-        "templateID", e2b_id(field_text(row, "template_id")),
-        "buildID", field(row, "id"),
-        "status", r == LINES_PER_REPLY ? "building" : field_text(row, "state"),
-        "logs",
-        "logEntries", lines,
-        "reason", json_pack("{sO sO}", "message", field(row, "error"), "step", field(row, "failed_step"))));
+        return e2b_reply(call, json_pack("{so sO ss s[] so so*}",
+                "templateID", e2b_id(field_text(build, "template_id")),
+                "buildID", field(build, "id"),
+                "status", status,
+                "logs",
+                "logEntries", render_lines(lines),
+                "reason", json_pack("{sO sO}", "message", field(build, "error"),
+                                    "step", field(build, "failed_step"))));
         /* clang-format on */
 }
 
@@ -158,7 +118,7 @@ static json_t *render_build(const Call *, const json_t *row) {
                                     field(row, "updated_at"), "tags", field(row, "current_tags")));
 }
 
-/* NULL for no filter. */
+/* Gives a list with commas between its items. A parameter that is missing or malformed gives NULL. */
 static const char *list_in_query(const Call *call, const char *name) {
         const char *list = http_query(call->http, name);
 
@@ -166,21 +126,13 @@ static const char *list_in_query(const Call *call, const char *name) {
 }
 
 int e2b_list_builds(Call *call) {
+        BuildFilter filter = { list_in_query(call, "statuses"), list_in_query(call, "tags") };
         E2bName name = e2b_split_name(call->name);
-        auto_json json_t *template = NULL;
-        E2bPage page;
+        auto_page PageRows page = {};
+        PageRequest request;
 
-        int r = e2b_page_begin(call, &page);
+        int r = e2b_page_begin(call, &request);
         if (r >= 0)
-                r = template_load(&call->caller, name.name, &template);
-        return r < 0 ? r
-                     : e2b_page_reply(
-                               call, &page,
-                               SQL("SELECT id, state, created_at, updated_at, coalesce(manifest, resources) - 'env' AS sizes, current_tags FROM builds, LATERAL ("
-                                   " SELECT coalesce(jsonb_agg(tag), '[]') AS current_tags FROM template_tags WHERE build_id = id) AS own "
-                                   "WHERE template_id = $1 AND coalesce(state = ANY (string_to_array($2, ',')), true) AND coalesce(current_tags ?| string_to_array($3, ','), true) "
-                                   " AND ($4::uuid IS NULL OR id < $4) ORDER BY id DESC LIMIT $5",
-                                   field_text(template, "id"), list_in_query(call, "statuses"),
-                                   list_in_query(call, "tags"), page.after, page.limit + 1),
-                               render_build);
+                r = builds_list(&call->caller, name.name, filter, &request, &page);
+        return r < 0 ? r : e2b_page_reply_rows(call, &page, render_build);
 }

@@ -1,4 +1,4 @@
-/* handlers.h: a function for each route of this folder. Each replies and returns 0, or returns an error. */
+/* The E2B routes for templates. Each handler replies and returns 0, or returns an error. */
 #pragma once
 
 #include "api/e2b/call.h"

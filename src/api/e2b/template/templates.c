@@ -1,17 +1,10 @@
-/* templates.c: the routes that describe, tag and delete templates. */
+/* The E2B routes that describe, tag and delete templates. */
 #include "lib/service/template/templates.h"
 
-#include "api/e2b/handlers.h"
-#include "lib/base/text.h"
-#include "lib/model/store.h"
-
-/* Each template with its newest build, or its newest that is ready. */
-#define SELECT_TEMPLATES                                                                                                                    \
-        "SELECT custom.*, to_jsonb(build) AS build, (SELECT count(*) FROM builds WHERE template_id = custom.id) AS builds, "                \
-        " (SELECT count(*) FROM sandboxes WHERE organization_id = $1 AND split_part(template, ':', 1) = custom.name) AS spawns, "           \
-        " (SELECT max(created_at) FROM sandboxes WHERE organization_id = $1 AND split_part(template, ':', 1) = custom.name) AS spawned_at " \
-        "FROM custom_templates AS custom, LATERAL (SELECT id, state, coalesce(manifest, resources) - 'env' AS sizes FROM builds "           \
-        " WHERE template_id = custom.id ORDER BY state = 'ready' DESC, id DESC LIMIT 1) AS build WHERE coalesce(organization_id, $1) = $1 "
+#include "api/e2b/template/handlers.h"
+#include "lib/model/shape.h"
+#include "lib/service/template/catalog.h"
+#include "lib/service/template/releases.h"
 
 E2bName e2b_split_name(const char *text) {
         const char *slash = strchr(text, '/'), *own = slash ? slash + 1 : text, *colon = strchr(own, ':');
@@ -29,75 +22,62 @@ json_t *e2b_render_sizes(const json_t *sizes) {
                          "envdVersion", ENVD_VERSION);
 }
 
-static json_t *render_template(const Call *, const json_t *row) {
-        const json_t *build = field(row, "build");
+/* A stock template has no ID, and goes by its name. */
+static json_t *render_template_id(const char *id, const json_t *row) {
+        return id ? e2b_id(id) : json_incref(field(row, "name"));
+}
+
+static json_t *render_template(const Call *, const json_t *summary) {
+        const json_t *build = field(summary, "build");
 
         /* clang-format off */
-return json_merge(e2b_render_sizes(field(build, "sizes")), json_pack("{so s[O] s[O] sb sO sO sn sO? sI sI sO sO sb}",
-        "templateID", field(row, "id") ? e2b_id(field_text(row, "id")) : json_incref(field(row, "name")),
-        "names", field(row, "name"),
-        "aliases", field(row, "name"),
-        "public", !field(row, "organization_id"),
-        "createdAt", field(row, "created_at"),
-        "updatedAt", field(row, "updated_at"),
-        "createdBy",
-        "lastSpawnedAt", field(row, "spawned_at"),
-        "spawnCount", (json_int_t) field_int(row, "spawns"),
-        "buildCount", (json_int_t) field_int_or(row, "builds", 1),
-        "buildID", field(build, "id"),
-        "buildStatus", field(build, "state"),
-        "isDefault", !field(row, "id")));
+        json_t *template = json_pack("{so s[O] s[O] sb sO sO sn sO? sI sI sO sO sb}",
+                "templateID", render_template_id(field_text(summary, "id"), summary),
+                "names", field(summary, "name"),
+                "aliases", field(summary, "name"),
+                "public", !field(summary, "organization_id"),
+                "createdAt", field(summary, "created_at"),
+                "updatedAt", field(summary, "updated_at"),
+                "createdBy",
+                "lastSpawnedAt", field(summary, "spawned_at"),
+                "spawnCount", (json_int_t) field_int(summary, "spawns"),
+                "buildCount", (json_int_t) field_int_or(summary, "builds", 1),
+                "buildID", field(build, "id"),
+                "buildStatus", field(build, "state"),
+                "isDefault", !field(summary, "id"));
         /* clang-format on */
+        return json_merge(e2b_render_sizes(field(build, "sizes")), template);
 }
 
 int e2b_list_templates(Call *call) {
-        E2bPage page;
+        auto_page PageRows page = {};
+        PageRequest request;
 
-        int r = e2b_page_begin(call, &page);
-        return r < 0 ? r
-                     : e2b_page_reply(
-                               call, &page,
-                               SQL(SELECT_TEMPLATES
-                                   "AND source_sandbox_id IS NULL AND ($2::uuid IS NULL OR custom.id < $2) ORDER BY custom.id DESC LIMIT $3",
-                                   organization_of(&call->caller), page.after, page.limit + 1),
-                               render_template);
+        int r = e2b_page_begin(call, &request);
+        if (r >= 0)
+                r = catalog_list_summaries(&call->caller, &request, &page);
+        return r < 0 ? r : e2b_page_reply_rows(call, &page, render_template);
 }
 
 int e2b_get_template(Call *call) {
         E2bName name = e2b_split_name(call->name);
-        Db *db = call->caller.service->db;
-        auto_json json_t *row = NULL;
+        auto_json json_t *summary = NULL;
 
-        int r = db_row(
-                db, &row,
-                SQL(SELECT_TEMPLATES
-                    "AND (name = $2 OR replace(custom.id::text, '-', '') = $2) ORDER BY organization_id NULLS LAST",
-                    organization_of(&call->caller), name.name));
-        if (r == 0)
-                r = db_row(
-                        db, &row,
-                        SQL("SELECT name, created_at, updated_at, jsonb_build_object('id', left(digest, 32)::uuid, 'state', 'ready', 'sizes', manifest) AS build "
-                            "FROM templates WHERE name = $1 OR aliases ? $1",
-                            name.name));
-        if (r == 0)
-                return fail(&call->caller.fault, FAULT_NOT_FOUND, "there is no template \"%s\"", name.name);
-        return r < 0 ? r : e2b_reply(call, render_template(call, row));
+        int r = catalog_find_summary(&call->caller, name.name, &summary);
+        return r < 0 ? r : e2b_reply(call, render_template(call, summary));
 }
 
 int e2b_find_alias(Call *call) {
         E2bName name = e2b_split_name(call->name);
         auto_json json_t *row = NULL;
 
-        int r = db_row(
-                call->caller.service->db, &row,
-                SQL("SELECT coalesce(replace(template_id::text, '-', ''), name) AS id, organization_id FROM releases "
-                    "WHERE coalesce(organization_id, $1) = $1 AND (name = $2 OR aliases ? $2) AND (NOT $3 OR tags ? $4) ORDER BY rank LIMIT 1",
-                    organization_of(&call->caller), name.name, name.has_tag, name.tag));
-        if (r == 0)
-                return fail(&call->caller.fault, FAULT_NOT_FOUND, "there is no template \"%s\"", name.name);
-        return r < 0 ? r
-                     : e2b_reply(call, json_pack("{sO sb}", "templateID", field(row, "id"), "public",
-                                                 !field(row, "organization_id")));
+        int r = release_find_template(&call->caller, name.name, name.has_tag ? name.tag : NULL, &row);
+        if (r < 0)
+                return r;
+
+        return e2b_reply(call, json_pack("{so sb}", "templateID",
+                                         render_template_id(field_text(row, "template_id"), row), "public",
+                                         !field(row, "organization_id")));
 }
 
 int e2b_delete_template(Call *call) {
@@ -139,13 +119,16 @@ int e2b_remove_tags(Call *call) {
 
 int e2b_list_tags(Call *call) {
         E2bName name = e2b_split_name(call->name);
-        auto_json json_t *template = NULL, *tags = NULL;
+        auto_json json_t *rows = NULL, *tags = json_array();
 
-        int r = template_load(&call->caller, name.name, &template);
-        if (r >= 0)
-                r = db_rows(
-                        call->caller.service->db, &tags,
-                        SQL("SELECT tag, build_id AS \"buildID\", created_at AS \"createdAt\" FROM template_tags WHERE template_id = $1 ORDER BY created_at DESC",
-                            field_text(template, "id")));
-        return r < 0 ? r : e2b_reply(call, TAKE_PTR(tags));
+        int r = tags_list(&call->caller, name.name, &rows);
+        if (r < 0)
+                return r;
+
+        for_each_item(row, rows)
+                if (json_array_append_new(tags, json_pack("{sO sO sO}", "tag", field(row, "tag"), "buildID",
+                                                          field(row, "build_id"), "createdAt",
+                                                          field(row, "created_at"))) < 0)
+                        return -ENOMEM;
+        return e2b_reply(call, TAKE_PTR(tags));
 }

@@ -3,6 +3,7 @@
 
 #include "api/native/handlers.h"
 #include "api/native/page.h"
+#include "lib/service/template/releases.h"
 #include "lib/service/template/templates.h"
 
 #define SELECT_POOLS                                                                                         \

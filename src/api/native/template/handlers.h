@@ -1,4 +1,4 @@
-/* handlers.h: a function for each route of this folder. Each replies and returns 0, or returns an error. */
+/* The native routes for templates. Each handler replies and returns 0, or returns an error. */
 #pragma once
 
 #include "api/native/call.h"
@@ -6,7 +6,8 @@
 /* templates.c */
 int handle_list_templates(Call *call);
 int handle_get_template(Call *call);
-int handle_store_template(Call *call);
+int handle_create_template(Call *call);
+int handle_update_template(Call *call);
 int handle_delete_template(Call *call);
 int handle_list_releases(Call *call);
 int handle_tag_release(Call *call);

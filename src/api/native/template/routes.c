@@ -1,7 +1,7 @@
-/* routes.c: the native routes for templates, their builds and their releases. */
+/* The native routes for templates, their builds and their releases. */
 #include "api/native/routes.h"
 
-#include "api/native/handlers.h"
+#include "api/native/template/handlers.h"
 
 /* clang-format off */
 RouteTable template_routes = {
@@ -9,7 +9,7 @@ RouteTable template_routes = {
               .operation_id = "listTemplates", .summary = "List templates",
               .status = 200, .response = "Template", .tier = TIER_INCUBATING, .flags = ROUTE_PAGED,
               .operator_action = ACTION_ADMIN_READ),
-        ROUTE("POST", "/templates", ACTION_CHANGE_TEMPLATES, handle_store_template,
+        ROUTE("POST", "/templates", ACTION_CHANGE_TEMPLATES, handle_create_template,
               .operation_id = "createTemplate", .summary = "Create a template that has no build yet",
               .request = "CreateTemplate", .status = 201, .response = "Template", .tier = TIER_INCUBATING,
               .operator_action = ACTION_ADMIN_CHANGE),
@@ -17,7 +17,7 @@ RouteTable template_routes = {
               .operation_id = "getTemplate", .summary = "Get a template",
               .status = 200, .response = "Template", .tier = TIER_INCUBATING,
               .operator_action = ACTION_ADMIN_READ),
-        ROUTE("PATCH", "/templates/{name}", ACTION_CHANGE_TEMPLATES, handle_store_template,
+        ROUTE("PATCH", "/templates/{name}", ACTION_CHANGE_TEMPLATES, handle_update_template,
               .operation_id = "updateTemplate",
               .summary = "Change its description, or its sandboxes' default policies",
               .request = "UpdateTemplate", .status = 200, .response = "Template", .tier = TIER_INCUBATING,

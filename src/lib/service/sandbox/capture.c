@@ -2,6 +2,7 @@
 #include "lib/service/sandbox/capture.h"
 
 #include "lib/service/guest/wake.h"
+#include "lib/service/template/builds.h"
 #include "lib/service/template/templates.h"
 
 json_t *capture_input(const Uuid *capture, bool with_memory) {

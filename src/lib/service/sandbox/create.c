@@ -9,7 +9,6 @@
 #include "lib/base/metrics.h"
 #include "lib/model/admission.h"
 #include "lib/rack/rack.h"
-#include "lib/service/network/egress.h"
 #include "lib/service/network/references.h"
 #include "lib/service/sandbox/capture.h"
 #include "lib/service/sandbox/origin.h"

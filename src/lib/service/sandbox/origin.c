@@ -4,7 +4,7 @@
 #include "lib/model/idle_policy.h"
 #include "lib/service/sandbox/capture.h"
 #include "lib/service/sandbox/checkpoints.h"
-#include "lib/service/template/templates.h"
+#include "lib/service/template/releases.h"
 
 #define INHERITED_ENTRIES_MAX 1024 /* Or each fork of a fork could add more. */
 

@@ -5,7 +5,6 @@
 
 #include "lib/model/admission.h"
 #include "lib/model/idle_policy.h"
-#include "lib/service/network/egress.h"
 #include "lib/service/network/references.h"
 
 #define QUEUED_OPERATIONS_MAX 64

@@ -1,0 +1,170 @@
+/* Records builds and hands them to space-builder, and reads what that writes about them. */
+#include "lib/service/template/builds.h"
+
+#include "lib/egress/sealed.h"
+#include "lib/rack/rack.h"
+#include "lib/service/network/references.h"
+#include "lib/service/template/releases.h"
+#include "lib/service/template/templates.h"
+
+#define UNFINISHED_BUILDS_MAX 256
+#define SELECT_LINES "SELECT sequence, level, step, message, created_at FROM build_logs WHERE build_id = $1"
+
+int build_create(Caller *caller, const json_t *template, const json_t *tags, const json_t *resources,
+                 Uuid *ret) {
+        *ret = uuid_new();
+
+        int r = tags_check(caller, tags);
+        if (r < 0)
+                return r;
+
+        /* A conflict on the ID means that this statement was sent twice, and the update counts that row. */
+        r = db_exec(caller->service->db,
+                    SQL("INSERT INTO builds (id, template_id, organization_id, tags, resources) "
+                        "SELECT $1, $2, $3, $4, coalesce($5, jsonb '{}') "
+                        "WHERE (SELECT count(*) FROM builds "
+                        "       WHERE organization_id = $3 AND state IN ('waiting', 'building') "
+                        "        AND updated_at > now() - interval '1 hour') < $6 "
+                        "ON CONFLICT (id) DO UPDATE SET tags = $4",
+                        ret->text, field_text(template, "id"), organization_of(caller), tags, resources,
+                        UNFINISHED_BUILDS_MAX));
+        return r == 0 ? fail(&caller->fault, FAULT_RATE_LIMITED, "there are %d unfinished builds already",
+                             UNFINISHED_BUILDS_MAX)
+                      : MIN(r, 0);
+}
+
+/* The checks come first, so that a build which they refuse leaves no new template behind. */
+static int prepare(Caller *caller, const NewBuild *build, const json_t *network_policy, json_t **template,
+                   Uuid *ret) {
+        int r = tags_check(caller, build->tags);
+        if (r >= 0)
+                r = network_policy_hold_references(caller, network_policy, "network_policy");
+        if (r >= 0)
+                r = template_ensure(caller, build->template, template);
+        if (r >= 0 && build->description)
+                r = db_exec(caller->service->db,
+                            SQL("UPDATE custom_templates SET description = $2 WHERE id = $1",
+                                field_text(*template, "id"), build->description));
+        return r < 0 ? r : build_create(caller, *template, build->tags, build->resources, ret);
+}
+
+int build_prepare(Caller *caller, const NewBuild *build, json_t **template, Uuid *ret) {
+        return prepare(caller, build, NULL, template, ret);
+}
+
+static int seal_login(Caller *caller, json_t *login) {
+        Sealer sealer;
+
+        if (!field(login, "password"))
+                return 0;
+
+        int r = sealer_load(caller->service->db, &sealer, &caller->fault);
+        return r < 0 ? r : field_seal(&sealer, SECRET_LOGIN, organization_of(caller), login, "password");
+}
+
+int build_start(Caller *caller, const char *id, const json_t *recipe) {
+        auto_json json_t *stored = json_deep_copy(recipe);
+
+        int r = stored ? seal_login(caller, field(stored, "login")) : -ENOMEM;
+        if (r < 0)
+                return r;
+
+        /* A request that is sent again has the same recipe, except for its password, which seals differently
+         * each time. The build then keeps the recipe that it has. */
+        r = db_exec(
+                caller->service->db,
+                SQL("UPDATE builds SET state = 'building', updated_at = now(), "
+                    " node_id = coalesce(node_id, $4), "
+                    " recipe = coalesce(recipe, $2::jsonb || jsonb_build_object('is_shared', $3::boolean)) "
+                    "WHERE id = $1 AND (state = 'waiting' OR "
+                    " (recipe - 'is_shared') #- '{login,sealed_password}' = $2 #- '{login,sealed_password}')",
+                    id, stored, caller->manages_shared, rack_own_node()));
+        if (r == 0)
+                return fail(&caller->fault, FAULT_CONFLICT, "the build has been started already");
+        return r < 0 ? r
+                     : ipc_call(BUILDER_ADDRESS, BUILDER_METHOD("Poke"), json_object(), after(MINUTE), NULL,
+                                &caller->fault);
+}
+
+int build_submit(Caller *caller, const NewBuild *build, const json_t *recipe, json_t **row) {
+        auto_json json_t *template = NULL;
+        Uuid id;
+
+        int r = prepare(caller, build, field(recipe, "network_policy"), &template, &id);
+        if (r >= 0)
+                r = build_start(caller, id.text, recipe);
+        return r < 0 ? r : build_load(caller, id.text, row);
+}
+
+int build_load(Caller *caller, const char *id, json_t **row) {
+        Uuid parsed;
+        int r = 0;
+
+        if (uuid_parse(id, &parsed) >= 0)
+                r = db_row(caller->service->db, row,
+                           SQL("SELECT id, template_id, name, state, tags, resources, digest, failed_step, "
+                               " error, created_at, updated_at "
+                               "FROM builds JOIN (SELECT id AS template_id, name FROM custom_templates "
+                               " WHERE organization_id IS NOT DISTINCT FROM $1) AS own USING (template_id) "
+                               "WHERE id = $2",
+                               template_scope(caller), parsed.text));
+        return r == 0 ? fail(&caller->fault, FAULT_NOT_FOUND, "there is no such build") : MIN(r, 0);
+}
+
+int build_load_of(Caller *caller, const char *template, const Uuid *id, json_t **row) {
+        int r = build_load(caller, id->text, row);
+        if (r < 0)
+                return r;
+
+        Uuid template_id = uuid_compact(field_text(*row, "template_id"));
+        if (!field_is(*row, "name", template) && !streq(template_id.text, template))
+                return fail(&caller->fault, FAULT_NOT_FOUND, "the template has no such build");
+        return 0;
+}
+
+int build_delete(Caller *caller, const char *template, const Uuid *id) {
+        auto_json json_t *row = NULL;
+
+        /* The notification wakes the streams of the build's log, which then find it gone. */
+        int r = build_load_of(caller, template, id, &row);
+        return r < 0 ? r
+                     : db_exec(caller->service->db, SQL("DELETE FROM builds WHERE id = $1 "
+                                                        "RETURNING pg_notify('sandbox_changed', id::text)",
+                                                        id->text));
+}
+
+int builds_list(Caller *caller, const char *template, BuildFilter filter, const PageRequest *request,
+                PageRows *ret) {
+        auto_json json_t *row = NULL;
+
+        int r = template_load(caller, template, &row);
+        if (r < 0)
+                return r;
+
+        return page_fetch(
+                caller, request,
+                SQL("SELECT id, $2::text AS name, state, digest, failed_step, error, created_at, updated_at, "
+                    " current_tags, jsonb_build_object('vcpu', shape->'vcpu', "
+                    "  'memory_mib', shape->'memory_mib', 'disk_mib', shape->'disk_mib') AS sizes "
+                    "FROM builds, LATERAL (SELECT coalesce(manifest, resources) AS shape) AS wanted, "
+                    " LATERAL (SELECT coalesce(jsonb_agg(tag), '[]') AS current_tags FROM template_tags "
+                    "          WHERE build_id = id) AS own "
+                    "WHERE template_id = $1 AND coalesce(state = ANY (string_to_array($3, ',')), true) "
+                    " AND coalesce(current_tags ?| string_to_array($4, ','), true) "
+                    " AND ($5::uuid IS NULL OR id < $5) ORDER BY id DESC LIMIT $6",
+                    field_text(row, "id"), field_text(row, "name"), filter.states, filter.tags,
+                    request->after, request->limit + 1),
+                ret);
+}
+
+int build_log_list(Caller *caller, const json_t *build, const PageRequest *request, PageRows *ret) {
+        return page_fetch(caller, request,
+                          SQL(SELECT_LINES SEQUENCE_ASCENDS, field_text(build, "id"), request->after,
+                              request->limit + 1),
+                          ret);
+}
+
+int build_log_read(Caller *caller, const json_t *build, int64_t sequence, int max, json_t **lines) {
+        return db_rows(caller->service->db, lines,
+                       SQL(SELECT_LINES SEQUENCE_ASCENDS, field_text(build, "id"), sequence, max));
+}
