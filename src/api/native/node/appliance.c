@@ -1,133 +1,101 @@
-/* appliance.c: the routes under /node. space-admin does the work; this passes requests and files to and fro.
- */
-#include "api/native/node/appliance.h"
-
+/* The routes whose work space-admin does. That has a method for each, named as the route's operation, so the
+ * handlers only choose a node, and pass requests, replies and files to and fro. */
 #include <ctype.h>
-#include <fcntl.h>
 #include <sys/socket.h>
 
-#include "api/native/handlers.h"
-#include "api/native/routes.h"
-#include "lib/base/text.h"
+#include "api/native/node/handlers.h"
+#include "api/router/audit.h"
 #include "lib/rack/rack.h"
-#include "lib/task/semaphore.h"
+#include "lib/service/network/settings.h"
+#include "lib/service/node/admin.h"
+#include "lib/service/node/rack.h"
 
-#define ADMIN_TIMEOUT (5 * MINUTE)
-#define UNCHECKED_CALLS_MAX 2
-#define JOB_SILENCE_MAX (30 * MINUTE)
 #define PIECE (64 * KIB)
-#define VERDICT_MAX (64 * KIB)
 
-/* The descriptors in the reply of a job that streams. */
-enum {
-        DATA,
-        VERDICT,
-};
+/* What to do if the Space-Node header names another node of the rack. */
+typedef enum Reach {
+        ANY_NODE,       /* Pass the call on. */
+        THIS_NODE_ONLY, /* Refuse it. */
+} Reach;
 
-int call_admin_of(Call *call, const char *node, json_t *parameters, IpcReply *reply) {
-        const char *operation = call->route->operation_id,
-                   *method = FORMAT(ADMIN_METHOD("%c%s"), toupper(operation[0]), operation + 1);
+/* NULL is this node. Consumes the parameters. */
+static int call_admin_of(Call *call, const char *node, json_t *parameters, IpcReply *reply) {
+        const char *operation = call->route->operation_id;
+        AdminCall admin = {
+                .node = node,
+                .method = FORMAT("%c%s", toupper(operation[0]), operation + 1),
+                .is_unchecked = !http_is_admitted(call->http),
+        };
 
-        /* A join token, or a key while the database is away, can be checked only by space-admin. Each check
-         * starts a process as root, and takes one of the few connections that an operator's calls need. */
-        static Semaphore unchecked_calls = { .limit = UNCHECKED_CALLS_MAX };
-        auto_permit Permit permit = {};
-        if (!http_is_admitted(call->http) &&
-            semaphore_acquire(&unchecked_calls, after(ADMIN_TIMEOUT), &permit) < 0)
-                return fail(&call->caller.fault, FAULT_RATE_LIMITED,
-                            "too many callers are waiting to have their credentials checked; try again");
-
-        if (rack_is_remote(node))
-                return rack_call(node, method, parameters, after(ADMIN_TIMEOUT), reply, &call->caller.fault);
-
-        int r = ipc_call_once(ADMIN_ADDRESS, method, parameters, after(ADMIN_TIMEOUT), reply,
-                              &call->caller.fault);
-        for (size_t i = 0; r >= 0 && i < reply->n_fds; i++)
-                r = checked(fcntl(reply->fds[i], F_SETFL, O_NONBLOCK));
-        return r;
+        return admin_call(&call->caller, admin, parameters, reply);
 }
 
-int call_admin(Call *call, json_t *parameters, IpcReply *reply) {
+/* The same on the node that the Space-Node header names, or else on this one. */
+static int call_admin(Call *call, Reach reach, json_t *parameters, IpcReply *reply) {
         const char *header = http_header(call->http, "space-node");
         auto_json json_t *owned = parameters;
-        Uuid node = {};
+        Uuid node;
 
-        int r = header ? id_parse("", header, "Space-Node", &node, &call->caller.fault) : 0;
-        if (r >= 0 && header)
-                r = rack_require(call);
-        if (r < 0 || !header || !rack_is_remote(node.text))
-                return r < 0 ? r : call_admin_of(call, NULL, TAKE_PTR(owned), reply);
-        if ((call->route->flags & (ROUTE_UPLOADS | ROUTE_DOWNLOADS)) ||
-            STR_IN_SET(call->route->operation_id, "createJoinToken", "joinRack"))
+        if (!header)
+                return call_admin_of(call, NULL, TAKE_PTR(owned), reply);
+
+        int r = id_parse("", header, "Space-Node", &node, &call->caller.fault);
+        if (r >= 0)
+                r = rack_require(&call->caller);
+        if (r < 0)
+                return r;
+        if (reach == THIS_NODE_ONLY && rack_is_remote(node.text))
                 return fail_field(&call->caller.fault, FAULT_INVALID, "Space-Node",
                                   "this call cannot be passed on; send it to that node itself");
         return call_admin_of(call, node.text, TAKE_PTR(owned), reply);
 }
 
-int handle_appliance_call(Call *call) {
+static json_t *parameters_of(const Call *call) {
+        return call->body ? json_incref(call->body) : json_object();
+}
+
+static int pass_through(Call *call, Reach reach) {
         auto_reply IpcReply reply = {};
 
-        int r = call_admin(call, call->body ? json_incref(call->body) : json_object(), &reply);
+        int r = call_admin(call, reach, parameters_of(call), &reply);
         return r < 0 ? r : call_reply(call, TAKE_PTR(reply.body));
 }
 
-/* The download goes the way that sandboxes' traffic does. */
+int handle_appliance_call(Call *call) {
+        return pass_through(call, ANY_NODE);
+}
+
+int handle_local_appliance_call(Call *call) {
+        return pass_through(call, THIS_NODE_ONLY);
+}
+
 int handle_upgrade(Call *call) {
-        auto_json json_t *uplink = NULL;
+        int r = egress_settings_add_uplink(&call->caller, call->body);
 
-        int r = db_row(
-                call->caller.service->db, &uplink,
-                SQL("SELECT settings->'proxy'->>'url' AS proxy, settings->'proxy'->>'sealed_url' AS sealed_proxy, "
-                    " settings->>'trusted_cas' AS trusted_cas "
-                    "FROM egress_settings WHERE organization_id IS NULL"));
-        if (r > 0 && json_object_update(call->body, uplink) < 0)
-                r = -ENOMEM;
-        return r < 0 ? r : handle_appliance_call(call);
+        return r < 0 ? r : pass_through(call, ANY_NODE);
 }
 
-/* Gives the job, or its failure as the call's. */
-static int await_verdict(Call *call, int fd, json_t **ret_job) {
-        auto_buffer Buffer text = {};
-
-        while (text.size < VERDICT_MAX && task_read(fd, &text, PIECE, after(JOB_SILENCE_MAX)) >= 0)
-                continue;
-
-        auto_json json_t *verdict = json_loadb(buffer_data(&text), text.size, 0, NULL);
-        if (!field(verdict, "job"))
-                return fail(&call->caller.fault, FAULT_RUNTIME, "the job was interrupted");
-        if (field_int(verdict, "fault") != FAULT_NONE)
-                return fail(&call->caller.fault,
-                            (FaultKind) CLAMP(field_int(verdict, "fault"), FAULT_INVALID, FAULT_NOT_READY),
-                            "%s", field_text_or(field(verdict, "job"), "error", "the job failed"));
-
-        *ret_job = json_incref(field(verdict, "job"));
-        return 0;
-}
-
+/* Feeds the request's body to a job. If the job stops reading, its verdict says why: it has failed, or it has
+ * all that it needs, and the rest of the body is then read and dropped. */
 static int upload(Call *call, json_t *parameters) {
         auto_reply IpcReply reply = {};
-        json_t *job = NULL;
+        auto_json json_t *job = NULL;
 
-        int r = call_admin(call, parameters, &reply);
-        if (r < 0)
-                return r;
-
-        /* Whichever side stops first, the verdict says why. A job that has all it needs may stop before the
-         * end. */
-        for (bool is_read = true;;) {
+        int r = call_admin(call, THIS_NODE_ONLY, parameters, &reply);
+        while (r >= 0) {
                 auto_buffer Buffer piece = {};
 
                 if (http_read_piece(call->http, &piece) <= 0)
                         break;
-                is_read = is_read && task_send(reply.fds[DATA], &piece, after(JOB_SILENCE_MAX)) >= 0;
-                r = is_read || job ? 0 : await_verdict(call, reply.fds[VERDICT], &job);
-                if (r < 0)
-                        return r;
+                if (!job && task_send(reply.fds[ADMIN_JOB_DATA], &piece, after(ADMIN_JOB_SILENCE_MAX)) < 0)
+                        r = admin_job_await(&call->caller, &reply, &job);
         }
-        (void) shutdown(reply.fds[DATA], SHUT_WR);
+        if (r < 0)
+                return r;
 
-        r = job ? 0 : await_verdict(call, reply.fds[VERDICT], &job);
-        return r < 0 ? r : call_reply(call, job);
+        (void) shutdown(reply.fds[ADMIN_JOB_DATA], SHUT_WR);
+        r = job ? 0 : admin_job_await(&call->caller, &reply, &job);
+        return r < 0 ? r : call_reply(call, TAKE_PTR(job));
 }
 
 int handle_upload_bundle(Call *call) {
@@ -149,42 +117,95 @@ int handle_restore(Call *call) {
         return r < 0 ? r : upload(call, json_pack("{sO sb}", "passphrase", passphrase, "erase", erase));
 }
 
-int handle_back_up(Call *call) {
-        auto_reply IpcReply reply = {};
-        auto_json json_t *job = NULL;
-
-        int r = call_admin(call, json_incref(call->body), &reply);
-        if (r < 0)
-                return r;
-
-        /* The answer begins with the first bytes, so that a failure before them is an error like any other.
-         */
+/* Sends what the job writes as the reply's body, until either side stops. The reply begins only with the
+ * first bytes, so that a job which fails before it has written any is answered with an ordinary error. */
+static int send_job_output(Call *call, int fd) {
         while (!http_client_gone(call->http)) {
                 auto_buffer Buffer piece = {};
 
                 if (http_stream_congested(call->http)) {
-                        if (task_park(after(JOB_SILENCE_MAX)) < 0)
+                        if (task_park(after(ADMIN_JOB_SILENCE_MAX)) < 0)
                                 break;
                         continue;
                 }
-                if (task_read(reply.fds[DATA], &piece, PIECE, after(JOB_SILENCE_MAX)) < 0)
+                if (task_read(fd, &piece, PIECE, after(ADMIN_JOB_SILENCE_MAX)) < 0)
                         break;
                 if (!http_has_answered(call->http)) {
                         http_add_header(call->http, "Content-Type", "application/octet-stream");
                         http_stream_begin(call->http, call->route->status);
                 }
-                r = buffer_append(http_stream_buffer(call->http), buffer_data(&piece), piece.size);
+
+                int r = buffer_append(http_stream_buffer(call->http), buffer_data(&piece), piece.size);
                 if (r < 0)
-                        break;
+                        return r;
                 http_stream_flush(call->http);
         }
+        return 0;
+}
 
-        fd_close(&reply.fds[DATA]);
+int handle_back_up(Call *call) {
+        auto_reply IpcReply reply = {};
+        auto_json json_t *job = NULL;
+
+        int r = call_admin(call, THIS_NODE_ONLY, parameters_of(call), &reply);
+        if (r < 0)
+                return r;
+
+        r = send_job_output(call, reply.fds[ADMIN_JOB_DATA]);
+        fd_close(&reply.fds[ADMIN_JOB_DATA]);
         if (r >= 0)
-                r = await_verdict(call, reply.fds[VERDICT], &job);
+                r = admin_job_await(&call->caller, &reply, &job);
         if (r < 0 && http_has_answered(call->http))
                 http_stream_abort(call->http);
         return r;
+}
+
+/* The job runs on the node that has the rack's database, whichever node is asked. */
+int handle_database_job(Call *call) {
+        auto_reply IpcReply reply = {};
+        Uuid node;
+
+        int r = rack_place_database_job(&call->caller, call->body, &node);
+        if (r >= 0)
+                r = call_admin_of(call, node.text, parameters_of(call), &reply);
+        return r < 0 ? r : call_reply(call, TAKE_PTR(reply.body));
+}
+
+/* The caller is a node with a join token, which space-admin checks. The reply holds the rack's keys. */
+int handle_admit_node(Call *call) {
+        auto_reply IpcReply reply = {};
+
+        if (!call->listener->is_tls)
+                return fail(&call->caller.fault, FAULT_FORBIDDEN, "a node joins over TLS");
+
+        int r = rack_count_join(&call->caller);
+        if (r >= 0)
+                r = call_admin_of(call, NULL, parameters_of(call), &reply);
+        if (r < 0)
+                return r;
+
+        text_set(call->caller.principal.key_name, "a join token");
+        r = audit_begin(&call->trace, &call->caller, call->route->operation_id, call->body);
+        return r < 0 ? r : call_reply(call, TAKE_PTR(reply.body));
+}
+
+/* If the database is away, the key has not been checked, and space-admin looks it up in the standby. The call
+ * can then be recorded only afterwards, in the database that it has promoted. */
+int handle_promote(Call *call) {
+        const char *key = http_bearer_token(call->http);
+        Digest hash = sha256_hex(key, strlen(key));
+        bool has_database = call->caller.principal.is_admin;
+        auto_reply IpcReply reply = {};
+
+        int r = call_admin(call, ANY_NODE,
+                           json_pack("{ss sb}", "key_hash", hash.text, "has_database", has_database), &reply);
+        if (r < 0)
+                return r;
+        if (!has_database) {
+                text_set(call->caller.principal.key_name, "%s", field_text_or(reply.body, "key_name", ""));
+                (void) audit_begin(&call->trace, &call->caller, call->route->operation_id, call->body);
+        }
+        return call_reply(call, json_pick(reply.body, "last_commit_at"));
 }
 
 int handle_get_ca(Call *call) {

@@ -2,7 +2,6 @@ api_sources += files(
   'appliance.c',
   'metrics.c',
   'rack.c',
-  'rack_nodes.c',
   'status.c',
   'warm_pools.c',
 )

@@ -1,12 +1,8 @@
-/* metrics.c: /metrics, in Prometheus's text format. Each daemon counts for itself, and the database has the
- * gauges. */
+/* The route /metrics, in Prometheus's text format. */
 #include "lib/base/metrics.h"
 
-#include "api/native/handlers.h"
-#include "lib/base/version.h"
-#include "lib/ipc/ipc.h"
-
-#define DAEMON_TIMEOUT (2 * SEC)
+#include "api/native/node/handlers.h"
+#include "lib/service/node/metrics.h"
 
 /* clang-format off */
 static const struct {
@@ -40,36 +36,7 @@ static const struct {
         { "space_http_requests_total",        "counter",   "Requests to the APIs." },
         { "space_api_errors_total",           "counter",   "Requests that were refused or failed, by error code." },
 };
-
-static const struct {
-        const char *name, *address, *method;
-} daemons[] = {
-        { "worker", WORKER_ADDRESS, WORKER_METHOD("GetMetrics") },
-        { "egress", EGRESS_ADDRESS, EGRESS_METHOD("GetMetrics") },
-};
 /* clang-format on */
-
-/* In the form of metrics_so_far(). A pool's name needs no escapes. */
-#define SELECT_GAUGES                                                                                                                  \
-        "SELECT jsonb_object_agg(name, series) AS gauges FROM (SELECT name, jsonb_object_agg(labels, value) AS series FROM ("          \
-        " SELECT name, format('node=\"%s\"', id), value FROM node_status, LATERAL (VALUES "                                            \
-        "  ('space_node_ready', (ready AND alive)::integer::bigint), "                                                                 \
-        "  ('space_capacity_cpus', vcpu), ('space_allocated_cpus', used_vcpu), "                                                       \
-        "  ('space_capacity_memory_bytes', memory_mib << 20), ('space_allocated_memory_bytes', used_memory_mib << 20), "               \
-        "  ('space_capacity_disk_bytes', disk_mib << 20), ('space_allocated_disk_bytes', used_disk_mib << 20)) AS each (name, value) " \
-        " UNION ALL SELECT name, format('node=\"%s\"', id), value FROM pool_status JOIN node_status ON id = node_id, LATERAL (VALUES " \
-        "  ('space_storage_size_bytes', size_mib << 20), ('space_storage_free_bytes', free_mib << 20), "                               \
-        "  ('space_storage_reserve_bytes', reserve_mib << 20), ('space_storage_low', is_low::integer::bigint), "                       \
-        "  ('space_storage_held_vms', held_vms)) AS each (name, value) "                                                               \
-        " UNION ALL SELECT 'space_sandboxes', format('state=\"%s\"', state), sum(one)::bigint FROM ("                                  \
-        "  SELECT state, 1 FROM sandboxes WHERE state <> 'deleted' AND is_visible(api) UNION ALL "                                     \
-        "  SELECT unnest('{creating,running,paused,suspended,stopped,failed}'::text[]), 0) AS each (state, one) GROUP BY state "       \
-        " UNION ALL SELECT 'space_operations_pending', '', count(*) FROM operations WHERE completed_at IS NULL "                       \
-        " UNION ALL SELECT 'space_webhooks_failing', '', count(id) FROM webhooks WHERE failures > 0 "                                  \
-        " UNION ALL SELECT 'space_warm_pool_size', format('pool=\"%s\"', name), size FROM warm_pools "                                 \
-        " UNION ALL SELECT 'space_warm_pool_ready', format('pool=\"%s\"', name), "                                                     \
-        "  (SELECT count(*) FROM spares WHERE pool = name AND stage IN ('restored', 'active')) FROM warm_pools"                        \
-        ") AS samples (name, labels, value) GROUP BY name) AS families"
 
 static int write_histogram(Buffer *out, const char *name, const char *labels, const json_t *counts) {
         long long total = json_integer_value(json_array_get(counts, METRIC_BUCKETS));
@@ -87,8 +54,8 @@ static int write_histogram(Buffer *out, const char *name, const char *labels, co
                                      name, labels, total);
 }
 
-/* Two daemons may count the same thing, and each restarts from zero by itself. So a series names its daemon.
- */
+/* A series names its daemon, because two daemons may count the same thing and each restarts from zero by
+ * itself. The gauges belong to no daemon. */
 static int write_series(Buffer *out, const char *name, const char *daemon, json_t *series) {
         const char *own;
         json_t *value;
@@ -107,31 +74,8 @@ static int write_series(Buffer *out, const char *name, const char *daemon, json_
         return r;
 }
 
-/* By daemon, and under "" the gauges. What does not answer is left out. */
-static json_t *gather(Service *service) {
-        auto_json json_t *row = NULL;
-        json_t *sources = json_pack("{sO}", "api", metrics_so_far());
-
-        int r = db_row(service->db, &row, SQL(SELECT_GAUGES));
-        json_t *up = json_pack("{si}", "daemon=\"postgresql\"", r > 0);
-
-        for (size_t i = 0; i < ELEMENTSOF(daemons); i++) {
-                auto_reply IpcReply reply = {};
-
-                r = ipc_call(daemons[i].address, daemons[i].method, json_object(), after(DAEMON_TIMEOUT),
-                             &reply, &(Fault) {});
-                json_object_set(sources, daemons[i].name, reply.body);
-                json_object_set_new(up, FORMAT("daemon=\"%s\"", daemons[i].name), json_integer(r >= 0));
-        }
-
-        json_t *gauges = json_pack("{so s{si}}", "space_up", up, "space_build_info",
-                                   FORMAT("version=\"%s\"", release_version()), 1);
-        json_object_update(gauges, field(row, "gauges"));
-        return json_merge(sources, json_pack("{so}", "", gauges));
-}
-
 int handle_get_metrics(Call *call) {
-        auto_json json_t *sources = gather(call->caller.service);
+        auto_json json_t *sources = metrics_gather(call->caller.service);
         auto_buffer Buffer text = {};
         int r = sources ? 0 : -ENOMEM;
 

@@ -1,7 +1,7 @@
-/* routes.c: the native routes for the node, its warm pools and its rack. */
+/* The native routes for the node, its warm pools and its rack. */
 #include "api/native/routes.h"
 
-#include "api/native/handlers.h"
+#include "api/native/node/handlers.h"
 
 #define RACK_NODE "/rack/nodes/{node_id}"
 
@@ -31,7 +31,7 @@ RouteTable warm_pool_routes = {
         NULL,
 };
 
-/* space-admin has a method for each route that handle_appliance_call() serves, named as its operation. */
+/* space-admin has a method for each route that appliance.c serves, named as its operation. */
 RouteTable appliance_routes = {
         ROUTE("GET", "/node", ACTION_ADMIN_READ, handle_appliance_call,
               .operation_id = "getNode",
@@ -106,7 +106,7 @@ RouteTable appliance_routes = {
               .operation_id = "getDiagnostics",
               .summary = "Get the node's logs and the state of its system, without secrets",
               .status = 200, .response = "Diagnostics", .tier = TIER_FULL),
-        ROUTE("POST", "/node:join", ACTION_ADMIN_CHANGE, handle_appliance_call,
+        ROUTE("POST", "/node:join", ACTION_ADMIN_CHANGE, handle_local_appliance_call,
               .operation_id = "joinRack",
               .summary = "Join a rack, and give up the node's own keys and data",
               .request = "JoinRack", .status = 202, .response = "Job", .tier = TIER_FULL),
@@ -129,7 +129,7 @@ RouteTable rack_routes = {
               .summary = "Make this node the first of a rack, or change its address in one",
               .request = "InitRack", .status = 202, .response = "Job", .tier = TIER_FULL,
               .flags = ROUTE_BODY_OPTIONAL),
-        ROUTE("POST", "/rack/tokens", ACTION_ADMIN_CHANGE, handle_appliance_call,
+        ROUTE("POST", "/rack/tokens", ACTION_ADMIN_CHANGE, handle_local_appliance_call,
               .operation_id = "createJoinToken", .summary = "Make a token with which nodes can join",
               .request = "CreateJoinToken", .status = 201, .response = "JoinToken", .tier = TIER_FULL,
               .flags = ROUTE_BODY_OPTIONAL),
@@ -159,7 +159,7 @@ RouteTable rack_routes = {
         ROUTE("POST", RACK_NODE ":cordon", ACTION_ADMIN_CHANGE, handle_cordon,
               .operation_id = "cordonNode", .summary = "Place nothing new on a node; also ends a drain",
               .status = 200, .response = "RackNode", .tier = TIER_FULL),
-        ROUTE("POST", RACK_NODE ":uncordon", ACTION_ADMIN_CHANGE, handle_cordon,
+        ROUTE("POST", RACK_NODE ":uncordon", ACTION_ADMIN_CHANGE, handle_uncordon,
               .operation_id = "uncordonNode", .summary = "Place on it again",
               .status = 200, .response = "RackNode", .tier = TIER_FULL),
         ROUTE("POST", RACK_NODE ":drain", ACTION_ADMIN_CHANGE, handle_drain,
