@@ -1,4 +1,4 @@
-/* build.c: see build.h. */
+/* build.c: takes one build from its recipe to a published release, or records why it failed. */
 #include "builder/build.h"
 
 #include "builder/log.h"
@@ -13,7 +13,7 @@
 
 #define DISK_MIB_DEFAULT 8192
 
-/* Of the organization $1, those that the steps $2 name. */
+/* A condition on blobs: the uploads of the organization $1 that the steps $2 name. */
 #define OWN_BLOBS                                                                                            \
         " organization_id = $1 AND hash IN (SELECT jsonb_path_query($2, '$[*].blob') #>> '{}' UNION SELECT jsonb_path_query($2, '$[*].archive') #>> '{}') "
 
@@ -44,7 +44,7 @@ int build_expand_path(Build *build, const char *text, json_t **ret) {
                    *directory = field_text(build->manifest, "workdir");
         auto_json json_t *path = NULL;
 
-        /* E2B's builds start at home, and a Dockerfile's at the top. */
+        /* An E2B build starts in its user's home directory, and a Dockerfile's in the root. */
         if (!directory)
                 directory = !field(build->recipe, "default_user") ? ""
                             : streq(user, "root")                 ? "/root"
@@ -69,8 +69,9 @@ static json_t *gather_apps(const Build *build) {
         return apps;
 }
 
-/* With apps, it is the running guest that is kept. Without, the worker makes a base snapshot, as it will for
- * any other size, and this is the first sandbox. */
+/* A template that has apps is captured with its memory, so that they are running in every sandbox. For one
+ * that has none, creating a first sandbox makes the worker take a base snapshot, as it will later for any
+ * other size. */
 static int finish(Build *build) {
         Db *db = build->caller.service->db;
         auto_json json_t *apps = gather_apps(build),
@@ -154,7 +155,7 @@ static int record_success(void *userdata) {
                                        field_text(build->row, "id"), build->manifest));
 }
 
-/* Nothing is left but its row and its log. What other builds have used, or are using, stays. */
+/* A failed build keeps only its row and its log. Uploads and cached steps stay if other builds use them. */
 static int record_failure(void *userdata) {
         const Build *build = userdata;
         Db *db = build->caller.service->db;

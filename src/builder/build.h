@@ -26,27 +26,27 @@ typedef struct Build {
         const json_t *recipe;
         json_t *login_salt; /* For the keys of the cache, if the login has a password. */
 
-        json_t *manifest; /* As far as it has come. */
+        json_t *manifest; /* The result of the steps so far. */
         json_t *stages;   /* The manifests of the stages before this one. */
         Uuid sandbox;     /* Empty unless one runs on the manifest's disk. */
 
         char step[24];
-        json_t *lines; /* Not stored yet. */
+        json_t *lines; /* Lines of the log that are not stored yet. */
         int64_t n_lines;
         usec_t flush_at;
         char last_output[200]; /* A command's last line, which tends to say why it failed. */
 } Build;
 
-/* Takes the build to its end, whichever that is. */
+/* Runs the build until it has been published, has failed or was deleted. */
 void build_run(Service *service, const char *id);
 
-/* Of the sandboxes that run the steps. */
+/* The size of the disks of the sandboxes that run the steps. */
 int64_t build_disk_mib(const Build *build);
 
 /* The text, with the variables that the build has so far. Fails if it comes out empty. */
 int build_expand(Build *build, const char *text, json_t **ret);
 
-/* Also makes it absolute, from the working directory. */
+/* The same for a path, which is also made absolute, from the working directory. */
 int build_expand_path(Build *build, const char *text, json_t **ret);
 
 /* What a command of the build has in its environment. */

@@ -1,4 +1,4 @@
-/* copy.c: see copy.h. */
+/* copy.c: streams an upload into the agent's "place" call. */
 #include "builder/copy.h"
 
 #include "builder/machine.h"

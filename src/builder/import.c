@@ -1,4 +1,4 @@
-/* import.c: see import.h. */
+/* import.c: logs in to a registry, and runs skopeo and umoci in the import's sandbox. */
 #include "builder/import.h"
 
 #include "builder/machine.h"
@@ -21,7 +21,7 @@ static int run(Build *build, const char *failure, json_t *command, json_t *env, 
         return r > 0 ? fail(&build->caller.fault, FAULT_INVALID, "%s: %s", failure, build->last_output) : r;
 }
 
-/* As the registry's own tools do: a first name with a dot or a port is a host. */
+/* As in Docker, the first part of an image's name is a registry's host if it has a dot or a port. */
 static json_t *registry_of(const char *image) {
         size_t length = strcspn(image, "/");
 
@@ -30,7 +30,7 @@ static json_t *registry_of(const char *image) {
                        : json_string("docker.io");
 }
 
-/* ECR trades keys for a login, already in base64. */
+/* Amazon's registry takes no AWS keys, but gives a login for them. That login is in base64 already. */
 static int ask_amazon(Build *build, json_t *login, Buffer *out) {
         static const char script[] =
                 "curl --silent --show-error --fail --aws-sigv4 \"aws:amz:$region:ecr\" --user \"$username:$password\" "

@@ -1,4 +1,4 @@
-/* log.c: see log.h. */
+/* log.c: collects a build's lines, and writes them to the database in batches. */
 #include "builder/log.h"
 
 #include <stdarg.h>

@@ -4,22 +4,23 @@
 #include "builder/build.h"
 #include "lib/service/guest/channel.h"
 
-/* From a whole manifest, with its apps and its size. */
+/* Creates one from a whole manifest, with its apps and its size. */
 int machine_create(Build *build, const json_t *manifest, Uuid *ret);
 
-/* From a manifest's disk alone. */
+/* Boots one from a manifest's disk alone, as root and with no apps. */
 int machine_boot(Build *build, const json_t *manifest, Uuid *ret);
 
-/* Makes the build's own a stock guest with an empty file system at the path. That is what a capture takes. */
+/* Gives the build a sandbox of the built-in template, with an empty file system mounted at the path. A
+ * capture of this sandbox takes that file system, and not its root. */
 int machine_create_for_import(Build *build, const char *path);
 
-/* Accepts an empty ID, and leaves one. */
+/* Does nothing if the ID is empty, and empties it otherwise. */
 void machine_delete(Build *build, Uuid *sandbox);
 
-/* Makes sure that the build's own runs. */
+/* Boots the build's sandbox from the manifest so far, unless it has one. */
 int machine_ensure(Build *build);
 
-/* Captures the build's own, and makes that the manifest's image. */
+/* Captures the build's sandbox, and makes that the manifest's image. */
 int machine_capture(Build *build, bool with_memory);
 
 /* Consumes the agent's "start". What the command prints is logged, or its standard output kept. Returns its

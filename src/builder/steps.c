@@ -1,5 +1,5 @@
-/* steps.c: see steps.h. A step's key holds the capture that it starts from, so whatever follows a step that
- * was run again is run again too. */
+/* steps.c: runs each kind of step, and keeps the cache of their results. A step's key in the cache includes
+ * the capture that it starts from, so whatever follows a step that was run again is run again too. */
 #include "builder/steps.h"
 
 #include "builder/copy.h"
@@ -16,7 +16,8 @@ static void set_manifest(Build *build, json_t *manifest) {
         build->manifest = manifest;
 }
 
-/* Consumes the rest. A login counts, so that one who has none gets no image that needs it. */
+/* Consumes the rest. The registry's login is part of the key, so that a build without it cannot get a private
+ * image from the cache. */
 static Digest key_of(const Build *build, const json_t *before, const json_t *step, json_t *rest) {
         auto_json json_t *parts = json_merge(
                 json_copy((json_t *) step),
@@ -52,7 +53,8 @@ static int remember(Build *build, const Digest *key) {
                     field_text(build->row, "id"), key->text, build->manifest));
 }
 
-/* Returns 1 if it has taken the result. The build gets a row of its own, which keeps that. */
+/* Returns 1 if the cache has the step's result. The build then gets a cache row of its own, so that the
+ * result outlives the build that made it. */
 static int recall(Build *build, const json_t *step, const Digest *key) {
         auto_json json_t *row = NULL;
 
@@ -179,7 +181,8 @@ static int take_cached(Build *build, const json_t *step) {
         if (r < 0)
                 return r;
 
-        /* A context changes with any of its files, and this step may have taken none of those. */
+        /* A context's hash changes with any of its files, so the cache is asked again with a digest of only
+         * the files that this step copied. */
         Digest by_files = key_of(build, before, step, json_pack("{ss}", "blob", files.text));
         r = files.text[0] ? recall(build, step, &by_files) : 0;
         if (r == 0)
@@ -217,12 +220,12 @@ static int begin_stage(Build *build, const json_t *step) {
         if (r < 0)
                 return r;
 
-        /* A stock template's disk is captured too, since an upgrade replaces it. */
+        /* A built-in template's disk is captured too, since an upgrade replaces it. */
         set_manifest(build, json_pick(field(release, "manifest"), "image", "user", "env", "workdir", "apps",
                                       "warmup", "vcpu", "memory_mib", "disk_mib"));
         r = take_cached(build, step);
 
-        /* It ran beside the image, not on it. */
+        /* The import's sandbox had the image on a second drive, so it cannot run the next step. */
         if (!release)
                 machine_delete(build, &build->sandbox);
         return r;

@@ -1,5 +1,5 @@
-/* guest_tls.c: see guest_tls.h. A task relays between the guest and a socket pair, so that the proxy and the
- * tunnel need not know. */
+/* guest_tls.c: a task relays between the guest and a socket pair, so that the proxy and the tunnel need know
+ * nothing of TLS. */
 #include "api/proxy/guest_tls.h"
 
 #include <sys/socket.h>

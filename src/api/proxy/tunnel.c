@@ -1,4 +1,4 @@
-/* tunnel.c: see tunnel.h. */
+/* tunnel.c: copies each direction until it ends, and passes a half-close on. */
 #include "api/proxy/tunnel.h"
 
 #include <linux/sockios.h>
@@ -52,7 +52,8 @@ static void watch(sd_event_source *source, const Direction *reading, const Direc
         sd_event_source_set_enabled(source, events || for_hangup ? SD_EVENT_ONESHOT : SD_EVENT_OFF);
 }
 
-/* Not just done sending. A silent guest would never bring that to light, and be kept from idling. */
+/* Whether the client is gone, and not just done sending. A write would show that, but a silent guest causes
+ * none, and the tunnel would then keep its sandbox awake for ever. */
 static bool has_hung_up(int client) {
         return poll(&(struct pollfd) { .fd = client }, 1, 0) > 0;
 }
@@ -72,7 +73,7 @@ void tunnel_run(const Forward *forward, Channel *channel, int client, Buffer *up
         int guest = channel->call.link.fd;
         Direction inward = { client, guest, .held = up }, outward = { guest, client, .held = down };
 
-        /* What came with the last frame. */
+        /* The server's first bytes may have arrived together with the agent's last frame. */
         while (channel->call.link.input.size > channel->call.link.consumed)
                 if (channel_read(channel, down, PIECE_SIZE) < 0)
                         return;

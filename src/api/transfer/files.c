@@ -1,4 +1,4 @@
-/* files.c: see files.h. */
+/* files.c: relays downloads and uploads between HTTP and a channel, at the pace of the slower side. */
 #include "api/transfer/files.h"
 
 #define ZLIB_CONST
@@ -97,7 +97,7 @@ static int send_inflated(Channel *channel, z_stream *stream, const Buffer *piece
                 if (state != Z_OK && state != Z_STREAM_END && state != Z_BUF_ERROR)
                         return fail(&channel->caller->fault, FAULT_INVALID, "the body is not valid gzip");
 
-                /* Another member may follow. */
+                /* A gzip file may have several members, one after another. */
                 if (state == Z_STREAM_END)
                         (void) inflateReset(stream);
                 r = channel_send_data(channel, block, FRAME_OUTPUT_MAX - stream->avail_out);

@@ -1,4 +1,4 @@
-/* websocket.c: see websocket.h. */
+/* websocket.c: the handshake, and wslay's callbacks on the socket that the HTTP server has handed over. */
 #include "api/transfer/websocket.h"
 
 #include <openssl/sha.h>
@@ -142,7 +142,7 @@ bool websocket_pump(WebSocket *socket) {
         sd_event_source_set_enabled(socket->source,
                                     events && !socket->is_broken ? SD_EVENT_ONESHOT : SD_EVENT_OFF);
 
-        /* What it sent before it left is still to be acted on. */
+        /* What the client sent before it left must still be acted on. */
         return json_array_size(socket->inbox) > 0 ||
                (!socket->is_broken &&
                 (wslay_event_want_read(socket->context) || wslay_event_want_write(socket->context)));
@@ -169,7 +169,7 @@ void websocket_close(WebSocket *socket) {
 
         do {
                 json_array_clear(socket->inbox);
-                /* wslay sends a close ahead of the messages that are queued. */
+                /* wslay would send the close ahead of the queued messages, so those are sent first. */
                 if (!websocket_pump(socket))
                         return;
                 if (wslay_event_get_queued_msg_count(socket->context) == 0 &&

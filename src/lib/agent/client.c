@@ -1,4 +1,4 @@
-/* client.c: see client.h. */
+/* client.c: connects to an agent through space-hostd or space-link, and exchanges frames with it. */
 #include "lib/agent/client.h"
 
 #include <arpa/inet.h>

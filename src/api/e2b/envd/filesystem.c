@@ -80,7 +80,7 @@ int e2b_make_directory(Call *call) {
 
         int r = files_call(&call->caller, &call->sandbox, "mkdir",
                            on_path(call, json_pack("{sb}", "parents", true)), &reply);
-        /* The SDKs take "exists" for success, and this is something else in the directory's place. */
+        /* The SDKs take "exists" for success, but here it means that a file is in the directory's place. */
         if (r < 0 && streq(fault_detail(fault, "reason"), "exists"))
                 fault->kind = FAULT_INVALID;
         if (r < 0)
@@ -129,7 +129,7 @@ int e2b_list_directory(Call *call) {
                                 "entries", add_entry);
 }
 
-/* NULL for what is no change of a file. */
+/* NULL for an event that is not a change of a file. */
 static json_t *render_change(const json_t *event) {
         static const char *const types[][2] = {
                 { "created", "EVENT_TYPE_CREATE" }, { "modified", "EVENT_TYPE_WRITE" },
@@ -179,7 +179,7 @@ int e2b_watch_directory(Call *call) {
         return r;
 }
 
-/* The guest keeps these, under a prefix that sets them apart from the native API's. */
+/* The guest keeps the watchers, under a prefix that sets them apart from the native API's. */
 static json_t *about_watcher(const char *id, json_t *rest) {
         return json_merge(json_pack("{ss+}", "id", "e2b-", id), rest);
 }

@@ -34,7 +34,7 @@ static void send_event(Call *call, const char *name, json_t *fields) {
         connect_send(call, json_pack("{s{so}}", "event", name, fields));
 }
 
-/* Older SDKs decode each message alone. */
+/* Older SDKs decode each message by itself, so a message must not end in the middle of a character. */
 static size_t unfinished_character(const Buffer *text) {
         const unsigned char *end = (const unsigned char *) buffer_data(text) + text->size;
 
@@ -271,7 +271,7 @@ static int send_input(Call *call, const json_t *process, const json_t *input) {
         if (base64_decode(text, strlen(text), &data) < 0)
                 return fail(&call->caller.fault, FAULT_INVALID, "the input must be standard, padded base64");
 
-        /* Once even for no data, so that an unknown process is reported. */
+        /* The agent is called even if there is no data, so that an unknown process is reported. */
         do {
                 Buffer piece = data;
 
@@ -302,7 +302,8 @@ static int receive_message(Call *call, Charge *held) {
                 if (r <= 0 || buffer_append(&call->input, buffer_data(&piece), piece.size) < 0)
                         return r <= 0 ? r : -ENOMEM;
 
-                /* Twice, because the message that is parsed from the input stays beside it. */
+                /* The input is charged twice, because the message that is parsed from the input stays beside
+                 * it. */
                 r = charge_resize(held, 2 * call->input.capacity);
                 if (r < 0)
                         return r;

@@ -66,7 +66,7 @@ static int take_metadata(Upload *upload) {
         return 0;
 }
 
-/* In place, as envd writes: a watch then sees the events that its callers expect. */
+/* The file is written in place, as envd does it: a watch then sees the events that its callers expect. */
 static int begin_file(Upload *upload, const char *path) {
         Call *call = upload->call;
 
@@ -81,7 +81,8 @@ static int begin_file(Upload *upload, const char *path) {
                                                                   true, "metadata", upload->metadata)));
 }
 
-/* Python 2.21.1 fails on any other key, and sends no metadata. */
+/* The Python SDK 2.21.1 fails on a key that it does not know. It sends no metadata, so its files get no such
+ * key here. */
 static void note_file(Upload *upload) {
         const json_t *entry = field(upload->channel.call.reply, "entry");
 

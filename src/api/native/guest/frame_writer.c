@@ -1,4 +1,5 @@
-/* frame_writer.c: see frame_writer.h. */
+/* frame_writer.c: writes a session's frames in either form, and acts on the frames that a WebSocket's client
+ * sends. */
 #include "api/native/guest/frame_writer.h"
 
 #include <inttypes.h>
