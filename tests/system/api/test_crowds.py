@@ -9,18 +9,10 @@ import pytest
 from tests.harness import inside
 from tests.harness.accounts import PASSWORD, new_user, sign_in
 from tests.harness.client import ADMIN, unique, unknown_id
-from tests.harness.crowd import PLAIN, TLS, Crowd, read_status, request_bytes
+from tests.harness.crowd import PLAIN, TLS, read_status, request_bytes
 
 MIB = 2**20
 HEALTH = request_bytes("GET", "/healthz")
-
-
-@pytest.fixture
-def crowd(node):
-    if node.kind != "container":
-        pytest.skip("the crowd gathers in a container's network namespace")
-    with Crowd(node) as gathered:
-        yield gathered
 
 
 def whoami(key):

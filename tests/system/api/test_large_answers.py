@@ -8,7 +8,7 @@ import pytest
 from tests.harness import guest, inside
 from tests.harness.accounts import organization_of
 from tests.harness.client import bare
-from tests.harness.crowd import Crowd, request_bytes
+from tests.harness.crowd import request_bytes
 
 TEMPLATES = 60
 LIMITED = (
@@ -39,14 +39,6 @@ def large_template(node, api):
     condition = f"organization_id = '{bare(organization_of(api))}'"
     yield condition
     inside.sql(node, f"DELETE FROM custom_templates WHERE {condition}")
-
-
-@pytest.fixture
-def crowd(node):
-    if node.kind != "container":
-        pytest.skip("the connections are made in a container's network namespace")
-    with Crowd(node) as gathered:
-        yield gathered
 
 
 @pytest.fixture
