@@ -98,7 +98,7 @@ def old(request, tmp_path_factory):
     tree = built_from_history(request.param)
     with Node(tree=tree) as node:
         stored = store_one_of_everything(node, tmp_path_factory.mktemp("release"))
-        stored.tree = tree
+        stored.tree, stored.release = tree, request.param
         node.move_to(REPO)
         yield stored
         stored.backup.unlink()
@@ -179,8 +179,9 @@ def test_old_tokens_end_with_any_old_key_that_could_have_obtained_them(old):
     revoke(old.admin, new_key(old.admin, old.api))
     assert old.tokens.working() == ALL
 
+    # Later releases record which key obtained a token, so another key's end does not concern it.
     revoke(old.admin, old.other_key)
-    assert (old.tokens.working(), new.working()) == (set(), ALL)
+    assert (old.tokens.working(), new.working()) == (set() if old.release == "deef50d" else ALL, ALL)
 
 
 def test_earlier_release_runs_again_after_a_rollback_and_hands_its_work_back(old):
