@@ -1,4 +1,4 @@
-/* main.c: space-worker's start. See worker.h. */
+/* main.c: starts space-worker's tasks, and passes the database's notifications on to them. See worker.h. */
 #include "lib/base/log.h"
 #include "lib/base/setting.h"
 #include "lib/base/text.h"
@@ -6,7 +6,8 @@
 #include "lib/task/daemon.h"
 #include "worker/cleanup/expiry.h"
 #include "worker/cleanup/garbage.h"
-#include "worker/methods.h"
+#include "worker/node/daemons.h"
+#include "worker/node/methods.h"
 #include "worker/node/probe.h"
 #include "worker/operations/holds.h"
 #include "worker/operations/idle.h"
@@ -29,26 +30,27 @@ typedef struct Startup {
         char listen[256];
 } Startup;
 
+/* The channel is NULL after each connect, when any notification may have been missed. */
 static void on_notification(const char *channel, const char *sandbox, void *userdata) {
         Worker *worker = userdata;
 
         if (startswith(channel, "operation_queued")) {
-                runner_poke(worker, sandbox);
+                runner_notify(worker, sandbox);
                 return;
         }
 
         if (!channel || streq(channel, "rack_changed"))
                 member_review(worker);
-        stock_review(worker);
+        refill_soon(worker);
         if (!channel || streq(channel, "garbage"))
                 garbage_announce(worker);
         if (!channel || streq(channel, "idle_changed"))
                 idle_check_by(worker, 0);
-        if (!channel && runner_poke_all(worker) < 0)
+        if (!channel && runner_notify_all(worker) < 0)
                 sd_event_exit(task_event(), EXIT_FAILURE);
 }
 
-/* After readiness is reported, because a first boot takes a while. */
+/* Runs after the worker has reported readiness, because the first boot of a guest takes a while. */
 static void prepare_node(void *userdata) {
         Startup *startup = userdata;
 
@@ -59,13 +61,14 @@ static void prepare_node(void *userdata) {
                 log_errno(r, "Cannot remove old spare VMs and base snapshots");
 
         r = probe_choose_driver(&startup->worker, startup->hardware);
-        if (janitor_start(&startup->worker) < 0 || garbage_start(&startup->worker) < 0 ||
-            stock_start(&startup->worker) < 0 || member_start(&startup->worker) < 0)
+        if (daemon_starter_start(&startup->worker) < 0 || expiry_start(&startup->worker) < 0 ||
+            garbage_start(&startup->worker) < 0 || refill_start(&startup->worker) < 0 ||
+            member_start(&startup->worker) < 0)
                 sd_event_exit(task_event(), EXIT_FAILURE);
         while (r < 0) {
                 task_sleep(PROBE_RETRY_DELAY);
                 r = probe_choose_driver(&startup->worker, startup->hardware);
-                stock_review(&startup->worker);
+                refill_soon(&startup->worker);
         }
 }
 
@@ -73,7 +76,7 @@ static int start(void *userdata) {
         Startup *startup = userdata;
         Worker *worker = &startup->worker;
 
-        if (probe_check_setting() < 0 || stock_check_settings() < 0 ||
+        if (probe_check_setting() < 0 || refill_check_settings() < 0 ||
             setting_guest_timeout(&worker->guest_timeout) < 0 ||
             db_new(DATABASE_CONNECTIONS, NEVER, &worker->db) < 0)
                 return -EINVAL;
@@ -82,10 +85,12 @@ static int start(void *userdata) {
         if (lock_key < 0)
                 return lock_key;
 
+        /* The lock lasts as long as the listening connection, and tells the other daemons that this worker is
+         * alive. */
         text_set(startup->listen,
                  "LISTEN idle_changed; LISTEN garbage; LISTEN pools_changed; "
                  "LISTEN rack_changed; LISTEN %s; "
-                 "SELECT pg_advisory_lock(1, %d)",
+                 "SELECT hold_worker_lock(%d)",
                  QUEUE_CHANNEL(lock_key), lock_key);
         int r = idle_start(worker);
         if (r >= 0)

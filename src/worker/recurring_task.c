@@ -1,4 +1,4 @@
-/* recurring_task.c: see recurring_task.h. */
+/* recurring_task.c: the loop that runs a recurring task. */
 #include "worker/recurring_task.h"
 
 #include "lib/base/log.h"
@@ -8,32 +8,32 @@
 #define REST_MAX (20 * SEC)
 
 static void repeat(void *userdata) {
-        Chore *chore = userdata;
+        RecurringTask *recurring = userdata;
 
         for (;;) {
                 usec_t began = monotonic();
 
-                chore->is_due = false;
-                int r = chore->run(chore->worker);
+                recurring->is_due = false;
+                int r = recurring->run(recurring->worker);
                 if (r < 0)
-                        log_errno(r, "%s, and will try again", chore->failure);
-                if (chore->is_paced) {
+                        log_errno(r, "%s, and will try again", recurring->failure);
+                if (recurring->is_paced) {
                         usec_t rest = REST_FACTOR * (monotonic() - began);
 
                         task_sleep(CLAMP(rest, REST_MIN, REST_MAX));
                 }
 
-                for (usec_t deadline = after(r < 0 ? chore->retry_delay : HOUR);
-                     !chore->is_due && task_park(deadline) >= 0;)
+                for (usec_t deadline = after(r < 0 ? recurring->retry_delay : HOUR);
+                     !recurring->is_due && task_park(deadline) >= 0;)
                         continue;
         }
 }
 
-int chore_start(Chore *chore) {
-        return task_spawn(repeat, chore, &chore->task);
+int recurring_task_start(RecurringTask *recurring) {
+        return task_spawn(repeat, recurring, &recurring->task);
 }
 
-void chore_poke(Chore *chore) {
-        chore->is_due = true;
-        task_wake(chore->task);
+void recurring_task_trigger(RecurringTask *recurring) {
+        recurring->is_due = true;
+        task_wake(recurring->task);
 }

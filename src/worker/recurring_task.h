@@ -1,23 +1,25 @@
-/* recurring_task.h: work that is done at the start, whenever it is poked, and again a while after it has
- * failed. */
+/* recurring_task.h: background work that runs at the start, whenever it is triggered, a while after it has
+ * failed, and at least once an hour. Triggers that come during a run lead to one more run. */
 #pragma once
 
 #include "lib/task/task.h"
 
 typedef struct Worker Worker;
 
-typedef struct Chore {
+typedef struct RecurringTask {
         Worker *worker;
         int (*run)(Worker *worker);
-        const char *failure; /* For the log. */
+        const char *failure; /* The start of the log's line about a failed run. */
         usec_t retry_delay;
-        bool is_paced; /* It rests for several times as long as it has worked, since every node does it. */
+        /* After each run it rests for several times as long as the run took. This bounds the load on the
+         * database from work that every node of a rack does. */
+        bool is_paced;
 
         Task *task;
         bool is_due;
-} Chore;
+} RecurringTask;
 
-int chore_start(Chore *chore);
+int recurring_task_start(RecurringTask *recurring);
 
-/* Also takes one that has not been started. */
-void chore_poke(Chore *chore);
+/* May be called before the task is started, and on a node that never starts it. */
+void recurring_task_trigger(RecurringTask *recurring);

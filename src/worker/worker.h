@@ -1,12 +1,21 @@
 /* worker.h: the state of space-worker, which makes this node's sandboxes match what the database asks.
  *
+ *   operations/  runs each sandbox's queue of operations. Start with runner.c, then execute.c.
+ *   vmm/         drives a VM, through space-hostd and Firecracker or QEMU.
+ *   guest/       talks to the agent inside a VM.
+ *   snapshots/   saves VMs, and builds the base snapshots that creates restore.
+ *   warm/        keeps spare VMs ready for creates.
+ *   node/        registers the node, chooses its driver, and serves the node's own units.
+ *   rack/        copies snapshots to and from the object store, and drains the node.
+ *   cleanup/     removes what is unused or has expired.
+ *
  * Trusts: the database, space-hostd and space-egress; neither a VMM nor a guest.
  * Invariant: before a step does anything to a VM, the sandbox's row names a passing state, and each step can
  * be run again from that state. So the worker may be killed at any point, and takes up where it was. */
 #pragma once
 
 #include "lib/ipc/ipc.h"
-#include "lib/model/store.h"
+#include "lib/model/operation.h"
 #include "lib/task/semaphore.h"
 #include "lib/task/wait_list.h"
 #include "worker/recurring_task.h"
@@ -18,39 +27,39 @@ typedef struct Worker {
         Uuid node;
         usec_t guest_timeout;
 
-        const Driver *driver; /* For cold boots. NULL until it is chosen. */
-        char trouble[512];    /* Why it cannot boot a guest; empty if it can. */
-        char kit[65];         /* The digest of the shipped kernel, initramfs and Firecracker. */
-        char cpu[128];        /* Saved memory may not run on another model. */
-        char trust_id[65];    /* Of the files that guests get from space-egress. Empty until first needed. */
-        json_t *templates;    /* The shipped manifests, each with its name and digest. */
-
-        json_t *pool; /* space-hostd's last reply to WatchPool. NULL until the first. */
+        const Driver *driver;   /* For cold boots. NULL until it is chosen. */
+        char boot_failure[512]; /* Why the driver cannot boot a guest; empty if it can. */
+        char kit[65];           /* The digest of this release's kernel, initramfs and Firecracker. */
+        char cpu[128];          /* The CPU's model. Saved memory may not run on another. */
+        char trust_id[65];      /* Names the CA files that guests get. Empty until they are first needed. */
+        json_t *templates;      /* The built-in templates' manifests, each with its name and digest. */
+        json_t *pool;           /* space-hostd's last reply to WatchPool. NULL until the first. */
 
         LIST_HEAD(, Runner) runners;
-        WaitList base_locks;
-        WaitQueue progress; /* Woken when the driver is chosen, or a runner ends. */
-        Semaphore slots;    /* For starting and saving VMs. */
-
-        LIST_HEAD(, Spare) spares;
-        Task *stock_task;
-        usec_t restock_at;
-
-        Chore garbage, helpers;
-
-        int64_t epoch;       /* The rack's, when this worker started. */
-        WaitList pool_locks; /* By name in the pool. */
-        Chore uploads, tidying, drain;
+        WaitQueue progress;  /* Woken when the driver is chosen, or a runner has emptied its queue. */
+        Semaphore slots;     /* Limits how many VMs are started or saved at a time. */
+        WaitList base_locks; /* Lets one task at a time build a given base snapshot. */
 
         Task *idle_task;
-        usec_t idle_check_at; /* When that task will next look, on the wall clock. */
+        usec_t idle_check_at; /* When that task next looks for idle sandboxes, on the wall clock. */
+
+        LIST_HEAD(, Spare) spares;
+        Task *refill_task;
+        usec_t refill_at; /* When that task next counts the spares, on the monotonic clock. */
+
+        RecurringTask garbage_collector, daemon_starter;
+
+        /* Only a node of a rack uses the rest. */
+        int64_t epoch;       /* The rack's, when this worker started. */
+        WaitList pool_locks; /* See rack/parcel.h. */
+        RecurringTask uploader, rack_upkeep, drain;
 } Worker;
 
 static inline bool pool_is_low(const Worker *worker) {
         return field_bool(worker->pool, "is_low");
 }
 
-/* Consumes the parameters. It waits out a restart of space-hostd. */
+/* Both consume the parameters, and wait out a restart of the daemon that they call. */
 static inline int host_call(const char *method, json_t *parameters, IpcReply *reply, Fault *fault) {
         return ipc_call(HOSTD_ADDRESS, method, parameters, after(15 * MINUTE), reply, fault);
 }

@@ -44,11 +44,3 @@ int checkpoint_enqueue(Db *db, const Uuid *id, const json_t *sandbox, const char
                      : checkpoint_queue(db, &(NewCheckpoint) { *id, &owner, checkpoint_type_parse(type), name,
                                                                is_periodic });
 }
-
-usec_t checkpoint_row_due_at(const json_t *sandbox) {
-        usec_t time = NEVER;
-
-        if (field_is(sandbox, "state", "running"))
-                (void) timestamp_parse(field_text(sandbox, "checkpoint_at"), &time);
-        return time;
-}

@@ -33,4 +33,3 @@ static inline usec_t checkpoint_due_at(const Sandbox *sandbox) {
 /* The untyped form of checkpoint_queue(), for callers that hold a bare row. */
 int checkpoint_enqueue(Db *db, const Uuid *id, const json_t *sandbox, const char *type, const char *name,
                        bool is_periodic);
-usec_t checkpoint_row_due_at(const json_t *sandbox);

@@ -1,4 +1,4 @@
-/* expiry.c: see expiry.h. */
+/* expiry.c: how long each kind of row is kept, and which kits and built-in templates the pool still needs. */
 #include "worker/cleanup/expiry.h"
 
 #include "lib/base/log.h"
@@ -8,7 +8,7 @@ static int expire_rows(void *userdata) {
         auto_json json_t *lock = NULL;
 
         /* The rows are the whole rack's, so one worker at a time is enough. */
-        int r = db_row(db, &lock, SQL("SELECT pg_try_advisory_xact_lock(0, 1) AS taken"));
+        int r = db_row(db, &lock, SQL("SELECT try_lock_janitor() AS taken"));
         if (r < 0 || !field_bool(lock, "taken"))
                 return r;
 
@@ -16,8 +16,8 @@ static int expire_rows(void *userdata) {
         return db_exec(
                 db,
                 SQL("DELETE FROM idempotency_keys WHERE created_at < now() - interval '24 hours'; "
-                    "DELETE FROM sessions WHERE expires_at < now() AND (state <> 'open' OR target IS NOT NULL) "
-                    " AND updated_at < now() - interval '1 hour'; "
+                    "DELETE FROM sessions WHERE expires_at < now() "
+                    " AND (state <> 'open' OR target IS NOT NULL) AND updated_at < now() - interval '1 hour'; "
                     "DELETE FROM operations WHERE completed_at < now() - interval '7 days'; "
                     "DELETE FROM builds WHERE state <> 'ready' AND updated_at < now() - interval '7 days'; "
                     "DELETE FROM build_cache WHERE used_at < now() - interval '7 days'; "
@@ -27,7 +27,7 @@ static int expire_rows(void *userdata) {
                     " AND updated_at < now() - interval '7 days'"));
 }
 
-/* Kits and templates that earlier releases shipped stay for as long as something was made from them. */
+/* Kits and templates of earlier releases stay for as long as something was made from them. */
 static int prune_pool(Worker *worker) {
         auto_json json_t *keep = NULL;
         Fault fault = {};
@@ -38,32 +38,15 @@ static int prune_pool(Worker *worker) {
                     " SELECT kit, template_digest FROM snapshots WHERE node_id = $1 UNION "
                     " SELECT CASE WHEN state <> 'stopped' THEN kit END, template_digest FROM sandboxes "
                     "  WHERE node_id = $1 AND state <> 'deleted' UNION "
-                    " SELECT $2, digest FROM templates UNION SELECT $2, digest FROM node_templates WHERE node_id = $1) "
-                    "SELECT jsonb_agg(DISTINCT kit) AS kits, jsonb_agg(DISTINCT template_digest) AS templates "
-                    "FROM used",
+                    " SELECT $2, digest FROM templates UNION "
+                    " SELECT $2, digest FROM node_templates WHERE node_id = $1) "
+                    "SELECT jsonb_agg(DISTINCT kit) FILTER (WHERE kit IS NOT NULL) AS kits, "
+                    " jsonb_agg(DISTINCT template_digest) AS templates FROM used",
                     worker->node.text, worker->kit));
         return r < 0 ? r : host_call(HOSTD_METHOD("Prune"), TAKE_PTR(keep), NULL, &fault);
 }
 
-/* These daemons start at their first call, and a reboot may have left them work. */
-static int start_others(Worker *worker) {
-        auto_json json_t *row = NULL;
-
-        int r = db_row(
-                worker->db, &row,
-                SQL("SELECT EXISTS (SELECT FROM builds WHERE state = 'building' AND recipe IS NOT NULL AND coalesce(node_id = $1, true)) AS builds, "
-                    " EXISTS (SELECT id FROM webhooks) AS webhooks",
-                    worker->node.text));
-        if (field_bool(row, "builds"))
-                (void) ipc_call(BUILDER_ADDRESS, BUILDER_METHOD("Poke"), json_object(), after(MINUTE), NULL,
-                                &(Fault) {});
-        if (field_bool(row, "webhooks"))
-                (void) ipc_call(WEBHOOKS_ADDRESS, WEBHOOKS_METHOD("Poke"), json_object(), after(MINUTE), NULL,
-                                &(Fault) {});
-        return r;
-}
-
-static void sweep_forever(void *userdata) {
+static void expire_forever(void *userdata) {
         Worker *worker = userdata;
 
         for (;; task_sleep(HOUR)) {
@@ -77,10 +60,6 @@ static void sweep_forever(void *userdata) {
         }
 }
 
-int janitor_start(Worker *worker) {
-        worker->helpers = (Chore) { worker, start_others, "Cannot look for builds and webhooks",
-                                    .retry_delay = MINUTE };
-
-        int r = chore_start(&worker->helpers);
-        return r < 0 ? r : task_spawn(sweep_forever, worker, NULL);
+int expiry_start(Worker *worker) {
+        return task_spawn(expire_forever, worker, NULL);
 }

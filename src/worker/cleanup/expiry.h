@@ -1,6 +1,6 @@
-/* expiry.h: drops what has expired, at start and then every hour. */
+/* expiry.h: drops the rows and the kits that have expired, at the worker's start and then every hour. */
 #pragma once
 
 #include "worker/worker.h"
 
-int janitor_start(Worker *worker);
+int expiry_start(Worker *worker);

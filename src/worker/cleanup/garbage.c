@@ -1,38 +1,51 @@
-/* garbage.c: see garbage.h. */
+/* garbage.c: removes what the database says is unused, always the files first and then the row. */
 #include "worker/cleanup/garbage.h"
 
-#include "lib/base/text.h"
 #include "worker/snapshots/base.h"
 #include "worker/snapshots/save.h"
 
-/* The area has the name of its table. */
-static int remove_stored(Worker *worker, const char *area, const Query *query) {
-        auto_json json_t *rows = NULL;
-        Fault fault = {};
+static int remove_files(const char *area, const char *id) {
+        return host_call(HOSTD_METHOD("RemoveStored"), json_pack("{ss ss}", "area", area, "id", id), NULL,
+                         &(Fault) {});
+}
 
-        int r = db_rows(worker->db, &rows, query);
+static int remove_deleted_volumes(Worker *worker) {
+        auto_json json_t *rows = NULL;
+
+        int r = db_rows(worker->db, &rows,
+                        SQL("SELECT id FROM volumes WHERE deleted_at IS NOT NULL AND node_id = $1",
+                            worker->node.text));
         for_each_item(row, rows) {
                 if (r >= 0)
-                        r = host_call(HOSTD_METHOD("RemoveStored"),
-                                      json_pack("{ss sO}", "area", area, "id", field(row, "id")), NULL,
-                                      &fault);
+                        r = remove_files("volumes", field_text(row, "id"));
                 if (r >= 0)
                         r = db_exec(worker->db,
-                                    SQL(FORMAT("DELETE FROM %s WHERE id = $1", area), field_text(row, "id")));
+                                    SQL("DELETE FROM volumes WHERE id = $1", field_text(row, "id")));
+        }
+        return r;
+}
+
+static int remove_expired_blobs(Worker *worker) {
+        auto_json json_t *rows = NULL;
+
+        int r = db_rows(worker->db, &rows,
+                        SQL("SELECT id FROM blobs WHERE expires_at <= now() AND coalesce(node_id = $1, true)",
+                            worker->node.text));
+        for_each_item(row, rows) {
+                if (r >= 0)
+                        r = remove_files("blobs", field_text(row, "id"));
+                if (r >= 0)
+                        r = db_exec(worker->db,
+                                    SQL("DELETE FROM blobs WHERE id = $1", field_text(row, "id")));
         }
         return r;
 }
 
 static int collect(Worker *worker) {
-        int r = remove_stored(worker, "volumes",
-                              SQL("SELECT id FROM volumes WHERE deleted_at IS NOT NULL AND node_id = $1",
-                                  worker->node.text));
+        int r = remove_deleted_volumes(worker);
 
         if (r >= 0)
-                r = remove_stored(
-                        worker, "blobs",
-                        SQL("SELECT id FROM blobs WHERE expires_at <= now() AND coalesce(node_id = $1, true)",
-                            worker->node.text));
+                r = remove_expired_blobs(worker);
         if (r >= 0)
                 r = snapshot_remove_selected(
                         worker, SQL("SELECT id FROM unused_captures WHERE node_id = $1", worker->node.text));
@@ -40,11 +53,12 @@ static int collect(Worker *worker) {
 }
 
 int garbage_start(Worker *worker) {
-        worker->garbage = (Chore) { worker, collect, "Cannot remove what is unused", .retry_delay = MINUTE };
-        return chore_start(&worker->garbage);
+        worker->garbage_collector =
+                (RecurringTask) { worker, collect, "Cannot remove what is unused", .retry_delay = MINUTE };
+        return recurring_task_start(&worker->garbage_collector);
 }
 
 void garbage_announce(Worker *worker) {
-        chore_poke(&worker->garbage);
-        chore_poke(&worker->tidying);
+        recurring_task_trigger(&worker->garbage_collector);
+        recurring_task_trigger(&worker->rack_upkeep);
 }

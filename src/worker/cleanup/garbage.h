@@ -1,9 +1,9 @@
-/* garbage.h: removes the captures, volumes and uploads that nothing needs any more. */
+/* garbage.h: removes the captures, base snapshots, volumes and uploaded blobs that nothing needs any more. */
 #pragma once
 
 #include "worker/worker.h"
 
-/* Looks at once, and again each time that worker->has_garbage is set. */
 int garbage_start(Worker *worker);
 
+/* Says that something may have become unused, in the pool or in a rack's object store. */
 void garbage_announce(Worker *worker);

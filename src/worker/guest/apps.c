@@ -1,4 +1,5 @@
-/* apps.c: see apps.h. */
+/* apps.c: starts each of a template's apps through the agent, and repeats its ready check until that passes.
+ */
 #include "worker/guest/apps.h"
 
 #include "lib/agent/client.h"
@@ -8,7 +9,7 @@
 #define CHECK_INTERVAL (250 * MSEC)
 #define TAIL_SIZE 300
 
-/* A command that is followed, with the end of its output. */
+/* A command in the guest, with the end of its output for an error message. */
 typedef struct Run {
         AgentLink link;
         Buffer tail;
@@ -43,7 +44,7 @@ static int run_begin(Run *run, Vm *vm, const char *token, const char *id, const 
                      : 0;
 }
 
-/* Until it ends, or the deadline. */
+/* Reads the command's output until the command ends or the deadline passes. */
 static void run_follow(Run *run, usec_t deadline) {
         while (!run->has_ended && monotonic() < deadline) {
                 Frame frame;

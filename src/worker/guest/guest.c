@@ -1,4 +1,4 @@
-/* guest.c: see guest.h. */
+/* guest.c: the worker's calls to a guest's agent: activate, freeze, run a command, and read its CPU use. */
 #include "worker/guest/guest.h"
 
 #include "lib/agent/client.h"
@@ -10,10 +10,12 @@
 #define FREEZE_TIMEOUT (5 * SEC)
 #define EXIT_TIMEOUT (2 * SEC)
 
-/* The guest's clock is behind by at most the time that the call took. */
+/* After an activation the guest's clock is behind by at most the time that the call took, so a call that took
+ * longer than this is made again. */
 #define CLOCK_ERROR_MAX (500 * MSEC)
 #define CLOCK_TRIES 3
 
+/* A guest is busy if it uses more than this much CPU time during the sample. */
 #define BUSY_SAMPLE SEC
 #define BUSY_CPU_USEC (50 * MSEC)
 
@@ -40,42 +42,15 @@ static int activate_once(Vm *vm, json_t *arguments, const char *token, usec_t de
         return 0;
 }
 
-static json_t *own_environment(const json_t *sandbox) {
-        json_t *env = json_pack("{ss+}", "SPACE_SANDBOX_ID", "sbx_", field_text(sandbox, "id"));
-        Uuid id = uuid_compact(field_text(sandbox, "id"));
-
-        if (!field_is(sandbox, "api", "e2b"))
-                return env;
-        return json_merge(env, json_pack("{ss ss sO}", "E2B_SANDBOX", "true", "E2B_SANDBOX_ID", id.text,
-                                         "E2B_TEMPLATE_ID", field(sandbox, "template")));
-}
-
-json_t *guest_without_tenant(const Vm *vm, const json_t *manifest, Shape shape) {
-        return json_merge(shape_to_json(shape),
-                          json_pack("{ss s{} sO sO sI}", "id", vm->machine.text, "env", "manifest", manifest,
-                                    "default_user", field(manifest, "user"), "max_processes",
-                                    (json_int_t) default_max_processes(shape)));
-}
-
-int guest_activate(Vm *vm, const json_t *sandbox, const char *old_token, const char *new_token,
+int guest_activate(Vm *vm, const GuestIdentity *identity, const char *old_token, const char *new_token,
                    Fault *fault) {
-        usec_t deadline = after(vm->worker->guest_timeout * (old_token ? 1 : BOOT_TIMEOUT_FACTOR)),
-               took = NEVER;
-        const char *id = field_text(sandbox, "id");
+        usec_t deadline = after(vm->worker->guest_timeout * (old_token ? 1 : BOOT_TIMEOUT_FACTOR));
+        usec_t took = NEVER;
         Secret entropy = secret_new();
 
-        const json_t *manifest = field(sandbox, "manifest");
-        json_t *env = trust_environment();
-
-        json_object_update(env, field(manifest, "env"));
-        json_object_update(env, field(sandbox, "env"));
-        env = json_merge(env, own_environment(sandbox));
         auto_json json_t *arguments =
-                json_merge(json_pack("{ss ss ss+ so sO sO* sb}", "new_token", new_token, "entropy",
-                                     entropy.text, "hostname", "sbx-", id, "env", env, "user",
-                                     field(sandbox, "default_user"), "workdir", field(manifest, "workdir"),
-                                     "sample_metrics", field_is(sandbox, "api", "e2b")),
-                           json_pick(sandbox, "max_processes", "disk_mib", "volumes"));
+                json_merge(identity_to_arguments(identity),
+                           json_pack("{ss ss}", "new_token", new_token, "entropy", entropy.text));
         if (!arguments)
                 return -ENOMEM;
 
@@ -92,20 +67,20 @@ int guest_activate(Vm *vm, const json_t *sandbox, const char *old_token, const c
 
         fault_set(fault, FAULT_RUNTIME, "the guest %.300s",
                   field_text_or(reply, "problem", "has a problem with a drive"));
-        return 1;
+        return GUEST_HAS_PROBLEM;
 }
 
-/* A VMM loses its network a moment before it is seen to exit. */
+/* The agent becomes unreachable a moment before its VMM is seen to exit, hence the wait. */
 static bool vmm_is_exiting(const Vm *vm) {
         return vm->pidfd >= 0 && task_wait_exit(vm->pidfd, after(EXIT_TIMEOUT)) >= 0;
 }
 
-int guest_boot(Vm *vm, const json_t *sandbox, const char *image, bool for_base, const char *token,
+int guest_boot(Vm *vm, const GuestIdentity *identity, const char *image, bool for_base, const char *token,
                Fault *fault) {
         for (bool may_retry = true;; may_retry = false) {
-                int r = vm_boot(vm, shape_of(sandbox), image, for_base, fault);
+                int r = vm_boot(vm, identity->shape, image, for_base, fault);
                 if (r >= 0)
-                        r = guest_activate(vm, sandbox, NULL, token, fault);
+                        r = guest_activate(vm, identity, NULL, token, fault);
                 if (r >= 0 || !may_retry || !vmm_is_exiting(vm))
                         return r;
 

@@ -1,4 +1,8 @@
-/* reclaim.c: see reclaim.h. A guest that lies about its free space harms only its own files. */
+/* reclaim.c: punches a guest's free space out of its drives' files, before they are saved.
+ *
+ * The agent freezes a file system and lists its free extents. The worker pauses the VM, has space-hostd punch
+ * those extents, and only then lets the file system thaw. The list is hostile input, and is bounded here, but
+ * it needs no other check: a guest that lies about its free space harms only its own files. */
 #include "worker/guest/reclaim.h"
 
 #include "lib/agent/client.h"
@@ -8,22 +12,22 @@
 #define BATCHES_MAX 64
 #define BATCH_EXTENTS_MAX 8192
 
-/* The agent reports none that is smaller, since punching it would cost more than it frees. */
+/* The agent reports no smaller extent, since punching it would cost more than it frees. */
 #define EXTENT_SIZE_MIN (64 * (int64_t) KIB)
 
-/* Of one drive, in 1 MiB of memory. What lies beyond them is not reclaimed. */
+/* The most extents that are kept for one drive, which take 1 MiB of memory. The rest are not reclaimed. */
 #define EXTENTS_MAX 65536
 
 typedef struct Extent {
         int64_t offset, size;
 } Extent;
 
-/* The file system stays frozen for as long as the link is open. */
+/* One drive's free extents. Its file system stays frozen for as long as the connection is open. */
 typedef struct Report {
         AgentLink link;
         int64_t drive_size;
         Buffer extents; /* An array of Extent. */
-        int64_t end;    /* Of the last of them. */
+        int64_t end;    /* Where the last extent ends. */
 } Report;
 
 /* Extents must lie within the drive, in order and apart, so a drive's size bounds how many it can have. */
@@ -68,16 +72,16 @@ static int punch(Vm *vm, size_t drive, Buffer *extents, Fault *fault) {
 
                         memcpy(&extent, buffer_data(extents), sizeof(extent));
                         buffer_consume(extents, sizeof(extent));
-                        json_array_append_new(batch, json_pack("[II]", (json_int_t) extent.offset,
-                                                               (json_int_t) extent.size));
+                        json_array_append_new(batch,
+                                              json_pack("{sI sI}", "offset", (json_int_t) extent.offset,
+                                                        "length", (json_int_t) extent.size));
                 }
                 r = vm_punch(vm, drive, batch, fault);
         }
         return r;
 }
 
-int freeze_and_reclaim(Vm *vm, const json_t *sandbox) {
-        const char *token = field_text(sandbox, "agent_token");
+int freeze_and_reclaim(Vm *vm, const char *token, int64_t disk_mib) {
         auto_json json_t *drives = NULL;
         Report reports[1 + VOLUMES_MAX];
         Fault fault = {};
@@ -88,8 +92,8 @@ int freeze_and_reclaim(Vm *vm, const json_t *sandbox) {
 
         usec_t deadline = after(vm->worker->guest_timeout);
         for (size_t i = 0; i < ELEMENTSOF(reports); i++) {
-                int64_t size_mib = i == 0 ? field_int(sandbox, "disk_mib")
-                                          : field_int(json_array_get(vm->volumes, i - 1), "size_mib");
+                int64_t size_mib =
+                        i == 0 ? disk_mib : field_int(json_array_get(vm->volumes, i - 1), "size_mib");
 
                 reports[i] = (Report) { .link = AGENT_LINK_INIT, .drive_size = size_mib * (int64_t) MIB };
                 for_each_item(drive, drives)

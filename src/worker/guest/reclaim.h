@@ -3,6 +3,6 @@
 
 #include "worker/vmm/vm.h"
 
-/* Freezes and syncs the guest, as guest_freeze() does, and then reclaims what is worth it. The VM may be
- * paused afterwards. Only a failure to freeze is reported. */
-int freeze_and_reclaim(Vm *vm, const json_t *sandbox);
+/* Freezes and syncs the guest, as guest_freeze() does, and then punches holes where its drives have much free
+ * space. The VM may be paused afterwards. Only a failure to freeze is reported. */
+int freeze_and_reclaim(Vm *vm, const char *token, int64_t disk_mib);

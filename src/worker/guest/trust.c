@@ -1,11 +1,10 @@
-/* trust.c: see trust.h. */
+/* trust.c: sends a guest the CA files that space-egress has prepared, unless it has them already. */
 #include "worker/guest/trust.h"
 
 #include "lib/agent/client.h"
 #include "lib/base/log.h"
 #include "lib/base/text.h"
 #include "lib/egress/trust.h"
-#include "worker/guest/guest.h"
 
 json_t *trust_environment(void) {
         /* clang-format off */
@@ -19,21 +18,10 @@ json_t *trust_environment(void) {
         /* clang-format on */
 }
 
-/* An agent from before the "install" call lives on in a suspended sandbox, which is always of Debian. */
-static int install_with_shell(Vm *vm, const char *token, const char *ca, Fault *fault) {
-        auto_json json_t *start = json_pack("{ss s[sssss]}", "user", "root", "command", "/bin/sh", "-c",
-                                            "[ -e " GUEST_CA " ] || { printf %s \"$1\" >>" GUEST_BUNDLE
-                                            " && printf %s \"$1\" >" GUEST_CA "; }",
-                                            "sh", ca);
-
-        return guest_run(vm, token, start, "installing the interception CA", fault);
-}
-
 int trust_install(Vm *vm, const char *token, const json_t *activated, Fault *fault) {
         Worker *worker = vm->worker;
         auto_reply IpcReply trust = {};
         auto_json json_t *reply = NULL;
-        Fault why = {};
 
         if (worker->trust_id[0] && field_is(activated, "installed", worker->trust_id))
                 return 0;
@@ -43,13 +31,12 @@ int trust_install(Vm *vm, const char *token, const json_t *activated, Fault *fau
                 return r;
 
         text_set(worker->trust_id, "%s", field_text_or(trust.body, "id", ""));
-        if (!field(activated, "installed"))
-                r = install_with_shell(vm, token, field_text(trust.body, "ca"), &why);
-        else if (!field_is(activated, "installed", worker->trust_id))
-                r = agent_call(vm->machine.text, token, "install", trust.body, after(worker->guest_timeout),
-                               &reply);
+        if (field_is(activated, "installed", worker->trust_id))
+                return 0;
+
+        r = agent_call(vm->machine.text, token, "install", trust.body, after(worker->guest_timeout), &reply);
         if (r < 0)
                 log_warning("The guest of %s may not trust the interception CA: %.200s", vm->machine.text,
-                            field_text_or(reply, "message", why.kind ? why.message : agent_strerror(r)));
+                            field_text_or(reply, "message", agent_strerror(r)));
         return 0;
 }

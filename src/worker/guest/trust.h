@@ -3,9 +3,10 @@
 
 #include "worker/vmm/vm.h"
 
-/* For the programs that bring roots of their own. A sandbox's environment overrides these. */
+/* The variables that name the CA to programs which bring roots of their own. A sandbox's environment
+ * overrides them. */
 json_t *trust_environment(void);
 
-/* After an activation, whose reply says what the guest has already. A guest that will not take the files runs
- * all the same. */
+/* Takes the reply to an activation, which says what files the guest has already. A guest that will not take
+ * new ones runs all the same. */
 int trust_install(Vm *vm, const char *token, const json_t *activated, Fault *fault);

@@ -1,4 +1,4 @@
-/* probe.c: see probe.h. */
+/* probe.c: tries the best driver that the node may use, and falls back to emulation where that is allowed. */
 #include "worker/node/probe.h"
 
 #include "lib/base/log.h"
@@ -28,12 +28,10 @@ bool probe_may_emulate(void) {
 
 static int boot_default_base(Worker *worker, const Driver *driver, Fault *fault) {
         static const Shape shape = { DEFAULT_VCPU, DEFAULT_MEMORY_MIB, DEFAULT_DISK_MIB };
-        auto_json json_t *base = NULL;
-        const json_t *template;
-        size_t i;
+        auto_snapshot Snapshot base = {};
 
         int r = host_call(HOSTD_METHOD("Import"), json_pack("{ss}", "digest", worker->kit), NULL, fault);
-        json_array_foreach(worker->templates, i, template)
+        for_each_item(template, worker->templates)
                 if (r >= 0 && field_is(template, "name", DEFAULT_TEMPLATE))
                         r = base_acquire(
                                 worker, driver,
@@ -84,9 +82,10 @@ int probe_choose_driver(Worker *worker, Hardware hardware) {
         log_line(driver != &qemu_driver && r >= 0 ? LOG_INFO : LOG_WARNING, 0, "The driver is %s: %s",
                  driver->name, reason);
 
-        /* Even so, operations run: sandboxes can be deleted, and creates fail with the reason. */
+        /* Operations run even if no guest boots: sandboxes can be deleted, and creates fail with the reason.
+         */
         worker->driver = driver;
-        text_make_printable(text_set(worker->trouble, "%s", r < 0 ? reason : ""));
+        text_make_printable(text_set(worker->boot_failure, "%s", r < 0 ? reason : ""));
         wait_queue_wake(&worker->progress);
 
         int stored = db_exec(worker->db,

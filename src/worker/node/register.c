@@ -1,4 +1,5 @@
-/* register.c: see register.h. */
+/* register.c: the worker's first act: it measures the node, and tells the database that a new worker runs
+ * there. */
 #include "worker/node/register.h"
 
 #include <cpuid.h>
@@ -13,7 +14,8 @@
 
 #define STATE_DIRECTORY "/var/lib/space/worker"
 
-/* Kept from guests, for the daemons, PostgreSQL, the VMMs themselves and the page cache. */
+/* This much memory is kept from guests, for the daemons, PostgreSQL, the VMMs themselves and the page cache.
+ */
 #define RESERVED_MEMORY_MIB 768
 #define RESERVED_MEMORY_SHARE 10
 
@@ -21,7 +23,8 @@
 #define CPUID_SVM (1U << 2)
 #define CPUID_VMX (1U << 5)
 
-/* A file of its own, not the machine ID: sandboxes belong to the state that they are stored with. */
+/* The node's ID is in a file of its own and is not the machine ID, since it must go wherever the state goes,
+ * as into a backup. */
 static int load_node_id(Uuid *ret) {
         char text[sizeof(ret->text)];
 
@@ -47,11 +50,12 @@ static void identify_cpu(Worker *worker, Hardware *hardware) {
         __get_cpuid(1, &a, &b, &c, &d);
         hardware->virtualization |= (c & CPUID_VMX) != 0;
 
-        /* Family and model; the stepping does not change what a guest sees of the instruction set. */
+        /* These are the family and the model. The stepping does not change what a guest sees of the
+         * instruction set. */
         text_set(worker->cpu, "%.12s %x", (const char *) vendor, a >> 4);
 }
 
-static int load_shipped_files(Worker *worker) {
+static int load_kit_and_templates(Worker *worker) {
         auto_cleanup(globfree) glob_t manifests = {};
 
         int r = file_read(AT_FDCWD, KIT_SOURCE "/id", worker->kit, sizeof(worker->kit));
@@ -68,7 +72,7 @@ static int load_shipped_files(Worker *worker) {
                         return log_errno(-EINVAL, "Cannot read %s (%s)", manifests.gl_pathv[i], error.text);
         }
 
-        /* Most have a disk of their own. */
+        /* A template that names no other's image has a disk of its own. */
         for_each_item(template, worker->templates)
                 if (!field(template, "image"))
                         json_object_set(template, "image", field(template, "digest"));
@@ -94,38 +98,44 @@ static int measure_capacity(int64_t pool_mib, Shape *ret) {
         return 0;
 }
 
-static int write_rows(Worker *worker, Shape capacity) {
-        auto_json json_t *node = NULL;
-
-        int r = db_exec(
+static int write_templates(Worker *worker) {
+        return db_exec(
                 worker->db,
-                SQL("INSERT INTO templates (name, aliases, description, digest, disk_mib, default_user, manifest) "
-                    "SELECT shipped.*, manifest FROM jsonb_array_elements($1) AS manifest, jsonb_to_record(manifest) AS shipped "
-                    " (name text, aliases jsonb, description text, digest text, disk_mib bigint, \"user\" text) "
+                SQL("INSERT INTO templates "
+                    " (name, aliases, description, digest, disk_mib, default_user, manifest) "
+                    "SELECT builtin.*, manifest "
+                    "FROM jsonb_array_elements($1) AS manifest, jsonb_to_record(manifest) AS builtin (name text, "
+                    " aliases jsonb, description text, digest text, disk_mib bigint, \"user\" text) "
                     "ON CONFLICT (name) DO UPDATE SET aliases = excluded.aliases, "
                     " description = excluded.description, digest = excluded.digest, "
                     " manifest = excluded.manifest, "
                     " disk_mib = excluded.disk_mib, default_user = excluded.default_user, "
-                    " updated_at = CASE WHEN templates.digest = excluded.digest THEN templates.updated_at "
-                    "  ELSE now() END",
+                    " updated_at = CASE WHEN templates.digest = excluded.digest "
+                    "  THEN templates.updated_at ELSE now() END",
                     worker->templates));
+}
+
+static int write_rows(Worker *worker, Shape capacity) {
+        auto_json json_t *node = NULL;
+
+        int r = write_templates(worker);
         if (r >= 0)
-                r = db_row(
-                        worker->db, &node,
-                        SQL("INSERT INTO nodes (id, vcpu, memory_mib, disk_mib) VALUES ($1, $2, $3, $4) "
-                            "ON CONFLICT (id) DO UPDATE SET generation = nodes.generation + 1, ready = false, "
-                            " vcpu = $2, memory_mib = $3, disk_mib = $4 RETURNING lock_key",
-                            worker->node.text, capacity.vcpu, capacity.memory_mib, capacity.disk_mib));
+                r = db_row(worker->db, &node,
+                           SQL("INSERT INTO nodes (id, vcpu, memory_mib, disk_mib) VALUES ($1, $2, $3, $4) "
+                               "ON CONFLICT (id) DO UPDATE SET generation = nodes.generation + 1, "
+                               " ready = false, vcpu = $2, memory_mib = $3, disk_mib = $4 RETURNING lock_key",
+                               worker->node.text, capacity.vcpu, capacity.memory_mib, capacity.disk_mib));
 
         if (r >= 0)
                 r = member_register(worker);
 
-        /* Before this worker takes its lock, which tells creates that the spares can be trusted. */
+        /* The last worker's spares are retired before this one takes its lock, since a create takes a spare
+         * only while that lock is held. */
         if (r >= 0)
                 r = db_exec(worker->db,
                             SQL("UPDATE spares SET stage = 'retired' WHERE node_id = $1", worker->node.text));
 
-        /* Whatever runs now was begun by a worker that is gone. */
+        /* Any operation that is running now was begun by a worker that is gone. */
         if (r >= 0)
                 r = db_exec(worker->db,
                             SQL("UPDATE operations SET state = 'queued', updated_at = now() "
@@ -152,7 +162,7 @@ int node_register(Worker *worker, Hardware *ret_hardware) {
         ret_hardware->kvm = field_bool(host.body, "has_kvm");
         worker->slots.limit = SLOTS_PER_CPU * (size_t) sysconf(_SC_NPROCESSORS_ONLN);
 
-        r = load_shipped_files(worker);
+        r = load_kit_and_templates(worker);
         if (r >= 0)
                 r = member_reconcile(worker);
         if (r >= 0)

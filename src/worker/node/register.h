@@ -1,4 +1,4 @@
-/* register.h: what this node is and has: its ID, its capacity, and the kit and templates that it ships. */
+/* register.h: what this node is and has: its ID, its capacity, and the kit and templates of its release. */
 #pragma once
 
 #include "worker/worker.h"
@@ -8,6 +8,6 @@ typedef struct Hardware {
         bool kvm;
 } Hardware;
 
-/* Fills in the worker, and writes the node's row and its templates. Logs its own failure.
- * Returns the key of the advisory lock that shows this node's worker to be alive. */
+/* Fills in the worker, and writes the node's row and its templates. Logs its own failure. Returns the key of
+ * the advisory lock that shows this node's worker to be alive. */
 int node_register(Worker *worker, Hardware *ret_hardware);

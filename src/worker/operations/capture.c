@@ -1,63 +1,60 @@
-/* capture.c: the steps that copy a sandbox as it runs, and that take it back to such a copy. */
-
-#include "worker/operations/new_vm.h"
+/* capture.c: the steps that copy a sandbox as it runs, and that take it back to such a copy. The input of
+ * each has the capture's ID in "capture", and "with_memory". */
+#include "worker/operations/job_vm.h"
 #include "worker/operations/steps.h"
 #include "worker/snapshots/save.h"
 
-/* The input has the new capture's ID, and with_memory. */
+static int capture_disk(Job *job, const NewSnapshot *capture) {
+        /* An import makes its image on a scratch volume, and it is that drive which is captured. */
+        size_t drive = field_bool(json_array_get(job->sandbox.volumes, 0), "is_scratch") ? 1 : 0;
+
+        int r = vm_save_drive(job->vm, drive, capture->id.text, &job->fault);
+        return r < 0 ? r : snapshot_mark_ready(job->worker, &capture->id);
+}
+
 int step_capture(Job *job) {
-        const json_t *input = field(job->operation, "input");
-        bool with_memory = field_bool(input, "with_memory");
-        /* An import makes its image on a drive of its own. */
-        size_t drive = field_bool(json_array_get(job->vm->volumes, 0), "is_scratch");
+        bool with_memory = field_bool(job->operation.input, "with_memory");
         Uuid id;
 
-        int r = uuid_parse(field_text(input, "capture"), &id);
+        int r = uuid_parse(field_text(job->operation.input, "capture"), &id);
         if (r >= 0)
                 r = sync_guest(job);
-        if (r >= 0 && job->message[0] && !with_memory)
+        if (r < 0)
+                return r;
+
+        /* If the guest did not sync, some of its writes are only in its memory. */
+        if (job->message[0] && !with_memory)
                 return fail(&job->fault, FAULT_RUNTIME, "%s", job->message);
+
+        NewSnapshot capture = new_snapshot_of(&job->sandbox, id, SNAPSHOT_CAPTURE, with_memory);
+        r = snapshot_begin(job->vm, &capture);
         if (r >= 0)
-                r = snapshot_begin(job->vm, &id, job->sandbox,
-                                   with_memory ? SNAPSHOT_CAPTURE : SNAPSHOT_CAPTURE_OF_DISK);
-        if (r >= 0)
-                r = with_memory ? snapshot_save(job->vm, &id, job->sandbox, ROOM_ABOVE_RESERVE, &job->fault)
-                                : vm_save_drive(job->vm, drive, id.text, &job->fault);
-        if (r >= 0 && !with_memory)
-                r = db_exec(job->worker->db, SQL("UPDATE snapshots SET ready = true WHERE id = $1", id.text));
+                r = with_memory ? snapshot_save(job->vm, &capture, ROOM_ABOVE_RESERVE, &job->fault)
+                                : capture_disk(job, &capture);
         return r < 0 ? r : thaw_guest(job, &job->fault);
 }
 
-/* The input has the capture's ID and with_memory. The row comes first: a new try does the rest again. */
-int step_rollback(Job *job) {
-        const json_t *input = field(job->operation, "input");
-        bool with_memory = field_bool(input, "with_memory");
+/* The row is written first, so that it never names memory which is newer than the disk. */
+static int roll_back(Job *job) {
+        const char *capture = field_text(job->operation.input, "capture");
 
-        int r = job_record_rollback(job, field_text(input, "capture"), with_memory);
-        if (r >= 0)
-                r = vm_reset_disk(job->vm, field_text(input, "capture"), &job->fault);
-        if (!with_memory)
-                job->falls_short_in = "stopped";
-        return r;
+        int r = job_record_rollback(job, capture, field_bool(job->operation.input, "with_memory"));
+        return r < 0 ? r : vm_reset_disk(job->vm, capture, &job->fault);
+}
+
+int step_rollback(Job *job) {
+        if (!field_bool(job->operation.input, "with_memory"))
+                job->end_state = STATE_STOPPED;
+        return roll_back(job);
 }
 
 int step_rollback_and_wake(Job *job) {
-        int r = step_rollback(job);
+        int r = roll_back(job);
 
-        /* The checkpoint may be of a larger shape than the sandbox has now. */
-        job->falls_short_in = NULL;
+        /* The checkpoint may be of a larger shape than the one that the sandbox was admitted with. */
         if (r >= 0)
                 r = job_admit(job);
-        return r < 0 ? r : field(job->sandbox, "snapshot_id") ? step_restore(job) : boot_from_disk(job);
-}
-
-/* Any other snapshot in the row is older than the disk. */
-const char *undo_rollback(Job *job) {
-        return field_is(job->sandbox, "snapshot_id", field_text(field(job->operation, "input"), "capture"))
-                       ? undo_to_suspended(job)
-                       : undo_to_stopped(job);
-}
-
-int step_set_checkpoint_policy(Job *job) {
-        return job_record_checkpoint_policy(job, field(job->operation, "input"));
+        if (r < 0)
+                return r;
+        return job->sandbox.snapshot.text[0] ? step_restore(job) : boot_from_disk(job);
 }

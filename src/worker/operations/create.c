@@ -1,30 +1,56 @@
-/* create.c: the step that makes a new sandbox, by the fastest way that it has: a spare, a snapshot or a boot.
- */
+/* create.c: the step that makes a new sandbox's VM, in the fastest way that is open to it:
+ *
+ *   1. From the spare VM that space-api took for it.
+ *   2. From its template's own saved memory, if the template has any and it fits.
+ *   3. From a base snapshot, which is built the first time that a template and a shape need one.
+ *   4. By a cold boot, for a template that asks for one, or whose memory does not fit.
+ *
+ * A create that takes an active spare and asks for nothing more never gets here: finish_warm_create() ends it
+ * in the transaction that accepts it. */
 #include "lib/base/log.h"
 #include "lib/base/metrics.h"
 #include "lib/base/text.h"
-#include "worker/operations/new_vm.h"
+#include "lib/model/spare.h"
+#include "worker/operations/job_vm.h"
 #include "worker/operations/steps.h"
 #include "worker/snapshots/base.h"
+#include "worker/snapshots/image.h"
+
+/* space-api has given the sandbox the spare's ID, snapshot and token. The operation's input has the rest: the
+ * spare's stage and disk_mib. */
+static int create_from_spare(Job *job, const json_t *spare) {
+        SpareStage stage = spare_stage_parse(field_text(spare, "stage"));
+        int64_t disk_mib = job->sandbox.shape.disk_mib;
+
+        int r = stage == SPARE_PRESTARTED ? vm_load(job->vm, &job->fault) : 0;
+        if (r >= 0 && disk_mib > field_int(spare, "disk_mib"))
+                r = vm_grow(job->vm, 0, disk_mib, &job->fault);
+
+        /* A connection that was open in the snapshot may have started a gateway already. That gateway found
+         * no sandbox, and so has no policy. */
+        if (r >= 0 && stage == SPARE_RESTORED)
+                r = refresh_gateway(job);
+        return r < 0 ? r : activate_new_vm(job, job->sandbox.agent_token);
+}
 
 static int create_by_booting(Job *job) {
-        /* An earlier try may have run on the disk. */
+        /* An earlier try may have run on the disk, so it is made anew. */
         int r = vm_remove(job->vm, &job->fault);
 
         if (r >= 0)
-                r = image_provide(job->worker, manifest_of(job), &job->fault);
+                r = image_ensure_local(job->worker, job->sandbox.manifest, &job->fault);
         return r < 0 ? r : boot_from_disk(job);
 }
 
-/* Its template has memory of its own, which fits one shape and one VMM. */
+/* A template's own memory fits one shape and one VMM, and has no slots for volumes. */
 static int create_from_capture(Job *job) {
-        auto_json json_t *capture = NULL;
+        auto_snapshot Snapshot capture = {};
 
-        int r = base_find_capture(job->worker, manifest_of(job), shape_of(job->sandbox), &capture);
+        int r = image_find_memory(job->worker, job->sandbox.manifest, job->sandbox.shape, &capture);
         if (r < 0)
                 return r;
 
-        r = job->vm->volumes || !capture ? -ENOEXEC : restore_from(job, capture);
+        r = r > 0 && !job->sandbox.volumes ? restore_from(job, &capture) : -ENOEXEC;
         if (r != -ENOEXEC)
                 return r;
 
@@ -35,75 +61,66 @@ static int create_from_capture(Job *job) {
 }
 
 static int create_from_base(Job *job) {
-
         for (bool may_retry = true;; may_retry = false) {
-                auto_json json_t *base = NULL;
+                const BaseKey key = { .digest = job->sandbox.template_digest,
+                                      .manifest = job->sandbox.manifest,
+                                      .shape = job->sandbox.shape,
+                                      .has_volume_slots = job->sandbox.volumes };
+                auto_snapshot Snapshot base = {};
 
-                int r = base_acquire(job->worker, job->worker->driver,
-                                     &(BaseKey) { job_text(job, "template_digest"), manifest_of(job),
-                                                  shape_of(job->sandbox), job->vm->volumes },
-                                     &base, &job->fault);
+                int r = base_acquire(job->worker, job->worker->driver, &key, &base, &job->fault);
                 if (r < 0)
                         return r;
 
-                r = restore_from(job, base);
+                r = restore_from(job, &base);
                 if (r != -ENOEXEC || !may_retry)
                         return r;
 
                 /* A new QEMU or host kernel may not take what the old one saved. */
-                log_warning("Retiring the base snapshot %s: %s", field_text(base, "id"), job->fault.message);
+                log_warning("Retiring the base snapshot %s: %s", base.id.text, job->fault.message);
                 job->fault = (Fault) {};
-                r = base_retire(job->worker, base);
+                r = base_retire(job->worker, &base);
                 if (r < 0)
                         return r;
         }
 }
 
-/* space-api has given the sandbox the spare's ID, snapshot and token. */
-static int create_from_spare(Job *job, const json_t *spare) {
-        int64_t disk_mib = field_int(job->sandbox, "disk_mib");
+/* A volume gets its file when it is first mounted. */
+static int make_volume_files(Job *job) {
+        int r = 0;
 
-        int r = field_is(spare, "stage", "prestarted") ? vm_load(job->vm, &job->fault) : 0;
-        if (r >= 0 && disk_mib > field_int(spare, "disk_mib"))
-                r = vm_grow(job->vm, 0, disk_mib, &job->fault);
-
-        /* A connection from the snapshot may have started a gateway, which found no sandbox and so no policy.
-         */
-        if (r >= 0 && field_is(spare, "stage", "restored"))
-                r = egress_call(EGRESS_METHOD("Refresh"), json_pack("{ss}", "sandbox", job_text(job, "id")),
-                                NULL, &job->fault);
-        return r < 0 ? r : activate_new_vm(job, job_text(job, "agent_token"));
+        for_each_item(volume, job->sandbox.volumes)
+                if (r >= 0 && !field_bool(volume, "is_scratch"))
+                        r = host_call(HOSTD_METHOD("MakeVolume"), json_pick(volume, "id", "size_mib"), NULL,
+                                      &job->fault);
+        return r;
 }
 
 int step_create(Job *job) {
-        const json_t *spare = field(field(job->operation, "input"), "spare"),
-                     *fork = field(job->operation, "fork");
+        const json_t *spare = field(job->operation.input, "spare");
 
-        if (fork && !field_is(fork, "state", "succeeded"))
+        if (job->fork.row && job->fork.state != OPERATION_SUCCEEDED)
                 return fail(&job->fault, FAULT_RUNTIME, "its parent could not be forked: %.400s",
-                            field_text_or(fork, "error_message", "it was deleted"));
-        if (!spare && !job->interrupted)
+                            job->fork.error_message ?: "it was deleted");
+
+        if (!spare && !job->is_retry)
                 metric_count("space_creates_total", "start=\"cold\"", 1);
-        if (spare && !job->interrupted) {
+
+        /* After an interrupted try, nothing says what state the spare is in. */
+        if (spare && !job->is_retry) {
                 if (create_from_spare(job, spare) >= 0)
                         return 0;
-                log_warning("The spare VM of %s is of no use: %s", job_text(job, "id"), job->fault.message);
+                log_warning("The spare VM of %s is of no use: %s", job->sandbox.id.text, job->fault.message);
                 job->fault = (Fault) {};
         }
 
         int r = require_working_driver(job);
-
-        for_each_item(volume, job->vm->volumes)
-                if (r >= 0 && !field_bool(volume, "is_scratch"))
-                        r = host_call(HOSTD_METHOD("MakeVolume"), json_pick(volume, "id", "size_mib"), NULL,
-                                      &job->fault);
+        if (r >= 0)
+                r = make_volume_files(job);
         if (r < 0)
                 return r;
 
-        if (!manifest_of(job))
-                return fail(&job->fault, FAULT_NOT_FOUND,
-                            "an upgrade replaced the template; create the sandbox again");
-        if (field_bool(manifest_of(job), "has_memory"))
+        if (field_bool(job->sandbox.manifest, "has_memory"))
                 return create_from_capture(job);
-        return field_bool(manifest_of(job), "boots") ? create_by_booting(job) : create_from_base(job);
+        return field_bool(job->sandbox.manifest, "boots") ? create_by_booting(job) : create_from_base(job);
 }

@@ -1,10 +1,11 @@
-/* execute.h: which operation takes a sandbox from which state to which. */
+/* execute.h: carries out one operation, by the state machine in lib/model/lifecycle.h. */
 #pragma once
 
 #include "worker/operations/job.h"
 
-/* Runs the job's operation to a terminal state. Fails only if that cannot be recorded. */
-int lifecycle_run(Job *job);
+/* Runs the job's operation until it has succeeded or failed. Returns an error only if the outcome cannot be
+ * recorded, and the operation then stays in the queue. */
+int execute_operation(Job *job);
 
 /* Records that a running or paused sandbox has lost its VM. */
-int lifecycle_record_exit(Job *job);
+int record_vm_exit(Job *job);

@@ -1,9 +1,9 @@
-/* holds.c: follows space-hostd's view of the pool. */
+/* holds.c: follows space-hostd's view of the pool, and copies it into the database. */
 #include "worker/operations/holds.h"
 
 #include "lib/base/log.h"
+#include "worker/operations/job_vm.h"
 #include "worker/operations/runner.h"
-#include "worker/operations/steps.h"
 #include "worker/warm/refill.h"
 
 #define RETRY_DELAY (2 * SEC)
@@ -11,39 +11,44 @@
 static int record_pool(Worker *worker) {
         const json_t *pool = worker->pool;
 
-        return db_exec(
-                worker->db,
-                SQL("INSERT INTO pool_status AS had VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT (node_id) DO UPDATE "
-                    "SET (size_mib, free_mib, reserve_mib, is_low, held_vms) = ($2, $3, $4, $5, $6) "
-                    "WHERE had IS DISTINCT FROM excluded",
-                    worker->node.text, field_int(pool, "size_mib"), field_int(pool, "free_mib"),
-                    field_int(pool, "reserve_mib"), field_bool(pool, "is_low"),
-                    (int64_t) json_array_size(field(pool, "held"))));
+        return db_exec(worker->db,
+                       SQL("INSERT INTO pool_status AS had VALUES ($1, $2, $3, $4, $5, $6) "
+                           "ON CONFLICT (node_id) DO UPDATE "
+                           "SET (size_mib, free_mib, reserve_mib, is_low, held_vms) = ($2, $3, $4, $5, $6) "
+                           "WHERE had IS DISTINCT FROM excluded",
+                           worker->node.text, field_int(pool, "size_mib"), field_int(pool, "free_mib"),
+                           field_int(pool, "reserve_mib"), field_bool(pool, "is_low"),
+                           (int64_t) json_array_size(field(pool, "held"))));
 }
 
-/* One row at a time, so that no order of row locks can deadlock with a batch. Spares and bases have no row.
- */
+/* Updates one row at a time, so that no order of row locks can deadlock with a batch of operations. Spares
+ * and the VMs that build base snapshots may be held too, and have no row. */
 static int record_holds(Worker *worker) {
         auto_json json_t *rows = NULL;
 
         int r = db_rows(
                 worker->db, &rows,
-                SQL("SELECT id, held_since FROM sandboxes WHERE node_id = $1 AND held_since IS NOT NULL UNION ALL "
-                    "SELECT id, held_since FROM sandboxes WHERE held_since IS NULL "
-                    " AND id IN (SELECT jsonb_array_elements_text($2)::uuid)",
+                SQL("SELECT id, true AS is_recorded FROM sandboxes "
+                    " WHERE node_id = $1 AND held_since IS NOT NULL UNION ALL "
+                    "SELECT id, false FROM sandboxes "
+                    " WHERE held_since IS NULL AND id IN (SELECT jsonb_array_elements_text($2)::uuid)",
                     worker->node.text, field(worker->pool, "held")));
-        for_each_item(row, rows)
-                if (hold_has_ended(worker, row))
-                        runner_poke(worker, field_text(row, "id"));
-                else if (r >= 0 && !field(row, "held_since"))
-                        r = db_exec(
-                                worker->db,
-                                SQL("UPDATE sandboxes SET held_since = now(), updated_at = now() WHERE id = $1 "
-                                    " AND node_id = $2 AND state NOT IN ('suspended', 'stopped', 'failed', 'deleted')",
-                                    field_text(row, "id"), worker->node.text));
+        for_each_item(row, rows) {
+                const char *id = field_text(row, "id");
+                bool is_recorded = field_bool(row, "is_recorded");
+
+                if (is_recorded && hold_is_released(worker, id))
+                        runner_notify(worker, id);
+                else if (r >= 0 && !is_recorded)
+                        r = db_exec(worker->db,
+                                    SQL("UPDATE sandboxes SET held_since = now(), updated_at = now() "
+                                        "WHERE id = $1 AND node_id = $2 AND is_resident(state)",
+                                        id, worker->node.text));
+        }
         return r;
 }
 
+/* WatchPool replies when the pool's state differs from the revision that it is given. */
 static int follow_once(Worker *worker) {
         auto_reply IpcReply reply = {};
         bool was_low = pool_is_low(worker);
@@ -57,7 +62,7 @@ static int follow_once(Worker *worker) {
         json_decref(worker->pool);
         worker->pool = TAKE_PTR(reply.body);
         if (pool_is_low(worker) != was_low)
-                stock_continue(worker);
+                refill_now(worker);
 
         r = record_pool(worker);
         return r < 0 ? r : record_holds(worker);
@@ -77,21 +82,19 @@ int holds_start(Worker *worker) {
         return task_spawn(follow, worker, NULL);
 }
 
-bool hold_has_ended(const Worker *worker, const json_t *sandbox) {
-        return field(sandbox, "held_since") && worker->pool &&
-               !array_has_text(field(worker->pool, "held"), field_text(sandbox, "id"));
+bool hold_is_released(const Worker *worker, const char *sandbox) {
+        return worker->pool && !array_has_text(field(worker->pool, "held"), sandbox);
 }
 
-int hold_record_end(Job *job) {
+int hold_record_release(Job *job) {
         Fault fault = {};
 
         /* The hold may have cut an operation short, and left the vCPUs paused or the guest's processes
          * frozen. */
-        int r = field_is(job->sandbox, "state", "paused") ? vm_pause(job->vm, &fault)
-                                                          : thaw_guest(job, &fault);
+        int r = job->sandbox.state == STATE_PAUSED ? vm_pause(job->vm, &fault) : thaw_guest(job, &fault);
         if (r < 0 && vm_blame_hold(job->vm, &fault))
                 return -ENOSPC;
         if (r < 0)
-                log_warning("The sandbox %s is released, but %s", job_text(job, "id"), fault.message);
+                log_warning("The sandbox %s is released, but %s", job->sandbox.id.text, fault.message);
         return job_record_release(job);
 }

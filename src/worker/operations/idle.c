@@ -1,4 +1,7 @@
-/* idle.c: see idle.h. */
+/* idle.c: finds the sandboxes whose idle_check_at has come, and queues what is due for each.
+ *
+ * There is one timer, for the earliest check that any sandbox of the node needs. Activity only moves a
+ * deadline later, so it needs no notification: a check that comes too early just sets the next one. */
 #include "worker/operations/idle.h"
 
 #include "lib/base/log.h"
@@ -8,7 +11,7 @@
 
 #define BATCH_SIZE 64
 
-/* A check holds its sandbox for this long, and is made again if it came to nothing. */
+/* Starting a check moves idle_check_at this far ahead, so that a check which fails is made again. */
 #define CHECK_LEASE (30 * SEC)
 
 /* The timer runs on the monotonic clock and the deadlines on the wall clock, which may be stepped. */
@@ -16,17 +19,18 @@
 
 typedef struct Check {
         Worker *worker;
-        Uuid sandbox, operation;
+        Uuid id;
+        Uuid operation; /* Chosen beforehand, so that a transaction that is sent twice queues only one. */
+        Sandbox sandbox;
         bool guest_is_quiet;
         usec_t next;
-        json_t *row;
 } Check;
 
-int idle_store_check(Worker *worker, const char *sandbox, usec_t time) {
+int idle_record_check(Worker *worker, const Uuid *sandbox, usec_t time) {
         Timestamp timestamp = timestamp_format(time == NEVER ? 0 : time);
 
-        return db_queue(worker->db, SQL("UPDATE sandboxes SET idle_check_at = $2 WHERE id = $1", sandbox,
-                                        time == NEVER ? NULL : timestamp.text));
+        return db_queue(worker->db, SQL("UPDATE sandboxes SET idle_check_at = $2 WHERE id = $1",
+                                        sandbox->text, time == NEVER ? NULL : timestamp.text));
 }
 
 void idle_check_by(Worker *worker, usec_t time) {
@@ -37,67 +41,85 @@ void idle_check_by(Worker *worker, usec_t time) {
         task_wake(worker->idle_task);
 }
 
-/* Under the row lock, so that a call which arrives now either comes first or finds the operation queued.
- * Returns 1 if it must be known first whether the guest is busy. */
-static int decide(void *userdata) {
-        Check *check = userdata;
+static int lock_and_load(Check *check) {
         Db *db = check->worker->db;
 
-        int r = db_exec(db,
-                        SQL("SELECT FROM sandboxes WHERE id = $1 FOR NO KEY UPDATE", check->sandbox.text));
-        if (r >= 0)
-                r = db_row(db, &check->row,
-                           SQL("SELECT *, " PENDING_VERBS
-                               ", busy_until > now() OR EXISTS (SELECT FROM sessions "
-                               " WHERE sandbox_id = $1 AND attached_until > now()) AS streaming "
-                               "FROM sandboxes WHERE id = $1",
-                               check->sandbox.text));
+        int r = db_exec(db, SQL("SELECT FROM sandboxes WHERE id = $1 FOR NO KEY UPDATE", check->id.text));
+        if (r < 0)
+                return r;
+
+        return sandbox_fetch(db, &check->sandbox,
+                             SQL("SELECT *, " PENDING_VERBS ", "
+                                 " busy_until > now() OR EXISTS (SELECT FROM sessions "
+                                 "  WHERE sandbox_id = $1 AND attached_until > now()) AS is_in_use "
+                                 "FROM sandboxes WHERE id = $1",
+                                 check->id.text));
+}
+
+static int queue_checkpoint(const Check *check) {
+        const NewCheckpoint checkpoint = {
+                .id = check->operation,
+                .sandbox = &check->id,
+                .type = checkpoint_type_parse(field_text(check->sandbox.checkpoint_policy, "type")),
+                .is_periodic = true,
+        };
+
+        return checkpoint_queue(check->worker->db, &checkpoint);
+}
+
+/* Decides under the row lock, so that a call which arrives now either counts as activity or finds the
+ * operation queued. Returns 1 if the decision depends on whether the guest is busy. */
+static int decide(void *userdata) {
+        Check *check = userdata;
+        const Sandbox *sandbox = &check->sandbox;
+
+        int r = lock_and_load(check);
         if (r <= 0)
                 return r;
 
-        /* The end of an operation sets the next check. */
-        check->next = NEVER;
         usec_t time = wall_clock();
-        IdleEvent event = policy_next_event(check->row, time);
-        if (json_array_size(field(check->row, "pending")) > 0)
+        IdleEvent event = idle_next_event(sandbox, field_bool(sandbox->row, "is_in_use"), time);
+
+        /* A sandbox with an operation in its queue needs no check: the end of that operation sets the next.
+         */
+        check->next = NEVER;
+        if (sandbox->queue.length > 0)
                 r = 0;
-        else if (event.at > time && checkpoint_row_due_at(check->row) <= time)
-                r = checkpoint_enqueue(db, &check->operation, check->row,
-                                       field_text(field(check->row, "checkpoint_policy"), "type"), NULL,
-                                       true);
+        else if (event.at > time && checkpoint_due_at(sandbox) <= time)
+                r = queue_checkpoint(check);
         else if (event.at > time)
-                check->next = MIN(event.at, checkpoint_row_due_at(check->row));
+                check->next = MIN(event.at, checkpoint_due_at(sandbox));
         else if (event.waits_for_quiet_guest && !check->guest_is_quiet)
                 return 1;
         else
-                r = operation_enqueue(db, &check->operation, check->row, verb_name(event.action), "idle",
-                                      NULL);
+                r = operation_queue(check->worker->db,
+                                    &(NewOperation) { check->operation, &check->id, event.action,
+                                                      .reason = REASON_IDLE });
 
         if (r >= 0)
-                r = idle_store_check(check->worker, check->sandbox.text, check->next);
+                r = idle_record_check(check->worker, &check->id, check->next);
         return MIN(r, 0);
 }
 
-/* A task of its own, because it may wait for a guest. */
+/* Each check has a task of its own, because it may wait for a guest. */
 static void run_check(void *userdata) {
         auto_free Check *check = userdata;
         Db *db = check->worker->db;
 
         int r = db_transact(db, decide, check);
         while (r > 0) {
-                /* A held guest has work to do, and only cannot do it. */
-                check->guest_is_quiet =
-                        !field(check->row, "held_since") &&
-                        !guest_is_busy(check->sandbox.text, field_text(check->row, "agent_token"));
+                /* A held guest counts as busy: it has work to do, and the node keeps it from doing it. */
+                check->guest_is_quiet = !sandbox_is_held(&check->sandbox) &&
+                                        !guest_is_busy(check->id.text, check->sandbox.agent_token);
                 if (!check->guest_is_quiet)
                         r = db_exec(db, SQL("UPDATE sandboxes SET guest_active_at = now() WHERE id = $1",
-                                            check->sandbox.text));
+                                            check->id.text));
                 if (r >= 0)
                         r = db_transact(db, decide, check);
         }
         if (r >= 0)
                 idle_check_by(check->worker, check->next);
-        json_decref(check->row);
+        sandbox_done(&check->sandbox);
 }
 
 static int start_due_checks(Worker *worker) {
@@ -108,13 +130,13 @@ static int start_due_checks(Worker *worker) {
                         SQL("UPDATE sandboxes SET idle_check_at = $3 WHERE id IN (SELECT id FROM sandboxes "
                             " WHERE node_id = $1 AND idle_check_at <= $2 LIMIT $4) RETURNING id",
                             worker->node.text, time.text, lease.text, BATCH_SIZE));
-        for (size_t i = 0; i < json_array_size(due); i++) {
+        for_each_item(row, due) {
                 Check *check = malloc(sizeof(Check));
                 if (!check)
                         return -ENOMEM;
 
                 *check = (Check) { .worker = worker, .operation = uuid_new(), .next = NEVER };
-                if (uuid_parse(field_text(json_array_get(due, i), "id"), &check->sandbox) < 0 ||
+                if (uuid_parse(field_text(row, "id"), &check->id) < 0 ||
                     task_spawn(run_check, check, NULL) < 0)
                         free(check);
         }

@@ -1,7 +1,4 @@
-/* idle.h: carries out idle policies and periodic checkpoints. One timer, for the earliest check that any
- * sandbox needs. Activity only moves a deadline later, so it needs no notification: a check that comes too
- * early just sets the next one.
- */
+/* idle.h: carries out idle policies, lifetimes and periodic checkpoints, by queueing their operations. */
 #pragma once
 
 #include "worker/worker.h"
@@ -9,7 +6,7 @@
 int idle_start(Worker *worker);
 
 /* Writes when the sandbox must next be checked, on the wall clock, or NEVER. */
-int idle_store_check(Worker *worker, const char *sandbox, usec_t time);
+int idle_record_check(Worker *worker, const Uuid *sandbox, usec_t time);
 
-/* Makes sure that the timer goes off by then. */
+/* Makes sure that the worker looks for due checks by that time. */
 void idle_check_by(Worker *worker, usec_t time);

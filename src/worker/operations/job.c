@@ -1,9 +1,15 @@
-/* job.c: see job.h. */
+/* job.c: every write that a job makes to its sandbox's row and its operation's.
+ *
+ * A job is two transactions with a step between them. job_begin() commits the passing state, so that a worker
+ * which is killed during the step leaves a row that says what was going on. job_finish() commits the outcome
+ * with all that follows from it: the lifetime, the next idle check, the sessions, a move to another node. The
+ * steps use the job_record_ functions for what must be stored in between. */
 #include "worker/operations/job.h"
 
 #include "lib/base/log.h"
 #include "lib/base/metrics.h"
 #include "lib/base/text.h"
+#include "lib/model/admission.h"
 #include "lib/model/checkpoint.h"
 #include "lib/model/idle_policy.h"
 #include "lib/task/journal.h"
@@ -11,43 +17,53 @@
 #include "worker/operations/idle.h"
 #include "worker/warm/refill.h"
 
+/* The condition that fences a write, and its three parameters. */
 #define OWN_ROW " WHERE id = $1 AND node_id = $2 AND generation = $3 "
-/* For a write that a crash of the database may lose: the step then starts over, with a new VM. */
+#define OWN_ROW_OF(job) (job)->sandbox.id.text, (job)->worker->node.text, (job)->sandbox.generation
+
+/* Lets the commit return before it is on disk if the condition holds. That is safe for a write whose loss
+ * only makes the step start over with a new VM, and it takes a flush off the path of a create or a wake. */
 #define FLUSH_UNLESS(condition)                                                                              \
         " set_config('synchronous_commit', CASE WHEN " condition " THEN 'off' ELSE 'on' END, true)"
-#define OWN_ROW_OF(job) job_text(job, "id"), (job)->worker->node.text, field_int((job)->sandbox, "generation")
 
-/* Otherwise an automatic action that fails would be tried again at once, without end. */
+/* Without this delay, an idle action that fails would be tried again at once, without end. */
 #define IDLE_RETRY_DELAY MINUTE
-#define WOKEN_LIFETIME_MIN (5 * MINUTE) /* As in E2B, for a sandbox that traffic woke. */
+
+/* A sandbox that a call has woken lives at least this long, however short its lifetime is. */
+#define WOKEN_LIFETIME_MIN (5 * MINUTE)
 
 void job_done(Job *job) {
         job->vm->volumes = NULL;
-        json_decref(TAKE_PTR(job->sandbox));
+        sandbox_done(&job->sandbox);
+        operation_done(&job->operation);
+        operation_done(&job->fork);
+}
+
+static bool has_operation(const Job *job) {
+        return job->operation.row;
+}
+
+static bool has_failed(const Job *job) {
+        return job->fault.kind != FAULT_NONE;
 }
 
 /* Runs an update that returns the sandbox's row, and takes that as the job's. */
 static int write_row(Job *job, const Query *query) {
-        json_t *row = NULL;
-
-        int r = db_row(job->worker->db, &row, query);
+        int r = sandbox_fetch(job->worker->db, &job->sandbox, query);
         if (r <= 0)
                 return r < 0 ? r : -ESTALE;
 
-        json_decref(job->sandbox);
-        job->sandbox = row;
-        job->vm->volumes = field(row, "volumes");
+        job->vm->volumes = job->sandbox.volumes;
         return 0;
 }
 
-typedef struct Change {
-        Job *job;
-        const char *state;
-        usec_t idle_check_at;
-} Change;
+/* The reason and the message belong to the state, so an operation that keeps the state leaves them alone. A
+ * wake restarts the clocks of the idle policy. */
+static int write_state(Job *job, SandboxState state, bool woke) {
+        /* A node that runs a later release may have queued the operation with a reason that is unknown here.
+         */
+        const char *reason = reason_name(job->reason) ?: job->operation.reason_name;
 
-static int write_state(Job *job, const char *state, bool woke) {
-        /* The reason belongs to the state: an operation that changes nothing leaves it alone. */
         return write_row(job, SQL("UPDATE sandboxes SET state = $4, updated_at = now(), "
                                   " state_reason = CASE WHEN state = $4 THEN state_reason ELSE $5 END, "
                                   " state_message = CASE WHEN state = $4 THEN state_message ELSE $6 END, "
@@ -55,31 +71,38 @@ static int write_state(Job *job, const char *state, bool woke) {
                                   " commanded_at = CASE WHEN $9 THEN now() ELSE commanded_at END, "
                                   " guest_active_at = CASE WHEN $9 THEN now() ELSE guest_active_at END, "
                                   " state_operation_id = $7, agent_token = $8" OWN_ROW "RETURNING *",
-                                  OWN_ROW_OF(job), state, job->reason, job->message,
-                                  field_text(job->operation, "id"), job_text(job, "agent_token"), woke));
+                                  OWN_ROW_OF(job), state_name(state), reason, job->message,
+                                  uuid_or_null(&job->operation.id), job_agent_token(job), woke));
 }
+
+typedef struct Change {
+        Job *job;
+        SandboxState state;
+        usec_t idle_check_at; /* Set by finish(). */
+} Change;
 
 static int begin(void *userdata) {
         const Change *change = userdata;
         Job *job = change->job;
+        bool starts_new_vm = IS_ONE_OF(change->state, STATE_CREATING, STATE_RESTORING);
 
-        int r = write_state(job, change->state ? change->state : job_text(job, "state"), false);
+        int r = write_state(job, change->state ?: job->sandbox.state, false);
         if (r >= 0)
-                r = db_exec(
-                        job->worker->db,
-                        SQL("UPDATE operations SET state = 'running', started_at = coalesce(started_at, now()), "
-                            " updated_at = now() WHERE id = $1 AND completed_at IS NULL RETURNING" FLUSH_UNLESS(
-                                    "$2"),
-                            field_text(job->operation, "id"),
-                            STR_IN_SET(change->state, "creating", "restoring")));
+                r = db_exec(job->worker->db,
+                            SQL("UPDATE operations SET state = 'running', updated_at = now(), "
+                                " started_at = coalesce(started_at, now()) "
+                                "WHERE id = $1 AND completed_at IS NULL RETURNING" FLUSH_UNLESS("$2"),
+                                job->operation.id.text, starts_new_vm));
         return r == 0 ? -ECANCELED : MIN(r, 0);
 }
 
-int job_begin(Job *job, const char *passing_state) {
-        return db_transact(job->worker->db, begin, &(Change) { .job = job, .state = passing_state });
+int job_begin(Job *job, SandboxState passing) {
+        return db_transact(job->worker->db, begin, &(Change) { .job = job, .state = passing });
 }
 
-int job_record_vm(Job *job, const char *kit, const char *snapshot) {
+int job_record_vm(Job *job, const char *kit, const Uuid *snapshot) {
+        job->new_agent_token = (Secret) {};
+
         /* Also matches the next generation, in case a first try committed and its reply was lost. */
         return write_row(job,
                          SQL("UPDATE sandboxes SET generation = $3::bigint + 1, driver = $4, kit = $5, "
@@ -87,12 +110,12 @@ int job_record_vm(Job *job, const char *kit, const char *snapshot) {
                              "WHERE id = $1 AND node_id = $2 AND generation IN ($3, $3::bigint + 1) "
                              "RETURNING *," FLUSH_UNLESS(
                                      "state = 'creating' OR $6::uuid IS NOT NULL AND state = 'restoring'"),
-                             OWN_ROW_OF(job), job->vm->driver->name, kit, snapshot));
+                             OWN_ROW_OF(job), job->vm->driver->name, kit, uuid_or_null(snapshot)));
 }
 
-int job_record_snapshot(Job *job, const char *snapshot) {
+int job_record_snapshot(Job *job, const Uuid *snapshot) {
         return write_row(job, SQL("UPDATE sandboxes SET snapshot_id = $4" OWN_ROW "RETURNING *",
-                                  OWN_ROW_OF(job), snapshot));
+                                  OWN_ROW_OF(job), uuid_or_null(snapshot)));
 }
 
 int job_record_update(Job *job, const json_t *changes) {
@@ -112,13 +135,14 @@ int job_record_sizes(Job *job, int64_t disk_mib, const json_t *volumes) {
                                   OWN_ROW_OF(job), disk_mib, volumes));
 }
 
+/* Closes the command sessions that began after the snapshot was made; with NULL, all of them. */
 static int close_sessions_since(Job *job, const char *snapshot) {
-        return db_exec(
-                job->worker->db,
-                SQL("UPDATE sessions SET state = 'closed', request = NULL, updated_at = now() "
-                    "WHERE sandbox_id = $1 AND state IN ('attaching', 'open') AND target IS NULL "
-                    " AND ($2::uuid IS NULL OR first_attached_at > (SELECT created_at FROM snapshots WHERE id = $2))",
-                    job_text(job, "id"), snapshot));
+        return db_exec(job->worker->db,
+                       SQL("UPDATE sessions SET state = 'closed', request = NULL, updated_at = now() "
+                           "WHERE sandbox_id = $1 AND state IN ('attaching', 'open') AND target IS NULL "
+                           " AND ($2::uuid IS NULL "
+                           "  OR first_attached_at > (SELECT created_at FROM snapshots WHERE id = $2))",
+                           job->sandbox.id.text, snapshot));
 }
 
 int job_close_sessions(Job *job) {
@@ -128,62 +152,63 @@ int job_close_sessions(Job *job) {
 int job_record_rollback(Job *job, const char *capture, bool with_memory) {
         const char *memory = with_memory ? capture : NULL;
 
-        int r = write_row(
-                job,
-                SQL("UPDATE sandboxes SET snapshot_id = $4, arrives_from = NULL, "
-                    " vcpu = coalesce((SELECT vcpu FROM snapshots WHERE id = $4), vcpu), "
-                    " memory_mib = coalesce((SELECT memory_mib FROM snapshots WHERE id = $4), memory_mib)" OWN_ROW
-                    "RETURNING *",
-                    OWN_ROW_OF(job), memory));
+        int r = write_row(job, SQL("UPDATE sandboxes SET snapshot_id = $4, arrives_from = NULL, "
+                                   " vcpu = coalesce((SELECT vcpu FROM snapshots WHERE id = $4), vcpu), "
+                                   " memory_mib = coalesce((SELECT memory_mib FROM snapshots WHERE id = $4), "
+                                   "  memory_mib)" OWN_ROW "RETURNING *",
+                                   OWN_ROW_OF(job), memory));
         return r < 0 ? r : close_sessions_since(job, memory);
 }
 
 int job_record_arrival(Job *job) {
-        return write_row(
-                job,
-                SQL("WITH landed AS (UPDATE volumes SET arrives_from = NULL WHERE last_owner_id = $1 AND node_id = $2) "
-                    "UPDATE sandboxes SET arrives_from = NULL" OWN_ROW "RETURNING *",
-                    OWN_ROW_OF(job)));
+        return write_row(job, SQL("WITH arrived AS (UPDATE volumes SET arrives_from = NULL "
+                                  " WHERE last_owner_id = $1 AND node_id = $2) "
+                                  "UPDATE sandboxes SET arrives_from = NULL" OWN_ROW "RETURNING *",
+                                  OWN_ROW_OF(job)));
 }
 
-/* The time for which it was held does not count as idle time. */
 int job_record_release(Job *job) {
+        /* The time for which the guest was held does not count as idle time. */
         return write_row(job, SQL("UPDATE sandboxes SET held_since = NULL, guest_active_at = now(), "
                                   " updated_at = now()" OWN_ROW "RETURNING *",
                                   OWN_ROW_OF(job)));
 }
 
 int job_record_checkpoint_policy(Job *job, const json_t *policy) {
-        return write_row(
-                job,
-                SQL("UPDATE sandboxes SET checkpoint_policy = $4, "
-                    " checkpoint_at = now() + ($4::jsonb->>'interval_seconds')::bigint * interval '1 second'" OWN_ROW
-                    "RETURNING *",
-                    OWN_ROW_OF(job), policy));
+        return write_row(job, SQL("UPDATE sandboxes SET checkpoint_policy = $4, checkpoint_at = now() "
+                                  " + ($4::jsonb->>'interval_seconds')::bigint * interval '1 second'" OWN_ROW
+                                  "RETURNING *",
+                                  OWN_ROW_OF(job), policy));
 }
 
 static int admit_again(void *userdata) {
         Job *job = userdata;
-        Shape shape = shape_of(job->sandbox);
+        Shape shape = job->sandbox.shape;
 
-        shape.disk_mib = 0; /* It never gave its disk up. */
-        return admit(job->worker->db, holder_of(job->sandbox), shape, &job->fault);
+        shape.disk_mib = 0; /* A sandbox keeps its share of the disk while it is not in memory. */
+        return admit(job->worker->db, sandbox_as_consumer(&job->sandbox), shape, &job->fault);
 }
 
 int job_admit(Job *job) {
         return db_transact(job->worker->db, admit_again, job);
 }
 
-/* A sandbox that crashed keeps the end that it had if that is its deletion. */
-static int restart_lifetime(Job *job, const char *state, bool woke) {
-        const json_t *lifetime = field(job->sandbox, "lifetime");
-        int64_t seconds = field_int_or(lifetime, woke ? "seconds" : "paused_seconds", -1);
-        bool was_asked = STR_IN_SET(job->reason, "requested", "idle", "node_shutdown", "node_drained");
+/* Sets ends_at for a sandbox that has a lifetime. A wake starts the time that it may run. A suspend or a stop
+ * starts the time that it is kept, which may have no end. The exception is a sandbox that is to be deleted at
+ * the end of its lifetime, and stopped by accident: it keeps that end, so that a crash does not preserve it.
+ */
+static int restart_lifetime(Job *job, bool woke) {
+        const json_t *lifetime = job->sandbox.lifetime;
+        bool is_saved = IS_ONE_OF(job->sandbox.state, STATE_SUSPENDED, STATE_STOPPED);
+        bool was_asked = IS_ONE_OF(job->reason, REASON_REQUESTED, REASON_IDLE, REASON_NODE_SHUTDOWN,
+                                   REASON_NODE_DRAINED);
+        bool keeps_end = !was_asked && verb_parse(field_text(lifetime, "action")) == VERB_DELETE;
 
-        if (!lifetime || (!woke && (!STR_IN_SET(state, "suspended", "stopped") ||
-                                    (!was_asked && field_is(lifetime, "action", "delete")))))
+        if (!lifetime || (!woke && (!is_saved || keeps_end)))
                 return 0;
-        if (woke && field_is(job->operation, "reason", "access"))
+
+        int64_t seconds = field_int_or(lifetime, woke ? "seconds" : "paused_seconds", -1);
+        if (woke && job->operation.reason == REASON_ACCESS)
                 seconds = MAX(seconds, WOKEN_LIFETIME_MIN / SEC);
         return write_row(
                 job,
@@ -192,12 +217,10 @@ static int restart_lifetime(Job *job, const char *state, bool woke) {
                     OWN_ROW_OF(job), seconds, woke));
 }
 
-/* What follows from being in a state, however the sandbox got there. */
-static int apply_consequences(Job *job, const char *state) {
-        if (!STR_IN_SET(state, "stopped", "failed", "deleted"))
-                return 0;
-
-        /* With no memory to keep, it can take the shape that was last asked for. */
+/* A sandbox that has no memory left has no snapshot, token or commands either, and can take the shape that
+ * was last asked for. A deleted one also loses its environment and its commands' requests, which may be
+ * secret. */
+static int forget_memory(Job *job) {
         int r = write_row(
                 job,
                 SQL("UPDATE sandboxes SET snapshot_id = NULL, agent_token = NULL, "
@@ -207,105 +230,110 @@ static int apply_consequences(Job *job, const char *state) {
                     " manifest = CASE WHEN state = 'deleted' THEN manifest - 'env' ELSE manifest END" OWN_ROW
                     "RETURNING *",
                     OWN_ROW_OF(job)));
-        if (r >= 0 && streq(state, "deleted"))
+        if (r >= 0 && job->sandbox.state == STATE_DELETED)
                 r = db_exec(job->worker->db, SQL("UPDATE sessions SET request = NULL WHERE sandbox_id = $1",
-                                                 job_text(job, "id")));
+                                                 job->sandbox.id.text));
         return r < 0 ? r : job_close_sessions(job);
 }
 
-static int hand_over(Job *job) {
-        Consumer holder = holder_of(job->sandbox);
+static usec_t next_idle_check(const Job *job) {
+        usec_t time = wall_clock(), next = idle_next_event(&job->sandbox, false, time).at;
+
+        if (has_failed(job) && job->operation.reason == REASON_IDLE)
+                next = MAX(next, time + IDLE_RETRY_DELAY);
+        return MIN(next, checkpoint_due_at(&job->sandbox));
+}
+
+static int give_to_other_node(Job *job) {
+        Consumer consumer = sandbox_as_consumer(&job->sandbox);
         const Move *move = &job->move;
 
-        holder.node = move->node.text;
-        int r = admit_to_node(job->worker->db, holder, move->shape, &(Fault) {});
-        return r < 0 ? r
-                     : db_queue(job->worker->db, SQL("SELECT move_sandbox($1, $2, nullif($3, '')::uuid)",
-                                                     holder.id, move->node.text, move->origin.text));
+        consumer.node = move->node.text;
+        int r = admit_to_node(job->worker->db, consumer, move->shape, &(Fault) {});
+        if (r < 0)
+                return r;
+
+        return db_queue(job->worker->db, SQL("SELECT move_sandbox($1, $2, $3)", consumer.id, move->node.text,
+                                             uuid_or_null(&move->snapshot)));
+}
+
+static int end_operation(Job *job) {
+        auto_json json_t *stages = stopwatch_to_json();
+        bool failed = has_failed(job);
+
+        return db_queue(job->worker->db,
+                        SQL("UPDATE operations SET state = $2, result_state = $3, error_code = $4, "
+                            " error_message = $5, stages = $6, input = NULL, completed_at = now(), "
+                            " updated_at = now() "
+                            "WHERE id = $1 AND completed_at IS NULL",
+                            job->operation.id.text,
+                            operation_state_name(failed ? OPERATION_FAILED : OPERATION_SUCCEEDED),
+                            state_name(job->sandbox.state), failed ? fault_code(&job->fault) : NULL,
+                            failed ? job->fault.message : NULL, stages));
 }
 
 static int finish(void *userdata) {
         Change *change = userdata;
         Job *job = change->job;
-        bool failed = job->fault.kind != FAULT_NONE;
-        bool woke = !failed && streq(change->state, "running") &&
-                    STR_IN_SET(field_text(job->operation, "verb"), "create", "wake", "resume", "restore",
-                               "start", "rollback_and_wake");
+        bool woke = !has_failed(job) && change->state == STATE_RUNNING &&
+                    verb_has(job->operation.verb, VERB_WAKES);
 
         int r = write_state(job, change->state, woke);
-        if (r >= 0)
-                r = apply_consequences(job, change->state);
-        if (r >= 0 && field(job->sandbox, "checkpoint_policy") &&
-            (woke || field_is(job->operation, "reason", "periodic"))) {
-                auto_json json_t *policy = json_incref(field(job->sandbox, "checkpoint_policy"));
-                r = job_record_checkpoint_policy(job, policy);
-        }
+        if (r >= 0 && IS_ONE_OF(change->state, STATE_STOPPED, STATE_FAILED, STATE_DELETED))
+                r = forget_memory(job);
+        if (r >= 0 && job->sandbox.checkpoint_policy && (woke || job->operation.reason == REASON_PERIODIC))
+                r = job_record_checkpoint_policy(job, job->sandbox.checkpoint_policy);
         if (r >= 0 && job->changes_state)
-                r = restart_lifetime(job, change->state, woke);
+                r = restart_lifetime(job, woke);
         if (r < 0)
                 return r;
 
-        usec_t time = wall_clock(), next = policy_next_event(job->sandbox, time).at;
-        change->idle_check_at = failed && field_is(job->operation, "reason", "idle")
-                                        ? MAX(next, time + IDLE_RETRY_DELAY)
-                                        : next;
-        change->idle_check_at = MIN(change->idle_check_at, checkpoint_row_due_at(job->sandbox));
-        r = idle_store_check(job->worker, job_text(job, "id"), change->idle_check_at);
+        change->idle_check_at = next_idle_check(job);
+        r = idle_record_check(job->worker, &job->sandbox.id, change->idle_check_at);
         if (r >= 0 && job->move.node.text[0])
-                r = hand_over(job);
-        if (r < 0 || !job->operation)
-                return r;
-
-        auto_json json_t *stages = stopwatch_to_json();
-        return db_queue(
-                job->worker->db,
-                SQL("UPDATE operations SET state = $2, result_state = $3, error_code = $4, error_message = $5, "
-                    " stages = $6, input = NULL, completed_at = now(), updated_at = now() "
-                    "WHERE id = $1 AND completed_at IS NULL",
-                    field_text(job->operation, "id"), failed ? "failed" : "succeeded", change->state,
-                    failed ? fault_code(&job->fault) : NULL, failed ? job->fault.message : NULL, stages));
+                r = give_to_other_node(job);
+        return r >= 0 && has_operation(job) ? end_operation(job) : r;
 }
 
-static void measure(const Job *job) {
-        const char *labels = FORMAT("action=\"%s\"", field_text_or(job->operation, "verb", ""));
-        usec_t accepted;
-
-        if (!job->operation)
+static void count_in_metrics(const Job *job) {
+        if (!has_operation(job)) {
                 metric_count("space_vm_exits_total", "", 1);
-        else if (job->fault.kind != FAULT_NONE)
+                return;
+        }
+
+        const char *labels = FORMAT("action=\"%s\"", job->operation.verb_name);
+        if (has_failed(job))
                 metric_count("space_operation_failures_total", labels, 1);
-        else if (timestamp_parse(field_text(job->operation, "created_at"), &accepted) >= 0)
-                metric_observe("space_operation_duration_seconds", labels, wall_clock() - accepted);
+        else
+                metric_observe("space_operation_duration_seconds", labels,
+                               wall_clock() - job->operation.created_at);
 }
 
 static void write_to_journal(const Job *job) {
-        const char *operation = field_text(job->operation, "id"), *sandbox = job_text(job, "id"),
-                   *verb = field_text_or(job->operation, "verb", "exit"),
-                   *code = job->fault.kind != FAULT_NONE ? fault_code(&job->fault) : "";
+        const Sandbox *sandbox = &job->sandbox;
+        const char *verb = job->operation.verb_name ?: "exit";
+        const char *code = has_failed(job) ? fault_code(&job->fault) : "";
 
-        journal_write(FORMAT("MESSAGE=sbx_%s %s: %s %s", sandbox, verb, job_text(job, "state"), code),
-                      FORMAT("PRIORITY=%d", LOG_INFO), FORMAT("ACTION=%s", verb),
-                      FORMAT("ERROR_CODE=%s", code),
-                      FORMAT("ORGANIZATION_ID=org_%s", job_text(job, "organization_id")),
-                      FORMAT("SANDBOX_ID=sbx_%s", sandbox),
-                      operation ? FORMAT("OPERATION_ID=op_%s", operation) : NULL);
+        journal_write(
+                FORMAT("MESSAGE=sbx_%s %s: %s %s", sandbox->id.text, verb, state_name(sandbox->state), code),
+                FORMAT("PRIORITY=%d", LOG_INFO), FORMAT("ACTION=%s", verb), FORMAT("ERROR_CODE=%s", code),
+                FORMAT("ORGANIZATION_ID=org_%s", sandbox->organization.text),
+                FORMAT("SANDBOX_ID=sbx_%s", sandbox->id.text),
+                has_operation(job) ? FORMAT("OPERATION_ID=op_%s", job->operation.id.text) : NULL);
 }
 
-int job_finish(Job *job, const char *state) {
-        /* The state may be borrowed from the row, which each write replaces. */
-        auto_free char *copy = strdup(state);
-        Change change = { .job = job, .state = copy };
+int job_finish(Job *job, SandboxState state) {
+        Change change = { .job = job, .state = state };
 
-        int r = copy ? db_transact(job->worker->db, finish, &change) : -ENOMEM;
+        int r = db_transact(job->worker->db, finish, &change);
         if (r >= 0) {
                 idle_check_by(job->worker, change.idle_check_at);
-                if (STR_IN_SET(field_text(job->operation, "verb"), "suspend", "capture", "fork",
-                               "checkpoint"))
-                        chore_poke(&job->worker->uploads);
-                measure(job);
+                if (verb_has(job->operation.verb, VERB_SAVES))
+                        recurring_task_trigger(&job->worker->uploader);
+                count_in_metrics(job);
                 write_to_journal(job);
         }
         if (job->changes_state)
-                stock_review(job->worker);
+                refill_soon(job->worker);
         return MIN(r, 0);
 }

@@ -1,4 +1,7 @@
-/* runner.c: see runner.h. */
+/* runner.c: the loop that looks after one sandbox.
+ *
+ * A runner keeps nothing between its turns but the VM's descriptors. Each turn reads the sandbox's row
+ * afresh, so a notification carries no news of its own, and one that comes twice does no harm. */
 #include "worker/operations/runner.h"
 
 #include "lib/base/log.h"
@@ -15,65 +18,91 @@ typedef struct Runner {
         LIST_ENTRY(Runner) link;
         Vm vm;
         Task *task;
-        bool poked;
+        bool is_notified; /* Since its turn began. */
 } Runner;
 
-/* Does one thing. Returns 1 if there may be more to do, or 0. */
-static int take_turn(Vm *vm) {
-        Worker *worker = vm->worker;
-        auto_cleanup(job_done) Job job = { .worker = worker, .vm = vm };
-        auto_json json_t *operation = NULL;
-
-        stopwatch_restart();
-        int r = db_row(
-                worker->db, &job.sandbox,
-                SQL("SELECT *, (SELECT to_jsonb(operations) || jsonb_build_object('fork', "
-                    "  (SELECT to_jsonb(fork) FROM operations AS fork WHERE fork.id = operations.group_id)) FROM operations "
-                    "  WHERE sandbox_id = sandboxes.id AND completed_at IS NULL ORDER BY position LIMIT 1"
-                    " ) AS operation, "
+/* One round trip gets all that a turn needs: the sandbox, the head of its queue, and the fork that this is a
+ * part of. Returns 0 if the sandbox is not this node's. */
+static int load_sandbox(Job *job) {
+        return sandbox_fetch(
+                job->worker->db, &job->sandbox,
+                SQL("SELECT *, "
+                    " (SELECT to_jsonb(operations) || jsonb_build_object('fork', "
+                    "   (SELECT to_jsonb(fork) FROM operations AS fork WHERE fork.id = operations.group_id)) "
+                    "  FROM operations WHERE sandbox_id = sandboxes.id AND completed_at IS NULL "
+                    "  ORDER BY position LIMIT 1) AS operation, "
                     " EXISTS (SELECT FROM snapshots WHERE sandbox_id = sandboxes.id "
                     "  AND id IS DISTINCT FROM sandboxes.snapshot_id) AS has_old_snapshots "
                     "FROM sandboxes WHERE id = $1 AND node_id = $2",
-                    vm->machine.text, worker->node.text));
+                    job->vm->machine.text, job->worker->node.text));
+}
+
+/* Records what has happened to a sandbox's VM by itself: its exit, or the end of a hold. Returns 1 if there
+ * was such a thing. */
+static int check_vm(Job *job) {
+        int r = vm_is_alive(job->vm, &job->fault);
+        if (r < 0)
+                return r;
+        if (r == 0)
+                return record_vm_exit(job) < 0 ? -EIO : 1;
+        if (!sandbox_is_held(&job->sandbox) || !hold_is_released(job->worker, job->sandbox.id.text))
+                return 0;
+
+        /* If the VM is held again already, its operations must not wait for that hold to end. */
+        r = hold_record_release(job);
+        return r == -ENOSPC ? 0 : r < 0 ? r : 1;
+}
+
+/* Returns 1, or 0 if the operation cannot run yet. */
+static int run_operation(Job *job, json_t *row) {
+        int r = operation_decode(row, &job->operation);
+        if (r >= 0 && field(row, "fork"))
+                r = operation_decode(field(row, "fork"), &job->fork);
+        if (r < 0)
+                return r;
+
+        /* A fork's children cannot start before the parent's capture exists. The database notifies their
+         * runners when the fork ends. */
+        if (job->fork.row && !operation_has_ended(&job->fork))
+                return 0;
+
+        r = execute_operation(job);
+        return r < 0 ? r : 1;
+}
+
+/* Does the most urgent thing that the sandbox needs. Returns 1 if there may be more to do, or 0. */
+static int take_turn(Vm *vm) {
+        auto_cleanup(job_done) Job job = { .worker = vm->worker, .vm = vm };
+
+        stopwatch_restart();
+        int r = load_sandbox(&job);
         if (r <= 0) {
                 vm_done(vm);
                 return r;
         }
 
-        vm->driver = driver_by_name(job_text(&job, "driver"));
-        operation = json_incref(field(job.sandbox, "operation"));
-        vm->volumes = field(job.sandbox, "volumes");
+        auto_json json_t *operation = json_incref(field(job.sandbox.row, "operation"));
+        vm->driver = driver_by_name(job.sandbox.driver);
+        vm->volumes = job.sandbox.volumes;
 
-        if (STR_IN_SET(job_text(&job, "state"), "running", "paused")) {
-                r = vm_is_alive(vm, &job.fault);
-                if (r <= 0)
-                        return r < 0 ? r : lifecycle_record_exit(&job) < 0 ? -EIO : 1;
-                if (hold_has_ended(worker, job.sandbox)) {
-                        r = hold_record_end(&job);
-
-                        /* If it is held again already, its operations must not wait for that to end. */
-                        if (r != -ENOSPC)
-                                return r < 0 ? r : 1;
-                }
+        if (IS_ONE_OF(job.sandbox.state, STATE_RUNNING, STATE_PAUSED)) {
+                r = check_vm(&job);
+                if (r != 0)
+                        return r;
         } else if (!operation)
                 vm_done(vm);
 
-        /* The end of the fork has its children looked at again. */
-        if (field(operation, "fork") && !field(field(operation, "fork"), "completed_at"))
-                return 0;
-        if (operation) {
-                job.operation = operation;
-                r = lifecycle_run(&job);
-                return r < 0 ? r : 1;
-        }
-
-        if (!field_bool(job.sandbox, "has_old_snapshots"))
+        if (operation)
+                return run_operation(&job, operation);
+        if (!field_bool(job.sandbox.row, "has_old_snapshots"))
                 return 0;
         return snapshot_remove_selected(
-                worker, SQL("SELECT id FROM old_snapshots WHERE sandbox_id = $1 AND node_id = $2",
-                            vm->machine.text, worker->node.text));
+                vm->worker, SQL("SELECT id FROM old_snapshots WHERE sandbox_id = $1 AND node_id = $2",
+                                vm->machine.text, vm->worker->node.text));
 }
 
+/* The task ends when the sandbox has neither work nor a VM. While it has a VM, the task waits for that to
+ * exit or for a notification. */
 static void run(void *userdata) {
         auto_free Runner *runner = userdata;
         Worker *worker = runner->vm.worker;
@@ -82,14 +111,14 @@ static void run(void *userdata) {
                 (void) wait_queue_wait(&worker->progress, NEVER);
 
         for (;;) {
-                runner->poked = false;
+                runner->is_notified = false;
                 int r = take_turn(&runner->vm);
                 if (r < 0) {
                         log_errno(r, "Cannot look after the sandbox %s, and will try again",
                                   runner->vm.machine.text);
                         task_sleep(RETRY_DELAY);
                 }
-                if (r != 0 || runner->poked)
+                if (r != 0 || runner->is_notified)
                         continue;
 
                 wait_queue_wake(&worker->progress);
@@ -101,7 +130,7 @@ static void run(void *userdata) {
         LIST_REMOVE(runner, link);
 }
 
-void runner_poke(Worker *worker, const char *sandbox) {
+void runner_notify(Worker *worker, const char *sandbox) {
         Runner *runner;
         Uuid id;
 
@@ -110,7 +139,7 @@ void runner_poke(Worker *worker, const char *sandbox) {
 
         LIST_FOREACH(runner, &worker->runners, link)
                 if (streq(runner->vm.machine.text, id.text)) {
-                        runner->poked = true;
+                        runner->is_notified = true;
                         task_wake(runner->task);
                         return;
                 }
@@ -119,7 +148,7 @@ void runner_poke(Worker *worker, const char *sandbox) {
         if (runner)
                 *runner = (Runner) { .vm = VM_INIT(worker, id) };
         if (!runner || task_spawn(run, runner, &runner->task) < 0) {
-                /* The operation would wait for ever; a fresh worker finds it. */
+                /* The operation would wait for ever, so the worker exits, and the next one finds it. */
                 log_errno(-ENOMEM, "Cannot start a task for the sandbox %s", id.text);
                 sd_event_exit(task_event(), EXIT_FAILURE);
                 free(runner);
@@ -127,12 +156,12 @@ void runner_poke(Worker *worker, const char *sandbox) {
         }
         LIST_INSERT_HEAD(&worker->runners, runner, link);
 
-        /* Its create may have ended without a job, which would have set the timer. */
+        /* A create that took an active spare has ended without a job, so nothing has set the idle timer. */
         if (spare_hand_over(&runner->vm))
                 idle_check_by(worker, wall_clock() + SEC);
 }
 
-int runner_poke_all(Worker *worker) {
+int runner_notify_all(Worker *worker) {
         auto_json json_t *rows = NULL;
 
         int r = db_rows(worker->db, &rows,
@@ -141,7 +170,7 @@ int runner_poke_all(Worker *worker) {
                             " OR EXISTS (SELECT FROM snapshots WHERE sandbox_id = sandboxes.id "
                             "  AND id IS DISTINCT FROM sandboxes.snapshot_id))",
                             worker->node.text));
-        for (size_t i = 0; i < json_array_size(rows); i++)
-                runner_poke(worker, field_text(json_array_get(rows, i), "id"));
+        for_each_item(row, rows)
+                runner_notify(worker, field_text(row, "id"));
         return MIN(r, 0);
 }

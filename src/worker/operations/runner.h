@@ -4,8 +4,8 @@
 
 #include "worker/worker.h"
 
-/* Has the sandbox looked at, by a new runner if need be. */
-void runner_poke(Worker *worker, const char *sandbox);
+/* Has the sandbox's runner read its row again, and starts a runner if it has none. Ignores a NULL ID. */
+void runner_notify(Worker *worker, const char *sandbox);
 
 /* Does so for every sandbox of this node that may need it. */
-int runner_poke_all(Worker *worker);
+int runner_notify_all(Worker *worker);

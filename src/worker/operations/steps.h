@@ -1,9 +1,15 @@
-/* steps.h: the work behind each transition of lifecycle.c. A step may find its own earlier try half done. */
+/* steps.h: the work behind each transition. execute.c has the table of these functions.
+ *
+ * A step returns zero or more for success. It may find an earlier worker's try half done (job->is_retry), and
+ * must then do the rest or start over. */
 #pragma once
 
 #include "worker/operations/job.h"
 
+/* create.c */
 int step_create(Job *job);
+
+/* power.c */
 int step_start(Job *job);
 int step_pause(Job *job);
 int step_resume(Job *job);
@@ -12,26 +18,27 @@ int step_restore(Job *job);
 int step_stop(Job *job);
 int step_kill(Job *job);
 int step_delete(Job *job);
+
+/* update.c */
 int step_update(Job *job);
 int step_grow(Job *job);
+int step_set_checkpoint_policy(Job *job);
+
+/* capture.c */
 int step_capture(Job *job);
 int step_rollback(Job *job);
 int step_rollback_and_wake(Job *job);
-int step_set_checkpoint_policy(Job *job);
+
+/* move.c */
 int step_move(Job *job);
 int step_arrive(Job *job);
 
-/* Before any step: gets what the operation needs, and is not on this node yet. */
-int gather_files(Job *job);
+/* Runs before any step. In a rack, it downloads the files that the operation needs and this node lacks. */
+int fetch_remote_files(Job *job);
 
-/* Gets the guest's writes onto its disk. A paused guest runs for this, but its users' processes stay frozen.
- */
-int sync_guest(Job *job);
-int thaw_guest(Job *job, Fault *fault);
-
-/* After a failed step, each of these brings the VM to rest and returns the state that it is really in. */
-const char *undo_to_failed(Job *job);
-const char *undo_to_stopped(Job *job);
-const char *undo_to_suspended(Job *job);
-const char *undo_to_resident(Job *job);
-const char *undo_rollback(Job *job);
+/* undo.c. After a failed step, each brings the VM to rest and returns the state that it is really in. */
+SandboxState undo_to_failed(Job *job);
+SandboxState undo_to_stopped(Job *job);
+SandboxState undo_to_suspended(Job *job);
+SandboxState undo_to_resident(Job *job);
+SandboxState undo_rollback(Job *job);

@@ -1,4 +1,5 @@
-/* member.c: see member.h. */
+/* member.c: brings a node in line with its rack's database when the worker starts, and notices when it no
+ * longer is. */
 #include "worker/rack/member.h"
 
 #include "lib/base/file.h"
@@ -6,24 +7,29 @@
 #include "lib/base/version.h"
 #include "lib/rack/rack.h"
 #include "worker/rack/drain.h"
-#include "worker/rack/uploads.h"
+#include "worker/rack/upkeep.h"
+#include "worker/rack/upload.h"
 
-static int load_standing(Worker *worker, json_t **row) {
+static int load_membership(Worker *worker, json_t **row) {
         return db_row(worker->db, row,
                       SQL("SELECT epoch, fenced_at, removed_at FROM rack LEFT JOIN nodes ON id = $1",
                           worker->node.text));
 }
 
-/* A node that the database has never heard of keeps everything. */
+/* Has space-hostd remove every machine, snapshot and volume that the database does not place on this node,
+ * and after a fence end all VMs. A node that the database has never heard of keeps everything. */
 static int sweep(Worker *worker, bool was_fenced) {
         auto_json json_t *keep = NULL;
 
         int r = db_row(
                 worker->db, &keep,
                 SQL("SELECT $2::boolean AS ends_all, "
-                    " to_jsonb(ARRAY(SELECT id FROM sandboxes WHERE node_id = $1 AND state <> 'deleted' UNION ALL SELECT id FROM spares WHERE node_id = $1)) AS machines, "
-                    " to_jsonb(ARRAY(SELECT id FROM snapshots WHERE node_id = $1 UNION SELECT id FROM holdings WHERE node_id = $1 AND area = 'snapshots')) AS snapshots, "
-                    " to_jsonb(ARRAY(SELECT id FROM volumes WHERE node_id = $1)) AS volumes FROM nodes WHERE id = $1",
+                    " to_jsonb(ARRAY(SELECT id FROM sandboxes WHERE node_id = $1 AND state <> 'deleted' "
+                    "  UNION ALL SELECT id FROM spares WHERE node_id = $1)) AS machines, "
+                    " to_jsonb(ARRAY(SELECT id FROM snapshots WHERE node_id = $1 UNION "
+                    "  SELECT id FROM holdings WHERE node_id = $1 AND area = 'snapshots')) AS snapshots, "
+                    " to_jsonb(ARRAY(SELECT id FROM volumes WHERE node_id = $1)) AS volumes "
+                    "FROM nodes WHERE id = $1",
                     worker->node.text, was_fenced));
         return r <= 0 ? r : host_call(HOSTD_METHOD("Sweep"), TAKE_PTR(keep), NULL, &(Fault) {});
 }
@@ -39,7 +45,7 @@ int member_reconcile(Worker *worker) {
         if (r >= 0)
                 r = file_remove(DISKS_GONE_FLAG);
         if (r >= 0)
-                r = load_standing(worker, &row);
+                r = load_membership(worker, &row);
         if (r >= 0)
                 r = sweep(worker, field(row, "fenced_at"));
         if (r < 0)
@@ -61,26 +67,26 @@ static int write_rows(void *userdata) {
         Worker *worker = userdata;
         auto_json json_t *member = json_load_file(MEMBER_FILE, 0, NULL);
 
-        int r = db_queue(
-                worker->db,
-                SQL("UPDATE nodes SET name = $2, address = $3, version = $4, cpu = $5, kit = $6 WHERE id = $1",
-                    worker->node.text, field_text(member, "name"), field_text(member, "address"),
-                    release_version(), worker->cpu, worker->kit));
+        int r = db_queue(worker->db,
+                         SQL("UPDATE nodes SET name = $2, address = $3, version = $4, cpu = $5, kit = $6 "
+                             "WHERE id = $1",
+                             worker->node.text, field_text(member, "name"), field_text(member, "address"),
+                             release_version(), worker->cpu, worker->kit));
         if (r >= 0)
                 r = db_queue(worker->db,
                              SQL("DELETE FROM node_templates WHERE node_id = $1", worker->node.text));
         if (r >= 0)
-                r = db_queue(
-                        worker->db,
-                        SQL("INSERT INTO node_templates SELECT $1, manifest->>'name', manifest->>'digest', manifest FROM jsonb_array_elements($2) AS manifest",
-                            worker->node.text, worker->templates));
+                r = db_queue(worker->db, SQL("INSERT INTO node_templates "
+                                             "SELECT $1, manifest->>'name', manifest->>'digest', manifest "
+                                             "FROM jsonb_array_elements($2) AS manifest",
+                                             worker->node.text, worker->templates));
+        if (r < 0)
+                return r;
 
-        /* They ended with the last worker. */
-        return r < 0 ? r
-                     : db_queue(
-                               worker->db,
-                               SQL("UPDATE parcels SET state = 'doomed' WHERE state <> 'ready' AND state = 'uploading' AND node_id = $1",
-                                   worker->node.text));
+        /* The uploads that were under way ended with the last worker. */
+        return db_queue(worker->db, SQL("UPDATE parcels SET state = 'doomed' "
+                                        "WHERE state <> 'ready' AND state = 'uploading' AND node_id = $1",
+                                        worker->node.text));
 }
 
 int member_register(Worker *worker) {
@@ -88,15 +94,19 @@ int member_register(Worker *worker) {
 }
 
 int member_start(Worker *worker) {
-        int r = rack_own_node() ? shipping_start(worker) : 0;
+        if (!rack_own_node())
+                return 0;
 
-        return r < 0 || !rack_own_node() ? r : drain_start(worker);
+        int r = uploader_start(worker);
+        if (r >= 0)
+                r = upkeep_start(worker);
+        return r < 0 ? r : drain_start(worker);
 }
 
 void member_review(Worker *worker) {
         auto_json json_t *row = NULL;
 
-        if (!rack_own_node() || load_standing(worker, &row) < 0)
+        if (!rack_own_node() || load_membership(worker, &row) < 0)
                 return;
         if (field(row, "fenced_at") || field_int(row, "epoch") != worker->epoch) {
                 log_info("Starting again, since %s",
@@ -104,7 +114,7 @@ void member_review(Worker *worker) {
                 _exit(EXIT_SUCCESS);
         }
 
-        chore_poke(&worker->uploads);
-        chore_poke(&worker->drain);
-        chore_poke(&worker->helpers);
+        recurring_task_trigger(&worker->uploader);
+        recurring_task_trigger(&worker->drain);
+        recurring_task_trigger(&worker->daemon_starter);
 }

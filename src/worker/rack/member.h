@@ -1,17 +1,18 @@
-/* member.h: the worker as one of a rack's. All of this does nothing on a node that stands alone. */
+/* member.h: the worker as a member of a rack. All of this does nothing on a node that stands alone. */
 #pragma once
 
 #include "worker/worker.h"
 
-/* First of all: ends the VMs and removes the files that the rack no longer has on this node. */
+/* Comes before the node is registered. It ends the VMs and removes the files that the rack no longer has on
+ * this node, as after a fence. */
 int member_reconcile(Worker *worker);
 
-/* After the node's row is written. */
+/* Adds what the rack must know to the node's row, once that exists. */
 int member_register(Worker *worker);
 
-/* Starts the tasks that upload, tidy and drain. */
+/* Starts the tasks that upload, do the upkeep and drain. */
 int member_start(Worker *worker);
 
-/* When the rack has changed, or may have. It ends the worker if its node was fenced or the database replaced,
- * so that the next one reconciles. */
+/* For when the rack has changed, or may have. If this node was fenced or the database was replaced, the
+ * worker exits, so that the next one reconciles. */
 void member_review(Worker *worker);

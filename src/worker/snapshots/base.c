@@ -1,121 +1,102 @@
-/* base.c: see base.h. */
+/* base.c: finds, builds and collects base snapshots.
+ *
+ * A base is found by its template, shape, driver, kit and CPU, so an upgrade or a new CPU simply misses the
+ * old ones. A base is retired by clearing its CPU, which no node matches. Its files stay for as long as a
+ * sandbox or a spare refers to it, since their VMs map its memory. */
 #include "worker/snapshots/base.h"
 
 #include <inttypes.h>
 
 #include "lib/base/log.h"
 #include "lib/base/text.h"
-#include "lib/host/jail.h"
 #include "worker/guest/apps.h"
 #include "worker/guest/guest.h"
 #include "worker/guest/reclaim.h"
-#include "worker/rack/parcels.h"
+#include "worker/snapshots/image.h"
 #include "worker/snapshots/save.h"
 
 /* Tenants choose the shapes, so the number of unused bases needs a bound. */
 #define UNUSED_BASES_MAX 16
 
-json_t *shipped_template(const Worker *worker, const char *digest) {
-        json_t *template;
-        size_t i;
-
-        json_array_foreach(worker->templates, i, template)
-                if (field_is(template, "digest", digest))
-                        return template;
-        return NULL;
+static int find(Worker *worker, const Driver *driver, const BaseKey *key, Snapshot *base) {
+        /* Setting used_at keeps base_collect() away until the sandbox's row refers to the base. The write
+         * need not be durable. */
+        return snapshot_fetch(worker->db, base,
+                              SQL("UPDATE snapshots SET used_at = now() "
+                                  "WHERE kind = 'base' AND ready AND node_id = $1 AND template_digest = $2 "
+                                  " AND vcpu = $3 AND memory_mib = $4 AND disk_mib = $5 AND driver = $6 "
+                                  " AND kit = $7 AND cpu = $8 AND has_volume_slots = $9 "
+                                  "RETURNING *, set_config('synchronous_commit', 'off', true)",
+                                  worker->node.text, key->digest, key->shape.vcpu, key->shape.memory_mib,
+                                  key->shape.disk_mib, driver->name, worker->kit, worker->cpu,
+                                  key->has_volume_slots));
 }
 
-int image_provide(Worker *worker, const json_t *manifest, Fault *fault) {
-        const json_t *holder = shipped_template(worker, field_text(manifest, "image"));
-        Uuid capture;
+static int boot_and_save(Vm *vm, const BaseKey *key, Fault *fault) {
+        const json_t *manifest = key->manifest;
+        GuestIdentity identity = identity_without_tenant(&vm->machine, manifest, key->shape);
+        Secret token = secret_new();
+        const NewSnapshot base = { .id = vm->machine,
+                                   .kind = SNAPSHOT_BASE,
+                                   .template_digest = key->digest,
+                                   .shape = key->shape,
+                                   .kit = vm->worker->kit,
+                                   .agent_token = token.text,
+                                   .image = field_text(manifest, "image") };
 
-        if (uuid_parse(field_text(manifest, "image"), &capture) >= 0)
-                return parcel_provide(worker, SNAPSHOT_NAME(capture.text), fault);
-        if (!holder)
-                return fail(fault, FAULT_NOT_FOUND,
-                            "an upgrade replaced the template; create the sandbox again");
-        return host_call(
-                HOSTD_METHOD("Import"),
-                json_pack("{sO sO}", "template", field(holder, "name"), "digest", field(holder, "digest")),
-                NULL, fault);
-}
-
-static int find(Worker *worker, const Driver *driver, const BaseKey *key, json_t **row) {
-        /* used_at keeps base_collect() away until the sandbox's row refers to it. Losing it costs nothing. */
-        return db_row(worker->db, row,
-                      SQL("UPDATE snapshots SET used_at = now() "
-                          "WHERE sandbox_id IS NULL AND ready AND node_id = $1 AND template_digest = $2 "
-                          " AND vcpu = $3 AND memory_mib = $4 AND disk_mib = $5 AND driver = $6 AND kit = $7 "
-                          " AND cpu = $8 AND has_volume_slots = $9 "
-                          "RETURNING *, set_config('synchronous_commit', 'off', true)",
-                          worker->node.text, key->digest, key->shape.vcpu, key->shape.memory_mib,
-                          key->shape.disk_mib, driver->name, worker->kit, worker->cpu,
-                          key->has_volume_slots));
-}
-
-static int boot_and_save(Vm *vm, const json_t *template, const json_t *source, Fault *fault) {
-        const char *token = field_text(source, "agent_token");
-
-        int r = image_provide(vm->worker, template, fault);
+        int r = image_ensure_local(vm->worker, manifest, fault);
         if (r >= 0)
-                r = snapshot_begin(vm, &vm->machine, source, SNAPSHOT_BASE);
+                r = snapshot_begin(vm, &base);
         if (r >= 0)
-                r = guest_boot(vm, source, field_text(template, "image"), true, token, fault);
+                r = guest_boot(vm, &identity, base.image, true, token.text, fault);
         if (r >= 0)
-                r = apps_start(vm, token, template, fault);
+                r = apps_start(vm, token.text, manifest, fault);
 
-        /* What it reads stays in the guest's page cache, which all clones share. */
-        auto_json json_t *warmup = json_pack("{sO}", "command", field(template, "warmup"));
+        /* What the warm-up command reads stays in the guest's page cache, which all of the base's clones
+         * share. */
+        auto_json json_t *warmup = json_pack("{sO}", "command", field(manifest, "warmup"));
         if (r >= 0 && warmup)
-                r = guest_run(vm, token, warmup, "the template's warm-up", fault);
-        if (r >= 0 && freeze_and_reclaim(vm, source) < 0)
+                r = guest_run(vm, token.text, warmup, "the template's warm-up", fault);
+        if (r >= 0 && freeze_and_reclaim(vm, token.text, key->shape.disk_mib) < 0)
                 r = fail(fault, FAULT_RUNTIME, "the template's guest did not freeze and sync in time");
-        return r < 0 ? r : snapshot_save(vm, &vm->machine, source, ROOM_ABOVE_RESERVE, fault);
+        return r < 0 ? r : snapshot_save(vm, &base, ROOM_ABOVE_RESERVE, fault);
 }
 
-/* The machine that builds a base has the base's ID, so a row that is not ready leads to both. */
+/* The machine that builds a base has the base's ID, so after a crash the base's row leads to the machine too.
+ */
 static int build(Worker *worker, const Driver *driver, const BaseKey *key, Fault *fault) {
-        const json_t *template = key->manifest;
-        Shape shape = key->shape;
         auto_json json_t *empty_slots = json_array();
         auto_cleanup(vm_done) Vm vm = VM_INIT(worker, uuid_new());
-        Secret token = secret_new();
         usec_t began = monotonic();
-
-        auto_json json_t *source = json_merge(guest_without_tenant(&vm, template, shape),
-                                              json_pack("{ss ss ss}", "template_digest", key->digest, "kit",
-                                                        worker->kit, "agent_token", token.text));
-        if (!source)
-                return -ENOMEM;
 
         vm.driver = driver;
         vm.volumes = key->has_volume_slots ? empty_slots : NULL;
-        int r = boot_and_save(&vm, template, source, fault);
+        int r = boot_and_save(&vm, key, fault);
         if (r < 0 && fault->kind != FAULT_FULL && !blame_low_pool(fault))
                 vm_log_console(&vm);
         if (r >= 0)
                 log_info("Built a base snapshot of %s for %" PRId64 " vCPU and %" PRId64
                          " MiB with %s in %.1f s",
-                         field_text_or(template, "name", key->digest), shape.vcpu, shape.memory_mib,
-                         driver->name, (double) (monotonic() - began) / SEC);
+                         field_text_or(key->manifest, "name", key->digest), key->shape.vcpu,
+                         key->shape.memory_mib, driver->name, (double) (monotonic() - began) / SEC);
 
-        Fault ignored = {};
-        if (vm_remove(&vm, &ignored) >= 0)
+        if (vm_remove(&vm, &(Fault) {}) >= 0)
                 (void) snapshot_remove_selected(
                         worker, SQL("SELECT id FROM snapshots WHERE id = $1 AND NOT ready", vm.machine.text));
         (void) base_collect(worker, false);
         return r;
 }
 
-int base_acquire(Worker *worker, const Driver *driver, const BaseKey *wanted, json_t **row, Fault *fault) {
+int base_acquire(Worker *worker, const Driver *driver, const BaseKey *wanted, Snapshot *base, Fault *fault) {
         BaseKey key = *wanted;
 
-        /* Growing a disk takes time, so the usual size comes grown. */
+        /* Growing a disk takes time, so bases come in two sizes: the default, which most creates ask for, and
+         * the template's own for creates that ask for less. */
         int64_t smallest = field_int(key.manifest, "disk_mib");
         key.shape.disk_mib =
                 key.shape.disk_mib >= DEFAULT_DISK_MIB ? MAX(smallest, DEFAULT_DISK_MIB) : smallest;
 
-        int r = find(worker, driver, &key, row);
+        int r = find(worker, driver, &key, base);
         if (r != 0)
                 return MIN(r, 0);
 
@@ -124,50 +105,30 @@ int base_acquire(Worker *worker, const Driver *driver, const BaseKey *wanted, js
         auto_waiter Waiter lock;
         waiter_lock(&lock, &worker->base_locks, name);
 
-        r = find(worker, driver, &key, row);
+        r = find(worker, driver, &key, base);
         if (r == 0) {
                 r = build(worker, driver, &key, fault);
                 if (r >= 0)
-                        r = find(worker, driver, &key, row);
+                        r = find(worker, driver, &key, base);
         }
         return r == 0 ? -ENOENT : MIN(r, 0);
 }
 
-int base_find_capture(Worker *worker, const json_t *manifest, Shape shape, json_t **row) {
-        return db_row(
-                worker->db, row,
-                SQL("UPDATE snapshots SET used_at = greatest(used_at, now()) "
-                    "WHERE id = $1 AND ready AND vcpu = $2 AND memory_mib = $3 AND driver = $4 AND (cpu = $5 OR driver = $6) "
-                    "RETURNING *, set_config('synchronous_commit', 'off', true)",
-                    field_text(manifest, "image"), shape.vcpu, shape.memory_mib, worker->driver->name,
-                    worker->cpu, DRIVER_QEMU));
+int base_retire(Worker *worker, const Snapshot *base) {
+        return db_exec(worker->db, SQL("UPDATE snapshots SET cpu = '' WHERE id = $1", base->id.text));
 }
 
-int base_note_use(Worker *worker, const json_t *base) {
-        return db_exec(worker->db,
-                       SQL("UPDATE snapshots SET used_at = greatest(used_at, now()) WHERE id = $1 "
-                           "RETURNING set_config('synchronous_commit', 'off', true)",
-                           field_text(base, "id")));
-}
-
-/* A retired base is one that no CPU matches. */
-int base_retire(Worker *worker, const json_t *base) {
-        return db_exec(worker->db,
-                       SQL("UPDATE snapshots SET cpu = '' WHERE id = $1", field_text(base, "id")));
-}
-
+/* Removes the machines in which an earlier worker was building bases. */
 static int remove_builders(Worker *worker) {
         auto_json json_t *bases = NULL;
 
         int r = db_rows(
                 worker->db, &bases,
-                SQL("SELECT id FROM snapshots WHERE sandbox_id IS NULL AND node_id = $1", worker->node.text));
-        for (size_t i = 0; r >= 0 && i < json_array_size(bases); i++) {
-                Fault fault = {};
-                r = host_call(HOSTD_METHOD("RemoveMachine"),
-                              json_pack("{sO}", "machine", field(json_array_get(bases, i), "id")), NULL,
-                              &fault);
-        }
+                SQL("SELECT id FROM snapshots WHERE kind = 'base' AND node_id = $1", worker->node.text));
+        for_each_item(base, bases)
+                if (r >= 0)
+                        r = host_call(HOSTD_METHOD("RemoveMachine"),
+                                      json_pack("{sO}", "machine", field(base, "id")), NULL, &(Fault) {});
         return r;
 }
 
@@ -180,7 +141,7 @@ int base_collect(Worker *worker, bool at_start) {
         return snapshot_remove_selected(
                 worker, SQL("WITH unused AS ("
                             " SELECT id, row_number() OVER (ORDER BY used_at DESC) AS place FROM snapshots "
-                            " WHERE sandbox_id IS NULL AND node_id = $1 "
+                            " WHERE kind = 'base' AND node_id = $1 "
                             "  AND NOT EXISTS (SELECT FROM sandboxes WHERE snapshot_id = snapshots.id) "
                             "  AND id NOT IN (SELECT snapshot_id FROM spares)) "
                             "UPDATE snapshots SET cpu = '' FROM unused WHERE snapshots.id = unused.id "

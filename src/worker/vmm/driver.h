@@ -3,7 +3,8 @@
 
 #include "lib/base/buffer.h"
 #include "lib/base/clock.h"
-#include "lib/model/store.h"
+#include "lib/base/fault.h"
+#include "lib/model/shape.h"
 #include "lib/task/task.h"
 
 /* A connection to a VMM's API. Its replies are untrusted. */
@@ -15,7 +16,8 @@ typedef struct Control {
         char version[32]; /* Known after save(). */
         uint64_t requests, events;
 
-        /* Optional. Asked while the VMM is silent, and ends the wait with -ENOSPC if it says yes. */
+        /* May be NULL. It is called while the VMM is silent, and if it returns true the wait ends with
+         * -ENOSPC. */
         bool (*is_held)(struct Control *control);
         void *userdata;
 } Control;
@@ -43,12 +45,12 @@ typedef struct Driver {
         int (*greet)(Control *control);
         int (*boot)(Control *control, Shape shape, size_t volume_slots);
         int (*restore)(Control *control);
-        int (*announce_size)(Control *control, const char *drive,
-                             int64_t size_mib); /* "disk", "volume0" ... */
+        /* Tells the guest that a drive has grown. The drives are "disk", "volume0" and so on. */
+        int (*announce_size)(Control *control, const char *drive, int64_t size_mib);
         int (*pause)(Control *control);
         int (*resume)(Control *control);
-        int (*save)(Control *control,
-                    bool is_full); /* Of a paused VM. Unless is_full, a difference will do. */
+        /* Saves a paused VM. Unless is_full, it may write only the pages that changed since the restore. */
+        int (*save)(Control *control, bool is_full);
 } Driver;
 
 extern const Driver firecracker_driver, qemu_kvm_driver, qemu_driver;

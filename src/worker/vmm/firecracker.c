@@ -81,7 +81,8 @@ static int greet(Control *) {
 }
 
 static int add_drive(Control *control, const char *id, const char *path, bool read_only) {
-        /* Writeback, since the default ignores the guest's flushes. The agent mounts the root itself. */
+        /* The cache type is Writeback, since the default ignores the guest's flushes. The agent mounts the
+         * root itself. */
         return request(control, FORMAT("PUT /drives/%s", id),
                        json_pack("{ss ss sb sb ss}", "drive_id", id, "path_on_host", path, "is_root_device",
                                  false, "is_read_only", read_only, "cache_type", "Writeback"));
@@ -105,7 +106,7 @@ static int boot(Control *control, Shape shape, size_t volume_slots) {
                 r = request(control, "PUT /network-interfaces/net",
                             json_pack("{ss ss ss}", "iface_id", "net", "host_dev_name", JAIL_TAP, "guest_mac",
                                       GUEST_MAC));
-        /* It is never inflated: it is there for the guest to report the memory that it frees. */
+        /* The balloon is never inflated: it is there for the guest to report the memory that it frees. */
         if (r >= 0)
                 r = request(control, "PUT /balloon",
                             json_pack("{si sb sb}", "amount_mib", 0, "deflate_on_oom", true,

@@ -34,7 +34,8 @@ static int receive(Control *control, json_t **ret) {
 
 /* Consumes the arguments, which may be NULL. */
 static int execute(Control *control, const char *command, json_t *arguments, json_t **ret) {
-        /* An ID of its own, since replies to a worker that was killed may still be on their way. */
+        /* Each request has an ID of its own, since replies to a worker that was killed may still be on their
+         * way. */
         const char *id = FORMAT("%d-%" PRIu64, getpid(), ++control->requests);
         auto_json json_t *request =
                 json_pack("{ss ss so*}", "execute", command, "id", id, "arguments", arguments);
@@ -169,6 +170,6 @@ static int save(Control *control, bool) {
           .resume = resume_vm,                                                                               \
           .save = save }
 
-/* Two names, since neither can restore what the other saved. */
+/* QEMU with and without KVM are two drivers, since neither can restore what the other saved. */
 const Driver qemu_driver = QEMU_DRIVER(DRIVER_QEMU, boot_emulated);
 const Driver qemu_kvm_driver = QEMU_DRIVER(DRIVER_QEMU_KVM, boot);

@@ -1,4 +1,8 @@
-/* vm.c: see vm.h. */
+/* vm.c: each action on a VM, as calls to space-hostd and to the VMM.
+ *
+ * The worker has no privileges. space-hostd makes the jail, starts the VMM and handles the files in the pool.
+ * It passes back descriptors: a pidfd, the console, and for each action a new connection to the VMM's API, on
+ * which the driver speaks. No connection is kept, so a VM does not notice that the worker was restarted. */
 #include "worker/vmm/vm.h"
 
 #include "lib/agent/protocol.h"
@@ -39,7 +43,8 @@ static Permit slot_acquire(Worker *worker) {
 
 #define HOLD_SLOT(worker) auto_permit __attribute__((unused)) Permit slot = slot_acquire(worker)
 
-static json_t *about(const Vm *vm, json_t *more) {
+/* The parameters of a call to space-hostd about this VM. Consumes the others, which may be NULL. */
+static json_t *vm_parameters(const Vm *vm, json_t *more) {
         json_t *parameters = json_pack("{ss sO*}", "machine", vm->machine.text, "volumes", vm->volumes);
         return more ? json_merge(parameters, more) : parameters;
 }
@@ -49,7 +54,7 @@ int vm_is_alive(Vm *vm, Fault *fault) {
                 auto_reply IpcReply reply = {};
                 Fault why = {};
 
-                int r = host_call(HOSTD_METHOD("Connect"), about(vm, NULL), &reply, &why);
+                int r = host_call(HOSTD_METHOD("Connect"), vm_parameters(vm, NULL), &reply, &why);
                 if (r == -ESRCH)
                         return 0;
                 if (r < 0) {
@@ -94,8 +99,8 @@ static int control_open(Vm *vm, usec_t timeout, Control *control, Fault *fault) 
         auto_reply IpcReply reply = {};
 
         *control = (Control) { .fd = -EBADF, .fault = fault, .is_held = control_is_held, .userdata = vm };
-        int r = host_call(HOSTD_METHOD("Connect"), about(vm, json_pack("{sb}", "control", true)), &reply,
-                          fault);
+        int r = host_call(HOSTD_METHOD("Connect"), vm_parameters(vm, json_pack("{sb}", "control", true)),
+                          &reply, fault);
         if (r == -ESRCH)
                 fault_set(fault, FAULT_RUNTIME, "the VMM has exited");
         if (r < 0 || reply.n_fds != 2 || !vm->driver)
@@ -124,7 +129,8 @@ static int launch(Vm *vm, const char *kit, Shape shape, json_t *origin, Fault *f
                                                            kit, "is_background", vm->is_background));
 
         vm_done(vm);
-        int r = host_call(HOSTD_METHOD("Launch"), about(vm, json_merge(parameters, origin)), &reply, fault);
+        int r = host_call(HOSTD_METHOD("Launch"), vm_parameters(vm, json_merge(parameters, origin)), &reply,
+                          fault);
         if (r < 0 || reply.n_fds != 2)
                 return r < 0 ? r : -EPROTO;
 
@@ -147,12 +153,11 @@ int vm_boot(Vm *vm, Shape shape, const char *image, bool for_base, Fault *fault)
                        "booting", fault);
 }
 
-static int launch_on(Vm *vm, const json_t *snapshot, int64_t disk_mib, Fault *fault) {
-        Shape shape = shape_of(snapshot);
+static int launch_on(Vm *vm, const Snapshot *snapshot, int64_t disk_mib, Fault *fault) {
+        Shape shape = snapshot->shape;
 
         shape.disk_mib = disk_mib;
-        return launch(vm, field_text(snapshot, "kit"), shape,
-                      json_pack("{ss}", "snapshot", field_text(snapshot, "id")), fault);
+        return launch(vm, snapshot->kit, shape, json_pack("{ss}", "snapshot", snapshot->id.text), fault);
 }
 
 static int load(Vm *vm, Control *control, Fault *fault) {
@@ -160,12 +165,12 @@ static int load(Vm *vm, Control *control, Fault *fault) {
         if (r >= 0)
                 r = vm->driver->restore(control);
 
-        /* A VMM that dislikes a snapshot says so, or exits. */
+        /* A VMM that cannot use a snapshot either refuses it or exits. */
         explain(r, "loading the snapshot", fault);
         return r == -EREMOTE || r == -ESRCH || r == -ECONNRESET || r == -EPIPE ? -ENOEXEC : r;
 }
 
-int vm_prestart(Vm *vm, const json_t *snapshot, int64_t disk_mib, Fault *fault) {
+int vm_prestart(Vm *vm, const Snapshot *snapshot, int64_t disk_mib, Fault *fault) {
         int r = launch_on(vm, snapshot, disk_mib, fault);
         if (r < 0)
                 return r;
@@ -181,7 +186,7 @@ int vm_load(Vm *vm, Fault *fault) {
         return load(vm, &control, fault);
 }
 
-int vm_restore(Vm *vm, const json_t *snapshot, int64_t disk_mib, Fault *fault) {
+int vm_restore(Vm *vm, const Snapshot *snapshot, int64_t disk_mib, Fault *fault) {
         HOLD_SLOT(vm->worker);
 
         int r = launch_on(vm, snapshot, disk_mib, fault);
@@ -190,7 +195,7 @@ int vm_restore(Vm *vm, const json_t *snapshot, int64_t disk_mib, Fault *fault) {
 
         auto_control Control control;
         r = load(vm, &control, fault);
-        if (r >= 0 && disk_mib > field_int(snapshot, "disk_mib"))
+        if (r >= 0 && disk_mib > snapshot->shape.disk_mib)
                 r = announce(vm, &control, 0, disk_mib);
         for (size_t i = 0; r >= 0 && i < json_array_size(vm->volumes); i++)
                 r = announce(vm, &control, i + 1, field_int(json_array_get(vm->volumes, i), "size_mib"));
@@ -224,11 +229,12 @@ int vm_exempt_from_hold(Vm *vm, int64_t memory_mib, RoomUse use, Fault *fault) {
 }
 
 static int write_snapshot(Vm *vm, Save *save, Fault *fault) {
-        const char *seed = vm->driver == &firecracker_driver ? save->parent : NULL;
+        /* Only Firecracker can save just the pages that have changed since the restore. */
+        const char *parent = vm->driver == &firecracker_driver ? save->parent : NULL;
         auto_reply IpcReply plan = {};
 
-        int r = host_call(HOSTD_METHOD("PrepareSave"), about(vm, json_pack("{ss?}", "snapshot", seed)), &plan,
-                          fault);
+        int r = host_call(HOSTD_METHOD("PrepareSave"),
+                          vm_parameters(vm, json_pack("{ss?}", "snapshot", parent)), &plan, fault);
         if (r < 0)
                 return r;
 
@@ -242,8 +248,8 @@ static int write_snapshot(Vm *vm, Save *save, Fault *fault) {
                 return explain(r, "saving", fault);
 
         text_make_printable(text_set(save->version, "%s", control.version));
-        return host_call(HOSTD_METHOD("Seal"), about(vm, json_pack("{ss}", "snapshot", save->snapshot)), NULL,
-                         fault);
+        return host_call(HOSTD_METHOD("Seal"),
+                         vm_parameters(vm, json_pack("{ss}", "snapshot", save->snapshot)), NULL, fault);
 }
 
 int vm_save(Vm *vm, Save *save, Fault *fault) {
@@ -259,10 +265,11 @@ int vm_save(Vm *vm, Save *save, Fault *fault) {
         if (r >= 0)
                 return r;
 
-        /* Before its files go, and without its own claim, so that the pool looks as it did to the VMM. */
+        /* The pool is measured before the save's files are removed, and without the save's own claim, so that
+         * it looks as it did to the VMM. */
         fd_close(&claim);
         (void) blame_low_pool(fault);
-        (void) host_call(HOSTD_METHOD("DiscardSave"), about(vm, NULL), NULL, &(Fault) {});
+        (void) host_call(HOSTD_METHOD("DiscardSave"), vm_parameters(vm, NULL), NULL, &(Fault) {});
         return r;
 }
 
@@ -271,21 +278,21 @@ int vm_save_drive(Vm *vm, size_t drive, const char *snapshot, Fault *fault) {
 
         return r < 0 ? r
                      : host_call(HOSTD_METHOD("Seal"),
-                                 about(vm, json_pack("{ss sI}", "snapshot", snapshot, "drive",
-                                                     (json_int_t) drive)),
+                                 vm_parameters(vm, json_pack("{ss sI}", "snapshot", snapshot, "drive",
+                                                             (json_int_t) drive)),
                                  NULL, fault);
 }
 
 int vm_save_stopped(Vm *vm, const char *snapshot, Fault *fault) {
         return host_call(HOSTD_METHOD("Seal"),
-                         about(vm, json_pack("{ss sb}", "snapshot", snapshot, "is_stopped", true)), NULL,
-                         fault);
+                         vm_parameters(vm, json_pack("{ss sb}", "snapshot", snapshot, "is_stopped", true)),
+                         NULL, fault);
 }
 
 int vm_grow(Vm *vm, size_t drive, int64_t size_mib, Fault *fault) {
         int r = host_call(HOSTD_METHOD("Grow"),
-                          about(vm, json_pack("{sI sI}", "drive", (json_int_t) drive, "size_mib",
-                                              (json_int_t) size_mib)),
+                          vm_parameters(vm, json_pack("{sI sI}", "drive", (json_int_t) drive, "size_mib",
+                                                      (json_int_t) size_mib)),
                           NULL, fault);
         if (r < 0)
                 return r;
@@ -296,32 +303,33 @@ int vm_grow(Vm *vm, size_t drive, int64_t size_mib, Fault *fault) {
 }
 
 int vm_punch(Vm *vm, size_t drive, const json_t *extents, Fault *fault) {
-        return host_call(HOSTD_METHOD("Punch"),
-                         about(vm, json_pack("{sI sO}", "drive", (json_int_t) drive, "extents", extents)),
-                         NULL, fault);
+        return host_call(
+                HOSTD_METHOD("Punch"),
+                vm_parameters(vm, json_pack("{sI sO}", "drive", (json_int_t) drive, "extents", extents)),
+                NULL, fault);
 }
 
 int vm_set_cpu(Vm *vm, int64_t vcpu, Fault *fault) {
         return host_call(HOSTD_METHOD("SetCpu"),
-                         about(vm, json_pack("{sI sb}", "vcpu", (json_int_t) vcpu, "is_background",
-                                             vm->is_background)),
+                         vm_parameters(vm, json_pack("{sI sb}", "vcpu", (json_int_t) vcpu, "is_background",
+                                                     vm->is_background)),
                          NULL, fault);
 }
 
 int vm_kill(Vm *vm, Fault *fault) {
         vm_done(vm);
-        return host_call(HOSTD_METHOD("Kill"), about(vm, NULL), NULL, fault);
+        return host_call(HOSTD_METHOD("Kill"), vm_parameters(vm, NULL), NULL, fault);
 }
 
 int vm_reset_disk(Vm *vm, const char *snapshot, Fault *fault) {
         vm_done(vm);
-        return host_call(HOSTD_METHOD("ResetDisk"), about(vm, json_pack("{ss}", "snapshot", snapshot)), NULL,
-                         fault);
+        return host_call(HOSTD_METHOD("ResetDisk"),
+                         vm_parameters(vm, json_pack("{ss}", "snapshot", snapshot)), NULL, fault);
 }
 
 int vm_remove(Vm *vm, Fault *fault) {
         vm_done(vm);
-        return host_call(HOSTD_METHOD("RemoveMachine"), about(vm, NULL), NULL, fault);
+        return host_call(HOSTD_METHOD("RemoveMachine"), vm_parameters(vm, NULL), NULL, fault);
 }
 
 void vm_log_console(const Vm *vm) {

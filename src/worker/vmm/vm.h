@@ -1,6 +1,7 @@
 /* vm.h: one machine's VM, through space-hostd and its driver. It knows nothing of the database. */
 #pragma once
 
+#include "lib/model/snapshot.h"
 #include "worker/vmm/driver.h"
 #include "worker/worker.h"
 
@@ -9,14 +10,14 @@ typedef struct Vm {
         Uuid machine;
         const Driver *driver;
         const json_t *volumes; /* Borrowed from the sandbox's row. NULL for a VM with no slots. */
-        bool is_background;    /* Nobody waits for it. */
+        bool is_background;    /* Nobody waits for it, as for a spare, so it yields the CPU. */
         int pidfd, console;
 } Vm;
 
 #define VM_INIT(worker_, machine_)                                                                           \
         { .worker = (worker_), .machine = (machine_), .pidfd = -EBADF, .console = -EBADF }
 
-/* Lets go of the VM, which runs on. */
+/* Closes the VM's descriptors. The VM runs on. */
 void vm_done(Vm *vm);
 
 /* NULL for a name that this release does not know. */
@@ -26,13 +27,13 @@ const Driver *driver_by_name(const char *name);
 int vm_is_alive(Vm *vm, Fault *fault);
 
 /* Both replace any VM that the machine has, and return with the vCPUs running. A cold boot keeps the
- * machine's disk, or else clones the image: a shipped template's digest, or a capture's ID. vm_restore()
+ * machine's disk, or else clones the image: a built-in template's digest, or a capture's ID. vm_restore()
  * gives -ENOEXEC if the VMM does not take the snapshot. */
 int vm_boot(Vm *vm, Shape shape, const char *image, bool for_base, Fault *fault);
-int vm_restore(Vm *vm, const json_t *snapshot, int64_t disk_mib, Fault *fault);
+int vm_restore(Vm *vm, const Snapshot *snapshot, int64_t disk_mib, Fault *fault);
 
 /* The two halves of a restore. In between, the VMM waits with all its files, and the guest has not run. */
-int vm_prestart(Vm *vm, const json_t *snapshot, int64_t disk_mib, Fault *fault);
+int vm_prestart(Vm *vm, const Snapshot *snapshot, int64_t disk_mib, Fault *fault);
 int vm_load(Vm *vm, Fault *fault);
 
 int vm_pause(Vm *vm, Fault *fault);
@@ -49,8 +50,8 @@ typedef enum RoomUse {
  * -ENOSPC if the pool has no room for that. */
 int vm_exempt_from_hold(Vm *vm, int64_t memory_mib, RoomUse use, Fault *fault);
 
-/* After a failure. If the VM is frozen by a hold, or if the pool is low, they put that in the fault as the
- * cause and return true. */
+/* These look for the real cause of a failure. If the VM is frozen by a hold, or for the second if the pool is
+ * low, they put that in the fault and return true. */
 bool vm_blame_hold(Vm *vm, Fault *fault);
 bool blame_low_pool(Fault *fault);
 

@@ -1,14 +1,14 @@
-/* refill.h: decides which spares there should be: those of the warm pools, and prestarted VMMs for the
- * snapshots that were used last. They are made while the node has nothing better to do, and only in memory
- * that no sandbox needs. */
+/* refill.h: keeps the right spare VMs: those of the warm pools, and prestarted VMMs for the snapshots that
+ * were used last. They are made while the node has nothing better to do, and only in memory that no sandbox
+ * needs. */
 #pragma once
 
 #include "worker/worker.h"
 
-int stock_check_settings(void);
-int stock_start(Worker *worker);
+int refill_check_settings(void);
+int refill_start(Worker *worker);
 
-/* Has the stock looked at: in a moment, which lets a create that has just taken a spare finish; or at once.
- */
-void stock_review(Worker *worker);
-void stock_continue(Worker *worker);
+/* Both have the spares counted again. The first waits a moment, so that a create which has just taken a spare
+ * can finish before its replacement starts. */
+void refill_soon(Worker *worker);
+void refill_now(Worker *worker);

@@ -1,4 +1,7 @@
-/* spare.c: see spare.h. Each has a task, from its row's insert to its end. */
+/* spare.c: prepares a spare VM, keeps it, and removes it. Each spare has a task for all of that.
+ *
+ * The spare's row decides who owns its machine. space-api takes a spare by deleting the row, and the worker
+ * retires one by updating it, so only one of them can succeed. */
 #include "worker/warm/spare.h"
 
 #include <fcntl.h>
@@ -6,99 +9,123 @@
 #include "lib/base/file.h"
 #include "lib/base/log.h"
 #include "lib/base/metrics.h"
+#include "lib/model/spare.h"
 #include "worker/cleanup/garbage.h"
 #include "worker/guest/guest.h"
-#include "worker/rack/parcels.h"
+#include "worker/rack/download.h"
 #include "worker/snapshots/base.h"
+#include "worker/snapshots/image.h"
+#include "worker/snapshots/save.h"
 #include "worker/warm/refill.h"
 
-/* One that failed stays listed this long, and its order is not tried meanwhile. */
+/* A spare that failed stays in the list this long, and no other of its kind is started meanwhile. */
 #define FAILURE_DELAY MINUTE
 
-static int find_snapshot(const Spare *spare, json_t **row, Fault *fault) {
-        Worker *worker = spare->vm.worker;
-        const json_t *order = spare->order, *manifest = field(order, "manifest");
-
-        *row = json_incref(field(order, "snapshot"));
-        if (*row)
-                return 0;
-        if (!field_bool(manifest, "has_memory") && !field_bool(manifest, "boots"))
-                return base_acquire(
-                        worker, worker->driver,
-                        &(BaseKey) { field_text(order, "digest"), manifest, shape_of(order), false }, row,
-                        fault);
-
-        int r = field_bool(manifest, "has_memory") ? base_find_capture(worker, manifest, shape_of(order), row)
-                                                   : 0;
-        return r == 0 ? fail(fault, FAULT_INVALID,
-                             "the template has no saved memory that fits this size and this node, so its sandboxes boot")
-                      : r;
+void spare_spec_done(SpareSpec *spec) {
+        json_decref(spec->row);
+        snapshot_done(&spec->snapshot);
 }
 
-static int insert_row(const Spare *spare, const json_t *snapshot) {
-        Shape shape = shape_of(spare->order);
-
-        return db_exec(
-                spare->vm.worker->db,
-                SQL("INSERT INTO spares (id, node_id, pool, snapshot_id, template_digest, vcpu, memory_mib, disk_mib, driver, kit) "
-                    "VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) ON CONFLICT DO NOTHING",
-                    spare->vm.machine.text, spare->vm.worker->node.text, field_text(spare->order, "pool"),
-                    field_text(snapshot, "id"), field_text(spare->order, "digest"), shape.vcpu,
-                    shape.memory_mib, shape.disk_mib, spare->vm.driver->name, field_text(snapshot, "kit")));
+static SpareSpec spare_spec_copy(const SpareSpec *spec) {
+        json_incref(spec->row);
+        json_incref(spec->snapshot.row);
+        return *spec;
 }
 
-/* The first command after a restore faults in, or translates, all that starting one takes. This one bears
- * that, and goes past the shell, which loads no locale and reads no disk. */
+bool spare_spec_equal(const SpareSpec *a, const SpareSpec *b) {
+        return streq(a->digest, b->digest) && a->shape.vcpu == b->shape.vcpu &&
+               a->shape.memory_mib == b->shape.memory_mib && a->shape.disk_mib == b->shape.disk_mib &&
+               (a->pool ? streq(a->pool, b->pool) : streq(a->snapshot.id.text, b->snapshot.id.text));
+}
+
+/* A guest whose template has processes of its own cannot be activated beforehand: they would run, with no
+ * tenant's environment and no network policy. */
+static SpareStage final_stage(const SpareSpec *spec) {
+        if (!spec->pool)
+                return SPARE_PRESTARTED;
+        return field(spec->manifest, "apps") || field_bool(spec->manifest, "has_memory") ? SPARE_RESTORED
+                                                                                         : SPARE_ACTIVE;
+}
+
+static int find_snapshot(Worker *worker, const SpareSpec *spec, Snapshot *ret, Fault *fault) {
+        bool has_memory = field_bool(spec->manifest, "has_memory");
+
+        if (!spec->pool)
+                return snapshot_decode(spec->snapshot.row, ret);
+        if (!has_memory && !field_bool(spec->manifest, "boots"))
+                return base_acquire(worker, worker->driver,
+                                    &(BaseKey) { spec->digest, spec->manifest, spec->shape, false }, ret,
+                                    fault);
+
+        int r = has_memory ? image_find_memory(worker, spec->manifest, spec->shape, ret) : 0;
+        if (r != 0)
+                return r;
+        return fail(
+                fault, FAULT_INVALID,
+                "the template has no saved memory that fits this size and this node, so its sandboxes boot");
+}
+
+static int insert_row(const Spare *spare, const Snapshot *snapshot) {
+        const SpareSpec *spec = &spare->spec;
+
+        return db_exec(spare->vm.worker->db,
+                       SQL("INSERT INTO spares (id, node_id, pool, snapshot_id, template_digest, vcpu, "
+                           " memory_mib, disk_mib, driver, kit) "
+                           "VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) ON CONFLICT DO NOTHING",
+                           spare->vm.machine.text, spare->vm.worker->node.text, spec->pool, snapshot->id.text,
+                           spec->digest, spec->shape.vcpu, spec->shape.memory_mib, spec->shape.disk_mib,
+                           spare->vm.driver->name, snapshot->kit));
+}
+
 static int activate(Spare *spare, const char *old_token, const char *token, Fault *fault) {
-        auto_json json_t *identity = guest_without_tenant(&spare->vm, field(spare->order, "manifest"),
-                                                          shape_of(spare->order)),
-                         *command = json_pack("{s[sss]}", "command", "/bin/sh", "-c", "env echo");
+        GuestIdentity identity =
+                identity_without_tenant(&spare->vm.machine, spare->spec.manifest, spare->spec.shape);
 
-        int r = guest_activate(&spare->vm, identity, old_token, token, fault);
+        int r = guest_activate(&spare->vm, &identity, old_token, token, fault);
         if (r != 0)
                 return r < 0 ? r : FAULTED;
 
-        /* Not every image has a shell. */
+        /* The first command after a restore is slow: it faults in, or under emulation translates, all the
+         * code that starting a process takes. This command pays for that in the tenant's place. It runs
+         * programs, since a shell alone loads no locale and reads no disk. It may fail, as not every image
+         * has a shell. */
+        auto_json json_t *command = json_pack("{s[sss]}", "command", "/bin/sh", "-c", "env echo");
         (void) guest_run(&spare->vm, token, command, "the warm-up", &(Fault) {});
         return 0;
 }
 
 static int prepare(Spare *spare, Fault *fault) {
-        const json_t *manifest = field(spare->order, "manifest");
-        const char *stage = !manifest                                                       ? "prestarted"
-                            : field(manifest, "apps") || field_bool(manifest, "has_memory") ? "restored"
-                                                                                            : "active";
-        int64_t disk_mib = field_int(spare->order, "disk_mib");
-        auto_json json_t *snapshot = NULL;
+        const SpareSpec *spec = &spare->spec;
+        SpareStage stage = final_stage(spec);
+        auto_snapshot Snapshot snapshot = {};
         Secret token = secret_new();
         Vm *vm = &spare->vm;
 
-        int r = find_snapshot(spare, &snapshot, fault);
+        int r = find_snapshot(vm->worker, spec, &snapshot, fault);
         if (r >= 0)
-                r = insert_row(spare, snapshot);
-        if (r >= 0 && field(snapshot, "sandbox_id"))
-                r = snapshot_provide(vm->worker, field_text(snapshot, "id"), fault);
+                r = insert_row(spare, &snapshot);
+        if (r >= 0 && snapshot.kind != SNAPSHOT_BASE)
+                r = snapshot_ensure_local(vm->worker, snapshot.id.text, fault);
         if (r >= 0)
-                r = manifest ? vm_restore(vm, snapshot, disk_mib, fault)
-                             : vm_prestart(vm, snapshot, disk_mib, fault);
-        if (r >= 0 && streq(stage, "active"))
-                r = activate(spare, field_text(snapshot, "agent_token"), token.text, fault);
-        if (r >= 0 && streq(stage, "restored") &&
-            guest_freeze(vm, field_text(snapshot, "agent_token"), false, NULL) < 0)
+                r = stage == SPARE_PRESTARTED ? vm_prestart(vm, &snapshot, spec->shape.disk_mib, fault)
+                                              : vm_restore(vm, &snapshot, spec->shape.disk_mib, fault);
+        if (r >= 0 && stage == SPARE_ACTIVE)
+                r = activate(spare, snapshot.agent_token, token.text, fault);
+        if (r >= 0 && stage == SPARE_RESTORED && guest_freeze(vm, snapshot.agent_token, false, NULL) < 0)
                 r = fail(fault, FAULT_RUNTIME, "the guest's agent did not answer");
 
         vm->is_background = false;
         if (r >= 0)
-                r = vm_set_cpu(vm, field_int(spare->order, "vcpu"), fault);
+                r = vm_set_cpu(vm, spec->shape.vcpu, fault);
         if (r < 0 || spare->is_dismissed)
                 return r;
 
-        /* Only from "starting": a repeat must not bring back one that was retired. */
+        /* The statement may be sent twice, and the second must not bring back a spare that was retired. */
         return db_exec(
                 vm->worker->db,
                 SQL("UPDATE spares SET stage = $2, agent_token = $3 WHERE id = $1 AND stage = 'starting'",
-                    vm->machine.text, stage,
-                    streq(stage, "active") ? token.text : field_text(snapshot, "agent_token")));
+                    vm->machine.text, spare_stage_name(stage),
+                    stage == SPARE_ACTIVE ? token.text : snapshot.agent_token));
 }
 
 static int remove_machine(Vm *vm) {
@@ -107,7 +134,7 @@ static int remove_machine(Vm *vm) {
         return r < 0 ? r : db_exec(vm->worker->db, SQL("DELETE FROM spares WHERE id = $1", vm->machine.text));
 }
 
-/* If the row is gone, the machine is a sandbox's. */
+/* If the row is gone, a create has taken the spare, and the machine must stay. */
 static void retire(Spare *spare) {
         Worker *worker = spare->vm.worker;
 
@@ -121,22 +148,22 @@ static void retire(Spare *spare) {
 }
 
 static void record_outcome(Spare *spare, int result, Fault *fault) {
-        spare->state = result < 0 ? SPARE_FAILED : SPARE_READY;
+        spare->status = result < 0 ? SPARE_HAS_FAILED : SPARE_IS_READY;
         spare->ready_at = monotonic();
         if (result < 0) {
                 fault_ensure(fault, result);
                 log_warning("Cannot make a spare VM: %s", fault->message);
                 vm_log_console(&spare->vm);
         }
-        if (field(spare->order, "pool"))
-                (void) db_exec(
-                        spare->vm.worker->db,
-                        SQL("UPDATE warm_pools SET problem = $2 WHERE name = $1 AND problem IS DISTINCT FROM $2",
-                            field_text(spare->order, "pool"), result < 0 ? fault->message : NULL));
-        stock_continue(spare->vm.worker);
+        if (spare->spec.pool)
+                (void) db_exec(spare->vm.worker->db,
+                               SQL("UPDATE warm_pools SET problem = $2 "
+                                   "WHERE name = $1 AND problem IS DISTINCT FROM $2",
+                                   spare->spec.pool, result < 0 ? fault->message : NULL));
+        refill_now(spare->vm.worker);
 }
 
-static void live(void *userdata) {
+static void run(void *userdata) {
         auto_free Spare *spare = userdata;
         Worker *worker = spare->vm.worker;
         Fault fault = {};
@@ -148,19 +175,19 @@ static void live(void *userdata) {
 
         if (!spare->is_taken)
                 retire(spare);
-        else if (field(spare->order, "snapshot"))
-                (void) base_note_use(worker, field(spare->order, "snapshot"));
+        else if (!spare->spec.pool)
+                (void) snapshot_note_use(worker, &spare->spec.snapshot.id);
         for (usec_t deadline = after(FAILURE_DELAY);
              r < 0 && !spare->is_dismissed && task_park(deadline) >= 0;)
                 continue;
 
         LIST_REMOVE(spare, link);
         vm_done(&spare->vm);
-        json_decref(spare->order);
-        stock_review(worker);
+        spare_spec_done(&spare->spec);
+        refill_soon(worker);
 }
 
-int spare_start(Worker *worker, const json_t *order) {
+int spare_start(Worker *worker, const SpareSpec *spec) {
         auto_free Spare *spare = malloc(sizeof(Spare));
         if (!spare)
                 return -ENOMEM;
@@ -169,11 +196,11 @@ int spare_start(Worker *worker, const json_t *order) {
         spare->vm.driver = worker->driver;
         spare->vm.is_background = true;
 
-        int r = task_spawn(live, spare, &spare->task);
+        int r = task_spawn(run, spare, &spare->task);
         if (r < 0)
                 return r;
 
-        spare->order = json_incref((json_t *) order);
+        spare->spec = spare_spec_copy(spec);
         LIST_INSERT_HEAD(&worker->spares, spare, link);
         TAKE_PTR(spare);
         return 0;
@@ -189,13 +216,12 @@ bool spare_hand_over(Vm *vm) {
 
         LIST_FOREACH(spare, &vm->worker->spares, link)
                 if (streq(spare->vm.machine.text, vm->machine.text)) {
-                        /* Copies, since its task may be waiting on its own. */
+                        /* These are duplicates, since the spare's task may still be waiting on its own. */
                         vm->pidfd = fcntl(spare->vm.pidfd, F_DUPFD_CLOEXEC, 0);
                         vm->console = fcntl(spare->vm.console, F_DUPFD_CLOEXEC, 0);
                         spare->is_taken = true;
                         metric_count("space_creates_total",
-                                     field(spare->order, "pool") ? "start=\"warm\"" : "start=\"prestarted\"",
-                                     1);
+                                     spare->spec.pool ? "start=\"warm\"" : "start=\"prestarted\"", 1);
                         task_wake(spare->task);
                         return true;
                 }

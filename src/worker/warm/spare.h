@@ -1,38 +1,49 @@
-/* spare.h: a VM that is made ready before anyone asks for it. A create takes its row, and its ID becomes the
- * sandbox's.
- *
- *   prestarted  The VMM waits in its jail and its namespace, with a snapshot's files at hand.
- *   restored    The guest runs, and the template's processes are still frozen.
- *   active      The guest has no such processes, and has its identity, clock and entropy already.
+/* spare.h: the life of one spare VM, from its start until a create takes it or it is removed.
+ * lib/model/spare.h says what its stages are.
  *
  * Invariant: nothing makes a sandbox a spare again. */
 #pragma once
 
 #include "worker/vmm/vm.h"
 
+/* A kind of spare: either a warm pool's, which has a pool and a manifest, or a prestarted VMM, which has a
+ * snapshot. */
+typedef struct SpareSpec {
+        json_t *row; /* Owns the texts and the manifest. */
+        const char *digest;
+        Shape shape;
+        const char *pool;
+        const json_t *manifest;
+        Snapshot snapshot;
+} SpareSpec;
+
+void spare_spec_done(SpareSpec *spec);
+bool spare_spec_equal(const SpareSpec *a, const SpareSpec *b);
+
+typedef enum SpareStatus {
+        SPARE_IS_PREPARING,
+        SPARE_IS_READY,
+        SPARE_HAS_FAILED,
+} SpareStatus;
+
 typedef struct Spare {
         LIST_ENTRY(Spare) link;
         Vm vm;
         Task *task;
-        json_t *order;
-        enum {
-                SPARE_STARTING,
-                SPARE_READY,
-                SPARE_FAILED
-        } state;
+        SpareSpec spec;
+        SpareStatus status;
         bool is_taken, is_dismissed;
-        usec_t ready_at,
-                clock_offset; /* On the monotonic clock, and how far the wall clock was ahead of it. */
+        usec_t ready_at;     /* On the monotonic clock. */
+        usec_t clock_offset; /* How far the wall clock was ahead of the monotonic one at its start. */
 } Spare;
 
-/* An order has a key, a digest and a shape; and either a pool with a manifest, or a snapshot to prestart. */
-int spare_start(Worker *worker, const json_t *order);
+int spare_start(Worker *worker, const SpareSpec *spec);
 
-/* Removes it, unless a create is faster. */
+/* Has the spare removed, unless a create takes it first. */
 void spare_dismiss(Spare *spare);
 
-/* If the machine was a spare, gives the VM what that had open. */
+/* If the VM's machine was a spare, gives the VM the descriptors that the spare had open, and returns true. */
 bool spare_hand_over(Vm *vm);
 
-/* Removes those that an earlier worker left. */
+/* Removes the spares that an earlier worker left. */
 int spares_remove_retired(Worker *worker);
