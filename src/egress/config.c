@@ -1,4 +1,4 @@
-/* config.c: see config.h. */
+/* config.c: reads a sandbox's network policy with all that it refers to, and opens the secrets in it. */
 #include "egress/config.h"
 
 #include <ares.h>
@@ -54,7 +54,8 @@ static int open_proxy_password(const Egress *egress, const json_t *row) {
                         field_text(proxy, "sealed_password"), &password) < 0)
                 log_warning("The password of a sandbox's proxy was not sealed for this node; set it again");
 
-        /* Sealing it anew gives other bytes, which the gateway would take for a new proxy. */
+        /* The sealed form is left out, since sealing the same password again gives other bytes, and the
+         * gateway would take those for a new proxy. */
         json_object_del(proxy, "sealed_password");
         return json_object_set_new(proxy, "password", json_stringn(buffer_data(&password), password.size)) < 0
                        ? -ENOMEM
@@ -83,41 +84,56 @@ static int open_literals(const Egress *egress, const json_t *row) {
         return 0;
 }
 
-/* If it cannot be opened, the URL keeps its hidden login, which the proxy then refuses. */
+/* If the login cannot be opened, the URL keeps its hidden login, which the proxy then refuses. */
 static void open_node_proxy(const Egress *egress, const json_t *row) {
         if (field_open_with(egress->sealing_key, SECRET_PROXY, OWNED_BY_OPERATOR,
                             field(field(row, "node"), "proxy"), "url") < 0)
                 log_warning("The login of the node's proxy was not sealed for this node; set it again");
 }
 
-int config_load(const Egress *egress, const char *sandbox, json_t **ret) {
-        auto_json json_t *row = NULL;
-
-        /* One statement, so that the parts are of one moment. */
-        int r = db_row(
-                egress->db, &row,
+/* One statement reads everything, so that the parts are of one moment. It works the policy out in four steps:
+ *
+ *   kind      Whose defaults apply. A build and an import go by those of the E2B API.
+ *   standard  The default policy: the template's, or else the operator's for that kind. Without either, a
+ *             sandbox of the E2B API may reach the internet, and any other has no policy and so no egress.
+ *   given     The sandbox's own policy, or the default if it has none. A policy with uses_default_egress is
+ * laid over the default, and keeps the default's egress rules. policy    That, with TLS interception for an
+ * import, so that the operator's CAs count for its registry. */
+static int load_row(const Egress *egress, const char *sandbox, json_t **row) {
+        return db_row(
+                egress->db, row,
                 SQL("SELECT sandboxes.organization_id, policy, node.settings - 'default_policies' AS node, "
                     " own.settings AS organization, "
-                    " (SELECT jsonb_object_agg(name, profile) FROM egress_profiles WHERE policy->'profiles' ? name "
-                    "  OR node.settings->'ceiling'->'profiles' ? name OR own.settings->'ceiling'->'profiles' ? name"
-                    " ) AS profiles, "
+                    " (SELECT jsonb_object_agg(name, profile) FROM egress_profiles "
+                    "  WHERE policy->'profiles' ? name OR node.settings->'ceiling'->'profiles' ? name "
+                    "   OR own.settings->'ceiling'->'profiles' ? name) AS profiles, "
                     " (SELECT jsonb_agg(to_jsonb(credentials) ORDER BY id) FROM credentials "
                     "  WHERE credentials.organization_id = sandboxes.organization_id "
-                    "   AND id IN (SELECT jsonb_array_elements_text(policy_credentials(policy) || jsonb_path_query_array("
-                    "    policy, '$.header_transforms[*].headers[*].parts[*].credential_reference_id'))::uuid)"
+                    "   AND id IN (SELECT jsonb_array_elements_text(policy_credentials(policy) "
+                    "    || jsonb_path_query_array(policy, "
+                    "     '$.header_transforms[*].headers[*].parts[*].credential_reference_id'))::uuid)"
                     " ) AS credentials "
                     "FROM sandboxes "
                     " LEFT JOIN egress_settings AS node ON node.organization_id IS NULL "
                     " LEFT JOIN egress_settings AS own ON own.organization_id = sandboxes.organization_id, "
                     " coalesce(CASE WHEN api IN ('build', 'import') THEN 'e2b' END, api) AS kind, "
-                    " coalesce(manifest->'defaults'->'network_policy', node.settings->'default_policies'->kind, CASE kind WHEN 'e2b' "
-                    "  THEN jsonb '{\"egress\": {\"default_action\": \"allow\"}}' END) AS standard, "
+                    " coalesce(manifest->'defaults'->'network_policy', "
+                    "  node.settings->'default_policies'->kind, "
+                    "  CASE kind WHEN 'e2b' THEN jsonb '{\"egress\": {\"default_action\": \"allow\"}}' END"
+                    " ) AS standard, "
                     " coalesce(CASE WHEN network_policy ? 'uses_default_egress' "
-                    "  THEN coalesce(standard, '{}') || (network_policy - 'egress') END, network_policy, standard) AS given, "
-                    /* An image is pulled through opened TLS, so that the operator's CAs count. */
-                    " jsonb_concat(CASE api WHEN 'import' THEN jsonb '{\"tls_interception\": \"on\"}' ELSE '{}' END, given) AS policy "
+                    "   THEN coalesce(standard, '{}') || (network_policy - 'egress') END, "
+                    "  network_policy, standard) AS given, "
+                    " jsonb_concat(CASE api WHEN 'import' THEN jsonb '{\"tls_interception\": \"on\"}' "
+                    "  ELSE '{}' END, given) AS policy "
                     "WHERE id = $1",
                     sandbox));
+}
+
+int config_load(const Egress *egress, const char *sandbox, json_t **ret) {
+        auto_json json_t *row = NULL;
+
+        int r = load_row(egress, sandbox, &row);
         if (r >= 0)
                 r = open_proxy_password(egress, row);
         if (r >= 0)

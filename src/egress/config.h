@@ -3,5 +3,6 @@
 
 #include "egress/egress.h"
 
-/* With the secrets that the sandbox's policy names, opened. A machine that is no sandbox may do nothing. */
+/* The config has the secrets that the sandbox's policy names, opened. A machine that is no sandbox, such as a
+ * spare, gets one that allows nothing. */
 int config_load(const Egress *egress, const char *sandbox, json_t **ret);

@@ -21,7 +21,7 @@ typedef struct Egress {
         Pair ca;
         EVP_PKEY *sealing_key;
 
-        LIST_HEAD(, Peer) peers;
+        LIST_HEAD(, Gateway) gateways;
         WaitQueue progress; /* Woken when a gateway acknowledges a config, or goes. */
         int64_t serial;     /* Rises with each change. */
         int64_t records_since_trim;

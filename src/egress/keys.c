@@ -1,4 +1,4 @@
-/* keys.c: see keys.h. */
+/* keys.c: makes and loads the interception CA and the sealing key, and issues each gateway's own CA. */
 #include "egress/keys.h"
 
 #include "lib/base/file.h"

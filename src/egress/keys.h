@@ -1,9 +1,9 @@
-/* keys.h: the node's two keys for egress, made on the first start. */
+/* keys.h: the node's two keys for egress: the interception CA, and the key that opens sealed secrets. */
 #pragma once
 
 #include "egress/egress.h"
 
-/* Makes those that are missing. */
+/* Makes a key that is missing, as both are at the first start. */
 int keys_load(Egress *egress);
 
 /* Appends a new CA for one sandbox, with its key, as PEM. */

@@ -1,9 +1,9 @@
-/* main.c: space-egress's start, and its methods. See egress.h. */
+/* main.c: space-egress's start, and the table of who may call each of its methods. See egress.h. */
 #include <sys/prctl.h>
 #include <systemd/sd-daemon.h>
 
+#include "egress/gateways.h"
 #include "egress/keys.h"
-#include "egress/peer.h"
 #include "egress/secrets.h"
 #include "egress/trust.h"
 #include "lib/base/log.h"
@@ -14,8 +14,8 @@
 #define DATABASE_CONNECTIONS 3
 
 static int method_refresh(void *egress, const json_t *parameters, IpcReply *, Fault *fault) {
-        return peers_refresh(egress, field_text(parameters, "sandbox"),
-                             field_text(parameters, "organization"), fault);
+        return gateways_refresh(egress, field_text(parameters, "sandbox"),
+                                field_text(parameters, "organization"), fault);
 }
 
 static int method_get_trust(void *, const json_t *, IpcReply *reply, Fault *) {
@@ -24,10 +24,10 @@ static int method_get_trust(void *, const json_t *, IpcReply *reply, Fault *) {
 }
 
 static void on_change(const char *, const char *organization, void *egress) {
-        peers_invalidate(egress, NULL, organization && organization[0] ? organization : NULL);
+        gateways_invalidate(egress, NULL, organization && organization[0] ? organization : NULL);
 }
 
-static int find_link(void) {
+static int find_gateway_socket(void) {
         for (int fd = SD_LISTEN_FDS_START; fd < SD_LISTEN_FDS_START + sd_listen_fds(false); fd++)
                 if (sd_is_socket_unix(fd, SOCK_STREAM, true, GATEWAY_CONTROL_SOCKET, 0) > 0)
                         return fd;
@@ -54,11 +54,12 @@ static int start(void *userdata) {
         };
         Egress *egress = userdata;
 
-        int link = find_link(), r = link < 0 ? link : db_new(DATABASE_CONNECTIONS, NEVER, &egress->db);
+        int listener = find_gateway_socket();
+        int r = listener < 0 ? listener : db_new(DATABASE_CONNECTIONS, NEVER, &egress->db);
         if (r >= 0)
                 r = db_listen("LISTEN egress_changed", on_change, egress);
         if (r >= 0)
-                r = peers_listen(egress, link);
+                r = gateways_listen(egress, listener);
         if (r >= 0)
                 r = ipc_serve(methods, egress);
         return r < 0 ? log_errno(r, "Cannot serve") : 0;
@@ -68,7 +69,7 @@ int main(int argc, char **argv) {
         static Egress egress;
         Fault fault = {};
 
-        /* No core file, with its keys in it. */
+        /* A core file would hold the keys, so there must be none. */
         (void) prctl(PR_SET_DUMPABLE, 0, 0, 0, 0);
 
         int r = keys_load(&egress);
@@ -79,7 +80,8 @@ int main(int argc, char **argv) {
         if (argc < 2 || !streq(argv[1], "prepare"))
                 return daemon_run(start, &egress);
 
-        /* In a process of its own, since it takes more memory than the daemon ever does. */
+        /* This runs as a process of its own, since it takes more memory than the daemon ever does.
+         */
         r = trust_prepare(&egress, &fault);
         if (r < 0) {
                 fault_ensure(&fault, r);

@@ -1,9 +1,9 @@
 executable(
   'space-egress',
   'config.c',
+  'gateways.c',
   'keys.c',
   'main.c',
-  'peer.c',
   'report.c',
   'secrets.c',
   'trust.c',

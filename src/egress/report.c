@@ -1,4 +1,4 @@
-/* report.c: see report.h. */
+/* report.c: checks what a gateway reports, stores it, and drops the oldest records of the network log. */
 #include "egress/report.h"
 
 #include "lib/base/metrics.h"
@@ -7,7 +7,8 @@
 #define RECORDS_PER_REPORT_MAX 2048
 #define COUNT_MAX (INT64_C(1) << 40)
 
-/* Each for credential uses and for the rest. Between trims there may be a few more. */
+/* The limits apply to records of credential uses and to the other records separately, so that a flood of the
+ * latter cannot push out the former. Between trims there may be a few more. */
 #define RECORDS_PER_SANDBOX 5000
 #define RECORDS_PER_ORGANIZATION 100000
 #define TRIM_SANDBOX_EVERY 500
@@ -15,7 +16,8 @@
 
 #define WITHOUT_WAITING_FOR_DISK "set_config('synchronous_commit', 'off', true)"
 
-static json_t *tidy_record(const json_t *given) {
+/* Copies only the known fields, each bounded and printable. NULL for a record that makes no sense. */
+static json_t *sanitize_record(const json_t *given) {
         static const char *const texts[] = { "host",   "address", "reason",
                                              "method", "path",    "credential_reference_id" };
         const char *kind = field_text(given, "kind"), *decision = field_text(given, "decision");
@@ -49,7 +51,8 @@ static json_t *tidy_record(const json_t *given) {
         "  ORDER BY sequence DESC OFFSET $2 LIMIT 1) AS newest_gone FROM unnest('{t,f}'::bool[]) AS class "  \
         " OFFSET 0) AS limits WHERE " column " = $1 AND is_credential = class AND sequence <= newest_gone"
 
-/* The organization whose report comes at the count is most likely the one that has written most. */
+/* There is one count for all organizations. The one whose report brings it to the threshold is trimmed, and
+ * that is most likely the one that writes most. */
 static int trim(Egress *egress, const char *sandbox, const char *organization, int64_t *since_trim) {
         int r = 0;
 
@@ -74,7 +77,7 @@ int report_store(Egress *egress, const char *sandbox, const char *organization, 
 
         for_each_item(given, field(report, "log"))
                 if (json_array_size(records) < RECORDS_PER_REPORT_MAX)
-                        json_array_append_new(records, tidy_record(given));
+                        json_array_append_new(records, sanitize_record(given));
 
         for_each_item(record, records)
                 metric_count("space_egress_decisions_total",
@@ -88,8 +91,10 @@ int report_store(Egress *egress, const char *sandbox, const char *organization, 
                 SQL("WITH sandbox AS (SELECT id, organization_id, generation FROM sandboxes WHERE id = $1), "
                     "logged AS (INSERT INTO network_log (sandbox_id, organization_id, is_credential, record) "
                     " SELECT id, organization_id, record->>'kind' = 'credential', record "
-                    " FROM sandbox, jsonb_array_elements($2) WITH ORDINALITY AS given (record, place) ORDER BY place) "
-                    "INSERT INTO network_counters AS had SELECT id, generation, $3, $4, $5, $6, $7 FROM sandbox "
+                    " FROM sandbox, jsonb_array_elements($2) WITH ORDINALITY AS given (record, place) "
+                    " ORDER BY place) "
+                    "INSERT INTO network_counters AS had "
+                    "SELECT id, generation, $3, $4, $5, $6, $7 FROM sandbox "
                     "ON CONFLICT (sandbox_id) DO UPDATE SET generation = excluded.generation, "
                     " tcp_active_connections = $3, udp_active_mappings = $4, "
                     " tcp_total_connections = had.tcp_total_connections + $5, "

@@ -29,8 +29,9 @@ int method_get_cache_salt(void *egress, const json_t *, IpcReply *reply, Fault *
         return reply_with_derived_key(egress, "space build cache 1", reply);
 }
 
-/* This is for a request that is sent twice, whose secret is stored nowhere in a form that could be guessed
- * at. The organization must be an ID, or the caller could test guesses at the other kinds of secret. */
+/* This lets space-api recognize a request that is sent twice, without storing a hash of its secret that
+ * guesses could be tested against. The organization must be an ID, or the caller could test guesses at the
+ * other kinds of secret. */
 int method_compare_secrets(void *egress, const json_t *parameters, IpcReply *reply, Fault *) {
         auto_buffer Buffer a = {}, b = {};
         Buffer *secrets[] = { &a, &b };

@@ -1,4 +1,4 @@
-/* trust.c: see trust.h. */
+/* trust.c: writes the interception CA in the forms that OpenSSL, Java and NSS read. */
 #include "egress/trust.h"
 
 #include <openssl/pkcs12.h>
@@ -41,7 +41,7 @@ static int mark_for_java(PKCS12_SAFEBAG *bag, void *) {
         return 1;
 }
 
-/* With no encryption and no MAC, so that it needs no password. */
+/* The store has no encryption and no MAC, so that it needs no password. */
 static json_t *java_store(const Buffer *bundle) {
         auto_cleanup(free_certificatesp) STACK_OF(X509) *certificates = sk_X509_new_null();
         auto_bio BIO *in = BIO_new_mem_buf(buffer_data(bundle), -1), *out = BIO_new(BIO_s_mem());
@@ -99,12 +99,16 @@ int trust_prepare(const Egress *egress, Fault *fault) {
         if (field_is(last, "id", id.text))
                 return 0;
 
+        const char *hashed_name =
+                FORMAT("/etc/ssl/certs/%08lx.0", X509_subject_name_hash(egress->ca.certificate));
+
         /* clang-format off */
-        auto_json json_t *trust = json_pack("{ss ss s[oooooo]}", "id", id.text, "ca", buffer_data(&ca), "files",
+        auto_json json_t *trust = json_pack("{ss ss s[oooooo]}", "id", id.text, "ca", buffer_data(&ca),
+                "files",
                 text_file(GUEST_CA, "replace", &ca),
                 text_file(GUEST_BUNDLE, "create", &bundle),
                 text_file(GUEST_BUNDLE, "append", &ca),
-                text_file(FORMAT("/etc/ssl/certs/%08lx.0", X509_subject_name_hash(egress->ca.certificate)), "create", &ca),
+                text_file(hashed_name, "create", &ca),
                 text_file("/etc/pki/tls/certs/ca-bundle.crt", "append", &ca),
                 java_store(&bundle));
         /* clang-format on */

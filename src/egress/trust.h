@@ -4,5 +4,5 @@
 
 #include "egress/egress.h"
 
-/* Writes TRUST_FILE, unless it is of this CA and these roots. It blocks. */
+/* Writes TRUST_FILE, unless it was made from the same CA and the same roots. It blocks. */
 int trust_prepare(const Egress *egress, Fault *fault);

@@ -16,13 +16,13 @@ DEFINE_CLEANUP(SSL_CTX *, SSL_CTX_free)
 #define DIAL_TIMEOUT (4 * SEC)
 
 typedef struct Link {
-        json_t *member;    /* MEMBER_FILE. */
+        json_t *member;    /* The contents of MEMBER_FILE. */
         json_t *directory; /* The last row of rack_directory, which is kept across restarts. */
         SSL_CTX *tls;      /* With this node's certificate. */
 
-        LIST_HEAD(, Probe) probes;
-        const struct Probe *primary; /* NULL while no server will do. */
-        bool has_chosen;
-        WaitQueue looked; /* Woken after each look at a server. */
+        LIST_HEAD(, Server) servers;  /* The PostgreSQL servers that it watches. */
+        const struct Server *primary; /* The one in use. NULL while none takes writes. */
+        bool has_chosen;              /* Every server has been polled once since the start. */
+        WaitQueue polled;             /* Woken after each poll of a server. */
         LIST_HEAD(, Tunnel) tunnels;
 } Link;

@@ -1,4 +1,4 @@
-/* peer.c: see peer.h. */
+/* peer.c: both ends of a connection between nodes: first the one that serves, then the one that calls. */
 #include "link/peer.h"
 
 #include <sys/socket.h>
@@ -6,7 +6,7 @@
 #include "lib/agent/client.h"
 #include "lib/base/uuid.h"
 #include "lib/net/relay.h"
-#include "link/probe.h"
+#include "link/servers.h"
 
 #define AGENT_TIMEOUT (5 * SEC) /* The caller tries again. */
 #define CALL_TIMEOUT (5 * MINUTE)
@@ -38,14 +38,15 @@ static int open_service(const json_t *request, IpcReply *reply, Fault *fault) {
         return field_is(request, "service", "call") ? call_daemon(request, reply, fault) : -EOPNOTSUPP;
 }
 
-/* A role's certificate is from the same CA, and has no node's ID for its name. */
+/* The database roles' certificates come from the same CA, so the peer's name must also be the ID of a node in
+ * the rack. */
 static bool is_member(Link *link, SSL *tls) {
         char name[64] = "";
         Uuid node;
 
         (void) X509_NAME_get_text_by_NID(X509_get_subject_name(SSL_get0_peer_certificate(tls)),
                                          NID_commonName, name, sizeof(name));
-        return uuid_parse(name, &node) >= 0 && probes_find_node(link, node.text);
+        return uuid_parse(name, &node) >= 0 && node_address(link, node.text);
 }
 
 void peer_serve(Link *link, int fd) {
@@ -54,9 +55,9 @@ void peer_serve(Link *link, int fd) {
         auto_reply IpcReply reply = {};
         Fault fault = {};
 
-        wire_tune(fd);
-        if (wire_secure(link->tls, fd, NULL, after(DIAL_TIMEOUT), &tls) < 0 || !is_member(link, tls) ||
-            wire_receive(tls, after(MINUTE), &request) < 0)
+        tcp_set_options(fd);
+        if (tls_start(link->tls, fd, NULL, after(DIAL_TIMEOUT), &tls) < 0 || !is_member(link, tls) ||
+            message_receive(tls, after(MINUTE), &request) < 0)
                 return;
 
         int r = open_service(request, &reply, &fault);
@@ -66,13 +67,14 @@ void peer_serve(Link *link, int fd) {
         json_t *answer =
                 r < 0 ? json_pack("{si si ss}", "errno", -r, "kind", fault.kind, "message", fault.message)
                       : json_pack("{sO*}", "reply", reply.body);
-        if (wire_send(tls, answer, after(MINUTE)) >= 0 && r >= 0 && reply.n_fds == 1)
+        if (message_send(tls, answer, after(MINUTE)) >= 0 && r >= 0 && reply.n_fds == 1)
                 relay_run_duplex(tls, reply.fds[0]);
 }
 
 typedef struct Call {
         SSL *tls;
-        int fd, plain;
+        int fd;
+        int plain; /* This end of the socket pair whose other end a caller of Dial gets. */
 } Call;
 
 static void call_free(Call *call) {
@@ -84,20 +86,19 @@ static void call_free(Call *call) {
 
 DEFINE_CLEANUP(Call *, call_free)
 
-static int ask(Link *link, const json_t *parameters, Call *call, json_t **ret_answer, Fault *fault) {
-        const char *node = field_text_or(parameters, "node", ""), *known = probes_find_node(link, node);
+static int send_request(Link *link, const json_t *parameters, Call *call, json_t **ret_answer, Fault *fault) {
+        const char *node = field_text_or(parameters, "node", ""), *known = node_address(link, node);
         const char *address = FORMAT("%s", known ? known : "an unknown address");
         const json_t *request = field(parameters, "request");
         usec_t deadline = after(DIAL_TIMEOUT);
 
-        int r = call->fd = wire_connect(address, LINK_PORT, deadline);
+        int r = call->fd = tcp_connect(address, LINK_PORT, deadline);
         if (r >= 0)
-                r = wire_secure(link->tls, call->fd, FORMAT("%s" NODE_NAME_SUFFIX, node), deadline,
-                                &call->tls);
+                r = tls_start(link->tls, call->fd, FORMAT("%s" NODE_NAME_SUFFIX, node), deadline, &call->tls);
         if (r >= 0)
-                r = wire_send(call->tls, json_incref((json_t *) request), deadline);
+                r = message_send(call->tls, json_incref((json_t *) request), deadline);
         if (r >= 0)
-                r = wire_receive(
+                r = message_receive(
                         call->tls,
                         after(field_is(request, "service", "agent") ? 2 * AGENT_TIMEOUT : CALL_TIMEOUT),
                         ret_answer);
@@ -122,7 +123,7 @@ static Call *call_new(void) {
         return call;
 }
 
-static void carry(void *userdata) {
+static void relay_stream(void *userdata) {
         auto_cleanup(call_freep) Call *call = userdata;
 
         relay_run_duplex(call->tls, call->plain);
@@ -133,14 +134,14 @@ int method_dial(void *link, const json_t *parameters, IpcReply *reply, Fault *fa
         auto_json json_t *answer = NULL;
         int ends[2];
 
-        int r = call ? ask(link, parameters, call, &answer, fault) : -ENOMEM;
+        int r = call ? send_request(link, parameters, call, &answer, fault) : -ENOMEM;
         if (r < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) < 0)
                 return r < 0 ? r : negative_errno();
 
         call->plain = ends[0];
         r = ipc_reply_add_fd(reply, ends[1]);
         if (r >= 0)
-                r = task_spawn(carry, call, NULL);
+                r = task_spawn(relay_stream, call, NULL);
         if (r >= 0)
                 TAKE_PTR(call);
         return r;
@@ -150,7 +151,7 @@ int method_call(void *link, const json_t *parameters, IpcReply *reply, Fault *fa
         auto_cleanup(call_freep) Call *call = call_new();
         auto_json json_t *answer = NULL;
 
-        int r = call ? ask(link, parameters, call, &answer, fault) : -ENOMEM;
+        int r = call ? send_request(link, parameters, call, &answer, fault) : -ENOMEM;
         reply->body = json_incref(field(answer, "reply"));
         return r;
 }

@@ -1,5 +1,6 @@
 /* peer.h: connections between nodes. The caller sends a request and gets an answer. After that, a service
- * that has a stream carries its bytes both ways.
+ * that has a stream carries its bytes both ways. These are the services, with the fields that each request
+ * has:
  *
  *   agent   machine               a connection to that guest's agent
  *   blob    id                    an upload, as space-hostd gives it
@@ -10,6 +11,6 @@
 
 void peer_serve(Link *link, int fd);
 
-/* Both take node and request. */
+/* Both take "node" and "request". Dial replies with a socket for the stream, and Call with the reply. */
 int method_dial(void *link, const json_t *parameters, IpcReply *reply, Fault *fault);
 int method_call(void *link, const json_t *parameters, IpcReply *reply, Fault *fault);

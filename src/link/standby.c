@@ -1,9 +1,10 @@
-/* standby.c: see standby.h. */
+/* standby.c: switches PostgreSQL's synchronous replication on and off. */
 #include "link/standby.h"
 
 #include "lib/base/log.h"
 
-/* A restart of either server, or a promotion, is over by then. Until then commits wait. */
+/* Commits wait this long for a standby that is away, which covers a restart of either server or a promotion.
+ */
 #define ABSENCE_MAX (10 * SEC)
 
 void standby_supervise(const Link *link, Connection *primary) {
@@ -13,7 +14,8 @@ void standby_supervise(const Link *link, Connection *primary) {
         if (connection_run(
                     primary,
                     SQL("SELECT current_setting('synchronous_standby_names') <> '' AS is_awaited, "
-                        " EXISTS (SELECT FROM pg_stat_replication WHERE application_name = 'standby' AND state = 'streaming') AS is_streaming"),
+                        " EXISTS (SELECT FROM pg_stat_replication "
+                        "  WHERE application_name = 'standby' AND state = 'streaming') AS is_streaming"),
                     &rows) < 0)
                 return;
 

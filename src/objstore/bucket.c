@@ -1,4 +1,5 @@
-/* bucket.c: see bucket.h. */
+/* bucket.c: the four S3 requests that space-store needs. libcurl signs them, and a passing failure is
+ * retried. */
 #include "objstore/bucket.h"
 
 #include <curl/curl.h>
@@ -9,7 +10,7 @@
 #define TRIES 3
 #define CONNECT_SECONDS 5L
 #define STALL_SECONDS 20L
-#define COMPLAINT_MAX (64 * KIB)
+#define ERROR_BODY_MAX (64 * KIB)
 
 DEFINE_CLEANUP(struct curl_slist *, curl_slist_free_all)
 
@@ -62,7 +63,7 @@ static bool configure(CURL *curl, const json_t *config, const Request *request) 
                  !curl_easy_setopt(curl, CURLOPT_POSTFIELDS, buffer_data(request->content))));
 }
 
-/* S3's errors are XML, of which the code says enough. */
+/* The body of an S3 error is XML, and its Code element says enough. */
 static Name error_code(const Buffer *answer) {
         const char *start = memmem(buffer_data(answer), answer->size, "<Code>", strlen("<Code>"));
         char *rest = start ? FORMAT("%.*s", (int) (buffer_data(answer) + answer->size - start), start) +
@@ -115,12 +116,12 @@ static int try_once(Bucket *bucket, const Request *request, Fault *fault) {
 }
 
 static int perform(Bucket *bucket, Request request, Fault *fault) {
-        auto_buffer Buffer complaint = {};
+        auto_buffer Buffer error_body = {};
         int r = -EAGAIN;
 
         if (!request.answer)
-                request =
-                        (Request) { request.method, request.key, request.content, &complaint, COMPLAINT_MAX };
+                request = (Request) { request.method, request.key, request.content, &error_body,
+                                      ERROR_BODY_MAX };
         for (unsigned tries = 0; r == -EAGAIN && tries < TRIES; tries++) {
                 sleep(tries);
                 *fault = (Fault) {};
@@ -137,7 +138,7 @@ int bucket_get(Bucket *bucket, const char *key, size_t max, Buffer *out, Fault *
         return perform(bucket, (Request) { "GET", key, .answer = out, .answer_max = max }, fault);
 }
 
-int bucket_look(Bucket *bucket, const char *key, Fault *fault) {
+int bucket_head(Bucket *bucket, const char *key, Fault *fault) {
         return perform(bucket, (Request) { "HEAD", .key = key }, fault);
 }
 

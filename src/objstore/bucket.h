@@ -1,4 +1,4 @@
-/* bucket.h: objects in an S3-compatible store, by libcurl. It blocks. */
+/* bucket.h: objects in an S3-compatible store, by libcurl. Every function blocks. */
 #pragma once
 
 #include "lib/base/buffer.h"
@@ -17,6 +17,7 @@ int bucket_put(Bucket *bucket, const char *key, const Buffer *content, Fault *fa
 
 /* Both give -ENOENT for an object that is not there. A get gives -EFBIG for one of more than max bytes. */
 int bucket_get(Bucket *bucket, const char *key, size_t max, Buffer *out, Fault *fault);
-int bucket_look(Bucket *bucket, const char *key, Fault *fault);
+int bucket_head(Bucket *bucket, const char *key, Fault *fault);
 
+/* An object that is not there is no error. */
 int bucket_delete(Bucket *bucket, const char *key, Fault *fault);

@@ -1,8 +1,12 @@
-/* main.c: space-store, which carries parcels between space-hostd and the rack's store. systemd starts one for
- * each call, so it may block.
+/* main.c: space-store, which carries parcels between space-hostd and the rack's object store.
+ * src/worker/rack/parcel.h explains the whole path and its words.
  *
- * Trusts: its caller, which gives it the store's login and a row of parcels. Not the store: space-hostd gets
- * no byte that has not been checked. */
+ * systemd starts one process for each call, so it may block. A parcel's stream is cut into parts, which are
+ * the objects parcels/<id>/0, 1 and so on. The caller keeps their checksums, and passes them back to get the
+ * parcel.
+ *
+ * Trusts: its caller, which gives it the store's login and a row of parcels. It does not trust the store:
+ * space-hostd gets no byte that has not been checked. */
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/socket.h>
@@ -15,9 +19,10 @@
 #include "objstore/bucket.h"
 #include "objstore/part.h"
 
-#define KEY_OF(parcel, number) FORMAT("parcels/%s/%zu", field_text_or(parcel, "id", ""), (size_t) (number))
+#define PART_NAME(parcel, number) FORMAT("parcels/%s/%zu", field_text_or(parcel, "id", ""), (size_t) (number))
 
-/* The descriptors in space-hostd's reply. */
+/* The descriptors in space-hostd's reply: the parcel's stream, and a pipe that gives the result of packing or
+ * unpacking it, as an int. */
 enum {
         DATA,
         OUTCOME,
@@ -49,7 +54,7 @@ static int read_part(int fd, Buffer *out) {
         return count < 0 ? (int) count : out->size > 0;
 }
 
-/* Replies with the parcel's parts and bytes. */
+/* Replies with "parts", which lists the SHA-256 of each object, and "bytes", which is their total size. */
 static int method_put(void *, const json_t *parameters, IpcReply *reply, Fault *fault) {
         const json_t *parcel = field(parameters, "parcel");
         auto_bucket Bucket bucket = { .config = field(parameters, "store") };
@@ -60,9 +65,9 @@ static int method_put(void *, const json_t *parameters, IpcReply *reply, Fault *
 
         int r = open_parcel(HOSTD_METHOD("ReadParcel"), parcel, &streams, fault);
         while (r >= 0 && (r = read_part(streams.fds[DATA], &plain)) > 0) {
-                r = part_seal(&plain, field_text(parcel, "key"), json_array_size(parts), &stored);
+                r = part_encode(&plain, field_text(parcel, "key"), json_array_size(parts), &stored);
                 if (r >= 0)
-                        r = bucket_put(&bucket, KEY_OF(parcel, json_array_size(parts)), &stored, fault);
+                        r = bucket_put(&bucket, PART_NAME(parcel, json_array_size(parts)), &stored, fault);
 
                 Digest digest = sha256_hex(buffer_data(&stored), stored.size);
                 if (json_array_append_new(parts, json_string(digest.text)) < 0)
@@ -78,15 +83,15 @@ static int method_put(void *, const json_t *parameters, IpcReply *reply, Fault *
 static int fetch_part(Bucket *bucket, const json_t *parcel, size_t number, Buffer *out, Fault *fault) {
         auto_buffer Buffer stored = {};
 
-        int r = bucket_get(bucket, KEY_OF(parcel, number), PART_STORED_MAX, &stored, fault);
+        int r = bucket_get(bucket, PART_NAME(parcel, number), PART_STORED_MAX, &stored, fault);
         if (r < 0 && r != -ENOENT && r != -EFBIG)
                 return r;
 
         Digest digest = sha256_hex(buffer_data(&stored), stored.size);
         if (r >= 0 && streq(digest.text, json_string_value(json_array_get(field(parcel, "parts"), number))))
-                return part_open(&stored, field_text(parcel, "key"), number, out);
+                return part_decode(&stored, field_text(parcel, "key"), number, out);
 
-        fault_set(fault, FAULT_RUNTIME, "the store's object %s is %s", KEY_OF(parcel, number),
+        fault_set(fault, FAULT_RUNTIME, "the store's object %s is %s", PART_NAME(parcel, number),
                   r == -ENOENT ? "missing" : "damaged");
         return -EBADMSG;
 }
@@ -107,38 +112,41 @@ static int method_get(void *, const json_t *parameters, IpcReply *, Fault *fault
                         break;
         }
 
-        /* Also after a failure, so that no next try meets this one's remains. */
+        /* It waits for space-hostd after a failure too, so that the half-unpacked directory is gone before
+         * the next try. */
         int outcome = await_outcome(&streams, r < 0 ? &(Fault) {} : fault);
         return r < 0 ? r : outcome;
 }
 
-/* An upload that was cut short left no count. Removing the last first keeps the rest a row that begins at
- * zero. */
+/* An upload that was cut short has no list of parts, so they are counted by asking for 0, 1 and so on until
+ * one is missing. They are removed from the last to the first, so that this still finds them all after an
+ * interruption. */
 static int method_remove(void *, const json_t *parameters, IpcReply *, Fault *fault) {
         const json_t *parcel = field(parameters, "parcel");
         auto_bucket Bucket bucket = { .config = field(parameters, "store") };
         size_t count = json_array_size(field(parcel, "parts"));
         int r = 0;
 
-        while (!field(parcel, "parts") && (r = bucket_look(&bucket, KEY_OF(parcel, count), fault)) >= 0)
+        while (!field(parcel, "parts") && (r = bucket_head(&bucket, PART_NAME(parcel, count), fault)) >= 0)
                 count++;
         if (r == -ENOENT)
                 r = 0;
         while (r >= 0 && count > 0) {
                 count--;
-                r = bucket_delete(&bucket, KEY_OF(parcel, count), fault);
+                r = bucket_delete(&bucket, PART_NAME(parcel, count), fault);
         }
         return r;
 }
 
-/* Does all that the rack will. With a parcel, that must be there too. */
+/* Tests a store before the rack takes it, by writing, reading and deleting an object. If a parcel is given,
+ * the store must have that too, as it does once the old store's objects have been copied. */
 static int method_check(void *, const json_t *parameters, IpcReply *, Fault *fault) {
         auto_bucket Bucket bucket = { .config = field(parameters, "store") };
         auto_buffer Buffer sent = {}, received = {};
-        Secret word = secret_new();
-        const char *key = FORMAT("checks/%s", word.text);
+        Secret nonce = secret_new();
+        const char *key = FORMAT("checks/%s", nonce.text);
 
-        int r = buffer_append_text(&sent, word.text);
+        int r = buffer_append_text(&sent, nonce.text);
         if (r >= 0)
                 r = bucket_put(&bucket, key, &sent, fault);
         if (r >= 0)
@@ -146,10 +154,10 @@ static int method_check(void *, const json_t *parameters, IpcReply *, Fault *fau
         if (r >= 0)
                 r = bucket_delete(&bucket, key, fault);
         if (r >= 0 &&
-            (received.size != sent.size || memcmp(buffer_data(&received), word.text, sent.size) != 0))
+            (received.size != sent.size || memcmp(buffer_data(&received), nonce.text, sent.size) != 0))
                 return fail(fault, FAULT_UNAVAILABLE, "the store does not give back what it was given");
         if (r >= 0 && field(parameters, "parcel") &&
-            bucket_look(&bucket, KEY_OF(field(parameters, "parcel"), 0), fault) < 0)
+            bucket_head(&bucket, PART_NAME(field(parameters, "parcel"), 0), fault) < 0)
                 return fail(fault, FAULT_UNAVAILABLE,
                             "it lacks the objects that the rack has stored; copy parcels/ there first");
         return r;

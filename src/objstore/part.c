@@ -1,4 +1,4 @@
-/* part.c: see part.h. */
+/* part.c: compresses and encrypts a part, and the reverse. */
 #include "objstore/part.h"
 
 #include <endian.h>
@@ -12,7 +12,8 @@
 
 DEFINE_CLEANUP(EVP_CIPHER_CTX *, EVP_CIPHER_CTX_free)
 
-/* In place, and its own inverse. Each part counts from a number of its own. */
+/* Encrypts or decrypts in place, which in CTR mode is the same. The part's number is the high half of the
+ * counter, so no two parts of a parcel share any of the key stream. */
 static int apply_cipher(Buffer *data, const char *hex_key, uint64_t number) {
         auto_cleanup(EVP_CIPHER_CTX_freep) EVP_CIPHER_CTX *cipher = EVP_CIPHER_CTX_new();
         uint8_t *bytes = (uint8_t *) buffer_data(data);
@@ -31,7 +32,7 @@ static int apply_cipher(Buffer *data, const char *hex_key, uint64_t number) {
                        : -ENOMEM;
 }
 
-int part_seal(const Buffer *plain, const char *key, uint64_t number, Buffer *out) {
+int part_encode(const Buffer *plain, const char *key, uint64_t number, Buffer *out) {
         buffer_consume(out, out->size);
 
         char *room = buffer_reserve(out, PART_STORED_MAX);
@@ -45,7 +46,7 @@ int part_seal(const Buffer *plain, const char *key, uint64_t number, Buffer *out
         return apply_cipher(out, key, number);
 }
 
-int part_open(Buffer *stored, const char *key, uint64_t number, Buffer *out) {
+int part_decode(Buffer *stored, const char *key, uint64_t number, Buffer *out) {
         buffer_consume(out, out->size);
 
         char *room = buffer_reserve(out, PART_SIZE);

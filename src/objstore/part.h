@@ -1,5 +1,6 @@
-/* part.h: one object of a parcel: a piece of its stream, under zstd and then AES-256-CTR. The database has
- * the key and the object's SHA-256, so the store can neither read a part nor change one unnoticed. */
+/* part.h: one object of a parcel: a piece of its stream, compressed with zstd and then encrypted with
+ * AES-256-CTR. The database has the key and the object's SHA-256, so the store can neither read a part nor
+ * change one unnoticed. */
 #pragma once
 
 #include "lib/base/buffer.h"
@@ -7,6 +8,7 @@
 #define PART_SIZE (16 * MIB)
 #define PART_STORED_MAX (PART_SIZE + MIB)
 
-/* Both replace what out holds. The key is in hex. */
-int part_seal(const Buffer *plain, const char *key, uint64_t number, Buffer *out);
-int part_open(Buffer *stored, const char *key, uint64_t number, Buffer *out);
+/* Both replace what out holds. The key is the parcel's, in hex, and the number is the part's place in the
+ * parcel. */
+int part_encode(const Buffer *plain, const char *key, uint64_t number, Buffer *out);
+int part_decode(Buffer *stored, const char *key, uint64_t number, Buffer *out);

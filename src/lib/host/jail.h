@@ -1,4 +1,5 @@
-/* jail.h: what space-hostd and space-worker agree on: where shipped files lie, and what a jailed VMM sees. */
+/* jail.h: what space-hostd and space-worker agree on: where the release's kit and templates lie, and what a
+ * jailed VMM sees. */
 #pragma once
 
 #define KIT_SOURCE "/usr/lib/space/kit"
@@ -37,4 +38,5 @@
 /* Why a VM does not answer while space-hostd holds it, in words for its owner. */
 #define HELD_REASON "storage_full"
 #define HELD_MESSAGE                                                                                         \
-        "the sandbox is held because the node's storage is full; it has lost nothing, and goes on by itself when there is room"
+        "the sandbox is held because the node's storage is full; it has lost nothing, "                      \
+        "and goes on by itself when there is room"

@@ -1,4 +1,8 @@
-/* parcel.c: see parcel.h. */
+/* parcel.c: packs and unpacks a parcel's stream.
+ *
+ * A snapshot's files are gigabytes large and mostly reflinks of their parent's, so packing must not read them
+ * whole. It walks the extent maps of both files side by side. A range that lies at the same place on the disk
+ * in both is the same data, and is skipped. Only the other ranges are read, and compared block by block. */
 #include "lib/host/parcel.h"
 
 #include <endian.h>
@@ -15,7 +19,7 @@
 #define NAME_SIZE 32
 #define FILES_MAX 32
 #define FILE_SIZE_MAX (UINT64_C(1) << 44)
-#define EXTENTS_A_CALL 256
+#define EXTENTS_PER_CALL 256
 
 typedef enum Kind {
         KIND_FILE = 1,
@@ -25,7 +29,7 @@ typedef enum Kind {
 } Kind;
 
 enum {
-        FILE_IS_PROGRAM = 1 << 0,
+        FILE_IS_EXECUTABLE = 1 << 0,
         FILE_FROM_PARENT = 1 << 1,
 };
 
@@ -37,14 +41,15 @@ static bool is_name(const char *name) {
         return text_is_made_of(name, LETTERS DIGITS "._-", 1, NAME_SIZE - 1) && name[0] != '.';
 }
 
-/* A file, and where its bytes are on the disk. Without a descriptor it is one hole. */
+/* A file, with a window on the map of where its bytes are on the disk. A file that does not exist has no
+ * descriptor, and reads as one hole. */
 typedef struct Source {
         int fd;
         off_t size;
         size_t next;
         union {
                 struct fiemap map;
-                char room[sizeof(struct fiemap) + EXTENTS_A_CALL * sizeof(struct fiemap_extent)];
+                char room[sizeof(struct fiemap) + EXTENTS_PER_CALL * sizeof(struct fiemap_extent)];
         };
 } Source;
 
@@ -52,15 +57,17 @@ static void source_done(Source *source) {
         fd_close(&source->fd);
 }
 
-typedef struct Stretch {
+/* A run of a file that is one hole, or lies in one extent. */
+typedef struct Range {
         off_t end;
         bool is_hole;
         uint64_t address; /* Of its first byte on the disk, or zero if that is not known. */
-} Stretch;
+} Range;
 
-/* Offsets must not go back. */
-static Stretch stretch_at(Source *source, off_t offset) {
-        const Stretch rest_is_hole = { INT64_MAX, .is_hole = true };
+/* The range that begins at the offset. The offset must not be lower than that of the last call for this file.
+ */
+static Range range_at(Source *source, off_t offset) {
+        const Range rest_is_hole = { INT64_MAX, .is_hole = true };
         const struct fiemap_extent *extents = source->map.fm_extents;
 
         if (offset >= source->size)
@@ -72,10 +79,10 @@ static Stretch stretch_at(Source *source, off_t offset) {
         if (source->next == source->map.fm_mapped_extents) {
                 source->next = 0;
                 source->map = (struct fiemap) { (uint64_t) offset, FIEMAP_MAX_OFFSET, FIEMAP_FLAG_SYNC,
-                                                .fm_extent_count = EXTENTS_A_CALL };
+                                                .fm_extent_count = EXTENTS_PER_CALL };
                 if (ioctl(source->fd, FS_IOC_FIEMAP, &source->map) < 0) {
                         source->map.fm_mapped_extents = 0;
-                        return (Stretch) { .end = source->size };
+                        return (Range) { .end = source->size };
                 }
                 if (source->map.fm_mapped_extents == 0)
                         return rest_is_hole;
@@ -83,13 +90,14 @@ static Stretch stretch_at(Source *source, off_t offset) {
 
         const struct fiemap_extent *extent = &extents[source->next];
         if (extent->fe_logical > (uint64_t) offset)
-                return (Stretch) { (off_t) extent->fe_logical, .is_hole = true };
+                return (Range) { (off_t) extent->fe_logical, .is_hole = true };
 
+        /* The address of an extent that is compressed, inline or not yet written does not identify its bytes.
+         */
         bool is_plain = !(extent->fe_flags & ~(uint32_t) (FIEMAP_EXTENT_LAST | FIEMAP_EXTENT_SHARED));
-        return (Stretch) { MIN((off_t) (extent->fe_logical + extent->fe_length), source->size),
-                           .address = is_plain
-                                              ? extent->fe_physical + ((uint64_t) offset - extent->fe_logical)
-                                              : 0 };
+        return (Range) { MIN((off_t) (extent->fe_logical + extent->fe_length), source->size),
+                         .address = is_plain ? extent->fe_physical + ((uint64_t) offset - extent->fe_logical)
+                                             : 0 };
 }
 
 static int emit(int out, Kind kind, off_t offset, off_t size, const void *data, size_t data_size) {
@@ -145,13 +153,14 @@ static int pack_file(int directory, int parent_directory, const char *name, int 
                 r = is_name(name) ? open_source(directory, name, &own, &status) : -EINVAL;
         if (r >= 0)
                 r = emit(out, KIND_FILE,
-                         (status.st_mode & S_IXUSR ? FILE_IS_PROGRAM : 0) |
+                         (status.st_mode & S_IXUSR ? FILE_IS_EXECUTABLE : 0) |
                                  (parent.fd >= 0 ? FILE_FROM_PARENT : 0),
                          own.size, text_set(padded, "%s", name), sizeof(padded));
 
-        /* Reflinks that nobody has written to share their addresses, and so are not even read. */
+        /* Ranges that are still reflinks of the parent have the same address in both files, and are not read.
+         */
         for (off_t offset = 0, end; r >= 0 && offset < own.size; offset = end) {
-                Stretch ours = stretch_at(&own, offset), theirs = stretch_at(&parent, offset);
+                Range ours = range_at(&own, offset), theirs = range_at(&parent, offset);
 
                 end = MIN(MIN(ours.end, theirs.end), own.size);
                 if (ours.is_hole && !theirs.is_hole)
@@ -185,7 +194,7 @@ static int read_exactly(int in, void *out, size_t size) {
         return 0;
 }
 
-/* On btrfs that is a reflink. */
+/* On btrfs, copy_file_range() makes a reflink, so this copies no data. */
 static int copy_parent(int parent_directory, const char *name, int fd) {
         auto_fd int parent =
                 parent_directory < 0
@@ -208,7 +217,7 @@ static int begin_file(int in, int parent, int directory, const Record *record) {
         auto_fd int fd = checked(openat(directory, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
         r = fd >= 0 && (record->offset & FILE_FROM_PARENT) ? copy_parent(parent, name, fd) : fd;
         if (r >= 0 && (ftruncate(fd, (off_t) record->size) < 0 ||
-                       fchmod(fd, record->offset & FILE_IS_PROGRAM ? 0555 : 0444) < 0))
+                       fchmod(fd, record->offset & FILE_IS_EXECUTABLE ? 0555 : 0444) < 0))
                 r = negative_errno();
         return r < 0 ? r : TAKE_FD(fd);
 }

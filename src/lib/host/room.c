@@ -12,8 +12,8 @@
 #include <sys/statvfs.h>
 
 #include "lib/base/file.h"
-#include "lib/base/text.h"
 #include "lib/base/paths.h"
+#include "lib/base/text.h"
 
 #define RESERVE_SHARE 32
 #define RESERVE_MIN (512 * (int64_t) MIB)
@@ -25,7 +25,7 @@
 static _Atomic int64_t *promised; /* In memory that space-hostd shares with its children. */
 static int counters = -EBADF;     /* The pool's allocation directory in sysfs. */
 
-/* From a sysfs of our own, since a container's /sys leaves out the file systems. */
+/* This mounts a sysfs of its own, since a container's /sys leaves out the file systems. */
 static int open_counters(void) {
         struct btrfs_ioctl_fs_info_args info = {};
         char id[2 * BTRFS_FSID_SIZE + 1];
@@ -85,7 +85,8 @@ static int measure_free(int64_t available, int64_t *ret) {
                         return r;
         }
 
-        /* Metadata can grow only into what no chunk has yet. What is free in a chunk of data is of no use. */
+        /* Metadata can grow only into space that btrfs has not given to any chunk yet. Free space inside a
+         * data chunk is of no use to it. */
         int64_t unallocated = MAX(available - (data_size - data_used), 0);
         int64_t for_metadata = metadata_size - metadata_used - emergency + unallocated / METADATA_COPIES;
 

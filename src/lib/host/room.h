@@ -1,8 +1,8 @@
 /* room.h: how much more the pool can take, and the reserve that is kept in it.
  *
  * New work (a VM, an upload, a checkpoint) must leave the reserve alone. It is there for the sandboxes that
- * already run: their writes draw on its upper half until they are held (see hostd/pool/holds.h), and the rest lets
- * them sync and be suspended. These functions need root. */
+ * already run: their writes draw on its upper half until they are held (see hostd/pool/holds.h), and the rest
+ * lets them sync and be suspended. These functions need root. */
 #pragma once
 
 #include "lib/base/fault.h"
@@ -10,13 +10,14 @@
 /* All in bytes. */
 typedef struct Room {
         int64_t size;
-        int64_t free;     /* Less what is written but still in the page cache. */
+        int64_t free;     /* What is written but still in the page cache counts as used. */
         int64_t promised; /* What the saves in flight may still write. */
         int64_t reserve;
         int64_t floor; /* The last of the reserve, which is left to btrfs so that it can still delete. */
 } Room;
 
-/* Once, in space-hostd, before it has any child. Other programs do not see what it has promised. */
+/* space-hostd calls this once, before it has any child. Other programs need not, and then do not see what
+ * space-hostd has promised. */
 int room_setup(void);
 
 /* For a child that has closed the descriptors which it inherited. */
@@ -34,7 +35,8 @@ static inline int64_t room_left(const Room *room) {
 /* Returns -ENOSPC if that many more bytes would cut into the reserve. The fault may be NULL. */
 int room_require(int64_t bytes, Fault *fault);
 
-/* The same for nothing more, as the watch of a Program that writes into the pool. */
+/* Returns -ENOSPC if the reserve is cut into already. It has the form of a Program's watch function, for a
+ * program that writes into the pool. */
 int room_watch(Fault *fault);
 
 /* Fills in the fault for work that needs that many bytes and must leave so many, and returns -ENOSPC. */

@@ -1,4 +1,4 @@
-/* endpoint.c: see endpoint.h. */
+/* endpoint.c: splits an address into its host and its port. */
 #include "lib/rack/endpoint.h"
 
 #include "lib/base/text.h"

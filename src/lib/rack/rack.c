@@ -1,4 +1,4 @@
-/* rack.c: see rack.h. */
+/* rack.c: reads this node's ID in its rack, and calls space-link to reach the other nodes. */
 #include "lib/rack/rack.h"
 
 #include "lib/base/file.h"

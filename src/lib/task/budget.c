@@ -1,4 +1,4 @@
-/* budget.c: see budget.h. */
+/* budget.c: keeps each owner's total, and refuses a charge that is more than its share. */
 #include "lib/task/budget.h"
 
 #include "lib/task/task.h"

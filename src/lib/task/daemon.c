@@ -1,4 +1,4 @@
-/* daemon.c: see daemon.h. */
+/* daemon.c: sets up the process and its event loop, and runs that. */
 #include "lib/task/daemon.h"
 
 #include <signal.h>
@@ -31,7 +31,8 @@ int daemon_run(int (*start)(void *userdata), void *userdata) {
                 (void) setrlimit(RLIMIT_NOFILE, &files);
         }
 
-        /* Before the first task exists: each task's context carries the signal mask it was made with. */
+        /* The signals are blocked before the first task exists, since each task's context carries the signal
+         * mask it was made with. */
         int r = sd_event_set_signal_exit(task_event(), true);
         if (r >= 0)
                 r = sd_event_set_watchdog(task_event(), true);

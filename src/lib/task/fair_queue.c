@@ -1,5 +1,5 @@
-/* fair_queue.c: see fair_queue.h. A line exists only while it has entries. Lines are searched one by one,
- * which is cheap for the few thousand entries that the users of this queue allow. */
+/* fair_queue.c: a list of lines, one for each party. A line exists only while it has entries. Lines are
+ * searched one by one, which is cheap for the few thousand entries that the users of this queue allow. */
 #include "lib/task/fair_queue.h"
 
 #include <stdlib.h>

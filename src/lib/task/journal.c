@@ -1,4 +1,4 @@
-/* journal.c: see journal.h. */
+/* journal.c: sends a list of fields to the journal. */
 #include "lib/task/journal.h"
 
 #define SD_JOURNAL_SUPPRESS_LOCATION

@@ -1,4 +1,4 @@
-/* semaphore.c: see semaphore.h. */
+/* semaphore.c: a count of permits, and a fair queue of the tasks that wait for one. */
 #include "lib/task/semaphore.h"
 
 static int await_hand_over(Semaphore *semaphore, usec_t deadline) {

@@ -1,4 +1,5 @@
-/* stopwatch.c: see stopwatch.h. */
+/* stopwatch.c: adds up a task's time by stage, and formats it for an operation's row or a Server-Timing
+ * header. */
 #include "lib/task/stopwatch.h"
 
 #include "lib/base/text.h"

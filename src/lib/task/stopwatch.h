@@ -32,7 +32,7 @@ static inline void stage_return(const Stage *stage) {
         (void) stage_enter(*stage);
 }
 
-/* Until the enclosing block ends. */
+/* Puts the task in the stage until the enclosing block ends. */
 #define IN_STAGE(stage)                                                                                      \
         auto_cleanup(stage_return) __attribute__((unused)) Stage outer_stage = stage_enter(stage)
 

@@ -1,4 +1,8 @@
-/* task.c: see task.h. */
+/* task.c: coroutines, made with ucontext and resumed by sd-event.
+ *
+ * A task runs only inside an sd-event callback, and always switches back to the loop, never to another task.
+ * To wait, it adds an event source for its deadline or its descriptor, and switches out. Whichever source
+ * fires first, of those and the one that task_wake() enables, switches back in. */
 #include "lib/task/task.h"
 
 #include <assert.h>
@@ -8,10 +12,11 @@
 #include "lib/base/file.h"
 #include "lib/task/stopwatch.h"
 
-/* Address space, not memory: a task pays for the pages that it touches. */
+/* This is address space and not memory: a task pays only for the pages that it touches. */
 #define STACK_SIZE (512 * KIB)
 #define GUARD_SIZE (64 * KIB)
 
+/* AddressSanitizer must be told of each change of stack. */
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/asan_interface.h>
 #define switch_begin(...) __sanitizer_start_switch_fiber(__VA_ARGS__)
@@ -40,10 +45,10 @@ struct Task {
         bool finished;
 };
 
-typedef struct Waiter {
-        LIST_ENTRY(Waiter) link;
+typedef struct QueuedTask {
+        LIST_ENTRY(QueuedTask) link;
         Task *task;
-} Waiter;
+} QueuedTask;
 
 static Task *current;
 
@@ -248,17 +253,17 @@ int task_send(int fd, Buffer *buffer, usec_t deadline) {
 }
 
 int wait_queue_wait(WaitQueue *queue, usec_t deadline) {
-        Waiter waiter = { .task = current };
+        QueuedTask entry = { .task = current };
 
-        LIST_INSERT_HEAD(queue, &waiter, link);
+        LIST_INSERT_HEAD(queue, &entry, link);
         int r = task_park(deadline);
-        LIST_REMOVE(&waiter, link);
+        LIST_REMOVE(&entry, link);
         return r;
 }
 
 void wait_queue_wake(WaitQueue *queue) {
-        Waiter *waiter;
+        QueuedTask *entry;
 
-        LIST_FOREACH(waiter, queue, link)
-                task_wake(waiter->task);
+        LIST_FOREACH(entry, queue, link)
+                task_wake(entry->task);
 }

@@ -28,7 +28,7 @@ int task_wait_fd(int fd, uint32_t events, usec_t deadline);
 /* Waits for the process to end, and does not reap it. A wake does not end the wait. */
 int task_wait_exit(int pidfd, usec_t deadline);
 
-/* Accepts NULL. */
+/* Has a parked task run on a later turn of the loop. Accepts NULL. */
 void task_wake(Task *task);
 
 void task_sleep(usec_t span);
@@ -36,7 +36,7 @@ void task_sleep(usec_t span);
 /* Appends at least one byte and at most max; -ECONNRESET at the end of the stream. It gives the loop a turn
  * first, so that a peer that floods cannot starve the others. */
 int task_read(int fd, Buffer *buffer, size_t max, usec_t deadline);
-/* Leaves out alone unless all of it comes. */
+/* Writes nothing to out unless all of the bytes come. */
 int task_read_exactly(int fd, void *out, size_t size, usec_t deadline);
 int task_send(int fd, Buffer *buffer, usec_t deadline);
 
@@ -59,7 +59,7 @@ const struct Account *task_account(void);
 
 /* Tasks that wait for news that concerns them all, since a wake reaches every one. Tasks that wait for a turn
  * need a Semaphore. Zero-initialised, it is empty. */
-typedef LIST_HEAD(WaitQueue, Waiter) WaitQueue;
+typedef LIST_HEAD(WaitQueue, QueuedTask) WaitQueue;
 
 int wait_queue_wait(WaitQueue *queue, usec_t deadline);
 void wait_queue_wake(WaitQueue *queue);

@@ -1,4 +1,4 @@
-/* thread.c: see thread.h. */
+/* thread.c: starts a thread, and waits on an eventfd for it to end. */
 #include "lib/task/thread.h"
 
 #include <pthread.h>

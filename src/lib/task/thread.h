@@ -1,4 +1,4 @@
-/* thread.h: work that would hold the loop up. */
+/* thread.h: for blocking work, such as a name lookup, that would hold up the event loop. */
 #pragma once
 
 /* Runs the function on a thread of its own, and parks the task until it has returned. The function must touch

@@ -1,26 +1,26 @@
-/* wait_list.c: see wait_list.h. The newest entry is at the head of the list. */
+/* wait_list.c: one unsorted list for all keys. The newest waiter is at its head. */
 #include "lib/task/wait_list.h"
 
-void waiter_join(Waiter *entry, WaitList *list, const char *key) {
-        *entry = (Waiter) { .list = list, .key = key, .task = task_current() };
-        LIST_INSERT_HEAD(list, entry, link);
+void waiter_join(Waiter *waiter, WaitList *list, const char *key) {
+        *waiter = (Waiter) { .list = list, .key = key, .task = task_current() };
+        LIST_INSERT_HEAD(list, waiter, link);
 }
 
-void waiter_leave(Waiter *entry) {
-        if (!entry->list)
+void waiter_leave(Waiter *waiter) {
+        if (!waiter->list)
                 return;
 
-        LIST_REMOVE(entry, link);
-        if (entry->holds_lock)
-                wait_list_signal_first(entry->list, entry->key);
-        entry->list = NULL;
+        LIST_REMOVE(waiter, link);
+        if (waiter->holds_lock)
+                wait_list_signal_first(waiter->list, waiter->key);
+        waiter->list = NULL;
 }
 
-static size_t count_from(const Waiter *entry, const char *key) {
+static size_t count_from(const Waiter *waiter, const char *key) {
         size_t count = 0;
 
-        for (; entry; entry = LIST_NEXT(entry, link))
-                count += streq(entry->key, key);
+        for (; waiter; waiter = LIST_NEXT(waiter, link))
+                count += streq(waiter->key, key);
         return count;
 }
 
@@ -29,21 +29,21 @@ size_t wait_list_count(const WaitList *list, const char *key) {
 }
 
 void wait_list_signal(WaitList *list, const char *key) {
-        Waiter *entry;
+        Waiter *waiter;
 
-        LIST_FOREACH(entry, list, link)
-                if (!key || streq(entry->key, key)) {
-                        entry->signalled = true;
-                        task_wake(entry->task);
+        LIST_FOREACH(waiter, list, link)
+                if (!key || streq(waiter->key, key)) {
+                        waiter->signalled = true;
+                        task_wake(waiter->task);
                 }
 }
 
 static void signal_oldest_before(WaitList *list, const char *key, const Waiter *end) {
         Waiter *oldest = NULL;
 
-        for (Waiter *entry = LIST_FIRST(list); entry != end; entry = LIST_NEXT(entry, link))
-                if (streq(entry->key, key))
-                        oldest = entry;
+        for (Waiter *waiter = LIST_FIRST(list); waiter != end; waiter = LIST_NEXT(waiter, link))
+                if (streq(waiter->key, key))
+                        oldest = waiter;
         if (oldest) {
                 oldest->signalled = true;
                 task_wake(oldest->task);
@@ -54,23 +54,23 @@ void wait_list_signal_first(WaitList *list, const char *key) {
         signal_oldest_before(list, key, NULL);
 }
 
-void waiter_signal_next(const Waiter *entry) {
-        signal_oldest_before(entry->list, entry->key, entry);
+void waiter_signal_next(const Waiter *waiter) {
+        signal_oldest_before(waiter->list, waiter->key, waiter);
 }
 
-int waiter_wait(Waiter *entry, usec_t deadline) {
-        while (!entry->signalled) {
+int waiter_wait(Waiter *waiter, usec_t deadline) {
+        while (!waiter->signalled) {
                 int r = task_park(deadline);
                 if (r < 0)
                         return r;
         }
-        entry->signalled = false;
+        waiter->signalled = false;
         return 0;
 }
 
-void waiter_lock(Waiter *entry, WaitList *list, const char *key) {
-        waiter_join(entry, list, key);
-        while (count_from(LIST_NEXT(entry, link), key) > 0)
-                (void) waiter_wait(entry, NEVER);
-        entry->holds_lock = true;
+void waiter_lock(Waiter *waiter, WaitList *list, const char *key) {
+        waiter_join(waiter, list, key);
+        while (count_from(LIST_NEXT(waiter, link), key) > 0)
+                (void) waiter_wait(waiter, NEVER);
+        waiter->holds_lock = true;
 }

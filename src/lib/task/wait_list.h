@@ -1,34 +1,40 @@
-/* wait_list.h: tasks that have an interest in a name, such as a sandbox's ID. One list serves three uses:
- * being told of a change, taking turns, and counting. An entry lives on its task's stack. */
+/* wait_list.h: tasks that wait on a key, such as a sandbox's ID. A list serves as a condition variable, a
+ * mutex or a counter for each key, without anything being allocated for the key: each task puts a Waiter on
+ * its own stack, and joins the list with it. */
 #pragma once
 
 #include "lib/task/task.h"
 
+/* Zero-initialised, it is empty. */
 typedef LIST_HEAD(WaitList, Waiter) WaitList;
 
 typedef struct Waiter {
         LIST_ENTRY(Waiter) link;
         WaitList *list;
-        const char *key; /* Borrowed; must outlive the entry. */
+        const char *key; /* Borrowed, so it must outlive the waiter. */
         Task *task;
         bool signalled, holds_lock;
 } Waiter;
 
-void waiter_join(Waiter *entry, WaitList *list, const char *key);
-void waiter_leave(Waiter *entry);
+void waiter_join(Waiter *waiter, WaitList *list, const char *key);
+
+/* Also releases the lock, if the waiter holds it. Accepts a waiter that is zero, or has left already. */
+void waiter_leave(Waiter *waiter);
 #define auto_waiter auto_cleanup(waiter_leave)
 
 size_t wait_list_count(const WaitList *list, const char *key);
 
-/* Marks and wakes the entries with that key; with NULL, all of them. */
+/* Signals every waiter with that key; with NULL, all of them. */
 void wait_list_signal(WaitList *list, const char *key);
 
-/* Signals the oldest entry with that key; or the oldest that joined after this one. */
+/* Signals the waiter with that key that has waited longest. */
 void wait_list_signal_first(WaitList *list, const char *key);
-void waiter_signal_next(const Waiter *entry);
+
+/* Signals the waiter with the same key that joined next after this one. */
+void waiter_signal_next(const Waiter *waiter);
 
 /* Waits for a signal, which may have come before the call, and clears it. */
-int waiter_wait(Waiter *entry, usec_t deadline);
+int waiter_wait(Waiter *waiter, usec_t deadline);
 
-/* Joins, and waits until every earlier entry with that key has left. */
-void waiter_lock(Waiter *entry, WaitList *list, const char *key);
+/* Locks the key: joins the list, and waits until every earlier waiter with that key has left. */
+void waiter_lock(Waiter *waiter, WaitList *list, const char *key);

@@ -17,7 +17,8 @@ static int expire_rows(void *userdata) {
                 db,
                 SQL("DELETE FROM idempotency_keys WHERE created_at < now() - interval '24 hours'; "
                     "DELETE FROM sessions WHERE expires_at < now() "
-                    " AND (state <> 'open' OR target IS NOT NULL) AND updated_at < now() - interval '1 hour'; "
+                    " AND (state <> 'open' OR target IS NOT NULL) "
+                    " AND updated_at < now() - interval '1 hour'; "
                     "DELETE FROM operations WHERE completed_at < now() - interval '7 days'; "
                     "DELETE FROM builds WHERE state <> 'ready' AND updated_at < now() - interval '7 days'; "
                     "DELETE FROM build_cache WHERE used_at < now() - interval '7 days'; "

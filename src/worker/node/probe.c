@@ -15,10 +15,10 @@ static const char *wanted_driver(void) {
 
 int probe_check_setting(void) {
         if (!STR_IN_SET(wanted_driver(), "auto", DRIVER_FIRECRACKER, DRIVER_QEMU_KVM, DRIVER_QEMU))
-                return log_errno(
-                        -EINVAL,
-                        "SPACE_DRIVER in node.conf is \"%s\", and must be auto, firecracker, qemu-kvm or qemu",
-                        wanted_driver());
+                return log_errno(-EINVAL,
+                                 "SPACE_DRIVER in node.conf is \"%s\", "
+                                 "and must be auto, firecracker, qemu-kvm or qemu",
+                                 wanted_driver());
         return 0;
 }
 

@@ -99,20 +99,20 @@ static int measure_capacity(int64_t pool_mib, Shape *ret) {
 }
 
 static int write_templates(Worker *worker) {
-        return db_exec(
-                worker->db,
-                SQL("INSERT INTO templates "
-                    " (name, aliases, description, digest, disk_mib, default_user, manifest) "
-                    "SELECT builtin.*, manifest "
-                    "FROM jsonb_array_elements($1) AS manifest, jsonb_to_record(manifest) AS builtin (name text, "
-                    " aliases jsonb, description text, digest text, disk_mib bigint, \"user\" text) "
-                    "ON CONFLICT (name) DO UPDATE SET aliases = excluded.aliases, "
-                    " description = excluded.description, digest = excluded.digest, "
-                    " manifest = excluded.manifest, "
-                    " disk_mib = excluded.disk_mib, default_user = excluded.default_user, "
-                    " updated_at = CASE WHEN templates.digest = excluded.digest "
-                    "  THEN templates.updated_at ELSE now() END",
-                    worker->templates));
+        return db_exec(worker->db,
+                       SQL("INSERT INTO templates "
+                           " (name, aliases, description, digest, disk_mib, default_user, manifest) "
+                           "SELECT builtin.*, manifest "
+                           "FROM jsonb_array_elements($1) AS manifest, jsonb_to_record(manifest) AS builtin "
+                           " (name text, aliases jsonb, description text, digest text, "
+                           "  disk_mib bigint, \"user\" text) "
+                           "ON CONFLICT (name) DO UPDATE SET aliases = excluded.aliases, "
+                           " description = excluded.description, digest = excluded.digest, "
+                           " manifest = excluded.manifest, "
+                           " disk_mib = excluded.disk_mib, default_user = excluded.default_user, "
+                           " updated_at = CASE WHEN templates.digest = excluded.digest "
+                           "  THEN templates.updated_at ELSE now() END",
+                           worker->templates));
 }
 
 static int write_rows(Worker *worker, Shape capacity) {

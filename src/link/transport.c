@@ -1,5 +1,5 @@
-/* wire.c: see wire.h. */
-#include "link/wire.h"
+/* transport.c: sockets, TLS and framing for space-link's tasks. */
+#include "link/transport.h"
 
 #include <arpa/inet.h>
 #include <fcntl.h>
@@ -44,8 +44,8 @@ int endpoint_resolve(const Endpoint *endpoint, Name *ret) {
         return r < 0 ? r : ret->text[0] ? 0 : -EHOSTUNREACH;
 }
 
-/* No TCP_USER_TIMEOUT: it would also end a stream whose reader is merely slow. */
-void wire_tune(int fd) {
+/* TCP_USER_TIMEOUT is not among them, since it would also end a stream whose reader is merely slow. */
+void tcp_set_options(int fd) {
         static const int options[][3] = {
                 { IPPROTO_TCP, TCP_NODELAY, 1 },
                 { IPPROTO_TCP, TCP_KEEPIDLE, KEEPALIVE_IDLE_SECONDS },
@@ -58,7 +58,7 @@ void wire_tune(int fd) {
                 (void) setsockopt(fd, options[i][0], options[i][1], &options[i][2], sizeof(int));
 }
 
-int wire_connect(const char *address, int port, usec_t deadline) {
+int tcp_connect(const char *address, int port, usec_t deadline) {
         auto_cleanup(freeaddrinfop) struct addrinfo *peer = NULL;
 
         if (getaddrinfo(address, FORMAT("%d", port),
@@ -70,7 +70,7 @@ int wire_connect(const char *address, int port, usec_t deadline) {
         if (fd < 0)
                 return fd;
 
-        wire_tune(fd);
+        tcp_set_options(fd);
         while (connect(fd, peer->ai_addr, peer->ai_addrlen) < 0 && errno != EISCONN) {
                 int r = errno == EINPROGRESS || errno == EALREADY ? task_wait_fd(fd, EPOLLOUT, deadline)
                                                                   : negative_errno();
@@ -119,7 +119,7 @@ static void accept_forever(void *userdata) {
         }
 }
 
-int wire_serve(int fd, void (*serve)(Link *link, int fd), Link *link) {
+int serve_connections(int fd, void (*serve)(Link *link, int fd), Link *link) {
         Listener *listener = malloc(sizeof(Listener));
         if (!listener)
                 return -ENOMEM;
@@ -132,7 +132,7 @@ int wire_serve(int fd, void (*serve)(Link *link, int fd), Link *link) {
         return r;
 }
 
-SSL_CTX *wire_context(const char *identity, const char *more_cas) {
+SSL_CTX *tls_context_new(const char *identity, const char *more_cas) {
         auto_cleanup(SSL_CTX_freep) SSL_CTX *context = SSL_CTX_new(TLS_method());
         const char *path = FORMAT(RACK_RUNTIME "/%s.pem", identity);
 
@@ -151,7 +151,7 @@ SSL_CTX *wire_context(const char *identity, const char *more_cas) {
         return TAKE_PTR(context);
 }
 
-int wire_secure(SSL_CTX *context, int fd, const char *peer_name, usec_t deadline, SSL **ret) {
+int tls_start(SSL_CTX *context, int fd, const char *peer_name, usec_t deadline, SSL **ret) {
         auto_cleanup(SSL_freep) SSL *tls = context ? SSL_new(context) : NULL;
 
         if (!tls || !SSL_set_fd(tls, fd) || (peer_name && !SSL_set1_host(tls, peer_name)))
@@ -177,7 +177,7 @@ static int transfer(SSL *tls, char *data, size_t size, bool sends, usec_t deadli
         return 0;
 }
 
-int wire_send(SSL *tls, json_t *message, usec_t deadline) {
+int message_send(SSL *tls, json_t *message, usec_t deadline) {
         auto_json json_t *owned = message;
         auto_buffer Buffer bytes = {};
 
@@ -190,7 +190,7 @@ int wire_send(SSL *tls, json_t *message, usec_t deadline) {
         return r < 0 ? r : transfer(tls, bytes.memory, bytes.size, true, deadline);
 }
 
-int wire_receive(SSL *tls, usec_t deadline, json_t **ret) {
+int message_receive(SSL *tls, usec_t deadline, json_t **ret) {
         uint32_t length = 0;
 
         int r = transfer(tls, (char *) &length, sizeof(length), false, deadline);

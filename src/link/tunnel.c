@@ -1,11 +1,11 @@
-/* database.c: see database.h. */
-#include "link/database.h"
+/* tunnel.c: identifies the calling daemon by its user, and relays its connection to the primary server. */
+#include "link/tunnel.h"
 
 #include <pwd.h>
 #include <sys/socket.h>
 
 #include "lib/net/relay.h"
-#include "link/probe.h"
+#include "link/servers.h"
 
 #define PRIMARY_TIMEOUT (2 * SEC)
 
@@ -27,7 +27,7 @@ static int identify(int fd, Name *ret) {
         return 0;
 }
 
-/* PostgreSQL's SSLRequest. */
+/* Sends PostgreSQL's SSLRequest, which must come before the TLS handshake. */
 static int ask_for_tls(int fd, usec_t deadline) {
         auto_buffer Buffer request = {};
         char answer = 0;
@@ -40,31 +40,32 @@ static int ask_for_tls(int fd, usec_t deadline) {
         return r < 0 ? r : answer == 'S' ? 0 : -EPROTO;
 }
 
-void database_serve(Link *link, int fd) {
+void tunnel_serve(Link *link, int fd) {
         auto_cleanup(SSL_freep) SSL *tls = NULL;
         Name role;
 
-        const Probe *found =
-                identify(fd, &role) < 0 ? NULL : probes_await_primary(link, after(PRIMARY_TIMEOUT));
+        const Server *found =
+                identify(fd, &role) < 0 ? NULL : servers_await_primary(link, after(PRIMARY_TIMEOUT));
         if (!found)
                 return;
 
-        Probe primary = *found;
+        /* A copy, since the server may be dropped from the list while this task waits. */
+        Server primary = *found;
         usec_t deadline = after(DIAL_TIMEOUT);
         auto_cleanup(SSL_CTX_freep) SSL_CTX *context =
-                wire_context(role.text, field_text(link->directory, "database_ca"));
-        auto_fd int server = wire_connect(primary.address.text, primary.endpoint.port, deadline);
-        if (server < 0 || ask_for_tls(server, deadline) < 0 ||
-            wire_secure(context, server, primary.endpoint.host, deadline, &tls) < 0 || link->primary != found)
+                tls_context_new(role.text, field_text(link->directory, "database_ca"));
+        auto_fd int upstream = tcp_connect(primary.address.text, primary.endpoint.port, deadline);
+        if (upstream < 0 || ask_for_tls(upstream, deadline) < 0 ||
+            tls_start(context, upstream, primary.endpoint.host, deadline, &tls) < 0 || link->primary != found)
                 return;
 
-        Tunnel tunnel = { .fd = server };
+        Tunnel tunnel = { .fd = upstream };
         LIST_INSERT_HEAD(&link->tunnels, &tunnel, entry);
         relay_run(tls, fd);
         LIST_REMOVE(&tunnel, entry);
 }
 
-void database_cut_tunnels(Link *link) {
+void tunnels_cut(Link *link) {
         const Tunnel *tunnel;
 
         LIST_FOREACH(tunnel, &link->tunnels, entry)

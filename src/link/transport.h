@@ -1,0 +1,30 @@
+/* transport.h: TCP and TLS for tasks, and the one message each way that opens a connection between nodes. */
+#pragma once
+
+#include "lib/base/text.h"
+#include "link/link.h"
+
+/* Gives the host's first address, as text. */
+int endpoint_resolve(const Endpoint *endpoint, Name *ret);
+
+int tcp_connect(const char *address, int port, usec_t deadline);
+
+/* Sets keepalives, so that a peer that has vanished is noticed within seconds. */
+void tcp_set_options(int fd);
+
+/* Accepts connections, and runs serve() for each in a task of its own. The descriptor is closed when that
+ * returns. */
+int serve_connections(int fd, void (*serve)(Link *link, int fd), Link *link);
+
+/* The context shows the certificate of that name in RACK_RUNTIME, and requires one from the rack's CA or from
+ * more_cas.
+ */
+SSL_CTX *tls_context_new(const char *identity, const char *more_cas);
+
+/* Does the handshake: with a name, as the client of a server that must have that name; with NULL, as the
+ * server. */
+int tls_start(SSL_CTX *context, int fd, const char *peer_name, usec_t deadline, SSL **ret);
+
+/* A message is four bytes of length and then JSON. message_send() consumes it. */
+int message_send(SSL *tls, json_t *message, usec_t deadline);
+int message_receive(SSL *tls, usec_t deadline, json_t **ret);
