@@ -1,7 +1,7 @@
 /* fuzz-body.c: request bodies, through their schemas and the policy checks behind them. */
 #include "api/router/schema.h"
 #include "fuzz.h"
-#include "lib/model/store.h"
+#include "lib/model/idle_policy.h"
 #include "lib/service/network/network_policy.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
@@ -20,8 +20,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
                 if (r >= 0 && i == 0)
                         r = idle_policy_check(field(body, "auto_lifecycle"), &fault);
                 if (r >= 0) {
-                        json_object_set_new(body, "state", json_string("running"));
-                        require(policy_next_event(body, 0).at > 0);
+                        const Sandbox sandbox = { .state = STATE_RUNNING,
+                                                  .ends_at = NEVER,
+                                                  .auto_lifecycle = field(body, "auto_lifecycle") };
+
+                        /* No policy that is accepted acts on a sandbox at the moment of its last access. */
+                        require(idle_next_event(&sandbox, false, 0).at > 0);
                         continue;
                 }
 
