@@ -1,14 +1,22 @@
-/* guest.c: the tools that take a stream from a guest, and keep no more of it than a model can use. */
-#include "api/mcp/tools.h"
-#include "lib/service/guest/channel.h"
-#include "lib/service/guest/command_stream.h"
+/* guest.c: the tools for a guest's commands, files and ports. They keep no more of what a guest sends than a
+ * model can use. */
+#include <limits.h>
 
+#include "api/mcp/tools.h"
+#include "api/proxy/ports.h"
+#include "api/transfer/files.h"
+#include "lib/service/guest/command_stream.h"
+#include "lib/service/guest/files.h"
+
+#define ENTRIES_SHOWN_MAX 200
+#define ENTRIES_READ_MAX 10000
 #define HEAD_SIZE (4 * KIB)
 #define TAIL_SIZE (12 * KIB)
 #define READ_SIZE (32 * KIB)
 #define TIMEOUT_SECONDS_DEFAULT 60
 #define UTF8_CONTINUATIONS_MAX 3
 
+/* The beginning and the end of a stream. */
 typedef struct Excerpt {
         Buffer head, tail;
         int64_t left_out;
@@ -53,9 +61,7 @@ int tool_run_command(Call *call, const json_t *arguments, json_t **ret) {
         auto_waiter Waiter stream = {};
         CommandEvent event = {};
 
-        int r = start ? authorize(&caller->principal, ACTION_USE_GUEST, &caller->fault) : -ENOMEM;
-        if (r >= 0)
-                r = stream_reserve(caller, organization_of(caller), &stream);
+        int r = start ? stream_reserve(caller, organization_of(caller), &stream) : -ENOMEM;
         if (r >= 0)
                 r = command_stream_open(&command, caller, &call->sandbox, start);
 
@@ -88,11 +94,9 @@ int tool_read_file(Call *call, const json_t *arguments, json_t **ret) {
         auto_buffer Buffer data = {};
 
         /* One byte more shows whether there is more. */
-        int r = authorize(&caller->principal, ACTION_USE_GUEST, &caller->fault);
-        if (r >= 0)
-                r = channel_open(&channel, caller, &call->sandbox, "read",
-                                 json_pack("{sO sI sI}", "path", field(arguments, "path"), "offset",
-                                           (json_int_t) offset, "length", (json_int_t) READ_SIZE + 1));
+        int r = channel_open(&channel, caller, &call->sandbox, "read",
+                             json_pack("{sO sI sI}", "path", field(arguments, "path"), "offset",
+                                       (json_int_t) offset, "length", (json_int_t) READ_SIZE + 1));
         if (r >= 0)
                 r = channel_collect(&channel, READ_SIZE + 1, &data);
         if (r < 0)
@@ -104,10 +108,80 @@ int tool_read_file(Call *call, const json_t *arguments, json_t **ret) {
                 return fail(&caller->fault, FAULT_INVALID,
                             "that is no text file; look at it with run_command and od or base64");
 
-        /* So that no character is cut in two. */
+        /* The piece ends before a character that it would cut in two. */
         while (size < data.size && size > READ_SIZE - UTF8_CONTINUATIONS_MAX && (bytes[size] & 0xc0) == 0x80)
                 size--;
         *ret = json_pack("{so so*}", "content", json_text_lossy(bytes, size), "next_offset",
                          size < data.size ? json_integer(offset + (int64_t) size) : NULL);
         return 0;
+}
+
+int tool_write_file(Call *call, const json_t *arguments, json_t **ret) {
+        const char *path = field_text(arguments, "path");
+        Caller *caller = &call->caller;
+        auto_buffer Buffer data = {};
+
+        int r = sandbox_require(caller, &call->sandbox);
+        if (r >= 0)
+                r = guest_check_path(caller, "path", path);
+        if (r >= 0)
+                r = buffer_append_text(&data, field_text(arguments, "content"));
+        if (r >= 0)
+                r = guest_write_file(caller, &call->sandbox,
+                                     json_pack("{ss sb}", "path", path, "parents", true), &data);
+        if (r >= 0)
+                *ret = json_pack("{sI}", "bytes_written", (json_int_t) data.size);
+        return r;
+}
+
+typedef struct Listing {
+        json_t *entries;
+        size_t count; /* Includes those that are left out. */
+} Listing;
+
+static int add_entry(const json_t *entry, void *userdata) {
+        const char *name = entry_name(entry), *type = field_text(entry, "type");
+        Listing *listing = userdata;
+
+        if (++listing->count > ENTRIES_SHOWN_MAX)
+                return listing->count > ENTRIES_READ_MAX ? -E2BIG : 0;
+
+        json_t *shown =
+                json_pack("{so ss sI}", "name", json_text_lossy(name, strnlen(name, NAME_MAX)), "file_type",
+                          STR_IN_SET(type, "file", "directory", "symlink") ? type : "other", "size_bytes",
+                          (json_int_t) field_int(entry, "size"));
+        return json_array_append_new(listing->entries, shown) < 0 ? -ENOMEM : 0;
+}
+
+int tool_list_files(Call *call, const json_t *arguments, json_t **ret) {
+        const char *path = field_text_or(arguments, "path", ".");
+        auto_channel Channel channel = CHANNEL_INIT;
+        auto_json json_t *entries = json_array();
+        Listing listing = { .entries = entries };
+        Caller *caller = &call->caller;
+
+        int r = guest_check_path(caller, "path", path);
+        if (r >= 0)
+                r = guest_list_directory(&channel, caller, &call->sandbox,
+                                         json_pack("{ss si}", "path", path, "depth", 1), add_entry, &listing);
+        if (r == -E2BIG)
+                return fail(&caller->fault, FAULT_INVALID,
+                            "there are more than %d entries; list less, or download the directory as tar",
+                            ENTRIES_READ_MAX);
+        if (r >= 0)
+                *ret = json_pack("{sO sb}", "entries", entries, "truncated",
+                                 listing.count > ENTRIES_SHOWN_MAX);
+        return r;
+}
+
+int tool_expose_port(Call *call, const json_t *arguments, json_t **ret) {
+        int port = (int) field_int(arguments, "port");
+        PortChange change = { .port = port, .opens = true, .is_public = field_bool(arguments, "public") };
+        auto_json json_t *row = NULL;
+
+        int r = port_change(&call->caller, &call->sandbox, change, &row);
+        if (r >= 0)
+                *ret = json_pack("{so sO*}", "url", port_host_url(call, port) ?: port_path_url(call, port),
+                                 "token", field(row, "token"));
+        return r;
 }

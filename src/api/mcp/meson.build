@@ -1,5 +1,6 @@
 api_sources += files(
   'guest.c',
+  'sandboxes.c',
   'server.c',
   'tools.c',
 )

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "api/native/call.h"
+#include "api/router/call.h"
 
 typedef struct Tool Tool;
 
@@ -14,6 +14,13 @@ const Tool *tool_find(const char *name);
 /* The arguments may be NULL. The result is an object. */
 int tool_run(const Tool *tool, Call *call, json_t *arguments, json_t **ret);
 
+/* The tools themselves. When one runs, its arguments have been checked, its action is authorized, and the
+ * call has the sandbox that the arguments name. */
+typedef int ToolFunction(Call *call, const json_t *arguments, json_t **ret);
+
+/* sandboxes.c */
+ToolFunction tool_create_sandbox, tool_list_sandboxes, tool_checkpoint_sandbox, tool_rollback_sandbox,
+        tool_fork_sandbox, tool_delete_sandbox;
+
 /* guest.c */
-int tool_run_command(Call *call, const json_t *arguments, json_t **ret);
-int tool_read_file(Call *call, const json_t *arguments, json_t **ret);
+ToolFunction tool_run_command, tool_read_file, tool_write_file, tool_list_files, tool_expose_port;

@@ -7,11 +7,6 @@ int call_reply(Call *call, json_t *body) {
                 return -ENOMEM;
 
         trace_note_reply(&call->trace, owned);
-        if (call->ret_reply) {
-                *call->ret_reply = TAKE_PTR(owned);
-                return 0;
-        }
-
         request_add_timing(call->http);
         return http_respond_within_budget(call->http, call->route->status, owned);
 }

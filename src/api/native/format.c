@@ -159,30 +159,3 @@ const WireFormat native_format = {
         .take_body = take_body,
         .finish = finish,
 };
-
-int native_invoke(Call *call, const char *operation_id, json_t *body, json_t **ret_reply) {
-        auto_json json_t *owned = body;
-        Caller *caller = &call->caller;
-
-        for_each_route(route, native_route_tables)
-                if (streq(route->operation_id, operation_id))
-                        call->route = route;
-
-        int r = owned ? authorize(&caller->principal, call->route->action, &caller->fault) : -ENOMEM;
-        if (r >= 0 && call->route->request)
-                r = schema_check_body(field(schemas(), call->route->request), owned, &caller->fault);
-        if (r < 0)
-                return r;
-
-        /* For a transaction that is sent twice. */
-        Secret key = secret_new();
-        caller->is_idempotent = true;
-        caller->idempotency_key = caller->request = sha256_hex(key.text, strlen(key.text));
-
-        call->body = owned;
-        call->ret_reply = ret_reply;
-        r = call->route->handler(call);
-        call->body = NULL;
-        call->ret_reply = NULL;
-        return r;
-}

@@ -16,7 +16,6 @@ struct Call {
         const Route *route;
         const PortAddress *address; /* NULL if the request's host and headers name no sandbox. */
         Trace trace;
-        json_t **ret_reply; /* For native_invoke(): the reply goes here, and waits for its operation. */
 
         /* The parameters of the path. */
         Uuid sandbox;

@@ -11,3 +11,15 @@ int id_parse(const char *prefix, const char *text, const char *name, Uuid *ret, 
                                   prefix[0] ? " and " : "");
         return 0;
 }
+
+const char *checkpoint_reference(const char *text) {
+        const char *rest = startswith(text, CHECKPOINT_PREFIX);
+
+        return uuid_parse(rest, &(Uuid) {}) >= 0 ? rest : text;
+}
+
+int checkpoint_label_check(const char *label, Fault *fault) {
+        if (uuid_parse(checkpoint_reference(label), &(Uuid) {}) >= 0)
+                return fail_field(fault, FAULT_INVALID, "label", "a label must not look like an ID");
+        return 0;
+}

@@ -32,21 +32,13 @@ json_t *render_checkpoint_policy(const json_t *policy) {
                       : NULL;
 }
 
-/* A checkpoint is referred to by its prefixed ID or by its label. This gives the bare UUID, or the label. */
-static const char *reference_in(const char *text) {
-        const char *rest = startswith(text, CHECKPOINT_PREFIX);
-
-        return uuid_parse(rest, &(Uuid) {}) >= 0 ? rest : text;
-}
-
 int handle_create_checkpoint(Call *call) {
         const char *name = field_text(call->body, "label");
         auto_json json_t *handle = NULL;
         Uuid id;
 
-        if (uuid_parse(reference_in(name), &id) >= 0)
-                return fail_field(&call->caller.fault, FAULT_INVALID, "label",
-                                  "a label must not look like an ID");
+        if (checkpoint_label_check(name, &call->caller.fault) < 0)
+                return FAULTED;
 
         int r = checkpoint_create(&call->caller, &call->sandbox,
                                   checkpoint_type_parse(field_text_or(call->body, "snapshot_type", "full")),
@@ -72,12 +64,12 @@ int handle_list_checkpoints(Call *call) {
 int handle_get_checkpoint(Call *call) {
         auto_json json_t *row = NULL;
 
-        int r = checkpoint_load(&call->caller, &call->sandbox, reference_in(call->name), &row);
+        int r = checkpoint_load(&call->caller, &call->sandbox, checkpoint_reference(call->name), &row);
         return r < 0 ? r : call_reply(call, render_checkpoint(row));
 }
 
 int handle_delete_checkpoint(Call *call) {
-        int r = checkpoint_delete(&call->caller, &call->sandbox, reference_in(call->name));
+        int r = checkpoint_delete(&call->caller, &call->sandbox, checkpoint_reference(call->name));
 
         return r < 0 ? r : call_reply_ok(call);
 }
@@ -86,7 +78,7 @@ int handle_rollback(Call *call) {
         Uuid operation;
 
         int r = sandbox_roll_back(&call->caller, &call->sandbox,
-                                  reference_in(field_text(call->body, "snapshot_name")),
+                                  checkpoint_reference(field_text(call->body, "snapshot_name")),
                                   field_bool(call->body, "auto_restart"), &operation);
         return r < 0 ? r : reply_with_handle(call, &operation);
 }

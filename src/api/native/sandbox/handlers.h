@@ -11,7 +11,6 @@ int handle_fork_sandbox(Call *call);
 int handle_delete_sandboxes(Call *call);
 
 /* checkpoints.c */
-#define CHECKPOINT_PREFIX "snap_"
 json_t *render_checkpoint_policy(const json_t *policy);
 int handle_create_checkpoint(Call *call);
 int handle_list_checkpoints(Call *call);

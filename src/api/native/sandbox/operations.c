@@ -88,8 +88,6 @@ usec_t handle_deadline(const Call *call) {
                    *wait = preferences ? startswith(strstr(preferences, "wait="), "wait=") : NULL;
         int64_t seconds;
 
-        if (call->ret_reply)
-                return after(HANDLE_WAIT_SECONDS_MAX * SEC);
         if (!wait || parse_decimal(FORMAT("%.*s", (int) strspn(wait, DIGITS), wait), INT64_MAX, &seconds) < 0)
                 return after(HANDLE_WAIT);
         return after(MIN(seconds, HANDLE_WAIT_SECONDS_MAX) * SEC);

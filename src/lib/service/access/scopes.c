@@ -34,23 +34,12 @@ bool scopes_allow(const Scopes *scopes, const char *wanted) {
         size_t area;
         uint8_t level;
 
-        if (!scopes->is_limited || !wanted)
-                return !scopes->is_limited;
+        if (!scopes->is_limited)
+                return true;
 
         char *rest = FORMAT("%s", wanted);
         for (const char *name; (name = strsep(&rest, " ")) && name[0];)
                 if (!parse(name, &area, &level) || scopes->levels[area] < level)
                         return false;
         return true;
-}
-
-int scopes_require(const Scopes *scopes, const char *wanted, Fault *fault) {
-        if (scopes_allow(scopes, wanted))
-                return 0;
-
-        fault_set(fault, FAULT_FORBIDDEN, "this needs a key with %s%s", wanted ? "the scope " : "no scopes",
-                  wanted ? wanted : "");
-        fault_add_detail(fault, "reason", "missing_scope");
-        fault_add_detail(fault, "scope", wanted ? wanted : "");
-        return FAULTED;
 }

@@ -1,7 +1,6 @@
 /* scopes.h: what a key may do. A scope is "area:level", and includes the lower levels of its area. */
 #pragma once
 
-#include "lib/base/fault.h"
 #include "lib/base/json.h"
 
 #define SCOPE_AREAS 7
@@ -15,6 +14,5 @@ typedef struct Scopes {
 /* Takes an array of scopes, or NULL for no limit. Those that a later release made are passed over. */
 Scopes scopes_parse(const json_t *names);
 
-/* wanted has scopes with a space between them. NULL stands for a key without limits. */
+/* For authorize(), which everything else asks. wanted has scopes with a space between them. */
 bool scopes_allow(const Scopes *scopes, const char *wanted);
-int scopes_require(const Scopes *scopes, const char *wanted, Fault *fault);
