@@ -1,4 +1,7 @@
-"""A key does no more than its scopes allow, through any of the APIs, and nothing once it has expired."""
+"""A key does no more than its scopes allow, through any of the APIs, and nothing once it has expired.
+
+Which scope allows which action is checked in tests/unit/api/test-authorize.c, and each route in test_every_route.py.
+"""
 
 import re
 import time
@@ -8,27 +11,8 @@ import pytest
 
 from tests.harness import inside
 from tests.harness.accounts import new_key
-from tests.harness.client import ADMIN, Client, refused, unique, unknown_id
+from tests.harness.client import ADMIN, Client, refused, unique
 from tests.harness.tokens import create_through_e2b, e2b_id
-
-UNKNOWN = unknown_id("sbx")
-USES = {
-    "sandboxes:read": ("GET", "/v1/sandboxes"),
-    "sandboxes:exec": ("POST", f"/v1/sandboxes/{UNKNOWN}/commands"),
-    "sandboxes:write": ("POST", "/v1/sandboxes"),
-    "templates:read": ("GET", "/v1/templates"),
-    "templates:write": ("POST", "/v1/templates"),
-    "volumes:read": ("GET", "/v1/volumes"),
-    "volumes:write": ("POST", "/v1/volumes"),
-    "secrets:read": ("GET", "/v1/credential-references"),
-    "secrets:write": ("POST", "/v1/credential-references"),
-    "events:read": ("GET", "/v1/events"),
-    "events:write": ("POST", "/v1/webhooks"),
-    "metrics:read": ("GET", "/metrics"),
-    "admin:read": ("GET", f"{ADMIN}/api-keys"),
-    "admin:write": ("POST", f"{ADMIN}/api-keys"),
-}
-LEVELS = ["read", "exec", "write"]
 
 
 @pytest.fixture
@@ -44,25 +28,6 @@ def limited(admin, api):
     yield make
     for key in made:
         admin.call("DELETE", f"{ADMIN}/api-keys/{key}")
-
-
-def implies(held, wanted):
-    (area, level), (wanted_area, wanted_level) = held.split(":"), wanted.split(":")
-    return area == wanted_area and LEVELS.index(level) >= LEVELS.index(wanted_level)
-
-
-def test_each_scope_opens_its_own_routes_and_no_others(admin, limited):
-    schema = admin.get("/openapi-full.json")["components"]["schemas"]["CreateKey"]
-    assert set(schema["properties"]["scopes"]["items"]["enum"]) == set(USES)
-
-    for held in USES:
-        client = limited(role="admin", scopes=[held])
-        for wanted, (method, path) in USES.items():
-            response = client.request(method, path, {} if method == "POST" else None)
-            if implies(held, wanted):
-                assert response.status_code in (200, 400, 422), (held, wanted, response.text)
-            else:
-                refused(response, 403, reason="missing_scope", scope=wanted)
 
 
 def test_every_route_refuses_a_key_without_its_scope(admin, limited):
@@ -175,10 +140,12 @@ def test_limited_admin_key_does_not_stand_in_for_the_last_one(node, admin, limit
     refused(admin.request("DELETE", f"{ADMIN}/api-keys/{admin.get('/v1/whoami')['key_id']}"), 412)
 
 
-def test_older_release_would_not_find_a_limited_key(node, limited):
-    """It looks a key up by its plain hash, and knows of no scopes."""
-    for client, count in [(limited(), "1"), (limited(scopes=["events:read"]), "0"), (limited(expires_in="1h"), "0")]:
-        assert (
-            inside.sql(node, f"SELECT count(*) FROM api_keys WHERE key_hash = encode(sha256('{client.key}'), 'hex')")
-            == count
-        )
+def test_key_that_an_earlier_release_stored_keeps_its_limits(node, limited):
+    """Those put "limited:" before the hash of a key that has scopes or an expiry."""
+    reader = limited(scopes=["events:read"])
+    hashed = f"encode(sha256('{reader.key}'), 'hex')"
+    inside.sql(node, f"UPDATE api_keys SET key_hash = 'limited:' || key_hash WHERE key_hash = {hashed}")
+    assert inside.sql(node, f"SELECT count(*) FROM api_keys WHERE key_hash = 'limited:' || {hashed}") == "1"
+
+    reader.get("/v1/events")
+    refused(reader.request("GET", "/v1/sandboxes"), 403, reason="missing_scope", scope="sandboxes:read")

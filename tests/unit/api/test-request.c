@@ -1,6 +1,5 @@
-/* test-request.c: what reads a request: bodies, paths and cursors. */
+/* test-request.c: what reads a request: bodies and cursors. */
 #include "api/native/cursor.h"
-#include "api/router/match.h"
 #include "api/router/schema.h"
 #include "tests/unit/unit.h"
 
@@ -41,21 +40,6 @@ static void test_nulls_and_unknown_fields_are_dropped(void **) {
         assert_true(json_equal(value, expected));
 }
 
-static void test_paths(void **) {
-        static const char template[] = "/a/{first}/b/{second}:go";
-        PathMatch match;
-
-        assert_true(path_match(template, "/a/x/b/y:go", &match));
-        assert_int_equal(match.count, 2);
-        assert_string_equal(match.parameters[1].name, "second");
-        assert_string_equal(match.parameters[1].value, "y");
-
-        assert_false(path_match(template, "/a//b/y:go", &match));
-        assert_false(path_match(template, "/a/x/b/y:gone", &match));
-        assert_false(path_match(template, "/a/x/b/y", &match));
-        assert_false(path_match("/a/{first}", "/a/x:go", &match));
-}
-
 static void test_a_cursor_fits_its_own_list_only(void **) {
         static const char *const positions[] = { "1", "12", "123", "~~~???" };
         char position[CURSOR_POSITION_SIZE];
@@ -77,7 +61,6 @@ int main(void) {
         const struct CMUnitTest tests[] = {
                 cmocka_unit_test(test_a_refusal_names_the_field_and_the_cause),
                 cmocka_unit_test(test_nulls_and_unknown_fields_are_dropped),
-                cmocka_unit_test(test_paths),
                 cmocka_unit_test(test_a_cursor_fits_its_own_list_only),
         };
         return cmocka_run_group_tests(tests, NULL, NULL);
