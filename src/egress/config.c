@@ -96,9 +96,9 @@ static void open_node_proxy(const Egress *egress, const json_t *row) {
  *   kind      Whose defaults apply. A build and an import go by those of the E2B API.
  *   standard  The default policy: the template's, or else the operator's for that kind. Without either, a
  *             sandbox of the E2B API may reach the internet, and any other has no policy and so no egress.
- *   given     The sandbox's own policy, or the default if it has none. A policy with uses_default_egress is
- * laid over the default, and keeps the default's egress rules. policy    That, with TLS interception for an
- * import, so that the operator's CAs count for its registry. */
+ *   given     The sandbox's own policy, or the default if it has none. A policy with uses_default_egress
+ *             is laid over the default, and keeps the default's egress rules.
+ *   policy    That, with TLS interception for an import, so that the operator's CAs count for its pull. */
 static int load_row(const Egress *egress, const char *sandbox, json_t **row) {
         return db_row(
                 egress->db, row,

@@ -80,8 +80,8 @@ int main(int argc, char **argv) {
         if (argc < 2 || !streq(argv[1], "prepare"))
                 return daemon_run(start, &egress);
 
-        /* This runs as a process of its own, since it takes more memory than the daemon ever does.
-         */
+        /* This runs as a process of its own, since it takes more memory than the daemon
+         * ever does. */
         r = trust_prepare(&egress, &fault);
         if (r < 0) {
                 fault_ensure(&fault, r);

@@ -3,8 +3,8 @@
 
 #include "lib/base/log.h"
 
-/* Commits wait this long for a standby that is away, which covers a restart of either server or a promotion.
- */
+/* Commits wait this long for a standby that is away, which covers a restart of either server or
+ * a promotion. */
 #define ABSENCE_MAX (10 * SEC)
 
 void standby_supervise(const Link *link, Connection *primary) {

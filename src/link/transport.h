@@ -17,8 +17,8 @@ void tcp_set_options(int fd);
 int serve_connections(int fd, void (*serve)(Link *link, int fd), Link *link);
 
 /* The context shows the certificate of that name in RACK_RUNTIME, and requires one from the rack's CA or from
- * more_cas.
- */
+
+ * * more_cas. */
 SSL_CTX *tls_context_new(const char *identity, const char *more_cas);
 
 /* Does the handshake: with a name, as the client of a server that must have that name; with NULL, as the

@@ -1,6 +1,6 @@
 /* tunnel.h: the daemons' way to a rack's database. They have no network, so they connect to a Unix socket
- * here, and each connection is carried to the server over TLS, with the certificate of the caller's own role.
- */
+ * here, and each connection is carried to the server over TLS, with the certificate of the caller's
+ * own role. */
 #pragma once
 
 #include "link/link.h"

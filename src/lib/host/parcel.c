@@ -64,8 +64,8 @@ typedef struct Range {
         uint64_t address; /* Of its first byte on the disk, or zero if that is not known. */
 } Range;
 
-/* The range that begins at the offset. The offset must not be lower than that of the last call for this file.
- */
+/* The range that begins at the offset. The offset must not be lower than that of the last call for
+ * this file. */
 static Range range_at(Source *source, off_t offset) {
         const Range rest_is_hole = { INT64_MAX, .is_hole = true };
         const struct fiemap_extent *extents = source->map.fm_extents;
@@ -92,8 +92,8 @@ static Range range_at(Source *source, off_t offset) {
         if (extent->fe_logical > (uint64_t) offset)
                 return (Range) { (off_t) extent->fe_logical, .is_hole = true };
 
-        /* The address of an extent that is compressed, inline or not yet written does not identify its bytes.
-         */
+        /* The address of an extent that is compressed, inline or not yet written does not identify
+         * its bytes. */
         bool is_plain = !(extent->fe_flags & ~(uint32_t) (FIEMAP_EXTENT_LAST | FIEMAP_EXTENT_SHARED));
         return (Range) { MIN((off_t) (extent->fe_logical + extent->fe_length), source->size),
                          .address = is_plain ? extent->fe_physical + ((uint64_t) offset - extent->fe_logical)
@@ -157,8 +157,8 @@ static int pack_file(int directory, int parent_directory, const char *name, int 
                                  (parent.fd >= 0 ? FILE_FROM_PARENT : 0),
                          own.size, text_set(padded, "%s", name), sizeof(padded));
 
-        /* Ranges that are still reflinks of the parent have the same address in both files, and are not read.
-         */
+        /* Ranges that are still reflinks of the parent have the same address in both files, and are
+         * not read. */
         for (off_t offset = 0, end; r >= 0 && offset < own.size; offset = end) {
                 Range ours = range_at(&own, offset), theirs = range_at(&parent, offset);
 

@@ -5,12 +5,12 @@
  *
  * "btrfs send" does a similar job, and does not fit here:
  *   - Its receiver must have got the parent through "btrfs receive", since it finds the parent by a
- * subvolume's UUID. The parent here is often a built-in template, which each node imports by itself. A parcel
- * needs only a parent with the same bytes.
- *   - The pool's snapshots are not btrfs snapshots of their parents. They are new subvolumes, whose files are
- *     reflinks.
- *   - A stream is unpacked as root. One of btrfs can make any path, link, device or attribute. This one can
- * only make a few plain files in one directory, and its parser is small enough to fuzz.
+ *     subvolume's UUID. The parent here is often a built-in template, which each node imports by itself.
+ *     A parcel needs only a parent with the same bytes.
+ *   - The pool's snapshots are not btrfs snapshots of their parents. They are new subvolumes, whose files
+ *     are reflinks.
+ *   - A stream is unpacked as root. One of btrfs can make any path, link, device or attribute. This one
+ *     can only make a few plain files in one directory, and its parser is small enough to fuzz.
  *
  * The stream is PARCEL_MAGIC and records. A record is three little-endian 64-bit numbers: a kind, an offset
  * and a size. The kinds are:

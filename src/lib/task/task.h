@@ -46,13 +46,13 @@ typedef struct AnonymousClient {
         bool is_cut_off; /* Whoever sets this also wakes the task. */
 } AnonymousClient;
 
-/* Says for whom the task works, or with NULL that its client is no longer anonymous. The pointer is borrowed.
- */
+/* Says for whom the task works, or with NULL that its client is no longer anonymous. The pointer
+ * is borrowed. */
 void task_set_anonymous_client(Task *task, const AnonymousClient *client);
 const AnonymousClient *task_anonymous_client(void);
 
-/* Whom the memory that the task holds for its client is charged to (see budget.h). The pointer is borrowed.
- */
+/* Whom the memory that the task holds for its client is charged to (see budget.h). The pointer
+ * is borrowed. */
 struct Account;
 void task_set_account(Task *task, const struct Account *account);
 const struct Account *task_account(void);

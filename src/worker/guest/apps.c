@@ -1,5 +1,5 @@
-/* apps.c: starts each of a template's apps through the agent, and repeats its ready check until that passes.
- */
+/* apps.c: starts each of a template's apps through the agent, and repeats its ready check until
+ * that passes. */
 #include "worker/guest/apps.h"
 
 #include "lib/agent/client.h"

@@ -1,5 +1,5 @@
-/* guest.h: what the worker asks of a guest's agent. The guest is not trusted, so every call has a deadline.
- */
+/* guest.h: what the worker asks of a guest's agent. The guest is not trusted, so every call has
+ * a deadline. */
 #pragma once
 
 #include "worker/guest/identity.h"

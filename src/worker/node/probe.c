@@ -67,8 +67,8 @@ int probe_choose_driver(Worker *worker, Hardware hardware) {
         int r = obstacle ? fail(&fault, FAULT_RUNTIME, "%s", obstacle)
                          : boot_default_base(worker, driver, &fault);
 
-        /* A boot that fails where Firecracker has worked is a fault to report, not a reason to isolate less.
-         */
+        /* A boot that fails where Firecracker has worked is a fault to report, not a reason to
+         * isolate less. */
         if (r < 0 && probe_may_emulate() &&
             (obstacle || (fault.kind == FAULT_RUNTIME && has_run_firecracker(worker) == 0))) {
                 text_set(reason, "%s%s; emulation is slow, and is not a security boundary",
@@ -82,8 +82,8 @@ int probe_choose_driver(Worker *worker, Hardware hardware) {
         log_line(driver != &qemu_driver && r >= 0 ? LOG_INFO : LOG_WARNING, 0, "The driver is %s: %s",
                  driver->name, reason);
 
-        /* Operations run even if no guest boots: sandboxes can be deleted, and creates fail with the reason.
-         */
+        /* Operations run even if no guest boots: sandboxes can be deleted, and creates fail with
+         * the reason. */
         worker->driver = driver;
         text_make_printable(text_set(worker->boot_failure, "%s", r < 0 ? reason : ""));
         wait_queue_wake(&worker->progress);

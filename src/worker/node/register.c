@@ -14,8 +14,8 @@
 
 #define STATE_DIRECTORY "/var/lib/space/worker"
 
-/* This much memory is kept from guests, for the daemons, PostgreSQL, the VMMs themselves and the page cache.
- */
+/* This much memory is kept from guests, for the daemons, PostgreSQL, the VMMs themselves and the
+ * page cache. */
 #define RESERVED_MEMORY_MIB 768
 #define RESERVED_MEMORY_SHARE 10
 

@@ -12,8 +12,8 @@ typedef struct StepHandler {
         int (*run)(Job *job);
         /* Brings the VM to rest after run() has failed. NULL if a failure leaves the sandbox as it was. */
         SandboxState (*undo)(Job *job);
-        /* For a step that needs the guest to run, which a hold would prevent: what it may take of the pool.
-         */
+        /* For a step that needs the guest to run, which a hold would prevent: what it may take of
+         * the pool. */
         RoomUse room;
 } StepHandler;
 
@@ -53,14 +53,12 @@ static SandboxState undo(Job *job, Step step, int error) {
 /* Returns the state that the sandbox is in afterwards, or STATE_NONE if it is no longer this job's. */
 static SandboxState run_step(Job *job, const Transition *transition) {
         const StepHandler *handler = &handlers[transition->step];
-        auto_fd int exemption = -EBADF;
-        int r = 0;
+        bool needs_room = handler->room != ROOM_NONE;
+        int64_t memory_mib = job->sandbox.shape.memory_mib;
+        auto_fd int exemption =
+                needs_room ? vm_exempt_from_hold(job->vm, memory_mib, handler->room, &job->fault) : -EBADF;
 
-        if (handler->room != ROOM_NONE)
-                r = exemption = vm_exempt_from_hold(job->vm, job->sandbox.shape.memory_mib, handler->room,
-                                                    &job->fault);
-        if (r >= 0)
-                r = handler->run(job);
+        int r = needs_room && exemption < 0 ? exemption : handler->run(job);
         if (r >= 0) {
                 job->fault = (Fault) {};
                 return job->end_state ?: transition->to ?: job->sandbox.state;

@@ -80,8 +80,8 @@ static int decide(void *userdata) {
         usec_t time = wall_clock();
         IdleEvent event = idle_next_event(sandbox, field_bool(sandbox->row, "is_in_use"), time);
 
-        /* A sandbox with an operation in its queue needs no check: the end of that operation sets the next.
-         */
+        /* A sandbox with an operation in its queue needs no check: the end of that operation sets
+         * the next. */
         check->next = NEVER;
         if (sandbox->queue.length > 0)
                 r = 0;

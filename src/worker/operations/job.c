@@ -60,8 +60,8 @@ static int write_row(Job *job, const Query *query) {
 /* The reason and the message belong to the state, so an operation that keeps the state leaves them alone. A
  * wake restarts the clocks of the idle policy. */
 static int write_state(Job *job, SandboxState state, bool woke) {
-        /* A node that runs a later release may have queued the operation with a reason that is unknown here.
-         */
+        /* A node that runs a later release may have queued the operation with a reason that is
+         * unknown here. */
         const char *reason = reason_name(job->reason) ?: job->operation.reason_name;
 
         return write_row(job, SQL("UPDATE sandboxes SET state = $4, updated_at = now(), "
@@ -195,8 +195,8 @@ int job_admit(Job *job) {
 
 /* Sets ends_at for a sandbox that has a lifetime. A wake starts the time that it may run. A suspend or a stop
  * starts the time that it is kept, which may have no end. The exception is a sandbox that is to be deleted at
- * the end of its lifetime, and stopped by accident: it keeps that end, so that a crash does not preserve it.
- */
+ * the end of its lifetime, and stopped by accident: it keeps that end, so that a crash does not
+ * preserve it. */
 static int restart_lifetime(Job *job, bool woke) {
         const json_t *lifetime = job->sandbox.lifetime;
         bool is_saved = IS_ONE_OF(job->sandbox.state, STATE_SUSPENDED, STATE_STOPPED);

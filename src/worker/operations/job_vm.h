@@ -1,5 +1,5 @@
-/* job_vm.h: what several steps do to a job's VM: give the sandbox a new one, and freeze and thaw its guest.
- */
+/* job_vm.h: what several steps do to a job's VM: give the sandbox a new one, and freeze and thaw
+ * its guest. */
 #pragma once
 
 #include "worker/operations/job.h"

@@ -92,8 +92,8 @@ int fetch_remote_files(Job *job) {
         if (verb != VERB_DELETE || !job->sandbox.volumes)
                 return 0;
 
-        /* The volumes outlive the sandbox, so a delete fetches them. It goes ahead if they are lost for good.
-         */
+        /* The volumes outlive the sandbox, so a delete fetches them. It goes ahead if they are lost
+         * for good. */
         int r = receive_drives(job);
         if (r != -EBADMSG)
                 return r;

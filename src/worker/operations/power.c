@@ -96,8 +96,8 @@ int step_restore(Job *job) {
         if (obstacle)
                 return boot_without_memory(job, obstacle);
 
-        /* Giving up loses the memory, and the first VMM may merely have been killed, so there are two tries.
-         */
+        /* Giving up loses the memory, and the first VMM may merely have been killed, so there are
+         * two tries. */
         r = -ENOEXEC;
         for (int tries = 0; r == -ENOEXEC && tries < 2; tries++) {
                 job->fault = (Fault) {};

@@ -29,8 +29,8 @@ SandboxState undo_to_resident(Job *job) {
         return job->was_paused ? STATE_PAUSED : STATE_RUNNING;
 }
 
-/* The sandbox can stay suspended only in the capture. Any other snapshot in its row is older than its disk.
- */
+/* The sandbox can stay suspended only in the capture. Any other snapshot in its row is older than
+ * its disk. */
 SandboxState undo_rollback(Job *job) {
         bool has_capture = field_is(job->operation.input, "capture", job->sandbox.snapshot.text);
 

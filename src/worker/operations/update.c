@@ -43,8 +43,8 @@ int step_grow(Job *job) {
         else
                 disk_mib = size_mib;
 
-        /* The file grows first: a size in the row that the VM does not have would hold up every activation.
-         */
+        /* The file grows first: a size in the row that the VM does not have would hold up
+         * every activation. */
         int r = has_vm(job) ? vm_grow(job->vm, drive, size_mib, &job->fault) : 0;
         if (r >= 0)
                 r = job_record_sizes(job, disk_mib, volumes);

@@ -14,8 +14,8 @@
  *                 the bytes.
  *   space-store   (src/objstore) is started for each copy. It cuts the stream into parts, or checks and joins
  *                 them. It can reach the network, and cannot read the pool.
- *   space-hostd   packs a directory into the stream, or unpacks it (lib/host/parcel.h, which also says why
- * the stream is not that of "btrfs send"). It can read the pool, and has no network.
+ *   space-hostd   packs a directory into the stream, or unpacks it. lib/host/parcel.h has the format, and
+ *                 says why it is not that of "btrfs send".
  *
  * A suspend, from end to end
  *   1. The operation ends as soon as the snapshot is in the pool, and triggers the node's uploader.
@@ -31,10 +31,10 @@
  * directory then uploads it again, as a new parcel with the same name.
  *
  * Locks
- *   worker->pool_locks orders this node's own tasks. A name is locked while it is downloaded, while a child
- * is unpacked against it, and while it is removed. "upload of <name>" is locked for an upload, and
- * ARRIVALS_LOCK as its comment says. Across the rack, lock_parcels() in the database keeps a parcel from
- * being doomed between the insert of a child and that child's check that its parent is stored.
+ *   worker->pool_locks orders this node's own tasks. A name is locked while it is downloaded, while a
+ *   child is unpacked against it, and while it is removed. "upload of <name>" is locked for an upload, and
+ *   ARRIVALS_LOCK as its comment says. Across the rack, lock_parcels() in the database keeps a parcel from
+ *   being doomed between the insert of a child and that child's check that its parent is stored.
  *
  * On a node that stands alone the pool has all there is, and nothing is uploaded or downloaded. */
 #pragma once
@@ -58,8 +58,8 @@ bool pool_has(const char *name);
 /* Returns 1 if a parcel with that name is ready, or 0. */
 int parcel_is_stored(Worker *worker, const char *name);
 
-/* Calls Put, Get or Remove of space-store for a row of parcels, with the store's login and the parcel's key.
- */
+/* Calls Put, Get or Remove of space-store for a row of parcels, with the store's login and the
+ * parcel's key. */
 int parcel_call_store(Worker *worker, const char *method, const json_t *parcel, IpcReply *reply,
                       Fault *fault);
 
@@ -67,6 +67,6 @@ int parcel_call_store(Worker *worker, const char *method, const json_t *parcel, 
  * keep the parts that the row has. Returns 0 if the parcel was doomed meanwhile. */
 int parcel_mark_ready(Worker *worker, const json_t *parcel, const json_t *outcome);
 
-/* Records that this node has the directory, if it is a snapshot. Kits and templates are pruned without that.
- */
+/* Records that this node has the directory, if it is a snapshot. Kits and templates are pruned
+ * without that. */
 int holding_record(Worker *worker, const char *name);

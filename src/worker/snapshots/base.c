@@ -62,8 +62,8 @@ static int boot_and_save(Vm *vm, const BaseKey *key, Fault *fault) {
         return r < 0 ? r : snapshot_save(vm, &base, ROOM_ABOVE_RESERVE, fault);
 }
 
-/* The machine that builds a base has the base's ID, so after a crash the base's row leads to the machine too.
- */
+/* The machine that builds a base has the base's ID, so after a crash the base's row leads to the
+ * machine too. */
 static int build(Worker *worker, const Driver *driver, const BaseKey *key, Fault *fault) {
         auto_json json_t *empty_slots = json_array();
         auto_cleanup(vm_done) Vm vm = VM_INIT(worker, uuid_new());

@@ -1,6 +1,6 @@
 /* base.h: base snapshots. A base is a template that has been booted, warmed up and frozen, so that a create
- * restores it and does not boot. There is one for each template and shape that the node has been asked for.
- */
+ * restores it and does not boot. There is one for each template and shape that the node has been
+ * asked for. */
 #pragma once
 
 #include "worker/vmm/vm.h"

@@ -143,8 +143,8 @@ static int save(Control *control, bool is_full) {
                 return r;
         text_set(control->version, "%s", field_text_or(reply, "firecracker_version", ""));
 
-        /* A diff has only the dirty pages, written over a clone of the memory that the VM was restored from.
-         */
+        /* A diff has only the dirty pages, written over a clone of the memory that the VM was
+         * restored from. */
         return request(control, "PUT /snapshot/create",
                        json_pack("{ss ss ss}", "snapshot_type", is_full ? "Full" : "Diff", "snapshot_path",
                                  JAIL_SAVED_VMSTATE, "mem_file_path", JAIL_SAVED_MEMORY));

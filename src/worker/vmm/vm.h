@@ -63,8 +63,8 @@ typedef struct Save {
         char version[32]; /* The VMM's, filled in by the save. */
 } Save;
 
-/* Reserves room for all of the VM's memory, pauses it and makes a durable snapshot. A failure leaves no file.
- */
+/* Reserves room for all of the VM's memory, pauses it and makes a durable snapshot. A failure leaves
+ * no file. */
 int vm_save(Vm *vm, Save *save, Fault *fault);
 
 /* Pauses the VM, and makes a durable snapshot of one drive alone. */
