@@ -34,13 +34,3 @@ int checkpoint_queue(Db *db, const NewCheckpoint *checkpoint) {
                                checkpoint->id.text, checkpoint->sandbox->text, checkpoint->name,
                                checkpoint_type_name(checkpoint->type), checkpoint->is_periodic));
 }
-
-int checkpoint_enqueue(Db *db, const Uuid *id, const json_t *sandbox, const char *type, const char *name,
-                       bool is_periodic) {
-        Uuid owner;
-
-        int r = uuid_parse(field_text(sandbox, "id"), &owner);
-        return r < 0 ? r
-                     : checkpoint_queue(db, &(NewCheckpoint) { *id, &owner, checkpoint_type_parse(type), name,
-                                                               is_periodic });
-}

@@ -29,7 +29,3 @@ int checkpoint_queue(Db *db, const NewCheckpoint *checkpoint);
 static inline usec_t checkpoint_due_at(const Sandbox *sandbox) {
         return sandbox->state == STATE_RUNNING ? sandbox->checkpoint_at : NEVER;
 }
-
-/* The untyped form of checkpoint_queue(), for callers that hold a bare row. */
-int checkpoint_enqueue(Db *db, const Uuid *id, const json_t *sandbox, const char *type, const char *name,
-                       bool is_periodic);
