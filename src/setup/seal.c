@@ -81,34 +81,47 @@ static int seal_parcel(const Sealer *sealer, json_t *row) {
 static const Conversion conversions[] = {
         { "SELECT id, organization_id, url, secret FROM webhooks WHERE secret <> ''" NEXT_ROW,
           seal_webhook,
-          "UPDATE webhooks SET url = '', secret = '', sealed_url = $1::jsonb->>'sealed_url', sealed_secret = $1::jsonb->>'sealed_secret'" THAT_ROW },
+          "UPDATE webhooks SET url = '', secret = '', sealed_url = $1::jsonb->>'sealed_url', "
+          " sealed_secret = $1::jsonb->>'sealed_secret'" THAT_ROW },
 
-        { "SELECT id, organization_id, recipe->'login' AS login FROM builds WHERE recipe->'login'->>'password' IS NOT NULL" NEXT_ROW,
+        { "SELECT id, organization_id, recipe->'login' AS login FROM builds "
+          "WHERE recipe->'login'->>'password' IS NOT NULL" NEXT_ROW,
           seal_login,
           "UPDATE builds SET recipe = jsonb_set(recipe, '{login}', $1::jsonb->'login')" THAT_ROW },
 
-        { "SELECT id, organization_id, placeholder FROM credentials WHERE placeholder IS NOT NULL AND sealed_placeholder IS NULL" NEXT_ROW,
+        { "SELECT id, organization_id, placeholder FROM credentials "
+          "WHERE placeholder IS NOT NULL AND sealed_placeholder IS NULL" NEXT_ROW,
           seal_placeholder,
-          "UPDATE credentials SET placeholder = placeholder_hash(placeholder), sealed_placeholder = $1::jsonb->>'sealed_placeholder'" THAT_ROW },
+          "UPDATE credentials SET placeholder = placeholder_hash(placeholder), "
+          " sealed_placeholder = $1::jsonb->>'sealed_placeholder'" THAT_ROW },
 
         /* The operations come before the sandboxes, into which the worker copies their rules. */
-        { "SELECT id, organization_id, input FROM operations WHERE input->'e2b_network'->'rules' @? '$.*'" NEXT_ROW,
+        { "SELECT id, organization_id, input FROM operations "
+          "WHERE input->'e2b_network'->'rules' @? '$.*'" NEXT_ROW,
           seal_queued_rules,
           "UPDATE operations SET input = $1::jsonb->'input'" THAT_ROW },
 
-        { "SELECT id, organization_id, e2b_network, network_policy FROM sandboxes WHERE e2b_network->'rules' @? '$.*'" NEXT_ROW,
+        { "SELECT id, organization_id, e2b_network, network_policy FROM sandboxes "
+          "WHERE e2b_network->'rules' @? '$.*'" NEXT_ROW,
           seal_rules,
-          "UPDATE sandboxes SET e2b_network = $1::jsonb->'e2b_network', network_policy = nullif($1::jsonb->'network_policy', 'null')" THAT_ROW },
+          "UPDATE sandboxes SET e2b_network = $1::jsonb->'e2b_network', "
+          " network_policy = nullif($1::jsonb->'network_policy', 'null')" THAT_ROW },
 
         { "SELECT" MADE_UP_ID ", settings->'proxy' AS proxy FROM egress_settings "
-          "WHERE organization_id IS NULL AND settings->'proxy'->>'url' LIKE '%@%' AND NOT settings->'proxy' ? 'sealed_url'" ONLY_ROW,
+          "WHERE organization_id IS NULL AND settings->'proxy'->>'url' LIKE '%@%' "
+          " AND NOT settings->'proxy' ? 'sealed_url'" ONLY_ROW,
           seal_proxy,
-          "UPDATE egress_settings SET settings = jsonb_set(settings, '{proxy}', $1::jsonb->'proxy') WHERE organization_id IS NULL" },
+          "UPDATE egress_settings SET settings = jsonb_set(settings, '{proxy}', $1::jsonb->'proxy') "
+          "WHERE organization_id IS NULL" },
 
-        { "SELECT" MADE_UP_ID ", store_secret, backup_passphrase FROM rack WHERE coalesce(store_secret, backup_passphrase) IS NOT NULL" ONLY_ROW,
+        { "SELECT" MADE_UP_ID ", store_secret, backup_passphrase FROM rack "
+          "WHERE coalesce(store_secret, backup_passphrase) IS NOT NULL" ONLY_ROW,
           seal_rack,
-          "UPDATE rack SET store_secret = NULL, sealed_store_secret = coalesce($1::jsonb->>'sealed_store_secret', sealed_store_secret), "
-          " backup_passphrase = NULL, sealed_backup_passphrase = coalesce($1::jsonb->>'sealed_backup_passphrase', sealed_backup_passphrase)" },
+          "UPDATE rack SET store_secret = NULL, "
+          " sealed_store_secret = coalesce($1::jsonb->>'sealed_store_secret', sealed_store_secret), "
+          " backup_passphrase = NULL, "
+          " sealed_backup_passphrase = coalesce("
+          "  $1::jsonb->>'sealed_backup_passphrase', sealed_backup_passphrase)" },
 
         { "SELECT id, key FROM parcels WHERE key <> ''" NEXT_ROW,
           seal_parcel,
@@ -182,11 +195,11 @@ static int await_other_nodes(Db *db) {
                 return MIN(r, 0);
 
         for (bool has_waited = false;; has_waited = true) {
-                r = db_row(
-                        db, &behind,
-                        SQL("SELECT coalesce(name, id::text) AS name FROM nodes "
-                            "WHERE removed_at IS NULL AND id <> $1 AND (kept_version = version) IS NOT TRUE LIMIT 1",
-                            rack_own_node()));
+                r = db_row(db, &behind,
+                           SQL("SELECT coalesce(name, id::text) AS name FROM nodes "
+                               "WHERE removed_at IS NULL AND id <> $1 "
+                               " AND (kept_version = version) IS NOT TRUE LIMIT 1",
+                               rack_own_node()));
                 if (r <= 0)
                         return r < 0 ? r : has_waited;
                 if (!has_waited)
@@ -203,9 +216,8 @@ static int begin_sealing(void *db) {
         if (r <= 0)
                 return r;
 
-        r = db_exec(
-                db,
-                SQL("DELETE FROM build_cache USING builds WHERE builds.id = build_id AND state <> 'building'"));
+        r = db_exec(db, SQL("DELETE FROM build_cache USING builds "
+                            "WHERE builds.id = build_id AND state <> 'building'"));
         return r < 0 ? r : 1;
 }
 

@@ -1,4 +1,10 @@
-/* connection.c: see connection.h. */
+/* connection.c: one connection to PostgreSQL, which waits as a task and never blocks the event loop.
+ *
+ * A statement is prepared the first time that the connection sees its text. Statements then go out in libpq's
+ * pipeline mode, so those that were queued share one round trip with the next. A text that holds several
+ * statements and has no parameters is a script, which is sent as it is.
+ *
+ * Every failure that a second try may get past becomes -ENOLINK, upon which db.c reconnects and repeats. */
 #include "lib/db/connection.h"
 
 #include <inttypes.h>
@@ -169,8 +175,9 @@ static int await_result(PGconn *connection, usec_t deadline, PGresult **ret) {
 static int result_error(PGconn *connection, const PGresult *result, const char *statement) {
         const char *state = PQresultErrorField(result, PG_DIAG_SQLSTATE);
 
-        /* Class 57 is a server on its way down, 53 one that is out of room, and 40 a deadlock, which a second
-         * try gets past. So it does if a migration has changed what a prepared statement returns. */
+        /* A second try gets past class 57 (the server is ending the connection), class 53 (it is out of
+         * room), class 40 (a deadlock), and a migration that has changed what a prepared statement returns.
+         */
         if (!state || PQstatus(connection) == CONNECTION_BAD || startswith(state, "57") ||
             startswith(state, "53") || streq(state, BECAME_A_STANDBY) || startswith(state, "40") ||
             (streq(state, RESULT_TYPE_CHANGED) &&
@@ -214,7 +221,7 @@ static int receive(PGconn *connection, const char *statement, Rows *rows) {
 }
 
 /* Sends what is queued, and gives the first error or else the outcome of the last statement. */
-static int settle(Connection *connection, Rows *rows) {
+static int flush_queue(Connection *connection, Rows *rows) {
         PGconn *server = connection->server;
         size_t count = connection->n_queued;
         int result = 0;
@@ -246,7 +253,7 @@ static int prepare(Connection *connection, const char *statement) {
         if (field(connection->prepared, statement))
                 return 0;
 
-        int r = settle(connection, NULL);
+        int r = flush_queue(connection, NULL);
         if (r >= 0)
                 r = PQsendPrepare(connection->server, name, statement, 0, NULL)
                             ? receive(connection->server, statement, NULL)
@@ -260,7 +267,7 @@ int connection_queue(Connection *connection, const Query *query) {
         int r = prepare(connection, query->text);
 
         if (r >= 0 && connection->n_queued == ELEMENTSOF(connection->queued))
-                r = settle(connection, NULL);
+                r = flush_queue(connection, NULL);
         if (r >= 0)
                 r = PQenterPipelineMode(connection->server)
                             ? send_prepared(connection->server, field_text(connection->prepared, query->text),
@@ -283,11 +290,11 @@ int connection_fetch(Connection *connection, const Query *query, Rows *ret_rows)
                         return -ENOMEM;
         }
 
-        int r = is_script ? settle(connection, NULL) : connection_queue(connection, query);
+        int r = is_script ? flush_queue(connection, NULL) : connection_queue(connection, query);
         if (r < 0)
                 return r;
         if (!is_script)
-                r = settle(connection, ret_rows);
+                r = flush_queue(connection, ret_rows);
         else
                 r = PQsendQuery(connection->server, query->text)
                             ? receive(connection->server, query->text, ret_rows)

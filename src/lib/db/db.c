@@ -1,4 +1,4 @@
-/* db.c: the connection pool, retries, transactions and notifications. See db.h. */
+/* db.c: the pool of connections, retries, transactions and notifications. */
 #include "lib/db/db.h"
 
 #include "lib/db/connection.h"
