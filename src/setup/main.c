@@ -4,9 +4,9 @@
 
 #include "lib/base/file.h"
 #include "lib/base/log.h"
+#include "lib/base/paths.h"
 #include "lib/base/uuid.h"
 #include "lib/model/api_key.h"
-#include "lib/base/paths.h"
 #include "lib/task/task.h"
 #include "setup/migrate.h"
 #include "setup/seal.h"

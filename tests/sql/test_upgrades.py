@@ -16,6 +16,7 @@ from tests.sql.rows import Rows
 
 TABLES = "SELECT tablename FROM pg_tables WHERE schemaname = 'public' ORDER BY 1"
 IS_ROUTED = "SELECT tgenabled <> 'D' FROM pg_trigger WHERE tgname = 'routed'"
+CONNECTION_LOST, TERMINATED, DEADLOCK = None, "57P01", "40P01"
 PROBE = "CREATE OR REPLACE FUNCTION probe() RETURNS text LANGUAGE sql RETURN '{}';"
 
 # All that the schema's files define. random_token() is some columns' default, so it is only made wrong.
@@ -233,22 +234,31 @@ def test_any_table_can_get_a_column(server, db, ship, release):
     db.run("SELECT settle_changes(true), doom_unused_parcels(), adopt_bound_hosts()")
 
 
-def test_long_transaction_delays_the_upgrade_but_not_the_other_nodes(server, db, ship):
+def test_backup_delays_the_upgrade_but_not_the_other_nodes(server, db, ship):
     db.run("BEGIN; SELECT FROM webhooks")
     ship(PROBE.format("applied"))
-    watcher = server.connect()
+    daemon, watcher = server.connect("space-api"), server.connect()
+    insists = "SELECT FROM pg_stat_activity WHERE query LIKE '-- Locks%' AND query_start < now() - interval '5 seconds'"
     with server.start_migration() as migration:
-        wait_for(lambda: watcher.rows("SELECT FROM pg_locks WHERE NOT granted"), "space-setup to wait", interval=0.01)
-        db.run("SELECT FROM sandboxes, nodes, api_keys")
-        watcher.run("SELECT FROM webhooks, sandboxes")
-        assert migration.poll() is None
-        db.run("COMMIT")
+        wait_for(lambda: daemon.run("SELECT FROM sandboxes, nodes") or watcher.rows(insists), "space-setup to insist")
+        db.run("SELECT FROM sandboxes, nodes, api_keys; COMMIT")
     assert (migration.returncode, db.value("SELECT probe()")) == (0, "applied")
+
+
+def test_daemon_that_stays_in_the_way_loses_its_connection_but_a_worker_keeps_its_lock(server, db, make, ship):
+    make.node()
+    daemon = server.connect("space-api")
+    daemon.run("BEGIN; SELECT FROM sandboxes")
+    ship(PROBE.format("applied"))
+    server.migrate()
+    with pytest.raises(DatabaseError, match="terminating connection"):
+        daemon.run("COMMIT")
+    assert db.value("SELECT alive FROM node_status")
 
 
 # Each takes its locks in another order, as the daemons' transactions do.
 TRANSACTIONS = [
-    ["SELECT FROM api_keys", "SELECT lock_capacity('{node}', '{sandbox}'), lock_quota('{tenant}', '{sandbox}')"],
+    ["SELECT FROM templates", "SELECT lock_capacity('{node}', '{sandbox}'), lock_quota('{tenant}', '{sandbox}')"],
     ["SELECT choose_node('{{}}')", "SELECT * FROM releases", "SELECT * FROM snapshots"],
     ["SELECT FROM operations", "UPDATE sandboxes SET state = 'paused' WHERE id = '{sandbox}'"],
     ["UPDATE sandboxes SET state = 'running' WHERE id = '{sandbox}'", "SELECT FROM operations, sessions"],
@@ -258,19 +268,24 @@ TRANSACTIONS = [
 ]
 
 
-def test_upgrade_of_a_busy_rack_fails_none_of_its_transactions(server):
+def test_upgrade_of_a_busy_rack_gives_its_daemons_no_error_that_they_would_not_retry(server):
     make = Rows(server, database_of(server, EARLIER_RELEASES[-1]))
     node = make.node()
-    sandboxes = [make.sandbox(node) for _ in range(6)]
+    sandboxes = [make.sandbox(node) for _ in range(12)]
     commits, stop = Counter(), threading.Event()
 
     def work(seed):
-        choices, db = random.Random(seed), server.connect()
+        choices, db = random.Random(seed), server.connect("space-worker")
         while not stop.is_set():
-            for statement in ["BEGIN", *choices.choice(TRANSACTIONS), "COMMIT"]:
-                db.run(statement.format(node=node, sandbox=sandboxes[seed], tenant=make.tenant))
-            commits[seed] += 1
-            stop.wait(choices.uniform(0, 0.01))
+            try:
+                for statement in ["BEGIN", *choices.choice(TRANSACTIONS), "COMMIT"]:
+                    db.run(statement.format(node=node, sandbox=sandboxes[seed], tenant=make.tenant))
+                commits[seed] += 1
+            except DatabaseError as error:
+                if error.sqlstate not in (CONNECTION_LOST, TERMINATED, DEADLOCK):
+                    raise
+                db.close()
+                db = server.connect("space-worker")
 
     with ThreadPoolExecutor(len(sandboxes)) as pool:
         workers = [pool.submit(work, seed) for seed in range(len(sandboxes))]
