@@ -1,20 +1,25 @@
-executable(
-  'space-admin',
-  'change.c',
-  'diagnostics.c',
-  'fixture.c',
-  'jobs.c',
-  'main.c',
-  'methods.c',
-  'rack/admit.c',
-  'rack/backup.c',
-  'rack/export.c',
-  'rack/found.c',
-  'rack/join.c',
-  'rack/sql.c',
-  'rack/standby.c',
-  'selftest.c',
-  dependencies: [lib_firstboot, lib_daemon, dependency('libcares')],
-  install: true,
-  install_dir: program_directory,
+admin_dependencies = [lib_firstboot, lib_daemon, dependency('libcares')]
+
+# Apart from main.c, so that the unit tests can link it.
+lib_admin = declare_dependency(
+  link_with: static_library(
+    'admin',
+    'change.c',
+    'diagnostics.c',
+    'fixture.c',
+    'jobs.c',
+    'methods.c',
+    'rack/admit.c',
+    'rack/backup.c',
+    'rack/export.c',
+    'rack/found.c',
+    'rack/join.c',
+    'rack/sql.c',
+    'rack/standby.c',
+    'selftest.c',
+    dependencies: admin_dependencies,
+  ),
+  dependencies: admin_dependencies,
 )
+
+executable('space-admin', 'main.c', dependencies: lib_admin, install: true, install_dir: program_directory)

@@ -1,29 +1,34 @@
-executable(
-  'space-hostd',
-  'child.c',
-  'main.c',
-  'isolation/cgroup.c',
-  'isolation/confine.c',
-  'isolation/uid.c',
-  'network/filter.c',
-  'network/gateway.c',
-  'network/namespace.c',
-  'network/netlink.c',
-  'network/tproxy.c',
-  'pool/blob.c',
-  'pool/holds.c',
-  'pool/pool.c',
-  'verbs/rack.c',
-  'verbs/verbs.c',
-  'vmm/command.c',
-  'vmm/guard.c',
-  'vmm/jail.c',
-  'vmm/launch.c',
-  'vmm/tsc.c',
-  dependencies: [lib_daemon, dependency('libbtrfsutil'), dependency('libmnl'), dependency('libnftnl')],
-  install: true,
-  install_dir: program_directory,
+hostd_dependencies = [lib_daemon, dependency('libbtrfsutil'), dependency('libmnl'), dependency('libnftnl')]
+
+# Apart from main.c, so that the unit tests can link it.
+lib_hostd = declare_dependency(
+  link_with: static_library(
+    'hostd',
+    'child.c',
+    'isolation/cgroup.c',
+    'isolation/confine.c',
+    'isolation/uid.c',
+    'network/filter.c',
+    'network/gateway.c',
+    'network/namespace.c',
+    'network/netlink.c',
+    'network/tproxy.c',
+    'pool/blob.c',
+    'pool/holds.c',
+    'pool/pool.c',
+    'verbs/rack.c',
+    'verbs/verbs.c',
+    'vmm/command.c',
+    'vmm/guard.c',
+    'vmm/jail.c',
+    'vmm/launch.c',
+    'vmm/tsc.c',
+    dependencies: hostd_dependencies,
+  ),
+  dependencies: hostd_dependencies,
 )
+
+executable('space-hostd', 'main.c', dependencies: lib_hostd, install: true, install_dir: program_directory)
 
 # Static, since there is one for each VM and it should have few pages of its own. The sanitizers cannot link that way.
 if get_option('b_sanitize') == 'none' and not get_option('fuzz')

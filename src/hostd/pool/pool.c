@@ -370,11 +370,8 @@ int pool_punch(const char *path, const json_t *extents) {
 
         for_each_item(extent, extents)
                 if (r >= 0)
-                        r = checked(fallocate(
-                                fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
-                                field_int_or(extent, "offset", json_integer_value(json_array_get(extent, 0))),
-                                field_int_or(extent, "length",
-                                             json_integer_value(json_array_get(extent, 1)))));
+                        r = checked(fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+                                              field_int(extent, "offset"), field_int(extent, "length")));
         return r;
 }
 

@@ -52,7 +52,7 @@ int pool_make_volume(const char *volume, int64_t size_mib);
 
 int pool_grow(const char *path, int64_t size_mib);
 
-/* Each extent is an array of an offset and a length. */
+/* Frees ranges of the file. Each extent is an object with an offset and a length. */
 int pool_punch(const char *path, const json_t *extents);
 
 int pool_sync(const char *path);

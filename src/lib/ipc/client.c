@@ -47,7 +47,13 @@ static int on_reply(sd_varlink *link, sd_json_variant *parameters, const char *e
         call->disconnected = flags & SD_VARLINK_REPLY_LOCAL;
         call->failed = error != NULL;
         call->reply.body = variant_to_json(parameters);
-        if (error && !streq(error, IPC_ERROR))
+        if (streq(error, SD_VARLINK_ERROR_INVALID_PARAMETER))
+                json_object_update_new(
+                        call->reply.body,
+                        json_pack("{si so}", "errno", EINVAL, "message",
+                                  json_sprintf("the parameter %s does not fit the method's definition",
+                                               field_text_or(call->reply.body, "parameter", "?"))));
+        else if (error && !streq(error, IPC_ERROR))
                 json_object_set_new(call->reply.body, "message", json_string(error));
 
         for (size_t i = 0; ipc_reply_add_fd(&call->reply, sd_varlink_take_fd(link, i)) >= 0; i++)

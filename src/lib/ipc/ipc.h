@@ -60,6 +60,11 @@ typedef struct IpcMethod {
 /* A handler that any daemon may list. It gives metrics_so_far(). */
 int ipc_method_get_metrics(void *userdata, const json_t *parameters, IpcReply *reply, Fault *fault);
 
+/* The two interfaces that root serves have definitions, in host_interface.c and admin_interface.c. For a
+ * table of their methods, this returns the name of one that is only in the table or only in the definition,
+ * or NULL. A server does not start with such a table. */
+const char *ipc_find_mismatch(const IpcMethod *methods);
+
 /* Serves the methods, which end with an empty entry, on the socket that systemd passed. */
 int ipc_serve(const IpcMethod *methods, void *userdata);
 

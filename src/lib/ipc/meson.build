@@ -1,5 +1,8 @@
 ipc_sources = files(
+  'admin_interface.c',
   'client.c',
+  'host_interface.c',
+  'interface.c',
   'server.c',
 )
 

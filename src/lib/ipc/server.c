@@ -1,7 +1,9 @@
 /* server.c: the serving side of ipc.h. Trusts the kernel's word on who the peer is, and nothing else. */
 #include <pwd.h>
 
+#include "lib/base/log.h"
 #include "lib/base/metrics.h"
+#include "lib/ipc/idl.h"
 #include "lib/ipc/ipc.h"
 #include "lib/ipc/variant.h"
 #include "lib/task/task.h"
@@ -121,6 +123,16 @@ static int bind_method(sd_varlink_server *varlink, Server *server, size_t index,
         return sd_varlink_server_bind_method(varlink, method->name, trampolines[index]);
 }
 
+/* From here on, sd-varlink checks each call against the definition before it runs the method's callback. */
+static int add_definition(sd_varlink_server *varlink, const IpcMethod *methods) {
+        const sd_varlink_interface *interface = interface_of(methods[0].name);
+        const char *mismatch = ipc_find_mismatch(methods);
+
+        if (mismatch)
+                return log_errno(-EINVAL, "The method %s lacks a definition or a handler", mismatch);
+        return interface ? sd_varlink_server_add_interface(varlink, interface) : 0;
+}
+
 static int serve(const IpcMethod *methods, void *userdata, bool exit_on_idle) {
         auto_cleanup(sd_varlink_server_unrefp) sd_varlink_server *varlink = NULL;
         auto_free Server *server = calloc(1, sizeof(Server));
@@ -133,6 +145,7 @@ static int serve(const IpcMethod *methods, void *userdata, bool exit_on_idle) {
 
         server->userdata = userdata;
         sd_varlink_server_set_userdata(varlink, server);
+        r = add_definition(varlink, methods);
         for (size_t i = 0; r >= 0 && methods[i].name; i++)
                 r = bind_method(varlink, server, i, &methods[i]);
         if (r >= 0)

@@ -41,7 +41,9 @@ def test_api_user_cannot_read_guest_disks_or_control_vms(node, sandbox):
     assert node.run(f"runuser -u {user} -- test -r {disk}", check=False).returncode == 1
 
     def call(caller, verb, machine=sandbox.uuid):
-        arguments = json.dumps({"machine": machine})
+        # Varlink checks a call against its definition before the server looks at the caller.
+        shape = {"driver": "qemu", "kit": "0" * 64, "vcpu": 1, "memory_mib": 128, "disk_mib": 1024}
+        arguments = json.dumps({"machine": machine} | (shape if verb == "Launch" else {}))
         script = f"runuser -u {caller} -- varlinkctl call {hostd} io.space.Host.{verb} '{arguments}'"
         return node.run(script, check=False)
 
@@ -51,6 +53,15 @@ def test_api_user_cannot_read_guest_disks_or_control_vms(node, sandbox):
     assert "Permission denied" in call("nobody", "OpenSocket").stderr
     assert "Invalid argument" in call("space-worker", "RemoveMachine", f"../machines/{sandbox.uuid}").stdout
     assert sandbox.sh("echo unharmed") == "unharmed"
+
+
+@pytest.mark.parametrize("daemon, interface, method", [("hostd", "Host", "Launch"), ("admin", "Admin", "GetNode")])
+def test_roots_interfaces_are_defined_and_enforced(node, daemon, interface, method):
+    address = f"/run/space/{daemon}.varlink"
+    assert f"method {method}(" in inside.output(node, f"varlinkctl introspect {address} io.space.{interface}")
+    refused = node.run(f"""varlinkctl call {address} io.space.{interface}.{method} '{{"path": "/"}}'""", check=False)
+    assert refused.returncode != 0
+    assert "parameter" in refused.stdout + refused.stderr
 
 
 def test_database_is_local_and_each_daemon_has_a_plain_role(node):
