@@ -1,5 +1,5 @@
 /* boot.c: see boot.h. */
-#include "firstboot/boot.h"
+#include "firstboot/firstboot.h"
 
 #include "lib/base/log.h"
 #include "lib/node/apply.h"
@@ -9,7 +9,6 @@
 #include "lib/node/pool.h"
 #include "lib/node/storage.h"
 #include "upgrade/backup.h"
-#include "upgrade/reset.h"
 #include "upgrade/upgrade.h"
 
 #define CLAIM_CODE_GROUPS 3

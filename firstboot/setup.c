@@ -1,9 +1,8 @@
 /* setup.c: see setup.h. */
-#include "firstboot/setup.h"
+#include "firstboot/firstboot.h"
 
 #include <sys/stat.h>
 
-#include "firstboot/boot.h"
 #include "firstboot/install.h"
 #include "lib/base/encoding.h"
 #include "lib/base/uuid.h"

@@ -1,5 +1,5 @@
 /* status.c: see status.h. */
-#include "firstboot/status.h"
+#include "firstboot/firstboot.h"
 
 #include "lib/base/clock.h"
 #include "lib/base/version.h"

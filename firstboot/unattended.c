@@ -1,8 +1,7 @@
 /* unattended.c: see unattended.h. */
-#include "firstboot/unattended.h"
+#include "firstboot/firstboot.h"
 
 #include "firstboot/install.h"
-#include "firstboot/setup.h"
 #include "lib/base/cmdline.h"
 #include "lib/node/network.h"
 

@@ -1,4 +1,4 @@
-upgrade_dependencies = [lib_node, dependency('libarchive'), dependency('libbtrfsutil')]
+upgrade_dependencies = [lib_egress, lib_node, dependency('libarchive'), dependency('libbtrfsutil')]
 lib_upgrade = declare_dependency(
   link_with: static_library(
     'upgrade',

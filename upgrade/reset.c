@@ -1,5 +1,5 @@
 /* reset.c: see reset.h. */
-#include "upgrade/reset.h"
+#include "upgrade/upgrade.h"
 
 #include "lib/base/log.h"
 #include "lib/node/pool.h"

@@ -1,7 +1,9 @@
-/* upgrade.h: moving between releases. The running slot is never written, so any step may be cut short. */
+/* upgrade.h: x */
 #pragma once
 
 #include "lib/node/node.h"
+
+/* upgrade.c and health.c */
 
 /* Fails while the running release is on trial, and the node may yet go back to the other slot by itself. */
 int upgrade_check(Fault *fault);
@@ -26,3 +28,8 @@ void upgrade_tidy(void);
 /* The last one: from, to, reason, and state: installed, checking, succeeded or rolled_back. Or NULL. */
 json_t *upgrade_describe(void);
 int upgrade_note(const char *key, const char *text);
+
+/* reset.c */
+
+int reset_request(Fault *fault);
+int reset_if_requested(Fault *fault);

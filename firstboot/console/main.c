@@ -5,7 +5,7 @@
 #include <termios.h>
 
 #include "firstboot/console/console.h"
-#include "firstboot/setup.h"
+#include "firstboot/firstboot.h"
 #include "lib/base/version.h"
 #include "lib/task/task.h"
 

@@ -1,8 +1,6 @@
 /* screens.c: what a console shows while nobody is using the wizard. See console.h. */
-#include "firstboot/boot.h"
 #include "firstboot/console/console.h"
-#include "firstboot/setup.h"
-#include "firstboot/status.h"
+#include "firstboot/firstboot.h"
 #include "lib/ipc/ipc.h"
 #include "lib/node/disk.h"
 

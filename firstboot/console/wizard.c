@@ -1,7 +1,7 @@
 /* wizard.c: the questions of the set-up. Each page turns its answers into settings, which must pass the
  * validator before the next is shown. Nothing is changed before the last. */
 #include "firstboot/console/console.h"
-#include "firstboot/setup.h"
+#include "firstboot/firstboot.h"
 #include "lib/node/blockdev.h"
 #include "lib/node/disk.h"
 #include "lib/node/network.h"

@@ -17,7 +17,7 @@ struct Admin {
         json_t *request, *before;
 
         /* For a job that streams: the bytes, and where the caller waits to hear what came of them. */
-        int data, verdict;
+        int data, outcome;
 };
 
 extern const IpcMethod admin_methods[];
@@ -26,11 +26,11 @@ extern const IpcMethod admin_methods[];
 int admin_lock(Admin *admin, Fault *fault);
 
 /* Long enough for the answer to reach the client. */
-void admin_let_answer_leave(void);
+void admin_wait_for_reply_delivery(void);
 
 #define METHOD(name) int name(void *userdata, const json_t *parameters, IpcReply *reply, Fault *fault)
 
-/* change.c */
+/* settings.c */
 METHOD(method_get_settings);
 METHOD(method_change_settings);
 METHOD(method_confirm_settings);
@@ -47,10 +47,11 @@ METHOD(method_get_diagnostics);
 
 /* Takes the lock, and keeps the parameters as the request. what is NULL for a job that a container can do
  * too. */
-int job_prepare(Admin *admin, const json_t *parameters, const char *what, Fault *fault);
+int admin_job_prepare(Admin *admin, const json_t *parameters, const char *what, Fault *fault);
 
 /* Replies with a new job, which the function then does. */
-int job_answer(Admin *admin, const char *kind, int (*then)(Admin *admin, Fault *fault), IpcReply *reply);
+int admin_job_answer(Admin *admin, const char *kind, int (*then)(Admin *admin, Fault *fault),
+                     IpcReply *reply);
 
 METHOD(method_get_job);
 METHOD(method_change_pool);

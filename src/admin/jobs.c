@@ -2,11 +2,10 @@
 #include <sys/socket.h>
 
 #include "admin/admin.h"
-#include "admin/selftest.h"
+#include "admin/selftest/selftest.h"
 #include "lib/node/job.h"
 #include "lib/node/pool.h"
 #include "upgrade/backup.h"
-#include "upgrade/reset.h"
 #include "upgrade/upgrade.h"
 
 int method_get_job(void *, const json_t *, IpcReply *reply, Fault *fault) {
@@ -14,7 +13,7 @@ int method_get_job(void *, const json_t *, IpcReply *reply, Fault *fault) {
         return reply->body ? 0 : fail(fault, FAULT_NOT_FOUND, "the node has had no job since it booted");
 }
 
-int job_prepare(Admin *admin, const json_t *parameters, const char *what, Fault *fault) {
+int admin_job_prepare(Admin *admin, const json_t *parameters, const char *what, Fault *fault) {
         admin->request = json_deep_copy(parameters);
 
         int r = what ? node_require_appliance(what, fault) : 0;
@@ -26,7 +25,8 @@ int job_prepare(Admin *admin, const json_t *parameters, const char *what, Fault 
         return r;
 }
 
-int job_answer(Admin *admin, const char *kind, int (*then)(Admin *admin, Fault *fault), IpcReply *reply) {
+int admin_job_answer(Admin *admin, const char *kind, int (*then)(Admin *admin, Fault *fault),
+                     IpcReply *reply) {
         int r = node_job_begin(kind);
         if (r < 0)
                 return r;
@@ -37,7 +37,7 @@ int job_answer(Admin *admin, const char *kind, int (*then)(Admin *admin, Fault *
 }
 
 static int open_streams(Admin *admin, IpcReply *reply) {
-        int *const own[] = { &admin->data, &admin->verdict };
+        int *const own[] = { &admin->data, &admin->outcome };
 
         for (size_t i = 0; i < ELEMENTSOF(own); i++) {
                 int ends[2];
@@ -50,40 +50,40 @@ static int open_streams(Admin *admin, IpcReply *reply) {
 }
 
 /* Ends the stream, and tells the caller how it went. Passes the result on. */
-static int give_verdict(Admin *admin, int result, Fault *fault) {
+static int send_outcome(Admin *admin, int result, Fault *fault) {
         if (result < 0) {
                 fault_ensure(fault, result);
                 node_job_end(result, fault);
         }
 
-        auto_json json_t *verdict = json_pack("{so si}", "job", node_job_describe(), "fault",
+        auto_json json_t *outcome = json_pack("{so si}", "job", node_job_describe(), "fault",
                                               result < 0 ? fault->kind : FAULT_NONE);
-        (void) json_dumpfd(verdict, admin->verdict, 0);
-        fd_close(&admin->verdict);
+        (void) json_dumpfd(outcome, admin->outcome, 0);
+        fd_close(&admin->outcome);
         fd_close(&admin->data);
         return result;
 }
 
 static int then_reboot(Admin *, Fault *fault) {
         node_job_restarting("rebooting");
-        admin_let_answer_leave();
+        admin_wait_for_reply_delivery();
         return RUN(fault, "systemctl", "reboot");
 }
 
 int method_reboot(void *admin, const json_t *parameters, IpcReply *reply, Fault *fault) {
-        int r = job_prepare(admin, parameters, "a reboot", fault);
-        return r < 0 ? r : job_answer(admin, "reboot", then_reboot, reply);
+        int r = admin_job_prepare(admin, parameters, "a reboot", fault);
+        return r < 0 ? r : admin_job_answer(admin, "reboot", then_reboot, reply);
 }
 
 static int then_power_off(Admin *, Fault *fault) {
         node_job_restarting("powering off");
-        admin_let_answer_leave();
+        admin_wait_for_reply_delivery();
         return RUN(fault, "systemctl", "poweroff");
 }
 
 int method_power_off(void *admin, const json_t *parameters, IpcReply *reply, Fault *fault) {
-        int r = job_prepare(admin, parameters, "a power-off", fault);
-        return r < 0 ? r : job_answer(admin, "poweroff", then_power_off, reply);
+        int r = admin_job_prepare(admin, parameters, "a power-off", fault);
+        return r < 0 ? r : admin_job_answer(admin, "poweroff", then_power_off, reply);
 }
 
 static int then_change_pool(Admin *admin, Fault *fault) {
@@ -93,10 +93,10 @@ static int then_change_pool(Admin *admin, Fault *fault) {
 int method_change_pool(void *userdata, const json_t *parameters, IpcReply *reply, Fault *fault) {
         Admin *admin = userdata;
 
-        int r = job_prepare(admin, parameters, "a change of disks", fault);
+        int r = admin_job_prepare(admin, parameters, "a change of disks", fault);
         if (r >= 0)
                 r = pool_check_change(admin->request, fault);
-        return r < 0 ? r : job_answer(admin, "disk", then_change_pool, reply);
+        return r < 0 ? r : admin_job_answer(admin, "disk", then_change_pool, reply);
 }
 
 static int then_upgrade(Admin *admin, Fault *fault) {
@@ -104,19 +104,19 @@ static int then_upgrade(Admin *admin, Fault *fault) {
         auto_json json_t *manifest = NULL;
 
         int r = url ? upgrade_download(admin->request, &manifest, fault)
-                    : give_verdict(admin, upgrade_receive(admin->data, &manifest, fault), fault);
+                    : send_outcome(admin, upgrade_receive(admin->data, &manifest, fault), fault);
         if (r >= 0)
                 r = upgrade_install(manifest, fault);
         return r < 0 || json_is_false(field(admin->request, "reboot")) ? r : then_reboot(admin, fault);
 }
 
 int method_upgrade(void *admin, const json_t *parameters, IpcReply *reply, Fault *fault) {
-        int r = job_prepare(admin, parameters, "an upgrade", fault);
+        int r = admin_job_prepare(admin, parameters, "an upgrade", fault);
         if (r >= 0)
                 r = upgrade_check(fault);
         if (r >= 0 && !field(parameters, "url"))
                 r = open_streams(admin, reply);
-        return r < 0 ? r : job_answer(admin, "upgrade", then_upgrade, reply);
+        return r < 0 ? r : admin_job_answer(admin, "upgrade", then_upgrade, reply);
 }
 
 static int then_nothing(Admin *, Fault *) {
@@ -124,10 +124,10 @@ static int then_nothing(Admin *, Fault *) {
 }
 
 int method_roll_back(void *admin, const json_t *parameters, IpcReply *reply, Fault *fault) {
-        int r = job_prepare(admin, parameters, "a rollback", fault);
+        int r = admin_job_prepare(admin, parameters, "a rollback", fault);
         if (r >= 0)
                 r = upgrade_roll_back(fault);
-        return r < 0 ? r : job_answer(admin, "rollback", r > 0 ? then_reboot : then_nothing, reply);
+        return r < 0 ? r : admin_job_answer(admin, "rollback", r > 0 ? then_reboot : then_nothing, reply);
 }
 
 /* Its sandboxes are not worth the wait for their suspension. */
@@ -140,14 +140,14 @@ int method_factory_reset(void *admin, const json_t *parameters, IpcReply *reply,
         auto_json json_t *settings = node_settings();
         Name hostname = node_hostname(settings);
 
-        int r = job_prepare(admin, parameters, "a factory reset", fault);
+        int r = admin_job_prepare(admin, parameters, "a factory reset", fault);
         if (r >= 0 && !field_is(parameters, "hostname", hostname.text))
                 return fail_field(fault, FAULT_PRECONDITION, "hostname",
                                   "this node is %s; a reset destroys all that it holds, so it must be named",
                                   hostname.text);
         if (r >= 0)
                 r = reset_request(fault);
-        return r < 0 ? r : job_answer(admin, "factory-reset", then_reset, reply);
+        return r < 0 ? r : admin_job_answer(admin, "factory-reset", then_reset, reply);
 }
 
 static int then_test(Admin *, Fault *fault) {
@@ -155,8 +155,8 @@ static int then_test(Admin *, Fault *fault) {
 }
 
 int method_test(void *admin, const json_t *parameters, IpcReply *reply, Fault *fault) {
-        int r = job_prepare(admin, parameters, NULL, fault);
-        return r < 0 ? r : job_answer(admin, "selftest", then_test, reply);
+        int r = admin_job_prepare(admin, parameters, NULL, fault);
+        return r < 0 ? r : admin_job_answer(admin, "selftest", then_test, reply);
 }
 
 static int then_back_up(Admin *admin, Fault *fault) {
@@ -164,17 +164,17 @@ static int then_back_up(Admin *admin, Fault *fault) {
         if (r >= 0)
                 r = backup_send(admin->data, field_text(admin->request, "passphrase"), fault);
         node_job_end(r, fault);
-        return give_verdict(admin, r, fault);
+        return send_outcome(admin, r, fault);
 }
 
 int method_back_up(void *admin, const json_t *parameters, IpcReply *reply, Fault *fault) {
-        int r = job_prepare(admin, parameters, NULL, fault);
+        int r = admin_job_prepare(admin, parameters, NULL, fault);
         if (r >= 0 && file_exists(NO_DATABASE_FLAG))
                 return fail(fault, FAULT_PRECONDITION,
                             "this node does not have its rack's database; back up the one that does");
         if (r >= 0)
                 r = open_streams(admin, reply);
-        return r < 0 ? r : job_answer(admin, "backup", then_back_up, reply);
+        return r < 0 ? r : admin_job_answer(admin, "backup", then_back_up, reply);
 }
 
 static int then_restore(Admin *admin, Fault *fault) {
@@ -187,18 +187,18 @@ static int then_restore(Admin *admin, Fault *fault) {
                 backup_tidy();
         else
                 node_job_restarting("restoring");
-        if (give_verdict(admin, r, fault) < 0)
+        if (send_outcome(admin, r, fault) < 0)
                 return r;
 
-        admin_let_answer_leave();
+        admin_wait_for_reply_delivery();
         return restore_apply(fault);
 }
 
 int method_restore(void *admin, const json_t *parameters, IpcReply *reply, Fault *fault) {
-        int r = job_prepare(admin, parameters, NULL, fault);
+        int r = admin_job_prepare(admin, parameters, NULL, fault);
         if (r >= 0)
                 r = restore_check(field_bool(parameters, "erase"), fault);
         if (r >= 0)
                 r = open_streams(admin, reply);
-        return r < 0 ? r : job_answer(admin, "restore", then_restore, reply);
+        return r < 0 ? r : admin_job_answer(admin, "restore", then_restore, reply);
 }

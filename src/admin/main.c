@@ -3,8 +3,7 @@
 #include <sys/stat.h>
 
 #include "admin/rack/rack.h"
-#include "firstboot/boot.h"
-#include "firstboot/unattended.h"
+#include "firstboot/firstboot.h"
 #include "lib/base/log.h"
 #include "lib/node/certificate.h"
 #include "lib/node/job.h"
@@ -15,7 +14,7 @@
 #define SETTLING_SECONDS 3
 
 static int serve(Fault *fault) {
-        static Admin admin = { .lock = -EBADF, .data = -EBADF, .verdict = -EBADF };
+        static Admin admin = { .lock = -EBADF, .data = -EBADF, .outcome = -EBADF };
 
         int r = ipc_serve_connection(admin_methods, &admin);
         if (r < 0 || !admin.then)

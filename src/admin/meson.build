@@ -4,11 +4,10 @@ admin_dependencies = [lib_firstboot, lib_daemon, dependency('libcares')]
 lib_admin = declare_dependency(
   link_with: static_library(
     'admin',
-    'change.c',
     'diagnostics.c',
-    'fixture.c',
     'jobs.c',
     'methods.c',
+    'settings.c',
     'rack/admit.c',
     'rack/backup.c',
     'rack/export.c',
@@ -16,7 +15,8 @@ lib_admin = declare_dependency(
     'rack/join.c',
     'rack/sql.c',
     'rack/standby.c',
-    'selftest.c',
+    'selftest/fixture.c',
+    'selftest/selftest.c',
     dependencies: admin_dependencies,
   ),
   dependencies: admin_dependencies,

@@ -1,6 +1,6 @@
 /* methods.c: the table of space-admin's methods, and those that are a few lines each. */
 #include "admin/rack/rack.h"
-#include "firstboot/status.h"
+#include "firstboot/firstboot.h"
 
 #include "lib/node/blockdev.h"
 #include "lib/node/certificate.h"
@@ -14,7 +14,7 @@ int admin_lock(Admin *admin, Fault *fault) {
         return MIN(admin->lock, 0);
 }
 
-void admin_let_answer_leave(void) {
+void admin_wait_for_reply_delivery(void) {
         sleep(ANSWER_SECONDS);
 }
 

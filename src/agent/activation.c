@@ -1,7 +1,8 @@
 /* activation.c: the two calls around a snapshot.
  *
- * "freeze" stops users' processes, so that they are still stopped when a restored VM starts to run.
- * "activate" then gives the guest its identity, the time and fresh entropy, and only then lets them go. */
+ * "freeze" stops users' processes, so that they are still stopped when a restored VM starts to run. Many VMs
+ * may be restored from one snapshot, and at first they all have the same name, token, clock and random state.
+ * "activate" replaces those, and only then thaws the processes. */
 #include <fcntl.h>
 #include <linux/fs.h>
 #include <linux/random.h>
@@ -31,7 +32,7 @@ static int reseed(const char *hex) {
                 return -EINVAL;
         memcpy(seed.text, hex, sizeof(seed.text));
 
-        /* Kept open, so that a user who removes the device node can still be woken. */
+        /* The device is kept open, so that a guest whose user has removed it can still be woken. */
         static int fd = -EBADF;
         if (fd < 0)
                 fd = open("/dev/urandom", O_WRONLY | O_CLOEXEC);
@@ -40,7 +41,8 @@ static int reseed(const char *hex) {
         return 0;
 }
 
-/* For a server that was started before the snapshot, and so with another environment. */
+/* Writes the host name and the variables to a file, for a server that was started before the snapshot and so
+ * has an older environment. */
 static void publish_identity(const Agent *agent) {
         auto_json json_t *identity = json_pick(agent->activation, "hostname", "env");
         auto_buffer Buffer text = {};
@@ -81,8 +83,8 @@ json_t *call_activate(Connection *connection, json_t *request) {
         if (r < 0)
                 return call_error("failed", "cannot set the host name or the limits: %s", strerror(-r));
 
-        /* A file system with errors refuses to grow. Its owner can repair it only if it runs, so the host
-         * decides. */
+        /* A file system with errors refuses to grow. Its owner can repair it only if the guest runs, so this
+         * is reported and the host decides. */
         auto_json json_t *problem = drives_apply(&agent->drives, request);
 
         json_decref(agent->activation);
@@ -94,7 +96,7 @@ json_t *call_activate(Connection *connection, json_t *request) {
                      : json_pack("{ss sO*}", "installed", agent->installed, "problem", problem);
 }
 
-/* In a child, because a sync can hang, on a frozen file system for one. */
+/* The sync runs in a child because it can hang, for example on a frozen file system. */
 static int sync_with_deadline(usec_t timeout) {
         int ends[2];
         if (pipe2(ends, O_CLOEXEC) < 0)

@@ -1,5 +1,17 @@
 /* agent.h: the state of space-agent, PID 1 of every guest.
- * Trusts: the host. Invariant: it never exits, and never waits on anything that a user's process controls. */
+ *
+ * The agent boots the guest, and then serves the host's calls, which docs/agent-protocol.md lists. It is
+ * linked statically and needs nothing from the root disk, so any image can be a template.
+ *
+ *   boot/          from the initramfs to a system with a root disk and a network
+ *   server.c       the host's connections, whose requests calls.c dispatches
+ *   activation.c   freezing the guest before a snapshot, and giving it its identity after a restore
+ *   process/       users' commands, with their input, output and cgroups
+ *   files/         the calls on files, which run in helpers (helper.h)
+ *
+ * It trusts the host. It must never exit, and never wait for anything that a user's process controls, so
+ * whatever touches the guest's files runs in a child. An agent lives on inside every snapshot that was taken
+ * with it, and may be woken by an older or a newer host. */
 #pragma once
 
 #include <sys/queue.h>

@@ -1,4 +1,5 @@
-/* calls.c: the table of calls, who may make them, and the ones that only look at or signal processes. */
+/* calls.c: the table of calls, the check of their token, and the small calls that list and signal
+ * processes. */
 #include "agent/calls.h"
 
 #include <stdarg.h>
@@ -7,7 +8,8 @@
 #include "agent/process/cgroup.h"
 #include "lib/base/text.h"
 
-/* A page stops growing here. One more record, at its largest, still fits a reply. */
+/* A page of processes stops growing at this size, so that one more record of the largest size still fits a
+ * reply. */
 #define PAGE_TEXT_MAX (256 * KIB)
 #define PAGE_VALUES_MAX (FRAME_VALUES_MAX / 2)
 #define RECORD_VALUES 12
@@ -69,6 +71,7 @@ static json_t *call_stats(Connection *, json_t *) {
         return cgroup_stats();
 }
 
+/* Hands the call to a helper, together with the volume that it names, if any. */
 static json_t *delegate(Connection *connection, const json_t *request, HelperWork work) {
         int volume = field(request, "volume")
                              ? connection->agent->drives
@@ -99,7 +102,7 @@ static const struct {
         { "record", .handler = call_record },
         { "recorded", .handler = call_recorded },
         { "stop_recording", .handler = call_stop_recording },
-        /* An older agent would take "attach" and ignore the fields that it does not know. */
+        /* A node that has been rolled back sends this name for an interactive command. */
         { "interact", .handler = call_attach },
         { "stat", .work = work_stat },
         { "list_directory", .work = work_list_directory },

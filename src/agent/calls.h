@@ -17,7 +17,7 @@ json_t *call_record(Connection *connection, json_t *request);
 json_t *call_recorded(Connection *connection, json_t *request);
 json_t *call_stop_recording(Connection *connection, json_t *request);
 
-/* Drops the samples, and takes new ones by itself if they are wanted. */
+/* Drops the samples so far. If sampling is wanted, it starts the timer that takes new ones. */
 void metrics_restart(Agent *agent, bool wanted);
 
 json_t *call_error(const char *error, const char *format, ...) printf_like(2, 3);

@@ -66,8 +66,8 @@ static void relay(int host, int server) {
         }
 
         while (!flows[0].has_ended || !flows[1].has_ended) {
-                /* The host resets the connection when it is done, and a silent server would never bring that
-                 * to light. */
+                /* The third entry watches for the reset with which the host ends the call. Nothing else would
+                 * notice that while the server is silent. */
                 struct pollfd ready[] = { awaited_by(&flows[0]),
                                           awaited_by(&flows[1]),
                                           { .fd = flows[1].has_ended ? -1 : host } };

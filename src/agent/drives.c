@@ -1,4 +1,8 @@
-/* drives.c: see drives.h. Also the "free_space" call, since Firecracker's drives have no discard. */
+/* drives.c: finds, mounts and grows the guest's drives, and reports their free space.
+ *
+ * Firecracker's drives have no discard, so deleted files would take room in the pool for ever. Instead the
+ * "free_space" call freezes a file system and lists its free extents, and the host punches those out of the
+ * drive's file. */
 #include "agent/drives.h"
 
 #include <inttypes.h>
@@ -26,8 +30,8 @@ static int open_device(const char *name) {
         return checked(open(FORMAT("/dev/%s", name), O_RDONLY | O_CLOEXEC));
 }
 
-/* The drive of modules is the second, and the only one that cannot be written. QEMU numbers them backwards.
- */
+/* Works out which device is which. The drive of modules is the VM's second, and the only one that is
+ * read-only, which shows the order: QEMU numbers the drives backwards. */
 int drives_find(Drives *drives) {
         int count = 0, modules = -1;
 
@@ -156,7 +160,7 @@ static bool measure(const Drive *drive, int64_t *ret_written, int64_t *ret_used)
         return true;
 }
 
-/* What was written and is not in use has been deleted, or written over. */
+/* Bytes that were written without adding to the space in use have been deleted or overwritten. */
 json_t *drives_worth_reporting(const Drives *drives) {
         json_t *numbers = json_array();
 
@@ -176,8 +180,8 @@ void drives_thaw(Drives *drives) {
         for (size_t i = 0; i < ELEMENTSOF(drives->all); i++) {
                 Drive *drive = &drives->all[i];
 
-                /* The helper does the same once it runs, which covers a freeze that has yet to take effect.
-                 */
+                /* The helper also thaws when it finds its connection closed, which covers a freeze that has
+                 * not taken effect yet. */
                 if (drive->report >= 0) {
                         (void) shutdown(drive->report, SHUT_RDWR);
                         (void) ioctl(drive->mount, FITHAW);
@@ -196,7 +200,7 @@ static int send_free_extents(Helper *helper) {
         map->fmh_keys[1] =
                 (struct fsmap) { UINT32_MAX, UINT32_MAX, UINT64_MAX, UINT64_MAX, .fmr_offset = UINT64_MAX };
 
-        while (r >= 0 && (r = checked(ioctl(helper->kept, FS_IOC_GETFSMAP, map))) >= 0 &&
+        while (r >= 0 && (r = checked(ioctl(helper->extra_fd, FS_IOC_GETFSMAP, map))) >= 0 &&
                map->fmh_entries > 0) {
                 for (const struct fsmap *record = map->fmh_recs;
                      r >= 0 && record < map->fmh_recs + map->fmh_entries; record++)
@@ -214,14 +218,14 @@ static int send_free_extents(Helper *helper) {
 
 /* The file system stays frozen until the connection ends, so that the list stays true. */
 static json_t *work_free_space(Helper *helper) {
-        if (ioctl(helper->kept, FIFREEZE) < 0)
+        if (ioctl(helper->extra_fd, FIFREEZE) < 0)
                 return helper_failure(negative_errno(), "freeze", "the file system");
 
         int r = send_free_extents(helper);
         if (r >= 0 && helper_send(helper, json_object()) >= 0)
                 (void) helper_receive_data(helper, &(const void *) { NULL });
 
-        (void) ioctl(helper->kept, FITHAW);
+        (void) ioctl(helper->extra_fd, FITHAW);
         return r < 0 ? helper_failure(r, "map", "the file system") : NULL;
 }
 

@@ -5,11 +5,11 @@
 
 typedef struct Drive {
         char name[4]; /* Under /dev. Empty if the VM has no such drive. */
-        int mount;    /* Its top directory, which also keeps it mounted; or negative. */
+        int mount;    /* Its top directory, which also keeps it mounted. Negative until then. */
         int64_t size_mib;
         int report; /* The connection of the helper that holds it frozen, or negative. */
 
-        /* When its free space was last reported. */
+        /* The bytes written and in use when its free space was last reported. */
         bool was_reported;
         int64_t written, used;
 } Drive;
@@ -21,11 +21,11 @@ typedef struct Drives {
 
 int drives_find(Drives *drives);
 
-/* Mounts and grows what an activation asks for. It goes on after a failure, and returns the first in words.
- */
+/* Mounts and grows the drives as an activation asks. It goes on after a failure, and returns the first one as
+ * text, or NULL. */
 json_t *drives_apply(Drives *drives, const json_t *activation);
 
-/* The numbers of those on which much may have been deleted. */
+/* Returns the numbers of the drives on which enough may have been deleted to be worth a "free_space" call. */
 json_t *drives_worth_reporting(const Drives *drives);
 
 void drives_thaw(Drives *drives);

@@ -1,4 +1,5 @@
-/* helper.c: see helper.h. */
+/* helper.c: starts a helper as the right user or inside a volume, and gives it blocking I/O on its
+ * connection. */
 #include "agent/helper.h"
 
 #include <linux/securebits.h>
@@ -106,7 +107,7 @@ ssize_t helper_receive_data(void *userdata, const void **ret_data) {
                 if (count <= 0)
                         return -ECONNRESET;
         }
-        /* The end stays in the buffer, and so can be read again. */
+        /* The frame that ends the data stays in the buffer, so a later call finds the end again. */
         if (r < 0 || frame.type == FRAME_JSON)
                 return MIN(r, 0);
 
@@ -135,10 +136,11 @@ json_t *unknown_user(const char *name) {
                          name_to_json(FORMAT("invalid username: '%.300s'", name)));
 }
 
-/* No link in the volume leads out of it. All that is made there, parents too, gets the request's owner. */
+/* Confines the helper to the volume, so that no symbolic link leads out of it. All that it makes there,
+ * parent directories too, gets the request's owner. */
 static json_t *enter_volume(Helper *helper) {
         text_set(helper->home, "/");
-        if (fchdir(helper->kept) < 0 || chroot(".") < 0 ||
+        if (fchdir(helper->extra_fd) < 0 || chroot(".") < 0 ||
             prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP) < 0 ||
             setgid((gid_t) field_int(helper->request, "gid")) < 0 ||
             setuid((uid_t) field_int(helper->request, "uid")) < 0)
@@ -154,7 +156,8 @@ static json_t *take_identity(Helper *helper, const json_t *activation) {
                 return unknown_user(name);
         text_set(helper->home, "%s", user->pw_dir);
 
-        /* With root's capabilities kept, it may touch anything, and what it makes is still the user's. */
+        /* A privileged helper keeps root's capabilities, so it may touch anything while what it makes still
+         * belongs to the user. */
         if ((field_bool(helper->request, "privileged") &&
              prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP) < 0) ||
             become_user(user) < 0)
@@ -165,7 +168,7 @@ static json_t *take_identity(Helper *helper, const json_t *activation) {
 static _Noreturn void run_child(Helper *helper, const json_t *activation, uint64_t group, HelperWork work) {
         (void) signal(SIGPIPE, SIG_IGN);
         umask(022);
-        close_all_but(helper->fd, helper->kept < 0 ? helper->fd : helper->kept);
+        close_all_but(helper->fd, helper->extra_fd < 0 ? helper->fd : helper->extra_fd);
 
         int r = checked(fcntl(helper->fd, F_SETFL, 0));
         if (r >= 0 && group != GROUP_NONE)
@@ -180,7 +183,7 @@ static _Noreturn void run_child(Helper *helper, const json_t *activation, uint64
                 reply = work(helper);
         }
         if (field(helper->request, "volume") && field_bool(helper->request, "sync") && reply &&
-            !field(reply, "error") && syncfs(helper->kept) < 0)
+            !field(reply, "error") && syncfs(helper->extra_fd) < 0)
                 reply = helper_failure(negative_errno(), "sync", "the volume");
         if (reply && helper_flush_items(helper) >= 0 && helper_send(helper, reply) >= 0)
                 /* Leaving data unread would reset the connection, and take the reply with it. */
@@ -193,7 +196,7 @@ int helper_start(Connection *connection, const json_t *request, uint64_t group, 
         int fd = sd_event_source_get_io_fd(connection->socket), pid = checked(fork());
 
         if (pid == 0)
-                run_child(&(Helper) { .fd = fd, .kept = keep, .request = request },
+                run_child(&(Helper) { .fd = fd, .extra_fd = keep, .request = request },
                           connection->agent->activation, group, work);
         connection->complete = pid > 0;
         return pid;

@@ -1,9 +1,8 @@
-/* main.c: boots the guest, then serves the host and reaps orphans for ever. */
+/* main.c: boots the guest, and then serves the host and reaps orphans for as long as the guest runs. */
 #include <signal.h>
 #include <sys/wait.h>
 
 #include "agent/boot/boot.h"
-#include "agent/boot/thrash.h"
 #include "agent/process/cgroup.h"
 #include "agent/process/process.h"
 #include "agent/server.h"

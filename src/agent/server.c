@@ -1,4 +1,5 @@
-/* server.c: see server.h. */
+/* server.c: accepts the host's connections, reads one request from each, and sends the reply without ever
+ * blocking. Connections from any other address are closed, so the guest's own processes cannot make calls. */
 #include "agent/server.h"
 
 #include <arpa/inet.h>
@@ -32,7 +33,7 @@ void server_drop_others(Connection *connection) {
 void connection_put(Connection *connection, json_t *message) {
         auto_json json_t *owned = message;
 
-        /* Without memory, the end of the connection tells the host to come back. */
+        /* If memory is short, closing the connection tells the host to try again. */
         if (!owned || frame_append_json(&connection->output, owned) < 0)
                 connection->complete = true;
 }
@@ -41,7 +42,8 @@ void connection_flush(Connection *connection) {
         if (connection->refill && !connection->complete && connection->output.size == 0)
                 connection->refill(connection);
 
-        /* One refill a turn, so that a long replay does not hold up the other connections. */
+        /* A stream is refilled only once a turn, so that a long replay does not hold up the other
+         * connections. */
         bool had_output = connection->output.size > 0;
         int r = buffer_send(&connection->output, sd_event_source_get_io_fd(connection->socket));
         if ((r < 0 && r != -EAGAIN) || (r == 0 && connection->complete))
@@ -87,7 +89,7 @@ static int on_connect(sd_event_source *source, int listener, uint32_t, void *use
         auto_fd int fd = accept4(listener, (struct sockaddr *) &peer, &(socklen_t) { sizeof(peer) },
                                  SOCK_NONBLOCK | SOCK_CLOEXEC);
         if (fd < 0 && errno == EINVAL) {
-                /* Root has shut the socket down, and it would now be readable for ever. */
+                /* The guest's root has shut the listener down, and it would now be readable for ever. */
                 sd_event_source_set_enabled(source, SD_EVENT_OFF);
                 close(listener);
         }

@@ -11,7 +11,7 @@ struct Connection {
         bool requested; /* The request has come. */
         bool complete;  /* Nothing follows what is in the output. */
 
-        /* For a stream: adds more to the output once it has all been sent. */
+        /* If the reply is a stream, this adds more to the output once all of it has been sent. */
         void (*refill)(Connection *connection);
         Reader reader;
         bool announced, truncated;

@@ -1,4 +1,4 @@
-/* audit.c: see audit.h. */
+/* audit.c: collects log records and counters for the next report. */
 #include "gateway/audit.h"
 
 #include "lib/base/text.h"
@@ -15,7 +15,7 @@ static json_t *describe(const Record *record, bool in_detail) {
                                  "rule", record->credential ? record->rule : "various", "reason",
                                  "too many at once to list", "credential_reference_id", record->credential);
 
-        /* Without its query, where clients put their own secrets. */
+        /* The query is left out, because clients put their own secrets there. */
         char *path = FORMAT("%.*s", record->path ? (int) MIN(strcspn(record->path, "?"), PATH_SHOWN_MAX) : 0,
                             record->path ? record->path : "");
         char *reason = FORMAT("%s", record->reason ? record->reason : "");

@@ -1,4 +1,4 @@
-/* audit.h: the records of what was decided, until the link takes them to space-egress. */
+/* audit.h: the sandbox's network log. Records wait here until control.c sends them to space-egress. */
 #pragma once
 
 #include "gateway/gateway.h"
@@ -13,10 +13,11 @@ typedef struct Record {
         const char *reason, *method, *path, *credential; /* Each may be NULL. */
 } Record;
 
-/* Equal records are counted as one. In a flood they lose their details, so that none is lost altogether. */
+/* Adds a record. Equal records become one with a count. In a flood, records lose their details, so that
+ * memory stays bounded and every event is still counted. */
 void audit(Gateway *gateway, const Record *record);
 
 bool audit_has_news(const Gateway *gateway, const Counters *reported);
 
-/* The records and the counters as a message, or NULL if nothing has changed since the last. */
+/* Removes the records and returns them as a message, with the counters. Returns NULL if there is no news. */
 json_t *audit_take(Gateway *gateway, Counters *reported);

@@ -1,4 +1,8 @@
-/* control.c: see control.h. */
+/* control.c: the task that talks to space-egress.
+ *
+ * It applies each new configuration, asks for the uses of credentials that have a rate limit, and reports the
+ * log in batches. If space-egress restarts, the gateway goes on with the configuration that it has, dials
+ * again, and sends the batch and the questions that were not answered. */
 #include "gateway/control.h"
 
 #include <sys/un.h>
@@ -20,7 +24,7 @@ typedef struct Control {
         int fd;
         Buffer input, output;
 
-        json_t *report; /* Kept until it is acknowledged. */
+        json_t *report; /* The last batch of the log, until it is acknowledged. */
         Counters reported;
         usec_t report_at;
 } Control;
@@ -61,7 +65,8 @@ static int take_message(Control *control, const json_t *message) {
         Exchange *exchange;
 
         if (field(message, "config")) {
-                /* Going on with the old one would allow what may be forbidden now. */
+                /* A gateway that cannot apply a configuration exits, because the old one may allow what is
+                 * now forbidden. */
                 int r = apply_config(control->gateway, field(message, "config"));
                 if (r < 0) {
                         log_errno(r, "A gateway cannot apply its config");
@@ -102,7 +107,8 @@ static int receive(Control *control) {
         }
 }
 
-/* Returns when the next of them gives up. */
+/* Asks about the requests that wait for a rate limit, and refuses those that have waited too long. Returns
+ * the earliest deadline of the others. */
 static usec_t serve_waiting(Control *control) {
         Gateway *gateway = control->gateway;
         usec_t deadline = NEVER;
@@ -120,7 +126,8 @@ static usec_t serve_waiting(Control *control) {
         return deadline;
 }
 
-/* The delay lets equal records gather. Returns when to come back. */
+/* Sends the next batch of the log, after a delay in which equal records are merged. Returns the time at which
+ * to call it again. */
 static usec_t report(Control *control) {
         Gateway *gateway = control->gateway;
 
@@ -137,7 +144,7 @@ static usec_t report(Control *control) {
         return NEVER;
 }
 
-static void converse(Control *control) {
+static void serve_control_socket(Control *control) {
         int r = control->report ? put(control, json_incref(control->report)) : 0;
 
         while (r >= 0 && !control->gateway->is_ending) {
@@ -167,7 +174,7 @@ static void run(void *userdata) {
                 control.fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
                 if (control.fd >= 0 &&
                     connect(control.fd, (const struct sockaddr *) &address, sizeof(address)) >= 0)
-                        converse(&control);
+                        serve_control_socket(&control);
 
                 fd_close(&control.fd);
                 buffer_done(&control.input);

@@ -1,10 +1,10 @@
-/* control.h: the gateway's connection to space-egress, which it makes anew whenever that has restarted.
- * Meanwhile it goes on with the config that it has. */
+/* control.h: the gateway's control connection to space-egress. lib/egress/gateway.h lists the messages. */
 #pragma once
 
 #include "gateway/gateway.h"
 
-/* Nothing is taken from the guest until the first config has come. */
+/* Starts the task that keeps the connection. The guest's packets wait until the first configuration has
+ * come. */
 int control_start(Gateway *gateway);
 
 /* Cuts every flow, hands over the last records, and ends the loop. */

@@ -1,4 +1,4 @@
-/* gateway.c: see gateway.h. */
+/* gateway.c: the checks and the sockets that all of the gateway's ways out have in common. */
 #include "gateway/gateway.h"
 
 #include <sys/socket.h>

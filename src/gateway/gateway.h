@@ -1,9 +1,20 @@
 /* gateway.h: the state of space-gateway, the only way out of one sandbox.
  *
- * Trusts: space-egress, for its config. Neither the guest nor any server.
- * Invariant: a socket is connected to the outside only after gateway_judge(), or for the sandbox's own proxy
- * gateway_judge_proxy(), has allowed that very address, and whatever a new config forbids is cut before that
- * config is acknowledged. */
+ * A gateway is a transparent proxy. nftables redirects all of a guest's TCP and UDP to sockets that the
+ * gateway has inherited, and the gateway makes its own connections to the outside, where the policy allows
+ * them. It also answers DNS, intercepts TLS, adds credentials to requests and masks them in responses, so
+ * that the guest never sees a secret. Each sandbox has its own gateway process, in a jail.
+ *
+ *   control.c   the connection to space-egress, which sends the configuration and takes the log
+ *   tcp/        a connection, called a flow, from its accept to its close; start at serve.c
+ *   http/       the requests on a flow that carries HTTP/1 or HTTP/2
+ *   dns/        the guest's resolver, and the gateway's own lookups
+ *   udp.c       all other datagrams
+ *
+ * The rules themselves are in lib/netpolicy. The gateway trusts space-egress, and neither the guest nor any
+ * server. Two things must always hold. A socket is connected to the outside only after gateway_judge(), or
+ * gateway_judge_proxy() for the sandbox's own proxy, has allowed that very address. And whatever a new
+ * configuration forbids is cut before the gateway acknowledges that configuration. */
 #pragma once
 
 #include "lib/egress/gateway.h"
@@ -38,22 +49,22 @@ typedef struct Gateway {
         usec_t refilled_at;
         sd_event_source *refill_timer;
 
-        /* The link to space-egress. */
+        /* The connection to space-egress, and what waits to be sent over it. */
         Task *control_task;
-        LIST_HEAD(, Exchange) waiting; /* For a rate limit's answer. */
+        LIST_HEAD(, Exchange) waiting; /* Requests that wait for a rate limit's answer. */
         int64_t last_ticket;
-        json_t *records; /* Not reported yet, by what they say. */
+        json_t *records; /* Log records that are not reported yet, keyed by their text. */
         Counters counters;
         bool is_ending;
 } Gateway;
 
 void gateway_init(Gateway *gateway);
 
-/* The rules' verdict, unless the address is the node's own. */
+/* These return the rules' verdict, but always deny the node's own addresses. */
 Verdict gateway_judge(const Gateway *gateway, const Target *target);
 Verdict gateway_judge_proxy(const Gateway *gateway, const Target *proxy);
 
-/* An unconnected socket to the outside, with the organization's source address. */
+/* Returns an unconnected socket to the outside, bound to the organization's source address if it has one. */
 int gateway_socket(const Gateway *gateway, int type);
 
 /* Calls back once after the span. Arming a timer that is armed changes nothing. */

@@ -1,5 +1,5 @@
-/* main.c: space-gateway's start. space-hostd runs it, with the descriptors of lib/egress/gateway.h. See
- * gateway.h. */
+/* main.c: starts space-gateway. space-hostd runs it with the descriptors that lib/egress/gateway.h lists, and
+ * it exits when its VM does. gateway.h describes the program. */
 #include <malloc.h>
 #include <openssl/crypto.h>
 #include <signal.h>
@@ -18,7 +18,8 @@ static int on_vm_exit(sd_event_source *source, int, uint32_t, void *gateway) {
 int main(void) {
         static Gateway gateway;
 
-        /* Buffers come and go with each connection, and fresh pages are dear. A timer gives memory back. */
+        /* Buffers come and go with each connection, and fresh pages are slow, so malloc keeps what is freed.
+         * A timer in tcp/flow.c gives it back later. */
         mallopt(M_MMAP_THRESHOLD, 4 * MIB);
         mallopt(M_TRIM_THRESHOLD, 16 * MIB);
 

@@ -1,4 +1,5 @@
-/* seccomp.c: see seccomp.h. */
+/* seccomp.c: the system calls that a gateway may make. It parses hostile bytes, so on top of its jail it
+ * gives up all others, among them those that start a program or a process. */
 #include "gateway/seccomp.h"
 
 #include <linux/audit.h>
@@ -30,7 +31,7 @@ int seccomp_confine_self(void) {
                 ALLOW(timerfd_create), ALLOW(timerfd_settime), ALLOW(clock_gettime), ALLOW(gettimeofday),
                 ALLOW(time), ALLOW(restart_syscall),
 
-                /* For the trusted CAs, which are read as they are needed. */
+                /* These are for the trusted CAs, which OpenSSL reads as it needs them. */
                 ALLOW(openat), ALLOW(fstat), ALLOW(newfstatat), ALLOW(lseek),
 
                 ALLOW(brk), ALLOW(mmap), ALLOW(munmap), ALLOW(mremap), ALLOW(mprotect), ALLOW(madvise),
@@ -41,7 +42,7 @@ int seccomp_confine_self(void) {
         };
         /* clang-format on */
 
-        /* It holds secrets, so it leaves no core file. */
+        /* The process holds secrets, so it must not be dumped or traced. */
         if (prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0)
                 return negative_errno();
         return checked(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER,

@@ -1,4 +1,5 @@
-/* seccomp.h: narrows a gateway, which space-hostd has jailed, to the system calls that it needs. */
+/* seccomp.h: the gateway's seccomp filter. */
 #pragma once
 
+/* Limits this process to the system calls that a gateway needs. Any other fails with EPERM. */
 int seccomp_confine_self(void);

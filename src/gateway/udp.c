@@ -1,4 +1,9 @@
-/* udp.c: see udp.h. */
+/* udp.c: relays the guest's datagrams, as a NAT would.
+ *
+ * Datagrams for port 53 go to the gateway's own resolver, whatever their address. For the others there is a
+ * mapping: one connected socket for each pair of a guest's port and a destination. A datagram names no host,
+ * so only an address rule or an open policy can allow it. Replies go back through a raw socket, since they
+ * must seem to come from the address that the guest wrote to. */
 #include "gateway/udp.h"
 
 #include <arpa/inet.h>
@@ -39,7 +44,7 @@ typedef struct Query {
 static size_t n_queries;
 static sd_event_source *expiry_timer;
 
-/* From the address and the port that the guest wrote to. */
+/* Sends a datagram that seems to come from the address and the port that the guest wrote to. */
 static void send_to_guest(Path path, const void *data, size_t size) {
         struct udphdr header = { .source = htons(path.port),
                                  .dest = htons(path.guest_port),
@@ -130,7 +135,8 @@ static int on_expiry(sd_event_source *, uint64_t, void *userdata) {
         return 0;
 }
 
-/* The target has no name, so no domain rule allows it. */
+/* Returns whether the rules allow the destination, and logs that. A mapping that is open already is logged
+ * only when it is cut. */
 static bool judge(Gateway *gateway, Path path, bool is_open) {
         const Config *config = gateway->config;
         Target target = { .ip = path.ip, .port = path.port };

@@ -1,5 +1,4 @@
-/* udp.h: the guest's datagrams. Those for port 53 are answered here. The others leave through a socket for
- * each pair of guest port and destination, if an address rule or an open policy allows it. */
+/* udp.h: the guest's UDP traffic. */
 #pragma once
 
 #include "gateway/gateway.h"

@@ -1,4 +1,4 @@
-/* child.c: see child.h. */
+/* child.c: forks children, into cgroups and namespaces where asked, and waits for them through pidfds. */
 #include "hostd/child.h"
 
 #include <fcntl.h>
@@ -50,7 +50,7 @@ int run_in_child(int (*function)(const void *userdata), const void *userdata) {
         return r > 0 ? -r : r;
 }
 
-/* A later move to the cgroup would wait for an RCU grace period. */
+/* The child is born in its cgroup, because moving it there later would wait for an RCU grace period. */
 static int clone_with(uint64_t namespaces, int group, int *ret_pidfd) {
         struct clone_args arguments = {
                 .flags = CLONE_INTO_CGROUP | CLONE_PIDFD | namespaces,

@@ -1,11 +1,22 @@
-/* host.h: the state of space-hostd, the node's only root daemon.
+/* host.h: the state of space-hostd, the only daemon that runs as root.
  *
- * Trusts: the UID of its peer, and arguments only after verbs.c has checked them. It takes IDs and numbers,
- * never paths or command lines, and reads nothing that a guest or a VMM wrote.
+ * The other daemons have no privileges, and ask this one for whatever needs them: starting a VMM in its jail,
+ * giving it a network, and changing the btrfs pool. What they may ask is a fixed table of Varlink methods,
+ * called verbs here.
  *
- * It keeps nothing that it could lose. A "machine" is a directory in the pool and, while it has a VM, a
- * cgroup whose one process is the VMM. The VMM holds the namespaces, the tap and the jail's mounts, and its
- * gateway and its write guard end with it, so they all go when it does, whoever else has died meanwhile. */
+ *   verbs/       the table, who may call each verb, and the checks of its arguments
+ *   vmm/         launching a VMM in its jail, and the write guard that traces it
+ *   network/     a sandbox's network namespace, its nftables rules, and the start of its gateway
+ *   isolation/   the cgroups, UIDs and loss of privileges that VMMs and gateways have in common
+ *   pool/        the files in the pool, and the holds that keep it from filling up
+ *
+ * It trusts the UID that the kernel reports for a caller, and nothing else. Verbs take IDs and numbers, never
+ * paths or command lines. It parses nothing that a guest or a VMM wrote.
+ *
+ * It keeps no state that a restart could lose. A "machine" is a directory in the pool and, while it has a VM,
+ * a cgroup whose only process is the VMM. The VMM holds the namespaces, the tap and the jail's mounts, and
+ * its gateway and its write guard exit when it does. So everything goes away with the VMM, even if this
+ * daemon is not running at the time. */
 #pragma once
 
 #include "lib/agent/protocol.h"
@@ -15,29 +26,29 @@
 #include "lib/host/room.h"
 #include "lib/task/wait_list.h"
 
-/* The state of holds.c, as of its last look at the pool. */
+/* The state of pool/holds.c, as of its last check of the pool. */
 typedef struct Holds {
         Room room;
         bool is_low;
-        json_t *records;  /* By machine. */
+        json_t *records;  /* For each machine, what it has written and since when it is held. */
         int64_t revision; /* Rises when the pool becomes low or recovers, and with each hold and release. */
         LIST_HEAD(, Claim) claims;
-        WaitQueue changes; /* Woken after each look, and when a claim ends. */
+        WaitQueue changes; /* Woken after each check, and when a claim ends. */
         Task *task;
 } Holds;
 
 typedef struct Host {
         int pool, cgroups, own_network, node_network, inotify;
         bool has_controllers;
-        WaitList locks;        /* By machine, snapshot or digest. */
+        WaitList locks;        /* Verbs on the same machine, snapshot or volume take turns. */
         WaitQueue jail_events; /* Woken when a file appears in a watched jail. */
         LIST_HEAD(, Lease) leases;
         LIST_HEAD(, Tproxy) tproxies;
         Holds holds;
 } Host;
 
-/* A snapshot fixes a VM's devices, so it has either no slot for volumes or all of them, some perhaps empty.
- */
+/* A snapshot fixes a VM's devices for good. So a VM has either no volume slots or all of them, of which some
+ * may be empty. */
 typedef struct Slots {
         size_t count;
         struct {
@@ -52,16 +63,16 @@ typedef struct LaunchSpec {
         Uuid machine;
         bool firecracker, emulated;
         const char *kit;
-        const char *snapshot; /* To restore; NULL for a cold boot. */
-        const char *template; /* The first disk of a machine that has none. May be NULL. */
-        Uuid image;           /* Or the snapshot that has that disk. May be empty. */
+        const char *snapshot; /* The snapshot to restore, or NULL for a cold boot. */
+        const char *template; /* The template for a machine that has no disk yet, or NULL. */
+        Uuid image;           /* If not empty, the snapshot that replaces that template. */
         Slots slots;
         int64_t vcpu, memory_mib, disk_mib;
-        bool for_base; /* Its memory will be mapped by many clones. */
+        bool for_base; /* The VM will be saved as a base snapshot. */
 
-        bool is_background; /* Nobody waits for it. */
+        bool is_background; /* No client waits for the VM, so it gets only spare CPU time. */
 
-        /* Filled in during the launch. */
+        /* The launch fills these in. */
         uid_t uid;
         bool has_vmstate, has_memory_file;
 } LaunchSpec;

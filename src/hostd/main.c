@@ -1,10 +1,10 @@
-/* main.c: space-hostd's start. See host.h. */
+/* main.c: starts space-hostd, and adopts the VMs that ran before it. host.h describes the daemon. */
 #include <fcntl.h>
 #include <sys/stat.h>
 
 #include "hostd/isolation/cgroup.h"
 #include "hostd/isolation/uid.h"
-#include "hostd/network/tproxy.h"
+#include "hostd/network/network.h"
 #include "hostd/pool/holds.h"
 #include "hostd/pool/pool.h"
 #include "hostd/verbs/verbs.h"
@@ -22,6 +22,7 @@ static int start(void *userdata) {
         if (host->pool < 0)
                 return log_errno(host->pool, "Cannot open " POOL);
 
+        /* PID 1 is in the node's network namespace, where gateways must run. */
         host->own_network = open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC);
         host->node_network = open("/proc/1/ns/net", O_RDONLY | O_CLOEXEC);
         if (host->own_network < 0 || host->node_network < 0)

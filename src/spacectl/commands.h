@@ -57,19 +57,19 @@ int command_audit(Api *api, const Options *options);
 int command_status(Api *api, const Options *options);
 int command_bench(Api *api, const Options *options);
 
-/* checkpoint.c */
+/* sandbox/checkpoint.c */
 int command_checkpoint_create(Api *api, const Options *options);
 int command_checkpoint_every(Api *api, const Options *options);
 int command_checkpoint_list(Api *api, const Options *options);
 int command_checkpoint_remove(Api *api, const Options *options);
 int command_rollback(Api *api, const Options *options);
 
-/* pool.c */
+/* sandbox/warm_pool.c */
 int command_pool_list(Api *api, const Options *options);
 int command_pool_set(Api *api, const Options *options);
 int command_pool_remove(Api *api, const Options *options);
 
-/* net.c */
+/* network/policy.c */
 int command_net_show(Api *api, const Options *options);
 int command_net_set(Api *api, const Options *options);
 int command_net_log(Api *api, const Options *options);
@@ -78,7 +78,7 @@ int command_profile_list(Api *api, const Options *options);
 int command_profile_set(Api *api, const Options *options);
 int command_profile_remove(Api *api, const Options *options);
 
-/* secret.c */
+/* network/secret.c */
 int command_secret_create(Api *api, const Options *options);
 int command_secret_rotate(Api *api, const Options *options);
 int command_secret_limit(Api *api, const Options *options);
@@ -86,14 +86,14 @@ int command_secret_hosts(Api *api, const Options *options);
 int command_secret_list(Api *api, const Options *options);
 int command_secret_remove(Api *api, const Options *options);
 
-/* node.c */
+/* node/node.c */
 int command_node_status(Api *api, const Options *options);
 int command_node_certificate(Api *api, const Options *options);
 int command_node_recovery_key(Api *api, const Options *options);
 int command_node_disks(Api *api, const Options *options);
 int command_node_scrub(Api *api, const Options *options);
 
-/* node_settings.c */
+/* node/settings.c */
 int command_node_settings(Api *api, const Options *options);
 int command_node_set(Api *api, const Options *options);
 int command_node_confirm(Api *api, const Options *options);
@@ -101,7 +101,7 @@ int command_node_check(Api *api, const Options *options);
 int command_node_trust(Api *api, const Options *options);
 int command_node_claim(Api *api, const Options *options);
 
-/* node_jobs.c */
+/* node/jobs.c */
 int command_node_change_pool(Api *api, const Options *options);
 int command_node_selftest(Api *api, const Options *options);
 int command_node_upgrade(Api *api, const Options *options);
@@ -109,11 +109,11 @@ int command_node_restart(Api *api, const Options *options);
 int command_node_power_off(Api *api, const Options *options);
 int command_node_factory_reset(Api *api, const Options *options);
 
-/* node_backup.c */
+/* node/backup.c */
 int command_node_backup(Api *api, const Options *options);
 int command_node_restore(Api *api, const Options *options);
 
-/* inspect.c */
+/* sandbox/inspect.c */
 int command_show(Api *api, const Options *options);
 int command_stats(Api *api, const Options *options);
 int command_history(Api *api, const Options *options);
@@ -123,23 +123,23 @@ int command_file_list(Api *api, const Options *options);
 int command_resize(Api *api, const Options *options);
 int command_timeout(Api *api, const Options *options);
 
-/* account.c */
+/* account/account.c */
 int command_login(Api *api, const Options *options);
 int command_logout(Api *api, const Options *options);
 int command_whoami(Api *api, const Options *options);
 int command_passwd(Api *api, const Options *options);
 
-/* events.c */
+/* account/events.c */
 int command_events(Api *api, const Options *options);
 int command_webhook_create(Api *api, const Options *options);
 int command_webhook_list(Api *api, const Options *options);
 int command_webhook_remove(Api *api, const Options *options);
 
-/* limits.c */
+/* account/limits.c */
 int command_limits(Api *api, const Options *options);
 int command_usage(Api *api, const Options *options);
 
-/* doctor.c, raw.c and support.c */
+/* tools/doctor.c, tools/raw.c and tools/support.c */
 int command_doctor(Api *api, const Options *options);
 int command_api(Api *api, const Options *options);
 int command_node_support_bundle(Api *api, const Options *options);
@@ -150,7 +150,7 @@ int run_job(Api *api, const Options *options, const char *path, const json_t *bo
 #define PASSPHRASE_MAX 256
 int get_passphrase(bool twice, char out[PASSPHRASE_MAX + 1]);
 
-/* rack.c */
+/* node/rack.c */
 int command_rack_init(Api *api, const Options *options);
 int command_rack_status(Api *api, const Options *options);
 int command_rack_token(Api *api, const Options *options);
@@ -162,7 +162,7 @@ int command_node_join(Api *api, const Options *options);
 int command_node_standby(Api *api, const Options *options);
 int command_node_promote(Api *api, const Options *options);
 
-/* rack_nodes.c */
+/* node/rack_nodes.c */
 int node_resolve(Api *api, const char *name, Id *ret);
 void print_rack_nodes(const json_t *nodes);
 int command_node_act(Api *api, const Options *options);

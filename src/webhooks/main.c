@@ -1,8 +1,9 @@
-/* main.c: space-webhooks, which posts each organization's events to its webhooks: in order, and at least
- * once.
+/* main.c: space-webhooks, which posts each organization's events to its webhooks, in order and at least once.
  *
- * Trusts: the database and space-egress. No URL and no receiver. It is the one daemon with the node's
- * network, and the firewall holds it to the gateways' limits. */
+ * It claims the deliveries that are due from the database, under a lease, and runs each in a task. A
+ * webhook's position moves on only after a success, and a failure delays the next try exponentially. It
+ * trusts the database and space-egress, and no URL or receiver. It runs in the node's network, so the
+ * firewall holds it to the same limits as the gateways. */
 #include "lib/base/log.h"
 #include "lib/egress/sealed.h"
 #include "lib/ipc/ipc.h"
@@ -83,7 +84,7 @@ static void run_delivery(void *userdata) {
         poke(delivery->sender);
 }
 
-/* One that cannot begin is claimed again when its lease ends. */
+/* A delivery that cannot begin is claimed again when its lease ends. */
 static void begin_delivery(Sender *sender, json_t *claim) {
         auto_free Delivery *delivery = malloc(sizeof(Delivery));
 
@@ -93,7 +94,7 @@ static void begin_delivery(Sender *sender, json_t *claim) {
         }
 }
 
-/* Returns how long nothing more will be due, without news. */
+/* Returns the time until the next delivery is due, unless a new event comes first. */
 static usec_t begin_what_is_due(Sender *sender) {
         auto_json json_t *claims = NULL, *next = NULL;
 

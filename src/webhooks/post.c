@@ -1,4 +1,4 @@
-/* post.c: see post.h. */
+/* post.c: signs an event and posts it with curl, in a child process. */
 #include "webhooks/post.h"
 
 #include <curl/curl.h>
@@ -54,7 +54,7 @@ static struct curl_slist *make_headers(const char *secret, const char *id, const
         return headers;
 }
 
-/* To the address that was judged, and no other: curl looks nothing up for it, and follows no redirect. */
+/* Pins curl to the address that was judged. It then looks nothing up for the URL, and follows no redirect. */
 static bool set_route(CURL *curl, const Config *config, const Target *target) {
         IpText address = ip_format(target->ip), source = ip_format(config->source);
         bool is_proxied = config->proxy.port && !rules_open_privately(&config->rules, target);
@@ -89,12 +89,12 @@ static bool set_trust(CURL *curl, char *more) {
                (!strstr(more, "-----") || !curl_easy_setopt(curl, CURLOPT_CAINFO_BLOB, &blob));
 }
 
-/* The status is all that counts. */
+/* Only the status counts, so the transfer stops at the body. */
 static size_t refuse_body(char *, size_t, size_t, void *) {
         return CURL_WRITEFUNC_ERROR;
 }
 
-/* In the child, which frees nothing. */
+/* This runs in the child, which exits at once and so need not free anything. */
 static int post(const Config *config, const char *url, const char *secret, const json_t *event,
                 Fault *fault) {
         char error[CURL_ERROR_SIZE] = "";

@@ -1,4 +1,5 @@
-/* target.c: see target.h. */
+/* target.c: holds a webhook's URL to the operator's egress rules, so that it cannot be aimed at the node or
+ * its private networks. */
 #include "webhooks/target.h"
 
 #include <curl/curl.h>

@@ -1,5 +1,5 @@
-/* target.h: where a webhook may go: wherever a sandbox of its organization could, if its policy allowed all.
- */
+/* target.h: where a webhook may go, which is wherever a sandbox of its organization could under an open
+ * policy. */
 #pragma once
 
 #include "lib/base/fault.h"
@@ -11,8 +11,8 @@ DEFINE_CLEANUP(Config *, config_unref)
 
 int target_load_config(Db *db, const char *organization, Config **ret, Fault *fault);
 
-/* Judges all that needs no lookup. The target has a name, or else an address. */
+/* Parses the URL, and judges all that needs no lookup. The target gets a name or an address. */
 int target_parse(const Config *config, const char *url, Target *ret, Fault *fault);
 
-/* Gives a target that has a name an address that is allowed. It blocks. */
+/* Looks the target's name up, if it has one, and picks an address that is allowed. It blocks. */
 int target_resolve(const Config *config, Target *target, Fault *fault);

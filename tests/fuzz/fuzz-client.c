@@ -1,7 +1,8 @@
-/* fuzz-client.c: what spacectl parses: a stream of server-sent events, and a .dockerignore. */
+/* fuzz-client.c: what spacectl parses: server-sent events, a reply to an Upgrade, and a .dockerignore. */
 #include "fuzz.h"
-#include "spacectl/template/ignore.h"
+#include "spacectl/client/reply.h"
 #include "spacectl/client/sse.h"
+#include "spacectl/template/ignore.h"
 
 static json_t *events_of(const uint8_t *data, size_t size, size_t piece) {
         json_t *events = json_array();
@@ -33,8 +34,19 @@ static void check_patterns(const uint8_t *data, size_t size) {
         require(covers_deep || !covers_top || ignore_has_exceptions(patterns));
 }
 
+static void check_reply(const uint8_t *data, size_t size, bool has_ended) {
+        auto_buffer Buffer received = {};
+        long status;
+
+        require(buffer_append(&received, data, size) >= 0);
+        int r = reply_parse(&received, has_ended, &status);
+        require(r > 0 ? received.size < size : received.size == size);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         check_events(data, size);
         check_patterns(data, size);
+        check_reply(data, size, false);
+        check_reply(data, size, true);
         return 0;
 }

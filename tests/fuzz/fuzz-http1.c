@@ -4,7 +4,7 @@
 #include <llhttp.h>
 
 #include "gateway/http/head.h"
-#include "gateway/http/http1.h"
+#include "gateway/http/http.h"
 #include "relay.h"
 
 static int on_begin(llhttp_t *parser) {

@@ -2,7 +2,7 @@
  * allowed host. */
 #include <nghttp2/nghttp2.h>
 
-#include "gateway/http/http2.h"
+#include "gateway/http/http.h"
 #include "relay.h"
 
 #define EMPTY_SETTINGS "\0\0\0\4\0\0\0\0\0"

@@ -47,7 +47,7 @@ static inline void relayed_open(Relayed *relayed) {
                 .guest = { .flow = flow, .fd = guest[0] },
                 .server = { .flow = flow, .fd = server[0] },
                 .target = { "good.test", 0xc0000201, 443 },
-                .carriage = CARRY_OPENED,
+                .mode = FLOW_TLS_INTERCEPTED,
         };
 }
 

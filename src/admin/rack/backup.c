@@ -89,14 +89,14 @@ static int then_back_up(Admin *admin, Fault *fault) {
 int method_back_up_rack(void *userdata, const json_t *parameters, IpcReply *reply, Fault *fault) {
         Admin *admin = userdata;
 
-        int r = job_prepare(admin, parameters, NULL, fault);
+        int r = admin_job_prepare(admin, parameters, NULL, fault);
         if (r >= 0)
                 r = rack_load(&admin->before, fault);
         if (r >= 0 && (!field_bool(admin->before, "is_primary") || !field(admin->before, "backups")))
                 return fail(fault, FAULT_PRECONDITION,
                             field(admin->before, "backups") ? "this node does not have the rack's database"
                                                             : "the rack has no backups set up");
-        return r < 0 ? r : job_answer(admin, "backup", then_back_up, reply);
+        return r < 0 ? r : admin_job_answer(admin, "backup", then_back_up, reply);
 }
 
 int rack_back_up_if_due(Fault *fault) {

@@ -111,7 +111,7 @@ static int then_move(Admin *admin, Fault *fault) {
 int method_move_database(void *admin, const json_t *parameters, IpcReply *reply, Fault *fault) {
         auto_json json_t *rack = NULL, *away = NULL;
 
-        int r = job_prepare(admin, parameters, NULL, fault);
+        int r = admin_job_prepare(admin, parameters, NULL, fault);
         if (r >= 0)
                 r = rack_load(&rack, fault);
         if (r >= 0 && !field_bool(rack, "is_primary"))
@@ -127,5 +127,5 @@ int method_move_database(void *admin, const json_t *parameters, IpcReply *reply,
                             JOIN(away, ", "));
         if (r >= 0)
                 r = check_target(parameters, fault);
-        return r < 0 ? r : job_answer(admin, "database", then_move, reply);
+        return r < 0 ? r : admin_job_answer(admin, "database", then_move, reply);
 }

@@ -1,4 +1,4 @@
-/* found.c: makes a node that stands alone the first of a rack. It keeps all that it has. */
+/* found_rack.c: makes a node that stands alone the first of a rack. It keeps all that it has. */
 #include "admin/rack/rack.h"
 #include "lib/node/network.h"
 
@@ -22,7 +22,7 @@ int rack_restart_services(Fault *fault) {
 }
 
 static int then_restart(Admin *, Fault *fault) {
-        admin_let_answer_leave();
+        admin_wait_for_reply_delivery();
         return rack_restart_services(fault);
 }
 
@@ -40,7 +40,7 @@ int rack_choose_address(const char *given, const char *otherwise, Address *ret, 
         return 0;
 }
 
-static int found(const Address *address, Fault *fault) {
+static int found_rack(const Address *address, Fault *fault) {
         Uuid node;
 
         int r = node_read_id(&node, fault);
@@ -59,7 +59,7 @@ int method_init_rack(void *admin, const json_t *parameters, IpcReply *reply, Fau
         auto_json json_t *settings = node_settings();
         Address address;
 
-        int r = job_prepare(admin, parameters, NULL, fault);
+        int r = admin_job_prepare(admin, parameters, NULL, fault);
         if (r >= 0 && node_is_member() && !field(parameters, "address"))
                 return fail(fault, FAULT_CONFLICT,
                             "this node is in a rack already; only its address can be changed");
@@ -68,6 +68,6 @@ int method_init_rack(void *admin, const json_t *parameters, IpcReply *reply, Fau
                                         field_text(settings, "management_address"), &address, fault);
         if (r >= 0)
                 r = node_is_member() ? member_change(json_pack("{ss}", "address", address.text), fault)
-                                     : found(&address, fault);
-        return r < 0 ? r : job_answer(admin, "rack", then_restart, reply);
+                                     : found_rack(&address, fault);
+        return r < 0 ? r : admin_job_answer(admin, "rack", then_restart, reply);
 }

@@ -145,7 +145,7 @@ static int apply_for_membership(const json_t *request, Fault *fault) {
 static int then_join(Admin *, Fault *fault) {
         auto_json json_t *settings = node_settings();
 
-        admin_let_answer_leave();
+        admin_wait_for_reply_delivery();
         int r = node_stop_services(fault);
         if (r >= 0)
                 r = member_resume_join(fault);
@@ -155,10 +155,10 @@ static int then_join(Admin *, Fault *fault) {
 }
 
 int method_join_rack(void *admin, const json_t *parameters, IpcReply *reply, Fault *fault) {
-        int r = job_prepare(admin, parameters, NULL, fault);
+        int r = admin_job_prepare(admin, parameters, NULL, fault);
         if (r >= 0)
                 r = apply_for_membership(parameters, fault);
-        return r < 0 ? r : job_answer(admin, "join", then_join, reply);
+        return r < 0 ? r : admin_job_answer(admin, "join", then_join, reply);
 }
 
 static int try_as_set_up(const json_t *request, Fault *fault) {

@@ -88,7 +88,7 @@ static int then_keep_standby(Admin *admin, Fault *fault) {
 int method_keep_standby(void *userdata, const json_t *parameters, IpcReply *reply, Fault *fault) {
         Admin *admin = userdata;
 
-        int r = job_prepare(admin, parameters, NULL, fault);
+        int r = admin_job_prepare(admin, parameters, NULL, fault);
         if (r >= 0)
                 r = rack_load(&admin->before, fault);
         if (r >= 0 && !field(admin->before, "primary_node"))
@@ -97,7 +97,7 @@ int method_keep_standby(void *userdata, const json_t *parameters, IpcReply *repl
         if (r >= 0 && field_bool(admin->before, "is_primary"))
                 return fail(fault, FAULT_PRECONDITION,
                             "this node has the database; its standby belongs on another");
-        return r < 0 ? r : job_answer(admin, "standby", then_keep_standby, reply);
+        return r < 0 ? r : admin_job_answer(admin, "standby", then_keep_standby, reply);
 }
 
 /* The copy is all that is left to ask, so it says whether the key is an admin's. */

@@ -1,4 +1,5 @@
-/* boot.c: see boot.h. It asks nothing of the root disk, so that any image can be a template. */
+/* boot.c: loads the modules, mounts the root disk and the kernel's file systems, and sets up the network. It
+ * runs nothing from the root disk, so that any image can be a template. */
 #include "agent/boot/boot.h"
 
 #include <arpa/inet.h>
@@ -13,7 +14,6 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
-#include "agent/boot/pit.h"
 #include "lib/agent/protocol.h"
 #include "lib/base/file.h"
 #include "lib/base/log.h"
@@ -33,7 +33,7 @@ static int mount_at(const char *source, const char *path, const char *type, unsi
 static int load_modules(void) {
         auto_cleanup(globfree) glob_t modules = {};
 
-        /* Numbered in the order that they need each other. */
+        /* The files' names are numbered in the order in which they must be loaded. */
         if (glob("/modules/*.ko", 0, NULL, &modules) != 0)
                 return 0;
 
@@ -48,7 +48,8 @@ static int load_modules(void) {
 }
 
 static int switch_root(const char *drive) {
-        /* noinit_itable: the rest of a sparse file is zero already, and zeroing it would unshare it. */
+        /* With noinit_itable, ext4 does not zero its inode tables. They are zero already, and writing them
+         * would unshare the blocks of the cloned disk. */
         int r = mount_at(drive, NEW_ROOT, "ext4", MS_NOATIME, "noinit_itable");
         if (r >= 0)
                 r = mount_at("/dev", NEW_ROOT "/dev", NULL, MS_MOVE, NULL);
@@ -73,7 +74,7 @@ static int mount_system(void) {
                  */
                 { "cgroup2", "/sys/fs/cgroup", MS_PLAIN, "favordynmods" },
                 { "devpts", "/dev/pts", MS_NOSUID | MS_NOEXEC, "gid=5,mode=620,ptmxmode=666" },
-                /* Bounded, because the OOM killer cannot take back what they hold. */
+                /* These are bounded, because the OOM killer cannot take back what they hold. */
                 { "tmpfs", "/dev/shm", MS_NOSUID | MS_NODEV, "mode=1777,size=50%" },
                 { "tmpfs", "/run", MS_NOSUID | MS_NODEV, "mode=755,size=10%" },
         };
@@ -96,7 +97,7 @@ static int mount_system(void) {
 
         (void) mkdir("/run/lock", 01777);
         (void) file_write(AT_FDCWD, "/proc/sys/net/ipv4/ping_group_range", "0 2147483647");
-        /* The default follows the memory, and is too low for one node_modules. */
+        /* The default depends on the guest's memory, and is too low to watch one node_modules. */
         (void) file_write(AT_FDCWD, "/proc/sys/fs/inotify/max_user_watches", "131072");
         return 0;
 }

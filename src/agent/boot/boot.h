@@ -1,7 +1,23 @@
-/* boot.h: from the initramfs to a Linux system with a root disk and a network. */
+/* boot.h: what the agent does once, as the guest boots. */
 #pragma once
+
+#include <systemd/sd-event.h>
 
 #include "agent/drives.h"
 
-/* Logs its own failure. Returns the file for the guest's identity, open. */
+/* boot.c */
+
+/* Takes the guest from the initramfs to a system with a root disk and a network, and logs its own failure. It
+ * also opens the file in which activations publish the guest's identity. */
 int boot_guest(Drives *drives, int *ret_identity_file);
+
+/* pit.c */
+
+/* Stops the PC's interval timer if the kernel does not use it. It needs /proc, and does nothing on a VM
+ * without that timer. */
+void pit_stop_if_unused(void);
+
+/* thrash.c */
+
+/* Starts watching for a guest that thrashes, in order to call the OOM killer early. */
+int thrash_watch(sd_event *event);

@@ -1,5 +1,6 @@
-/* pit.c: see pit.h. */
-#include "agent/boot/pit.h"
+/* pit.c: stops the PC's interval timer. QEMU's ticks from reset on, and a kernel on reduced ACPI hardware
+ * neither uses nor stops it. Those ticks would be most of what an idle guest costs its host. */
+#include "agent/boot/boot.h"
 
 #include <sys/io.h>
 #include <unistd.h>
@@ -17,6 +18,6 @@ void pit_stop_if_unused(void) {
         outb(0, PORT_COUNTER);
         outb(0, PORT_COUNTER);
 
-        /* Children would inherit the right. */
+        /* Children would inherit the access to the ports. */
         (void) ioperm(PORT_COUNTER, PORTS, 0);
 }

@@ -1,12 +1,16 @@
-/* thrash.c: see thrash.h. */
-#include "agent/boot/thrash.h"
+/* thrash.c: ends the livelock of a guest that is almost out of memory.
+ *
+ * Near its limit, the kernel evicts the code that running programs need and reads it back, over and over.
+ * That counts as progress, so its OOM killer may not step in for minutes. The agent watches the memory
+ * pressure of the users' cgroup, and calls the OOM killer itself. */
+#include "agent/boot/boot.h"
 
 #include <sys/epoll.h>
 
 #include "agent/process/cgroup.h"
 #include "lib/base/file.h"
 
-/* Something waited for memory for 300 ms of a second. The kernel reports that at most once a second. */
+/* This fires when some task has waited for memory for 300 ms of a second, and at most once a second. */
 #define STALL_TRIGGER "some 300000 1000000"
 #define STALLS_APART_MAX (3 * SEC)
 
@@ -29,7 +33,7 @@ static int on_stall(sd_event_source *, int, uint32_t, void *) {
         if (!is_squeezed())
                 return 0;
 
-        /* One stall may pass. At the second, the kernel picks the victim, as if it had run out itself. */
+        /* One stall is tolerated. At the second, the kernel's OOM killer is asked to pick a victim. */
         bool again = last_stall > 0 && monotonic() - last_stall < STALLS_APART_MAX;
         last_stall = again ? 0 : monotonic();
         if (again)

@@ -69,8 +69,8 @@ static int add_account(const char *name) {
         return r < 0 ? r : checked(chown(FORMAT("/home/%s", name), id, id));
 }
 
-/* A container gets these from its runtime. */
-static int furnish(void) {
+/* Adds the files and directories that a container would get from its runtime. */
+static int add_runtime_files(void) {
         if (mkdir("/tmp", 0) >= 0)
                 (void) chmod("/tmp", 01777);
         (void) mkdir("/root", 0700);
@@ -89,7 +89,7 @@ json_t *work_adopt(Helper *helper) {
 
         int r = unpacked ? move_to_top(unpacked) : 0;
         if (r >= 0 && unpacked)
-                r = furnish();
+                r = add_runtime_files();
         if (r >= 0)
                 r = add_account(field_text_or(helper->request, "account", "user"));
         if (r >= 0)

@@ -1,4 +1,4 @@
-/* files.c: the calls that look at and change names. */
+/* files.c: the calls that describe, list, make, change, rename and remove files and directories. */
 #include "agent/files/files.h"
 
 #include <ftw.h>
@@ -110,7 +110,8 @@ bool is_directory(const char *path) {
         return stat(path, &status) >= 0 && S_ISDIR(status.st_mode);
 }
 
-/* The path is extended in place. What cannot be read below the top is left out. */
+/* Lists a directory to that depth, and extends the path in place as it goes. What cannot be read below the
+ * top is left out. */
 static int list(Helper *helper, char *path, int64_t depth) {
         auto_free struct dirent **names = NULL;
         size_t length = strlen(path);

@@ -17,12 +17,12 @@ json_t *work_change(Helper *helper);
 int remove_tree(const char *path);
 /* A filter for scandir(), which leaves out "." and "..". */
 int is_entry(const struct dirent *entry);
-/* Follows links. */
+/* It follows symbolic links. */
 bool is_directory(const char *path);
 
 #define METADATA_PREFIX "user.e2b."
 
-/* Of the path itself, if it is a link. */
+/* Describes a file. For a symbolic link it describes the link, and adds where that leads. */
 int describe_path(const char *path, json_t **ret);
 json_t *reply_with_entry(const char *path, json_t *more);
 /* Makes the directories that lead to the path's last name. */
@@ -45,7 +45,8 @@ json_t *work_adopt(Helper *helper);
 /* place.c */
 json_t *work_place(Helper *helper);
 
-/* What the request's globs match below the top. Returns a failure, or NULL. */
+/* Collects what the request's globs match below the top directory. Returns the reply for a failure, or
+ * NULL. */
 json_t *find_sources(Helper *helper, const char *top, glob_t *matches);
 
 /* watch.c */

@@ -44,7 +44,7 @@ static int put_file(const json_t *file, const char *path) {
 
         (void) make_parents(path);
 
-        /* Whole or not at all, even on a full disk. */
+        /* The file is renamed into place, so it is whole or absent even on a full disk. */
         const char *next = FORMAT("%s.space-new", path);
         auto_fd int fd = open(next, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0644);
         r = fd < 0 ? negative_errno() : write_all(fd, buffer_data(&contents), contents.size);
@@ -55,8 +55,8 @@ static int put_file(const json_t *file, const char *path) {
         return r;
 }
 
-/* Those whose paths begin with "~/" if there is a home, and otherwise the rest. One failure spares the
- * others. */
+/* With a home, writes the files whose paths begin with "~/". Without one, it writes the rest. It goes on
+ * after a failure. */
 static int put_files(const json_t *files, const char *home) {
         int result = 0;
 

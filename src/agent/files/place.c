@@ -1,5 +1,6 @@
-/* place.c: the "place" call, which is a Dockerfile's COPY. It unpacks a tar aside, and moves what the sources
- * name to the destination. It sends back all that it placed, without the times, for the host to hash. */
+/* place.c: the "place" call, which is a Dockerfile's COPY. It unpacks a tar into a staging directory, and
+ * moves what the sources name to the destination. If asked, it sends back all that it placed, without the
+ * times, for the host to hash. */
 #include <fcntl.h>
 #include <glob.h>
 #include <sys/stat.h>
@@ -14,7 +15,7 @@
 
 typedef struct Placing {
         Helper *helper;
-        uid_t uid; /* Both -1 to keep the archive's. */
+        uid_t uid; /* With both at -1, the archive's owners are kept. */
         gid_t gid;
         char from[PATH_SIZE], to[PATH_SIZE]; /* Extended in place. */
 } Placing;
@@ -52,7 +53,7 @@ static int merge(Placing *placing) {
         auto_free struct dirent **names = NULL;
         struct stat status;
 
-        /* An earlier source has taken it. */
+        /* An earlier source may have matched this file too, and moved it. */
         if (lstat(placing->from, &status) < 0)
                 return errno == ENOENT ? 0 : negative_errno();
 

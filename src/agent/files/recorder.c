@@ -1,5 +1,6 @@
-/* recorder.c: watches that go on with no connection, and keep their events until they are asked for. Each is
- * a helper, to which the agent passes the connections that ask. */
+/* recorder.c: recorders, which are watches that go on without a connection and keep their events until the
+ * host asks for them. Each is a helper that stays. The agent keeps a socket to it, and passes the host's
+ * later connections over that socket. */
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/socket.h>
@@ -103,7 +104,7 @@ static int answer(Recorder *recorder, int fd, const json_t *question) {
         return r < 0 ? r : helper_send(&helper, describe_recorder(recorder));
 }
 
-/* False once the agent has hung up. */
+/* Answers one question that the agent has passed on. Returns false once the agent has hung up. */
 static bool serve(Recorder *recorder, int control) {
         char text[QUESTION_SIZE_MAX];
         Passed passed;
@@ -150,13 +151,13 @@ static json_t *work_record(Helper *helper) {
                 return NULL;
         fd_close(&helper->fd);
 
-        /* Events first, so that an answer has all that happened before its question. */
-        struct pollfd ready[] = { { .fd = helper->kept, .events = POLLIN },
+        /* Events are drained first, so that an answer has all that happened before its question. */
+        struct pollfd ready[] = { { .fd = helper->extra_fd, .events = POLLIN },
                                   { .fd = watch.fd, .events = POLLIN } };
         do
                 if (poll(ready, ELEMENTSOF(ready), -1) > 0)
                         watch_drain(&watch);
-        while (ready[0].revents == 0 || serve(&recorder, helper->kept));
+        while (ready[0].revents == 0 || serve(&recorder, helper->extra_fd));
         return NULL;
 }
 

@@ -34,7 +34,7 @@ json_t *work_read(Helper *helper) {
                 length = field_int_or(helper->request, "length", INT64_MAX);
         struct stat status;
 
-        /* Not blocking, so that a pipe or a terminal gives what it has. */
+        /* The file is opened without blocking, so that a FIFO or a terminal gives what it has and no more. */
         auto_fd int fd = open(helper->path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
         if (fd < 0 || fstat(fd, &status) < 0)
                 return helper_failure(negative_errno(), "read", helper->path);
@@ -47,7 +47,8 @@ json_t *work_read(Helper *helper) {
         return send_exactly(helper, fd, offset, CLAMP(status.st_size - offset, 0, length));
 }
 
-/* A file with no name yet, if putting it in the path's place would change nothing but the contents. */
+/* Opens an unnamed file that can replace the path at once when it is complete. It fails if replacing would
+ * change more than the contents, such as the owner or other hard links. */
 static int open_replacement(const char *path) {
         auto_free char *directory = strndup(path, (size_t) (strrchr(path, '/') - path) + 1);
         struct stat old;

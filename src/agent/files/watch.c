@@ -1,4 +1,4 @@
-/* watch.c: see watch.h. Also the call that streams one watch. */
+/* watch.c: recursive watches on top of inotify, which watches single directories, and the "watch" call. */
 #include "agent/files/watch.h"
 
 #include <fcntl.h>
@@ -64,7 +64,8 @@ int watch_add_root(Watch *watch, const char *root) {
         return watch->fd < 0 ? negative_errno() : add_directory(watch, root, "", false);
 }
 
-/* If it has moved within the watch, it is added again under its new name. */
+/* Stops watching a directory and all below it. If it has moved within the watch, it is added again under its
+ * new name. */
 static void forget_directory(Watch *watch, const char *root, const char *path) {
         const char *key;
         json_t *directory;

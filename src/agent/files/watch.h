@@ -1,4 +1,5 @@
-/* watch.h: changes under some directories, through inotify. Only for helpers, whose end frees it. */
+/* watch.h: watches directories for changes. It is only for helpers, since nothing but their exit frees a
+ * Watch. */
 #pragma once
 
 #include "lib/base/json.h"
@@ -19,5 +20,5 @@ int watch_add_root(Watch *watch, const char *root);
 /* Reports what has happened, and does not wait. */
 void watch_drain(Watch *watch);
 
-/* A glob with no slash is held against each name in the path, and any other against the whole. */
+/* A glob with no slash is matched against each name in the path, and any other against the whole path. */
 bool path_matches_any(const char *path, const json_t *globs);

@@ -1,4 +1,5 @@
-/* attach.c: the call that starts a command, once, and streams its output from any point. */
+/* attach.c: the "attach" call, which streams a command's output from any point. It starts the command only if
+ * its ID is new, so the host can safely repeat the call. */
 #include "agent/calls.h"
 #include "lib/base/text.h"
 
@@ -75,7 +76,7 @@ json_t *call_attach(Connection *connection, json_t *request) {
 
         if (field_bool(request, "from_now"))
                 connection->reader.seq = process->output.last_seq;
-        /* Judged now: later output must not make a position that never existed look right. */
+        /* A position past the end is marked now, since later output would make it look valid. */
         if (connection->reader.seq > process->output.last_seq)
                 connection->reader.seq = -1;
         process_attach(process, &connection->reader);

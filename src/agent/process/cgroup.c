@@ -1,4 +1,4 @@
-/* cgroup.c: see cgroup.h. */
+/* cgroup.c: creates, limits, freezes and kills the cgroups of users' processes. */
 #include "agent/process/cgroup.h"
 
 #include <inttypes.h>
@@ -10,10 +10,12 @@
 
 #define GROUP_PATH(group, file) FORMAT(SANDBOX_CGROUP "/%" PRIu64 "%s", (group), (file))
 
-/* Kept from users, so that the agent can still buffer output and talk when they have taken all they may. */
+/* This much memory is kept from users, so that the agent can still buffer output and answer when they have
+ * taken all they may. */
 #define AGENT_MEMORY (64 * MIB)
 
-/* Kept from any one command, so that after a fork bomb the next one can still run a pipeline. */
+/* This many processes are kept from any one command, so that after a fork bomb the next one can still run a
+ * pipeline. */
 #define SPARE_PROCESSES 32
 
 int cgroup_setup(void) {

@@ -8,8 +8,8 @@
 #define CGROUP_ROOT "/sys/fs/cgroup"
 #define SANDBOX_CGROUP CGROUP_ROOT "/sandbox"
 
-/* Beside the commands' groups, which are numbered from 1. Helpers end with their connections, and recorders
- * do not. */
+/* Two groups exist beside those of the commands, which are numbered from 1. Recorders have their own because
+ * a new activation kills the helpers, and must not kill them. */
 #define GROUP_HELPERS 0
 #define GROUP_RECORDERS UINT64_MAX
 #define GROUP_NONE (UINT64_MAX - 1) /* For a helper that must work while the rest is frozen. */
@@ -27,5 +27,5 @@ int cgroup_create(uint64_t group, int64_t max_processes);
 int cgroup_enter(uint64_t group);
 int cgroup_kill(uint64_t group);
 
-/* -EBUSY while a process is left in it. */
+/* Returns -EBUSY while a process is left in the group. */
 int cgroup_remove(uint64_t group);

@@ -1,4 +1,4 @@
-/* input.c: see input.h. Also the "input" call. */
+/* input.c: the "input" call, which queues bytes for a command, closes its input or resizes its terminal. */
 #include "agent/process/input.h"
 
 #include <sys/epoll.h>

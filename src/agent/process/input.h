@@ -10,7 +10,7 @@ typedef struct Input {
         sd_event_source *source;
         Buffer pending;
         bool is_terminal, closing;
-        char last_id[40]; /* Of the last call, which the host may repeat after a suspend. */
+        char last_id[40]; /* The ID of the last call, which the host may repeat after a suspend. */
 } Input;
 
 /* Takes the descriptor. */

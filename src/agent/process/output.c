@@ -1,7 +1,8 @@
-/* output.c: see output.h. */
+/* output.c: a queue of output chunks that knows how much memory any tail of it holds. */
 #include "agent/process/output.h"
 
-/* So that a million one-byte writes count for what they take. */
+/* Each chunk costs this much on top of its data, so that a million one-byte writes count for the memory that
+ * they take. */
 #define CHUNK_OVERHEAD 64
 
 static Chunk *chunk_at(const Output *output, int64_t seq) {
@@ -19,7 +20,8 @@ const Chunk *output_get(const Output *output, int64_t seq) {
 }
 
 int output_append(Output *output, FrameType stream, const void *data, size_t size) {
-        /* Twice the room, or a full queue would be moved to its front for every chunk. */
+        /* The room is doubled, or else a full queue would be moved to the front of its buffer for every
+         * chunk. */
         if (output->chunks.start + output->chunks.size == output->chunks.capacity &&
             !buffer_reserve(&output->chunks, output->chunks.size))
                 return -ENOMEM;

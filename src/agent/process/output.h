@@ -20,10 +20,10 @@ typedef struct Output {
 void output_done(Output *output);
 int output_append(Output *output, FrameType stream, const void *data, size_t size);
 
-/* NULL if that chunk is dropped or still to come. */
+/* Returns NULL if that chunk has been dropped or is still to come. */
 const Chunk *output_get(const Output *output, int64_t seq);
 
-/* The memory held by the chunks after that one; after 0, by all. */
+/* Returns the cost, which is the memory held, of the chunks after that one. After 0 means all of them. */
 size_t output_cost_after(const Output *output, int64_t seq);
 
 /* Drops chunks, none later than last_droppable, until the cost is at most max_cost. */

@@ -1,4 +1,12 @@
-/* process.c: see process.h. */
+/* process.c: the life of a command, and the flow of its output.
+ *
+ * A command's output is kept in the guest as numbered chunks, so the host can lose its connection, restart or
+ * suspend the VM, and then go on from the last chunk that it saw. When the reader lags, the agent stops
+ * reading the pipes, and the command blocks as it would in a pipeline. When the reader leaves, it is given a
+ * grace period to come back before output that it has not seen may be dropped.
+ *
+ * A command has ended when it has exited and its output is drained. Its record then stays for a while, so
+ * that the host can still ask for the result. */
 #include "agent/process/process.h"
 
 #include <signal.h>
@@ -22,7 +30,8 @@
 #define OUTPUT_KEPT_MAX (16 * MIB)
 #define OUTPUT_TOTAL_MAX (32 * MIB)
 #define OUTPUT_UNSENT_MAX (256 * KIB)
-#define OUTPUT_UNSENT_IN_GRACE_MAX (4 * MIB) /* Most commands that were simply left to run never notice. */
+/* This much may pile up for a reader that has left. Most commands never reach it. */
+#define OUTPUT_UNSENT_IN_GRACE_MAX (4 * MIB)
 #define READER_GRACE (30 * SEC)
 
 #define TIMED_OUT_EXIT_CODE 124
@@ -58,8 +67,8 @@ static void process_free(Process *process) {
 
 DEFINE_CLEANUP(Process *, process_free)
 
-/* Keeps a record that someone reads, or whose children run on: they need its pipes, and can be killed by it.
- */
+/* Frees the record of a command that has ended. It keeps one that has a reader, or whose children still run:
+ * they need its pipes, and can be killed through it. */
 static bool try_forget(Process *process) {
         if (!has_ended(process) || !LIST_EMPTY(&process->readers) || cgroup_remove(process->group) == -EBUSY)
                 return false;
@@ -106,7 +115,7 @@ Process *process_select(const Agent *agent, const json_t *request) {
         return NULL;
 }
 
-/* The last chunk that nobody is waiting for. */
+/* Returns the last chunk that may be dropped, because no reader is waiting for it. */
 static int64_t last_delivered(const Process *process) {
         if (!LIST_EMPTY(&process->readers))
                 return LIST_FIRST(&process->readers)->seq;
@@ -131,7 +140,8 @@ static void notify_readers(Process *process) {
         process_update_flow(process);
 }
 
-/* Over the guest's total, ended commands give up their output first, and then the running ones. */
+/* Drops old output. Above the limit for the whole guest, ended commands lose theirs first, and then the
+ * running ones. */
 static void trim_output(Process *writer) {
         size_t total = 0;
         Process *process;
@@ -162,7 +172,8 @@ static size_t read_pipe(Process *process, size_t index) {
         if (size <= 0)
                 return 0;
 
-        /* After the exit it is thrown away, but read: a closed pipe would kill children in the background. */
+        /* Output that comes after the end is discarded. It is still read, because a closed pipe would kill
+         * children in the background. */
         if (!has_ended(process)) {
                 (void) output_append(&process->output, index == 0 ? FRAME_STDOUT : FRAME_STDERR, data,
                                      (size_t) size);
@@ -199,9 +210,10 @@ static int on_drained(sd_event_source *, uint64_t, void *userdata) {
                 return 0;
         }
 
-        /* What the pipes hold now was written in time, however slow the reader is. */
+        /* What the pipes hold now was written before the deadline, so it is taken however slow the reader
+         * is. */
         for (size_t i = 0; i < ELEMENTSOF(process->pipes); i++) {
-                /* A terminal does not count all that it holds. */
+                /* FIONREAD does not count all that a terminal holds. */
                 int left = process->pipes[i] ? FRAME_OUTPUT_MAX : 0;
 
                 if (process->pipes[i] && !process->input.is_terminal)
@@ -213,7 +225,7 @@ static int on_drained(sd_event_source *, uint64_t, void *userdata) {
         return 0;
 }
 
-/* The report, the exit and the ends of the pipes come in any order. */
+/* Moves the state on. The report of the exec(), the exit and the ends of the pipes may come in any order. */
 static void advance(Process *process) {
         if (process->state == PROCESS_RUNNING && process->reaped) {
                 process->state = PROCESS_DRAINING;
@@ -268,7 +280,8 @@ int process_signal(Process *process, int signal) {
         if (signal == SIGKILL) {
                 process->killed_at = monotonic();
 
-                /* By its PID as well: it may not have entered its cgroup yet, or have left it. */
+                /* It is also killed by its PID, since it may not have entered its cgroup yet, or may have
+                 * left it. */
                 if (!process->reaped)
                         (void) kill(process->pid, SIGKILL);
                 int r = cgroup_kill(process->group);

@@ -15,7 +15,7 @@ typedef enum ProcessState {
         PROCESS_FAILED, /* It never ran. */
 } ProcessState;
 
-/* Someone who follows a process. changed() may detach its own reader, and no other. */
+/* A connection that follows a process's output. changed() may detach its own reader, and no other. */
 typedef struct Reader {
         LIST_ENTRY(Reader) link;
         Process *process;
@@ -41,13 +41,14 @@ struct Process {
 
         Input input;
         Output output;
-        LIST_HEAD(, Reader) readers; /* Newest first; the newest holds the process back. */
+        LIST_HEAD(, Reader) readers; /* The newest is first, and sets the pace of the process. */
         int64_t departed_seq;        /* Where the last reader left off. */
-        sd_event_source *grace;      /* While it runs, the process is held back for that reader. */
+        sd_event_source *grace;      /* While this timer runs, output is kept for that reader's return. */
 };
 
 Process *process_find(const Agent *agent, const char *id);
-/* The one that a request names: by process_id, or while it runs by pid or tag. NULL if it never ran. */
+/* Returns the process that a request names: by process_id, or by pid or tag while it runs. Returns NULL for
+ * one that failed to start. */
 Process *process_select(const Agent *agent, const json_t *request);
 int process_start(Agent *agent, const char *id, const json_t *start, Process **ret);
 void process_reaped(Agent *agent, pid_t pid, int wait_status);
@@ -60,11 +61,12 @@ void process_forget_ended(Agent *agent);
 
 json_t *process_to_json(const Process *process);
 
-/* exit_code and status. */
+/* Returns exit_code and status, and the signal if there was one. */
 json_t *process_result(const Process *process);
 
 void process_attach(Process *process, Reader *reader);
 void process_detach(Reader *reader);
 
-/* Lets the process run on, or holds it back; call it after a reader has advanced. */
+/* Stops or resumes reading the process's output, according to how far its reader lags. Call it after a reader
+ * has advanced. */
 void process_update_flow(Process *process);

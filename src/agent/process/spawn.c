@@ -1,5 +1,8 @@
-/* spawn.c: see spawn.h. Everything that touches the guest's files happens in the child, since users control
- * them and the agent must not hang. Accounts come from /etc/passwd alone: a static program has no NSS. */
+/* spawn.c: forks a command, with its pipes or terminal, cgroup, user, directory and environment.
+ *
+ * Everything that touches the guest's files happens in the child, since users control them and the agent must
+ * not hang. The child reports a failure on a pipe. Accounts come from /etc/passwd alone, because a static
+ * program has no NSS. */
 #include "agent/process/spawn.h"
 
 #include <fcntl.h>
@@ -82,13 +85,13 @@ int become_user(const struct passwd *user) {
 void close_all_but(int fd, int other) {
         unsigned low = (unsigned) MIN(fd, other), high = (unsigned) MAX(fd, other);
 
-        /* An empty range is refused, and needs nothing. */
+        /* close_range() refuses an empty range, which does no harm. */
         (void) close_range(3, low - 1, 0);
         (void) close_range(low + 1, high - 1, 0);
         (void) close_range(high + 1, UINT_MAX, 0);
 }
 
-/* So that the command can open them again, as /dev/stdout for one. */
+/* Gives the streams to the user, so that the command can open them again, for example as /dev/stdout. */
 static int hand_over_streams(const struct passwd *user, bool has_input) {
         for (int fd = has_input ? STDIN_FILENO : STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
                 if (fchown(fd, user->pw_uid, user->pw_gid) < 0)
@@ -140,7 +143,8 @@ static _Noreturn void run_child(const json_t *start, const json_t *activation, u
         for (size_t i = 0; i < json_array_size(command); i++)
                 arguments[i] = json_string_value(json_array_get(command, i));
 
-        /* The agent's sockets go first: a frozen child would keep them open. */
+        /* The agent's sockets are closed before the child enters its cgroup, where it may be frozen and would
+         * keep them open. */
         if (dup2(in < 0 ? open("/dev/null", O_RDONLY) : in, STDIN_FILENO) < 0 ||
             dup2(out, STDOUT_FILENO) < 0 || dup2(err, STDERR_FILENO) < 0)
                 give_up(report, "spawn_failed", "cannot prepare", program, errno);
@@ -153,7 +157,8 @@ static _Noreturn void run_child(const json_t *start, const json_t *activation, u
         if (!user || hand_over_streams(user, in >= 0) < 0 || become_user(user) < 0)
                 give_up(report, "unknown_user", "cannot run as", name, user ? errno : 0);
 
-        /* Home comes first, so that a relative directory starts there. An account may have none. */
+        /* The child enters its home first, so that a relative directory starts there. An account may have no
+         * home. */
         const char *directory = field_text(start, "cwd"), *workdir = field_text(activation, "workdir");
         if (streq(directory, "~") || startswith(directory, "~/"))
                 directory = directory[1] && directory[2] ? directory + 2 : ".";
@@ -167,7 +172,7 @@ static _Noreturn void run_child(const json_t *start, const json_t *activation, u
         set_environment(user, start, activation);
         execvp(program, (char *const *) arguments);
 
-        /* The E2B SDKs run everything through it, and not every image has it. */
+        /* The E2B SDKs run every command through /bin/bash, and not every image has it. */
         if (errno == ENOENT && streq(program, "/bin/bash")) {
                 arguments[0] = "/bin/sh";
                 execv(arguments[0], (char *const *) arguments);

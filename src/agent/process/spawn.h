@@ -1,4 +1,4 @@
-/* spawn.h: starting a user's command. */
+/* spawn.h: starts a user's command, and looks up the guest's accounts. */
 #pragma once
 
 #include <grp.h>
@@ -23,15 +23,16 @@ typedef struct Spawned {
 /* start has command, and may have cwd, env, user, stdin and pty; the activation gives the defaults. */
 int spawn_command(const json_t *start, const json_t *activation, uint64_t group, Spawned *ret);
 
-/* By name or ID, from /etc. Only a child may call these, since users control those files. */
+/* These look a name or an ID up in /etc. Only a child may call them, since users control those files. */
 const struct passwd *find_account(const char *name);
 const struct group *find_group(const char *name);
 
-/* As a Dockerfile names one: an account or any UID, and perhaps ":" and a group or any GID. */
+/* Looks up a user as a Dockerfile names one: an account or any UID, and perhaps ":" and a group or any
+ * GID. */
 const struct passwd *find_user(const char *name);
 int become_user(const struct passwd *user);
 
-/* For a child. The standard streams stay open too. */
+/* Closes all descriptors but these two and the standard streams. */
 void close_all_but(int fd, int other);
 
 static inline struct winsize terminal_size(const json_t *size) {

@@ -1,4 +1,5 @@
-/* resolver.c: see resolver.h. */
+/* resolver.c: runs c-ares on the event loop, and remembers which names led to which addresses. A protocol
+ * such as SSH does not name its host, so that record is how a rule for a name can apply to it. */
 #include "gateway/dns/resolver.h"
 
 #include "lib/base/text.h"
@@ -14,16 +15,16 @@ typedef struct Watch {
         sd_event_source *source;
 } Watch;
 
-typedef struct Memory {
+typedef struct Answer {
         char *name;
         Ip *addresses;
         size_t count;
-} Memory;
+} Answer;
 
 struct Resolver {
         ares_channel_t *channel;
         LIST_HEAD(, Watch) watches;
-        Memory memories[REMEMBERED_MAX]; /* The latest first. */
+        Answer answers[REMEMBERED_MAX]; /* The latest first. */
 };
 
 typedef struct Lookup {
@@ -99,7 +100,7 @@ ares_dns_record_t *resolver_query(Gateway *gateway, const char *name, ares_dns_r
         ares_channel_t *channel = gateway->resolver->channel;
         Lookup lookup = { .task = task_current() };
 
-        /* It always calls back, at the latest when its tries are used up. */
+        /* c-ares always calls back, at the latest when its tries are used up. */
         (void) ares_query_dnsrec(channel, name, ARES_CLASS_IN, type, on_response, &lookup, NULL);
         while (!lookup.is_over) {
                 struct timeval most = { .tv_sec = 1 }, left;
@@ -112,35 +113,35 @@ ares_dns_record_t *resolver_query(Gateway *gateway, const char *name, ares_dns_r
 }
 
 void resolver_remember(Gateway *gateway, const char *name, const ares_dns_record_t *response) {
-        Memory *memories = gateway->resolver->memories;
+        Answer *answers = gateway->resolver->answers;
         Ip addresses[REMEMBERED_ADDRESSES_MAX];
         size_t count = dns_response_addresses(response, addresses, ELEMENTSOF(addresses)), place = 0;
         if (count == 0)
                 return;
 
-        while (place + 1 < REMEMBERED_MAX && memories[place].name && !streq(memories[place].name, name))
+        while (place + 1 < REMEMBERED_MAX && answers[place].name && !streq(answers[place].name, name))
                 place++;
-        free(memories[place].name);
-        free(memories[place].addresses);
-        memmove(memories + 1, memories, place * sizeof(Memory));
+        free(answers[place].name);
+        free(answers[place].addresses);
+        memmove(answers + 1, answers, place * sizeof(Answer));
 
-        memories[0] = (Memory) { strdup(name), calloc(count, sizeof(Ip)), 0 };
-        if (memories[0].name && memories[0].addresses) {
-                memcpy(memories[0].addresses, addresses, count * sizeof(Ip));
-                memories[0].count = count;
+        answers[0] = (Answer) { strdup(name), calloc(count, sizeof(Ip)), 0 };
+        if (answers[0].name && answers[0].addresses) {
+                memcpy(answers[0].addresses, addresses, count * sizeof(Ip));
+                answers[0].count = count;
         }
 }
 
 void resolver_recall(const Gateway *gateway, Target *target) {
-        const Memory *memories = gateway->resolver->memories;
+        const Answer *answers = gateway->resolver->answers;
         Target candidate = *target;
 
-        for (const Memory *memory = memories; memory < memories + REMEMBERED_MAX; memory++)
-                for (size_t i = 0; i < memory->count; i++) {
-                        if (memory->addresses[i] != target->ip)
+        for (const Answer *answer = answers; answer < answers + REMEMBERED_MAX; answer++)
+                for (size_t i = 0; i < answer->count; i++) {
+                        if (answer->addresses[i] != target->ip)
                                 continue;
 
-                        text_set(candidate.name, "%s", memory->name);
+                        text_set(candidate.name, "%s", answer->name);
                         Verdict verdict = rules_judge(&gateway->config->rules, &candidate);
                         bool is_best = verdict.allowed && !verdict.needs_http;
                         if (is_best || !target->name[0])

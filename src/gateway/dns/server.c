@@ -1,4 +1,8 @@
-/* server.c: see server.h. */
+/* server.c: answers the guest's DNS queries, over UDP and TCP.
+ *
+ * A lookup is itself a way to send data out, so a name that the rules do not allow never leaves the node, and
+ * gets NXDOMAIN. For an allowed name the gateway makes a query of its own, so that nothing of the guest's
+ * message leaves but the name and the type. */
 #include "gateway/dns/server.h"
 
 #include "gateway/audit.h"
@@ -29,7 +33,8 @@ static ares_dns_record_t *empty_response(const Question *question, ares_dns_rcod
         return TAKE_PTR(response);
 }
 
-/* Not AAAA, since guests have no IPv6; nor HTTPS or SVCB, which lead to QUIC and to hidden server names. */
+/* AAAA is not forwarded, since guests have no IPv6. Nor are HTTPS and SVCB, which lead clients to QUIC and to
+ * encrypted server names. */
 static bool is_forwarded(ares_dns_rec_type_t type) {
         switch (type) {
         case ARES_REC_TYPE_A:
@@ -76,7 +81,7 @@ static ares_dns_record_t *respond(Gateway *gateway, const Question *question) {
 
         audit(gateway, &record);
 
-        /* Not REFUSED, which clients take for a passing fault, and retry for a minute. */
+        /* The answer is not REFUSED, which clients take for a passing fault and retry for a minute. */
         if (!verdict.allowed)
                 return empty_response(question, ARES_RCODE_NXDOMAIN, 0);
 
@@ -166,7 +171,7 @@ int dns_serve(Flow *flow) {
                 if (r >= 0)
                         r = stream_write(&flow->guest, buffer_data(&response), response.size);
 
-                /* A turn for the others, however many queries are waiting. */
+                /* This gives the other flows a turn, however many queries are waiting here. */
                 task_wake(flow->task);
                 if (r >= 0)
                         r = flow_wait(flow, NEVER);

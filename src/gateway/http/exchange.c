@@ -1,4 +1,11 @@
-/* exchange.c: see exchange.h. */
+/* exchange.c: the policy for one HTTP request.
+ *
+ * A request must name the very host and port that its connection was allowed for, which rules out domain
+ * fronting. Credentials are added only inside intercepted TLS, and only for a host that the credential itself
+ * lists. If one has a rate limit, the request waits until space-egress has counted the use.
+ *
+ * A server may echo a secret. So every response from a host that gets credentials is masked, and compression,
+ * which would hide a secret from the mask, is turned off or refused. */
 #include "gateway/http/exchange.h"
 
 #include "lib/base/encoding.h"
@@ -98,7 +105,7 @@ static void choose_from_transform(Exchange *exchange) {
                 return;
         if (config->needles.count > 0)
                 exchange->mask.needles = &config->needles;
-        if (flow->carriage != CARRY_OPENED || flow->target.port != HTTPS_PORT)
+        if (flow->mode != FLOW_TLS_INTERCEPTED || flow->target.port != HTTPS_PORT)
                 return;
 
         const Bindings *transform = exchange->transform = &config->transforms[place];
@@ -117,11 +124,12 @@ static void choose_from_credential_rules(Exchange *exchange) {
                 if (!field_is(destination, "exact_host", flow->target.name))
                         continue;
 
-                /* Whatever the request: a server may show on one page what it was sent for another. */
+                /* The response is masked even if this request gets no credential, since a server may show on
+                 * one page what it was sent for another. */
                 exchange->mask.needles = &config->needles;
 
                 const json_t *methods = field(binding->rule, "supported_http_methods");
-                if (flow->carriage == CARRY_OPENED &&
+                if (flow->mode == FLOW_TLS_INTERCEPTED &&
                     field_int_or(destination, "port", HTTPS_PORT) == flow->target.port &&
                     (!methods || array_has_text(methods, "*") || array_has_text(methods, exchange->method)) &&
                     path_is_under(exchange->path, field_text_or(destination, "path_prefix", "")))
@@ -266,12 +274,14 @@ bool exchange_drops(const Exchange *exchange, const char *name) {
             TOKEN_IN_SET(name, "accept-encoding", "grpc-accept-encoding", "sec-websocket-extensions"))
                 return true;
 
-        /* Also where the request did not earn the header, since a wrong placeholder must not leave. */
+        /* The guest's own value of such a header is dropped even if no credential replaces it, since a
+         * placeholder must not leave. */
         for (size_t i = 0; exchange->transform && i < exchange->transform->count; i++)
                 if (same_token(exchange->transform->items[i].header, name))
                         return true;
 
-        /* With these, some servers serve another method, path or host than the rule was matched against. */
+        /* These headers make some servers use another method, path or host than the one that the rule was
+         * matched against. */
         return exchange->n_bindings > 0 &&
                (is_injected(exchange, name) ||
                 TOKEN_IN_SET(name, "x-http-method-override", "x-http-method", "x-method-override",

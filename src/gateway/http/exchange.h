@@ -1,5 +1,5 @@
-/* exchange.h: what is decided about one request, in any version of HTTP: whether it may go, which credentials
- * go with it, and whether its response is masked. */
+/* exchange.h: an exchange is one request and its response, in any version of HTTP. It decides whether the
+ * request may go, which credentials go with it, and whether the response is masked. */
 #pragma once
 
 #include "gateway/http/head.h"
@@ -8,7 +8,7 @@
 
 typedef enum ExchangeState {
         EXCHANGE_NEW,
-        EXCHANGE_WAITING, /* For a rate limit's answer. The flow is scheduled when that comes. */
+        EXCHANGE_WAITING, /* It waits for a rate limit's answer, which schedules the flow. */
         EXCHANGE_CLEARED,
         EXCHANGE_REFUSED,
 } ExchangeState;
@@ -30,30 +30,31 @@ struct Exchange {
         const Binding *bindings[HEADERS_MAX];
         Use uses[BINDINGS_MAX];
         size_t n_bindings, n_uses;
-        Mask mask; /* Has needles only if this host gets credentials. */
+        Mask mask; /* It is active only if this host gets credentials. */
         Refusal refusal;
 
         LIST_ENTRY(Exchange) link;
-        int64_t ticket; /* 0 until it has been asked for. */
+        int64_t ticket; /* The number of the question to space-egress, or 0 before that is asked. */
         usec_t deadline;
 };
 
-/* The path is in origin form. The other authority, which may be NULL, is a second place where the request
- * named its host. */
+/* Judges a request. The path is in origin form. other_authority is a second place where the request named its
+ * host, or NULL. */
 void exchange_begin(Exchange *exchange, Flow *flow, const Head *head, const char *method, const char *path,
                     const char *authority, const char *other_authority);
 void exchange_done(Exchange *exchange);
 
-/* To be asked just before the request is sent. What was cleared under an older config is decided again. */
+/* Call this just before the request is sent. One that was cleared under an older configuration is decided
+ * again. */
 ExchangeState exchange_state(Exchange *exchange);
 
 /* Records the use of its credentials. */
 void exchange_note_sent(Exchange *exchange);
 
-/* For a request or a response that cannot be passed on. */
+/* Refuses a request or a response that cannot be passed on. */
 void exchange_refuse(Exchange *exchange, Flow *flow, unsigned status, const char *rule, const char *reason);
 
-/* The link's side of the wait. A NULL answer means that none came. */
+/* control.c calls these for an exchange that waits. A NULL answer means that none came in time. */
 json_t *exchange_ask(Exchange *exchange, int64_t ticket);
 void exchange_answer(Exchange *exchange, const json_t *answer);
 
@@ -61,7 +62,8 @@ static inline bool exchange_masks(const Exchange *exchange) {
         return exchange->mask.needles;
 }
 
-/* Whether one of the guest's fields is left out; and the ones to add, by number, until one is empty. */
+/* The first says whether to leave out one of the guest's fields. The second returns the fields to add, by
+ * index, and then an empty one. */
 bool exchange_drops(const Exchange *exchange, const char *name);
 Field exchange_addition(const Exchange *exchange, size_t index);
 

@@ -1,4 +1,4 @@
-/* head.c: see head.h. */
+/* head.c: collects and searches the header fields of one message. */
 #include "gateway/http/head.h"
 
 #include "lib/base/text.h"

@@ -9,7 +9,8 @@
 
 #define HEAD_SIZE_MAX (64 * KIB)
 
-/* Each name and each value, followed by a NUL. The parsers let no NUL or line end into either. */
+/* A head holds each name and each value, followed by a NUL. The parsers let no NUL or line end into
+ * either. */
 typedef Buffer Head;
 
 typedef struct Field {
@@ -20,12 +21,12 @@ typedef struct Field {
 int head_add_part(Head *head, const void *data, size_t size);
 int head_end_part(Head *head);
 
-/* Start with an empty field. */
+/* Moves the cursor to the next field, or returns false. An empty cursor is before the first. */
 bool head_next(const Head *head, Field *cursor);
 #define for_each_field(cursor, head) for (Field cursor = {}; head_next((head), &(cursor));)
 
 /* The first value with that name, or NULL. ret_count may be NULL. */
 const char *head_get(const Head *head, const char *name, size_t *ret_count);
 
-/* "host" or "host:port". Gives an empty name for an IPv4 address, and port 0 if there is none. */
+/* Parses "host" or "host:port". The name is empty for an IPv4 address, and the port is 0 if there is none. */
 bool authority_parse(const char *text, size_t length, char ret_name[HOST_NAME_SIZE], uint16_t *ret_port);

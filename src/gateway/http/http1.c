@@ -1,5 +1,10 @@
-/* http1.c: see http1.h. */
-#include "gateway/http/http1.h"
+/* http1.c: relays HTTP/1, one request at a time.
+ *
+ * The danger here is request smuggling: bytes that the gateway takes for a body and the server for another
+ * request, which nobody would have checked. So the server never sees the guest's own framing. Each request is
+ * parsed strictly by llhttp and written anew, and the next one is not parsed before the response has ended. A
+ * WebSocket is the only protocol to which a connection may switch. */
+#include "gateway/http/http.h"
 
 #include <llhttp.h>
 
@@ -12,7 +17,7 @@
 
 typedef enum Phase {
         PHASE_HEAD,    /* A request's head is arriving. */
-        PHASE_CHECKED, /* The exchange has it. */
+        PHASE_CHECKED, /* The head is complete, and waits for the exchange's decision. */
         PHASE_BODY,
         PHASE_SENT, /* The guest is not read until the response has ended. */
         PHASE_TUNNEL,
@@ -33,7 +38,7 @@ struct Http1 {
         Exchange exchange;
         Buffer unparsed, path, masked;
         bool is_head, wants_websocket, closes, has_responded;
-        int error; /* From a callback. */
+        int error; /* Why a callback has stopped the parser. */
         WebSocket websocket;
 };
 
@@ -103,7 +108,8 @@ static int write_body(Stream *stream, const Message *message, const char *data, 
 
 /* Requests */
 
-/* Splits an absolute target. Returns its authority, or NULL for any other form. */
+/* Splits a target in absolute form into its authority, which it returns, and its path. Returns NULL for any
+ * other form. */
 static const char *take_target(Http1 *http, char out[HOST_NAME_SIZE + 8], const char **ret_path) {
         const char *target = http->request.line.memory;
         size_t scheme = strncasecmp(target, "http://", 7) == 0    ? 7
@@ -163,7 +169,8 @@ static int on_request_head(llhttp_t *parser) {
         return HPE_PAUSED;
 }
 
-/* Some servers read an underscore as a dash. */
+/* These fields are about framing or the connection, so the gateway writes its own. Some servers read an
+ * underscore as a dash. */
 static bool is_about_connection(const char *name) {
         return TOKEN_IN_SET(name, "connection", "keep-alive", "proxy-connection", "upgrade", "http2-settings",
                             "te", "trailer", "transfer-encoding", "transfer_encoding", "content-length",
@@ -255,8 +262,7 @@ static int read_guest(Http1 *http) {
         else if (count == 0 && http->phase == PHASE_HEAD)
                 http->phase = PHASE_CLOSED;
         else if (count == 0 && http->phase == PHASE_SENT && !http->flow->server.ends)
-                stream_end(&http->flow->server,
-                           false); /* It is for the server to say whether it still answers. */
+                stream_end(&http->flow->server, false); /* The server decides whether it still answers. */
         else if (count == 0 && http->phase != PHASE_SENT)
                 return -ECONNRESET;
         return count == -EAGAIN ? 0 : (int) MIN(count, 1);
@@ -275,7 +281,7 @@ static int advance_request(Http1 *http) {
         if (http->phase > PHASE_SENT || stream_is_congested(&http->flow->server))
                 return 0;
 
-        /* While a response is due it reads only to learn that the guest has gone. */
+        /* While a response is due, the guest is read only to learn whether it has gone. */
         int r = http->unparsed.size > 0 ? 1 : read_guest(http);
         return http->phase == PHASE_SENT ? MIN(r, 0) : r;
 }
@@ -401,7 +407,8 @@ static int end_of_server(Http1 *http) {
         Flow *flow = http->flow;
         bool is_expected = http->has_responded && llhttp_message_needs_eof(&http->response.parser);
 
-        /* Clients retry when a kept connection closes without a word, so that is passed on as it is. */
+        /* Clients retry when a kept-alive connection closes with no response, so that close is passed on as
+         * it is. */
         if (is_expected)
                 (void) llhttp_finish(&http->response.parser);
         http->phase = PHASE_CLOSED;
@@ -423,7 +430,7 @@ static int parse_response(Http1 *http, const char *data, size_t size) {
         if (http->phase == PHASE_TUNNEL)
                 return begin_tunnel(http, data + used, size - used);
         if (used < size)
-                http->phase = PHASE_CLOSED; /* It said more than it was asked. */
+                http->phase = PHASE_CLOSED; /* The server sent more than one response. */
         return 0;
 }
 

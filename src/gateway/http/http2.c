@@ -1,6 +1,10 @@
-/* http2.c: see http2.h. nghttp2 checks the fields and the lengths. A stream's window opens only as its bytes
- * leave on the other side, which bounds what is held here. */
-#include "gateway/http/http2.h"
+/* http2.c: relays HTTP/2.
+ *
+ * The gateway is an nghttp2 server to the guest and an nghttp2 client to the real server. A Relay joins one
+ * stream on each side, and has an exchange of its own, so every request is checked. nghttp2 validates the
+ * fields and the lengths. A stream's window opens only as its bytes leave on the other side, which bounds
+ * what is held here. */
+#include "gateway/http/http.h"
 
 #include <inttypes.h>
 #include <nghttp2/nghttp2.h>
@@ -9,9 +13,9 @@
 #include "lib/base/text.h"
 
 #define STREAMS_MAX 128
-#define QUEUED_FRAMES_MAX 1024 /* For a peer that sends and does not read. */
+#define QUEUED_FRAMES_MAX 1024 /* This bounds a peer that sends and does not read. */
 #define GUEST_WINDOW (1 << 18)
-#define SERVER_WINDOW (1 << 20) /* Larger, for the longer round trip. */
+#define SERVER_WINDOW (1 << 20) /* It is larger for the longer round trip. */
 #define CONNECTION_WINDOW (1 << 26)
 #define FRAME_HEADER_SIZE 9
 
@@ -22,8 +26,8 @@ typedef enum Side {
 
 /* What one side sends on a stream, on its way to the other. */
 typedef struct Half {
-        int32_t id; /* On that side. 0 before it is opened, and after it is closed. */
-        Head head;  /* Once that has been sent, the trailers. */
+        int32_t id; /* The stream's ID on that side, or 0 while it is not open. */
+        Head head;  /* After the head has been sent, this holds the trailers. */
         Buffer body;
         size_t unacknowledged;
         bool is_sent, has_ended;
@@ -49,8 +53,8 @@ struct Http2 {
         End ends[2];
         TAILQ_HEAD(, Relay) relays;
         size_t n_sent;   /* Streams that are open to the server. */
-        bool has_held;   /* Some request may be waiting: for its exchange, */
-        bool wants_room; /* or for the server. */
+        bool has_held;   /* Some request is waiting, for its exchange or for the server. */
+        bool wants_room; /* Some request is cleared, and waits for the server to take more. */
 };
 
 static End *other_end(const End *end) {
@@ -177,7 +181,8 @@ static int send_request(Http2 *http, Relay *relay) {
         auto_buffer Fields fields = {};
         Field added;
 
-        /* Never indexed, or the size of a frame would tell whether a guess matched a secret. */
+        /* Added fields are never indexed. Otherwise the size of a compressed frame would tell whether a guess
+         * matched a secret. */
         int r = list_fields(&request->head, &relay->exchange, &fields);
         for (size_t i = 0; r >= 0 && (added = exchange_addition(&relay->exchange, i)).name; i++)
                 r = add_field(&fields, added, NGHTTP2_NV_FLAG_NO_INDEX);
@@ -349,7 +354,7 @@ static int on_frame(nghttp2_session *, const nghttp2_frame *frame, void *userdat
         return r < 0 ? NGHTTP2_ERR_CALLBACK_FAILURE : 0;
 }
 
-/* A whole response whose request is still coming tells the guest to stop sending. */
+/* When a response is complete while its request is still coming, this tells the guest to stop sending. */
 static int on_frame_sent(nghttp2_session *session, const nghttp2_frame *frame, void *userdata) {
         const End *end = userdata;
 

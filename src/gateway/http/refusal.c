@@ -1,4 +1,4 @@
-/* refusal.c: see refusal.h. */
+/* refusal.c: words a refusal for the guest and for the log. Both name the rule that caused it. */
 #include "gateway/http/refusal.h"
 
 #include <inttypes.h>

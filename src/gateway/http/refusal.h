@@ -12,12 +12,12 @@ typedef struct Refusal {
         char rule[400], reason[512];
 } Refusal;
 
-/* Fills it in, and records it. Of the record, the target and the rule must be set; the kind defaults to the
- * flow's. Returns -EACCES. */
+/* Fills in the refusal, logs it, and returns -EACCES. The record must have its target and its rule, and its
+ * kind defaults to the flow's. */
 int refuse(Flow *flow, Refusal *refusal, unsigned status, Record record, const char *format, ...)
         printf_like(5, 6);
 
 int refusal_format_body(const Refusal *refusal, Buffer *out);
 
-/* As an HTTP/1.1 response that closes the connection. */
+/* Sends it as an HTTP/1.1 response that closes the connection. */
 int refusal_send(const Refusal *refusal, Stream *guest);

@@ -1,4 +1,9 @@
-/* dial.c: see dial.h. */
+/* dial.c: judges a flow's target, looks it up and connects to it.
+ *
+ * If a name is what allows the flow, the guest's address is not trusted. The gateway looks the name up
+ * itself, and judges each address again before it connects, because a name may lead into a closed range. The
+ * connection is direct, or goes through the node's HTTP proxy, or the sandbox's SOCKS proxy, or both. The
+ * configuration can change during any wait, and then the flow may find itself cut. */
 #include "gateway/tcp/dial.h"
 
 #include <llhttp.h>
@@ -12,7 +17,7 @@
 #define CONNECT_TIMEOUT (30 * SEC)
 #define CONNECT_TIMEOUT_WITH_OTHERS (5 * SEC)
 #define PROXY_ANSWER_MAX (8 * KIB)
-#define TROUBLE_SIZE TLS_TROUBLE_SIZE
+#define PROBLEM_SIZE TLS_PROBLEM_SIZE
 
 static const char *describe(const Target *target, char out[HOST_NAME_SIZE + 8]) {
         IpText address = ip_format(target->ip);
@@ -54,7 +59,8 @@ static int on_proxy_head(llhttp_t *) {
         return HPE_PAUSED;
 }
 
-/* Returns the status. It takes no byte beyond the head, since those are the server's. */
+/* Returns the status of the proxy's answer to CONNECT. It takes no byte beyond the head, since those are the
+ * server's. */
 static int read_proxy_answer(Flow *flow, usec_t deadline) {
         static const llhttp_settings_t callbacks = { .on_headers_complete = on_proxy_head };
         char text[PROXY_ANSWER_MAX];
@@ -83,7 +89,7 @@ static int read_proxy_answer(Flow *flow, usec_t deadline) {
 }
 
 static int connect_through_proxy(Flow *flow, const Target *peer, bool is_resolved, usec_t deadline,
-                                 char trouble[TROUBLE_SIZE]) {
+                                 char problem[PROBLEM_SIZE]) {
         const Proxy proxy = flow->gateway->config->proxy;
         IpText address = ip_format(peer->ip);
         bool by_name = flow->gateway->config->proxy_takes_names && is_resolved;
@@ -95,7 +101,7 @@ static int connect_through_proxy(Flow *flow, const Target *peer, bool is_resolve
                 auto_dns ares_dns_record_t *response =
                         resolver_query(flow->gateway, proxy.host, ARES_REC_TYPE_A);
                 if (dns_response_addresses(response, &ip, 1) == 0) {
-                        text_format(trouble, TROUBLE_SIZE, "the name of the node's proxy does not resolve");
+                        text_format(problem, PROBLEM_SIZE, "the name of the node's proxy does not resolve");
                         return -EHOSTUNREACH;
                 }
         }
@@ -115,28 +121,28 @@ static int connect_through_proxy(Flow *flow, const Target *peer, bool is_resolve
         if (r / 100 == 2)
                 return 0;
 
-        text_format(trouble, TROUBLE_SIZE, "the node's proxy %s",
+        text_format(problem, PROBLEM_SIZE, "the node's proxy %s",
                     r < 0 ? FORMAT("failed: %s", strerror(-r)) : FORMAT("answered %d", r));
         return r < 0 ? r : -ECONNREFUSED;
 }
 
 /* The peer is the flow's target, or the sandbox's proxy. */
 static int connect_to_peer(Flow *flow, const Target *peer, bool is_resolved, usec_t deadline,
-                           char trouble[TROUBLE_SIZE]) {
+                           char problem[PROBLEM_SIZE]) {
         const Config *config = flow->gateway->config;
 
         if (config->proxy.port && !rules_open_privately(&config->rules, peer))
-                return connect_through_proxy(flow, peer, is_resolved, deadline, trouble);
+                return connect_through_proxy(flow, peer, is_resolved, deadline, problem);
 
         int r = connect_to(flow, peer->ip, peer->port, deadline);
-        text_format(trouble, TROUBLE_SIZE, "%s",
+        text_format(problem, PROBLEM_SIZE, "%s",
                     r == -EADDRNOTAVAIL && flow->gateway->config->source
                             ? "the node does not have the organization's source address"
                             : strerror(-r));
         return r;
 }
 
-static int reach_socks(Flow *flow, const Socks *socks, usec_t deadline, char trouble[TROUBLE_SIZE]) {
+static int reach_socks(Flow *flow, const Socks *socks, usec_t deadline, char problem[PROBLEM_SIZE]) {
         Gateway *gateway = flow->gateway;
         Target proxy = { .port = socks->port };
         Ip addresses[ADDRESSES_MAX];
@@ -149,7 +155,7 @@ static int reach_socks(Flow *flow, const Socks *socks, usec_t deadline, char tro
                         lookup.allowed ? resolver_query(gateway, proxy.name, ARES_REC_TYPE_A) : NULL;
 
                 count = dns_response_addresses(response, addresses, ADDRESSES_MAX);
-                text_format(trouble, TROUBLE_SIZE, "%s",
+                text_format(problem, PROBLEM_SIZE, "%s",
                             lookup.allowed ? "its name does not resolve"
                                            : FORMAT("it is closed by %s", lookup.rule));
         }
@@ -159,36 +165,36 @@ static int reach_socks(Flow *flow, const Socks *socks, usec_t deadline, char tro
 
                 Verdict verdict = gateway_judge_proxy(gateway, &proxy);
                 if (!verdict.allowed) {
-                        text_format(trouble, TROUBLE_SIZE, "it is closed by %s", verdict.rule);
+                        text_format(problem, PROBLEM_SIZE, "it is closed by %s", verdict.rule);
                         continue;
                 }
 
                 flow->proxy = proxy;
                 if (connect_to_peer(flow, &proxy, proxy.name[0],
                                     i + 1 < count ? after(CONNECT_TIMEOUT_WITH_OTHERS) : deadline,
-                                    trouble) >= 0)
+                                    problem) >= 0)
                         return 0;
         }
         return -EHOSTUNREACH;
 }
 
-static int connect_through_socks(Flow *flow, char trouble[TROUBLE_SIZE]) {
-        /* Another config may come during any of the waits. */
+static int connect_through_socks(Flow *flow, char problem[PROBLEM_SIZE]) {
+        /* The reference keeps the proxy's settings alive if another configuration comes during a wait. */
         Config *config = config_ref(flow->gateway->config);
         usec_t deadline = after(CONNECT_TIMEOUT);
-        char cause[TROUBLE_SIZE] = "";
+        char cause[PROBLEM_SIZE] = "";
 
         int r = reach_socks(flow, &config->socks, deadline, cause);
         if (r >= 0 && config->socks.server_name)
                 r = tls_connect_to_proxy(flow, &config->socks, cause);
         if (r >= 0)
                 r = socks_connect(flow, &config->socks, deadline, cause);
-        text_format(trouble, TROUBLE_SIZE, "the sandbox's proxy failed: %s", cause);
+        text_format(problem, PROBLEM_SIZE, "the sandbox's proxy failed: %s", cause);
         config_unref(config);
         return r;
 }
 
-/* If the guest's choice is among the name's addresses, it comes first. */
+/* Returns the number of the name's addresses. If the guest's choice is among them, it comes first. */
 static size_t look_up(Flow *flow, Ip addresses[ADDRESSES_MAX]) {
         auto_dns ares_dns_record_t *response =
                 resolver_query(flow->gateway, flow->target.name, ARES_REC_TYPE_A);
@@ -207,11 +213,11 @@ static size_t look_up(Flow *flow, Ip addresses[ADDRESSES_MAX]) {
 }
 
 static int try_addresses(Flow *flow, const Ip *addresses, size_t count, Refusal *refusal, Verdict *verdict) {
-        char trouble[TROUBLE_SIZE] = "";
+        char problem[PROBLEM_SIZE] = "";
         Verdict last = *verdict;
 
         if (count == 0)
-                text_set(trouble, "its name does not resolve");
+                text_set(problem, "its name does not resolve");
         for (size_t i = 0; i < count && !flow->is_cut; i++) {
                 flow->target.ip = addresses[i];
                 last = flow_judge(flow);
@@ -225,31 +231,31 @@ static int try_addresses(Flow *flow, const Ip *addresses, size_t count, Refusal 
                 bool has_socks = flow->gateway->config->socks.json;
                 usec_t deadline = after(i + 1 < count ? CONNECT_TIMEOUT_WITH_OTHERS : CONNECT_TIMEOUT);
                 int r = has_socks
-                                ? connect_through_socks(flow, trouble)
-                                : connect_to_peer(flow, &flow->target, flow->is_resolved, deadline, trouble);
+                                ? connect_through_socks(flow, problem)
+                                : connect_to_peer(flow, &flow->target, flow->is_resolved, deadline, problem);
                 if (r >= 0)
                         return 0;
 
                 stream_done(&flow->server);
                 if (has_socks)
-                        break; /* It was given the name, so another address would change nothing. */
+                        break; /* The proxy was given the name, so another address changes nothing. */
         }
 
         if (flow->is_cut)
                 return -ECANCELED;
-        if (!trouble[0])
+        if (!problem[0])
                 return deny(flow, last.rule,
                             flow->is_resolved ? "its name leads to an address that is closed" : NULL,
                             refusal);
         return refuse(flow, refusal, 502, (Record) { .rule = verdict->rule, .target = &flow->target },
-                      "%s cannot be reached: %s", DESCRIBE(&flow->target), trouble);
+                      "%s cannot be reached: %s", DESCRIBE(&flow->target), problem);
 }
 
-int dial(Flow *flow, Carriage carriage, Refusal *refusal, Verdict *ret_verdict) {
+int dial(Flow *flow, FlowMode mode, Refusal *refusal, Verdict *ret_verdict) {
         const Rules *rules = &flow->gateway->config->rules;
         Ip addresses[ADDRESSES_MAX] = { flow->target.ip };
 
-        flow->carriage = carriage;
+        flow->mode = mode;
         flow->is_resolved = rules_judge(rules, &flow->target).by_name;
 
         Verdict verdict = flow_judge(flow);
@@ -263,7 +269,7 @@ int dial(Flow *flow, Carriage carriage, Refusal *refusal, Verdict *ret_verdict) 
                                         refusal, &verdict)
                         : deny(flow, verdict.rule, NULL, refusal);
         if (r < 0)
-                flow->carriage = CARRY_NOTHING;
+                flow->mode = FLOW_UNDECIDED;
         *ret_verdict = verdict;
         return r;
 }

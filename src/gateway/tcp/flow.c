@@ -1,4 +1,9 @@
-/* flow.c: see flow.h. */
+/* flow.c: accepts flows, schedules their pumps, and closes or cuts them.
+ *
+ * All flows' sockets are in one edge-triggered epoll set, which sd-event sees as a single source. An event
+ * puts its flow on the ready queue, and each ready flow gets a bounded turn, so that a fast one cannot starve
+ * the rest. The end of a flow is passed on as it came: a clean close stays one, and a failure becomes a
+ * reset, so the guest never mistakes half an answer for a whole one. */
 #include "gateway/tcp/flow.h"
 
 #include <linux/tcp.h>
@@ -12,7 +17,7 @@
 
 #define EVENTS_PER_TURN 64
 #define PUMPS_PER_TURN 4
-#define STAY_MAX (2 * MSEC)
+#define BATCH_TIME_MAX (2 * MSEC)
 #define LINGER (2 * SEC)
 #define DELIVERY_MAX MINUTE
 #define DELIVERY_POLL (20 * MSEC)
@@ -23,16 +28,16 @@ static int (*serve_flow)(Flow *flow);
 const char *flow_kind(const Flow *flow) {
         static const char *const kinds[] = { "tcp", "tcp", "tls", "http", "https" };
 
-        return kinds[flow->carriage];
+        return kinds[flow->mode];
 }
 
 Verdict flow_judge(const Flow *flow) {
         Verdict verdict = gateway_judge(flow->gateway, &flow->target);
 
-        const char *lack = !verdict.allowed                        ? NULL
-                           : verdict.by_name && !flow->is_resolved ? "only at the name's own address"
-                           : verdict.needs_http && flow->carriage == CARRY_BYTES ? "only for HTTP and HTTPS"
-                           : verdict.terminates && flow->carriage == CARRY_SEALED
+        const char *lack = !verdict.allowed                               ? NULL
+                           : verdict.by_name && !flow->is_resolved        ? "only at the name's own address"
+                           : verdict.needs_http && flow->mode == FLOW_RAW ? "only for HTTP and HTTPS"
+                           : verdict.terminates && flow->mode == FLOW_TLS_PASSTHROUGH
                                    ? "only with TLS interception"
                                    : NULL;
         if (lack) {
@@ -74,7 +79,7 @@ static void stop_pump(Flow *flow, int result) {
         wake(flow);
 }
 
-/* True if that made room for a pump that had to stop. */
+/* Sends what is queued. Returns true if that ended the congestion for which a pump had stopped. */
 static bool flush(Stream *stream) {
         bool was_congested = stream_is_congested(stream);
 
@@ -157,11 +162,11 @@ static bool serve_batch(Gateway *gateway, int wait_msec) {
         return has_work;
 }
 
-/* While only pumps have work it stays here for a moment, since a round of the outer loop costs as much as a
- * request. */
+/* Serves batches of events. While only pumps have work it keeps going for a moment, because a round of
+ * sd-event's loop costs as much as relaying a request. */
 static int on_turn(sd_event_source *, void *userdata) {
         Gateway *gateway = userdata;
-        usec_t deadline = after(STAY_MAX);
+        usec_t deadline = after(BATCH_TIME_MAX);
 
         gateway->has_woken = false;
         for (int wait_msec = 0; serve_batch(gateway, wait_msec); wait_msec = 1)
@@ -198,7 +203,8 @@ int flow_run(Flow *flow, Pump pump, void *userdata) {
         return flow->result;
 }
 
-/* Closing a socket with unread bytes would reset it, and the guest could lose the end of its answer. */
+/* Ends both sides cleanly, and discards what the guest still sends. Closing a socket with unread bytes would
+ * reset it, and the guest could lose the end of its answer. */
 static int finish(Flow *flow) {
         usec_t deadline = NEVER;
         int r = 0;
@@ -231,7 +237,8 @@ static bool has_delivered(Stream *stream) {
                (stream_backlog(stream) == 0 && state.tcpi_unacked == 0 && state.tcpi_notsent_bytes == 0);
 }
 
-/* A reset drops what is still queued, and what a server sent before its own reset may be all of an answer. */
+/* Resets both sides, but first lets the guest receive what is queued for it. A reset would drop that, and a
+ * server may have sent a whole answer before its own reset. */
 static void break_off(Flow *flow) {
         stream_abort(&flow->server);
         for (usec_t deadline = after(DELIVERY_MAX); !has_delivered(&flow->guest) && monotonic() < deadline;)
@@ -311,7 +318,7 @@ static void read_kept_greeting(Flow *flow) {
         Greeting greeting = greeting_parse(buffer_data(&flow->greeting), flow->greeting.size);
 
         if (greeting.kind == GREETING_TLS)
-                flow->carriage = CARRY_SEALED;
+                flow->mode = FLOW_TLS_PASSTHROUGH;
         if (greeting.name[0] && !flow->is_resolved)
                 text_set(flow->target.name, "%s", greeting.name);
 }
@@ -321,7 +328,7 @@ void flows_review(Gateway *gateway, bool is_rerouted) {
 
         tidy_later(gateway);
         TAILQ_FOREACH(flow, &gateway->flows, link) {
-                if (flow->carriage == CARRY_NOTHING || flow->is_cut)
+                if (flow->mode == FLOW_UNDECIDED || flow->is_cut)
                         continue;
 
                 read_kept_greeting(flow);

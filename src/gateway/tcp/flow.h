@@ -1,21 +1,25 @@
-/* flow.h: one TCP connection of the guest, and the one that is made for it.
+/* flow.h: a flow, which is one TCP connection of the guest together with the one that the gateway makes for
+ * it.
  *
- * A task takes it from accept() to close(). While bytes are being carried that task sleeps, and the loop
- * calls a pump, which spares each request two switches of stack. */
+ * Each flow has a task, which takes it from accept() to close() and does the steps that read best in order:
+ * peeking, dialling and handshakes. Then the task sleeps, and the event loop calls the flow's pump whenever a
+ * socket is ready. A pump is a function that moves what it can without waiting, which spares each request two
+ * switches of stack. */
 #pragma once
 
 #include "gateway/tcp/stream.h"
 
-typedef enum Carriage {
-        CARRY_NOTHING, /* Not decided yet, or answered by the gateway itself. */
-        CARRY_BYTES,   /* Whatever they are. */
-        CARRY_SEALED,  /* TLS, of which only the hello is read. */
-        CARRY_HTTP,    /* Plain, with each request checked. */
-        CARRY_OPENED,  /* HTTP inside terminated TLS. */
-} Carriage;
+/* How much of a flow the gateway looks at. Code compares these, so their order matters. */
+typedef enum FlowMode {
+        FLOW_UNDECIDED,       /* Not decided yet, or answered by the gateway itself. */
+        FLOW_RAW,             /* Bytes of any protocol, passed on unread. */
+        FLOW_TLS_PASSTHROUGH, /* TLS, of which only the hello is read. */
+        FLOW_HTTP,            /* Plain HTTP, with each request checked. */
+        FLOW_TLS_INTERCEPTED, /* HTTP inside TLS that the gateway terminates. */
+} FlowMode;
 
 typedef enum Pumped {
-        PUMP_IDLE, /* Until the next event. */
+        PUMP_IDLE, /* There is nothing to do until the next event. */
         PUMP_MORE,
         PUMP_DONE,
 } Pumped;
@@ -31,10 +35,10 @@ struct Flow {
 
         Target target; /* The address is the guest's choice, unless the gateway has looked the name up. */
         bool is_resolved;
-        Target proxy; /* The sandbox's own. Its port is 0 unless the flow goes through it. */
-        Carriage carriage;
+        Target proxy; /* The sandbox's SOCKS proxy. Its port is 0 unless the flow goes through that. */
+        FlowMode mode;
 
-        /* Where the rules had no use for the first bytes, they are kept unread, for rules that come later. */
+        /* If the rules did not need the first bytes, a copy is kept, since a later configuration may. */
         bool keeps_greeting;
         Buffer greeting;
 
@@ -51,17 +55,18 @@ int flows_start(Gateway *gateway, int (*serve)(Flow *flow));
 void flows_review(Gateway *gateway, bool is_rerouted);
 void flows_abort(Gateway *gateway);
 
-/* Whether the target may be reached, and in the way that the flow is carried. */
+/* Decides whether the target may be reached, and in the flow's mode. */
 Verdict flow_judge(const Flow *flow);
 
-/* For the audit log. */
+/* The flow's protocol, as the network log names it. */
 const char *flow_kind(const Flow *flow);
 
 /* Gives its pump a turn, or wakes its task. */
 void flow_schedule(Flow *flow);
 
-/* From its task: sends what is queued, and waits for an event. -ECANCELED once the flow is cut. */
+/* Sends what is queued and waits for an event, in the flow's task. Returns -ECANCELED once the flow is
+ * cut. */
 int flow_wait(Flow *flow, usec_t deadline);
 
-/* From its task: pumps until the pump is done. */
+/* Hands the flow to a pump, and parks the flow's task until the pump is done. */
 int flow_run(Flow *flow, Pump pump, void *userdata);

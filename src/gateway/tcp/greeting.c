@@ -1,4 +1,5 @@
-/* greeting.c: see greeting.h. OpenSSL and llhttp do the reading. */
+/* greeting.c: finds the server name in a TLS ClientHello, or the Host in an HTTP request. OpenSSL and llhttp
+ * do the parsing, and each is stopped once it has seen enough. */
 #include "gateway/tcp/greeting.h"
 
 #include <llhttp.h>
@@ -24,7 +25,8 @@ static int on_hello(SSL *connection, int *, void *) {
         const unsigned char *data;
         size_t size;
 
-        /* A list of exactly one name: of two, a server might read the other. */
+        /* The list must have exactly one name. With two, the server might read the one that was not
+         * judged. */
         if (SSL_client_hello_get0_ext(connection, TLSEXT_TYPE_server_name, &data, &size) && size > 5 &&
             read_length(data) == size - 2 && data[2] == TLSEXT_NAMETYPE_host_name &&
             read_length(data + 3) == size - 5)

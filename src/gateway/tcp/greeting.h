@@ -1,4 +1,4 @@
-/* greeting.h: what a connection's first bytes say about where it is meant to go. */
+/* greeting.h: the greeting is the first bytes that a guest sends on a connection. It may name a host. */
 #pragma once
 
 #include "lib/netpolicy/rules.h"
@@ -14,12 +14,12 @@ typedef enum GreetingKind {
 
 typedef struct Greeting {
         GreetingKind kind;
-        bool is_whole;             /* If not, more bytes may tell more. */
+        bool is_whole;             /* If false, more bytes may tell more. */
         char name[HOST_NAME_SIZE]; /* The SNI or the Host, if there is one and it is a name. */
         bool offers_h2, offers_h1;
 } Greeting;
 
 Greeting greeting_parse(const char *data, size_t size);
 
-/* Frees what it keeps between calls. */
+/* Frees the OpenSSL context that the parser keeps between calls. */
 void greeting_unload(void);

@@ -1,4 +1,5 @@
-/* socks.c: see socks.h. */
+/* socks.c: talks to a sandbox's own SOCKS5 proxy. A tenant chooses the proxy, so nothing that it sends is
+ * trusted. */
 #include "gateway/tcp/socks.h"
 
 #include "lib/base/text.h"
@@ -27,7 +28,7 @@ ssize_t socks_reply_lacks(SocksStep step, const uint8_t *data, size_t size) {
         if (size > 0 && data[0] != (step == SOCKS_LOGIN ? LOGIN_VERSION : VERSION))
                 return -EPROTO;
 
-        /* A proxy that refuses may not bother with the rest. */
+        /* A proxy that refuses may not send the rest of the reply. */
         if (step == SOCKS_CONNECT && size >= 2 && data[1] == 0) {
                 if (size <= CONNECT_HEAD_SIZE)
                         return (ssize_t) (CONNECT_HEAD_SIZE + 1 - size);
@@ -108,7 +109,7 @@ static const char *describe_refusal(int result) {
                                                                           : "it did not connect";
 }
 
-int socks_connect(Flow *flow, const Socks *proxy, usec_t deadline, char trouble[TLS_TROUBLE_SIZE]) {
+int socks_connect(Flow *flow, const Socks *proxy, usec_t deadline, char problem[TLS_PROBLEM_SIZE]) {
         const char *refusal = "it wants another kind of login";
 
         int r = agree_on_method(flow, proxy, deadline);
@@ -123,7 +124,7 @@ int socks_connect(Flow *flow, const Socks *proxy, usec_t deadline, char trouble[
         if (r == 0)
                 return 0;
 
-        text_format(trouble, TLS_TROUBLE_SIZE, "%s",
+        text_format(problem, TLS_PROBLEM_SIZE, "%s",
                     r > 0          ? refusal
                     : r == -EPROTO ? "it does not speak SOCKS5"
                                    : strerror(-r));

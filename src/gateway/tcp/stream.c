@@ -1,4 +1,8 @@
-/* stream.c: see stream.h. */
+/* stream.c: buffered, non-blocking reads and writes for one end of a flow.
+ *
+ * OpenSSL never touches the socket. It reads and writes through a BIO that is defined here, so that the
+ * bandwidth limit counts every byte, many records leave in one system call, and one TLS connection can run
+ * inside another. Outgoing bytes pass through up to three queues: plain, wire, and proxy_wire. */
 #include "gateway/tcp/stream.h"
 
 #include <netinet/tcp.h>
@@ -9,7 +13,8 @@
 
 #define SMALL_WRITE (4 * KIB)
 
-/* TLS answers some messages by itself, and a peer that sends those need not read. */
+/* OpenSSL answers some messages by itself, so a peer that sends those and never reads could fill the queue
+ * without end. */
 #define UNREAD_MAX (8 * STREAM_BACKLOG_MAX)
 
 int stream_open(Stream *stream, int fd) {
@@ -23,11 +28,11 @@ int stream_open(Stream *stream, int fd) {
 
 void stream_done(Stream *stream) {
         SSL_free(stream->tls);
-        SSL_free(stream->hop);
+        SSL_free(stream->proxy_tls);
         fd_close(&stream->fd);
         buffer_done(&stream->plain);
         buffer_done(&stream->wire);
-        buffer_done(&stream->hop_wire);
+        buffer_done(&stream->proxy_wire);
         *stream = (Stream) { .flow = stream->flow, .fd = -EBADF };
 }
 
@@ -44,14 +49,14 @@ static ssize_t receive_from_socket(Stream *stream, void *out, size_t size) {
                 return negative_errno();
         }
 
-        /* A short read has emptied the socket, which saves the call that would say so. */
+        /* A short read means that the socket is empty, which saves the call that would return EAGAIN. */
         stream->readable = (size_t) count == size || count == 0 || stream->hung_up;
         stream->at_eof = count == 0;
         throttle_charge(gateway, (size_t) count);
         return count;
 }
 
-/* What a read that gave no bytes means. */
+/* Translates an SSL_read() that gave no bytes into 0 or -errno. */
 static ssize_t explain(const SSL *tls) {
         int error = SSL_get_error(tls, 0);
         if (error == SSL_ERROR_WANT_READ)
@@ -64,25 +69,26 @@ static ssize_t explain(const SSL *tls) {
 static ssize_t receive(Stream *stream, void *out, size_t size) {
         size_t count;
 
-        if (!stream->hop)
+        if (!stream->proxy_tls)
                 return receive_from_socket(stream, out, size);
-        if (stream->hop_wire.size > UNREAD_MAX)
+        if (stream->proxy_wire.size > UNREAD_MAX)
                 return -ENOBUFS;
 
         /* The proxy's close_notify stands for the end of the server's socket. */
-        ssize_t r = SSL_read_ex(stream->hop, out, size, &count) ? (ssize_t) count : explain(stream->hop);
+        ssize_t r = SSL_read_ex(stream->proxy_tls, out, size, &count) ? (ssize_t) count
+                                                                      : explain(stream->proxy_tls);
         stream->at_eof = r == 0;
         return r;
 }
 
-static bool is_of_hop(const Stream *stream, const BIO *bio) {
-        return stream->hop && SSL_get_rbio(stream->hop) == bio;
+static bool is_proxy_bio(const Stream *stream, const BIO *bio) {
+        return stream->proxy_tls && SSL_get_rbio(stream->proxy_tls) == bio;
 }
 
 static int on_tls_read(BIO *bio, char *out, size_t size, size_t *ret_count) {
         Stream *stream = BIO_get_data(bio);
-        ssize_t count =
-                is_of_hop(stream, bio) ? receive_from_socket(stream, out, size) : receive(stream, out, size);
+        ssize_t count = is_proxy_bio(stream, bio) ? receive_from_socket(stream, out, size)
+                                                  : receive(stream, out, size);
 
         BIO_clear_retry_flags(bio);
         if (count == -EAGAIN)
@@ -96,7 +102,8 @@ static int on_tls_write(BIO *bio, const char *data, size_t size, size_t *ret_cou
         Stream *stream = BIO_get_data(bio);
 
         *ret_count = size;
-        return buffer_append(is_of_hop(stream, bio) ? &stream->hop_wire : &stream->wire, data, size) >= 0;
+        return buffer_append(is_proxy_bio(stream, bio) ? &stream->proxy_wire : &stream->wire, data, size) >=
+               0;
 }
 
 static long on_tls_control(BIO *bio, int command, long, void *) {
@@ -140,7 +147,7 @@ ssize_t stream_read(Stream *stream, void *out, size_t size) {
 
         if (stream->wire.size > UNREAD_MAX)
                 return -ENOBUFS;
-        if (!stream->readable && !stream->hop && !SSL_has_pending(stream->tls))
+        if (!stream->readable && !stream->proxy_tls && !SSL_has_pending(stream->tls))
                 return SSL_get_shutdown(stream->tls) & SSL_RECEIVED_SHUTDOWN ? 0 : -EAGAIN;
         return SSL_read_ex(stream->tls, out, size, &count) ? (ssize_t) count : explain(stream->tls);
 }
@@ -148,8 +155,9 @@ ssize_t stream_read(Stream *stream, void *out, size_t size) {
 ssize_t stream_peek(Stream *stream, void *out, size_t size) {
         size_t count;
 
-        if (stream->hop)
-                return SSL_peek_ex(stream->hop, out, size, &count) ? (ssize_t) count : explain(stream->hop);
+        if (stream->proxy_tls)
+                return SSL_peek_ex(stream->proxy_tls, out, size, &count) ? (ssize_t) count
+                                                                         : explain(stream->proxy_tls);
         return checked(recv(stream->fd, out, size, MSG_PEEK | MSG_DONTWAIT));
 }
 
@@ -165,10 +173,10 @@ static void encrypt_queued(Stream *stream) {
         buffer_consume(&stream->plain, stream->plain.size);
 }
 
-void stream_make_hop(Stream *stream) {
+void stream_make_proxy_tls(Stream *stream) {
         encrypt_queued(stream);
-        stream->hop = TAKE_PTR(stream->tls);
-        stream->hop_wire = stream->wire;
+        stream->proxy_tls = TAKE_PTR(stream->tls);
+        stream->proxy_wire = stream->wire;
         stream->wire = (Buffer) {};
 }
 
@@ -176,7 +184,7 @@ int stream_write(Stream *stream, const void *data, size_t size) {
         if (!stream->tls)
                 return buffer_append(&stream->wire, data, size);
 
-        /* Copying is cheaper than a small record before each large one. */
+        /* Small writes are gathered, since copying them is cheaper than a TLS record for each. */
         if (size < SMALL_WRITE || stream->plain.size > 0)
                 return buffer_append(&stream->plain, data, size);
 
@@ -184,20 +192,20 @@ int stream_write(Stream *stream, const void *data, size_t size) {
         return 0;
 }
 
-static void encrypt_for_hop(Stream *stream) {
-        encrypt_now(stream, stream->hop, buffer_data(&stream->wire), stream->wire.size);
+static void encrypt_for_proxy(Stream *stream) {
+        encrypt_now(stream, stream->proxy_tls, buffer_data(&stream->wire), stream->wire.size);
         buffer_consume(&stream->wire, stream->wire.size);
-        if (stream->ends && !(SSL_get_shutdown(stream->hop) & SSL_SENT_SHUTDOWN) &&
-            SSL_shutdown(stream->hop) < 0)
+        if (stream->ends && !(SSL_get_shutdown(stream->proxy_tls) & SSL_SENT_SHUTDOWN) &&
+            SSL_shutdown(stream->proxy_tls) < 0)
                 ERR_clear_error();
 }
 
 void stream_flush(Stream *stream) {
-        Buffer *wire = stream->hop ? &stream->hop_wire : &stream->wire;
+        Buffer *wire = stream->proxy_tls ? &stream->proxy_wire : &stream->wire;
 
         encrypt_queued(stream);
-        if (stream->hop)
-                encrypt_for_hop(stream);
+        if (stream->proxy_tls)
+                encrypt_for_proxy(stream);
 
         int r = stream->writable && !stream->is_broken ? buffer_send(wire, stream->fd) : 0;
         if (r == -EAGAIN)
@@ -222,6 +230,7 @@ void stream_end(Stream *stream, bool announce) {
         stream->ends = true;
 }
 
+/* Connecting to AF_UNSPEC sends a reset and leaves the descriptor open. */
 void stream_abort(Stream *stream) {
         static const struct sockaddr nowhere = { .sa_family = AF_UNSPEC };
 
@@ -236,7 +245,7 @@ void stream_tidy(Stream *stream) {
 
         buffer_done(&stream->plain);
         buffer_done(&stream->wire);
-        buffer_done(&stream->hop_wire);
+        buffer_done(&stream->proxy_wire);
         if (stream->tls && SSL_is_init_finished(stream->tls) && !SSL_has_pending(stream->tls))
                 (void) SSL_free_buffers(stream->tls);
 }

@@ -1,4 +1,5 @@
-/* throttle.c: see throttle.h. */
+/* throttle.c: a token bucket. The gateway stops reading while it is empty, and TCP then slows the sender
+ * down. */
 #include "gateway/tcp/throttle.h"
 
 #include "gateway/tcp/flow.h"
@@ -10,7 +11,8 @@ static int on_tick(sd_event_source *, uint64_t, void *userdata) {
         Gateway *gateway = userdata;
         Flow *flow = TAILQ_FIRST(&gateway->flows);
 
-        /* The first to be served may take it all, so that place goes round. */
+        /* The first flow to be served may take the whole allowance, so the flows take turns at being
+         * first. */
         if (flow) {
                 TAILQ_REMOVE(&gateway->flows, flow, link);
                 TAILQ_INSERT_TAIL(&gateway->flows, flow, link);

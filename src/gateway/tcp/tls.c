@@ -1,4 +1,9 @@
-/* tls.c: see tls.h. */
+/* tls.c: TLS interception.
+ *
+ * Towards the server the gateway is an ordinary client, which verifies the certificate against the system's
+ * CAs and the operator's. Towards the guest it is the server, with a certificate that it issues on the spot.
+ * It signs that with the sandbox's own intermediate CA, so the key of the node's interception CA never
+ * reaches a gateway. */
 #include "gateway/tcp/tls.h"
 
 #include <openssl/err.h>
@@ -69,7 +74,8 @@ static SSL_CTX *context_new(const SSL_METHOD *method) {
         if (!context)
                 return NULL;
 
-        /* No resumption: every connection shows its certificate, for the name that was judged. */
+        /* Sessions are never resumed, so every connection shows a certificate for the name that was
+         * judged. */
         SSL_CTX_set_options(context,
                             SSL_OP_NO_RENEGOTIATION | SSL_OP_NO_TICKET | SSL_OP_IGNORE_UNEXPECTED_EOF);
         SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
@@ -96,7 +102,8 @@ static Tls *load(Gateway *gateway) {
         tls->as_client = context_new(TLS_client_method());
         tls->leaf_key = EVP_EC_gen("P-256");
 
-        /* The directory, and not the bundle, so that only the roots in use take memory. */
+        /* The CAs come from the directory and not from the bundle, so that only the roots in use take
+         * memory. */
         if (!tls->as_server || !tls->as_client || !tls->leaf_key ||
             !pair_parse(config->intermediate, config->intermediate, &tls->intermediate) ||
             !SSL_CTX_load_verify_dir(tls->as_client, SYSTEM_CA_DIRECTORY) ||
@@ -134,7 +141,7 @@ static X509 *leaf_for(Tls *tls, const Target *target) {
         return leaf->certificate = pair.certificate;
 }
 
-static int shake_hands(Stream *stream, char trouble[TLS_TROUBLE_SIZE]) {
+static int shake_hands(Stream *stream, char problem[TLS_PROBLEM_SIZE]) {
         usec_t deadline = after(HANDSHAKE_TIMEOUT);
         int r = 0;
 
@@ -148,7 +155,7 @@ static int shake_hands(Stream *stream, char trouble[TLS_TROUBLE_SIZE]) {
 
                 long verified = SSL_get_verify_result(stream->tls);
                 const char *reason = ERR_reason_error_string(ERR_peek_last_error());
-                text_format(trouble, TLS_TROUBLE_SIZE, "%s: %s",
+                text_format(problem, TLS_PROBLEM_SIZE, "%s: %s",
                             verified != X509_V_OK ? "its certificate is not trusted"
                                                   : "its TLS handshake failed",
                             verified != X509_V_OK ? X509_verify_cert_error_string(verified)
@@ -158,14 +165,14 @@ static int shake_hands(Stream *stream, char trouble[TLS_TROUBLE_SIZE]) {
                 stream_flush(stream);
                 return -EPROTO;
         }
-        text_format(trouble, TLS_TROUBLE_SIZE, "its TLS handshake did not end in time");
+        text_format(problem, TLS_PROBLEM_SIZE, "its TLS handshake did not end in time");
         return r;
 }
 
-static int begin_as_client(Flow *flow, char trouble[TLS_TROUBLE_SIZE]) {
+static int begin_as_client(Flow *flow, char problem[TLS_PROBLEM_SIZE]) {
         const Tls *tls = load(flow->gateway);
 
-        text_format(trouble, TLS_TROUBLE_SIZE, "the gateway cannot set up TLS");
+        text_format(problem, TLS_PROBLEM_SIZE, "the gateway cannot set up TLS");
         int r = stream_use_tls(&flow->server, tls ? SSL_new(tls->as_client) : NULL);
         if (r < 0)
                 return r;
@@ -175,12 +182,12 @@ static int begin_as_client(Flow *flow, char trouble[TLS_TROUBLE_SIZE]) {
         return 0;
 }
 
-int tls_connect(Flow *flow, bool offer_h2, bool offer_h1, char trouble[TLS_TROUBLE_SIZE]) {
+int tls_connect(Flow *flow, bool offer_h2, bool offer_h1, char problem[TLS_PROBLEM_SIZE]) {
         const char *offer = !offer_h2 ? ALPN_H1 : offer_h1 ? ALPN_H2 ALPN_H1 : ALPN_H2;
         const unsigned char *chosen;
         unsigned size;
 
-        int r = begin_as_client(flow, trouble);
+        int r = begin_as_client(flow, problem);
         if (r < 0)
                 return r;
 
@@ -190,12 +197,13 @@ int tls_connect(Flow *flow, bool offer_h2, bool offer_h1, char trouble[TLS_TROUB
             SSL_set_alpn_protos(connection, (const unsigned char *) offer, (unsigned) strlen(offer)) != 0)
                 return -EINVAL;
 
-        r = shake_hands(&flow->server, trouble);
+        r = shake_hands(&flow->server, problem);
         SSL_get0_alpn_selected(connection, &chosen, &size);
         return r < 0 ? r : size == 2 && memcmp(chosen, "h2", 2) == 0;
 }
 
-/* They replace the node's. Any of them may end a chain, whether or not it is a root. */
+/* Trusts these certificates in place of the node's. Any of them may end a chain, whether or not it is a
+ * root. */
 static bool trust_only(SSL *connection, const char *certificates) {
         X509_STORE *store = X509_STORE_new();
         bool is_set = store && certificates_parse(certificates, store) > 0 &&
@@ -206,10 +214,10 @@ static bool trust_only(SSL *connection, const char *certificates) {
         return is_set;
 }
 
-int tls_connect_to_proxy(Flow *flow, const Socks *proxy, char trouble[TLS_TROUBLE_SIZE]) {
+int tls_connect_to_proxy(Flow *flow, const Socks *proxy, char problem[TLS_PROBLEM_SIZE]) {
         Ip ip;
 
-        int r = begin_as_client(flow, trouble);
+        int r = begin_as_client(flow, problem);
         if (r < 0)
                 return r;
 
@@ -222,16 +230,16 @@ int tls_connect_to_proxy(Flow *flow, const Socks *proxy, char trouble[TLS_TROUBL
                 return -EINVAL;
         }
 
-        r = shake_hands(&flow->server, trouble);
+        r = shake_hands(&flow->server, problem);
         if (r >= 0)
-                stream_make_hop(&flow->server);
+                stream_make_proxy_tls(&flow->server);
         return r;
 }
 
 int tls_accept(Flow *flow, bool use_h2) {
         Tls *tls = load(flow->gateway);
         X509 *leaf = tls ? leaf_for(tls, &flow->target) : NULL;
-        char trouble[TLS_TROUBLE_SIZE];
+        char problem[TLS_PROBLEM_SIZE];
 
         int r = stream_use_tls(&flow->guest, leaf ? SSL_new(tls->as_server) : NULL);
         if (r < 0)
@@ -243,5 +251,5 @@ int tls_accept(Flow *flow, bool use_h2) {
             !SSL_use_certificate(connection, leaf) || !SSL_use_PrivateKey(connection, tls->leaf_key) ||
             !SSL_add1_chain_cert(connection, tls->intermediate.certificate))
                 return -EINVAL;
-        return shake_hands(&flow->guest, trouble);
+        return shake_hands(&flow->guest, problem);
 }

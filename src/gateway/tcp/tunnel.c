@@ -1,4 +1,4 @@
-/* tunnel.c: see tunnel.h. */
+/* tunnel.c: the pump for flows that are not read as HTTP, and the masking of WebSocket frames (RFC 6455). */
 #include "gateway/tcp/tunnel.h"
 
 #define GREETING_KEPT (4 * KIB)
@@ -100,7 +100,7 @@ static int carry(Stream *from, Stream *to, WebSocket *socket) {
                         return 0;
                 }
 
-                /* It may have said its last words, and those are still to be read. */
+                /* The receiver has stopped reading, but what it sent before that must still be passed on. */
                 if (to->is_broken)
                         return from->ends ? -EPIPE : 0;
 

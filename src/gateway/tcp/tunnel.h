@@ -1,10 +1,10 @@
-/* tunnel.h: carries bytes both ways until both sides have ended. */
+/* tunnel.h: passes bytes both ways until both sides have ended. */
 #pragma once
 
 #include "gateway/tcp/flow.h"
 
-/* What a server sends on a WebSocket, as it goes through a mask. A message may be split anywhere, so frames
- * are made anew. */
+/* The state for masking what a server sends on a WebSocket. A secret may be split over frames, so the frames
+ * are taken apart and made anew. */
 typedef struct WebSocket {
         Mask *mask;
         Buffer input;
@@ -15,5 +15,5 @@ typedef struct WebSocket {
 
 int websocket_feed(WebSocket *socket, const char *data, size_t size, Buffer *out);
 
-/* A Pump. Its userdata is a WebSocket, or NULL to change nothing. */
+/* A Pump. Its userdata is a WebSocket to mask, or NULL to pass the bytes on as they are. */
 int tunnel_pump(Flow *flow, void *userdata);

@@ -1,4 +1,5 @@
-/* cgroup.c: see cgroup.h. */
+/* cgroup.c: creates, limits, freezes and removes cgroups. A cgroup is also how a restarted daemon finds a
+ * VMM. */
 #include "hostd/isolation/cgroup.h"
 
 #include <inttypes.h>
@@ -18,12 +19,13 @@
 #define KILL_TIMEOUT (60 * SEC)
 #define THREADS_BESIDE_VCPUS 96
 
-/* Beside the guest's memory: the VMM, the page cache of its disk and, for QEMU, translated code. */
+/* What a cgroup needs beyond the guest's memory: the VMM itself, the page cache of its disk and, for QEMU,
+ * translated code. */
 #define FIRECRACKER_OVERHEAD_MIB 128
 #define QEMU_OVERHEAD_MIB 320
 #define PAGE_TABLE_SHARE 128
 
-#define GATEWAY_MEMORY_MAX "512M" /* With the buffers of its sockets. */
+#define GATEWAY_MEMORY_MAX "512M" /* This includes the buffers of its sockets. */
 
 int cgroup_setup(Host *host) {
         host->cgroups = open(DELEGATED, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -130,7 +132,7 @@ int cgroup_open_process(const Host *host, const char *group, pid_t *ret_pid) {
         if (pidfd < 0)
                 return errno == EINVAL || errno == ENOENT ? -ESRCH : negative_errno();
 
-        /* The number could have passed to another process before it was opened. */
+        /* The PID could have passed to another process before the pidfd was opened. */
         if (read_pid(host, group) != pid)
                 return -ESRCH;
 
@@ -172,7 +174,7 @@ int cgroup_destroy(const Host *host, const char *group) {
         if (r < 0)
                 return r;
 
-        /* The pidfd first, since the kernel delays a cgroup's events to limit their rate. */
+        /* The pidfd reports the exit sooner than cgroup.events, whose rate the kernel limits. */
         if (process >= 0)
                 (void) await_exit(process, after(KILL_TIMEOUT));
         r = await_empty(events);

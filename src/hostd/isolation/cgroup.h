@@ -1,5 +1,5 @@
-/* cgroup.h: a cgroup for each VMM and each gateway, under space-vms.service and so apart from every daemon.
- */
+/* cgroup.h: a cgroup for each VMM and each gateway. They are all under space-vms.service, so restarting a
+ * daemon ends none of them. */
 #pragma once
 
 #include "hostd/host.h"
@@ -12,7 +12,7 @@
 /* Opens the delegated group, and turns on the controllers that the kernel offers there. */
 int cgroup_setup(Host *host);
 
-/* Returns the group, open, with its limits set. */
+/* Creates a VMM's cgroup, sets its limits, and returns a descriptor of it. */
 int cgroup_create(const Host *host, const LaunchSpec *spec);
 
 /* A VM in the background gets only the CPU time that the others leave. */
@@ -20,15 +20,16 @@ int cgroup_set_cpu(const Host *host, const char *machine, int64_t vcpu, bool is_
 
 int cgroup_create_for_gateway(const Host *host, const char *machine);
 
-/* Returns the one group of all write guards, open. They are apart from the groups that they freeze. */
+/* Returns a descriptor of the cgroup that all write guards share. A guard must not be in the cgroup that it
+ * freezes. */
 int cgroup_open_guards(const Host *host);
 
-/* The freezer of a machine's VMM. Freezing or thawing a machine that has none gives -ENOENT. */
+/* These work on the freezer of a machine's cgroup. A machine that has no cgroup gives -ENOENT. */
 int cgroup_open_freezer(const Host *host, const char *machine);
 int cgroup_freeze(const Host *host, const char *machine, bool is_frozen);
 bool cgroup_is_frozen(const Host *host, const char *machine);
 
-/* The machines that have a group for a VMM. */
+/* Returns the IDs of the machines that have a VMM's cgroup. */
 json_t *cgroup_list_machines(const Host *host);
 
 /* Returns a pidfd of the group's one process, or -ESRCH. */

@@ -1,4 +1,4 @@
-/* confine.c: see confine.h. */
+/* confine.c: builds a jail's root from bind mounts, and takes root's privileges from the process in it. */
 #include "hostd/isolation/confine.h"
 
 #include <grp.h>
@@ -11,7 +11,7 @@
 
 #include "lib/base/file.h"
 
-/* setuid() empties the other sets, but not this one, which systemd fills. */
+/* setuid() empties the other capability sets, but not the inheritable one, which systemd fills. */
 static int clear_inheritable_capabilities(void) {
         struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
         struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
@@ -33,7 +33,8 @@ int confine_shed_daemon(void) {
             setrlimit(RLIMIT_CORE, &(struct rlimit) {}) < 0)
                 return negative_errno();
 
-        /* When the host runs out of memory, a sandbox goes before a daemon or the database does. */
+        /* When the host runs out of memory, the kernel should kill a sandbox before a daemon or the
+         * database. */
         (void) file_write(AT_FDCWD, "/proc/self/oom_score_adj", "500");
         return clear_inheritable_capabilities();
 }

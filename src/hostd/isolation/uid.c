@@ -1,4 +1,5 @@
-/* uid.c: see uid.h. A running machine's UID is the owner of its disk, so the table can be rebuilt. */
+/* uid.c: the table of UIDs in use. A running VMM owns its machine's disk, so a restarted daemon rebuilds the
+ * table from the owners of those files. */
 #include "hostd/isolation/uid.h"
 
 #include <fcntl.h>
@@ -52,7 +53,7 @@ static bool is_taken(const Host *host, uid_t uid) {
 }
 
 int uid_acquire(Host *host, const char *machine, uid_t *ret) {
-        /* At random, so that a UID is rarely used twice, even by two nodes on one kernel. */
+        /* The choice is random, so that a UID is rarely used twice, even by two nodes on one kernel. */
         do
                 *ret = UID_FIRST + arc4random_uniform(UID_COUNT);
         while (is_taken(host, *ret));

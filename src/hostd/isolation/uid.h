@@ -1,9 +1,11 @@
-/* uid.h: a UID for each VMM and each gateway, which no account and no other process has. */
+/* uid.h: gives each VMM, gateway and write guard a UID that no account and no other process has, so that none
+ * of them can signal or trace another, or open its files. */
 #pragma once
 
 #include "hostd/host.h"
 
-/* Above the ranges that systemd gives to containers, below 2^31. The gateways' range follows the VMMs'. */
+/* The VMMs' range lies above those that systemd gives to containers. The gateways' range follows it, and then
+ * the write guards', all below 2^31. */
 #define UID_FIRST 0x70000000U
 #define UID_COUNT 0x100000U
 
@@ -12,10 +14,10 @@ int uid_scan(Host *host);
 
 int uid_acquire(Host *host, const char *machine, uid_t *ret);
 
-/* 0 if the machine has no VMM. */
+/* Returns 0 if the machine has no VMM. */
 uid_t uid_of_gateway(const Host *host, const char *machine);
 
-/* Only once the machine's VMM and gateway are gone. */
+/* Call this only after the machine's VMM and gateway have exited. */
 void uid_release(Host *host, const char *machine);
 
 /* A write guard's UID follows from its VMM's, as a gateway's does. */

@@ -1,5 +1,9 @@
-/* filter.c: see filter.h. */
-#include "hostd/network/filter.h"
+/* filter.c: the nftables rules on both sides of a gateway.
+ *
+ * The rules are built with libnftnl, because running nft would add a process to every launch. A rule is a
+ * series of match_*() calls, each of which loads a value and compares it, and ends with decide() or reject().
+ * A whole table goes to the kernel as one transaction, so it is never in force in part. */
+#include "hostd/network/netlink.h"
 
 #include <arpa/inet.h>
 #include <libnftnl/chain.h>
@@ -16,7 +20,6 @@
 #include <linux/netfilter/nf_tables.h>
 #include <linux/rtnetlink.h>
 
-#include "hostd/network/netlink.h"
 #include "lib/agent/protocol.h"
 #include "lib/base/paths.h"
 #include "lib/egress/gateway.h"
@@ -26,7 +29,7 @@
 #define CHAIN "guard"
 #define PRIORITY (-150)
 
-/* One transaction, with the rule that is being put together. */
+/* One transaction, and the rule that is being built for it. */
 typedef struct Batch {
         _Alignas(struct nlmsghdr) char bytes[NETLINK_SIZE_MAX];
         size_t size;
@@ -34,7 +37,7 @@ typedef struct Batch {
         struct nftnl_rule *rule;
 } Batch;
 
-/* A rule that lacked a part would match too much. */
+/* Aborts when memory is short, because a rule that lacked a part would match too much. */
 static void *required(void *allocated) {
         if (!allocated)
                 abort();
@@ -83,7 +86,7 @@ static int commit(struct mnl_socket *netfilter, Batch *batch) {
         return netlink_perform(netfilter, batch->bytes, batch->size);
 }
 
-/* Asked first, since a transaction that fails waits for the kernel's readers. */
+/* It is cheaper to ask than to try, since a transaction that fails waits for an RCU grace period. */
 static bool has_table(struct mnl_socket *netfilter) {
         Batch batch = {};
 
@@ -140,21 +143,21 @@ static void match_bytes(Batch *batch, enum nft_payload_bases header, size_t offs
         compare(batch, operation, value, size);
 }
 
-/* Compares the first bytes of the address. */
+/* Compares the first `size` bytes of an address, which makes it a match on a prefix. */
 static void match_address(Batch *batch, size_t offset, enum nft_cmp_ops operation, const char *address,
                           size_t size) {
         match_bytes(batch, NFT_PAYLOAD_NETWORK_HEADER, offset, operation, &(in_addr_t) { inet_addr(address) },
                     size);
 }
 
-/* TCP's ports lie where UDP's do. */
+/* The ports are at the same offsets in TCP and UDP. */
 static void match_port(Batch *batch, uint8_t protocol, size_t offset, uint16_t port) {
         match_meta(batch, NFT_META_L4PROTO, NFT_CMP_EQ, protocol);
         match_bytes(batch, NFT_PAYLOAD_TRANSPORT_HEADER, offset, NFT_CMP_EQ, &(uint16_t) { htons(port) },
                     sizeof(port));
 }
 
-/* TCP with ACK as its highest flag, which no connection begins with. */
+/* Matches TCP segments whose highest flag is ACK. No connection begins with one. */
 static void match_open_connection(Batch *batch) {
         match_meta(batch, NFT_META_L4PROTO, NFT_CMP_EQ, IPPROTO_TCP);
         match_bytes(batch, NFT_PAYLOAD_TRANSPORT_HEADER, offsetof(struct tcphdr, th_flags), NFT_CMP_GTE,
@@ -165,7 +168,7 @@ static void match_open_connection(Batch *batch) {
 static void match_users(Batch *batch, uid_t first, uid_t last) {
         load_meta(batch, NFT_META_SKUID);
 
-        /* Comparisons are by bytes. */
+        /* nftables compares bytes, so a range of numbers must be in network order. */
         struct nftnl_expr *swap = add(batch, "byteorder");
         nftnl_expr_set_u32(swap, NFTNL_EXPR_BYTEORDER_SREG, NFT_REG_1);
         nftnl_expr_set_u32(swap, NFTNL_EXPR_BYTEORDER_DREG, NFT_REG_1);
@@ -241,7 +244,7 @@ int filter_guest(struct mnl_socket *netfilter) {
         match_address(&batch, offsetof(struct iphdr, saddr), NFT_CMP_NEQ, GUEST_ADDRESS, sizeof(in_addr_t));
         decide(&batch, NF_DROP);
 
-        /* The agent's answers to the host. */
+        /* The agent's answers to the host are not redirected. */
         match_address(&batch, offsetof(struct iphdr, daddr), NFT_CMP_EQ, HOST_ADDRESS, sizeof(in_addr_t));
         match_port(&batch, IPPROTO_TCP, offsetof(struct udphdr, source), AGENT_PORT);
         decide(&batch, NF_ACCEPT);

@@ -1,5 +1,6 @@
-/* gateway.c: see gateway.h. */
-#include "hostd/network/gateway.h"
+/* gateway.c: starts a sandbox's gateway in a jail. It runs in the node's network, under a UID and a cgroup of
+ * its own, and its root holds only /usr, the trusted CAs and the socket of space-egress. */
+#include "hostd/network/network.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -39,7 +40,7 @@ static int make_root(void) {
 static int pass_descriptors(const GuestSockets *sockets, int vmm_pidfd) {
         int fds[] = { sockets->tcp, sockets->udp, sockets->raw, vmm_pidfd };
 
-        /* Out of the way first, since any of them may have another's number. */
+        /* All are first copied to higher numbers, since one may have the number that another must get. */
         for (size_t i = 0; i < ELEMENTSOF(fds); i++)
                 fds[i] = fcntl(fds[i], F_DUPFD_CLOEXEC, GATEWAY_FD_END);
         for (size_t i = 0; i < ELEMENTSOF(fds); i++)
@@ -49,7 +50,7 @@ static int pass_descriptors(const GuestSockets *sockets, int vmm_pidfd) {
 }
 
 static int become_gateway(const Host *host, const char *machine, const GuestSockets *sockets, int vmm_pidfd) {
-        /* Each chunk in that cache would pin a page of an idle gateway. */
+        /* Each chunk in malloc's thread cache would pin a page of an idle gateway. */
         char *environment[] = { "GLIBC_TUNABLES=glibc.malloc.tcache_count=1", NULL };
         struct rlimit files;
 
@@ -68,14 +69,15 @@ static int become_gateway(const Host *host, const char *machine, const GuestSock
         if (r < 0)
                 return r;
 
-        /* The machine's ID is for whoever lists the processes. */
+        /* The gateway ignores the argument. It is there for whoever lists the processes. */
         return checked(execle(GATEWAY_PROGRAM, "space-gateway", machine, NULL, environment));
 }
 
 int gateway_start(const Host *host, const char *machine, const GuestSockets *sockets, int vmm_pidfd) {
         int pidfd;
 
-        /* Each time, since anyone who reloads the node's firewall may have flushed it. */
+        /* The node's rules are checked at each start, since a reload of the firewall may have flushed
+         * them. */
         int r = uid_of_gateway(host, machine) == 0 ? -ESRCH : network_guard_node(host);
         if (r < 0)
                 return r;

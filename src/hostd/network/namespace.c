@@ -1,5 +1,9 @@
-/* namespace.c: see namespace.h. */
-#include "hostd/network/namespace.h"
+/* namespace.c: makes a sandbox's network namespace, and opens sockets inside it.
+ *
+ * A socket belongs for good to the namespace in which it was made. So the daemon enters a VMM's namespace,
+ * opens a socket and leaves again at once. No task may park in between, since every other task would then run
+ * in the wrong namespace. */
+#include "hostd/network/network.h"
 
 #include <arpa/inet.h>
 #include <fcntl.h>
@@ -14,7 +18,6 @@
 #include <linux/rtnetlink.h>
 
 #include "hostd/isolation/uid.h"
-#include "hostd/network/filter.h"
 #include "hostd/network/netlink.h"
 #include "lib/agent/protocol.h"
 #include "lib/base/log.h"
@@ -57,7 +60,7 @@ static int configure_link(struct mnl_socket *netlink, int index) {
         mnl_attr_nest_end(request, ipv6);
         mnl_attr_nest_end(request, families);
 
-        /* A kernel without IPv6 refuses the last part, and has no need of it. */
+        /* A kernel without IPv6 refuses the attribute that turns IPv6 addresses off, and does not need it. */
         int r = perform(netlink, request);
         if (r == -EAFNOSUPPORT) {
                 mnl_attr_nest_cancel(request, families);
@@ -85,7 +88,8 @@ static int add_addresses(struct mnl_socket *netlink, int index) {
         if (r < 0)
                 return r;
 
-        /* Permanent: it saves a round trip, and does not count against the host's neighbour table. */
+        /* A permanent entry saves an ARP round trip, and does not count against the host's neighbour
+         * table. */
         request = begin(&message, RTM_NEWNEIGH, NLM_F_CREATE, &neighbour, sizeof(neighbour));
         mnl_attr_put_u32(request, NDA_DST, inet_addr(GUEST_ADDRESS));
         mnl_attr_put(request, NDA_LLADDR, ETH_ALEN, ether_aton(GUEST_MAC));
@@ -115,6 +119,7 @@ int network_enter_new(uid_t owner, bool persistent) {
         return r < 0 ? r : TAKE_FD(tap);
 }
 
+/* A daemon that stayed in a sandbox's namespace would be unsafe, so a failure here ends it. */
 static void leave_namespace(const Host *host) {
         if (setns(host->own_network, CLONE_NEWNET) < 0) {
                 log_errno(negative_errno(), "Cannot leave a network namespace");
@@ -129,8 +134,8 @@ int network_open_socket(const Host *host, int vmm_pidfd) {
         auto_fd int fd = checked(socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
         leave_namespace(host);
 
-        /* Fails unless the socket really is beside a tap: a process that is being launched is
-         * still in the node's own namespace. */
+        /* Binding to the tap proves that the socket is in a sandbox's namespace. A VMM that is still being
+         * launched has not entered its own yet. */
         if (fd >= 0 && setsockopt(fd, SOL_SOCKET, SO_BINDTODEVICE, JAIL_TAP, sizeof(JAIL_TAP)) < 0)
                 return errno == ENODEV ? -ESRCH : negative_errno();
         return TAKE_FD(fd);
@@ -142,7 +147,8 @@ void guest_sockets_done(GuestSockets *sockets) {
         fd_close(&sockets->raw);
 }
 
-/* Every address is this namespace's own, so that the kernel delivers what nftables hands over. */
+/* Declares every address local to this namespace, so that the kernel delivers the packets that nftables
+ * redirects. */
 static int claim_all_addresses(int index) {
         auto_netlink struct mnl_socket *netlink = mnl_socket_open2(NETLINK_ROUTE, SOCK_CLOEXEC);
         struct rtmsg route = {

@@ -1,4 +1,4 @@
-/* netlink.c: see netlink.h. */
+/* netlink.c: sends one netlink request to the kernel, and waits for its answer. */
 #include "hostd/network/netlink.h"
 
 int netlink_perform(struct mnl_socket *netlink, const void *request, size_t size) {

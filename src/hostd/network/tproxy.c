@@ -1,20 +1,24 @@
-/* tproxy.c: see tproxy.h. */
-#include "hostd/network/tproxy.h"
+/* tproxy.c: starts a sandbox's gateway on demand, much as systemd activates a service by its socket.
+ *
+ * Many sandboxes never send a packet, so they get no gateway. The daemon holds each sandbox's transparent
+ * sockets and watches them without reading. The first packet starts a gateway, which inherits the sockets
+ * with that packet still in them. If the gateway dies, the watch resumes and the next packet starts
+ * another. */
+#include "hostd/network/network.h"
 
 #include <sys/wait.h>
 
 #include "hostd/child.h"
 #include "hostd/isolation/cgroup.h"
 #include "hostd/isolation/uid.h"
-#include "hostd/network/gateway.h"
-#include "hostd/network/namespace.h"
 #include "lib/base/file.h"
 #include "lib/base/log.h"
 #include "lib/base/text.h"
 
 #define GATEWAY_EXIT_TIMEOUT (2 * SEC)
 
-/* So that a guest which can crash its gateway cannot keep the node forking. */
+/* The least time between two starts, so that a guest which can crash its gateway cannot keep the node
+ * forking. */
 #define START_INTERVAL (500 * MSEC)
 
 typedef struct Tproxy {
@@ -33,7 +37,7 @@ static void stop_watching(Tproxy *tproxy) {
         tproxy->delay = sd_event_source_disable_unref(tproxy->delay);
 }
 
-/* The sockets would keep the namespace alive. */
+/* Closes the sockets, which would otherwise keep the namespace alive after the VMM has exited. */
 static void release_namespace(Tproxy *tproxy) {
         stop_watching(tproxy);
         guest_sockets_done(&tproxy->sockets);
@@ -57,7 +61,8 @@ static int on_gateway_exit(sd_event_source *, int pidfd, uint32_t, void *userdat
         return 0;
 }
 
-/* Takes the pidfd, or passes on the error that stands in its place. */
+/* Watches for the gateway's exit, and takes over the pidfd. A negative pidfd is an error, which it
+ * returns. */
 static int follow_gateway(Tproxy *tproxy, int pidfd) {
         int r = pidfd < 0 ? pidfd
                           : sd_event_add_io(task_event(), &tproxy->gateway_exit, pidfd, EPOLLIN,
@@ -173,7 +178,8 @@ int tproxy_remove(Host *host, const char *machine) {
         if (!tproxy)
                 return cgroup_destroy(host, GATEWAY_GROUP(machine));
 
-        /* It stays listed meanwhile: a gateway that has only just started has yet to be recognized. */
+        /* The entry stays in the list during the wait, because space-egress may still have to identify a
+         * gateway that has only just started. */
         release_namespace(tproxy);
         if (tproxy->gateway_exit) {
                 gateway = fcntl(sd_event_source_get_io_fd(tproxy->gateway_exit), F_DUPFD_CLOEXEC, 0);

@@ -1,4 +1,5 @@
-/* blob.c: see blob.h. */
+/* blob.c: copies an upload between a socket and the pool. A child does it, so that no daemon waits for the
+ * disk, and it never looks into the bytes. */
 #include "hostd/pool/blob.h"
 
 #include <sys/sendfile.h>

@@ -1,4 +1,5 @@
-/* holds.c: the task that looks at the pool, and the claims that operations have on it. */
+/* holds.c: the task that measures the pool and holds or releases VMs, and the claims that exempt a VM from
+ * that. holds.h explains the policy. */
 #include "hostd/pool/holds.h"
 
 #include <btrfsutil.h>
@@ -12,15 +13,16 @@
 #include "lib/host/jail.h"
 #include "lib/host/room.h"
 
-#define LOOK_INTERVAL (2 * SEC)
-#define CLOSE_LOOK_INTERVAL (250 * MSEC) /* With less than twice the reserve left. */
+#define CHECK_INTERVAL (2 * SEC)
+#define CLOSE_CHECK_INTERVAL (250 * MSEC) /* This applies once less than twice the reserve is left. */
 #define COMMIT_INTERVAL (3 * SEC)
 #define WATCH_TIMEOUT (5 * SEC)
 
 /* A write that btrfs refuses although it seems to have room is tried again no more often than this. */
 #define HOLD_MIN (2 * SEC)
 
-/* Enough for a guest's journal and logs, and for its owner to look around and delete files. */
+/* The least that a VM may write before it is held. It is enough for a guest's journal and logs, and for its
+ * owner to look around and delete files. */
 #define SHARE_MIN (8 * (int64_t) MIB)
 
 typedef struct Claim {
@@ -31,7 +33,8 @@ typedef struct Claim {
         int fd;
 } Claim;
 
-/* An overwrite counts too, since btrfs puts it in new blocks and may not be able to free the old ones. */
+/* Returns all that the VMM has written. An overwrite counts too, since btrfs puts it in new blocks and may
+ * not be able to free the old ones. */
 static int64_t bytes_written(const Host *host, const char *machine) {
         int64_t bytes = 0;
         pid_t pid;
@@ -70,7 +73,8 @@ static bool is_exempt(const Holds *holds, const char *machine, const Room *room)
         return false;
 }
 
-/* A record has "written_before" while the pool is low, and "held_since" while the machine is held. */
+/* Holds or releases one machine, and returns its new record. A record has "written_before" while the pool is
+ * low, and "held_since" while the machine is held. */
 static json_t *review_machine(Host *host, const char *machine, const Room *room, int64_t share) {
         const json_t *last = field(host->holds.records, machine);
         bool is_low = room_left(room) < room->reserve, is_frozen = cgroup_is_frozen(host, machine);
@@ -99,7 +103,7 @@ static json_t *review_machine(Host *host, const char *machine, const Room *room,
         return record;
 }
 
-static int look(Host *host) {
+static int check_pool(Host *host) {
         Holds *holds = &host->holds;
         auto_json json_t *machines = cgroup_list_machines(host), *records = json_object();
         Room room;
@@ -130,15 +134,15 @@ static int look(Host *host) {
         return 0;
 }
 
-static void keep_looking(void *userdata) {
+static void keep_checking(void *userdata) {
         Host *host = userdata;
         const Room *room = &host->holds.room;
 
         for (;;) {
                 (void) task_park(
-                        after(room_left(room) < 2 * room->reserve ? CLOSE_LOOK_INTERVAL : LOOK_INTERVAL));
+                        after(room_left(room) < 2 * room->reserve ? CLOSE_CHECK_INTERVAL : CHECK_INTERVAL));
 
-                int r = look(host);
+                int r = check_pool(host);
                 if (r < 0)
                         log_errno(r, "Cannot measure the pool");
         }
@@ -161,14 +165,14 @@ static void keep_committing(void *userdata) {
 }
 
 int holds_start(Host *host) {
-        /* So that it matches none that an earlier daemon gave out. */
+        /* Starting from the clock, the revision matches none that an earlier daemon gave out. */
         host->holds.revision = wall_clock();
 
         int r = room_setup();
         if (r >= 0)
-                r = look(host);
+                r = check_pool(host);
         if (r >= 0)
-                r = task_spawn(keep_looking, host, &host->holds.task);
+                r = task_spawn(keep_checking, host, &host->holds.task);
         return r < 0 ? r : task_spawn(keep_committing, &host->holds, NULL);
 }
 
@@ -180,6 +184,7 @@ int holds_require_thawed(const Host *host, const char *machine, Fault *fault) {
         return -ENOSPC;
 }
 
+/* Keeps the claim until the caller closes the other end of its pipe, or dies. */
 static void keep_claim(void *userdata) {
         auto_free Claim *claim = userdata;
         auto_buffer Buffer nothing = {};
@@ -205,7 +210,7 @@ static int await_room(Host *host, const ClaimRequest *request, Fault *fault) {
                 int64_t needed = request->is_promised ? request->bytes : 0;
                 int64_t kept = request->may_use_reserve ? room.floor : room.reserve;
 
-                /* A VM that is not held may try its luck, as it could without a claim. */
+                /* A VM that is not held may go ahead even without room, as it could without a claim. */
                 if (!request->is_promised && request->may_use_reserve)
                         return room.free >= kept ? 0
                                                  : holds_require_thawed(host, request->machine.text, fault);

@@ -24,12 +24,12 @@ int holds_require_thawed(const Host *host, const char *machine, Fault *fault);
 typedef struct ClaimRequest {
         Uuid machine;
         int64_t bytes;        /* The VM runs, even if it is held, until it has written this much. */
-        bool is_promised;     /* The bytes must fit, and are kept from everybody else. For a save. */
-        bool may_use_reserve; /* For work that ends the VM or brings it to rest. */
+        bool is_promised;     /* For a save: the bytes must fit, and nobody else gets them. */
+        bool may_use_reserve; /* This is for work that ends the VM or puts it to rest. */
 } ClaimRequest;
 
-/* Returns a descriptor, and the claim lasts until that is closed. A promise waits its turn if only other
- * promises are in its way. */
+/* Returns a descriptor, and the claim lasts until that is closed. A promise that would fit but for other
+ * promises waits for them to end. */
 int holds_claim(Host *host, const ClaimRequest *request, Fault *fault);
 
 /* Replies with the pool's room and the held machines once they differ from the caller's "revision", or else

@@ -1,4 +1,8 @@
-/* pool.c: see pool.h. */
+/* pool.c: makes, clones and removes the pool's files.
+ *
+ * Nearly every copy here is a reflink, which shares the blocks of its source and takes no time or room. A
+ * file that must never be seen half made is built under another name and then renamed. Each function can be
+ * run again after it was interrupted. */
 #include "hostd/pool/pool.h"
 
 #include <btrfsutil.h>
@@ -13,10 +17,12 @@
 #include "lib/base/program.h"
 #include "lib/host/jail.h"
 
+/* Empty files in a machine's directory. The first says that the file for saved memory has been prepared, and
+ * the second that a save has begun and was not sealed. */
 #define SEEDED_MARK "/seeded"
 #define SAVING_MARK "/saving"
 
-/* Holes smaller than this are filled: the cost of a clone follows the number of extents. */
+/* Holes smaller than this are filled, because the cost of a clone grows with the number of extents. */
 #define COPY_BLOCK MIB
 
 int pool_open(void) {
@@ -47,7 +53,7 @@ static int remove_file(const char *path) {
         return unlink(path) < 0 && errno != ENOENT ? negative_errno() : 0;
 }
 
-/* Into the same inode, if the destination exists: a jail may have it mounted. */
+/* A destination that exists keeps its inode, because a jail may have it mounted. */
 static int clone_file(const char *from, const char *to, mode_t mode) {
         auto_fd int source = open(from, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
         if (source < 0)
@@ -180,7 +186,7 @@ char *pool_drive_path(const char *machine, const Slots *slots, size_t drive, cha
         return text_format(out, 512, "%s", POOL_PATH("machines", machine, FORMAT(JAIL_VOLUME, drive - 1)));
 }
 
-/* Unless there is one. Any account of any guest may write to it. */
+/* Makes an ext4 image, unless the file exists. Any account of any guest may write to its top directory. */
 static int make_file_system(const char *path, int64_t size_mib) {
         const char *next = FORMAT("%s.next", path);
 
@@ -223,7 +229,8 @@ int pool_prepare_machine(const LaunchSpec *spec) {
         if (r < 0)
                 return r;
 
-        /* Saved memory fits only the disk that was saved with it, not one that an earlier try ran on. */
+        /* Saved memory fits only the disk that was saved with it, so the disk of an earlier try is
+         * replaced. */
         if (spec->snapshot)
                 r = replace_file(disk, POOL_PATH("snapshots", spec->snapshot, JAIL_DISK));
         else if (access(disk, F_OK) < 0)
@@ -256,7 +263,8 @@ bool pool_has_unfinished_save(const char *machine) {
 int pool_begin_save(const char *machine, const char *snapshot) {
         int r = 0;
 
-        /* Only once in a VM's life, since later saves build on the earlier ones. */
+        /* The snapshot's memory is cloned only once in a VM's life, since later saves build on the earlier
+         * ones. */
         if (snapshot && !file_exists(POOL_PATH("machines", machine, SEEDED_MARK)))
                 r = clone_file(POOL_PATH("snapshots", snapshot, JAIL_MEMORY),
                                POOL_PATH("machines", machine, JAIL_SAVED_MEMORY), 0600);
@@ -265,7 +273,7 @@ int pool_begin_save(const char *machine, const char *snapshot) {
         return r < 0 ? r : set_mark(machine, SAVING_MARK);
 }
 
-/* The files stay, since the VMM's jail has them mounted. */
+/* The files are emptied and not removed, since the VMM's jail has them mounted. */
 int pool_discard_save(const char *machine) {
         int r = set_mark(machine, SAVING_MARK);
 

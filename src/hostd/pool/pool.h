@@ -1,4 +1,4 @@
-/* pool.h: the btrfs pool. Everything here may wait for the disk, so it runs in a child.
+/* pool.h: the files in the btrfs pool. Any of these functions may wait for the disk, so call them in a child.
  *
  *   kits/<digest>/        kernel, initramfs, modules and Firecracker, kept while a snapshot needs them
  *   templates/<digest>/   disk.img
@@ -7,7 +7,8 @@
  *   volumes/<id>/         disk.img
  *   blobs/<id>/           data: an upload, for builds
  *
- * The first three are subvolumes. A machine is a plain directory, because it is made on the create path. */
+ * The first three are subvolumes. A machine is a plain directory, because making a subvolume would put a
+ * btrfs commit on the path of every create. */
 #pragma once
 
 #include "hostd/host.h"
@@ -33,14 +34,14 @@ int pool_prepare_machine(const LaunchSpec *spec);
 bool pool_has_unfinished_save(const char *machine);
 int pool_begin_save(const char *machine, const char *snapshot);
 
-/* Gives back the room of what a failed save wrote. */
+/* Frees what a failed save has written. */
 int pool_discard_save(const char *machine);
 
 /* Clones a paused machine's disk, its volumes and what its VMM saved into a new snapshot, durably. A failure
  * leaves no part of the snapshot. */
 int pool_seal(const char *machine, const Slots *slots, const char *snapshot, bool with_memory);
 
-/* The same for one drive, which becomes the disk of a snapshot that has nothing else. */
+/* Clones one drive into a new snapshot, as its disk. The snapshot has nothing else. */
 int pool_seal_drive(const char *path, const char *snapshot);
 
 /* The file behind a machine's drive: 0 is its disk, and the slots follow. */
@@ -57,14 +58,14 @@ int pool_punch(const char *path, const json_t *extents);
 
 int pool_sync(const char *path);
 
-/* For a machine whose VM is gone: drops what the VMM saved and makes the disk durable. */
+/* Removes what the VMM saved, and makes the disk durable. The machine's VM must have ended. */
 int pool_flush_machine(const char *machine);
 
-/* The same, with a snapshot's disk and volumes in place of its own. */
+/* Like pool_flush_machine(), but first replaces the disk and the volumes with a snapshot's. */
 int pool_reset_disk(const char *machine, const Slots *slots, const char *snapshot);
 int pool_reset_volume(const char *volume, const char *origin);
 
-/* In place of whatever an interrupted try left there. */
+/* Makes an empty subvolume, in place of whatever an interrupted try has left there. */
 int pool_make_subvolume(const char *path);
 
 /* Removes a directory or a subvolume of plain files, if it exists. */

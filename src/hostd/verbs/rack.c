@@ -1,5 +1,10 @@
-/* rack.c: see rack.h. */
-#include "hostd/verbs/rack.h"
+/* rack.c: the verbs that only a rack needs.
+ *
+ * ReadParcel and WriteParcel stream a directory of the pool to and from the object store. Each replies with a
+ * socket for the stream and a pipe on which the outcome arrives as an int, and a child does the work.
+ * CopyVolume turns a volume into a snapshot and back, so that it can travel the same way. Sweep removes what
+ * a node still has after the rack has gone on without it. */
+#include "hostd/verbs/verbs.h"
 
 #include <limits.h>
 #include <signal.h>
@@ -15,6 +20,7 @@
 
 #define OUTCOME_FD STDOUT_FILENO
 
+/* A name becomes a path in the pool, so it must be snapshots/<id>, templates/<digest> or kits/<digest>. */
 static bool is_name(const char *name) {
         Uuid id;
 
@@ -44,7 +50,8 @@ static int require_room(size_t bytes) {
         return room_require((int64_t) bytes, NULL);
 }
 
-/* Under a name of its own, since a try whose caller has died may not have noticed yet. */
+/* Each try unpacks under a name of its own, since an earlier one whose caller has died may still be
+ * running. */
 static int receive_parcel(const char *path, int parent) {
         const char *partial = FORMAT("%s.%d.partial", path, getpid());
 

@@ -1,11 +1,9 @@
-/* command.c: see command.h. */
-#include "hostd/vmm/command.h"
+/* command.c: the command lines of Firecracker's jailer and of QEMU. */
+#include "hostd/vmm/jail.h"
 
 #include <inttypes.h>
 
 #include "hostd/pool/pool.h"
-#include "hostd/vmm/jail.h"
-#include "hostd/vmm/tsc.h"
 #include "lib/agent/protocol.h"
 #include "lib/host/jail.h"
 
@@ -17,8 +15,8 @@ static int execute(const char *const *arguments) {
 int exec_jailer(const LaunchSpec *spec, const char *jail_base) {
         const char *uid = FORMAT("%u", spec->uid);
 
-        /* The cgroup and the namespaces are made already, so the jailer keeps its PID, and the pidfd holds.
-         */
+        /* The cgroup and the namespaces exist already, so the jailer does not fork, and the daemon's pidfd
+         * stays valid. */
         /* clang-format off */
         return execute((const char *[]) {
                 POOL_PATH("kits", spec->kit, "/jailer"),
@@ -53,7 +51,7 @@ int exec_qemu(const LaunchSpec *spec) {
                 "-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny",
                 "-machine", "microvm,acpi=on,rtc=on,memory-backend=ram",
                 "-accel", spec->emulated ? "tcg,tb-size=128" : "kvm",
-                /* x86-64-v2, which current wheels need. Emulated AVX would only slow the C library down. */
+                /* Current Python wheels need x86-64-v2. Emulated AVX would only slow libc down. */
                 "-cpu", spec->emulated ? "Westmere-v1,+rdrand" : "host",
                 "-smp", FORMAT("%" PRId64, spec->vcpu),
                 "-object", FORMAT("%s,id=ram,size=%" PRId64 "M", memory, spec->memory_mib),
@@ -69,7 +67,8 @@ int exec_qemu(const LaunchSpec *spec) {
                 "-device", ("virtio-net-device,netdev=net,guest_announce=off,mac=" GUEST_MAC),
         };
         const char *const restore[] = { "-incoming", "defer", NULL };
-        /* The guest cannot measure its clock while the host preempts it, and would then hang as it boots. */
+        /* The guest is told the rate of its clock. It cannot measure that while the host preempts it, and
+         * would hang as it boots. */
         uint64_t tsc_khz = spec->snapshot ? 0 : tsc_measure_khz();
         const char *const boot[] = {
                 "-kernel", JAIL_KERNEL,

@@ -1,4 +1,5 @@
-/* guard.c: starts a VMM's write guard, and installs the filter that calls on it. */
+/* guard.c: starts a VMM's write guard, and installs the seccomp filter that hands writes to it. guard.h
+ * explains the mechanism. */
 #include "hostd/vmm/guard.h"
 
 #include <fcntl.h>
@@ -30,7 +31,7 @@ int guard_submit(int ready) {
                 RETURN_FOR(SYS_fallocate, SECCOMP_RET_TRACE),
                 RETURN_FOR(SYS_fsync, SECCOMP_RET_TRACE),
                 RETURN_FOR(SYS_fdatasync, SECCOMP_RET_TRACE),
-                /* The daemon's own filter, which the VMM inherits, allows this for the guard's sake. */
+                /* The VMM inherits the daemon's filter, which allows ptrace only because guards need it. */
                 RETURN_FOR(SYS_ptrace, SECCOMP_RET_ERRNO | EPERM),
                 BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_write, 0, 3),
                 LOAD(args[2]),
@@ -48,7 +49,7 @@ int guard_submit(int ready) {
 }
 
 static int become_guard(const LaunchSpec *spec, pid_t vmm, int freezer, int ready) {
-        /* Out of the way first, since either may have the other's number. */
+        /* Both are first copied to higher numbers, since one may have the number that the other must get. */
         freezer = fcntl(freezer, F_DUPFD_CLOEXEC, GUARD_READY_FD + 1);
         ready = fcntl(ready, F_DUPFD_CLOEXEC, GUARD_READY_FD + 1);
         if (freezer < 0 || ready < 0 || dup2(freezer, GUARD_FREEZER_FD) < 0 ||

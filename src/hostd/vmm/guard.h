@@ -23,8 +23,9 @@
 #define GUARD_FREEZER_FD 3
 #define GUARD_READY_FD 4
 
-/* For the daemon, while the child that will become the VMM is still preparing. */
+/* Starts the guard. The daemon calls this while the child that will become the VMM is still preparing. */
 int guard_start(const Host *host, const LaunchSpec *spec, pid_t vmm, int vmm_pidfd, int ready);
 
-/* For that child. Waits for the guard on the other end of the pipe, and hands it the calls that write. */
+/* That child calls this. It waits until the guard has attached, and then installs the seccomp filter that
+ * stops the child at the calls that write. */
 int guard_submit(int ready);

@@ -1,7 +1,11 @@
-/* jail.c: see jail.h.
+/* jail.c: turns a child of the daemon into a jailed VMM. jail_run(), at the end, lists the steps.
  *
- * The VMM's root is a tmpfs with its few files mounted on it one by one. So it can fill no disk but its own,
- * can swap no file for a link, and shares the page cache of a snapshot's memory with every other clone. */
+ * A guest that breaks out of its VM gets the rights of its VMM, so the VMM has next to none. It has a UID and
+ * namespaces of its own, and no capabilities. Its root is a small tmpfs on which its few files are mounted
+ * one by one. So it can grow no file but its own, cannot swap a file for a symbolic link, and still shares
+ * the page cache of a snapshot's memory with every other clone.
+ *
+ * Firecracker's jailer takes the last steps for Firecracker, and confine_qemu() takes them for QEMU. */
 #include "hostd/vmm/jail.h"
 
 #include <fcntl.h>
@@ -19,14 +23,13 @@
 #include <sys/un.h>
 
 #include "hostd/isolation/confine.h"
-#include "hostd/network/namespace.h"
+#include "hostd/network/network.h"
 #include "hostd/pool/pool.h"
-#include "hostd/vmm/command.h"
 #include "hostd/vmm/guard.h"
 #include "lib/base/file.h"
 #include "lib/host/jail.h"
 
-/* Firecracker's jailer copies the program into the root. */
+/* The root must have room for Firecracker, which its jailer copies there. */
 #define ROOT_SIZE "32m"
 #define LOWEST_KEPT_FD 10
 #define OPEN_FILES_MAX 2048
@@ -113,13 +116,13 @@ static int provide_kvm(uid_t uid) {
         return checked(chown("dev/kvm", uid, uid));
 }
 
-/* What the jailer does for Firecracker. */
+/* Does for QEMU what the jailer does for Firecracker. */
 static int confine_qemu(uid_t uid, int tap) {
         auto_fd int control = listen_for_control();
         if (control < 0)
                 return control;
 
-        /* Out of the way first: either may sit on the other's number. */
+        /* Both are first copied to higher numbers, since one may have the number that the other must get. */
         int high_tap = fcntl(tap, F_DUPFD_CLOEXEC, LOWEST_KEPT_FD);
         int high_control = fcntl(TAKE_FD(control), F_DUPFD_CLOEXEC, LOWEST_KEPT_FD);
         if (high_tap < 0 || high_control < 0 || dup2(high_tap, QEMU_TAP_FD) < 0 ||
@@ -130,8 +133,8 @@ static int confine_qemu(uid_t uid, int tap) {
         return r < 0 ? r : confine_drop_privileges(uid, OPEN_FILES_MAX);
 }
 
-/* Only the soft limit, since a drive may grow and not every host lets us raise a hard one. The filter keeps
- * the VMM from raising it. */
+/* Sets only the soft limit, since a drive may grow later and not every host lets the daemon raise a hard
+ * limit. A seccomp filter keeps the VMM from raising the soft one itself. */
 static int limit_file_size(rlim_t size) {
         struct sock_filter filter[] = {
                 BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
@@ -178,6 +181,7 @@ static int reset_process(const LaunchSpec *spec, int console) {
         return confine_shed_daemon();
 }
 
+/* Passes on a result that is not an error. Otherwise it reports the step to the daemon, and exits. */
 static int check(int report, const char *step, int result) {
         if (result >= 0)
                 return result;
@@ -192,8 +196,8 @@ _Noreturn void jail_run(LaunchSpec *spec, int root, int console, int report, int
                        checked(fcntl(report, F_DUPFD_CLOEXEC, LOWEST_KEPT_FD)));
         check(report, "close descriptors", checked(close_range(3, UINT_MAX, CLOSE_RANGE_CLOEXEC)));
 
-        /* A missing file is for the VMM to find: that is a snapshot that cannot be restored, not a host that
-         * cannot launch. */
+        /* A missing file is left for the VMM to find. The worker must see a snapshot that cannot be restored,
+         * and not a host that cannot launch. */
         if (spec->snapshot) {
                 spec->has_vmstate = access(POOL_PATH("snapshots", spec->snapshot, JAIL_VMSTATE), F_OK) >= 0;
                 spec->has_memory_file =

@@ -1,4 +1,9 @@
-/* launch.c: see launch.h. */
+/* launch.c: the daemon's side of a launch. jail.c is the child's side.
+ *
+ * The daemon picks a UID, makes the jail's root and the cgroup, and clones a child into them. The child
+ * reports a failure on a pipe, which its exec() closes if all goes well. The daemon then installs the
+ * network's rules and waits until the VMM takes connections. The guest does not run yet: space-worker starts
+ * it through the VMM's API. */
 #include "hostd/vmm/launch.h"
 
 #include <fcntl.h>
@@ -14,7 +19,7 @@
 #include "hostd/child.h"
 #include "hostd/isolation/cgroup.h"
 #include "hostd/isolation/uid.h"
-#include "hostd/network/tproxy.h"
+#include "hostd/network/network.h"
 #include "hostd/vmm/guard.h"
 #include "hostd/vmm/jail.h"
 #include "lib/base/file.h"
@@ -33,7 +38,7 @@ static int on_jail_event(sd_event_source *, int fd, uint32_t, void *host) {
 }
 
 int launch_setup(Host *host) {
-        /* One for the daemon's life: closing an inotify descriptor takes milliseconds. */
+        /* One inotify descriptor serves all launches, because closing one takes milliseconds. */
         host->inotify = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
         if (host->inotify < 0)
                 return negative_errno();
@@ -110,7 +115,8 @@ static int spawn(Host *host, LaunchSpec *spec, int root, int console, usec_t dea
         return failure.error;
 }
 
-/* The VMM owns its root, so the socket's name is not followed anywhere. */
+/* Connects to the VMM's API socket. The VMM can write to its root, so a symbolic link under that name must
+ * not be followed. */
 static int connect_in(int root) {
         struct stat status;
         auto_fd int file = openat(root, JAIL_CONTROL_SOCKET, O_PATH | O_NOFOLLOW | O_CLOEXEC);
@@ -128,7 +134,8 @@ static int connect_in(int root) {
         return TAKE_FD(fd);
 }
 
-/* Firecracker makes its own socket, since its jailer lets no descriptor through. */
+/* Waits for Firecracker's API socket. Firecracker must make that itself, since its jailer lets no descriptor
+ * through. */
 static int await_firecracker(Host *host, int root, int pidfd, usec_t deadline) {
         int watch = inotify_add_watch(host->inotify, FORMAT("/proc/self/fd/%d", root), IN_CREATE);
         if (watch < 0)

@@ -1,4 +1,4 @@
-/* launch.h: starting, reaching and ending a machine's VMM. Callers hold the machine's lock. */
+/* launch.h: starts, reaches and ends a machine's VMM. The caller must hold the machine's lock. */
 #pragma once
 
 #include "hostd/host.h"
@@ -12,4 +12,5 @@ int launch_vmm(Host *host, LaunchSpec *spec, int *ret_pidfd, int *ret_console, F
 /* Returns a socket connected to the VMM's API, or -ESRCH. */
 int connect_vmm(const Host *host, const char *machine);
 
+/* Ends the VMM and its gateway, and frees their cgroups and UID. It succeeds if the machine has no VMM. */
 int end_vmm(Host *host, const char *machine);

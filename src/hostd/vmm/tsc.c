@@ -1,5 +1,6 @@
-/* tsc.c: see tsc.h. */
-#include "hostd/vmm/tsc.h"
+/* tsc.c: measures the rate of the host's time stamp counter, which an emulated guest reads as its own. The
+ * result stays right even if the process is preempted. */
+#include "hostd/vmm/jail.h"
 
 #include <time.h>
 #include <unistd.h>

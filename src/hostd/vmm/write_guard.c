@@ -1,8 +1,7 @@
-/* write_guard.c: space-write-guard MACHINE PID UID, the tracer of one VMM. guard.h says what it is for.
+/* write_guard.c: space-write-guard MACHINE PID UID, the tracer of one VMM. guard.h explains the mechanism.
  *
- * Runs as: no one with any privilege, from before the VMM is executed.
- * Trusts: nothing of the VMM. It reads its registers and the names of its open files, and never its memory.
- */
+ * It gives up all privileges before the VMM is executed. It trusts nothing of the VMM: it reads its registers
+ * and the names of its open files, and never its memory. */
 #include <grp.h>
 #include <signal.h>
 #include <stdio.h>
@@ -25,7 +24,8 @@ static _Noreturn void end_vm(const char *why) {
         _exit(EXIT_FAILURE);
 }
 
-/* The VMM's other files are those of a save, which should fail instead of waiting. */
+/* Only drives are guarded. The VMM's other files are those of a save, which should fail instead of
+ * waiting. */
 static bool is_drive(pid_t thread, unsigned long long fd) {
         char link[64], name[256] = {};
 
@@ -75,7 +75,7 @@ static void handle_stop(pid_t thread, int status) {
         long passed_on = 0;
 
         if (event == PTRACE_EVENT_SECCOMP)
-                request = PTRACE_SYSCALL; /* Stops it again when the call has its result. */
+                request = PTRACE_SYSCALL; /* This stops it again when the call returns. */
         else if (number == SYSCALL_STOP)
                 inspect_result(thread);
         else if (event == PTRACE_EVENT_STOP && number != SIGTRAP)

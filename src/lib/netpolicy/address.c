@@ -12,7 +12,7 @@ struct sockaddr_in socket_address(Ip ip, uint16_t port) {
                                       .sin_addr.s_addr = htonl(ip) };
 }
 
-/* Only an address of this machine can be bound. In doubt, it is one. */
+/* Only an address of this machine can be bound. In case of doubt, the address counts as the machine's. */
 static bool is_own_address(Ip ip) {
         struct sockaddr_in address = socket_address(ip, 0);
         auto_fd int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);

@@ -1,4 +1,5 @@
-/* bindings.c: see bindings.h. */
+/* bindings.c: works out the values of the headers that a policy sets, and lists each form of a secret that
+ * must be masked in responses. */
 #include "lib/netpolicy/bindings.h"
 
 #include "lib/base/encoding.h"
@@ -19,7 +20,7 @@ static Binding *append(Bindings *list, const json_t *rule, const json_t *json) {
         return &items[list->count++];
 }
 
-/* The secret is empty if the credential has none. */
+/* Adds a credential to the binding, and returns its secret, which is empty if it has none. */
 static int bind_credential(Config *config, Binding *binding, const json_t *reference,
                            const json_t *credentials, const char **ret_secret) {
         Uuid id;
@@ -73,7 +74,8 @@ static int add_credential_header(Config *config, const json_t *rule, const json_
         return r < 0 ? r : keep_value(binding, &value);
 }
 
-/* A literal may well be a key. A media type is none, and masking one would spoil the response's own. */
+/* A literal value may well be a key, so it is masked too. A media type is not, since masking it would spoil
+ * the response's own. */
 static int mask_literal(Config *config, const Binding *binding) {
         const char *space = strrchr(binding->value, ' ');
 

@@ -1,4 +1,4 @@
-/* config.c: see config.h. */
+/* config.c: builds a Config from the settings of the node, the organization and the sandbox. */
 #include "lib/netpolicy/config.h"
 
 #include "lib/base/text.h"
@@ -6,7 +6,8 @@
 
 #define CONNECTIONS_DEFAULT 2048
 
-/* The least of the operator's two and the tenant's. The fallback stands in for the operator's. */
+/* Returns the least of the node's, the organization's and the sandbox's limits, or 0 for none. The fallback
+ * applies if the operator has set neither of the first two. */
 static int64_t limit_of(const json_t *json, const char *name, int64_t fallback) {
         int64_t of_node = field_int_or(field(field(json, "node"), "limits"), name, INT64_MAX);
         int64_t least =

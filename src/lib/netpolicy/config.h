@@ -1,5 +1,7 @@
-/* config.h: all that space-egress tells a gateway. It is replaced whole. A request keeps the one that it
- * began under, so that a secret stays masked while it is being rotated. */
+/* config.h: all that space-egress tells a gateway, parsed.
+ *
+ * A configuration is never changed, only replaced. It is reference-counted so that a request can keep the one
+ * that it began under, and a secret thus stays masked while it is being rotated. */
 #pragma once
 
 #include "lib/base/uuid.h"
@@ -28,30 +30,32 @@ typedef struct Bindings {
         size_t count;
 } Bindings;
 
-/* A sandbox's own proxy. */
+/* A sandbox's own SOCKS5 proxy. */
 typedef struct Socks {
         const json_t *json; /* NULL if there is none. */
         const char *host, *username, *password;
         uint16_t port;
-        const char *server_name, *trusted_cas; /* The name is NULL without TLS, and the CAs for the node's. */
+        /* Without TLS the name is NULL. Without CAs the node's are trusted. */
+        const char *server_name, *trusted_cas;
 } Socks;
 
 typedef struct Config {
         unsigned references;
         Rules rules;
 
-        json_t *policy, *credentials; /* What the bindings and the sandbox's proxy borrow from. */
+        json_t *policy, *credentials; /* The bindings and the SOCKS proxy borrow from these. */
         Bindings bindings;
         Bindings *transforms; /* One for each of rules.transformed. */
         Needles needles;
 
         int64_t max_connections, bytes_per_second; /* The second is 0 without a limit. */
-        Ip source;                                 /* 0: the kernel chooses. */
-        Proxy proxy;                               /* Its port is 0 if there is none. */
+        Ip source;                                 /* With 0, the kernel chooses. */
+        /* The node's HTTP proxy. Its port is 0 if there is none. */
+        Proxy proxy;
         bool proxy_takes_names;
         Socks socks;
 
-        char *resolvers;    /* As c-ares takes them. */
+        char *resolvers;    /* In the form that c-ares takes. */
         char *trusted_cas;  /* PEM, beside the system's. */
         char *intermediate; /* PEM: this sandbox's CA, with its key. */
 } Config;

@@ -1,4 +1,4 @@
-/* mask.c: see mask.h. */
+/* mask.c: overwrites secrets in whole texts and in streams. */
 #include "lib/netpolicy/mask.h"
 
 #define GRPC_HEADER_SIZE 5
@@ -61,7 +61,7 @@ static int release(Mask *mask, const char *data, size_t size, bool is_last, Buff
         return r;
 }
 
-/* How many of these bytes belong to messages that end within them. */
+/* Follows gRPC's framing, and returns how many of these bytes belong to messages that end within them. */
 static size_t whole_messages(Mask *mask, const uint8_t *data, size_t size) {
         size_t whole = 0;
 

@@ -4,6 +4,7 @@
 
 #include "lib/base/buffer.h"
 
+/* The texts to search for and mask. */
 typedef struct Needles {
         char **items; /* Printable ASCII, the longest first. */
         size_t count;
@@ -14,14 +15,14 @@ void needles_done(Needles *needles);
 
 void mask_text(const Needles *needles, char *data, size_t size);
 
-/* For text that comes in pieces. The end of a piece waits for the next if a secret could begin there. That is
- * judged by the secrets' length and alphabet alone: otherwise a guest could have its guesses echoed, and
- * learn a secret byte by byte from what is held back. */
+/* Masks text that comes in pieces. The end of a piece is held back if a secret could begin there. That is
+ * judged only by the secrets' length and alphabet, and never by their contents: otherwise a guest could have
+ * its guesses echoed, and learn a secret byte by byte from what is held back. */
 typedef struct Mask {
         const Needles *needles;
         Buffer held;
 
-        /* A gRPC message is whole in itself, and its reader may be waiting for it to send the next. */
+        /* The end of a gRPC message is never held back, since the peer may wait for a reply to it. */
         bool is_grpc;
         uint8_t header_size;
         uint32_t message_left;

@@ -1,4 +1,4 @@
-/* rules.c: see rules.h. */
+/* rules.c: parses the layers of a network policy, and judges targets and lookups against them. */
 #include "lib/netpolicy/rules.h"
 
 #include <arpa/inet.h>
@@ -76,7 +76,7 @@ static Ip ip_of(const uint8_t bytes[4]) {
         return (Ip) bytes[0] << 24 | (Ip) bytes[1] << 16 | (Ip) bytes[2] << 8 | bytes[3];
 }
 
-/* False for IPv6, unless it is a mapped IPv4 address or range. */
+/* Parses an address or a range. Returns false for IPv6, unless it is mapped IPv4. */
 static bool parse_network(const char *text, Rule *rule) {
         size_t length = strcspn(text, "/");
         const char *address = FORMAT("%.*s", (int) length, text);
@@ -280,7 +280,7 @@ static Verdict judge_layer(const Layer *layer, const Target *target) {
         return verdict;
 }
 
-/* The verdict is the first layer's, or one that stands in for it. */
+/* Applies the closed ranges and the ceilings to the verdict of the sandbox's own policy. */
 static Verdict apply_guards(const Rules *rules, const Target *target, Verdict verdict) {
         const Range *range = find_range(reserved_ranges, ELEMENTSOF(reserved_ranges), target->ip);
         if (range)

@@ -28,14 +28,14 @@ static X509 *load_certificate(const char *path) {
         return file ? PEM_read_bio_X509(file, NULL, NULL, NULL) : NULL;
 }
 
-static int store(BIO *text, const char *path, mode_t mode) {
+static int write_pem(BIO *text, const char *path, mode_t mode) {
         char *data;
         return BIO_write(text, "", 1) == 1 && BIO_get_mem_data(text, &data) > 0
                        ? file_replace(path, data, mode, 0)
                        : -ENOMEM;
 }
 
-static int pair_store(const Pair *pair, X509 *issuer, const char *path) {
+static int write_pair(const Pair *pair, X509 *issuer, const char *path) {
         auto_buffer Buffer text = {};
 
         int r = pair_format(pair, issuer, &text);
@@ -58,7 +58,7 @@ static int load_ca(Pair *ca) {
         int r = file_load(CA_FILE, PEM_MAX, &text);
         if (r != -ENOENT)
                 return r < 0 ? r : pair_parse(buffer_data(&text), buffer_data(&text), ca) ? 0 : -EBADMSG;
-        return issue(NULL, FORMAT("SPACE node CA %.12s", id.text), NULL, ca) ? pair_store(ca, NULL, CA_FILE)
+        return issue(NULL, FORMAT("SPACE node CA %.12s", id.text), NULL, ca) ? write_pair(ca, NULL, CA_FILE)
                                                                              : -ENOMEM;
 }
 
@@ -110,7 +110,7 @@ static bool is_current(X509 *certificate, int days_left) {
                X509_cmp_time(X509_get0_notAfter(certificate), &soon) > 0;
 }
 
-static bool will_do(X509 *certificate, const json_t *wanted) {
+static bool is_still_suitable(X509 *certificate, const json_t *wanted) {
         auto_json json_t *names = names_in(certificate);
         Address address;
 
@@ -132,7 +132,7 @@ static int provide_issued(const json_t *settings) {
         auto_buffer Buffer list = {};
         Address address;
 
-        if (last && will_do(last, names))
+        if (last && is_still_suitable(last, names))
                 return 0;
 
         int r = load_ca(&ca);
@@ -142,7 +142,7 @@ static int provide_issued(const json_t *settings) {
                                           address_parse(name, &address) ? "IP" : "DNS", name);
         if (r >= 0 && !issue(&ca, json_string_value(json_array_get(names, 0)), buffer_data(&list), &server))
                 r = -EINVAL;
-        return r < 0 ? r : pair_store(&server, ca.certificate, ISSUED_FILE);
+        return r < 0 ? r : write_pair(&server, ca.certificate, ISSUED_FILE);
 }
 
 static int publish(void) {
@@ -209,7 +209,7 @@ int certificate_upload(const char *chain, const char *key, Fault *fault) {
                                           ERR_reason_error_string(ERR_peek_last_error()));
         }
 
-        int r = store(out, UPLOADED_FILE, 0600);
+        int r = write_pem(out, UPLOADED_FILE, 0600);
         return fault_explain(fault, r < 0 ? r : publish(), "store the certificate");
 }
 

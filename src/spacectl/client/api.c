@@ -63,7 +63,7 @@ void api_done(Api *api) {
 
 /* A signal does not cut a call short: its answer may name a sandbox that must then be deleted. */
 static int call(Api *api, Request request, json_t **ret) {
-        bool repeatable = request.header || request.only_looks || streq(request.method, "GET");
+        bool repeatable = request.header || request.is_lookup || streq(request.method, "GET");
 
         request.origin = &api->management;
         request.token = api->token;
@@ -83,7 +83,7 @@ static int call(Api *api, Request request, json_t **ret) {
                         return 0;
                 }
 
-                if (request.only_looks &&
+                if (request.is_lookup &&
                     STR_IN_SET(error_detail(answer, "reason"), "no_such_path", "not_directory"))
                         return -ENOENT;
 
@@ -118,8 +118,8 @@ int api_change_once(Api *api, const char *method, const char *path, const json_t
         return call(api, (Request) { .method = method, .path = path, .body = body }, ret);
 }
 
-int api_ask(Api *api, const char *path, const json_t *body, json_t **ret) {
-        return call(api, (Request) { .method = "POST", .path = path, .body = body, .only_looks = true }, ret);
+int api_look_up(Api *api, const char *path, const json_t *body, json_t **ret) {
+        return call(api, (Request) { .method = "POST", .path = path, .body = body, .is_lookup = true }, ret);
 }
 
 json_t *api_peek(Api *api, const char *path) {

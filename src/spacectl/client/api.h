@@ -28,7 +28,7 @@ int api_change(Api *api, const char *method, const char *path, const json_t *bod
 int api_change_once(Api *api, const char *method, const char *path, const json_t *body, json_t **ret);
 
 /* For a POST that only looks at a guest's path. -ENOENT, with nothing reported, if the path leads nowhere. */
-int api_ask(Api *api, const char *path, const json_t *body, json_t **ret);
+int api_look_up(Api *api, const char *path, const json_t *body, json_t **ret);
 
 /* One attempt, which reports nothing: for a node that may be rebooting. NULL unless it succeeds. */
 json_t *api_peek(Api *api, const char *path);

@@ -6,12 +6,11 @@
 
 #include "lib/base/text.h"
 #include "spacectl/cli/report.h"
+#include "spacectl/client/reply.h"
 
 #define ANSWER_SIZE_MAX (64 * KIB)
-#define HEAD_END "\r\n\r\n"
-#define LENGTH_FIELD "\r\ncontent-length:"
 
-int upgrade_fd(const Transfer *transfer) {
+int switched_fd(const Transfer *transfer) {
         curl_socket_t fd = CURL_SOCKET_BAD;
 
         curl_easy_getinfo(transfer->easy, CURLINFO_ACTIVESOCKET, &fd);
@@ -22,7 +21,7 @@ static ssize_t outcome(CURLcode result, size_t count) {
         return result == CURLE_OK ? (ssize_t) count : result == CURLE_AGAIN ? -EAGAIN : -ECONNRESET;
 }
 
-ssize_t upgrade_write(Transfer *transfer, const void *data, size_t size) {
+ssize_t switched_write(Transfer *transfer, const void *data, size_t size) {
         size_t count = 0;
         CURLcode result = curl_easy_send(transfer->easy, data, size, &count);
 
@@ -36,7 +35,7 @@ static ssize_t receive(Transfer *transfer, void *out, size_t max) {
         return outcome(result, count);
 }
 
-ssize_t upgrade_read(Transfer *transfer, void *out, size_t max) {
+ssize_t switched_read(Transfer *transfer, void *out, size_t max) {
         size_t size = MIN(max, transfer->received.size);
 
         if (size == 0)
@@ -47,13 +46,13 @@ ssize_t upgrade_read(Transfer *transfer, void *out, size_t max) {
 }
 
 static bool await(const Transfer *transfer, short events) {
-        return poll(&(struct pollfd) { upgrade_fd(transfer), events, 0 }, 1,
+        return poll(&(struct pollfd) { switched_fd(transfer), events, 0 }, 1,
                     (int) (transfer->silence_max / MSEC)) > 0;
 }
 
 static CURLcode send_head(Transfer *transfer, Buffer *head) {
         while (head->size > 0) {
-                ssize_t count = upgrade_write(transfer, buffer_data(head), head->size);
+                ssize_t count = switched_write(transfer, buffer_data(head), head->size);
 
                 if (count >= 0)
                         buffer_consume(head, (size_t) count);
@@ -75,29 +74,18 @@ static bool receive_more(Transfer *transfer) {
 }
 
 static CURLcode receive_answer(Transfer *transfer) {
-        Buffer *received = &transfer->received;
-        const char *end;
+        for (;;) {
+                bool has_ended = !receive_more(transfer);
 
-        while (!(end = memmem(buffer_data(received), received->size, HEAD_END, strlen(HEAD_END))))
-                if (!receive_more(transfer))
-                        return CURLE_GOT_NOTHING;
-
-        size_t size = (size_t) (end - buffer_data(received));
-        auto_free char *head = strndup(buffer_data(received), size);
-        if (!startswith(head, "HTTP/1.") || !strchr(head, ' '))
-                return CURLE_WEIRD_SERVER_REPLY;
-
-        const char *length = strcasestr(head, LENGTH_FIELD);
-        transfer->status = strtol(strchr(head, ' '), NULL, 10);
-        buffer_consume(received, size + strlen(HEAD_END));
-        while (transfer->status != 101 && length &&
-               received->size < strtoul(length + strlen(LENGTH_FIELD), NULL, 10))
-                if (!receive_more(transfer))
-                        return CURLE_PARTIAL_FILE;
-        return CURLE_OK;
+                int r = reply_parse(&transfer->received, has_ended, &transfer->status);
+                if (r != 0)
+                        return r > 0 ? CURLE_OK : CURLE_WEIRD_SERVER_REPLY;
+                if (has_ended)
+                        return transfer->status == 0 ? CURLE_GOT_NOTHING : CURLE_PARTIAL_FILE;
+        }
 }
 
-int upgrade_request(Transfer *transfer, const Origin *origin, const char *path, const Id *token,
+int switch_protocol(Transfer *transfer, const Origin *origin, const char *path, const Id *token,
                     const char *lines) {
         const char *host = strstr(origin->url, "://") + strlen("://"), *base = strchrnul(host, '/');
         auto_buffer Buffer head = {};

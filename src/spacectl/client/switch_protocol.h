@@ -5,12 +5,12 @@
 
 /* Asks with the header lines, each of which ends in CRLF. Afterwards the transfer's status is 101, and what
  * it has received is the new protocol's; or else it has failed like any other. */
-int upgrade_request(Transfer *transfer, const Origin *origin, const char *path, const Id *token,
+int switch_protocol(Transfer *transfer, const Origin *origin, const char *path, const Id *token,
                     const char *lines);
 
-int upgrade_fd(const Transfer *transfer);
+int switched_fd(const Transfer *transfer);
 
 /* Both return a count, or -EAGAIN or -ECONNRESET; reading gives 0 at the end. TLS holds bytes back from
  * poll(), so read until -EAGAIN before waiting. */
-ssize_t upgrade_read(Transfer *transfer, void *out, size_t max);
-ssize_t upgrade_write(Transfer *transfer, const void *data, size_t size);
+ssize_t switched_read(Transfer *transfer, void *out, size_t max);
+ssize_t switched_write(Transfer *transfer, const void *data, size_t size);

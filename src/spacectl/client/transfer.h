@@ -36,7 +36,7 @@ typedef struct Request {
         usec_t silence_max; /* Zero for the default. */
         bool unverified;    /* For fetching the CA, which the caller then checks. */
         bool only_connects; /* See upgrade.h. */
-        bool only_looks;    /* See api_ask(). */
+        bool is_lookup;     /* See api_look_up(). */
 } Request;
 
 /* A node may be silent for long while it sets itself up, or captures or checks an archive. */

@@ -30,7 +30,7 @@ static ssize_t on_receive(wslay_event_context_ptr, uint8_t *out, size_t max, int
         WebSocket *socket = userdata;
 
         socket->may_have_more = json_array_size(socket->inbox) >= INBOX_MAX;
-        ssize_t count = socket->may_have_more ? -EAGAIN : upgrade_read(&socket->transfer, out, max);
+        ssize_t count = socket->may_have_more ? -EAGAIN : switched_read(&socket->transfer, out, max);
         if (count > 0)
                 socket->heard_at = monotonic();
         return finish_io(socket, count);
@@ -39,7 +39,7 @@ static ssize_t on_receive(wslay_event_context_ptr, uint8_t *out, size_t max, int
 static ssize_t on_send(wslay_event_context_ptr, const uint8_t *data, size_t size, int, void *userdata) {
         WebSocket *socket = userdata;
 
-        return finish_io(socket, upgrade_write(&socket->transfer, data, size));
+        return finish_io(socket, switched_write(&socket->transfer, data, size));
 }
 
 static int on_mask(wslay_event_context_ptr, uint8_t *out, size_t size, void *) {
@@ -67,7 +67,7 @@ int websocket_open(WebSocket *socket, const Origin *origin, const char *path, co
                 return report_oom();
         wslay_event_config_set_max_recv_msg_length(socket->context, MESSAGE_MAX);
 
-        int r = upgrade_request(
+        int r = switch_protocol(
                 &socket->transfer, origin, path, token,
                 FORMAT("Upgrade: websocket\r\nSec-WebSocket-Version: 13\r\nSec-WebSocket-Key: %.*s\r\n",
                        (int) key.size, buffer_data(&key)));
@@ -92,6 +92,6 @@ bool websocket_pump(WebSocket *socket) {
 }
 
 struct pollfd websocket_awaited(const WebSocket *socket) {
-        return (struct pollfd) { upgrade_fd(&socket->transfer),
+        return (struct pollfd) { switched_fd(&socket->transfer),
                                  POLLIN | (wslay_event_want_write(socket->context) ? POLLOUT : 0), 0 };
 }

@@ -20,11 +20,12 @@ char *remote_route(const Remote *remote, const char *verb, const char *more) {
                        : route;
 }
 
-int remote_ask(const Remote *remote, const char *verb, json_t **ret) {
+int remote_look_up(const Remote *remote, const char *verb, json_t **ret) {
         auto_json json_t *body = json_pack("{ss ss*}", "path", remote->path, "user", remote->user);
 
-        return body ? api_ask(remote->api,
-                              FORMAT("%s/%s/files:%s", sandboxes.path, remote->sandbox.text, verb), body, ret)
+        return body ? api_look_up(remote->api,
+                                  FORMAT("%s/%s/files:%s", sandboxes.path, remote->sandbox.text, verb), body,
+                                  ret)
                     : report_oom();
 }
 

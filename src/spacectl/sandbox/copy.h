@@ -17,8 +17,8 @@ int copy_out(const Remote *source, const char *target);
 /* The route that uploads or downloads the path, with more of the query after it. To be freed. */
 char *remote_route(const Remote *remote, const char *verb, const char *more);
 
-/* A verb that only looks at the path. See api_ask(). */
-int remote_ask(const Remote *remote, const char *verb, json_t **ret);
+/* A verb that only looks at the path. See api_look_up(). */
+int remote_look_up(const Remote *remote, const char *verb, json_t **ret);
 
 /* Where a copy goes: in the target under its own name, if that is a directory, or else in its place. To be
  * freed. */

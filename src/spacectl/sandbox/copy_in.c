@@ -14,10 +14,10 @@
 static int is_directory(const Remote *remote) {
         auto_json json_t *answer = NULL;
 
-        int r = remote_ask(remote, "stat", &answer);
+        int r = remote_look_up(remote, "stat", &answer);
         const char *type = field_text(field(answer, "entry"), "file_type");
         if (streq(type, "symlink"))
-                r = remote_ask(remote, "list", NULL);
+                r = remote_look_up(remote, "list", NULL);
         return r == -ENOENT ? 0 : r < 0 ? r : STR_IN_SET(type, "directory", "symlink");
 }
 

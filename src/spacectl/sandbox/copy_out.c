@@ -139,7 +139,7 @@ int copy_out(const Remote *source, const char *target) {
         auto_json json_t *answer = NULL;
         struct stat status;
 
-        int r = remote_ask(source, "stat", &answer);
+        int r = remote_look_up(source, "stat", &answer);
         if (r == -ENOENT)
                 return report(r, "there is no %s in the sandbox", source->path);
         if (r >= 0)

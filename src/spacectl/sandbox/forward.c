@@ -52,13 +52,13 @@ static int carry_up(Direction *up, int local, Transfer *remote) {
 
         if (count == 0) {
                 up->has_ended = true;
-                (void) shutdown(upgrade_fd(remote), SHUT_WR);
+                (void) shutdown(switched_fd(remote), SHUT_WR);
         }
         if (up->held.size == 0)
                 return count == -EAGAIN ? 0 : (int) count;
 
         /* A server that reads no more may still have its answer on the way. */
-        count = upgrade_write(remote, buffer_data(&up->held), up->held.size);
+        count = switched_write(remote, buffer_data(&up->held), up->held.size);
         up->has_ended = count == -ECONNRESET;
         buffer_consume(&up->held, up->has_ended ? SIZE_MAX : (size_t) MAX(count, 0));
         return count > 0;
@@ -67,7 +67,7 @@ static int carry_up(Direction *up, int local, Transfer *remote) {
 static int carry_down(Direction *down, Transfer *remote, int local) {
         if (!down->has_ended && down->held.size == 0) {
                 char *room = buffer_reserve(&down->held, PIECE_SIZE);
-                ssize_t count = room ? upgrade_read(remote, room, PIECE_SIZE) : -ENOMEM;
+                ssize_t count = room ? switched_read(remote, room, PIECE_SIZE) : -ENOMEM;
 
                 if (count < 0)
                         return count == -EAGAIN ? 0 : (int) count;
@@ -98,7 +98,7 @@ static void relay(int local, Transfer *remote) {
                         break;
 
                 struct pollfd ready[] = { awaited(local, &up, &down),
-                                          awaited(upgrade_fd(remote), &down, &up) };
+                                          awaited(switched_fd(remote), &down, &up) };
                 if (sent == 0 && received == 0 && (ready[0].events || ready[1].events))
                         (void) poll(ready, ELEMENTSOF(ready), -1);
         }
@@ -113,7 +113,7 @@ static void serve(const Forwarding *forwarding, int local) {
         (void) prctl(PR_SET_PDEATHSIG, SIGTERM);
         (void) signal(SIGPIPE, SIG_IGN);
         (void) setsockopt(local, IPPROTO_TCP, TCP_NODELAY, &(int) { 1 }, sizeof(int));
-        if (upgrade_request(&remote, origin, FORMAT("/v1/sessions/%s/proxy", forwarding->session.text),
+        if (switch_protocol(&remote, origin, FORMAT("/v1/sessions/%s/proxy", forwarding->session.text),
                             &forwarding->token, "Upgrade: tcp\r\n") < 0)
                 return;
         if (remote.status == 101) {

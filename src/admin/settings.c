@@ -1,7 +1,7 @@
-/* change.c: reading and changing the settings.
+/* settings.c: reading and changing the settings.
  * A change to the network is kept in /run until it is confirmed, so both a timer and a reboot undo it. */
 #include "admin/admin.h"
-#include "firstboot/setup.h"
+#include "firstboot/firstboot.h"
 #include "lib/base/clock.h"
 #include "lib/base/encoding.h"
 #include "lib/base/log.h"
@@ -54,7 +54,7 @@ static int begin_trial(const json_t *settings, int64_t seconds, Fault *fault) {
 }
 
 static int then_apply(Admin *admin, Fault *fault) {
-        admin_let_answer_leave();
+        admin_wait_for_reply_delivery();
         int r = apply_change(admin->before, admin->request, fault);
 
         auto_json json_t *pending = json_load_file(PENDING_SETTINGS_FILE, 0, NULL);
@@ -167,7 +167,7 @@ int settings_fall_back(Fault *fault) {
 }
 
 static int then_finish_setup(Admin *admin, Fault *fault) {
-        admin_let_answer_leave();
+        admin_wait_for_reply_delivery();
         return setup_finish(admin->request, fault);
 }
 

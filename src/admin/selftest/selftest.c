@@ -1,7 +1,7 @@
 /* selftest.c: see selftest.h. */
-#include "admin/selftest.h"
+#include "admin/selftest/selftest.h"
 
-#include "admin/fixture.h"
+#include "admin/selftest/fixture.h"
 #include "lib/base/uuid.h"
 #include "lib/node/job.h"
 

@@ -1,5 +1,5 @@
 /* fixture.c: see fixture.h. */
-#include "admin/fixture.h"
+#include "admin/selftest/fixture.h"
 
 #include <ares.h>
 #include <arpa/inet.h>
