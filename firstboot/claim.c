@@ -5,10 +5,10 @@
 
 #include "lib/base/encoding.h"
 #include "lib/base/log.h"
+#include "lib/base/paths.h"
 #include "lib/base/text.h"
 #include "lib/http/server.h"
 #include "lib/ipc/ipc.h"
-#include "lib/base/paths.h"
 #include "lib/settings/settings.h"
 #include "lib/task/daemon.h"
 #include "lib/task/wait_list.h"

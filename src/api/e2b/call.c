@@ -96,11 +96,3 @@ int e2b_page_reply_rows(Call *call, const PageRows *page,
                 http_add_header(call->http, "X-Next-Token", last);
         return e2b_reply(call, TAKE_PTR(items));
 }
-
-int e2b_page_reply(Call *call, const E2bPage *page, const Query *query,
-                   json_t *(*render)(const Call *call, const json_t *row)) {
-        auto_page PageRows rows = {};
-
-        int r = page_fetch(&call->caller, page, query, &rows);
-        return r < 0 ? r : e2b_page_reply_rows(call, &rows, render);
-}

@@ -24,7 +24,3 @@ int e2b_page_begin(Call *call, PageRequest *ret);
 /* Replies with the rows, each of which has an "id". */
 int e2b_page_reply_rows(Call *call, const PageRows *page,
                         json_t *(*render)(const Call *call, const json_t *row));
-
-typedef PageRequest E2bPage;
-int e2b_page_reply(Call *call, const E2bPage *page, const Query *query,
-                   json_t *(*render)(const Call *call, const json_t *row));

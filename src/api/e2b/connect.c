@@ -16,7 +16,7 @@
 
 int connect_check_codec(Call *call) {
         const char *wanted =
-                call->route->wire == WIRE_UNARY ? "application/json" : "application/connect+json";
+                call->route->framing == FRAMING_UNARY ? "application/json" : "application/connect+json";
 
         if (!startswith(http_header(call->http, "content-type"), wanted))
                 return fail(&call->caller.fault, FAULT_MEDIA_TYPE, "send this call as %s", wanted);
@@ -116,7 +116,7 @@ void connect_finish(Call *call, int result) {
         Fault *fault = &call->caller.fault;
 
         if (result >= 0) {
-                if (call->route->wire != WIRE_UNARY)
+                if (call->route->framing != FRAMING_UNARY)
                         send_envelope(call, FLAG_END, json_object());
                 return;
         }
@@ -128,7 +128,7 @@ void connect_finish(Call *call, int result) {
         /* In E2B, a proxy in front of the sandbox says that it is gone. */
         if (fault->kind == FAULT_UPSTREAM && !http_has_answered(call->http))
                 e2b_reply_fault(call->http, fault, result);
-        else if (call->route->wire == WIRE_UNARY)
+        else if (call->route->framing == FRAMING_UNARY)
                 http_respond(call->http, code->status, error);
         else
                 send_envelope(call, FLAG_END, json_pack("{sO}", "error", error));

@@ -57,18 +57,18 @@ static int take_body(Call *call) {
         const Route *route = call->route;
         auto_buffer Buffer text = {};
 
-        if (route->wire == WIRE_RAW || route->wire == WIRE_DUPLEX)
+        if (route->framing == FRAMING_RAW || route->framing == FRAMING_DUPLEX)
                 return 0;
 
-        int r = route->wire == WIRE_JSON ? 0 : connect_check_codec(call);
+        int r = route->framing == FRAMING_JSON ? 0 : connect_check_codec(call);
         if (r >= 0)
                 r = request_read_body(&call->caller, call->http,
-                                      route->wire == WIRE_UNARY ? CONNECT_MESSAGE_MAX : BODY_MAX,
-                                      route->wire == WIRE_STREAM ? &call->input : &text);
+                                      route->framing == FRAMING_UNARY ? CONNECT_MESSAGE_MAX : BODY_MAX,
+                                      route->framing == FRAMING_STREAM ? &call->input : &text);
         if (r < 0 || !route->request)
                 return r;
 
-        if (route->wire == WIRE_STREAM) {
+        if (route->framing == FRAMING_STREAM) {
                 r = connect_take_message(call);
                 return r == 0 ? fail(&call->caller.fault, FAULT_INVALID, "the body is not a whole envelope")
                               : MIN(r, 0);

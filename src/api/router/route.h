@@ -44,13 +44,13 @@ typedef enum RouteFlags {
 } RouteFlags;
 
 /* How the body of an E2B route is framed. */
-typedef enum Wire {
-        WIRE_JSON,
-        WIRE_RAW,    /* The handler reads the body. */
-        WIRE_UNARY,  /* The Connect protocol. */
-        WIRE_STREAM, /* The same, with the request in an envelope and the replies too. */
-        WIRE_DUPLEX, /* The handler reads the envelopes. */
-} Wire;
+typedef enum Framing {
+        FRAMING_JSON,
+        FRAMING_RAW,    /* The handler reads the body. */
+        FRAMING_UNARY,  /* The Connect protocol. */
+        FRAMING_STREAM, /* The same, with the request in an envelope and the replies too. */
+        FRAMING_DUPLEX, /* The handler reads the envelopes. */
+} Framing;
 
 typedef struct Route {
         const char *method;
@@ -68,7 +68,7 @@ typedef struct Route {
         const char *request, *response; /* Names in schemas.json. */
         unsigned status, flags;
         Tier tier;
-        Wire wire;
+        Framing framing;
 } Route;
 
 /* A table holds pointers, so that a bare list of members does not compile in it, and ends with NULL. */
@@ -85,9 +85,11 @@ typedef const Route *const RouteTable[];
 
 /* Goes through a list of tables that ends with NULL. It is several loops, so leave it by return and not by
  * break. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): route is a name that the loop declares. */
 #define for_each_route(route, tables)                                                                        \
         for (const Route *const *const *table_ = (tables); *table_; table_++)                                \
                 for (const Route *const *entry_ = *table_, *route; (route = *entry_); entry_++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static inline Authentication route_authentication(const Route *route) {
         return action_rule(route->action)->authentication;

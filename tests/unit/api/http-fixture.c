@@ -34,8 +34,8 @@ static void serve(void (*handler)(HttpRequest *request), usec_t stall_timeout) {
         server_address = (struct sockaddr_un) { .sun_family = AF_UNIX };
         text_format(server_address.sun_path + 1, sizeof(server_address.sun_path) - 1, "test %s",
                     uuid_new().text);
-        assert_int_equal(bind(fd, (struct sockaddr *) &server_address, sizeof(server_address)), 0);
-        assert_int_equal(listen(fd, SOMAXCONN), 0);
+        assert_true(fd >= 0 && bind(fd, (struct sockaddr *) &server_address, sizeof(server_address)) == 0 &&
+                    listen(fd, SOMAXCONN) == 0);
         assert_int_equal(server_start(fd, &limits, run_handler, handler), 0);
 }
 
@@ -72,7 +72,8 @@ Client client_connect(const char *address) {
 
         text_set(name.text, "%s", address);
         assert_int_equal(peer_pass_on(client.fd, &name), 0);
-        assert_int_equal(connect(client.fd, (struct sockaddr *) &server_address, sizeof(server_address)), 0);
+        assert_true(client.fd >= 0 &&
+                    connect(client.fd, (struct sockaddr *) &server_address, sizeof(server_address)) == 0);
         return client;
 }
 

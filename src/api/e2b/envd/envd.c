@@ -116,7 +116,8 @@ int envd_authenticate(Call *call) {
 json_t *envd_user(const Call *call) {
         BasicUser user = {};
 
-        if (call->route->wire != WIRE_RAW && (!call->address || call->address->routing != ROUTED_BY_LOGIN))
+        if (call->route->framing != FRAMING_RAW &&
+            (!call->address || call->address->routing != ROUTED_BY_LOGIN))
                 user = request_basic_user(call->http);
         else if (http_query(call->http, "username"))
                 text_make_printable(text_set(user.text, "%s", http_query(call->http, "username")));
@@ -144,7 +145,7 @@ void envd_finish(Call *call, int result) {
         else if (fault->kind == FAULT_NOT_FOUND && !reason && !fault_detail(fault, "resource"))
                 (void) sandbox_is_gone(call);
 
-        if (call->route->wire != WIRE_JSON && call->route->wire != WIRE_RAW)
+        if (call->route->framing != FRAMING_JSON && call->route->framing != FRAMING_RAW)
                 connect_finish(call, result);
         else if (!http_has_answered(call->http))
                 e2b_reply_fault(call->http, fault, result);
