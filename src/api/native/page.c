@@ -79,16 +79,3 @@ int page_serve(Call *call, PageOrder order, int (*list)(Caller *, const PageRequ
                 r = list(&call->caller, &request, &page);
         return r < 0 ? r : page_reply_rows(call, &request, &page, render);
 }
-
-int page_reply(Call *call, const Page *page, const Query *query, RenderRow render) {
-        auto_page PageRows rows = {};
-
-        int r = page_fetch(&call->caller, page, query, &rows);
-        return r < 0 ? r : page_reply_rows(call, page, &rows, render);
-}
-
-int list_newest_first(Call *call, const char *statement, json_t *(*render)(const json_t *row)) {
-        Page page;
-        int r = page_begin(call, BY_ID, &page);
-        return r < 0 ? r : page_reply(call, &page, SQL(statement, page.after, page.limit + 1), render);
-}

@@ -20,8 +20,3 @@ int page_serve(Call *call, PageOrder order, int (*list)(Caller *, const PageRequ
 /* For items that are not rows. Consumes them. last is the position to go on from, or NULL on the last page.
  */
 int page_reply_items(Call *call, json_t *items, const char *last);
-
-/* For handlers that still hold their own SQL. */
-typedef PageRequest Page;
-int page_reply(Call *call, const Page *page, const Query *query, RenderRow render);
-int list_newest_first(Call *call, const char *statement, RenderRow render);

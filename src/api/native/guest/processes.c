@@ -49,7 +49,7 @@ static json_t *process_id_of(const Call *call) {
 int handle_list_processes(Call *call) {
         auto_json json_t *reply = NULL, *items = json_array();
         const char *last = NULL;
-        Page page;
+        PageRequest page;
 
         int r = page_begin(call, BY_NAME, &page);
         if (r >= 0)
