@@ -216,5 +216,13 @@ def test_a_bad_request_makes_no_template(api, body, status, words):
     refused(api.request("GET", "/v1/templates/bad"), 404)
 
 
+def test_a_build_is_found_under_its_templates_id_too(api):
+    template = api.call("POST", "/v3/templates", {"name": "by-id"}, status=202)["templateID"]
+    build = builds.start(api, template, dockerfile="FROM template://missing").failed()
+    assert api.get(build.path)["template_name"] == "by-id"
+    refused(api.request("GET", build.path.replace(template, "another")), 404)
+    api.call("DELETE", build.path)
+
+
 def test_the_stock_names_are_reserved(api):
     assert "reserved" in refused(api.request("POST", "/v1/templates", {"name": "seed"}), 400)["message"]
