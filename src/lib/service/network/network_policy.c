@@ -43,11 +43,17 @@ bool is_domain(const char *text) {
         }
 }
 
-bool is_domain_or_wildcard(const char *name) {
-        const char *suffix = startswith(name, "*."), *last_dot = strrchr(name, '.');
+/* A gateway takes such a name for an address, so a rule for it would never match. */
+static bool ends_in_number(const char *name) {
+        const char *last_dot = strrchr(name, '.');
 
-        return last_dot && is_domain(suffix ? FORMAT("x.%s", suffix) : name) &&
-               !text_is_made_of(last_dot + 1, DIGITS, 1, SIZE_MAX);
+        return last_dot && text_is_made_of(last_dot + 1, DIGITS, 1, SIZE_MAX);
+}
+
+bool is_domain_or_wildcard(const char *name) {
+        const char *suffix = startswith(name, "*.");
+
+        return is_domain(suffix ? FORMAT("x.%s", suffix) : name) && !ends_in_number(name);
 }
 
 /* Puts a name in lower case, without a dot at its end. */
@@ -63,7 +69,8 @@ static char *respell(char *name) {
 static bool normalize_domain(json_t *value, const char *prefix) {
         const char *name = respell(FORMAT("%s", json_string_value(value)));
 
-        return is_domain(startswith(name, prefix)) && json_string_set(value, name) >= 0;
+        return is_domain(startswith(name, prefix)) && !ends_in_number(name) &&
+               json_string_set(value, name) >= 0;
 }
 
 int credential_hosts_normalize(json_t *hosts, Fault *fault) {
