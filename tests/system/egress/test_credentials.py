@@ -260,14 +260,6 @@ def test_bad_credentials_and_rules_are_refused(shared, credential):
     rule = credential_rule(credential)
     for policy, complaint in [
         (using(rule) | {"tls_interception": "off"}, "tls_interception"),
-        (using(rule, rule), "rule_id"),
-        (using(credential_rule(credential, "*.api.test")), "exact_host"),
-        (using(credential_rule(credential, prefix="/a/../b")), "path_prefix"),
-        (using(credential_rule(credential, header="Host")), "reserved"),
-        (using(credential_rule(credential, header="a\r\nb")), "header_name"),
-        (using(credential_rule(credential, value_template="Bearer")), "{secret}"),
-        (using(credential_rule(credential, value_template="{secret}\r\nHost: x")), "value_template"),
-        (using(credential_rule(credential, methods=[])), "supported_http_methods"),
         (using(credential_rule(str(uuid.uuid4()))), "no credential"),
     ]:
         assert complaint in refused(shared.api.try_create(network_policy=policy), 400)["message"]

@@ -203,12 +203,8 @@ def test_a_build_survives_its_builder_and_ends_when_it_is_deleted(node, api):
 @pytest.mark.parametrize(
     ("body", "status", "words"),
     [
-        ({}, 422, "exactly one of"),
         ({"dockerfile": "FROM x\n\nCOPY a b"}, 400, "line 3"),
         ({"dockerfile": "FROM x", "publish_tags": ["-bad"]}, 400, "no tag"),
-        ({"recipe": {"origin": {}}}, 422, "recipe.origin"),
-        ({"recipe": {"origin": FROM_SEED, "steps": [{"dance": {}}]}}, 422, "recipe.steps[0].dance"),
-        ({"recipe": {"origin": FROM_SEED, "steps": [{"copy": {"dest": "/x"}}]}}, 400, "inline_bytes_base64"),
     ],
 )
 def test_a_bad_request_makes_no_template(api, body, status, words):

@@ -1,3 +1,3 @@
-foreach name : ['e2b-network', 'network-policy', 'rate', 'recipe']
+foreach name : ['e2b-network', 'network-policy', 'rate', 'recipe', 'refusals']
   unit_tests += {name: [files('test-@0@.c'.format(name)), [lib_api, lib_gateway]]}
 endforeach
