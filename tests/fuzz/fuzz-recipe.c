@@ -1,4 +1,4 @@
-/* fuzz-recipe.c: Dockerfiles, their variables, and the build requests of both APIs. */
+/* Dockerfiles, their variables, and the build requests of both APIs. */
 #include "api/e2b/template/recipe.h"
 #include "api/native/template/recipe.h"
 #include "api/router/schema.h"

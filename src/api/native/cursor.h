@@ -1,5 +1,6 @@
-/* cursor.h: pagination cursors: "pc1_<position>.<check>", both in base64url. The check ties a cursor to its
- * kind of collection and catches damage. It is no secret, and need not be: a position grants nothing. */
+/* A listing's cursor is "pc1_", its position in base64url, a dot, and a checksum. The checksum ties a cursor
+ * to its kind of collection and catches damage. It is no secret, and need not be, since a position grants
+ * nothing. */
 #pragma once
 
 #include "lib/base/json.h"

@@ -1,4 +1,4 @@
-/* event.c: see event.h. */
+/* Publishes events, and renders one. */
 #include "lib/model/event.h"
 
 #include <inttypes.h>

@@ -1,9 +1,10 @@
-/* event.h: an organization's events, as its feed and its webhooks give them. */
+/* An organization's events, as its feed and its webhooks give them. */
 #pragma once
 
 #include "lib/db/db.h"
 
-/* Numbers what has happened so far, and so makes it rows of events. */
+/* Gives each change that has been committed so far its sequence, which makes it a row of the table "events".
+ */
 int events_publish(Db *db);
 
 json_t *event_to_json(const json_t *row);

@@ -1,4 +1,9 @@
-/* dockerfile.c: see dockerfile.h. */
+/* The parser of Dockerfiles. It reads one instruction at a time, and a table gives each instruction's
+ * function and flags. Most add a step to the recipe. Those that say how to run the image (CMD, ENTRYPOINT,
+ * HEALTHCHECK) are kept with their stage, and those of the last stage become the recipe's app.
+ *
+ * Variables are expanded here only in FROM and in the ARGs before it. The others are left to space-builder,
+ * because their values can come from the image. */
 #include "lib/recipe/dockerfile.h"
 
 #include <strings.h>
@@ -18,7 +23,7 @@ typedef struct Parser {
         int line;
 
         json_t *steps, *globals, *flags;
-        json_t *stages; /* For each: its name, shell, entrypoint, cmd and check. The last is being read. */
+        json_t *stages; /* Each has a name, shell, entrypoint, cmd and check. The last is being read. */
 } Parser;
 
 static void parser_done(Parser *parser) {
@@ -55,7 +60,7 @@ static int add_step(Parser *parser, const char *type, json_t *fields) {
                        : 0;
 }
 
-/* By name or number, among those that are complete. */
+/* Finds a stage by its name or its number among the first count. Returns its number, or -1. */
 static int find_stage(const Parser *parser, const char *name, size_t count) {
         for (size_t i = 0; i < count; i++)
                 if (strcasecmp(field_text_or(json_array_get(parser->stages, i), "name", " "), name) == 0 ||
@@ -96,7 +101,7 @@ static json_t *command_of(const Parser *parser, const char *text) {
         return command;
 }
 
-/* "<<WORD" outside quotes, with no space between. */
+/* Finds "<<WORD" outside quotes, and copies the word. Returns the place of the "<<", or NULL. */
 static const char *find_here_document(const char *text, char word[64]) {
         char quote = '\0';
 
@@ -115,7 +120,8 @@ static const char *find_here_document(const char *text, char word[64]) {
         return NULL;
 }
 
-/* The shell reads the document itself, unless that is all there is: then it is the script. */
+/* A here-document is passed on for the shell to read. If the instruction is nothing but a here-document, its
+ * text is the script to run. */
 static int parse_run(Parser *parser, const char *text, json_t *) {
         char word[64];
         const char *marker = text[0] == '[' ? NULL : find_here_document(text, word);

@@ -1,4 +1,4 @@
-/* dockerfile.h: turns a Dockerfile into a recipe. builder/build.h describes those. Hostile input. */
+/* Turns a Dockerfile, which is untrusted, into a recipe as builder/build.h describes it. */
 #pragma once
 
 #include "lib/base/fault.h"

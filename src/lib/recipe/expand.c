@@ -1,4 +1,4 @@
-/* expand.c: see expand.h. */
+/* Expands variables in the manner of a shell. */
 #include "lib/recipe/expand.h"
 
 #include "lib/base/buffer.h"
@@ -24,22 +24,22 @@ static const char *find_closing_brace(const char *text, const char *end) {
         return NULL;
 }
 
-/* From a dollar sign. Moves past what it has dealt with. */
+/* Expands the variable at the dollar sign that *text points to, and moves *text past it. */
 static int expand_variable(Expansion *expansion, const char **text, const char *end, int depth) {
         const char *start = *text,
                    *brace = start + 1 < end && start[1] == '{' ? find_closing_brace(start + 1, end) : NULL;
         const char *name = start + (brace ? 2 : 1), *rest = MIN(name + strspn(name, LETTERS DIGITS "_"), end);
         const char *value =
                 json_string_value(json_object_getn(expansion->variables, name, (size_t) (rest - name)));
-        const char *operator= brace && rest<brace ? rest + (*rest == ':') : NULL;
-        bool is_set = value && (value[0] || operator== rest);
+        const char *sign = brace && rest < brace ? rest + (*rest == ':') : NULL;
+        bool is_set = value && (value[0] || sign == rest);
 
         *text = brace ? brace + 1 : rest;
-        if (rest == name || (operator? !strchr("-+", *operator) : !value && expansion->keeps_unknown))
+        if (rest == name || (sign ? !strchr("-+", *sign) : !value && expansion->keeps_unknown))
                 return buffer_append(&expansion->out, start, (size_t) (*text - start));
-        if (operator&&(*operator== '+') == is_set)
-                return expand_range(expansion, operator+ 1, brace, depth + 1);
-        return value && (!operator|| is_set) ? buffer_append_text(&expansion->out, value) : 0;
+        if (sign && (*sign == '+') == is_set)
+                return expand_range(expansion, sign + 1, brace, depth + 1);
+        return value && (!sign || is_set) ? buffer_append_text(&expansion->out, value) : 0;
 }
 
 static int expand_range(Expansion *expansion, const char *text, const char *end, int depth) {

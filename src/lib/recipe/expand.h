@@ -1,4 +1,4 @@
-/* expand.h: variables in a build's steps, as a Dockerfile has them. */
+/* Expands the variables in a build's steps, as a Dockerfile writes them. */
 #pragma once
 
 #include "lib/base/json.h"

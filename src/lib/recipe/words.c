@@ -1,4 +1,4 @@
-/* words.c: see words.h. */
+/* Splits a Dockerfile into instructions, and an instruction into words. */
 #include "lib/recipe/words.h"
 
 #include "lib/base/json.h"
@@ -47,7 +47,7 @@ static int append_literal(Buffer *word, char character) {
                                         : buffer_append(word, &character, 1);
 }
 
-/* Returns what follows it, or NULL. */
+/* Returns the text that follows the word, or NULL if a quote is left open. */
 static const char *take_word(const char *text, Buffer *word) {
         char quote = '\0';
         int r = 0, braces = 0;

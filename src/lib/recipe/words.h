@@ -1,4 +1,4 @@
-/* words.h: the lines and the words of a Dockerfile. */
+/* The lines and the words of a Dockerfile. */
 #pragma once
 
 #include "lib/base/buffer.h"

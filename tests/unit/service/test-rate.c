@@ -1,4 +1,4 @@
-/* test-rate.c: token buckets, on a clock of the test's own. */
+/* Token buckets, on a clock of the test's own. */
 #include "lib/service/access/rate.h"
 #include "tests/unit/unit.h"
 

@@ -1,5 +1,5 @@
-/* egress_proxy.c: see egress_proxy.h. Whether the address may be reached is for the gateway to judge, at each
- * connection. */
+/* Checks and translates E2B's egressProxy. Only the form of its address is checked here: the gateway judges
+ * at each connection whether that address may be reached. */
 #include "api/e2b/network/egress_proxy.h"
 
 #include <arpa/inet.h>

@@ -1,4 +1,4 @@
-/* egress_proxy.h: from E2B's egressProxy to a policy's socks_proxy. */
+/* Translates E2B's option egressProxy into a network policy's socks_proxy. */
 #pragma once
 
 #include "lib/base/fault.h"
@@ -11,6 +11,6 @@ typedef struct ProxyAddress {
 
 int e2b_proxy_address(const json_t *given, ProxyAddress *ret, Fault *fault);
 
-/* ret_shown gets it as a sandbox's details show it: with no password and no CAs. */
+/* ret_shown gets the option as a sandbox's details show it: with no password and no CAs. */
 int e2b_proxy_translate(const json_t *given, const char *sealed_password, json_t **ret_proxy,
                         json_t **ret_shown, Fault *fault);

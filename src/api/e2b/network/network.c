@@ -1,5 +1,9 @@
-/* network.c: see network.h. In E2B an allow beats a deny, and in a policy the deny wins, so the allowed
- * ranges are cut out of the denied ones. */
+/* Translates E2B's network options into a network policy.
+ *
+ * The two disagree about a destination that is both allowed and denied: in E2B the allow wins, and in a
+ * policy the deny. So options that deny everything become a policy that denies by default and has the allow
+ * list. Any others become a policy that allows by default, and denies what is left of the denied ranges once
+ * the allowed ones are cut out of them. */
 #include "api/e2b/network/network.h"
 
 #include <arpa/inet.h>
@@ -21,7 +25,8 @@ static const char *kind_of(const char *text) {
         return text[0] == '*' ? "wildcard_domain" : "domain";
 }
 
-/* Returns 1 if one of them is a name. */
+/* Appends the texts of the named option as destinations. Returns 1 if one of them is a domain or a wildcard.
+ */
 static int take_destinations(const json_t *options, const char *name, json_t *out, Fault *fault) {
         bool has_name = false;
 
@@ -40,7 +45,8 @@ static int take_destinations(const json_t *options, const char *name, json_t *ou
         return has_name;
 }
 
-/* The gateway answers DNS at any address, so they need no rule for that. E2B opens all their ports. */
+/* The gateway answers DNS at any address, so the servers need no rule for that. They get one because E2B
+ * opens all of their ports when names are allowed. */
 static int take_dns_servers(const json_t *options, bool allows_names, json_t *allow, Fault *fault) {
         struct in_addr address;
 
@@ -53,7 +59,7 @@ static int take_dns_servers(const json_t *options, bool allows_names, json_t *al
         return 0;
 }
 
-/* Gives nothing if the options deny nothing. */
+/* Gives a policy with only its egress rules. If the options deny nothing, it leaves *ret alone. */
 static int translate_egress(const json_t *options, json_t **ret, Fault *fault) {
         auto_json json_t *allow = json_array(), *given_deny = json_array(), *deny = json_array();
         const json_t *allowed = field(options, "allowOut"), *denied = field(options, "denyOut");
@@ -81,14 +87,17 @@ static int translate_egress(const json_t *options, json_t **ret, Fault *fault) {
                                : fail(fault, FAULT_INVALID, "allowOut cuts denyOut into more than %d ranges",
                                       DENIED_RANGES_MAX);
 
-        /* An allow-list of addresses has no DNS, which one of all addresses should have. */
+        /* Under an allow list of addresses no name resolves. Options that allow every address should have
+         * DNS, so they allow by default. */
         *ret = denies_all && !ranges_have_everything(allowed)
                        ? json_pack("{s{ss sO}}", "egress", "default_action", "deny", "allow", allow)
                        : json_pack("{s{ss sO}}", "egress", "default_action", "allow", "deny", deny);
         return *ret ? 0 : -ENOMEM;
 }
 
-/* Each option is replaced and not changed, since the request shares it and is still to be hashed. */
+/* Translates rules and egressProxy into additions to the policy. The form to show replaces each of the two in
+ * the options. Their values are not changed in place, since the request shares them and is still to be
+ * hashed. */
 static int translate_additions(json_t *options, const json_t *secrets, json_t *additions, Fault *fault) {
         auto_json json_t *transforms = NULL, *rules = NULL, *proxy = NULL, *shown_proxy = NULL;
         int r = 0;
@@ -124,8 +133,8 @@ int e2b_network_to_policy(json_t *options, const json_t *secrets, json_t **ret, 
         if (r < 0)
                 return r;
 
-        /* space-egress puts the operator's default in the place of this egress. A release that does not know
-         * to do so allows nothing. */
+        /* The additions need a policy to be in. space-egress puts the operator's default in the place of this
+         * policy's egress rules, which deny everything in case it does not. */
         if (!policy && json_object_size(additions) > 0) {
                 policy = json_pack("{s{ss} sb}", "egress", "default_action", "deny", "uses_default_egress",
                                    true);

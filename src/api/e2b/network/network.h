@@ -1,4 +1,4 @@
-/* network.h: from E2B's network options to a policy that the gateway enforces. */
+/* Translates E2B's network options into a network policy. */
 #pragma once
 
 #include "lib/base/fault.h"
@@ -6,7 +6,8 @@
 
 #define SEALED_PROXY_PASSWORD "egressProxy.password"
 
-/* The options are a create's "network", with its allow_internet_access. They are left as a sandbox's details
- * may show them. secrets has the ID of each of the caller's credentials that they name, by placeholder, and
- * SEALED_PROXY_PASSWORD. The policy is NULL if the operator's default holds as it is. */
+/* The options are a create's "network", together with its allow_internet_access. They are changed into what a
+ * sandbox's details may show. secrets maps each placeholder in them to the ID of the caller's credential, and
+ * may have SEALED_PROXY_PASSWORD. The policy is NULL if the options ask for nothing beyond the operator's
+ * default. */
 int e2b_network_to_policy(json_t *options, const json_t *secrets, json_t **ret, Fault *fault);

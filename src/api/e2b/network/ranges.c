@@ -1,4 +1,4 @@
-/* ranges.c: see ranges.h. */
+/* Subtracts IPv4 ranges from each other, and writes what is left in CIDR notation. */
 #include "api/e2b/network/ranges.h"
 
 #include <arpa/inet.h>

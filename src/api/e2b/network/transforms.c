@@ -1,18 +1,22 @@
-/* transforms.c: see transforms.h. A randomized placeholder is as good as its secret, so only a hash of a
- * value that has one is stored. */
+/* Translates E2B's network rules into a policy's header_transforms.
+ *
+ * A rule sets headers in the requests to one domain. A header's value is split into parts, each of which is
+ * either literal text or the ID of the credential that a placeholder stood for. A randomized placeholder is
+ * as good as its secret, so a value that has one is stored only as a hash, and the gateway fills the header
+ * in only when the guest has sent a value with that hash. */
 #include "api/e2b/network/transforms.h"
 
 #include "lib/base/encoding.h"
 #include "lib/base/text.h"
 #include "lib/egress/gateway.h"
 #include "lib/service/network/network_policy.h"
+#include "lib/service/network/placeholders.h"
 
 #define ANY_PLACEHOLDER "${e2b."
-#define SECRET_PREFIX ANY_PLACEHOLDER "secrets."
-#define RANDOMIZED_PREFIX SECRET_PREFIX "v2."
+#define RANDOMIZED_PREFIX PLACEHOLDER_PREFIX RANDOM_PLACEHOLDER_MARK
 #define IDENTITY_PREFIX ANY_PLACEHOLDER "identity."
 
-/* The rules of one domain, on their way. */
+/* One domain, while its rules are being translated. */
 typedef struct Host {
         const char *name;
         const json_t *secrets;
@@ -115,7 +119,8 @@ static int take_header(const Host *host, const char *given_name, const char *giv
                        : is_randomized;
 }
 
-/* Removes from the rule what is not to be shown. */
+/* Also removes the headers that have a randomized placeholder from the rule, which is then fit to be shown.
+ */
 static int take_rule(const Host *host, const json_t *rule) {
         json_t *headers = field(field(rule, "transform"), "headers"), *value;
         const char *name;

@@ -1,9 +1,10 @@
-/* recipe.c: see recipe.h. */
+/* Translates the steps of an E2B build, and its start and ready commands. */
 #include "api/e2b/template/recipe.h"
 
 #include "lib/base/text.h"
 
-/* The SDKs' ready checks call these. E2B installs them into every image, and we install nothing. */
+/* The SDKs' ready checks call ss and pgrep, which E2B installs into every image. Nothing is installed here,
+ * so these shell functions stand in for them where they are missing. */
 static const char stand_ins[] =
         "command -v ss >/dev/null || ss() { cat /proc/net/tcp /proc/net/tcp6 2>/dev/null | while read -r _ address _ state _; do "
         "[ \"$state\" != 0A ] || case \"$* \" in *\":$((0x${address##*:})) \"*) echo \"LISTEN *:$((0x${address##*:})) \";; *:*) ;; "
@@ -50,7 +51,7 @@ static json_t *env_step(const json_t *step) {
                          variables);
 }
 
-/* NULL if its arguments are wrong. */
+/* Returns NULL if the step's arguments are wrong. */
 static json_t *translate_step(const json_t *step) {
         const char *first = argument(step, 0);
 

@@ -1,10 +1,11 @@
-/* recipe.h: from the body of an E2B build to what space-builder takes. */
+/* Translates the body of an E2B build into a recipe for space-builder. */
 #pragma once
 
 #include "lib/base/fault.h"
 #include "lib/base/json.h"
 
-/* The SDKs' hashes are of more than an upload's bytes, and so are kept apart from the native API's. */
+/* An SDK's hash covers more than an upload's bytes, and cannot be checked. This prefix keeps such hashes
+ * apart from those of the native API. */
 #define E2B_BLOB_PREFIX "e2b-"
 
 int e2b_recipe_from_request(const json_t *body, json_t **ret, Fault *fault);

@@ -1,4 +1,5 @@
-/* recipe.c: see recipe.h. */
+/* A native build request has a Dockerfile, the name of a stock one, or a recipe in SPACE's form. The first
+ * two go to lib/recipe, and this file translates the third. */
 #include "api/native/template/recipe.h"
 
 #include "api/router/schema.h"
@@ -14,7 +15,6 @@
 static int take_choice(const json_t *given, const char *schema, const char *place, json_t **ret,
                        const char **ret_kind, Fault *fault) {
         auto_json json_t *fields = json_deep_copy(given);
-
         size_t kinds = 0;
 
         json_object_del(fields, "type");
@@ -46,7 +46,7 @@ static json_t *origin_step(const char *kind, const json_t *fields) {
                          "FROM an uploaded archive");
 }
 
-/* The words are arguments of the script, so none needs quoting. */
+/* The words become the script's arguments, so none of them needs quoting. */
 static json_t *script_step(const char *script, const json_t *words, const json_t *more_words,
                            const char *label) {
         json_t *command = json_pack("[ssss]", "/bin/sh", "-c", script, "sh");
@@ -143,7 +143,7 @@ static int add_step(const json_t *given, size_t index, bool is_last, json_t *rec
                         "%s: copy takes inline_bytes_base64 or blob_sha256, and unpack needs the second",
                         place);
 
-        /* Its browsers would otherwise be root's alone. */
+        /* By default Playwright installs its browsers in root's home, where other users cannot run them. */
         if (streq(kind, "playwright_install"))
                 json_array_append_new(field(recipe, "steps"),
                                       json_pack("{ss s{ss} ss}", "type", "env", "variables",

@@ -1,4 +1,4 @@
-/* recipe.h: from the body of a native build request to what space-builder takes. */
+/* Translates the body of a native build request into a recipe for space-builder, and its resources. */
 #pragma once
 
 #include "lib/base/fault.h"

@@ -1,4 +1,4 @@
-/* password.c: see password.h. */
+/* Hashes and checks passwords, and limits how fast they can be guessed. */
 #include "lib/service/account/password.h"
 
 #include "lib/base/recent.h"
@@ -67,7 +67,7 @@ static int count_guess(const Limit *limits, size_t count, Fault *fault) {
 
 int password_check(Caller *caller, const char *account, const char *password, const char *hash) {
         static RecentSet signed_in;
-        /* The account of a caller who has shown no key is its address. */
+        /* A caller who has shown no key is known by its address, which owns its task's memory account. */
         const char *source =
                 caller->principal.key.text[0] ? caller->principal.key.text : task_account()->owner.text;
         const Limit limits[] = {

@@ -1,4 +1,4 @@
-/* password.h: passwords, under libcrypt's preferred method. One is hashed at a time, off the loop. */
+/* Passwords, hashed with libcrypt's preferred method. One is hashed at a time, on a thread. */
 #pragma once
 
 #include <crypt.h>

@@ -1,4 +1,6 @@
-/* network_policy.c: see network_policy.h. */
+/* Checks and normalizes network policies, and the documents that share their destinations. Whatever passes
+ * here must mean to a gateway (lib/netpolicy) what it says. Nothing here asks the database: see references.h
+ * for that. */
 #include "lib/service/network/network_policy.h"
 
 #include <arpa/inet.h>
@@ -57,7 +59,7 @@ bool is_domain_or_wildcard(const char *name) {
 }
 
 /* Puts a name in lower case, without a dot at its end. */
-static char *respell(char *name) {
+static char *normalize_name(char *name) {
         size_t length = strlen(name);
 
         if (length > 0 && name[length - 1] == '.')
@@ -67,7 +69,7 @@ static char *respell(char *name) {
 }
 
 static bool normalize_domain(json_t *value, const char *prefix) {
-        const char *name = respell(FORMAT("%s", json_string_value(value)));
+        const char *name = normalize_name(FORMAT("%s", json_string_value(value)));
 
         return is_domain(startswith(name, prefix)) && !ends_in_number(name) &&
                json_string_set(value, name) >= 0;
@@ -75,7 +77,7 @@ static bool normalize_domain(json_t *value, const char *prefix) {
 
 int credential_hosts_normalize(json_t *hosts, Fault *fault) {
         for_each_item(host, hosts) {
-                const char *name = respell(FORMAT("%s", json_string_value(host)));
+                const char *name = normalize_name(FORMAT("%s", json_string_value(host)));
 
                 if (!is_domain(name) && !is_domain_or_wildcard(name))
                         return fail_field(
@@ -91,7 +93,7 @@ int credential_hosts_normalize(json_t *hosts, Fault *fault) {
                        : 0;
 }
 
-/* Returns what is wrong with it, or NULL. */
+/* Returns what is wrong with the destination, or NULL. */
 static const char *normalize_destination(json_t *destination) {
         if (json_object_size(destination) - (field(destination, "port") != NULL) != 1)
                 return "must have exactly one of ip, cidr, domain and wildcard_domain";
@@ -126,7 +128,7 @@ bool is_reserved_header(const char *name) {
                           "proxy-authenticate", "proxy-authorization", "proxy-connection");
 }
 
-/* Each returns what is wrong, or NULL. */
+/* This function and the next return what is wrong with a credential rule, or NULL. */
 static const char *normalize_binding(json_t *binding, json_t *headers) {
         const char *template = field_text(binding, "value_template"),
                    *place = template ? strstr(template, SECRET_PLACEHOLDER) : NULL;

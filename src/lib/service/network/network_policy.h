@@ -1,6 +1,6 @@
-/* network_policy.h: the rules for policies, profiles and egress settings that their schemas cannot express.
- * Each function checks a document and puts it in its one spelling: defaults filled in, domains in lower case.
- */
+/* The rules for network policies, profiles and egress settings that their schemas cannot express. Each
+ * function checks a document and puts it in its one spelling, with defaults filled in and domains in lower
+ * case. */
 #pragma once
 
 #include "lib/base/fault.h"
@@ -11,7 +11,7 @@
 int network_policy_normalize(json_t *policy, Fault *fault);
 int egress_profile_normalize(json_t *profile, Fault *fault);
 
-/* The node's, or an organization's. */
+/* Takes the settings of the node, or of an organization. */
 int egress_settings_normalize(json_t *settings, Fault *fault);
 
 /* Takes a credential's hosts, which may be NULL. */
@@ -22,5 +22,5 @@ bool is_domain(const char *text);
 /* A wildcard may be as broad as *.com. */
 bool is_domain_or_wildcard(const char *name);
 
-/* Whether a policy may not set it. The name is in lower case. */
+/* Whether policies are forbidden to set the header. Its name must be in lower case. */
 bool is_reserved_header(const char *name);
