@@ -24,9 +24,9 @@ int e2b_proxy_address(const json_t *given, ProxyAddress *ret, Fault *fault) {
         text_to_lower(text_set(ret->host, "%.*s", (int) length, text));
         if (!text[length] || !is_host(ret->host) || parse_decimal(text + length + 1, UINT16_MAX, &port) < 0 ||
             port == 0)
-                return fail(
-                        fault, FAULT_INVALID,
-                        "egressProxy.address must be a name or an IPv4 address with a port, such as proxy.example.com:1080");
+                return fail(fault, FAULT_INVALID,
+                            "egressProxy.address must be a name or an IPv4 address with a port, "
+                            "such as proxy.example.com:1080");
         ret->port = (uint16_t) port;
         return 0;
 }

@@ -35,10 +35,10 @@ static int take_destinations(const json_t *options, const char *name, json_t *ou
                                  *profile = json_pack("{s[O]}", "allow", destination);
 
                 if (egress_profile_normalize(profile, fault) < 0)
-                        return fail(
-                                fault, FAULT_INVALID,
-                                "%s: \"%s\" is not an address, a range, a domain or a pattern such as *.example.com",
-                                name, text);
+                        return fail(fault, FAULT_INVALID,
+                                    "%s: \"%s\" is not an address, a range, a domain "
+                                    "or a pattern such as *.example.com",
+                                    name, text);
                 has_name = has_name || strstr(kind_of(text), "domain");
                 json_array_append(out, destination);
         }

@@ -6,8 +6,10 @@
 /* The SDKs' ready checks call ss and pgrep, which E2B installs into every image. Nothing is installed here,
  * so these shell functions stand in for them where they are missing. */
 static const char stand_ins[] =
-        "command -v ss >/dev/null || ss() { cat /proc/net/tcp /proc/net/tcp6 2>/dev/null | while read -r _ address _ state _; do "
-        "[ \"$state\" != 0A ] || case \"$* \" in *\":$((0x${address##*:})) \"*) echo \"LISTEN *:$((0x${address##*:})) \";; *:*) ;; "
+        "command -v ss >/dev/null || ss() { cat /proc/net/tcp /proc/net/tcp6 2>/dev/null | "
+        "while read -r _ address _ state _; do "
+        "[ \"$state\" != 0A ] || case \"$* \" in *\":$((0x${address##*:})) \"*) "
+        "echo \"LISTEN *:$((0x${address##*:})) \";; *:*) ;; "
         "*) echo \"LISTEN *:$((0x${address##*:})) \";; esac; done; }\n"
         "command -v pgrep >/dev/null || pgrep() { grep -ls -- \"$1\" /proc/[0-9]*/comm; }\n";
 
@@ -95,9 +97,9 @@ int e2b_recipe_from_request(const json_t *body, json_t **ret, Fault *fault) {
                 field(body, "fromImageRegistry") ? login_of(field(body, "fromImageRegistry")) : NULL;
 
         if (!template == !image || (field(body, "fromImageRegistry") && !login))
-                return fail(
-                        fault, FAULT_INVALID,
-                        "a build needs one of fromImage and fromTemplate, and a registry's login all its fields");
+                return fail(fault, FAULT_INVALID,
+                            "a build needs one of fromImage and fromTemplate, "
+                            "and a registry's login all its fields");
 
         auto_json json_t *steps = json_pack("[{ss ss ss+}]", "type", "from", image ? "image" : "template",
                                             image                   ? image

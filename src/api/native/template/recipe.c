@@ -59,12 +59,11 @@ static json_t *script_step(const char *script, const json_t *words, const json_t
 
 static json_t *install_step(const json_t *fields) {
         const char *manager = field_text(fields, "manager");
-        const char *script =
-                streq(manager, "apt")
-                        ? "apt-get update && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \"$@\""
-                : streq(manager, "pip") ? "python3 -m pip install --no-cache-dir \"$@\""
-                : streq(manager, "npm") ? "npm install \"$@\""
-                                        : "npm install --global \"$@\"";
+        const char *script = streq(manager, "apt")   ? "apt-get update && DEBIAN_FRONTEND=noninteractive "
+                                                       "apt-get install -y --no-install-recommends \"$@\""
+                             : streq(manager, "pip") ? "python3 -m pip install --no-cache-dir \"$@\""
+                             : streq(manager, "npm") ? "npm install \"$@\""
+                                                     : "npm install --global \"$@\"";
 
         return script_step(script, field(fields, "packages"), field(fields, "extra_args"), manager);
 }
@@ -113,9 +112,9 @@ static json_t *make_step(const char *kind, const json_t *fields) {
                 return json_pack("{ss sO ss+}", "type", "user", "user", field(fields, "name"), "label",
                                  "USER ", field_text(fields, "name"));
         if (streq(kind, "playwright_install"))
-                return script_step(
-                        "python3 -m pip install --no-cache-dir playwright && python3 -m playwright install --with-deps \"$@\"",
-                        field(fields, "browsers"), NULL, "playwright");
+                return script_step("python3 -m pip install --no-cache-dir playwright && "
+                                   "python3 -m playwright install --with-deps \"$@\"",
+                                   field(fields, "browsers"), NULL, "playwright");
         return json_pack("{ss s[ssO] ss ss+}", "type", "run", "command", "/bin/bash", "-c",
                          field(fields, "command"), "user", field_text_or(fields, "user", "root"), "label",
                          "RUN ", field_text(fields, "command"));

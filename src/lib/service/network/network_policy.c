@@ -82,7 +82,8 @@ int credential_hosts_normalize(json_t *hosts, Fault *fault) {
                 if (!is_domain(name) && !is_domain_or_wildcard(name))
                         return fail_field(
                                 fault, FAULT_INVALID, "hosts",
-                                "hosts: \"%.253s\" is not a domain or a pattern such as *.example.com; give no scheme, port or path",
+                                "hosts: \"%.253s\" is not a domain or a pattern such as *.example.com; "
+                                "give no scheme, port or path",
                                 json_string_value(host));
                 if (json_string_set(host, name) < 0)
                         return -ENOMEM;
@@ -162,7 +163,8 @@ static const char *normalize_credential_rule(json_t *rule, json_t *rule_ids) {
         if (!normalize_domain(field(field(rule, "destination"), "exact_host"), ""))
                 return "has an exact_host that is not a domain such as api.example.com";
         if (prefix && !path_is_safe(prefix, strlen(prefix)))
-                return "has a path_prefix that does not start with /, or holds one of \\ ? # % // and . or .. as a segment";
+                return "has a path_prefix that does not start with /, "
+                       "or holds one of \\ ? # % // and . or .. as a segment";
 
         json_array_append(rule_ids, field(rule, "rule_id"));
         for_each_item(binding, field(rule, "credential_header_bindings"))
