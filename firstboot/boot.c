@@ -1,4 +1,6 @@
-/* boot.c: see boot.h. */
+/* boot.c: what every boot does before the network and the daemons start. It opens the state and the pool,
+ * completes a reset, a restore or a join that a reboot interrupted, and applies the settings. A node that is
+ * not set up gets a claim code. */
 #include "firstboot/firstboot.h"
 
 #include "lib/base/log.h"

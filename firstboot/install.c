@@ -1,4 +1,4 @@
-/* install.c: see install.h. */
+/* install.c: copies the system's partitions to another disk, and makes the firmware boot from that. */
 #include "firstboot/install.h"
 
 #include <inttypes.h>
@@ -55,7 +55,8 @@ int install_check(json_t *settings, Fault *fault) {
         if (json_object_set(settings, "install_disk", field(disk, "name")) < 0)
                 return -ENOMEM;
 
-        /* erase is not enough: a machine that tries the network first would lose its data at every boot. */
+        /* A disk that holds a node needs reinstall, and not only erase. Otherwise a machine that boots from
+         * the network first would lose its data at every boot. */
         bool holds_node = field_is(disk, "contents", HOLDS_A_NODE);
         if (holds_node && !field_bool(settings, "reinstall")) {
                 (void) fail_field(
@@ -68,8 +69,8 @@ int install_check(json_t *settings, Fault *fault) {
                                    "install_disk", fault);
 }
 
-/* The slot's UUIDs are its root hash, by which the initrd finds it. Its labels come last, so that a copy
- * which was cut short does not pass for a node. */
+/* Copies the partition table. The slot's UUIDs are kept, because they are its root hash, by which the initrd
+ * finds it. The real labels are set last, so that a copy which was cut short does not pass for a node. */
 static int copy_table(const char *target, Fault *fault) {
         Name source = system_disk();
         auto_buffer Buffer output = {}, script = {};

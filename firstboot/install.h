@@ -1,5 +1,5 @@
-/* install.h: copying the running system, booted from the network or from a stick, to a disk of the machine.
- */
+/* install.h: installs the running system, booted from the network or from a stick, on a disk of the machine.
+ * It is private to this library. */
 #pragma once
 
 #include "lib/node/node.h"

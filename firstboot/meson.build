@@ -1,3 +1,4 @@
+# The boot and the set-up, for space-admin and space-console. firstboot.h is its interface.
 lib_firstboot = declare_dependency(
   link_with: static_library(
     'firstboot',

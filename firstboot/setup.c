@@ -1,4 +1,5 @@
-/* setup.c: see setup.h. */
+/* setup.c: takes a node from validated settings to working. The wizard, the settings file and the API all end
+ * here. */
 #include "firstboot/firstboot.h"
 
 #include <sys/stat.h>
@@ -23,7 +24,8 @@ int setup_check(json_t *settings, Fault *fault) {
         return r < 0 || is_mount_point(STATE) ? r : storage_check(settings, fault);
 }
 
-/* The database does not exist yet. space-setup takes this file when it has made it. */
+/* Leaves the hash of the first admin key in a file. The database does not exist yet, and space-setup reads
+ * the file once it has made that. */
 static int leave_first_key(const json_t *settings) {
         Secret secret = secret_new();
         const char *given = field_text(settings, "admin_key"),
@@ -48,7 +50,8 @@ static int leave_join_request(const json_t *settings) {
         return file_replace_json(JOIN_REQUEST_FILE, request);
 }
 
-/* It may hold the admin key, and FAT keeps what is merely deleted. */
+/* The settings file is overwritten, because it may hold the admin key and FAT keeps what is merely
+ * deleted. */
 static void destroy_settings_file(void) {
         if (file_exists(ESP_SETTINGS))
                 (void) ATTEMPT("shred", "--iterations=1", "--remove=unlink", ESP_SETTINGS);

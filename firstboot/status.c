@@ -1,4 +1,5 @@
-/* status.c: see status.h. */
+/* status.c: describes the node for the API and the consoles, with warnings about whatever needs an
+ * operator. */
 #include "firstboot/firstboot.h"
 
 #include "lib/base/clock.h"
@@ -11,7 +12,7 @@
 #include "upgrade/slots.h"
 #include "upgrade/upgrade.h"
 
-#define NEARLY_FULL 20 /* One part in this many is free. */
+#define NEARLY_FULL 20 /* It is nearly full with less than one part in this many free. */
 #define EXPIRY_WARNING (14 * DAY)
 
 #define warn(warnings, ...) json_array_append_new((warnings), json_sprintf(__VA_ARGS__))

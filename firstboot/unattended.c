@@ -1,4 +1,6 @@
-/* unattended.c: see unattended.h. */
+/* unattended.c: the set-up with nobody at the console. The settings come from the first of these that exists:
+ * a file on the ESP, a systemd credential, a URL on the kernel's command line, or the server that the machine
+ * booted from. */
 #include "firstboot/firstboot.h"
 
 #include "firstboot/install.h"
@@ -27,7 +29,7 @@ static int download(const char *url, Source *source, Fault *fault) {
         Program fetch = FETCH_PROGRAM(url);
         const char *at = strchr(url, '@');
 
-        /* Without a password, since it is shown. */
+        /* The name is shown on the consoles, so it leaves out any password in the URL. */
         text_set(source->name, "%s", at ? at + 1 : url);
         buffer_done(&source->text);
         fetch.output = &source->text;
@@ -96,8 +98,8 @@ static int try_once(Source *source, Fault *fault) {
         if (settings_parse(buffer_data(&source->text), source->text.size, macs, &file, fault) < 0)
                 return -EAGAIN;
 
-        /* A file with sections is a list of machines, and a stranger on the same network is not to be
-         * touched. */
+        /* A file with sections is a list of machines. Any other machine that boots on the same network must
+         * be left alone. */
         if (!lists_this_machine(&file, macs)) {
                 fault_set(fault, FAULT_NOT_FOUND,
                           "it has no section for this machine, whose MAC addresses are %s", JOIN(macs, ", "));

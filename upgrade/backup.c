@@ -1,4 +1,5 @@
-/* backup.c: making a backup. See backup.h. */
+/* backup.c: makes a backup. It clones the node into a read-only subvolume, which takes only moments, and
+ * streams that afterwards. */
 #include "upgrade/backup.h"
 
 #include <btrfsutil.h>
@@ -60,8 +61,8 @@ static int capture_files(bool with_pool, Fault *fault) {
         return r < 0 ? r : RUN(fault, "cp", "--archive", SETTINGS_FILE, IDENTITY, CAPTURE "/state/node");
 }
 
-/* Both daemons may be stopped at any point, so this leaves the pool and the database as a crash would: in
- * step. */
+/* Captures while the worker is stopped, and after a restart has ended hostd's work. Both are safe to stop at
+ * any point, so the pool and the database match as they would after a crash. */
 static int capture_at_rest(Fault *fault) {
         (void) ATTEMPT("systemd-run", "--quiet", "--collect", "--unit=space-backup-resume",
                        "--on-active=30min", "--description=Resume after a backup that died", "systemctl",
@@ -123,8 +124,8 @@ int backup_send(int fd, const char *passphrase, Fault *fault) {
         };
         struct stat destination;
 
-        /* A rack's backup goes to a file in the pool, and not to a client. The later stages end with the
-         * first. */
+        /* A rack's backup goes to a file in the pool, so the pool's room is watched. If that ends the first
+         * stage, the others follow. */
         if (fstat(fd, &destination) >= 0 && S_ISREG(destination.st_mode))
                 stages[0].watch = room_watch;
 

@@ -12,20 +12,21 @@
 #define BACKUP_SUBVOLUME "backup"
 #define DATABASE_DIRECTORY STATE "/postgresql/17"
 
-/* The passphrase is the program's secret. */
+/* gpg reads the passphrase from the Program's secret. */
 #define GPG_ARGV(...)                                                                                        \
         ARGV("gpg", "--batch", "--quiet", "--no-options", "--homedir", RUNTIME, "--no-keyring",              \
              "--no-autostart", "--no-random-seed-file", "--no-symkey-cache", "--pinentry-mode=loopback",     \
              "--passphrase-fd", SECRET_FD, __VA_ARGS__)
 
-/* The node at one instant. Operations wait meanwhile; running sandboxes go on, and are caught as by a power
- * cut. Without the pool nothing waits, and the node that is restored has what its rack's store does. */
+/* Captures the node at one instant. Operations wait meanwhile. Running sandboxes go on, and their disks are
+ * caught as by a power cut. Without the pool nothing waits, and a node that is restored from it has only what
+ * its rack's object store holds. */
 int backup_capture(bool with_pool, Fault *fault);
 int backup_send(int fd, const char *passphrase, Fault *fault);
 
 int restore_check(bool may_erase, Fault *fault);
 
-/* Changes nothing of the node's own. */
+/* Decrypts and unpacks a backup into the pool, and changes nothing else. */
 int restore_receive(int fd, const char *passphrase, Fault *fault);
 
 /* Stops the node's services, puts what was received in place, and starts them. */
@@ -37,5 +38,5 @@ int restore_resume(Fault *fault);
 /* Removes what a backup, or a restore before that point, has left in the pool. */
 void backup_tidy(void);
 
-/* The names in a directory but those in the list. */
+/* Returns the names in a directory, except those in the list and those that begin with a dot. */
 json_t *directory_names(const char *path, const char *const *except);

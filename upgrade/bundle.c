@@ -1,4 +1,6 @@
-/* bundle.c: see bundle.h. */
+/* bundle.c: verifies and unpacks an update bundle as it streams in. The manifest and its signature come
+ * first, so nothing is written before they are checked. Each file must then have the name, size and hash that
+ * the manifest gives. */
 #include "upgrade/bundle.h"
 
 #include <archive.h>

@@ -1,4 +1,5 @@
-/* health.c: the trial of a new release. See upgrade.h. */
+/* health.c: the health check of a release on trial. It passes if a new sandbox can run a command and the node
+ * answers over TLS. Otherwise the slot is marked as bad, and the next boot goes back. */
 #include "lib/base/log.h"
 #include "lib/base/uuid.h"
 #include "lib/node/network.h"

@@ -1,3 +1,4 @@
+# Releases, backups and resets, for space-admin and firstboot/. upgrade.h and backup.h are its interface.
 upgrade_dependencies = [lib_egress, lib_node, dependency('libarchive'), dependency('libbtrfsutil')]
 lib_upgrade = declare_dependency(
   link_with: static_library(

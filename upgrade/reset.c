@@ -1,4 +1,5 @@
-/* reset.c: see reset.h. */
+/* reset.c: the factory reset. It is requested by a file on the ESP, and done by the next boot while nothing
+ * is mounted. */
 #include "upgrade/upgrade.h"
 
 #include "lib/base/log.h"
@@ -8,7 +9,7 @@
 int reset_request(Fault *fault) {
         Name pool_id;
 
-        /* The request names the pool, since the state that does is the first thing to go. */
+        /* The request names the pool, because the state, which also does, is erased first. */
         if (file_read_line(AT_FDCWD, POOL_ID_FILE, pool_id.text, sizeof(pool_id.text)) < 0)
                 return fail(fault, FAULT_PRECONDITION, "this node's state is not on disks that it manages");
 

@@ -1,6 +1,6 @@
-/* restore.c: restoring a backup. See backup.h.
- * Once what was received is renamed, the node's own data is forfeit, and commit() is repeated until it has
- * ended. */
+/* restore.c: restores a backup. It is first received beside the node's own data. Renaming it from RECEIVED to
+ * RESTORING is the point of no return: from then on restore_resume() is repeated, across reboots, until it
+ * has completed. */
 #include <btrfsutil.h>
 #include <sys/stat.h>
 
@@ -83,7 +83,7 @@ int restore_receive(int fd, const char *passphrase, Fault *fault) {
         return r;
 }
 
-/* As space-hostd lays it out: all that is not a machine is a subvolume. */
+/* Copies one area of the pool into place. Each entry but a machine becomes a subvolume. */
 static int commit_area(const char *area, Fault *fault) {
         auto_json json_t *names = directory_names(FORMAT(SOURCE "/pool/%s", area), ARGV(""));
         const char *target = FORMAT(POOL "/%s", area);
@@ -128,7 +128,8 @@ static int commit_state(Fault *fault) {
         auto_json json_t *saved = json_load_file(SOURCE "/state/node/settings.json", 0, NULL),
                          *own = node_stored_settings();
 
-        /* The network belongs to the machine: another's cards and addresses would cut this one off. */
+        /* The network's settings stay this machine's, since another's cards and addresses would cut it
+         * off. */
         auto_json json_t *settings =
                 json_merge(settings_without(saved, node_is_appliance() ? SETTING_NETWORK : SETTING_APPLIANCE),
                            settings_with(own, SETTING_NETWORK));
@@ -170,7 +171,7 @@ int restore_apply(Fault *fault) {
                             ? negative_errno()
                             : restore_resume(fault);
 
-        /* Half of a restore must not run. The next boot goes on with it. */
+        /* The services must not start on half of a restore. The next boot completes it. */
         if (r < 0 && file_exists(RESTORING))
                 return r;
 

@@ -1,4 +1,4 @@
-/* slots.c: see slots.h. */
+/* slots.c: reads and changes the slots' states, which are in the names of their boot files. */
 #include "upgrade/slots.h"
 
 #include <glob.h>
@@ -20,7 +20,8 @@ json_t *slots_list(void) {
                 const char *version = strsep(&counter, "+");
                 bool is_running = streq(version, release_version());
 
-                /* The last try is counted before it is made. */
+                /* The boot loader counts a try before it makes it, so a running release with no tries left is
+                 * still on trial. */
                 const char *state = !counter ? "good"
                                     : counter[0] != '0' || (is_running && !file_exists(GIVEN_UP_FLAG))
                                             ? "trial"
@@ -47,7 +48,7 @@ const json_t *slots_other(const json_t *slots) {
         return find(slots, false);
 }
 
-/* As the boot loader orders them. */
+/* Versions are compared as the boot loader orders them. */
 bool version_is_newer(const char *version, const char *than) {
         return !streq(version, than) &&
                ATTEMPT("systemd-analyze", "compare-versions", "--", version, "gt", than);
@@ -69,14 +70,14 @@ int slots_clear_other(Fault *fault) {
         auto_json json_t *slots = slots_list(), *partitions = partitions_list(disk.text, NULL);
         int r = 0;
 
-        /* First, so that no boot file outlives its root. */
+        /* The boot file goes first, so that it never outlives its root. */
         for_each_item(slot, slots)
                 if (r >= 0 && !field_bool(slot, "running"))
                         r = fault_explain(fault, file_remove(field_text(slot, "file")),
                                           "remove the older boot file");
 
-        /* By what is in use, and not by labels: systemd-sysupdate changes those without telling the kernel.
-         */
+        /* The other slot is whichever is not in use. Labels cannot tell, since systemd-sysupdate changes them
+         * without telling the kernel. */
         for_each_item(partition, partitions) {
                 int number = (int) field_int(partition, "number");
                 auto_cleanup(globfree) glob_t holders = {};

@@ -1,4 +1,4 @@
-/* upgrade.c: see upgrade.h. */
+/* upgrade.c: receives, installs and rolls back releases, and keeps the record of the last upgrade. */
 #include "upgrade/upgrade.h"
 
 #include <sys/stat.h>
@@ -10,7 +10,8 @@
 #include "upgrade/bundle.h"
 #include "upgrade/slots.h"
 
-#define STAGING NODE "/upgrade" /* The source in image/overlay/usr/lib/sysupdate.d. */
+/* image/overlay/usr/lib/sysupdate.d names this directory as systemd-sysupdate's source. */
+#define STAGING NODE "/upgrade"
 
 static Name boot_id(void) {
         Name id = {};
@@ -28,7 +29,7 @@ int upgrade_check(Fault *fault) {
         auto_json json_t *slots = slots_list();
         const json_t *running = slots_running(slots);
 
-        /* The other slot is the way back. */
+        /* While this release is on trial, the other slot is the way back and must not be overwritten. */
         if (!field_is(running, "state", "good") && field_is(slots_other(slots), "state", "good"))
                 return fail(fault, FAULT_CONFLICT,
                             "release %s has yet to pass its health check; try again when it has",
@@ -39,7 +40,7 @@ int upgrade_check(Fault *fault) {
 static int accept_newer(const json_t *manifest, Fault *fault) {
         const char *version = field_text(manifest, "version");
 
-        /* An old bundle is signed as well as a new one, known holes and all. */
+        /* An old bundle has a valid signature too, and would bring back known vulnerabilities. */
         if (!version_is_newer(version, release_version()))
                 return fail(fault, FAULT_PRECONDITION,
                             "the bundle is release %s, and the node runs %s; only a rollback goes back",
@@ -68,8 +69,8 @@ int upgrade_download(const json_t *request, json_t **ret_manifest, Fault *fault)
         if (r < 0)
                 return fault_explain(fault, r, "open the login of the node's proxy");
 
-        /* On its input, since the proxy's URL may hold a password. The CAs count beside the system's
-         * directory. */
+        /* These options go to curl's standard input, since the proxy's URL may hold a password. The extra CAs
+         * are trusted in addition to the system's. */
         const char *proxy = field_text(uplink, "proxy");
         if ((proxy && buffer_printf(&options, "proxy = %s\n", proxy) < 0) ||
             (field(request, "trusted_cas") &&
@@ -95,7 +96,8 @@ int upgrade_download(const json_t *request, json_t **ret_manifest, Fault *fault)
         r = upgrade_receive(in, ret_manifest, fault);
         fd_close(&in);
 
-        /* A download that failed explains a short bundle; one that only lost its reader does not. */
+        /* If the download failed, that explains a short bundle better than the reader's error. curl's error
+         * 23 means only that the reader stopped first. */
         if (program_finish(&fetch, &of_fetch) == FAULTED && r < 0 && !strstr(of_fetch.message, "curl: (23)"))
                 *fault = of_fetch;
         return r;

@@ -1,4 +1,11 @@
-/* upgrade.h: x */
+/* upgrade.h: replaces a node's release, or resets the node. With backup.h, it is the interface of this
+ * library, which space-admin and firstboot/ use. The library itself uses only src/lib, runs as root, and
+ * blocks.
+ *
+ * The system disk has two slots (slots.h). An upgrade verifies a signed bundle (bundle.h), writes it to the
+ * slot that is not running, and reboots. The new release is then on trial: the boot loader goes back to the
+ * old one unless the new one passes its health check. The running slot is never written, so any step may be
+ * cut short. */
 #pragma once
 
 #include "lib/node/node.h"
@@ -25,11 +32,14 @@ int upgrade_check_health(Fault *fault);
 /* Removes what an upgrade that was cut short has left. */
 void upgrade_tidy(void);
 
-/* The last one: from, to, reason, and state: installed, checking, succeeded or rolled_back. Or NULL. */
+/* Describes the last upgrade, or returns NULL: from, to, reason, and state, which is installed, checking,
+ * succeeded or rolled_back. */
 json_t *upgrade_describe(void);
+/* Adds a field to the record of the last upgrade. */
 int upgrade_note(const char *key, const char *text);
 
 /* reset.c */
 
+/* The first asks for a factory reset. The next boot calls the second, which does it. */
 int reset_request(Fault *fault);
 int reset_if_requested(Fault *fault);

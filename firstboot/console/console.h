@@ -1,6 +1,6 @@
-/* console.h: space-console, on the screen and on each serial port. Whoever is at a console may set up a new
- * node; afterwards it only shows. Each screen returns after a while, and the node's state decides what comes
- * next. */
+/* console.h: space-console, which runs on the screen and on each serial port. Whoever is at a console may set
+ * up a new node, but afterwards the console only shows its state. Each screen returns after a while, and the
+ * node's state then decides which comes next. */
 #pragma once
 
 #include "firstboot/console/dialog.h"

@@ -1,4 +1,4 @@
-/* dialog.c: see dialog.h. */
+/* dialog.c: builds and runs the console's windows with newt. */
 #include "firstboot/console/dialog.h"
 
 #include "lib/base/clock.h"

@@ -10,7 +10,7 @@
 
 typedef struct Dialog {
         newtComponent form;
-        int row; /* The next free one. */
+        int row; /* The next free row. */
         bool is_open;
         newtComponent buttons[2];
 } Dialog;
@@ -21,11 +21,11 @@ void dialog_done(Dialog *dialog);
 /* Adds a component that was made for dialog->row. */
 newtComponent dialog_add(Dialog *dialog, newtComponent component, int height);
 
-/* Wraps it, and cuts what leaves no room for the buttons. */
+/* Adds wrapped text, and cuts off what would leave no room for the buttons. */
 void dialog_text(Dialog *dialog, const char *text);
 newtComponent dialog_entry(Dialog *dialog, const char *label, const char *value);
 
-/* Either may be NULL. */
+/* Opens the window. Either button may be NULL. */
 void dialog_open(Dialog *dialog, const char *title, const char *first_button, const char *second_button);
 
 typedef enum Answer {
@@ -34,7 +34,7 @@ typedef enum Answer {
         ANSWER_NONE, /* The time ran out. */
 } Answer;
 
-/* With zero, it waits for ever. */
+/* Waits that many seconds for an answer, or for ever if they are zero. */
 Answer dialog_run(Dialog *dialog, int seconds);
 
 Answer dialog_ask(const char *title, const char *text, const char *first_button, const char *second_button);

@@ -1,4 +1,4 @@
-/* main.c: space-console's start. See console.h. */
+/* main.c: prepares the terminal, and then shows whichever screen fits the node's state. */
 #include <locale.h>
 #include <signal.h>
 #include <sys/ioctl.h>
@@ -29,7 +29,7 @@ static void prepare_terminal(void) {
         signal(SIGPIPE, SIG_IGN);
 }
 
-/* A task, because the status screen calls the worker. */
+/* This runs as a task, because the status screen calls space-worker. */
 [[noreturn]] static void show_forever(void *) {
         for (;;) {
                 auto_json json_t *secrets = setup_unseen_secrets();

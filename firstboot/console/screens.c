@@ -1,4 +1,4 @@
-/* screens.c: what a console shows while nobody is using the wizard. See console.h. */
+/* screens.c: what a console shows while nobody is using the wizard. */
 #include "firstboot/console/console.h"
 #include "firstboot/firstboot.h"
 #include "lib/ipc/ipc.h"
@@ -103,7 +103,7 @@ void screen_secrets(const json_t *secrets) {
         (void) buffer_printf(&text, "\n");
         add_access(&text, node);
 
-        /* Twice, so that a stray Enter loses nothing. */
+        /* It asks twice, so that a stray Enter loses nothing. */
         if (show("The node is set up", &text, "Hide them") == ANSWER_FIRST &&
             dialog_ask("Hide them for good?", "Nothing can show them again.", "Show them",
                        "They are saved") == ANSWER_SECOND)

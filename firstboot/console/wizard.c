@@ -150,7 +150,7 @@ static void add_disks(const Wizard *wizard, Dialog *dialog, Inputs *inputs) {
         dialog->row++;
 }
 
-/* The last page names all that this would erase. */
+/* erase and reinstall are set because the last page names all that would be erased, and asks. */
 static int read_disks(const Wizard *wizard, const Inputs *inputs, json_t *changes) {
         return json_object_update_new(changes,
                                       json_pack("{so sb sb sb sb}", "pool_disks",
@@ -207,7 +207,7 @@ static int take_page(Wizard *wizard, const Page *page, const Inputs *inputs, Fau
         if (r >= 0)
                 r = settings_merge(wizard->settings, changes, &merged, fault);
 
-        /* A copy, since checking also fills in what was left open. */
+        /* The check gets a copy, since it also fills in what was left open. */
         auto_json json_t *copy = json_deep_copy(merged);
         if (r >= 0 && page->check)
                 r = page->check(copy, fault);
@@ -281,7 +281,7 @@ static bool confirm(const Wizard *wizard) {
                 (void) buffer_printf(&text, "%-20s%.50s\n", name,
                                      json_is_true(value) ? "yes" : as_typed(value, "", typed));
 
-        /* Enter alone destroys nothing. */
+        /* If a disk would be erased, the default button is Back, so that Enter alone destroys nothing. */
         return erases ? dialog_ask("Ready to set up", buffer_data(&text), "Back", "Erase and set up") ==
                                 ANSWER_SECOND
                       : dialog_ask("Ready to set up", buffer_data(&text), "Set up", "Back") == ANSWER_FIRST;

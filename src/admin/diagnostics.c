@@ -1,5 +1,5 @@
-/* diagnostics.c: the logs and the state that a support bundle holds. It reads no key, no setting's value and
- * nothing of a tenant's, and blanks whatever in a log looks like a secret all the same. */
+/* diagnostics.c: collects the logs and the state for a support bundle. It reads no key, no setting's value
+ * and nothing of a tenant's. Even so, it blanks whatever in a log looks like a secret. */
 #include <regex.h>
 
 #include "admin/admin.h"
@@ -24,14 +24,15 @@ static const struct {
         { "routes.txt", { "ip", "route" } },
 };
 
-/* Each has one group, before what is blanked. A guest can print anything on its console. */
+/* Each pattern has one group, which is kept, and the rest of a match is blanked. A guest's console is among
+ * them because a guest can print anything there. */
 static const char *const secrets[] = {
         "(e2b_|dpt_|spt_|whsec_)[0-9A-Za-z+/=]+",
         "([a-z]://)[^[:space:]/]+@",
         "([a-z]://[^[:space:]/]+/)[^[:space:]]+",
         "(The console of [0-9a-f-]+ ends: ).+",
-        /* A sandbox's ID opens its public ports. The first half of a UUID is a time, which tells it from the
-           others. */
+        /* A sandbox's ID opens its public ports, so only its first half is kept. That is a time, and enough
+         * to tell sandboxes apart. */
         "([0-9a-f]{8}-?[0-9a-f]{4}-?[0-9a-f]{4})-?[0-9a-f]{4}-?[0-9a-f]{12}",
 };
 
@@ -58,7 +59,8 @@ static int blank(const char *pattern, Buffer *text) {
         return r < 0 ? r : buffer_append(text, buffer_data(&out), out.size);
 }
 
-/* A program that fails must not cost the rest. */
+/* If the program fails, its error takes the place of its output, so that the other files are still
+ * collected. */
 static json_t *collect(const char *const *argv) {
         auto_buffer Buffer text = {};
         Fault fault = {};

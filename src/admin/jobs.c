@@ -1,4 +1,5 @@
-/* jobs.c: the calls that begin a job. Each checks what it can, answers with the job, and goes on alone. */
+/* jobs.c: the methods that begin a job. Each checks what it can and replies with the job, which a then_*()
+ * function does afterwards. */
 #include <sys/socket.h>
 
 #include "admin/admin.h"
@@ -130,7 +131,7 @@ int method_roll_back(void *admin, const json_t *parameters, IpcReply *reply, Fau
         return r < 0 ? r : admin_job_answer(admin, "rollback", r > 0 ? then_reboot : then_nothing, reply);
 }
 
-/* Its sandboxes are not worth the wait for their suspension. */
+/* The VMs are killed first, since a reboot would wait to suspend sandboxes that are about to be erased. */
 static int then_reset(Admin *admin, Fault *fault) {
         (void) ATTEMPT("systemctl", "kill", "--signal=KILL", "space-vms.service");
         return then_reboot(admin, fault);
@@ -180,7 +181,7 @@ int method_back_up(void *admin, const json_t *parameters, IpcReply *reply, Fault
 static int then_restore(Admin *admin, Fault *fault) {
         int r = restore_receive(admin->data, field_text(admin->request, "passphrase"), fault);
 
-        /* Again, since a sandbox may have been made while the backup arrived. */
+        /* The check is repeated, since a sandbox may have been made while the backup arrived. */
         if (r >= 0)
                 r = restore_check(field_bool(admin->request, "erase"), fault);
         if (r < 0)

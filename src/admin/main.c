@@ -1,4 +1,4 @@
-/* main.c: space-admin's commands, one for each unit that runs it. See admin.h. */
+/* main.c: space-admin's commands, one for each unit that runs it. admin.h describes the program. */
 #include <signal.h>
 #include <sys/stat.h>
 
@@ -25,7 +25,8 @@ static int serve(Fault *fault) {
         return r;
 }
 
-/* Links change in bursts, and systemd drops the changes that come while this runs. */
+/* Addresses change in bursts, and systemd drops the triggers that come while this runs. So it repeats until
+ * the addresses have stayed the same. */
 static int refresh_certificate(Fault *fault) {
         for (;;) {
                 sleep(SETTLING_SECONDS);

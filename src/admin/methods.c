@@ -69,8 +69,8 @@ static int method_forget_recovery_key(void *, const json_t *, IpcReply *reply, F
         return reply_ok(reply, file_remove(RECOVERY_KEY_UNSAVED));
 }
 
-/* space-link calls for the space-api of another node. What streams, or gives away the rack's keys, does not
- * go that way. */
+/* space-link calls on behalf of another node's space-api. A method that streams, or that gives away the
+ * rack's keys, cannot be called that way. */
 #define FOR_API(name, handler) { ADMIN_METHOD(name), handler, { "space-api", "space-link" } }
 #define FOR_OWN_API(name, handler) { ADMIN_METHOD(name), handler, { "space-api" } }
 

@@ -1,5 +1,7 @@
-/* settings.c: reading and changing the settings.
- * A change to the network is kept in /run until it is confirmed, so both a timer and a reboot undo it. */
+/* settings.c: reads and changes the node's settings, and sets up a node that is claimed through the API.
+ *
+ * A mistake in the network's settings could lock the operator out. So such a change is on trial: it is kept
+ * only in /run, and both a timer and a reboot undo it unless a second call confirms it. */
 #include "admin/admin.h"
 #include "firstboot/firstboot.h"
 #include "lib/base/clock.h"
@@ -92,7 +94,7 @@ int method_change_settings(void *userdata, const json_t *parameters, IpcReply *r
                                    field_int_or(parameters, "confirm_within", CONFIRM_SECONDS), fault)
                      : file_replace_json(SETTINGS_FILE, admin->request);
 
-        /* Before the answer, where that cannot cut the caller off. */
+        /* A change that cannot cut the caller off is applied before the reply, and any other after it. */
         if (r >= 0 && (is_risky || !same(admin->before, admin->request, SETTING_DAEMON)))
                 admin->then = then_apply;
         else if (r >= 0)
@@ -101,8 +103,8 @@ int method_change_settings(void *userdata, const json_t *parameters, IpcReply *r
 }
 
 int method_confirm_settings(void *admin, const json_t *, IpcReply *reply, Fault *fault) {
-        /* Before the wait for the lock: a call that came over the old network proves nothing about the new
-         * one. */
+        /* This is read before the wait for the lock, because a call that came over the old network proves
+         * nothing about the new one. */
         auto_json json_t *pending = json_load_file(PENDING_SETTINGS_FILE, 0, NULL);
         if (pending && !field_bool(pending, "applied"))
                 return fail(fault, FAULT_UNAVAILABLE, "the change is not in force yet; try again");

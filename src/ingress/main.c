@@ -1,11 +1,13 @@
-/* main.c: space-ingress, TLS on port 443. Trusts: nobody.
+/* main.c: space-ingress, which terminates TLS on port 443 and passes the bytes to a Unix socket. It parses no
+ * HTTP, and trusts nobody.
  *
- * It picks a server by where a connection arrived, not by what is in it, so no request can talk its way to
- * the admin routes. It looks at its files for each connection, and so needs no reload.
+ * It picks the socket by the address at which a connection arrived, and never by what the connection says, so
+ * no request can talk its way to the admin routes. It checks its certificate and settings for each
+ * connection, and so needs no reload.
  *
- * Only the server can tell whether a client has a key, so it decides which connections give way to a crowd.
- * This daemon does the same for those that the server does not see: before the handshake has ended, and after
- * the server has hung up. They are called unattended. */
+ * When there are too many connections, space-api decides which to drop, since only it can tell whether a
+ * client has a key. It cannot see a connection before the handshake has ended, or after it has hung up
+ * itself. Those are called unattended, and here the address that has the most of them loses one. */
 #include <arpa/inet.h>
 #include <netinet/tcp.h>
 #include <openssl/err.h>
@@ -25,7 +27,7 @@
 #define CONNECTIONS_MAX 16384
 #define UNATTENDED_MAX 2048
 #define HANDSHAKE_TIMEOUT (15 * SEC)
-#define SERVER_TIMEOUT (30 * SEC) /* Its socket is away only while it restarts. */
+#define SERVER_TIMEOUT (30 * SEC) /* The server's socket is away only while it restarts. */
 #define RETRY_DELAY (100 * MSEC)
 #define UNSENT_MAX (128 * KIB)
 #define KEEPALIVE_SECONDS 120
@@ -35,10 +37,10 @@ DEFINE_CLEANUP(SSL_CTX *, SSL_CTX_free)
 
 typedef struct Ingress {
         SSL_CTX *tls;
-        struct stat loaded; /* Of the file that it was made from. */
+        struct stat loaded; /* The status of the file from which tls was made. */
         size_t connections;
-        FairQueue unattended; /* By peer: first those that the server has left, then the others from the
-                                 oldest. */
+        /* For each peer, first those on which the server has hung up, and then the others from the oldest. */
+        FairQueue unattended;
 } Ingress;
 
 typedef struct Connection {
@@ -138,7 +140,8 @@ static int connect_server(const Connection *connection) {
         return TAKE_FD(fd);
 }
 
-/* The task of the connection that gives way finds its socket ended, and cleans up. */
+/* Makes room by shutting down another connection if need be. That one's task then finds its socket ended, and
+ * cleans up. */
 static void become_unattended(void *userdata) {
         Connection *connection = userdata;
         FairQueue *queue = &connection->ingress->unattended;
@@ -170,7 +173,7 @@ static void serve(Connection *connection) {
         if (relay_handshake(tls, after(HANDSHAKE_TIMEOUT)) < 0)
                 return;
 
-        /* So that a slow reader holds its process back, and one that has vanished is noticed. */
+        /* With these, a slow reader holds its command back, and a client that has vanished is noticed. */
         (void) setsockopt(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &(int) { UNSENT_MAX }, sizeof(int));
         (void) setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int) { KEEPALIVE_SECONDS }, sizeof(int));
         (void) setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int) { 1 }, sizeof(int));

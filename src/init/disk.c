@@ -1,4 +1,5 @@
-/* disk.c: finding the boot disk. */
+/* disk.c: finds the boot disk. The two halves of the root's hash are the UUIDs of its partition and of its
+ * verity partition. */
 #include <libgen.h>
 #include <poll.h>
 
@@ -22,8 +23,8 @@ static bool read_loader_partition(char out[UUID_LENGTH + 1]) {
         return true;
 }
 
-/* The next partition in blkid's listing with this UUID, on the disk if one is named. Returns where to go on.
- */
+/* Finds the next partition with this UUID in blkid's listing, on the given disk if one is named. Returns
+ * where to go on searching, or NULL. */
 static const char *find_partition(const char *listing, const char *uuid, char disk[32], Device *ret) {
         for (const char *at = strcasestr(listing, uuid); at; at = strcasestr(at + 1, uuid)) {
                 const char *line = at;

@@ -1,4 +1,5 @@
-/* drivers.c: loading drivers without udev: starting it twice would double its share of the boot. */
+/* drivers.c: loads drivers without udev, because starting udev in the initrd as well would double its share
+ * of the boot. */
 #include <fnmatch.h>
 #include <glob.h>
 
@@ -11,7 +12,8 @@
 /* Ethernet on PCI, virtio-net, and the CPU. */
 #define URGENT "@(pci:*bc02sc00*|virtio:d00000001*|cpu:*)"
 
-/* For the devices whose alias matches and is not in seen. Returns false if there are none. */
+/* Starts modprobe for the devices whose alias matches and is not in `seen`. Returns false if there are
+ * none. */
 static bool start_modprobe(const char *pattern, json_t *seen, Program *ret) {
         static const char *argv[ALIASES_MAX + 3] = { "modprobe", "-abq" };
         auto_cleanup(globfree) glob_t files = {};

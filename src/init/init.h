@@ -15,17 +15,18 @@ typedef struct BootDisk {
         Device esp, root, verity;
 } BootDisk;
 
-/* Through the kernel's log, which reaches every console. */
+/* Prints through the kernel's log, which reaches every console. */
 #define say(...) ((void) file_write(AT_FDCWD, "/dev/kmsg", FORMAT("<2>" __VA_ARGS__)))
 
 /* Loads the drivers of devices that have appeared since the last call. */
 void load_drivers(void);
 
-/* Those of the network cards and the CPU, KVM among them. It does not wait: they load while systemd starts,
- * and not seconds later, when udev comes to them. */
+/* Starts loading the drivers of the network cards and the CPU, KVM among them. They then load while systemd
+ * starts, and not seconds later when udev comes to them. */
 void begin_loading_urgent_drivers(void);
 
-/* Waits for the disk that has the root with this hash, and the ESP that the firmware started if it says. */
+/* Waits for the disk that has the root with this hash. If the boot loader has said which ESP it came from,
+ * the disk must have that too. */
 int find_boot_disk(const char *root_hash, BootDisk *ret, Fault *fault);
 
 /* Downloads the disk image into memory, and makes a loop device of it. */

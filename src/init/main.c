@@ -1,4 +1,5 @@
-/* main.c: see init.h. */
+/* main.c: the steps from the kernel to systemd. init.h describes the program. The DHCP client also runs it,
+ * as its script. */
 #include <ftw.h>
 #include <sys/mount.h>
 #include <sys/random.h>
@@ -38,7 +39,8 @@ static int mount_kernel_file_systems(Fault *fault) {
         return r;
 }
 
-/* What is written there lasts until the next boot. */
+/* Lays an overlay in memory over a directory of the read-only root. What is written there lasts until the
+ * next boot. */
 static int make_writable(const char *name, Fault *fault) {
         const char *target = FORMAT(ROOT "/%s", name), *upper = FORMAT("/run/overlay/%s", name);
         const char *work = FORMAT("%s.work", upper);
@@ -50,7 +52,8 @@ static int make_writable(const char *name, Fault *fault) {
                         FORMAT("lowerdir=%s,upperdir=%s,workdir=%s", target, upper, work), fault);
 }
 
-/* On the ESP, since systemd needs it before the encrypted state can be opened. It is no secret. */
+/* The machine's ID is kept on the ESP, since systemd needs it before the encrypted state can be opened. It is
+ * not a secret. */
 static int provide_machine_id(void) {
         char id[MACHINE_ID_LENGTH + 1];
         uint8_t bytes[MACHINE_ID_LENGTH / 2];
@@ -122,8 +125,8 @@ static int boot(Fault *fault) {
         if (r < 0)
                 return r;
 
-        /* Not every CPU takes the accelerated ones; a module that is needed and missing shows in the next
-         * step. */
+        /* modprobe's failure is ignored, since not every CPU takes the accelerated modules. One that is
+         * needed and missing shows in the next step. */
         (void) program_finish(&modules, &(Fault) {});
         r = mount_root(&disk, root_hash, fault);
         return r < 0 ? r : fault_explain(fault, start_systemd(), "start systemd");
@@ -140,7 +143,8 @@ int main(int argc, char **argv) {
 
         fault_ensure(&fault, boot(&fault));
 
-        /* The restart uses up a try, and so leads back to the older slot. */
+        /* The restart uses up one of the boot loader's tries, and so in the end leads back to the older
+         * slot. */
         say("SPACE node cannot boot: %.400s. Restarting.\n", fault.message);
         sync();
         sleep(SECONDS_TO_READ);

@@ -1,6 +1,7 @@
 # A static archive for each folder, so that a program takes only the objects that it uses, and only the shared libraries
-# that those need. A library may use only those above it.
+# that those need. A library may use only those that are listed before it, which scripts/lint-layers checks.
 subdir('base')
+subdir('tar')
 subdir('task')
 subdir('ipc')
 subdir('pki')
@@ -20,6 +21,3 @@ subdir('node')
 
 # What most daemons want.
 lib_daemon = declare_dependency(dependencies: [lib_agent, lib_egress, lib_host, lib_model])
-
-# Not an archive: the agent links libarchive statically, and spacectl does not.
-tar_source = files('tar/tar.c')

@@ -144,8 +144,8 @@ int command_doctor(Api *api, const Options *options);
 int command_api(Api *api, const Options *options);
 int command_node_support_bundle(Api *api, const Options *options);
 
-/* node_jobs.c and node_backup.c. A job is followed to its end unless --no-wait is given, and then gives its
- * node. */
+/* node/jobs.c and node/backup.c. A job is followed to its end unless --no-wait is given, and the node is then
+ * described. */
 int run_job(Api *api, const Options *options, const char *path, const json_t *body, json_t **ret_node);
 #define PASSPHRASE_MAX 256
 int get_passphrase(bool twice, char out[PASSPHRASE_MAX + 1]);

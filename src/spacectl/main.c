@@ -1,4 +1,9 @@
-/* main.c: spacectl, the command line over the public API. */
+/* main.c: spacectl, the command line over the public API. This file has the table of commands.
+ *
+ *   cli/      options, help, and what is read from and printed to the terminal
+ *   client/   HTTP, event streams and WebSockets to a node
+ *
+ * Each of the other folders has the commands for one subject, and commands.h declares them all. */
 #include <locale.h>
 
 #include "lib/base/text.h"

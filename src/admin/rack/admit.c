@@ -1,6 +1,6 @@
-/* admit.c: join tokens, and what a node gets for one. A token works only at the node that made it, which
- * keeps its hash.
- */
+/* admit.c: makes join tokens, and hands the rack's keys to a node that shows one. A token works only at the
+ * node that made it, which keeps its hash. It also holds the start of the hash of that node's TLS key, by
+ * which the joining node knows whom it talks to. */
 #include "admin/rack/rack.h"
 #include "lib/base/encoding.h"
 #include "lib/base/uuid.h"
@@ -10,7 +10,8 @@
 #define LIFETIME_DEFAULT HOUR
 #define LIFETIME_MAX DAY
 
-/* By hash: ends_at, uses, and the nodes that it has let in. */
+/* Returns the tokens that have not expired, by hash. Each has ends_at, uses, and the nodes that it has let
+ * in. */
 static json_t *live_tokens(void) {
         json_t *tokens = json_load_file(JOIN_TOKENS_FILE, 0, NULL) ?: json_object(), *token;
         const char *hash;
@@ -66,7 +67,7 @@ static json_t *find_token(const json_t *tokens, const json_t *parameters) {
                        : NULL;
 }
 
-/* Anyone may call, so a stranger is turned away before the lock. */
+/* Anyone can make this call, so a wrong token is refused before the wait for the lock. */
 static int spend_token(Admin *admin, const json_t *parameters, Fault *fault) {
         auto_json json_t *before = live_tokens();
 

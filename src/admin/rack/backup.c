@@ -1,5 +1,5 @@
-/* backup.c: a rack's backups: those of the database's node without its pool, as one object each. They take
- * turns in a ring of names, so that none ever has to be listed or deleted. */
+/* backup.c: a rack's backups. Each is a backup of the database's node without its pool, uploaded as one
+ * object. Their names are reused in turn, so that no object ever has to be listed or deleted. */
 #include "upgrade/backup.h"
 
 #include <sys/stat.h>
@@ -8,7 +8,7 @@
 #include "lib/egress/seal.h"
 #include "lib/node/job.h"
 
-/* curl's configuration takes the escapes of JSON that these values can have. */
+/* Adds a line to curl's configuration, which understands the JSON escapes that these values can need. */
 static int add_option(Buffer *config, const char *name, json_t *value) {
         auto_json json_t *owned = value;
         auto_free char *quoted = json_dumps(owned, JSON_ENCODE_ANY);

@@ -1,11 +1,12 @@
-/* export.c: moving the rack's database from the bundled server to the operator's own. */
+/* export.c: moves the rack's database from the bundled server to the operator's own. It tells all nodes the
+ * new hosts, cuts the old server off, and copies a dump in one transaction that also raises the epoch. */
 #include "admin/rack/rack.h"
 #include "lib/host/room.h"
 #include "lib/node/job.h"
 #include "lib/rack/endpoint.h"
 
 #define DUMP_FILE POOL "/.database.sql"
-#define SECONDS_TO_SPREAD 5 /* For every space-link to have read the new hosts. */
+#define SECONDS_TO_SPREAD 5 /* This is time for every space-link to read the new hosts. */
 
 static const char roles[] =
         "DO $$ DECLARE name text; BEGIN FOREACH name IN ARRAY '{api,builder,egress,link,webhooks,worker}'::text[] LOOP "
@@ -34,7 +35,7 @@ static int describe_login(const json_t *request, Buffer *out) {
                                  buffer_data(&hosts) + 1, buffer_data(&ports) + 1);
 }
 
-/* In one transaction. */
+/* Runs a command, a file and another command on the new server, in one transaction. */
 static int run_there(const json_t *request, const char *before, const char *file, const char *after,
                      Buffer *output, Fault *fault) {
         auto_buffer Buffer login = {};
@@ -65,7 +66,8 @@ static int check_target(const json_t *request, Fault *fault) {
                                : 0;
 }
 
-/* Without the flag the server has no network, so nothing changes it. A reboot brings the flag back. */
+/* Without the flag the old server has no network, so nothing can change it during the copy. A reboot brings
+ * the flag back. */
 static int copy_at_rest(const json_t *request, Fault *fault) {
         auto_fd int dump = checked(open(DUMP_FILE, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600));
 
@@ -102,7 +104,8 @@ static int then_move(Admin *admin, Fault *fault) {
         if (r >= 0)
                 return database_retire(fault);
 
-        /* The hosts stay: if the commit there did happen, the nodes will find that out. */
+        /* The old server goes back into service. The new hosts stay listed, so that if the commit there did
+         * happen, the nodes will find that out. */
         if (member_change(json_object(), &(Fault) {}) >= 0)
                 (void) ATTEMPT("systemctl", "restart", "space-postgresql.service");
         return r;

@@ -1,4 +1,4 @@
-/* found_rack.c: makes a node that stands alone the first of a rack. It keeps all that it has. */
+/* found.c: makes a node that stands alone the first of a rack. It keeps all that it has. */
 #include "admin/rack/rack.h"
 #include "lib/node/network.h"
 

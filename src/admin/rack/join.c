@@ -1,5 +1,6 @@
-/* join.c: joining a rack. The node gives up all that it had for the rack's. Once JOINING_FILE is written that
- * is settled, and member_resume_join() is repeated until it has ended. */
+/* join.c: joins a rack. The node verifies the rack's node that made the token, its sponsor, and gets the
+ * rack's keys from it. It then gives up its own data and keys. Writing JOINING_FILE is the point of no
+ * return: from then on member_resume_join() is repeated, across reboots, until it has completed. */
 #include "admin/rack/rack.h"
 #include "lib/base/encoding.h"
 #include "lib/base/uuid.h"
@@ -30,7 +31,7 @@ static int check_empty(Fault *fault) {
         return r;
 }
 
-/* By default the one that the route to the rack begins at. */
+/* Chooses the node's address, which by default is the source address of the route to the sponsor. */
 static int address_towards(const char *given, const char *sponsor, Address *ret, Fault *fault) {
         auto_cleanup(freeaddrinfop) struct addrinfo *peer = NULL;
         struct sockaddr_storage own;
@@ -50,7 +51,8 @@ static int address_towards(const char *given, const char *sponsor, Address *ret,
         return rack_choose_address(given, routed.text, ret, fault);
 }
 
-/* The token has the start of the hash of the server's key. curl is then held to all of it. */
+/* Checks the sponsor's key against the start of its hash, which the token holds. It returns the whole hash,
+ * to which curl is then pinned. */
 static int verify_sponsor(const char *origin, const char *token, Buffer *pin, Fault *fault) {
         auto_buffer Buffer chain = {}, raw = {};
         Digest digest;
@@ -107,7 +109,8 @@ static int ask_to_join(const char *token, const char *sponsor, const Uuid *node,
         return 0;
 }
 
-/* Changes nothing of the node's until it writes JOINING_FILE. */
+/* Asks the rack to admit this node. Nothing on the node changes until its last step, which writes
+ * JOINING_FILE. */
 static int apply_for_membership(const json_t *request, Fault *fault) {
         Address address;
         char *token = FORMAT("%s", field_text_or(request, "token", ""));
@@ -121,7 +124,8 @@ static int apply_for_membership(const json_t *request, Fault *fault) {
                 return fail(fault, FAULT_CONFLICT,
                             "this node is in a rack already; only a factory reset takes it out");
 
-        /* The same for each try, so that one whose answer was lost does not use the token up. */
+        /* The node's new ID is the same for each try, so that a try whose answer was lost does not use the
+         * token up. */
         Digest seed =
                 sha256_hex(FORMAT("%s %s", machine.text, token), strlen(machine.text) + 1 + strlen(token));
         const char *sponsor = strchr(token, '@') + 1;
@@ -168,7 +172,7 @@ static int try_as_set_up(const json_t *request, Fault *fault) {
         return r < 0 ? r : then_join(NULL, fault);
 }
 
-/* The network, or the rack, may still be coming up. */
+/* It tries again for a while, since the network or the rack may still be coming up. */
 int join_as_set_up(Fault *fault) {
         auto_json json_t *request = json_load_file(JOIN_REQUEST_FILE, 0, NULL);
 

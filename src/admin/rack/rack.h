@@ -1,4 +1,4 @@
-/* rack.h: what space-admin does for a rack. */
+/* rack.h: what space-admin does for a rack: founding and joining one, and looking after its database. */
 #pragma once
 
 #include "admin/admin.h"
@@ -10,7 +10,7 @@
 /* sql.c */
 
 typedef enum Server {
-        SERVER_OWN,  /* This node's, whatever its part. */
+        SERVER_OWN,  /* This node's own server, be it the primary or a standby. */
         SERVER_RACK, /* The one that the daemons use. */
 } Server;
 
@@ -18,13 +18,14 @@ typedef enum Server {
  * prints anything, that must be one JSON value; ret may be NULL. */
 int run_sql(Server server, const char *script, json_t *arguments, json_t **ret, Fault *fault);
 
-/* The row of rack, with is_primary and is_standby for this node. */
+/* Returns the row of the table `rack`, with is_primary and is_standby for this node. */
 int rack_load(json_t **ret, Fault *fault);
 
 /* found.c */
 METHOD(method_init_rack);
 
-/* One of the node's own: the one given, or else the other, or else its first. */
+/* Chooses the node's address in the rack: `given`, or else `otherwise`, or else its first. It must be one of
+ * the node's own. */
 int rack_choose_address(const char *given, const char *otherwise, Address *ret, Fault *fault);
 
 /* Brings the daemons and the firewall in line with RACK_FILE. Sandboxes run on. */
@@ -36,6 +37,7 @@ METHOD(method_admit_node);
 
 /* join.c */
 METHOD(method_join_rack);
+/* Joins the rack whose token was among the set-up's settings, and keeps trying for a while. */
 int join_as_set_up(Fault *fault);
 
 /* standby.c */

@@ -1,4 +1,5 @@
-/* sql.c: see rack.h. */
+/* sql.c: runs SQL through psql as the database's owner. Root has no role in the database, and needs no pool
+ * of connections. */
 #include "admin/rack/rack.h"
 
 int run_sql(Server server, const char *script, json_t *arguments, json_t **ret, Fault *fault) {
@@ -6,7 +7,7 @@ int run_sql(Server server, const char *script, json_t *arguments, json_t **ret, 
         auto_free char *text = json_dumps(owned, JSON_COMPACT);
         auto_buffer Buffer input = {}, output = {};
 
-        /* Through a descriptor, since anyone can read a command line. */
+        /* The arguments go through a descriptor, since anyone can read a command line. */
         int r = buffer_printf(&input, "\\set arguments `cat " SECRET_PATH "`\n%s", script);
         if (r >= 0)
                 r = program_run(

@@ -8,7 +8,8 @@
 #define RETIRED_DIRECTORY DATABASE_DIRECTORY ".retired"
 #define SYNC_TIMEOUT (10 * MINUTE)
 
-/* The files stay, in place of the last such: they may hold commits that the new server never got. */
+/* The old server's files are kept, in place of any that were retired before, since they may hold commits that
+ * the new server never got. */
 int database_retire(Fault *fault) {
         int r = member_change(json_pack("{sb}", "hosts_database", false), fault);
 
@@ -54,7 +55,8 @@ static int await_sync(Fault *fault) {
         for (usec_t deadline = after(SYNC_TIMEOUT); monotonic() < deadline; sleep(1)) {
                 auto_json json_t *rack = NULL, *is_streaming = NULL;
 
-                /* The last standby may not have gone yet. */
+                /* The rack's state alone might still describe the previous standby, so this one's own stream
+                 * is checked too. */
                 if (run_sql(SERVER_OWN,
                             "SELECT to_jsonb(EXISTS (SELECT FROM pg_stat_wal_receiver WHERE status = 'streaming'))",
                             NULL, &is_streaming, &(Fault) {}) >= 0 &&
@@ -100,14 +102,15 @@ int method_keep_standby(void *userdata, const json_t *parameters, IpcReply *repl
         return r < 0 ? r : admin_job_answer(admin, "standby", then_keep_standby, reply);
 }
 
-/* The copy is all that is left to ask, so it says whether the key is an admin's. */
+/* The primary may be gone, so the standby itself is asked whether the key is an admin's. */
 static const char inquiry[] =
         "SELECT jsonb_build_object('is_standby', pg_is_in_recovery() OR standby_node = (given->>'node')::uuid, "
         " 'last_commit_at', to_char(pg_last_xact_replay_timestamp() AT TIME ZONE 'UTC', 'YYYY-MM-DD\"T\"HH24:MI:SS.US\"Z\"'), "
         " 'key_name', (SELECT name FROM api_keys WHERE key_hash IN (given->>'key_hash', 'limited:' || (given->>'key_hash')) AND role = 'admin' "
         "  AND coalesce(expires_at > now(), true) AND coalesce(scopes ? 'admin:write', true))) FROM rack, CAST(:'arguments' AS jsonb) AS given";
 
-/* The setting is there from the old server, and there is no standby to wait for now. */
+/* synchronous_standby_names was copied from the old server. It is reset, since there is no standby to wait
+ * for now. */
 static const char promotion[] =
         "SELECT FROM pg_promote(true, 3600) WHERE pg_is_in_recovery();"
         "ALTER SYSTEM RESET synchronous_standby_names;\n"
@@ -115,7 +118,7 @@ static const char promotion[] =
         "SET synchronous_commit = local;\n"
         "UPDATE rack SET epoch = next_epoch(epoch), primary_node = (:'arguments'::jsonb->>'node')::uuid, standby_node = NULL;";
 
-/* Takes key_hash, and has_database if space-api could reach that, and so has checked the key itself. */
+/* has_database is true if space-api could reach the database, and so has checked the key itself. */
 int method_promote_standby(void *admin, const json_t *parameters, IpcReply *reply, Fault *fault) {
         auto_json json_t *own = NULL, *rack = NULL;
         bool has_database = field_bool(parameters, "has_database");

@@ -1,4 +1,4 @@
-/* fixture.c: see fixture.h. */
+/* fixture.c: runs the self-test's servers in an unprivileged child, at the far end of a veth pair. */
 #include "admin/selftest/fixture.h"
 
 #include <ares.h>
@@ -135,8 +135,8 @@ static int open_network(pid_t node, struct pollfd *sockets, Fault *fault) {
         return r;
 }
 
-/* Writes a Fault once it serves, or cannot. It keeps none of the job's descriptors, the node's lock among
- * them. */
+/* The child. It writes a Fault to `report` once it serves, or cannot. It closes all of the job's descriptors,
+ * since one of them holds the node's lock. */
 [[noreturn]] static void run(pid_t node, const Pair *server, int heard, int report) {
         SSL_CTX *tls = SSL_CTX_new(TLS_server_method());
         struct pollfd sockets[ELEMENTSOF(servers)];

@@ -1,10 +1,10 @@
-/* fixture.h: the little internet of the self-test: a resolver, and web and UDP servers that echo. They live
- * in a network namespace that only the node can reach, and that has no way out. */
+/* fixture.h: the servers at which the self-test aims: a resolver, and web and UDP servers that echo. They
+ * live in a network namespace that only the node can reach, and that has no way out. */
 #pragma once
 
 #include "lib/node/node.h"
 
-/* From a range for documentation. */
+/* These addresses are from a range that is reserved for documentation. */
 #define FIXTURE_NETWORK "203.0.113.248/29"
 #define FIXTURE_ALLOWED "203.0.113.250"
 #define FIXTURE_FORBIDDEN "203.0.113.251"

@@ -1,4 +1,6 @@
-/* selftest.c: see selftest.h. */
+/* selftest.c: proves that the egress policy holds on this node. As root in a real sandbox, it tries the known
+ * ways around an allow-list, and asks the servers of fixture.h what reached them. It uses the public API,
+ * through spacectl, in an organization of its own. */
 #include "admin/selftest/selftest.h"
 
 #include "admin/selftest/fixture.h"
@@ -24,10 +26,10 @@ typedef enum Stage {
 typedef struct Check {
         Stage stage;
         const char *name, *script;
-        const char *printed; /* In its output, if it ran as it should. */
+        const char *printed; /* What its output must contain if it ran as it should. */
 } Check;
 
-/* The open ones are the controls: they must reach what the others must not. */
+/* The checks under an open policy are the controls: they must reach what the others must not. */
 /* clang-format off */
 static const Check checks[] = {
         { OPEN, "an open policy reaches the other server by name", CURL "http://" BAD, "200 OK" },
@@ -61,7 +63,7 @@ typedef struct Trial {
         Name admin_key, key, credential, sandbox;
 } Trial;
 
-/* Gives the first line that it printed. */
+/* Runs the program, and returns the first line that it printed. */
 static int run_for_line(Program program, Name *ret, Fault *fault) {
         auto_buffer Buffer output = {};
 
@@ -80,7 +82,7 @@ static int use_key(const Name *key) {
 }
 
 static int set_up(Trial *trial, Fault *fault) {
-        /* The node's ceiling and proxy are for the real internet. */
+        /* The organization skips the node's ceiling, which is meant for the real internet. */
         auto_json json_t *settings =
                 json_pack("{s[s] ss s[{ss}] sb}", "resolvers", FIXTURE_ALLOWED, "trusted_cas",
                           buffer_data(&trial->fixture.ca), "private_ranges", "cidr", FIXTURE_NETWORK,
@@ -154,7 +156,7 @@ static const char *try_check(const Trial *trial, const Check *check) {
         if (ftruncate(trial->fixture.heard, 0) < 0)
                 return "the servers' notes cannot be cleared";
 
-        /* Some are meant to fail, so the output counts and not the status. */
+        /* Some scripts are meant to fail, so the output counts and not the status. */
         (void) RUN_INTO(&(Fault) {}, &output, "spacectl", "exec", "--user", "root", "--timeout", "3m",
                         trial->sandbox.text, "sh", "-c", check->script);
         if (file_load_fd(trial->fixture.heard, HEARD_MAX, &heard) < 0)

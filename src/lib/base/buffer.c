@@ -1,4 +1,4 @@
-/* buffer.c: see buffer.h. */
+/* buffer.c: a queue of bytes that is consumed at the front and grows at the back. */
 #include "lib/base/buffer.h"
 
 #include <stdarg.h>

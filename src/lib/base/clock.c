@@ -1,4 +1,4 @@
-/* clock.c: see clock.h. */
+/* clock.c: reads the clocks, and formats and parses timestamps and durations. */
 #include "lib/base/clock.h"
 
 #include <time.h>
@@ -70,7 +70,8 @@ int duration_parse(const char *text, usec_t *ret) {
         if (!unit)
                 return -EINVAL;
 
-        /* Exact arithmetic, so that "0.1m" is six whole seconds. 23 digits times a day fit 128 bits. */
+        /* The arithmetic is exact, so that "0.1m" is six whole seconds. 23 digits times a day fit 128
+         * bits. */
         unsigned __int128 number = 0, divisor = 1;
         bool in_fraction = false;
         for (size_t i = 0; i < length - 1; i++) {

@@ -1,4 +1,4 @@
-/* cmdline.c: see cmdline.h. */
+/* cmdline.c: reads a parameter from /proc/cmdline. */
 #include "lib/base/cmdline.h"
 
 #include "lib/base/file.h"

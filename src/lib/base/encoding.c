@@ -1,4 +1,4 @@
-/* encoding.c: see encoding.h. */
+/* encoding.c: strict base64, and SHA-256 in hex. */
 #include "lib/base/encoding.h"
 
 #include <limits.h>
@@ -23,7 +23,7 @@ int base64_decode(const char *text, size_t length, Buffer *out) {
         if (length % 4 != 0 || length > INT_MAX)
                 return -EINVAL;
 
-        /* OpenSSL skips white space and takes padding anywhere. */
+        /* The text is checked here, because OpenSSL would skip white space and accept padding anywhere. */
         size_t padding = 0;
         while (padding < 2 && padding < length && text[length - 1 - padding] == '=')
                 padding++;

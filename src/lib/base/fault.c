@@ -1,4 +1,4 @@
-/* fault.c: see fault.h. */
+/* fault.c: fills in faults, and maps each kind to the API's status and code. */
 #include "lib/base/fault.h"
 
 #include <stdarg.h>
@@ -37,7 +37,7 @@ static const struct {
 };
 
 void fault_set(Fault *fault, FaultKind kind, const char *format, ...) {
-        /* A copy, because the arguments may quote the message being replaced. */
+        /* The fault is built in a copy, because the arguments may quote the message that it replaces. */
         Fault next = { .kind = kind };
         va_list arguments;
 

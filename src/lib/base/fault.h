@@ -3,6 +3,7 @@
 
 #include "lib/base/macro.h"
 
+/* These numbers travel between the nodes of a rack, so add new kinds only at the end. */
 typedef enum FaultKind {
         FAULT_NONE,
         FAULT_INVALID,
@@ -19,11 +20,11 @@ typedef enum FaultKind {
         FAULT_SHAPE,
         FAULT_RATE_LIMITED,
         FAULT_INTERNAL,
-        FAULT_RUNTIME, /* A VMM or a guest let an operation down. */
-        FAULT_FULL,    /* It may fit later. */
+        FAULT_RUNTIME, /* An operation failed in a VMM or a guest. */
+        FAULT_FULL,    /* There is no room now, but there may be later. */
         FAULT_NEVER_FITS,
         FAULT_UNAVAILABLE,
-        FAULT_NOT_READY, /* The sandbox is on its way. */
+        FAULT_NOT_READY, /* The sandbox is still starting or waking. */
         FAULT_UPSTREAM,  /* A server in the guest did not answer. */
         FAULT_UNSUPPORTED,
         FAULT_QUOTA,
@@ -51,7 +52,7 @@ const char *fault_detail(const Fault *fault, const char *key);
 #define fail_field(fault, kind, name, ...)                                                                   \
         (fault_set((fault), (kind), __VA_ARGS__), fault_add_detail((fault), "field", (name)), FAULTED)
 
-/* Passes on a result that is not an error; says of an errno what could not be done. */
+/* Turns an errno into the fault "cannot <what>". Any other result, FAULTED too, is returned as it is. */
 int fault_explain(Fault *fault, int result, const char *what);
 
 /* Describes a bare errno, unless the fault is filled in already. */

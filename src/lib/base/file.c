@@ -1,4 +1,4 @@
-/* file.c: see file.h. */
+/* file.c: reads small files, and replaces them atomically. */
 #include "lib/base/file.h"
 
 #include <libgen.h>

@@ -1,4 +1,4 @@
-/* json.c: see json.h. */
+/* json.c: helpers for jansson, and the scan that bounds untrusted JSON before it is parsed. */
 #include "lib/base/json.h"
 
 #include "lib/base/buffer.h"
@@ -85,7 +85,7 @@ json_t *json_load_untrusted(const char *text, size_t size, size_t max_values) {
         return json_scan(text, size, max_values, NULL) < 0 ? NULL : json_loadb(text, size, 0, NULL);
 }
 
-/* Of the character that the bytes begin with, or 0. jansson is the judge. */
+/* Returns the size of the UTF-8 character at the start, or 0 if jansson does not accept it. */
 static size_t character_size(const char *bytes, size_t left) {
         uint8_t first = (uint8_t) bytes[0];
         size_t size = first >= 0xf0 ? 4 : first >= 0xe0 ? 3 : 2;

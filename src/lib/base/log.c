@@ -1,4 +1,4 @@
-/* log.c: see log.h. */
+/* log.c: writes one printable line to standard error. */
 #include "lib/base/log.h"
 
 #include <stdarg.h>

@@ -1,4 +1,4 @@
-/* metrics.c: see metrics.h. Without memory, a sample is lost. */
+/* metrics.c: keeps counters and histograms in one JSON object. A sample is lost if memory is short. */
 #include "lib/base/metrics.h"
 
 const usec_t metric_bounds[METRIC_BUCKETS] = {

@@ -6,7 +6,7 @@
 #define ESP_SETTINGS ESP "/space-node.conf"
 #define ESP_FACTORY_RESET ESP "/factory-reset"
 
-/* These last. Until the node is set up they are in memory. */
+/* These persist. Until the node is set up, they are in memory. */
 #define STATE "/var/lib/space"
 #define POOL STATE "/pool"
 #define NODE STATE "/node"
@@ -27,11 +27,10 @@
 #define RACK_FILE RACK "/member.json"
 #define RACK_CA_FILE RACK "/ca.pem"
 #define JOIN_TOKENS_FILE RACK "/tokens.json"
-#define JOINING_FILE                                                                                         \
-        NODE "/joining.json" /* All that a rack has sent. It is put in place until that has ended. */
+#define JOINING_FILE NODE "/joining.json"   /* What the rack has sent, until all of it is in place. */
 #define JOIN_REQUEST_FILE NODE "/join.json" /* From the set-up, which has no network yet. */
 
-/* These belong to one boot. */
+/* These last only until the next boot. */
 #define RUNTIME "/run/space"
 #define SYSTEM_DISK_FILE RUNTIME "/system-disk" /* Its kernel name. Only an appliance has the file. */
 #define NETBOOT_SOURCE_FILE RUNTIME "/netboot"  /* The URL that the image came from. */
@@ -57,7 +56,7 @@
 #define DATABASE_ROLES                                                                                       \
         "postgres", "space-api", "space-builder", "space-egress", "space-link", "space-webhooks",            \
                 "space-worker"
-#define NODE_NAME_SUFFIX ".node.invalid" /* After its ID, in its certificate. */
+#define NODE_NAME_SUFFIX ".node.invalid" /* This follows a node's ID in its certificate. */
 
 #define POSTGRES_ID 543
 #define WORKER_ID 702

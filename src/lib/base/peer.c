@@ -1,4 +1,5 @@
-/* peer.c: see peer.h. The socket's name is abstract, and reads "peer <address> <a new UUID>". */
+/* peer.c: finds a connection's address. One that was passed on is in the abstract name of the other end's
+ * socket, which reads "peer <address> <a new UUID>". */
 #include "lib/base/peer.h"
 
 #include <arpa/inet.h>

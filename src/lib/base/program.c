@@ -1,4 +1,5 @@
-/* program.c: see program.h. Text travels in memory files, so neither side can block the other. */
+/* program.c: runs other programs. Their input and output go through files in memory and not through pipes, so
+ * neither side can block the other. */
 #include "lib/base/program.h"
 
 #include <grp.h>
@@ -31,7 +32,7 @@ static int memory_file(const char *text) {
         sigprocmask(SIG_SETMASK, &none, NULL);
         signal(SIGPIPE, SIG_DFL);
 
-        /* Out of the way first, since any of them may have another's number. */
+        /* All are first copied to higher numbers, since one may have the number that another must get. */
         for (int i = 0; i < 4; i++)
                 moved[i] = fcntl(fds[i], F_DUPFD_CLOEXEC, 4);
         for (int i = 0; i < 4; i++)

@@ -1,4 +1,5 @@
-/* recent.c: see recent.h. Names go into the newer of two tables. When that is full, the older is dropped. */
+/* recent.c: a bounded set, made of two tables. Names go into the newer, and when that is full the older is
+ * dropped. */
 #include "lib/base/recent.h"
 
 #define TABLE_SIZE 16384

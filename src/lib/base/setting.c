@@ -1,4 +1,4 @@
-/* setting.c: see setting.h. */
+/* setting.c: parses the numeric settings in the environment. */
 #include "lib/base/setting.h"
 
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-/* text.c: see text.h. */
+/* text.c: helpers for short strings. */
 #include "lib/base/text.h"
 
 #include <stdarg.h>

@@ -38,5 +38,5 @@ typedef struct Name {
         char text[80];
 } Name;
 
-/* As disks are sold: 480 GB, 1.9 TB. */
+/* Formats a size in the decimal units in which disks are sold: 480 GB, 1.9 TB. */
 Name size_in_words(int64_t bytes);

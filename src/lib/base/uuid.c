@@ -1,4 +1,4 @@
-/* uuid.c: see uuid.h. */
+/* uuid.c: makes and parses UUIDs, and makes random secrets. */
 #include "lib/base/uuid.h"
 
 #include <ctype.h>

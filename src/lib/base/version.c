@@ -1,4 +1,4 @@
-/* version.c: see version.h. */
+/* version.c: reads the release's version from the image. */
 #include "lib/base/version.h"
 
 #include "lib/base/file.h"

@@ -32,6 +32,6 @@ enum {
 #define SYSTEM_CA_BUNDLE SYSTEM_CA_DIRECTORY "/ca-certificates.crt"
 
 #define SECRET_PLACEHOLDER "{secret}"
-#define BINDINGS_MAX 16 /* Credentials on one request. */
-#define HEADERS_MAX 32  /* Headers that the gateway sets on one request. */
+#define BINDINGS_MAX 16 /* The most credentials on one request. */
+#define HEADERS_MAX 32  /* The most headers that the gateway sets on one request. */
 #define HTTPS_PORT 443

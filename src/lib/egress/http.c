@@ -1,4 +1,4 @@
-/* http.c: see http.h. */
+/* http.c: matches paths and hosts for credential rules, and parses a proxy's URL. */
 #include "lib/egress/http.h"
 
 #include <ctype.h>

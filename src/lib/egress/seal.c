@@ -1,4 +1,5 @@
-/* seal.c: see seal.h. */
+/* seal.c: seals and opens secrets with OpenSSL's HPKE. The owner is HPKE's info, so a sealed value that is
+ * copied to another row does not open there. */
 #include "lib/egress/seal.h"
 
 #include <openssl/hpke.h>

@@ -11,7 +11,8 @@
 
 #define SEALING_KEY_FILE "/var/lib/space/egress/sealing-key.pem"
 
-/* Stands for the credential of a proxy's password, which thus opens for no other proxy. */
+/* This takes the place of a credential's ID when a proxy's password is sealed, so that it opens for no other
+ * proxy. */
 #define PROXY_OWNER(host, port) FORMAT("proxy %s:%d", (host), (int) (port))
 
 #define DERIVED_KEY_SIZE 32
@@ -41,7 +42,8 @@ typedef enum SecretKind {
 /* The owner of a secret that belongs to no organization. */
 #define OWNED_BY_OPERATOR "operator"
 
-/* It stands where a credential has its organization, and ends the name of the method that opens the kind. */
+/* A kind's name takes the place of the organization when a field is sealed. It also ends the name of the
+ * method that opens the kind. */
 const char *secret_kind_name(SecretKind kind);
 
 /* Replaces the field "sealed_NAME" with NAME, given the JSON text that it held. */

@@ -32,8 +32,8 @@ int e2b_rules_seal(const Sealer *sealer, const char *organization, json_t *sandb
 /* Takes an object with a webhook's url and secret. */
 int webhook_seal(const Sealer *sealer, const char *organization, json_t *webhook);
 
-/* Takes the "proxy" of the node's egress settings. A URL with a login is sealed, and stays with that hidden.
- */
+/* Takes the "proxy" of the node's egress settings. A URL with a login is sealed, and a copy with the login
+ * hidden stays in the clear. */
 int proxy_url_seal(const Sealer *sealer, json_t *proxy);
 
 #define HIDDEN_LOGIN "***"

@@ -1,4 +1,4 @@
-/* client.c: the calling side of ipc.h. A connection per call, so calls never queue behind each other. */
+/* client.c: makes Varlink calls. Each has a connection of its own, so calls never queue behind each other. */
 #include "lib/ipc/ipc.h"
 #include "lib/ipc/variant.h"
 #include "lib/task/stopwatch.h"

@@ -1,4 +1,9 @@
-/* ipc.h: calls between the daemons, over Varlink. sd-json stays inside this library. */
+/* ipc.h: calls between the daemons, over Varlink.
+ *
+ * Callers and handlers see only jansson values: sd-json, which sd-varlink needs, stays inside this library. A
+ * caller's task parks until the reply has come, and each handler runs in a task of its own. A reply can carry
+ * file descriptors. Each method lists the users who may call it, and the server checks them against the UID
+ * that the kernel reports. */
 #pragma once
 
 #include "lib/base/clock.h"
@@ -38,7 +43,7 @@ typedef struct IpcReply {
 void ipc_reply_done(IpcReply *reply);
 #define auto_reply auto_cleanup(ipc_reply_done)
 
-/* Takes the descriptor, or passes on the error that stands in its place. */
+/* Adds a descriptor to the reply, which then owns it. A negative one is an error, which it returns. */
 int ipc_reply_add_fd(IpcReply *reply, int fd);
 
 /* Consumes the parameters. A call is sent again if the server restarts meanwhile, so every method must be
@@ -46,7 +51,8 @@ int ipc_reply_add_fd(IpcReply *reply, int fd);
 int ipc_call(const char *address, const char *method, json_t *parameters, usec_t deadline, IpcReply *reply,
              Fault *fault);
 
-/* The same for a method that must not be repeated, and whose fault is meant for the user as it is. */
+/* Like ipc_call(), but for a method that must not be repeated, and whose fault is meant for the user as it
+ * is. */
 int ipc_call_once(const char *address, const char *method, json_t *parameters, usec_t deadline,
                   IpcReply *reply, Fault *fault);
 
@@ -68,5 +74,6 @@ const char *ipc_find_mismatch(const IpcMethod *methods);
 /* Serves the methods, which end with an empty entry, on the socket that systemd passed. */
 int ipc_serve(const IpcMethod *methods, void *userdata);
 
-/* The same for a program that systemd starts for one connection. Runs the event loop until that has ended. */
+/* Like ipc_serve(), but for a program that systemd starts for one connection. It runs the event loop until
+ * that connection has ended. */
 int ipc_serve_connection(const IpcMethod *methods, void *userdata);

@@ -1,4 +1,4 @@
-/* server.c: the serving side of ipc.h. Trusts the kernel's word on who the peer is, and nothing else. */
+/* server.c: serves a table of Varlink methods, and checks who calls each. */
 #include <pwd.h>
 
 #include "lib/base/log.h"

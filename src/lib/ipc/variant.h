@@ -1,4 +1,4 @@
-/* variant.h: between jansson and sd-json. Private to the ipc library. */
+/* variant.h: converts between jansson and sd-json. It is private to this library. */
 #pragma once
 
 #include <systemd/sd-varlink.h>

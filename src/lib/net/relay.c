@@ -1,4 +1,8 @@
-/* relay.c: see relay.h. */
+/* relay.c: the loop that relays between TLS and a plain socket, for space-ingress and space-link.
+ *
+ * Each direction has a small buffer, and a side is not read while its buffer is full. Most of the care goes
+ * into the end: one side may stop sending while its answer is still on the way, and closing a socket with
+ * unread bytes would reset it and destroy that answer. */
 #include "lib/net/relay.h"
 
 #include <openssl/err.h>
@@ -8,8 +12,9 @@
 
 #define BACKLOG (64 * KIB)
 #define ROUNDS_A_TURN 16
-#define DRAIN_TIMEOUT (2 * MINUTE) /* For the peer to take what the plain side left behind. */
-#define LINGER_TIMEOUT (5 * SEC)   /* A close while the peer still sends would destroy the answer. */
+/* How long the peer has to take the rest after the plain side has hung up. */
+#define DRAIN_TIMEOUT (2 * MINUTE)
+#define LINGER_TIMEOUT (5 * SEC) /* How long to discard what the peer still sends, before the close. */
 
 typedef struct Side {
         sd_event_source *source;
@@ -34,7 +39,7 @@ static void relay_done(Relay *relay) {
         buffer_done(&relay->down);
 }
 
-/* The events that OpenSSL waits for, or zero if the call has failed for good. */
+/* Returns the events that OpenSSL waits for, or zero if the call has failed for good. */
 static uint32_t tls_awaits(SSL *tls, int result) {
         int error = SSL_get_error(tls, result);
 
@@ -84,7 +89,8 @@ static void carry_up(Relay *relay) {
         if (buffer_send(&relay->up, relay->plain_fd) == -EAGAIN)
                 relay->plain.awaited |= EPOLLOUT;
         else {
-                /* Sent, or the plain side reads no more; its answer may be on the way all the same. */
+                /* Either all was sent, or the plain side reads no more. Its answer may still be on the
+                 * way. */
                 buffer_done(&relay->up);
                 if (relay->secure.has_ended)
                         (void) shutdown(relay->plain_fd, SHUT_WR);
@@ -194,7 +200,8 @@ static void run(SSL *tls, int plain, bool is_duplex, void (*on_hangup)(void *use
                 if (relay.moved && rounds % ROUNDS_A_TURN != 0)
                         continue;
 
-                /* Until then the plain side's own time limits hold. */
+                /* The deadline begins only when the plain side has hung up. Before that, its own time limits
+                 * apply. */
                 if (relay.plain.hung_up && deadline == NEVER && !is_duplex)
                         deadline = after(DRAIN_TIMEOUT);
                 if (relay.moved)

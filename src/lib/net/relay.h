@@ -21,5 +21,6 @@ void relay_run_notifying(SSL *tls, int plain, void (*on_hangup)(void *userdata),
 /* The same where the peer is a relay too. Either side may stop sending and still receive. */
 void relay_run_duplex(SSL *tls, int plain);
 
-/* After a call of OpenSSL's with that result: waits until it is worth another try. */
+/* Takes the result of an OpenSSL call that did not complete, and waits until the call is worth another
+ * try. */
 int relay_await(SSL *tls, int result, usec_t deadline);

@@ -1,4 +1,5 @@
-/* apply.c: see apply.h. */
+/* apply.c: writes the daemons' environment, the firewall's rules, the ssh keys, the host name and the time
+ * servers. */
 #include "lib/node/apply.h"
 
 #include <ctype.h>
@@ -51,7 +52,8 @@ static int write_access(const json_t *settings) {
         } else
                 r = file_remove(MANAGEMENT_ADDRESS_FILE);
 
-        /* Linux takes a packet for any of its addresses on any card. */
+        /* Linux accepts a packet for any of its addresses on any card, so a rule ties the management address
+         * to its own. */
         if (r >= 0 && field(settings, "management_interface"))
                 r = buffer_printf(&rules,
                                   "add rule inet host management %s fib daddr . iif type != local drop\n",

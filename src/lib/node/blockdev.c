@@ -1,9 +1,10 @@
-/* blockdev.c: see blockdev.h. */
+/* blockdev.c: formats and opens LUKS partitions, and binds them to the TPM. */
 #include "lib/node/blockdev.h"
 
 #define LUKS_MAGIC "LUKS\xba\xbe"
 
-/* 7 is the Secure Boot policy, which upgrades leave alone. 15 is zero until tpm_withdraw(). */
+/* PCR 7 is the Secure Boot policy, which upgrades leave alone. PCR 15 is zero until tpm_withdraw() extends
+ * it. */
 #define TPM_POLICY "--tpm2-pcrs=7+15:sha256=0000000000000000000000000000000000000000000000000000000000000000"
 
 #define DEVICE(partition) FORMAT("/dev/%s", field_text((partition), "name"))

@@ -1,6 +1,7 @@
-/* blockdev.h: a partition as a file system sees it: itself, or what LUKS makes of it.
+/* blockdev.h: the block device on which a file system lives: a partition itself, or its LUKS mapping.
  *
- * One recovery key opens all of a node's volumes. The TPM opens the state, and the state holds that key. */
+ * One recovery key opens all of a node's encrypted partitions. The TPM opens the state, and the state holds
+ * that key. */
 #pragma once
 
 #include "lib/node/node.h"
@@ -22,6 +23,6 @@ bool tpm_exists(void);
 int tpm_enroll(const json_t *partition, const char *key, Fault *fault);
 int tpm_open(const json_t *partition, Fault *fault);
 
-/* From now until the next boot the TPM opens nothing. So a disk with a forged state, and an ssh key in it,
- * gets its maker a shell but not the real state's key. */
+/* Makes the TPM refuse to unlock anything until the next boot. Someone who boots the node with a forged
+ * state, and an ssh key in it, then gets a shell but not the real state's key. */
 int tpm_withdraw(Fault *fault);

@@ -1,4 +1,4 @@
-/* certificate.c: see certificate.h. */
+/* certificate.c: keeps the node's CA, issues its server certificate, and checks an uploaded one. */
 #include "lib/node/certificate.h"
 
 #include <arpa/inet.h>
@@ -42,7 +42,7 @@ static int write_pair(const Pair *pair, X509 *issuer, const char *path) {
         return r < 0 ? r : file_replace(path, buffer_data(&text), 0600, 0);
 }
 
-/* Without a CA it makes one. */
+/* With no CA, it issues a self-signed CA. */
 static bool issue(const Pair *ca, const char *common_name, const char *alternative_names, Pair *ret) {
         return pair_issue(ca,
                           &(CertificateSpec) { common_name, alternative_names,
@@ -118,7 +118,8 @@ static bool is_still_suitable(X509 *certificate, const json_t *wanted) {
                 if (!array_has_text(names, name))
                         return false;
 
-        /* An address that is missing now is one that DHCP has yet to give back. */
+        /* A name that is no longer wanted calls for a new certificate. An address does not, since DHCP may be
+         * about to give it back. */
         for_each_text(name, names)
                 if (!array_has_text(wanted, name) && !address_parse(name, &address))
                         return false;
@@ -169,7 +170,7 @@ int certificate_refresh(const json_t *settings, Fault *fault) {
         int r = node < 0 || lock < 0 ? MIN(node, lock) : checked(flock(lock, LOCK_EX));
         if (r >= 0)
                 r = provide_issued(settings);
-        /* The last one is better than none. */
+        /* If issuing failed, the last certificate is still better than none. */
         int published = publish();
         return fault_explain(fault, r < 0 ? r : published, "provide the node's certificate");
 }
@@ -194,7 +195,8 @@ int certificate_upload(const char *chain, const char *key, Fault *fault) {
         if (!trial || !in || !out || !PEM_write_bio_PrivateKey(out, pair.key, NULL, NULL, 0, NULL, NULL))
                 return -ENOMEM;
 
-        /* What space-ingress would refuse must not get there: no request could put it right. */
+        /* The chain is tried out here, because with one that space-ingress refuses, no request could come in
+         * to replace it. */
         ERR_clear_error();
         for (bool is_first = true;; is_first = false) {
                 auto_x509 X509 *next = PEM_read_bio_X509(in, NULL, NULL, NULL);

@@ -1,4 +1,4 @@
-/* disk.c: see disk.h. */
+/* disk.c: lists, partitions and wipes disks, with sysfs, lsblk and sfdisk. */
 #include "lib/node/disk.h"
 
 #include <glob.h>
@@ -131,8 +131,9 @@ static json_t *describe_partition(char *directory) {
                          (json_int_t) start * SECTOR, "size", (json_int_t) size * SECTOR);
 }
 
-/* The kernel knows the labels that it read itself, but not those of partitions added or renamed since: these
- * are noted. The disk's sequence number tells it from one that is swapped in under the same name. */
+/* Returns the file that notes a partition's label. The kernel knows the labels that it read itself, but not
+ * those of partitions that were added or renamed since. The name has the disk's sequence number, so that a
+ * disk which is swapped in under the same name does not inherit the note. */
 static Name label_note(const char *partition) {
         int64_t sequence = 0;
         Name path;
@@ -212,7 +213,7 @@ int partition_relabel(const char *disk, int number, const char *label, Fault *fa
 }
 
 int device_wipe(const char *path, Fault *fault) {
-        /* Past the whole of a LUKS header, which holds the only copies of the volume's key. */
+        /* This covers a whole LUKS header, which holds the only copies of the partition's key. */
         static const size_t wiped = 16 * MIB;
 
         int r = RUN(fault, "wipefs", "--quiet", "--lock", "--all", path);

@@ -1,4 +1,5 @@
-/* hardware.c: see hardware.h. */
+/* hardware.c: checks the machine's virtualization, memory, network, disk and TPM, and says how to mend
+ * each. */
 #include "lib/node/hardware.h"
 
 #include <cpuid.h>

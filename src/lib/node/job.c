@@ -1,4 +1,5 @@
-/* job.c: see job.h. */
+/* job.c: keeps a job's progress in a file in /run, since the process that is asked about it is not the one
+ * that does it. */
 #include "lib/node/job.h"
 
 #include <signal.h>

@@ -1,4 +1,5 @@
-/* member.c: see member.h. */
+/* member.c: keeps a node's membership of a rack, and issues the certificates with which it talks to the other
+ * nodes and the database. */
 #include "lib/node/member.h"
 
 #include <sys/stat.h>
@@ -91,7 +92,7 @@ static int write_flags(bool hosts_database) {
         return r < 0 ? r : file_remove(hosts_database ? NO_DATABASE_FLAG : HOSTS_DATABASE_FLAG);
 }
 
-/* Only a rack's server has a network. */
+/* PostgreSQL's unit has no network. A drop-in gives it one where the server is a rack's. */
 static int give_database_a_network(Fault *fault) {
         if (file_exists(DATABASE_DROP_INS "/with-rack.conf"))
                 return 0;

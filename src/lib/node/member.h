@@ -18,7 +18,7 @@ json_t *member_load(void);
 /* Consumes the changes. */
 int member_change(json_t *changes, Fault *fault);
 
-/* Unless there is one. */
+/* Makes the rack's CA, unless there is one. */
 int member_make_ca(void);
 
 /* Writes what the daemons and PostgreSQL read, into RACK_RUNTIME. */
@@ -32,6 +32,6 @@ typedef struct SharedFile {
 
 extern const SharedFile shared_files[];
 
-/* Puts what JOINING_FILE holds in place of all that the node had, if there is one. No daemon may be running.
- */
+/* If JOINING_FILE exists, replaces all that the node had with what the file holds. No daemon may be
+ * running. */
 int member_resume_join(Fault *fault);

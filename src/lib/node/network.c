@@ -1,4 +1,4 @@
-/* network.c: see network.h. */
+/* network.c: finds the network cards, and writes systemd-networkd's files for them. */
 #include "lib/node/network.h"
 
 #include <arpa/inet.h>
@@ -76,7 +76,8 @@ json_t *network_addresses(void) {
         return addresses;
 }
 
-/* As its MAC address, which neither a new kernel nor a new card beside it can change. */
+/* Replaces a card's name in the settings with its MAC address, which neither a new kernel nor a new card
+ * beside it can change. */
 static int pin_card(const json_t *cards, const char *setting, json_t *value, Fault *fault) {
         auto_buffer Buffer known = {};
 
@@ -138,7 +139,7 @@ static int write_unit(const char *name, const char *text) {
         return file_replace(FORMAT(UNITS "/%s", name), text, 0644, 0);
 }
 
-/* A link that only carries another. */
+/* Writes the unit of a link that takes no address by itself, such as one that carries a bond or a VLAN. */
 static int write_carrier(const char *name, const char *match, const char *carried) {
         auto_buffer Buffer text = {};
 
@@ -168,7 +169,8 @@ static int write_addresses(const json_t *settings, const char *match) {
                 if (r >= 0)
                         r = buffer_printf(&text, "DNS=%s\n", server);
 
-        /* By MAC address, so that the firmware, the installer and the node all get the same lease. */
+        /* The DHCP client identifies itself by MAC address, so that the firmware, the installer and the node
+         * all get the same lease. */
         const char *use_dns = field(settings, "dns") ? "no" : "yes";
         if (r >= 0)
                 r = buffer_printf(

@@ -1,4 +1,4 @@
-/* node.c: see node.h. */
+/* node.c: the node's identity, settings and lock, and the secrets that people type. */
 #include "lib/node/node.h"
 
 #include <ctype.h>
@@ -10,7 +10,7 @@
 #include "lib/base/log.h"
 #include "lib/node/job.h"
 
-#define LOCK_TIMEOUT (20 * SEC) /* For the short changes, which are no jobs. */
+#define LOCK_TIMEOUT (20 * SEC) /* How long to wait for a short change. A job is not waited for. */
 #define TYPED_ALPHABET "0123456789abcdefghjkmnpqrstvwxyz"
 
 bool is_mount_point(const char *path) {

@@ -27,8 +27,8 @@ static inline bool node_is_set_up(void) {
 bool is_mount_point(const char *path);
 int node_require_appliance(const char *what, Fault *fault);
 
-/* Those that were last confirmed; and those in force, which may be on trial. Both are empty before the
- * set-up. */
+/* The first returns the settings that were last confirmed, and the second those in force, which may be on
+ * trial. Both are empty before the set-up. */
 json_t *node_stored_settings(void);
 json_t *node_settings(void);
 
@@ -36,13 +36,13 @@ int node_read_id(Uuid *ret, Fault *fault);
 Name node_machine_id(void);
 Name node_hostname(const json_t *settings);
 
-/* One change at a time. Returns a descriptor that holds the lock. */
+/* Takes the lock that lets one change happen at a time. Returns a descriptor that holds it. */
 int node_lock(Fault *fault);
 
-/* All that uses the state, the VMs too. Starting space.target brings it back. */
+/* Stops all that uses the state, the VMs too. Starting space.target brings the services back. */
 int node_stop_services(Fault *fault);
 
-/* A line for the consoles and the journal, in place of the last. NULL clears it. */
+/* Shows a line on the consoles, in place of the last, and logs it. NULL clears it. */
 void node_notice(const char *text);
 
 /* A secret that people type: groups of four characters, none of which looks like another. */

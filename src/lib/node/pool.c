@@ -1,4 +1,4 @@
-/* pool.c: making, mounting and describing the pool. See pool.h. */
+/* pool.c: makes, mounts and describes the pool's file system. */
 #include "lib/node/pool.h"
 
 #include <glob.h>
@@ -131,7 +131,7 @@ static int try_mount(const char *options, json_t *opened) {
                 announce(member);
         }
 
-        /* A disk that was replaced while it was away is no way in. */
+        /* Each member is tried, since one that was replaced while it was away cannot be mounted. */
         for_each_item(member, members) {
                 Name path = blockdev_path(member);
                 if (r < 0)

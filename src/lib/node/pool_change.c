@@ -1,4 +1,4 @@
-/* pool_change.c: adding and replacing the pool's disks, and scrubbing it. See pool.h. */
+/* pool_change.c: adds and replaces the pool's disks, and scrubs it. */
 #include "lib/base/clock.h"
 #include "lib/node/blockdev.h"
 #include "lib/node/disk.h"
@@ -108,7 +108,7 @@ int pool_change(const json_t *request, Fault *fault) {
         if (r >= 0 && (field_bool(request, "mirror") || field_bool(pool, "mirror")))
                 r = complete_mirror(fault);
 
-        /* It measures the pool when it starts. */
+        /* space-worker measures the pool only when it starts. */
         return r < 0 ? r : RUN(fault, "systemctl", "try-restart", "space-worker.service");
 }
 

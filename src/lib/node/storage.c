@@ -1,4 +1,4 @@
-/* storage.c: see storage.h. */
+/* storage.c: partitions a new node's disks and makes its state and pool, and later opens or erases them. */
 #include "lib/node/storage.h"
 
 #include <inttypes.h>
@@ -152,7 +152,8 @@ static int mount_state(const json_t *state, const char *where, Fault *fault) {
         auto_fd int fd = open(path.text, O_RDONLY | O_CLOEXEC);
         uint8_t flags = 0;
 
-        /* Its status is not zero when it has repaired something. The mount is the judge. */
+        /* e2fsck's status is not zero when it has repaired something, so the mount decides whether it
+         * worked. */
         if (pread(fd, &flags, 1, EXT4_STATE_OFFSET) == 1 && (flags & EXT4_HAS_ERRORS))
                 (void) ATTEMPT("e2fsck", "-y", path.text);
 

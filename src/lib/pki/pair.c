@@ -1,4 +1,4 @@
-/* pair.c: see pair.h. */
+/* pair.c: parses, formats and issues X.509 certificates with OpenSSL. */
 #include "lib/pki/pair.h"
 
 #include <openssl/err.h>

@@ -132,7 +132,8 @@ static int parse_lines(const char *text, const json_t *macs, SettingsFile *file,
                                     ? fault->message
                                     : "expected NAME = VALUE, a [MAC address] or a # comment");
 
-        /* More likely a save that failed than a wish for every default, and a set-up cannot be taken back. */
+        /* An empty file is more likely a save that failed than a choice of every default, and a set-up cannot
+         * be taken back. */
         if (json_object_size(top) == 0 && json_array_size(file->sections) == 0)
                 return fail(fault, FAULT_INVALID, "the file holds no setting");
 

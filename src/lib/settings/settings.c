@@ -1,4 +1,4 @@
-/* settings.c: the table of settings, and the rules between them. See settings.h. */
+/* settings.c: the table of settings, and the rules between them. */
 #include "lib/settings/settings.h"
 
 #include <ctype.h>

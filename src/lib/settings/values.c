@@ -1,4 +1,5 @@
-/* values.c: see values.h. */
+/* values.c: checks the form of single values. Each complain_*() returns NULL for a good one, and otherwise
+ * the rest of a sentence that says what is wrong. */
 #include "lib/settings/values.h"
 
 #include <arpa/inet.h>

@@ -1,4 +1,4 @@
-/* tar.c: see tar.h. */
+/* tar.c: packs and unpacks directories with libarchive, for the agent and spacectl. */
 #include "lib/tar/tar.h"
 
 #include <archive.h>
@@ -118,7 +118,7 @@ int tar_pack(Tar *tar, const char *directory) {
                 (void) archive_read_close(disk);
         }
         r = finish(tar, stream, r);
-        /* Or freeing it would end it as if it were whole. */
+        /* Otherwise freeing the stream would end it as if it were whole. */
         if (r < 0)
                 (void) archive_write_fail(stream);
         return r;

@@ -1,4 +1,4 @@
-/* help.c: see help.h. */
+/* help.c: prints the help, the manual page and bash's completion from the tables of commands and options. */
 #include "spacectl/cli/help.h"
 
 #include "lib/base/clock.h"

@@ -1,4 +1,4 @@
-/* input.c: see input.h. */
+/* input.c: reads files, JSON and secrets from the user, and insists on UTF-8. */
 #include "spacectl/cli/input.h"
 
 #include "lib/base/file.h"

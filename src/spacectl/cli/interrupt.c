@@ -1,4 +1,5 @@
-/* interrupt.c: see interrupt.h. A handler, not a signalfd, so that the last resort works anywhere. */
+/* interrupt.c: queues signals in a pipe. It uses a handler and not a signalfd, so that one signal too many
+ * ends the program wherever it is stuck. */
 #include "spacectl/cli/interrupt.h"
 
 #include <fcntl.h>

@@ -1,4 +1,4 @@
-/* list.c: see list.h. */
+/* list.c: lists, creates and removes the items of any collection. */
 #include "spacectl/cli/list.h"
 
 #include "lib/base/text.h"

@@ -14,5 +14,5 @@ int list_collection(Api *api, const Options *options, const Collection *collecti
 int create_item(Api *api, const Options *options, const Collection *collection, const json_t *body,
                 const char *shown);
 
-/* Deletes what each argument names. One failure does not spare the others. */
+/* Deletes what each argument names, and goes on after a failure. */
 int remove_items(Api *api, const Options *options, const Collection *collection);

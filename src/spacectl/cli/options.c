@@ -1,4 +1,4 @@
-/* options.c: see options.h. */
+/* options.c: the table of options, and the parsing of the command line with getopt_long(). */
 #include "spacectl/cli/options.h"
 
 #include <getopt.h>

@@ -1,4 +1,4 @@
-/* output.c: see output.h. */
+/* output.c: prints lines, tables, CSV and JSON, and escapes whatever a terminal would act on. */
 #include "spacectl/cli/output.h"
 
 #include <inttypes.h>
@@ -71,7 +71,7 @@ void print_fields(const json_t *object) {
         }
 }
 
-/* With no row, the title. */
+/* Returns the text of a cell, or the column's title if the row is NULL. */
 static const char *cell(const Column *column, const json_t *row, char scratch[CELL_SIZE]) {
         if (!row)
                 return column->title;
@@ -108,7 +108,7 @@ void print_table(const Column *columns, const json_t *rows) {
         size_t widths[COLUMNS_MAX] = {};
         char scratch[CELL_SIZE];
 
-        /* One past the last row is no row, which measures the titles. */
+        /* The row after the last is NULL, which measures the titles. */
         for (size_t row = 0; row <= json_array_size(rows); row++)
                 for (size_t i = 0; i < COLUMNS_MAX && columns[i].title; i++) {
                         size_t width =

@@ -1,4 +1,4 @@
-/* progress.c: see progress.h. */
+/* progress.c: draws the progress line of a transfer. */
 #include "spacectl/cli/progress.h"
 
 #include "lib/base/cleanup.h"

@@ -1,4 +1,4 @@
-/* report.c: see report.h. */
+/* report.c: prints errors, and adds advice for the API's common refusals. */
 #include "spacectl/cli/report.h"
 
 #include <stdarg.h>

@@ -1,4 +1,5 @@
-/* api.c: see api.h. */
+/* api.c: makes API calls, retries those that are safe to repeat, waits for operations, and turns names into
+ * IDs. */
 #include "spacectl/client/api.h"
 
 #include <fcntl.h>
@@ -39,7 +40,7 @@ int api_init(Api *api, bool needs_key) {
         const json_t *login = login_stored();
         const char *url = getenv_or("SPACE_API_URL", field_text_or(login, "url", DEFAULT_API_URL));
 
-        /* A stored token goes to no other node. */
+        /* A stored token is sent only to the node that it came from. */
         const char *token =
                 getenv_or("SPACE_API_TOKEN", field_is(login, "url", url) ? field_text(login, "token") : NULL);
         if (needs_key && !token)

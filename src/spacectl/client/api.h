@@ -17,7 +17,7 @@ typedef struct Api {
 
 int api_init(Api *api, bool needs_key);
 void api_done(Api *api);
-/* Borrows it. */
+/* Checks the token's form, and borrows it. */
 int api_use_token(Api *api, const char *token);
 
 /* ret may be NULL. */

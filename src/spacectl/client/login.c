@@ -1,4 +1,4 @@
-/* login.c: see login.h. */
+/* login.c: reads and writes login.json in the user's configuration directory. */
 #include "spacectl/client/login.h"
 
 #include <limits.h>

@@ -1,4 +1,5 @@
-/* sse.c: see sse.h. The API sends one JSON object per event, on one line, and names its type inside. */
+/* sse.c: parses server-sent events. The API sends one JSON object per event, on one line, and names its type
+ * inside. */
 #include "spacectl/client/sse.h"
 
 #include "lib/base/text.h"

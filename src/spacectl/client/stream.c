@@ -1,4 +1,4 @@
-/* stream.c: see stream.h. */
+/* stream.c: reads an event stream, and reconnects with Last-Event-ID when it breaks. */
 #include "spacectl/client/stream.h"
 
 #include <inttypes.h>

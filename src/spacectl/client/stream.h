@@ -4,6 +4,7 @@
 #include "spacectl/client/api.h"
 #include "spacectl/client/sse.h"
 
-/* Until take returns true. -EINTR, with nothing reported, after a signal. */
+/* Passes each event to take(), until that returns true. After a signal it returns -EINTR and reports
+ * nothing. */
 int stream_follow(Api *api, const char *path, bool (*take)(const Event *event, void *userdata),
                   void *userdata);

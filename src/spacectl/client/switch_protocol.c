@@ -1,5 +1,5 @@
-/* switch_protocol.c: see switch_protocol.h. curl makes the connection, with its proxies and TLS, but cannot
- * hand one over after a 101, so the request is written here. */
+/* switch_protocol.c: HTTP's Upgrade. curl makes the connection, with its proxies and TLS, but cannot hand one
+ * over after a 101. So the request is written here, and reply.c reads the answer. */
 #include "spacectl/client/switch_protocol.h"
 
 #include <poll.h>

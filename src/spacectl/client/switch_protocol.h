@@ -3,8 +3,8 @@
 
 #include "spacectl/client/api.h"
 
-/* Asks with the header lines, each of which ends in CRLF. Afterwards the transfer's status is 101, and what
- * it has received is the new protocol's; or else it has failed like any other. */
+/* Sends the request with these header lines, each of which ends in CRLF. If the transfer's status is then
+ * 101, what it has received belongs to the new protocol. Otherwise it has failed like any other transfer. */
 int switch_protocol(Transfer *transfer, const Origin *origin, const char *path, const Id *token,
                     const char *lines);
 

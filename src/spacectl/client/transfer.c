@@ -1,4 +1,5 @@
-/* transfer.c: see transfer.h. */
+/* transfer.c: drives one HTTP exchange through curl's multi interface, and judges whether a failure is worth
+ * a retry. */
 #include "spacectl/client/transfer.h"
 
 #include <arpa/inet.h>
@@ -133,7 +134,8 @@ int transfer_start(Transfer *transfer, const Request *request) {
             (request->preference && !add_header(transfer, FORMAT("Prefer: %s", request->preference))) ||
             curl_easy_setopt(easy, CURLOPT_URL, url) != CURLE_OK ||
             curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, request->method) != CURLE_OK ||
-            /* A proxy's loopback is not ours, and it has no business seeing the key. */
+            /* A node on loopback is never reached through a proxy, which would dial its own loopback and see
+             * the key. */
             (request->origin->loopback && curl_easy_setopt(easy, CURLOPT_PROXY, "") != CURLE_OK))
                 return report_oom();
 

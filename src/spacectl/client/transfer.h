@@ -35,8 +35,8 @@ typedef struct Request {
 
         usec_t silence_max; /* Zero for the default. */
         bool unverified;    /* For fetching the CA, which the caller then checks. */
-        bool only_connects; /* See upgrade.h. */
-        bool is_lookup;     /* See api_look_up(). */
+        bool only_connects; /* It is for switch_protocol(). */
+        bool is_lookup;     /* It is for api_look_up(). */
 } Request;
 
 /* A node may be silent for long while it sets itself up, or captures or checks an archive. */

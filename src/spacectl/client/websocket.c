@@ -1,4 +1,4 @@
-/* websocket.c: see websocket.h. */
+/* websocket.c: joins wslay to a connection that has switched protocols. */
 #include "spacectl/client/websocket.h"
 
 #include <sys/random.h>

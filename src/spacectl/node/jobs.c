@@ -65,7 +65,7 @@ int command_node_selftest(Api *api, const Options *options) {
         if (r < 0)
                 return r;
 
-        /* A failure is reported there, and its checks are wanted all the same. */
+        /* follow() reports a failure, and the checks are printed in either case. */
         r = follow(api, job, &node);
         if (api_get(api, NODE_PATH "/job", &ended) < 0)
                 return -EIO;

@@ -14,10 +14,11 @@ typedef struct Remote {
 int copy_in(const char *source, const Remote *target);
 int copy_out(const Remote *source, const char *target);
 
-/* The route that uploads or downloads the path, with more of the query after it. To be freed. */
+/* Returns the route that uploads or downloads the path, with more of the query after it. The caller frees
+ * it. */
 char *remote_route(const Remote *remote, const char *verb, const char *more);
 
-/* A verb that only looks at the path. See api_look_up(). */
+/* Calls a verb that only looks at the path, as api_look_up() does. */
 int remote_look_up(const Remote *remote, const char *verb, json_t **ret);
 
 /* Where a copy goes: in the target under its own name, if that is a directory, or else in its place. To be

@@ -1,4 +1,4 @@
-/* copy_in.c: see copy.h. */
+/* copy_in.c: copies a local file, a directory or standard input into a sandbox. */
 #include <signal.h>
 #include <sys/stat.h>
 #include <sys/wait.h>

@@ -1,4 +1,5 @@
-/* copy_out.c: see copy.h. What a guest sends names nothing outside the destination. */
+/* copy_out.c: copies a file or a directory out of a sandbox. The guest is not trusted, so nothing that it
+ * sends may name a place outside the destination. */
 #include <sys/stat.h>
 
 #include "lib/base/file.h"

@@ -1,6 +1,7 @@
-/* exec.c: see exec.h.
- * Invariant: last_id moves only once its event has been written out, so resuming loses and repeats nothing.
- */
+/* exec.c: runs a program in a sandbox, relays its output, and passes signals on to it.
+ *
+ * If the stream breaks, it attaches again. last_id moves only once its event has been written out, so that
+ * loses and repeats nothing. */
 #include "spacectl/sandbox/exec.h"
 
 #include <inttypes.h>
@@ -17,8 +18,8 @@
 #define EXIT_NOT_EXECUTABLE 126
 #define EXIT_NOT_FOUND 127
 
-/* Attaches in a row that may fail, about a minute's worth. Output, or a stream that lasts, resets the count.
- */
+/* How many attaches in a row may fail, which takes about a minute. Output, or a stream that lasts, resets the
+ * count. */
 #define FAILURES_MAX 16
 #define HEALTHY_AFTER (30 * SEC)
 
@@ -269,7 +270,7 @@ int exec_program(Api *api, const Options *options, const Id *sandbox, size_t fir
 
         if (e.lost_output) {
                 notice("some output was lost: the stream was down for longer than the node keeps it");
-                /* Success would tell a script that it has everything. */
+                /* Output was lost, so a status of 0 would wrongly tell a script that it has everything. */
                 if (e.status == 0)
                         return -ENODATA;
         }

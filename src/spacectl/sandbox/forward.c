@@ -1,4 +1,4 @@
-/* forward.c: a local port that leads to one of a sandbox, with a process for each connection. */
+/* forward.c: forwards a local port to a port of a sandbox, with a process for each connection. */
 #include <arpa/inet.h>
 #include <netinet/tcp.h>
 #include <poll.h>
@@ -11,7 +11,7 @@
 #include "spacectl/commands.h"
 
 #define PIECE_SIZE (64 * KIB)
-#define SESSION_REUSE (4 * MINUTE) /* A token that nobody has used lasts five. */
+#define SESSION_REUSE (4 * MINUTE) /* An unused token lasts five minutes. */
 
 typedef struct Forwarding {
         Api *api;

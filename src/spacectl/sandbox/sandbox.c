@@ -217,7 +217,7 @@ int command_list(Api *api, const Options *options) {
         return list_collection(api, options, &sandboxes, columns);
 }
 
-/* One failure does not spare the other sandboxes. */
+/* Applies the action to each sandbox, and goes on after a failure. */
 static int change_each(Api *api, const Options *options, const char *action) {
         auto_json json_t *operations = json_array();
         int result = 0;

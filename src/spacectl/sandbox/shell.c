@@ -111,7 +111,7 @@ static int show(Shell *shell, const json_t *frame) {
 }
 
 static int on_error(Shell *shell, const json_t *frame) {
-        /* Keys for a program that has just ended. Its exit is on the way. */
+        /* Keys were sent to a program that has just ended, and its exit will follow. */
         if (shell->is_attached && field_is(frame, "code", "input_not_supported")) {
                 shell->answered_seq++;
                 return 0;
@@ -188,7 +188,7 @@ static int converse(Shell *shell, WebSocket *socket) {
         return r;
 }
 
-/* One connection. Between two, the terminal is as it was, so that Ctrl-C gives up. */
+/* Runs one connection. Between two of them the terminal is not in raw mode, so that Ctrl-C ends spacectl. */
 static int attach(Shell *shell) {
         auto_cleanup(websocket_done) WebSocket socket = {};
         const Origin *origin = &shell->api->data_plane;
@@ -229,7 +229,7 @@ static int watch_resizes(void) {
         return signalfd(-1, &signals, SFD_CLOEXEC);
 }
 
-/* As when a terminal's window is closed. */
+/* Hangs up on the program, as when a terminal's window is closed. */
 static void hang_up(const Shell *shell) {
         auto_json json_t *body = json_pack("{si}", "signal", SIGHUP);
 

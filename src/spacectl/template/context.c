@@ -1,4 +1,4 @@
-/* context.c: see context.h. */
+/* context.c: packs a build's context with libarchive, in a fixed order. */
 #include "spacectl/template/context.h"
 
 #include <archive.h>

@@ -1,4 +1,4 @@
-/* ignore.c: see ignore.h. */
+/* ignore.c: parses a .dockerignore, and matches paths against it. */
 #include "spacectl/template/ignore.h"
 
 #include <fnmatch.h>

@@ -12,7 +12,7 @@
 #define SAMPLES_DEFAULT 100
 #define SAMPLES_MAX 10000
 
-/* So that a sample does not pay for the last one's clean-up. */
+/* A pause between samples, so that one does not pay for the last one's clean-up. */
 #define REST (200 * MSEC)
 
 /* clang-format off */
@@ -55,7 +55,7 @@ static int take_sample(Bench *bench, const char *key) {
         else
                 r = trial_action(bench->api, &bench->sandbox, key, sample);
 
-        /* The pool had nothing, if a VMM had to be asked. */
+        /* If a VMM had to be asked, the warm pool was empty, and the sample is of a plain create. */
         if (streq(key, "warm_create") && field(sample, "vmm"))
                 key = "create";
         if (!field(bench->samples, key))
@@ -147,7 +147,7 @@ int command_bench(Api *api, const Options *options) {
         if (rounds < 1 || rounds > SAMPLES_MAX)
                 return report(-EINVAL, "--samples takes 1 to %d", SAMPLES_MAX);
 
-        /* They delete themselves, should this program be killed. */
+        /* The sandboxes delete themselves, in case this program is killed. */
         auto_json json_t *spec =
                 json_pack("{ss so ss ss}", "template", template ? template : DEFAULT_TEMPLATE, "resources",
                           options_resources(options), "idle_timeout", "1h", "idle_action", "delete");

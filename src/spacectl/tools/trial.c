@@ -1,4 +1,4 @@
-/* trial.c: see trial.h. */
+/* trial.c: times single API calls for 'spacectl bench' and for the benchmarks. */
 #include "spacectl/tools/trial.h"
 
 #include "lib/base/text.h"
