@@ -1,6 +1,6 @@
 /* fuzz-dns.c: a guest's queries. The gateway has no resolver here, so to ask upstream would be a crash. */
-#include "gateway/dns/server.h"
 #include "gateway/dns/resolver.h"
+#include "gateway/dns/server.h"
 #include "relay.h"
 
 static bool asks_for_good_test(const uint8_t *data, size_t size) {

@@ -10,6 +10,10 @@ typedef struct Reply {
         bool is_complete;
 } Reply;
 
+static void reply_done(Reply *reply) {
+        buffer_done(&reply->body);
+}
+
 static int on_head_end(llhttp_t *parser) {
         ((Reply *) parser->data)->status = parser->status_code;
         return HPE_OK;
@@ -30,7 +34,7 @@ int reply_parse(Buffer *received, bool has_ended, long *ret_status) {
                                                      .on_body = on_body,
                                                      .on_message_complete = on_end };
         const char *data = buffer_data(received);
-        Reply reply = {};
+        auto_cleanup(reply_done) Reply reply = {};
         llhttp_t parser;
 
         llhttp_init(&parser, HTTP_RESPONSE, &callbacks);
@@ -42,7 +46,6 @@ int reply_parse(Buffer *received, bool has_ended, long *ret_status) {
         if (error == HPE_OK && has_ended)
                 (void) llhttp_finish(&parser);
 
-        auto_buffer Buffer body = reply.body;
         *ret_status = reply.status;
         if (!reply.is_complete)
                 return error == HPE_OK ? 0 : -EBADMSG;
@@ -51,8 +54,8 @@ int reply_parse(Buffer *received, bool has_ended, long *ret_status) {
                 buffer_consume(received, used);
         else {
                 buffer_done(received);
-                *received = body;
-                body = (Buffer) {};
+                *received = reply.body;
+                reply.body = (Buffer) {};
         }
         return 1;
 }

@@ -89,6 +89,8 @@ static void activate_socket(const char *address) {
         struct sockaddr_un name = { .sun_family = AF_UNIX };
         int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0);
 
+        if (fd < 0)
+                abort();
         memcpy(name.sun_path + 1, address + 1, strlen(address + 1));
         assert_return_code(
                 bind(fd, (struct sockaddr *) &name, offsetof(struct sockaddr_un, sun_path) + strlen(address)),
