@@ -10,7 +10,7 @@ int machine_create(Build *build, const json_t *manifest, Uuid *ret);
 /* Boots one from a manifest's disk alone, as root and with no apps. */
 int machine_boot(Build *build, const json_t *manifest, Uuid *ret);
 
-/* Gives the build a sandbox of the built-in template, with an empty file system mounted at the path. A
+/* Gives the build a sandbox of the stock template, with an empty file system mounted at the path. A
  * capture of this sandbox takes that file system, and not its root. */
 int machine_create_for_import(Build *build, const char *path);
 

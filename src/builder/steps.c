@@ -220,7 +220,7 @@ static int begin_stage(Build *build, const json_t *step) {
         if (r < 0)
                 return r;
 
-        /* A built-in template's disk is captured too, since an upgrade replaces it. */
+        /* A stock template's disk is captured too, since an upgrade replaces it. */
         set_manifest(build, json_pick(field(release, "manifest"), "image", "user", "env", "workdir", "apps",
                                       "warmup", "vcpu", "memory_mib", "disk_mib"));
         r = take_cached(build, step);

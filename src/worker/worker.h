@@ -32,7 +32,7 @@ typedef struct Worker {
         char kit[65];           /* The digest of this release's kernel, initramfs and Firecracker. */
         char cpu[128];          /* The CPU's model. Saved memory may not run on another. */
         char trust_id[65];      /* Names the CA files that guests get. Empty until they are first needed. */
-        json_t *templates;      /* The built-in templates' manifests, each with its name and digest. */
+        json_t *templates;      /* The stock templates' manifests, each with its name and digest. */
         json_t *pool;           /* space-hostd's last reply to WatchPool. NULL until the first. */
 
         LIST_HEAD(, Runner) runners;

@@ -5,7 +5,7 @@
  *
  * "btrfs send" does a similar job, and does not fit here:
  *   - Its receiver must have got the parent through "btrfs receive", since it finds the parent by a
- *     subvolume's UUID. The parent here is often a built-in template, which each node imports by itself.
+ *     subvolume's UUID. The parent here is often a stock template, which each node imports by itself.
  *     A parcel needs only a parent with the same bytes.
  *   - The pool's snapshots are not btrfs snapshots of their parents. They are new subvolumes, whose files
  *     are reflinks.

@@ -2,8 +2,8 @@
  * them.
  *
  * This is the only description of that machine. space-worker runs the transitions, space-api folds them over
- * a sandbox's queue to see where it is heading, and space-setup turns the states and the verbs' properties
- * into the database's constraints and functions. It does no I/O.
+ * a sandbox's queue to see where it is heading, and the build (src/schema/print-lifecycle.c) turns the states
+ * and the verbs' properties into the database's constraints and functions. It does no I/O.
  *
  * A sandbox is at rest (running, paused, suspended, stopped, failed, deleted) or in a passing state, which
  * lasts while the worker runs a transition's step. */

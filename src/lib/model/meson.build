@@ -11,7 +11,6 @@ model_sources = files(
   'shape.c',
   'snapshot.c',
   'spare.c',
-  'store.c',
 )
 
 needs = [lib_db]

@@ -10,8 +10,9 @@
 #pragma once
 
 #include "lib/base/encoding.h"
+#include "lib/base/fault.h"
 #include "lib/base/text.h"
-#include "lib/model/store.h"
+#include "lib/db/db.h"
 #include "lib/service/access/principal.h"
 #include "lib/task/wait_list.h"
 

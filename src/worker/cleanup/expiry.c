@@ -1,4 +1,4 @@
-/* expiry.c: how long each kind of row is kept, and which kits and built-in templates the pool still needs. */
+/* expiry.c: how long each kind of row is kept, and which kits and stock templates the pool still needs. */
 #include "worker/cleanup/expiry.h"
 
 #include "lib/base/log.h"

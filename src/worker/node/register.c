@@ -102,8 +102,8 @@ static int write_templates(Worker *worker) {
         return db_exec(worker->db,
                        SQL("INSERT INTO templates "
                            " (name, aliases, description, digest, disk_mib, default_user, manifest) "
-                           "SELECT builtin.*, manifest "
-                           "FROM jsonb_array_elements($1) AS manifest, jsonb_to_record(manifest) AS builtin "
+                           "SELECT stock.*, manifest "
+                           "FROM jsonb_array_elements($1) AS manifest, jsonb_to_record(manifest) AS stock "
                            " (name text, aliases jsonb, description text, digest text, "
                            "  disk_mib bigint, \"user\" text) "
                            "ON CONFLICT (name) DO UPDATE SET aliases = excluded.aliases, "

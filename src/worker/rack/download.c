@@ -61,11 +61,11 @@ static int await_repair(Worker *worker, const char *name) {
 
 /* The caller holds the name's lock. */
 static int ensure_local_locked(Worker *worker, const char *name, Fault *fault) {
-        const json_t *builtin = builtin_template(worker, startswith(name, "templates/"));
+        const json_t *stock = stock_template(worker, startswith(name, "templates/"));
         auto_json json_t *parcel = NULL;
 
-        if (builtin)
-                return image_ensure_local(worker, builtin, fault);
+        if (stock)
+                return image_ensure_local(worker, stock, fault);
         if (pool_has(name))
                 return 0;
 

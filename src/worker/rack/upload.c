@@ -1,6 +1,6 @@
 /* upload.c: uploads a directory as its difference from a parent, which is uploaded first in the same way.
  *
- * A snapshot's row lists its ancestors, nearest first, and ends the list with a built-in template. The parent
+ * A snapshot's row lists its ancestors, nearest first, and ends the list with a stock template. The parent
  * is the first of them that the pool still has, so the recursion is at most as deep as that short list. */
 #include "worker/rack/upload.h"
 

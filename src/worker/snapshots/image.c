@@ -5,7 +5,7 @@
 #include "worker/rack/download.h"
 #include "worker/vmm/driver.h"
 
-json_t *builtin_template(const Worker *worker, const char *digest) {
+json_t *stock_template(const Worker *worker, const char *digest) {
         for_each_item(template, worker->templates)
                 if (field_is(template, "digest", digest))
                         return template;
@@ -19,7 +19,7 @@ int image_ensure_local(Worker *worker, const json_t *manifest, Fault *fault) {
         if (uuid_parse(image, &capture) >= 0)
                 return parcel_ensure_local(worker, SNAPSHOT_NAME(capture.text), fault);
 
-        const json_t *template = builtin_template(worker, image);
+        const json_t *template = stock_template(worker, image);
         if (!template)
                 return fail(fault, FAULT_NOT_FOUND,
                             "an upgrade replaced the template; create the sandbox again");

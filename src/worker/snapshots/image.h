@@ -1,5 +1,5 @@
 /* image.h: the disk that a template's sandboxes start from. A manifest's "image" names it: the digest of a
- * built-in template, or the ID of the capture that a build made. */
+ * stock template, or the ID of the capture that a build made. */
 #pragma once
 
 #include "lib/model/snapshot.h"
@@ -10,7 +10,7 @@ static inline const char *sandbox_image(const Sandbox *sandbox) {
 }
 
 /* The manifest of the template with that digest, if this release has it built in. Else NULL. */
-json_t *builtin_template(const Worker *worker, const char *digest);
+json_t *stock_template(const Worker *worker, const char *digest);
 
 /* Makes sure that the pool has the manifest's image, by importing or downloading it. */
 int image_ensure_local(Worker *worker, const json_t *manifest, Fault *fault);

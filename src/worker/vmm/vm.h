@@ -27,7 +27,7 @@ const Driver *driver_by_name(const char *name);
 int vm_is_alive(Vm *vm, Fault *fault);
 
 /* Both replace any VM that the machine has, and return with the vCPUs running. A cold boot keeps the
- * machine's disk, or else clones the image: a built-in template's digest, or a capture's ID. vm_restore()
+ * machine's disk, or else clones the image: a stock template's digest, or a capture's ID. vm_restore()
  * gives -ENOEXEC if the VMM does not take the snapshot. */
 int vm_boot(Vm *vm, Shape shape, const char *image, bool for_base, Fault *fault);
 int vm_restore(Vm *vm, const Snapshot *snapshot, int64_t disk_mib, Fault *fault);

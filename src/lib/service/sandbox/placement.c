@@ -98,7 +98,7 @@ int place_sandbox(Caller *caller, SandboxSpec *spec, const json_t *mounts, Uuid 
 
         /* The image of any other template is a capture, named by its UUID. */
         const char *image = field_text(spec->manifest, "image");
-        bool is_built_in = uuid_parse(image, &(Uuid) {}) < 0;
+        bool is_stock = uuid_parse(image, &(Uuid) {}) < 0;
 
         int r = mounts ? follow_volumes(caller, mounts, spec->node, ret) : 0;
         if (r == 0 && spec->node)
@@ -107,11 +107,11 @@ int place_sandbox(Caller *caller, SandboxSpec *spec, const json_t *mounts, Uuid 
                 r = choose(caller,
                            json_merge(shape_to_json(shape_wanted(spec->resources, spec->manifest)),
                                       json_pack("{ss ss*}", "digest", spec->template_digest, "capture",
-                                                is_built_in ? NULL : image)),
+                                                is_stock ? NULL : image)),
                            ret);
 
         bool names_digest = strchr(spec->template, '@');
-        return r < 0 || !is_built_in || names_digest ? MIN(r, 0) : take_shipped_template(caller, spec, ret);
+        return r < 0 || !is_stock || names_digest ? MIN(r, 0) : take_shipped_template(caller, spec, ret);
 }
 
 int place_volume(Caller *caller, const char *node, int64_t size_mib, Uuid *ret) {

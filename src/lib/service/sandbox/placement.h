@@ -5,7 +5,7 @@
 #include "lib/service/sandbox/spec.h"
 
 /* Inside a transaction, for a spec whose origin is resolved. Nodes in mid-upgrade ship different versions of
- * a built-in template, so such a manifest is replaced by the chosen node's. */
+ * a stock template, so such a manifest is replaced by the chosen node's. */
 int place_sandbox(Caller *caller, SandboxSpec *spec, const json_t *mounts, Uuid *ret);
 
 /* The node may be NULL, or be wanted for a sandbox that is to mount the volume. */

@@ -1,6 +1,7 @@
 /* spec.h: what a create asks for. Each API, and the builder, translates its request into one of these. */
 #pragma once
 
+#include "lib/model/sandbox.h"
 #include "lib/service/service.h"
 
 /* Everything in it is borrowed, and anything but the kind and the origin may be left out. */
