@@ -1,4 +1,4 @@
-/* E2B's network options and a native policy. A gateway must take whatever the API has
+/* fuzz-network.c: E2B's network options and a native policy. A gateway must take whatever the API has
  * accepted. */
 #include "api/e2b/network/network.h"
 #include "api/router/schema.h"

@@ -1,4 +1,4 @@
-/* Dockerfiles, their variables, and the build requests of both APIs. */
+/* fuzz-recipe.c: dockerfiles, their variables, and the build requests of both APIs. */
 #include "api/e2b/template/recipe.h"
 #include "api/native/template/recipe.h"
 #include "api/router/schema.h"

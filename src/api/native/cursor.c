@@ -1,4 +1,4 @@
-/* Encodes and checks the cursors of listings. */
+/* cursor.c: encodes and checks the cursors of listings. */
 #include "api/native/cursor.h"
 
 #include "lib/base/encoding.h"

@@ -1,6 +1,6 @@
-/* A listing's cursor is "pc1_", its position in base64url, a dot, and a checksum. The checksum ties a cursor
- * to its kind of collection and catches damage. It is no secret, and need not be, since a position grants
- * nothing. */
+/* cursor.h: a listing's cursor is "pc1_", its position in base64url, a dot, and a checksum. The checksum ties
+ * a cursor to its kind of collection and catches damage. It is no secret, and need not be, since a position
+ * grants nothing. */
 #pragma once
 
 #include "lib/base/json.h"

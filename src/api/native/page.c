@@ -1,4 +1,4 @@
-/* Parses the parameters of a listing, and renders its pages. */
+/* page.c: parses the parameters of a listing, and renders its pages. */
 #include "api/native/page.h"
 
 #include <inttypes.h>

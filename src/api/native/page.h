@@ -1,4 +1,4 @@
-/* The native API's form of a listing: the parameters "limit" and "cursor", and a reply of "data" and
+/* page.h: the native API's form of a listing: the parameters "limit" and "cursor", and a reply of "data" and
  * "next_cursor". */
 #pragma once
 

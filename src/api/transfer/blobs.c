@@ -1,4 +1,4 @@
-/* Feeds a request's body to the service that stores blobs. */
+/* blobs.c: feeds a request's body to the service that stores blobs. */
 #include "api/transfer/blobs.h"
 
 static int read_body(Caller *caller, void *http, Buffer *piece) {

@@ -1,4 +1,4 @@
-/* A request's body as the source of a blob. */
+/* blobs.h: a request's body as the source of a blob. */
 #pragma once
 
 #include "api/router/request.h"

@@ -1,4 +1,4 @@
-/* Publishes events, and renders one. */
+/* event.c: publishes events, and renders one. */
 #include "lib/model/event.h"
 
 #include <inttypes.h>

@@ -1,4 +1,4 @@
-/* An organization's events, as its feed and its webhooks give them. */
+/* event.h: an organization's events, as its feed and its webhooks give them. */
 #pragma once
 
 #include "lib/db/db.h"

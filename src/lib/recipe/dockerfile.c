@@ -1,6 +1,6 @@
-/* The parser of Dockerfiles. It reads one instruction at a time, and a table gives each instruction's
- * function and flags. Most add a step to the recipe. Those that say how to run the image (CMD, ENTRYPOINT,
- * HEALTHCHECK) are kept with their stage, and those of the last stage become the recipe's app.
+/* dockerfile.c: the parser of Dockerfiles. It reads one instruction at a time, and a table gives each
+ * instruction's function and flags. Most add a step to the recipe. Those that say how to run the image (CMD,
+ * ENTRYPOINT, HEALTHCHECK) are kept with their stage, and those of the last stage become the recipe's app.
  *
  * Variables are expanded here only in FROM and in the ARGs before it. The others are left to space-builder,
  * because their values can come from the image. */

@@ -1,4 +1,4 @@
-/* Turns a Dockerfile, which is untrusted, into a recipe as builder/build.h describes it. */
+/* dockerfile.h: turns a Dockerfile, which is untrusted, into a recipe as builder/build.h describes it. */
 #pragma once
 
 #include "lib/base/fault.h"

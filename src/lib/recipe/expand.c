@@ -1,4 +1,4 @@
-/* Expands variables in the manner of a shell. */
+/* expand.c: expands variables in the manner of a shell. */
 #include "lib/recipe/expand.h"
 
 #include "lib/base/buffer.h"

@@ -1,4 +1,4 @@
-/* Expands the variables in a build's steps, as a Dockerfile writes them. */
+/* expand.h: expands the variables in a build's steps, as a Dockerfile writes them. */
 #pragma once
 
 #include "lib/base/json.h"

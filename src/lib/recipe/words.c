@@ -1,4 +1,4 @@
-/* Splits a Dockerfile into instructions, and an instruction into words. */
+/* words.c: splits a Dockerfile into instructions, and an instruction into words. */
 #include "lib/recipe/words.h"
 
 #include "lib/base/json.h"

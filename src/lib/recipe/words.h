@@ -1,4 +1,4 @@
-/* The lines and the words of a Dockerfile. */
+/* words.h: the lines and the words of a Dockerfile. */
 #pragma once
 
 #include "lib/base/buffer.h"

@@ -1,4 +1,4 @@
-/* Fetches one page of a listing. */
+/* page.c: fetches one page of a listing. */
 #include "lib/service/page.h"
 
 void page_rows_done(PageRows *page) {

@@ -1,5 +1,5 @@
-/* Keyset paging, which every listing of the service layer uses. How a position reaches the client and comes
- * back, as a cursor or a token, is each API's business. */
+/* page.h: keyset paging, which every listing of the service layer uses. How a position reaches the client and
+ * comes back, as a cursor or a token, is each API's business. */
 #pragma once
 
 #include "lib/service/service.h"

@@ -1,4 +1,4 @@
-/* From E2B's network options to a policy, and what a gateway makes of that. */
+/* test-e2b-network.c: from E2B's network options to a policy, and what a gateway makes of that. */
 #include "api/e2b/network/network.h"
 #include "api/e2b/network/ranges.h"
 #include "api/router/schema.h"

@@ -1,4 +1,5 @@
-/* Random network policies and E2B options, taken through the API's checks to a gateway's verdicts.
+/* test-network-policy.c: random network policies and E2B options, taken through the API's checks to a
+ * gateway's verdicts.
  *
  * Each verdict is compared with what the request's own text asks for, as the manual describes that. Addresses
  * and names come from small sets, so that rules often overlap and often match. */

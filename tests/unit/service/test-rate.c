@@ -1,4 +1,4 @@
-/* Token buckets, on a clock of the test's own. */
+/* test-rate.c: token buckets, on a clock of the test's own. */
 #include "lib/service/access/rate.h"
 #include "tests/unit/unit.h"
 

@@ -1,4 +1,4 @@
-/* Dockerfiles, and the variables in their steps. */
+/* test-recipe.c: dockerfiles, and the variables in their steps. */
 
 #include "lib/recipe/dockerfile.h"
 #include "lib/recipe/expand.h"

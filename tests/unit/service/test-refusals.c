@@ -1,5 +1,5 @@
-/* Requests that are refused for their text alone, before the database is asked: each gets its status, and an
- * error that names the field or the cause. */
+/* test-refusals.c: requests that are refused for their text alone, before the database is asked: each gets
+ * its status, and an error that names the field or the cause. */
 #include "api/native/cursor.h"
 #include "api/native/template/recipe.h"
 #include "api/router/schema.h"

@@ -1,5 +1,5 @@
-/* Checks and translates E2B's egressProxy. Only the form of its address is checked here: the gateway judges
- * at each connection whether that address may be reached. */
+/* egress_proxy.c: checks and translates E2B's egressProxy. Only the form of its address is checked here: the
+ * gateway judges at each connection whether that address may be reached. */
 #include "api/e2b/network/egress_proxy.h"
 
 #include <arpa/inet.h>

@@ -1,4 +1,4 @@
-/* Translates E2B's option egressProxy into a network policy's socks_proxy. */
+/* egress_proxy.h: translates E2B's option egressProxy into a network policy's socks_proxy. */
 #pragma once
 
 #include "lib/base/fault.h"

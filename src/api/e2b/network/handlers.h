@@ -1,4 +1,4 @@
-/* The E2B routes for secrets. Each handler replies and returns 0, or returns an error. */
+/* handlers.h: the E2B routes for secrets. Each handler replies and returns 0, or returns an error. */
 #pragma once
 
 #include "api/e2b/call.h"

@@ -1,4 +1,4 @@
-/* Translates E2B's network options into a network policy.
+/* network.c: translates E2B's network options into a network policy.
  *
  * The two disagree about a destination that is both allowed and denied: in E2B the allow wins, and in a
  * policy the deny. So options that deny everything become a policy that denies by default and has the allow

@@ -1,4 +1,4 @@
-/* Translates E2B's network options into a network policy. */
+/* network.h: translates E2B's network options into a network policy. */
 #pragma once
 
 #include "lib/base/fault.h"

@@ -1,4 +1,4 @@
-/* Subtracts IPv4 ranges from each other, and writes what is left in CIDR notation. */
+/* ranges.c: subtracts IPv4 ranges from each other, and writes what is left in CIDR notation. */
 #include "api/e2b/network/ranges.h"
 
 #include <arpa/inet.h>

@@ -1,4 +1,5 @@
-/* Arithmetic on lists of IPv4 addresses and ranges. Other texts in a list, such as domains, are ignored. */
+/* ranges.h: arithmetic on lists of IPv4 addresses and ranges. Other texts in a list, such as domains, are
+ * ignored. */
 #pragma once
 
 #include "lib/base/json.h"

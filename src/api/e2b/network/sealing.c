@@ -1,4 +1,5 @@
-/* Finds and seals the secrets in an E2B sandbox's network options, so that none is stored in the clear. */
+/* sealing.c: finds and seals the secrets in an E2B sandbox's network options, so that none is stored in the
+ * clear. */
 #include "api/e2b/network/sealing.h"
 
 #include "api/e2b/network/egress_proxy.h"

@@ -1,4 +1,4 @@
-/* Keeps the secrets in an E2B sandbox's network options out of the database. */
+/* sealing.h: keeps the secrets in an E2B sandbox's network options out of the database. */
 #pragma once
 
 #include "api/e2b/call.h"

@@ -1,4 +1,4 @@
-/* The E2B routes for secrets. A secret is a credential that has a name. */
+/* secrets.c: the E2B routes for secrets. A secret is a credential that has a name. */
 #include "api/e2b/network/handlers.h"
 #include "lib/service/network/credentials.h"
 #include "lib/service/network/placeholders.h"

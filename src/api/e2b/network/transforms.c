@@ -1,4 +1,4 @@
-/* Translates E2B's network rules into a policy's header_transforms.
+/* transforms.c: translates E2B's network rules into a policy's header_transforms.
  *
  * A rule sets headers in the requests to one domain. A header's value is split into parts, each of which is
  * either literal text or the ID of the credential that a placeholder stood for. A randomized placeholder is

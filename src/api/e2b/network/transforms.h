@@ -1,4 +1,4 @@
-/* Translates E2B's network rules into a policy's header_transforms. */
+/* transforms.h: translates E2B's network rules into a policy's header_transforms. */
 #pragma once
 
 #include "lib/base/fault.h"

@@ -1,5 +1,5 @@
-/* The E2B routes that build templates. An SDK creates a build, uploads the files that its steps copy, starts
- * the build with its recipe, and then polls its status. */
+/* builds.c: the E2B routes that build templates. An SDK creates a build, uploads the files that its steps
+ * copy, starts the build with its recipe, and then polls its status. */
 #include "lib/service/template/builds.h"
 
 #include "api/e2b/template/handlers.h"

@@ -1,4 +1,4 @@
-/* Translates the steps of an E2B build, and its start and ready commands. */
+/* recipe.c: translates the steps of an E2B build, and its start and ready commands. */
 #include "api/e2b/template/recipe.h"
 
 #include "lib/base/text.h"

@@ -1,4 +1,4 @@
-/* Translates the body of an E2B build into a recipe for space-builder. */
+/* recipe.h: translates the body of an E2B build into a recipe for space-builder. */
 #pragma once
 
 #include "lib/base/fault.h"

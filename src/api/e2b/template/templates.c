@@ -1,4 +1,4 @@
-/* The E2B routes that describe, tag and delete templates. */
+/* templates.c: the E2B routes that describe, tag and delete templates. */
 #include "lib/service/template/templates.h"
 
 #include "api/e2b/template/handlers.h"

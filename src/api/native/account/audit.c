@@ -1,4 +1,4 @@
-/* The route that lists the audit trail. */
+/* audit.c: the route that lists the audit trail. */
 #include "api/native/account/handlers.h"
 #include "api/native/page.h"
 #include "lib/service/account/audit_log.h"

@@ -1,4 +1,4 @@
-/* The route for an organization's events, which gives them in pages or as a stream. */
+/* feed.c: the route for an organization's events, which gives them in pages or as a stream. */
 #include "lib/service/account/feed.h"
 
 #include <inttypes.h>

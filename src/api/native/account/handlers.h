@@ -1,4 +1,4 @@
-/* The native routes for accounts. Each handler replies and returns 0, or returns an error. */
+/* handlers.h: the native routes for accounts. Each handler replies and returns 0, or returns an error. */
 #pragma once
 
 #include "api/native/call.h"

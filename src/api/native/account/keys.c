@@ -1,4 +1,4 @@
-/* The routes for API keys. */
+/* keys.c: the routes for API keys. */
 #include "lib/service/account/keys.h"
 
 #include "api/native/account/handlers.h"

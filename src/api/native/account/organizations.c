@@ -1,4 +1,4 @@
-/* The routes for organizations and their limits. */
+/* organizations.c: the routes for organizations and their limits. */
 #include "lib/service/account/organizations.h"
 
 #include "api/native/account/handlers.h"

@@ -1,4 +1,4 @@
-/* The native routes for organizations, users, keys, events and usage. */
+/* routes.c: the native routes for organizations, users, keys, events and usage. */
 #include "api/native/routes.h"
 
 #include "api/native/account/handlers.h"

@@ -1,4 +1,4 @@
-/* The route that lists what organizations have used. */
+/* usage.c: the route that lists what organizations have used. */
 #include "lib/service/account/usage.h"
 
 #include "api/native/account/handlers.h"

@@ -1,4 +1,4 @@
-/* The routes for users, and for signing in and out. */
+/* users.c: the routes for users, and for signing in and out. */
 #include "lib/service/account/users.h"
 
 #include "api/native/account/handlers.h"

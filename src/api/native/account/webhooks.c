@@ -1,4 +1,4 @@
-/* The routes for webhooks. */
+/* webhooks.c: the routes for webhooks. */
 #include "lib/service/account/webhooks.h"
 
 #include "api/native/account/handlers.h"

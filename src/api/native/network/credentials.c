@@ -1,4 +1,4 @@
-/* The routes for credentials. No route gives a secret back. */
+/* credentials.c: the routes for credentials. No route gives a secret back. */
 #include "lib/service/network/credentials.h"
 
 #include "api/native/network/handlers.h"

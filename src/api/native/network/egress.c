@@ -1,4 +1,4 @@
-/* The routes for the operator's egress settings and profiles, and for the network log. */
+/* egress.c: the routes for the operator's egress settings and profiles, and for the network log. */
 #include "api/native/network/handlers.h"
 #include "api/native/page.h"
 #include "lib/service/network/network_log.h"

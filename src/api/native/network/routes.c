@@ -1,4 +1,4 @@
-/* The native routes for credentials, egress settings and the network log. */
+/* routes.c: the native routes for credentials, egress settings and the network log. */
 #include "api/native/routes.h"
 
 #include "api/native/network/handlers.h"

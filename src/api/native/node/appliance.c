@@ -1,5 +1,5 @@
-/* The routes whose work space-admin does. That has a method for each, named as the route's operation, so the
- * handlers only choose a node, and pass requests, replies and files to and fro. */
+/* appliance.c: the routes whose work space-admin does. That has a method for each, named as the route's
+ * operation, so the handlers only choose a node, and pass requests, replies and files to and fro. */
 #include <ctype.h>
 #include <sys/socket.h>
 

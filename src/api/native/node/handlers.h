@@ -1,4 +1,5 @@
-/* The native routes for the node and its rack. Each handler replies and returns 0, or returns an error. */
+/* handlers.h: the native routes for the node and its rack. Each handler replies and returns 0, or returns an
+ * error. */
 #pragma once
 
 #include "api/native/call.h"

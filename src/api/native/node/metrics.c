@@ -1,4 +1,4 @@
-/* The route /metrics, in Prometheus's text format. */
+/* metrics.c: the route /metrics, in Prometheus's text format. */
 #include "lib/base/metrics.h"
 
 #include "api/native/node/handlers.h"

@@ -1,4 +1,5 @@
-/* The routes for a rack's settings and its nodes. Those that space-admin serves are in appliance.c. */
+/* rack.c: the routes for a rack's settings and its nodes. Those that space-admin serves are in appliance.c.
+ */
 #include "lib/rack/rack.h"
 
 #include "api/native/node/handlers.h"

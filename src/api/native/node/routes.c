@@ -1,4 +1,4 @@
-/* The native routes for the node, its warm pools and its rack. */
+/* routes.c: the native routes for the node, its warm pools and its rack. */
 #include "api/native/routes.h"
 
 #include "api/native/node/handlers.h"

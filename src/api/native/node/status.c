@@ -1,4 +1,4 @@
-/* The routes for the nodes' status, and for the probes of a load balancer. */
+/* status.c: the routes for the nodes' status, and for the probes of a load balancer. */
 #include "lib/service/node/status.h"
 
 #include "api/native/node/handlers.h"

@@ -1,4 +1,4 @@
-/* The routes for warm pools. */
+/* warm_pools.c: the routes for warm pools. */
 #include "lib/service/node/warm_pools.h"
 
 #include <inttypes.h>

@@ -1,4 +1,4 @@
-/* The routes for builds, their logs and their uploads. */
+/* builds.c: the routes for builds, their logs and their uploads. */
 #include "lib/service/template/builds.h"
 
 #include "api/native/page.h"

@@ -1,5 +1,5 @@
-/* A native build request has a Dockerfile, the name of a stock one, or a recipe in SPACE's form. The first
- * two go to lib/recipe, and this file translates the third. */
+/* recipe.c: a native build request has a Dockerfile, the name of a stock one, or a recipe in SPACE's form.
+ * The first two go to lib/recipe, and this file translates the third. */
 #include "api/native/template/recipe.h"
 
 #include "api/router/schema.h"

@@ -1,4 +1,5 @@
-/* Translates the body of a native build request into a recipe for space-builder, and its resources. */
+/* recipe.h: translates the body of a native build request into a recipe for space-builder, and its resources.
+ */
 #pragma once
 
 #include "lib/base/fault.h"

@@ -1,4 +1,4 @@
-/* The native routes for templates, their builds and their releases. */
+/* routes.c: the native routes for templates, their builds and their releases. */
 #include "api/native/routes.h"
 
 #include "api/native/template/handlers.h"

@@ -1,5 +1,5 @@
-/* The routes for templates and their releases. Under /v1 they change the caller's own templates, and under
- * the admin prefix the shared ones. */
+/* templates.c: the routes for templates and their releases. Under /v1 they change the caller's own templates,
+ * and under the admin prefix the shared ones. */
 #include "lib/service/template/templates.h"
 
 #include "api/native/page.h"

@@ -1,4 +1,4 @@
-/* Lists the audit trail. */
+/* audit_log.c: lists the audit trail. */
 #include "lib/service/account/audit_log.h"
 
 int audit_log_list(Caller *caller, const PageRequest *request, PageRows *ret) {

@@ -1,4 +1,4 @@
-/* Reads the audit trail, which covers every organization and is for the operator alone. */
+/* audit_log.h: reads the audit trail, which covers every organization and is for the operator alone. */
 #pragma once
 
 #include "lib/service/page.h"

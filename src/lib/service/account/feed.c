@@ -1,4 +1,4 @@
-/* Reads an organization's events. */
+/* feed.c: reads an organization's events. */
 #include "lib/service/account/feed.h"
 
 #include "lib/model/event.h"

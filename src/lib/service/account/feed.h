@@ -1,5 +1,5 @@
-/* The feed of an organization's events. Their sequences begin at 1. A change gets its event only when it is
- * published (see lib/model/event.h), which the first two functions here see to. */
+/* feed.h: the feed of an organization's events. Their sequences begin at 1. A change gets its event only when
+ * it is published (see lib/model/event.h), which the first two functions here see to. */
 #pragma once
 
 #include "lib/service/page.h"

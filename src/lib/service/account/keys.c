@@ -1,4 +1,4 @@
-/* Issues, lists and revokes API keys. */
+/* keys.c: issues, lists and revokes API keys. */
 #include "lib/service/account/keys.h"
 
 #include "lib/model/api_key.h"

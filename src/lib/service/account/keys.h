@@ -1,5 +1,5 @@
-/* The operator's management of API keys, which covers those of every organization. lib/model/api_key.h says
- * how a key is stored. */
+/* keys.h: the operator's management of API keys, which covers those of every organization.
+ * lib/model/api_key.h says how a key is stored. */
 #pragma once
 
 #include "lib/service/page.h"

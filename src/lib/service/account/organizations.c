@@ -1,4 +1,4 @@
-/* Creates and lists organizations, and sets their limits. */
+/* organizations.c: creates and lists organizations, and sets their limits. */
 #include "lib/service/account/organizations.h"
 
 #include "lib/service/access/rate.h"

@@ -1,5 +1,5 @@
-/* Organizations and their limits. These functions reach any organization, so a caller must be authorized as
- * the operator before it is given one that is not its own. */
+/* organizations.h: organizations and their limits. These functions reach any organization, so a caller must
+ * be authorized as the operator before it is given one that is not its own. */
 #pragma once
 
 #include "lib/service/page.h"

@@ -1,4 +1,4 @@
-/* Hashes and checks passwords, and limits how fast they can be guessed. */
+/* password.c: hashes and checks passwords, and limits how fast they can be guessed. */
 #include "lib/service/account/password.h"
 
 #include "lib/base/recent.h"

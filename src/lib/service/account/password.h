@@ -1,4 +1,4 @@
-/* Passwords, hashed with libcrypt's preferred method. One is hashed at a time, on a thread. */
+/* password.h: passwords, hashed with libcrypt's preferred method. One is hashed at a time, on a thread. */
 #pragma once
 
 #include <crypt.h>

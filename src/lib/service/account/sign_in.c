@@ -1,4 +1,4 @@
-/* Trades a password for a token, and ends that token again. */
+/* sign_in.c: trades a password for a token, and ends that token again. */
 #include "lib/service/account/sign_in.h"
 
 #include "lib/model/api_key.h"

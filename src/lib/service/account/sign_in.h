@@ -1,5 +1,5 @@
-/* What users do for themselves: signing in and out, and changing their password. The token of a sign-in is an
- * API key that expires and belongs to a user. */
+/* sign_in.h: what users do for themselves: signing in and out, and changing their password. The token of a
+ * sign-in is an API key that expires and belongs to a user. */
 #pragma once
 
 #include "lib/service/service.h"

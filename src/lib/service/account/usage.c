@@ -1,4 +1,4 @@
-/* Sums the table usage_hours into records. */
+/* usage.c: sums the table usage_hours into records. */
 #include "lib/service/account/usage.h"
 
 static const char *time_or_null(usec_t time, Timestamp *buffer) {

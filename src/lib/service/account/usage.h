@@ -1,4 +1,4 @@
-/* What organizations have used, summed by the hour, the day or the month. */
+/* usage.h: what organizations have used, summed by the hour, the day or the month. */
 #pragma once
 
 #include "lib/service/page.h"

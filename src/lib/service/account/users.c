@@ -1,4 +1,4 @@
-/* Creates, lists, changes and deletes users. */
+/* users.c: creates, lists, changes and deletes users. */
 #include "lib/service/account/users.h"
 
 #include "lib/service/account/organizations.h"

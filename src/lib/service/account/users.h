@@ -1,5 +1,5 @@
-/* Users: people who sign in with an email address and a password. The operator manages those of every
- * organization. */
+/* users.h: people who sign in with an email address and a password. The operator manages those of
+ * every organization. */
 #pragma once
 
 #include "lib/service/page.h"

@@ -1,4 +1,4 @@
-/* Creates, lists and deletes webhooks. */
+/* webhooks.c: creates, lists and deletes webhooks. */
 #include "lib/service/account/webhooks.h"
 
 #include "lib/egress/sealed.h"

@@ -1,5 +1,5 @@
-/* An organization's webhooks, to which space-webhooks posts its events. A webhook's secret is stored sealed.
- * So is its URL, which often holds all that the receiver asks of a sender. */
+/* webhooks.h: an organization's webhooks, to which space-webhooks posts its events. A webhook's secret is
+ * stored sealed. So is its URL, which often holds all that the receiver asks of a sender. */
 #pragma once
 
 #include "lib/service/page.h"

@@ -1,4 +1,4 @@
-/* Stores, changes and deletes credentials. */
+/* credentials.c: stores, changes and deletes credentials. */
 #include "lib/service/network/credentials.h"
 
 #include "lib/service/network/egress.h"

@@ -1,6 +1,6 @@
-/* Credentials, which E2B calls secrets. A gateway puts a credential's secret into a sandbox's requests to the
- * credential's hosts, so the sandbox never sees it. The secret is sealed as it arrives, and nothing here can
- * open it again.
+/* credentials.h: credentials, which E2B calls secrets. A gateway puts a credential's secret into a sandbox's
+ * requests to the credential's hosts, so the sandbox never sees it. The secret is sealed as it arrives, and
+ * nothing here can open it again.
  *
  * A credential that is deleted loses its secret and keeps its row, which holds on to its request ID. */
 #pragma once

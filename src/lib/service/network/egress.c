@@ -1,4 +1,4 @@
-/* Asks space-egress for its keys, and has it refresh the gateways. */
+/* egress.c: asks space-egress for its keys, and has it refresh the gateways. */
 #include "lib/service/network/egress.h"
 
 #include "lib/egress/seal.h"

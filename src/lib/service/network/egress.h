@@ -1,4 +1,4 @@
-/* Calls to space-egress, which holds the key for secrets and configures the sandboxes' gateways. */
+/* egress.h: calls to space-egress, which holds the key for secrets and configures the sandboxes' gateways. */
 #pragma once
 
 #include "lib/ipc/ipc.h"

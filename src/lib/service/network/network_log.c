@@ -1,4 +1,5 @@
-/* Lists the network log. Each owner and each direction has a statement of its own, which fits an index. */
+/* network_log.c: lists the network log. Each owner and each direction has a statement of its own, which fits
+ * an index. */
 #include "lib/service/network/network_log.h"
 
 #define OF_ORGANIZATION "SELECT * FROM network_log WHERE organization_id = $1"

@@ -1,4 +1,5 @@
-/* The network log: the decisions of the gateways. A row has a "sequence", a "sandbox_id" and the "record". */
+/* network_log.h: the network log: the decisions of the gateways. A row has a "sequence", a "sandbox_id" and
+ * the "record". */
 #pragma once
 
 #include "lib/service/page.h"

@@ -1,6 +1,6 @@
-/* Checks and normalizes network policies, and the documents that share their destinations. Whatever passes
- * here must mean to a gateway (lib/netpolicy) what it says. Nothing here asks the database: see references.h
- * for that. */
+/* network_policy.c: checks and normalizes network policies, and the documents that share their destinations.
+ * Whatever passes here must mean to a gateway (lib/netpolicy) what it says. Nothing here asks the database:
+ * see references.h for that. */
 #include "lib/service/network/network_policy.h"
 
 #include <arpa/inet.h>

@@ -1,6 +1,6 @@
-/* The rules for network policies, profiles and egress settings that their schemas cannot express. Each
- * function checks a document and puts it in its one spelling, with defaults filled in and domains in lower
- * case. */
+/* network_policy.h: the rules for network policies, profiles and egress settings that their schemas cannot
+ * express. Each function checks a document and puts it in its one spelling, with defaults filled in and
+ * domains in lower case. */
 #pragma once
 
 #include "lib/base/fault.h"

@@ -1,4 +1,4 @@
-/* Makes, shows and finds the placeholders of credentials. */
+/* placeholders.c: makes, shows and finds the placeholders of credentials. */
 #include "lib/service/network/placeholders.h"
 
 #include "lib/egress/sealed.h"

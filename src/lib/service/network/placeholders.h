@@ -1,4 +1,4 @@
-/* A placeholder is the text that stands for a named credential in the value of a header rule.
+/* placeholders.h: a placeholder is the text that stands for a named credential in the value of a header rule.
  *
  * It is made from the credential's name, unless the credential has a random one. A sandbox that sends a
  * random placeholder gets the secret put in its place, so that placeholder is as good as the secret: the

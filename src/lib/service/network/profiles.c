@@ -1,4 +1,4 @@
-/* Lists, replaces and deletes egress profiles. */
+/* profiles.c: lists, replaces and deletes egress profiles. */
 #include "lib/service/network/profiles.h"
 
 #include "lib/service/network/egress.h"

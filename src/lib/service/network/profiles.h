@@ -1,5 +1,5 @@
-/* Egress profiles: the operator's named lists of destinations, which any network policy can include. A row
- * has the "name" and the "profile". */
+/* profiles.h: egress profiles: the operator's named lists of destinations, which any network policy can
+ * include. A row has the "name" and the "profile". */
 #pragma once
 
 #include "lib/service/page.h"

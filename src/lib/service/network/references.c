@@ -1,4 +1,5 @@
-/* Checks and locks what a network policy refers to, and binds its credentials to their hosts. */
+/* references.c: checks and locks what a network policy refers to, and binds its credentials to their hosts.
+ */
 #include "lib/service/network/references.h"
 
 #include "lib/service/access/action.h"

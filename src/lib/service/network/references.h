@@ -1,5 +1,5 @@
-/* The profiles and credentials that a network policy refers to. Whatever stores a policy calls one of these
- * functions first, in the same transaction. */
+/* references.h: the profiles and credentials that a network policy refers to. Whatever stores a policy calls
+ * one of these functions first, in the same transaction. */
 #pragma once
 
 #include "lib/service/service.h"

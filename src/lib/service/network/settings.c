@@ -1,4 +1,4 @@
-/* Reads and replaces egress settings, and keeps the login of the node's proxy secret. */
+/* settings.c: reads and replaces egress settings, and keeps the login of the node's proxy secret. */
 #include "lib/service/network/settings.h"
 
 #include "lib/egress/http.h"

@@ -1,5 +1,6 @@
-/* The operator's egress settings: a ceiling and default policies for the node and for each organization, and
- * the node's way out (its proxy, resolvers and trusted CAs). An organization of NULL means the node. */
+/* settings.h: the operator's egress settings: a ceiling and default policies for the node and for each
+ * organization, and the node's way out (its proxy, resolvers and trusted CAs). An organization of NULL means
+ * the node. */
 #pragma once
 
 #include "lib/service/service.h"

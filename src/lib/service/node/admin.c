@@ -1,4 +1,4 @@
-/* Sends a call to the space-admin of this node or of another, and reads the verdict of its job. */
+/* admin.c: sends a call to the space-admin of this node or of another, and reads the verdict of its job. */
 #include "lib/service/node/admin.h"
 
 #include <fcntl.h>

@@ -1,4 +1,5 @@
-/* Calls to space-admin, which runs as root and does all that touches a node's own disks, files and settings.
+/* admin.h: calls to space-admin, which runs as root and does all that touches a node's own disks, files and
+ * settings.
  */
 #pragma once
 

@@ -1,4 +1,4 @@
-/* Gathers the metrics from the daemons and the database. */
+/* metrics.c: gathers the metrics from the daemons and the database. */
 #include "lib/service/node/metrics.h"
 
 #include "lib/base/metrics.h"

@@ -1,5 +1,5 @@
-/* The node's metrics. Each daemon keeps its own counters and histograms, and the gauges come from the
- * database. */
+/* metrics.h: the node's metrics. Each daemon keeps its own counters and histograms, and the gauges come from
+ * the database. */
 #pragma once
 
 #include "lib/service/service.h"

@@ -1,4 +1,4 @@
-/* Reads and changes the single row of the table "rack". */
+/* rack.c: reads and changes the single row of the table "rack". */
 #include "lib/service/node/rack.h"
 
 #include "lib/base/file.h"

@@ -1,4 +1,4 @@
-/* The operator's settings for a rack as a whole. Each function fails on a node that stands alone. */
+/* rack.h: the operator's settings for a rack as a whole. Each function fails on a node that stands alone. */
 #pragma once
 
 #include "lib/service/service.h"

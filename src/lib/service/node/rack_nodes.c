@@ -1,4 +1,4 @@
-/* Cordons, drains, fences and removes the nodes of a rack. */
+/* rack_nodes.c: cordons, drains, fences and removes the nodes of a rack. */
 #include "lib/service/node/rack_nodes.h"
 
 #include "lib/base/log.h"

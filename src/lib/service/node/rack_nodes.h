@@ -1,4 +1,4 @@
-/* Taking a rack's nodes out of service, and back into it.
+/* rack_nodes.h: taking a rack's nodes out of service, and back into it.
  *
  * A cordoned node gets no new sandboxes. A drain also has the node's worker move its sandboxes and volumes to
  * other nodes. A node whose worker is gone is "lost", and the operator can then fence it: nothing that it

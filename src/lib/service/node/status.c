@@ -1,4 +1,4 @@
-/* Reads the status that each node's worker keeps in the database. */
+/* status.c: reads the status that each node's worker keeps in the database. */
 #include "lib/service/node/status.h"
 
 #include "lib/host/jail.h"

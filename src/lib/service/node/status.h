@@ -1,4 +1,4 @@
-/* Whether the nodes can run sandboxes, and how much room they have. */
+/* status.h: whether the nodes can run sandboxes, and how much room they have. */
 #pragma once
 
 #include "lib/service/service.h"

@@ -1,4 +1,4 @@
-/* Stores, lists and deletes the settings of warm pools. */
+/* warm_pools.c: stores, lists and deletes the settings of warm pools. */
 #include "lib/service/node/warm_pools.h"
 
 #include "lib/service/template/releases.h"

@@ -1,6 +1,6 @@
-/* Warm pools, with which the operator says which VMs to keep ready. space-worker keeps them. A row has the
- * pool's settings, the "digest" and "manifest" of its template if that still exists, and how many VMs are
- * "ready". */
+/* warm_pools.h: warm pools, with which the operator says which VMs to keep ready. space-worker keeps them. A
+ * row has the pool's settings, the "digest" and "manifest" of its template if that still exists, and how many
+ * VMs are "ready". */
 #pragma once
 
 #include "lib/service/page.h"

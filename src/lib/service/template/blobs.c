@@ -1,4 +1,4 @@
-/* Takes a blob's row from its creation to ready, and streams its bytes to space-hostd. */
+/* blobs.c: takes a blob's row from its creation to ready, and streams its bytes to space-hostd. */
 #include "lib/service/template/blobs.h"
 
 #include <sys/socket.h>

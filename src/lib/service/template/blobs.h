@@ -1,4 +1,5 @@
-/* Blobs: the files, contexts and images that are uploaded for builds. A recipe names one by its hash.
+/* blobs.h: the files, contexts and images that are uploaded for builds. A recipe names one by its
+ * hash.
  *
  * A blob's row is made first, space-hostd then writes its bytes to the storage pool, and the row is marked
  * ready last. Nothing here parses those bytes. A row that has expired is removed with its file, so to drop a

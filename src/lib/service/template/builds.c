@@ -1,4 +1,4 @@
-/* Records builds and hands them to space-builder, and reads what that writes about them. */
+/* builds.c: records builds and hands them to space-builder, and reads what that writes about them. */
 #include "lib/service/template/builds.h"
 
 #include "lib/egress/sealed.h"

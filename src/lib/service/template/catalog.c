@@ -1,4 +1,4 @@
-/* The queries that describe templates to their users. */
+/* catalog.c: the queries that describe templates to their users. */
 #include "lib/service/template/catalog.h"
 
 #include "lib/service/template/templates.h"

@@ -1,5 +1,5 @@
-/* The templates that a caller can create a sandbox from: their organization's, the shared ones and the stock
- * ones. Where names are equal, the first of these hides the others. */
+/* catalog.h: the templates that a caller can create a sandbox from: their organization's, the shared ones and
+ * the stock ones. Where names are equal, the first of these hides the others. */
 #pragma once
 
 #include "lib/service/page.h"

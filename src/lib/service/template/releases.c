@@ -1,4 +1,4 @@
-/* Resolves references to releases, lists releases, and moves tags. */
+/* releases.c: resolves references to releases, lists releases, and moves tags. */
 #include "lib/service/template/releases.h"
 
 #include "lib/service/template/builds.h"

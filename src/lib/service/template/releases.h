@@ -1,5 +1,5 @@
-/* Releases and their tags. A release is a stock template, or a build that has succeeded. It never changes,
- * but a tag can be moved from one release of a template to another. */
+/* releases.h: releases and their tags. A release is a stock template, or a build that has succeeded. It never
+ * changes, but a tag can be moved from one release of a template to another. */
 #pragma once
 
 #include "lib/service/page.h"

@@ -1,4 +1,4 @@
-/* Creates, changes and deletes templates. */
+/* templates.c: creates, changes and deletes templates. */
 #include "lib/service/template/templates.h"
 
 #include "lib/model/idle_policy.h"

@@ -1,6 +1,6 @@
-/* The templates that a caller can change: their organization's, or the shared ones if they act for the
- * operator. These are the rows of custom_templates. The stock templates, which come with the node, are only
- * in the catalog (catalog.h).
+/* templates.h: the templates that a caller can change: their organization's, or the shared ones if they act
+ * for the operator. These are the rows of custom_templates. The stock templates, which come with the node,
+ * are only in the catalog (catalog.h).
  *
  * A template is a name with settings. Its contents come from builds (builds.h), and each build that has
  * succeeded is a release that never changes (releases.h). */
