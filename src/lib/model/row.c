@@ -50,7 +50,7 @@ int row_decode(const json_t *row, const char *table, const Column *columns, void
                                                 : NULL;
                 if (complaint) {
                         log_warning("Cannot read a row of %s: its column %s %s", table, column->name,
-                                  complaint);
+                                    complaint);
                         return -EBADMSG;
                 }
         }

@@ -37,10 +37,10 @@ int handle_stream_stats(Call *call);
 
 /* operations.c. A handle has the operation if that ends by the deadline, which "Prefer: wait=" may set. */
 usec_t handle_deadline(const Call *call);
-int await_handle(Call *call, const Uuid *operation, usec_t deadline, json_t **ret);
+int await_handle(Call *call, const Uuid *id, usec_t deadline, json_t **ret);
 int await_handles(Call *call, const Uuid *group, usec_t deadline, json_t **ret);
 int reply_with_handle(Call *call, const Uuid *operation);
-int reply_with_operation(Call *call, const Uuid *operation);
+int reply_with_operation(Call *call, const Uuid *id);
 int handle_get_operation(Call *call);
 int handle_operation_events(Call *call);
 int handle_lifecycle_events(Call *call);

@@ -17,7 +17,7 @@ int volumes_list(Caller *caller, const Uuid *after, int64_t limit, json_t **rows
 int volume_authenticate(Caller *caller, const Uuid *id, const char *token);
 
 /* Whether the volume's owner is only the hidden sandbox that serves its files. */
-bool volume_has_helper(const json_t *row);
+bool volume_has_helper(const json_t *volume);
 
 /* These record an operation. Only growing a volume that has an owner leaves it unfinished. */
 int volume_submit_create(Caller *caller, const char *name, int64_t size_mib, Uuid *ret_operation);
@@ -27,4 +27,4 @@ int volume_delete(Caller *caller, const Uuid *id, Uuid *ret_operation);
 /* For the rest of this folder. */
 int volume_lock(Caller *caller, const Uuid *id, json_t **row);
 int volume_create_on(Caller *caller, const char *node, const char *name, int64_t size_mib, json_t **row);
-int volume_refuse_in_use(Caller *caller, const json_t *row, const char *why);
+int volume_refuse_in_use(Caller *caller, const json_t *volume, const char *why);
