@@ -138,7 +138,9 @@ def boot_disturbed(node, sandbox, disturbance):
     """The disturbance is a script, which has the new VMM in $pid."""
     sandbox.act("stop")
     script = AWAIT_VMM.format(procs=f"{inside.cgroup(sandbox)}/cgroup.procs") + disturbance
-    parallel(lambda step: step(), [lambda: node.run(script), lambda: (time.sleep(1), sandbox.act("start"))])
+    # On an emulated node, the thousands of processes that a disturbance starts take minutes.
+    steps = [lambda: node.run(script, timeout=600), lambda: (time.sleep(1), sandbox.act("start"))]
+    parallel(lambda step: step(), steps)
 
 
 def test_boot_whose_vmm_dies_is_tried_again(node, sandbox):
