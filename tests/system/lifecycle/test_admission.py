@@ -1,10 +1,18 @@
 """A full node says so, and never makes room by harming a sandbox."""
 
+import pytest
+
 from tests.harness import inside
 from tests.harness.client import Sandbox, refused
 from tests.harness.wait import parallel
 
 NOTHING = {"vcpu": 0, "memory_mib": 0, "disk_mib": 0}
+
+
+@pytest.fixture(autouse=True)
+def empty_node(admin):
+    """Hidden sandboxes outlive the tests that caused them: a canceled build's goes only once it has booted."""
+    admin.wait_for(lambda: admin.node_status()["allocated"] == NOTHING, "the node to be empty")
 
 
 def assert_full(response):
