@@ -140,9 +140,18 @@ def test_kill_ends_the_whole_tree_and_nothing_else(sandbox):
     assert [process["process_id"] for process in sandbox.processes()] == [bystander.id]
 
 
+def tree_seen_whole(sandbox, timeouts):
+    """Starts the tree with each timeout in turn, since a slow guest may end it before it can be counted."""
+    for timeout in timeouts:
+        command = sandbox.spawn(f"trap '' TERM; {TREE}", through="stdout", timeout=timeout)
+        while sandbox.api.get(command.process_path).get("state") != "exited":
+            if int(sandbox.sh(COUNT_TREE)) == 3:
+                return command
+    raise AssertionError("the tree never had its 3 sleepers")
+
+
 def test_timeout_ends_the_whole_tree_with_no_reader(sandbox):
-    command = sandbox.spawn(f"trap '' TERM; {TREE}", through="stdout", timeout="4.5s")
-    wait_tree_size(sandbox, 3)
+    command = tree_seen_whole(sandbox, ["4.5s", "20s", "80s"])
     command.wait_exited()
     result = command.collect()
     assert (result.stdout, result.code, result.exit["status"]) == (b"ready\n", 124, "timed_out")
