@@ -140,13 +140,20 @@ def test_kill_ends_the_whole_tree_and_nothing_else(sandbox):
     assert [process["process_id"] for process in sandbox.processes()] == [bystander.id]
 
 
+def is_whole_before_its_end(sandbox, command):
+    def look():
+        return int(sandbox.sh(COUNT_TREE)) == 3, sandbox.api.get(command.process_path).get("state") == "exited"
+
+    is_whole, _ = sandbox.api.wait_for(look, "3 sleepers, or the command's end", until=any)
+    return is_whole
+
+
 def tree_seen_whole(sandbox, timeouts):
     """Starts the tree with each timeout in turn, since a slow guest may end it before it can be counted."""
     for timeout in timeouts:
         command = sandbox.spawn(f"trap '' TERM; {TREE}", through="stdout", timeout=timeout)
-        while sandbox.api.get(command.process_path).get("state") != "exited":
-            if int(sandbox.sh(COUNT_TREE)) == 3:
-                return command
+        if is_whole_before_its_end(sandbox, command):
+            return command
     raise AssertionError("the tree never had its 3 sleepers")
 
 
