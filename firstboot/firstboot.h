@@ -49,5 +49,5 @@ int unattended_run(Fault *fault);
 
 /* status.c */
 
-/* Returns the Node of schemas.json, without its disks. It runs no program, so it may be called often. */
+/* Returns the API's Node, without its disks. It runs no program, so it may be called often. */
 json_t *status_describe(void);

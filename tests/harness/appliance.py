@@ -15,7 +15,11 @@ from tests.harness.spacectl import Spacectl
 from tests.harness.wait import wait_for
 
 NODE = f"{ADMIN}/node"
-SCHEMAS = json.loads((REPO / "src/api/schemas.json").read_text())
+SCHEMAS = {
+    name: schema
+    for path in (REPO / "src/api/schemas").glob("*.json")
+    for name, schema in json.loads(path.read_text()).items()
+}
 
 
 class Appliance(Machine):

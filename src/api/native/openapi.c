@@ -1,4 +1,4 @@
-/* openapi.c: the OpenAPI documents, made from the route tables and schemas.json. */
+/* openapi.c: the OpenAPI documents, made from the route tables and the schemas. */
 #include <ctype.h>
 
 #include "api/native/format.h"

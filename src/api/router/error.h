@@ -9,5 +9,5 @@ json_t *fault_to_json(const Fault *fault, const char *code);
 /* Answers with the status and the headers of the caller's fault. Consumes the body. */
 void call_reply_fault_with_body(Call *call, json_t *body);
 
-/* The same with the usual body, which is "Error" in schemas.json. */
+/* The same with the usual body, whose schema is "Error". */
 void call_reply_fault(Call *call);

@@ -6,5 +6,6 @@ api_sources += files(
   'request.c',
   'revocation.c',
   'router.c',
+  'schema.c',
   'trace.c',
 )

@@ -65,7 +65,7 @@ typedef struct Route {
 
         const char *operation_id; /* Its name in the OpenAPI documents and in the audit trail. */
         const char *summary;
-        const char *request, *response; /* Names in schemas.json. */
+        const char *request, *response; /* Names of schemas. */
         unsigned status, flags;
         Tier tier;
         Framing framing;

@@ -11,14 +11,8 @@
 
 #define BODY_VALUES_MAX 65536
 
-__asm__(".pushsection .rodata\n"
-        "schemas_text: .incbin \"" SCHEMAS_PATH "\"\n"
-        ".byte 0\n"
-        "e2b_schemas_text: .incbin \"" E2B_SCHEMAS_PATH "\"\n"
-        ".byte 0\n"
-        ".popsection");
-extern const char schemas_text[] __attribute__((visibility("hidden")));
-extern const char e2b_schemas_text[] __attribute__((visibility("hidden")));
+/* The build makes these from src/api/schemas. */
+extern const char native_schemas_text[], e2b_schemas_text[];
 
 /* Where a value is. The field is the path down to the first map key or array index. */
 typedef struct Place {
@@ -33,7 +27,7 @@ json_t *schemas(void) {
         static json_t *loaded;
 
         if (!loaded)
-                loaded = json_loads(schemas_text, JSON_REJECT_DUPLICATES, NULL);
+                loaded = json_loads(native_schemas_text, JSON_REJECT_DUPLICATES, NULL);
         return loaded;
 }
 

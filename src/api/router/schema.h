@@ -1,10 +1,9 @@
-/* schema.h: schemas.json both documents the API and checks its requests, so the two cannot disagree.
+/* schema.h: src/api/schemas both documents the API and checks its requests, so the two cannot disagree.
  *
- * The checker knows the keywords that the file uses: $ref, type, enum, required, properties,
+ * The checker knows the keywords that those files use: $ref, type, enum, required, properties,
  * additionalProperties, propertyNames, items, pattern, the bounds on length, count and value, and x-max-bytes
  * for all the text in a map or an array. Lengths are in bytes. No string may hold a NUL.
- * A value with x-opaque is not looked into. The schemas whose names begin with "E2b" are in e2b/schemas.json.
- */
+ * A value with x-opaque is not looked into. The schemas whose names begin with "E2b" are in no document. */
 #pragma once
 
 #include "lib/base/fault.h"

@@ -1,7 +1,7 @@
 /* admin_interface.c: the definition of io.space.Admin, which space-admin serves as root.
  *
  * Most methods are named after an operation of the management API, and take and return that operation's
- * bodies, whose nested objects src/api/schemas.json describes. space-api has by then dropped the nulls and
+ * bodies, whose nested objects src/api/schemas describes. space-api has by then dropped the nulls and
  * the fields that its schema does not know. sd-varlink refuses any field that is not listed here, and in a
  * rack the caller may be a node of an older release: so never remove a field, and make a new one optional. */
 #include "lib/ipc/idl.h"
