@@ -13,7 +13,7 @@ HAS_FIRECRACKER = (REPO / "build/stage/usr/lib/space/kit/firecracker").exists()
 DRIVER = "firecracker" if HAS_FIRECRACKER else "qemu-kvm"
 
 # The commit of each release whose stored data this tree must open, and which may run on this tree's database.
-EARLIER_RELEASES = ["deef50d", "46de18c"]
+EARLIER_RELEASES = ["deef50d", "46de18c", "4e368ae"]
 
 
 def sources_from_history(commit):

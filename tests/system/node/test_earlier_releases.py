@@ -93,7 +93,12 @@ def store_one_of_everything(node, directory):
     return old
 
 
-@pytest.fixture(scope="module", params=EARLIER_RELEASES)
+# A release takes five minutes. tests/sql upgrades the databases of all, so those in between may wait for a slow run.
+OLDEST, *BETWEEN, NEWEST = EARLIER_RELEASES
+RELEASES = [OLDEST, *(pytest.param(release, marks=pytest.mark.slow) for release in BETWEEN), NEWEST]
+
+
+@pytest.fixture(scope="module", params=RELEASES)
 def old(request, tmp_path_factory):
     tree = built_from_history(request.param)
     with Node(tree=tree) as node:
