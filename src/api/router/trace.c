@@ -27,16 +27,17 @@ void trace_note_reply(Trace *trace, const json_t *reply) {
         text_set(trace->resource, "%s", field_text_or(reply, "id", field_text_or(reply, "job_id", "")));
 }
 
-static void write_to_journal(const Trace *trace, const Caller *caller, unsigned status) {
+/* The status is the one that was sent, and the outcome the one that tells how the call went. */
+static void write_to_journal(const Trace *trace, const Caller *caller, unsigned status, unsigned outcome) {
         const Fault *fault = &caller->fault;
         const char *method = http_method(trace->http), *route = trace->route.text,
-                   *code = status >= 400 && fault->kind != FAULT_NONE ? fault_code(fault) : "";
+                   *code = outcome >= 400 && fault->kind != FAULT_NONE ? fault_code(fault) : "";
 
         /* A refusal's message may quote the request, so only the message of the node's own failure is logged.
          */
         journal_write(FORMAT("MESSAGE=%s %.16s %s %u %s %s", trace->id, method, route, status, code,
-                             status >= 500 ? fault->message : ""),
-                      FORMAT("PRIORITY=%d", status == 500 ? LOG_WARNING : LOG_INFO),
+                             outcome >= 500 ? fault->message : ""),
+                      FORMAT("PRIORITY=%d", outcome == 500 ? LOG_WARNING : LOG_INFO),
                       FORMAT("REQUEST_ID=%s", trace->id), FORMAT("API=%s", trace->api),
                       FORMAT("HTTP_METHOD=%.16s", method), FORMAT("HTTP_ROUTE=%s", route),
                       FORMAT("HTTP_STATUS=%u", status),
@@ -47,6 +48,25 @@ static void write_to_journal(const Trace *trace, const Caller *caller, unsigned 
                       FORMAT("KEY_ID=%s%s", caller->principal.key.text[0] ? "key_" : "",
                              caller->principal.key.text),
                       FORMAT("SANDBOX_ID=%s", trace->sandbox), FORMAT("OPERATION_ID=%s", trace->operation));
+}
+
+static void report(const Trace *trace, const Caller *caller, unsigned status, unsigned outcome) {
+        if (outcome >= 400 && caller->fault.kind != FAULT_NONE)
+                metric_count("space_api_errors_total", FORMAT("code=\"%s\"", fault_code(&caller->fault)), 1);
+
+        /* Neither a stranger nor a client over its rate can fill the journal. */
+        bool is_known = organization_of(caller)[0] && caller->fault.kind != FAULT_RATE_LIMITED;
+        if (outcome == 500 || (is_known && (trace->changes || outcome >= 400)))
+                write_to_journal(trace, caller, status, outcome);
+}
+
+void trace_inner_call(const Trace *trace, const Caller *caller, const Uuid *sandbox) {
+        Trace inner = *trace;
+
+        inner.changes = true;
+        if (sandbox->text[0])
+                text_set(inner.sandbox, "sbx_%s", sandbox->text);
+        report(&inner, caller, 200, caller->fault.kind == FAULT_NONE ? 200 : fault_status(&caller->fault));
 }
 
 void trace_end(Trace *trace, const Caller *caller, const Uuid *sandbox) {
@@ -63,11 +83,5 @@ void trace_end(Trace *trace, const Caller *caller, const Uuid *sandbox) {
                                     : "",
                             trace->route.text, status),
                      1);
-        if (status >= 400 && caller->fault.kind != FAULT_NONE)
-                metric_count("space_api_errors_total", FORMAT("code=\"%s\"", fault_code(&caller->fault)), 1);
-
-        /* Neither a stranger nor a client over its rate can fill the journal. */
-        bool is_known = organization_of(caller)[0] && caller->fault.kind != FAULT_RATE_LIMITED;
-        if (status == 500 || (is_known && (trace->changes || status >= 400)))
-                write_to_journal(trace, caller, status);
+        report(trace, caller, status, status);
 }

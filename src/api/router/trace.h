@@ -23,5 +23,9 @@ Trace trace_begin(HttpRequest *http, const char *api);
 /* Notes the IDs in a reply of the native API. */
 void trace_note_reply(Trace *trace, const json_t *reply);
 
+/* Logs one call inside a request whose status is 200 however the call went, as an MCP tool's is. The call has
+ * failed if the caller has a fault. The sandbox may be empty. */
+void trace_inner_call(const Trace *trace, const Caller *caller, const Uuid *sandbox);
+
 /* Counts and logs the request, once it has been answered. The sandbox may be empty. */
 void trace_end(Trace *trace, const Caller *caller, const Uuid *sandbox);
