@@ -11,6 +11,6 @@ subdir('sandbox')
 subdir('template')
 subdir('volume')
 
-needs = [lib_agent, lib_egress, lib_host, lib_model, lib_recipe, dependency('libcrypt')]
+needs = [lib_agent, lib_egress, lib_host, lib_model, lib_netpolicy, lib_recipe, dependency('libcrypt')]
 service_archive = static_library('service', service_sources, dependencies: needs)
 lib_service = declare_dependency(link_with: service_archive, dependencies: needs)
