@@ -6,6 +6,11 @@
 #define DETAILED_RECORDS_MAX 256
 #define PATH_SHOWN_MAX 256
 
+/* These keep allowed requests from pushing the refused ones out of a sandbox's log. */
+#define REQUESTS_WITH_PATHS_MAX 512
+#define REQUESTS_MAX 768
+#define REQUEST_KEY_SIZE (HOST_NAME_SIZE + PATH_SHOWN_MAX + 64)
+
 static json_t *describe(const Record *record, bool in_detail) {
         const Target *target = record->target;
         IpText address = ip_format(target->ip);
@@ -52,6 +57,33 @@ void audit(Gateway *gateway, const Record *record) {
                 json_object_set(gateway->records, key, entry);
         }
         json_object_set_new(known ? known : entry, "count", json_integer(field_int(known, "count") + 1));
+}
+
+static bool is_logged(const Gateway *gateway, const Record *record, char key[REQUEST_KEY_SIZE]) {
+        const char *path = record->path ?: "";
+        const Target *target = record->target;
+
+        text_format(key, REQUEST_KEY_SIZE, "%s %u %u %.32s %d %.*s", target->name,
+                    target->name[0] ? 0 : target->ip, target->port, record->method, record->reason != NULL,
+                    (int) MIN(strcspn(path, "?"), PATH_SHOWN_MAX), path);
+        return json_object_get(gateway->requests_logged, key);
+}
+
+void audit_once(Gateway *gateway, Record record) {
+        size_t count = json_object_size(gateway->requests_logged);
+        char key[REQUEST_KEY_SIZE];
+
+        if (count >= REQUESTS_MAX || is_logged(gateway, &record, key))
+                return;
+        if (count >= REQUESTS_WITH_PATHS_MAX) {
+                record.path = NULL;
+                if (is_logged(gateway, &record, key))
+                        return;
+        }
+
+        gateway->requests_logged = gateway->requests_logged ?: json_object();
+        if (json_object_set_new_nocheck(gateway->requests_logged, key, json_true()) >= 0)
+                audit(gateway, &record);
 }
 
 bool audit_has_news(const Gateway *gateway, const Counters *reported) {

@@ -17,6 +17,10 @@ typedef struct Record {
  * memory stays bounded and every event is still counted. */
 void audit(Gateway *gateway, const Record *record);
 
+/* Adds the record of an allowed request, unless an equal one was added under this configuration. Past a
+ * limit it leaves the path out, and so adds one record for each host and method. */
+void audit_once(Gateway *gateway, Record record);
+
 bool audit_has_news(const Gateway *gateway, const Counters *reported);
 
 /* Removes the records and returns them as a message, with the counters. Returns NULL if there is no news. */

@@ -51,6 +51,7 @@ static int apply_config(Gateway *gateway, const json_t *json) {
         config_unref(gateway->config);
         gateway->config = config;
         gateway->allowance = 0;
+        json_decref(TAKE_PTR(gateway->requests_logged));
         tls_reset(gateway);
         flows_review(gateway, is_rerouted);
         udp_review(gateway, is_rerouted);

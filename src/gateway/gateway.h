@@ -22,6 +22,9 @@
 #include "lib/netpolicy/config.h"
 #include "lib/task/task.h"
 
+/* Stands for a rule in the denial of traffic that goes to such a name's address without giving the name. */
+#define RULE_FOR_NAME "a rule that denies some requests to this address's name"
+
 typedef struct Exchange Exchange;
 typedef struct Flow Flow;
 typedef struct Resolver Resolver;
@@ -53,7 +56,8 @@ typedef struct Gateway {
         Task *control_task;
         LIST_HEAD(, Exchange) waiting; /* Requests that wait for a rate limit's answer. */
         int64_t last_ticket;
-        json_t *records; /* Log records that are not reported yet, keyed by their text. */
+        json_t *records;         /* Log records that are not reported yet, keyed by their text. */
+        json_t *requests_logged; /* The keys of the allowed requests that are on record under this config. */
         Counters counters;
         bool is_ending;
 } Gateway;

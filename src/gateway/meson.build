@@ -16,6 +16,8 @@ lib_gateway = declare_dependency(
     'http/http1.c',
     'http/http2.c',
     'http/refusal.c',
+    'http/request_line.c',
+    'http/response_head.c',
     'tcp/dial.c',
     'tcp/flow.c',
     'tcp/greeting.c',

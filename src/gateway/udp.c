@@ -10,6 +10,7 @@
 #include <netinet/udp.h>
 
 #include "gateway/audit.h"
+#include "gateway/dns/resolver.h"
 #include "gateway/dns/server.h"
 #include "gateway/tcp/throttle.h"
 #include "lib/agent/protocol.h"
@@ -135,6 +136,15 @@ static int on_expiry(sd_event_source *, uint64_t, void *userdata) {
         return 0;
 }
 
+/* HTTP/3 would carry the requests that a rule denies, and the gateway cannot read it. */
+static bool has_ruled_name(const Gateway *gateway, Target target) {
+        if (!gateway->config->rules.denies_names || !gateway->resolver)
+                return false;
+
+        resolver_recall(gateway, &target);
+        return rules_deny_requests_by_name(&gateway->config->rules, &target);
+}
+
 /* Returns whether the rules allow the destination, and logs that. A mapping that is open already is logged
  * only when it is cut. */
 static bool judge(Gateway *gateway, Path path, bool is_open) {
@@ -142,6 +152,10 @@ static bool judge(Gateway *gateway, Path path, bool is_open) {
         Target target = { .ip = path.ip, .port = path.port };
         Verdict verdict = gateway_judge(gateway, &target);
 
+        if (verdict.allowed && verdict.needs_http)
+                verdict_deny(&verdict, "only for HTTP and HTTPS");
+        if (verdict.allowed && has_ruled_name(gateway, target))
+                verdict = (Verdict) { .rule = RULE_FOR_NAME };
         if (verdict.allowed && config->proxy.port && !rules_open_privately(&config->rules, &target))
                 verdict = (Verdict) { .rule = "the node's proxy, which carries no UDP" };
         if (verdict.allowed && config->socks.json)

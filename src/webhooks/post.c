@@ -104,6 +104,8 @@ static int post(const Config *config, const char *url, const char *secret, const
         int r = target_parse(config, url, &target, fault);
         if (r >= 0)
                 r = target_resolve(config, &target, fault);
+        if (r >= 0)
+                r = target_judge_post(config, url, &target, fault);
         if (r < 0)
                 return r;
 

@@ -106,3 +106,15 @@ int target_resolve(const Config *config, Target *target, Fault *fault) {
         }
         return r;
 }
+
+int target_judge_post(const Config *config, const char *url, const Target *target, Fault *fault) {
+        auto_cleanup(curl_url_cleanupp) CURLU *parsed = curl_url();
+        auto_cleanup(curl_freep) char *path = NULL;
+
+        /* target_parse() has taken this URL, so only memory can be lacking. */
+        if (curl_url_set(parsed, CURLUPART_URL, url, 0) || curl_url_get(parsed, CURLUPART_PATH, &path, 0))
+                return -ENOMEM;
+
+        Request request = { .method = "POST", .path = path, .has_body = true };
+        return require(rules_judge_request(&config->rules, target, &request), "that URL with a POST", fault);
+}

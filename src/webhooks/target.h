@@ -16,3 +16,6 @@ int target_parse(const Config *config, const char *url, Target *ret, Fault *faul
 
 /* Looks the target's name up, if it has one, and picks an address that is allowed. It blocks. */
 int target_resolve(const Config *config, Target *target, Fault *fault);
+
+/* Judges a POST to the URL, whose target is resolved, by the ceilings' rules for methods and paths. */
+int target_judge_post(const Config *config, const char *url, const Target *target, Fault *fault);

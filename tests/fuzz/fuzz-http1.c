@@ -1,10 +1,11 @@
 /* fuzz-http1.c: HTTP/1 and WebSockets from both sides. Whatever the guest sends, a server that reads
- * leniently must find only requests for the allowed host; and whatever the server sends, no body may show the
- * secret. */
+ * leniently must find only requests for the allowed host and paths; and whatever the server sends, no body
+ * may show the secret. */
 #include <llhttp.h>
 
 #include "gateway/http/head.h"
 #include "gateway/http/http.h"
+#include "gateway/http/request_line.h"
 #include "relay.h"
 
 static int on_begin(llhttp_t *parser) {
@@ -24,8 +25,12 @@ static int on_head(llhttp_t *parser) {
         size_t count;
         const char *host = head_get(parser->data, "host", &count);
 
-        require(count == 1 && is_good_host(host, strlen(host)) && parser->method != HTTP_CONNECT);
+        require(count == 1 && is_good_host(host, strlen(host)));
         return 0;
+}
+
+static int on_end(llhttp_t *) {
+        return HPE_PAUSED;
 }
 
 static void check_requests(const Buffer *sent) {
@@ -36,6 +41,7 @@ static void check_requests(const Buffer *sent) {
                 .on_header_value = on_part,
                 .on_header_value_complete = on_part_end,
                 .on_headers_complete = on_head,
+                .on_message_complete = on_end,
         };
         auto_buffer Head head = {};
         llhttp_t parser;
@@ -46,8 +52,20 @@ static void check_requests(const Buffer *sent) {
         llhttp_set_lenient_optional_cr_before_lf(&parser, true);
         parser.data = &head;
 
-        llhttp_errno_t error = llhttp_execute(&parser, buffer_data(sent), sent->size);
-        require(error == HPE_OK || error == HPE_PAUSED_UPGRADE);
+        /* This server takes any method and any target, as the gateway does. */
+        for (const char *next = buffer_data(sent), *end = next + sent->size; next < end && !parser.upgrade;
+             next = llhttp_get_error_pos(&parser)) {
+                auto_cleanup(request_line_done) RequestLine line = {};
+
+                ssize_t used = request_line_feed(&line, &parser, next, (size_t) (end - next));
+                require(line.is_whole && !streq(line.method, "CONNECT") &&
+                        !path_is_under(buffer_data(&line.target), DENIED_PATH));
+
+                llhttp_errno_t error = llhttp_execute(&parser, next + used, (size_t) (end - next - used));
+                require(error == HPE_OK || error == HPE_PAUSED);
+                if (error == HPE_OK)
+                        break;
+        }
 }
 
 static void require_no_secret(const void *data, size_t size) {

@@ -42,7 +42,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         Proxy proxy;
         require(base64_decode((const char *) data, size, &decoded) < 0 || decoded.size <= size);
         require(!proxy_parse(text, &proxy) || (proxy.port > 0 && !strpbrk(proxy.login, "\r\n")));
-        require(!path_is_under(text, "/api/") || startswith(text, "/api"));
         (void) uuid_parse_compact(text, &id);
         for (SocksStep step = SOCKS_METHOD; step <= SOCKS_CONNECT; step++)
                 check_socks_reply(step, data, size);

@@ -1,4 +1,5 @@
-/* relay.h: a gateway that allows good.test, and a flow of it whose two peers are the fuzzer. */
+/* relay.h: a gateway that allows all of good.test but one path, and a flow of it whose two peers are the
+ * fuzzer. */
 #pragma once
 
 #include <sys/socket.h>
@@ -7,6 +8,7 @@
 #include "gateway/tcp/flow.h"
 
 #define SECRET "s3cr3t-t0k3n"
+#define DENIED_PATH "/admin"
 #define PUMPS_MAX 64
 
 static inline Gateway *fuzzed_gateway(void) {
@@ -16,7 +18,8 @@ static inline Gateway *fuzzed_gateway(void) {
                 auto_json json_t *json = json_loads(
                         "{\"credentials\": {\"01900000-0000-7000-8000-000000000000\": {\"secret\": \"" SECRET
                         "\"}}, "
-                        "\"policy\": {\"egress\": {\"default_action\": \"deny\", \"allow\": [{\"domain\": \"good.test\"}]}, "
+                        "\"policy\": {\"egress\": {\"default_action\": \"deny\", \"allow\": [{\"domain\": \"good.test\"}], "
+                        "\"deny\": [{\"domain\": \"good.test\", \"path_prefix\": \"" DENIED_PATH "\"}]}, "
                         "\"network_credential_rules\": [{\"destination\": {\"exact_host\": \"good.test\", \"path_prefix\": \"/api\"}, "
                         "\"credential_header_bindings\": [{\"header_name\": \"x-key\", "
                         "\"credential_reference_id\": \"01900000-0000-7000-8000-000000000000\"}]}]}}",
@@ -26,6 +29,7 @@ static inline Gateway *fuzzed_gateway(void) {
                 require(config_new(json, &gateway.config) >= 0);
         }
         json_decref(TAKE_PTR(gateway.records));
+        json_decref(TAKE_PTR(gateway.requests_logged));
         return &gateway;
 }
 
@@ -48,6 +52,7 @@ static inline void relayed_open(Relayed *relayed) {
                 .server = { .flow = flow, .fd = server[0] },
                 .target = { "good.test", 0xc0000201, 443 },
                 .mode = FLOW_TLS_INTERCEPTED,
+                .judges_requests = true,
         };
 }
 

@@ -135,6 +135,7 @@ void resolver_remember(Gateway *gateway, const char *name, const ares_dns_record
 void resolver_recall(const Gateway *gateway, Target *target) {
         const Answer *answers = gateway->resolver->answers;
         Target candidate = *target;
+        bool has_best = false;
 
         for (const Answer *answer = answers; answer < answers + REMEMBERED_MAX; answer++)
                 for (size_t i = 0; i < answer->count; i++) {
@@ -142,11 +143,18 @@ void resolver_recall(const Gateway *gateway, Target *target) {
                                 continue;
 
                         text_set(candidate.name, "%s", answer->name);
+
+                        /* Another name for the same address must not hide one that has rules for its
+                         * requests. */
+                        if (rules_deny_requests_by_name(&gateway->config->rules, &candidate)) {
+                                *target = candidate;
+                                return;
+                        }
+
                         Verdict verdict = rules_judge(&gateway->config->rules, &candidate);
                         bool is_best = verdict.allowed && !verdict.needs_http;
-                        if (is_best || !target->name[0])
+                        if (!has_best && (is_best || !target->name[0]))
                                 *target = candidate;
-                        if (is_best)
-                                return;
+                        has_best |= is_best;
                 }
 }

@@ -1,8 +1,9 @@
 /* exchange.c: the policy for one HTTP request.
  *
  * A request must name the very host and port that its connection was allowed for, which rules out domain
- * fronting. Credentials are added only inside intercepted TLS, and only for a host that the credential itself
- * lists. If one has a rate limit, the request waits until space-egress has counted the use.
+ * fronting, and must pass the rules for methods and paths. Credentials are added only inside intercepted TLS,
+ * and only for a host that the credential itself lists. If one has a rate limit, the request waits until
+ * space-egress has counted the use.
  *
  * A server may echo a secret. So every response from a host that gets credentials is masked, and compression,
  * which would hide a secret from the mask, is turned off or refused. */
@@ -12,11 +13,12 @@
 #include "lib/base/text.h"
 
 #define ANSWER_TIMEOUT (15 * SEC)
+#define PATH_QUOTED_MAX 200
 
 static void refuse_with(Exchange *exchange, unsigned status, Record record, const char *reason) {
         record.target = record.target ? record.target : &exchange->flow->target;
-        record.method = exchange->method;
-        record.path = exchange->path;
+        record.method = exchange->request.method;
+        record.path = exchange->request.path;
         (void) refuse(exchange->flow, &exchange->refusal, status, record, "%s", reason);
         exchange->state = EXCHANGE_REFUSED;
 }
@@ -128,11 +130,7 @@ static void choose_from_credential_rules(Exchange *exchange) {
                  * one page what it was sent for another. */
                 exchange->mask.needles = &config->needles;
 
-                const json_t *methods = field(binding->rule, "supported_http_methods");
-                if (flow->mode == FLOW_TLS_INTERCEPTED &&
-                    field_int_or(destination, "port", HTTPS_PORT) == flow->target.port &&
-                    (!methods || array_has_text(methods, "*") || array_has_text(methods, exchange->method)) &&
-                    path_is_under(exchange->path, field_text_or(destination, "path_prefix", "")))
+                if (credential_rule_covers(binding->rule, &flow->target, &exchange->request))
                         choose(exchange, binding);
         }
 }
@@ -153,8 +151,8 @@ static Record record_of(const Exchange *exchange, const Use *use) {
                           ALLOWED,
                           use->rule_id,
                           &exchange->flow->target,
-                          .method = exchange->method,
-                          .path = exchange->path,
+                          .method = exchange->request.method,
+                          .path = exchange->request.path,
                           .credential = use->credential->id.text };
 }
 
@@ -182,7 +180,6 @@ void exchange_note_sent(Exchange *exchange) {
                 Record record = record_of(exchange, &exchange->uses[i]);
                 audit(exchange->flow->gateway, &record);
         }
-        exchange->method = exchange->path = NULL;
         exchange->head = NULL;
 }
 
@@ -194,8 +191,55 @@ static const Use *find_limited(const Exchange *exchange, const char *credential)
         return NULL;
 }
 
+static const char *explain_denial(const Request *request) {
+        if (request_counts_as_post(request))
+                return "; with a body or as a WebSocket, it " COUNTS_AS_POST;
+        return path_examine(request->path).is_ambiguous ? "; its path could be read in more than one way"
+                                                        : "";
+}
+
+static bool passes_rules(Exchange *exchange) {
+        const Request *request = &exchange->request;
+        Flow *flow = exchange->flow;
+
+        if (!flow->judges_requests)
+                return true;
+
+        Verdict verdict = rules_judge_request(&flow->gateway->config->rules, &flow->target, request);
+        if (verdict.allowed)
+                audit_once(flow->gateway,
+                           (Record) { flow_kind(flow), ALLOWED, verdict.rule, &flow->target,
+                                      .reason = request_counts_as_post(request) ? "it " COUNTS_AS_POST : NULL,
+                                      .method = request->method, .path = request->path });
+        else
+                refuse_with(exchange, 403, (Record) { .rule = verdict.rule },
+                            FORMAT("%.32s %.*s is not allowed%s", request->method,
+                                   (int) MIN(strcspn(request->path, "?"), PATH_QUOTED_MAX), request->path,
+                                   explain_denial(request)));
+        return verdict.allowed;
+}
+
+Verdict exchanges_review(const Flow *flow) {
+        const Exchange *exchange;
+
+        /* A request that still has its head is not sent yet, and exchange_state() will judge it. */
+        LIST_FOREACH(exchange, &flow->exchanges, flow_link) {
+                if (exchange->state != EXCHANGE_CLEARED || exchange->head)
+                        continue;
+
+                Verdict verdict =
+                        rules_judge_request(&flow->gateway->config->rules, &flow->target, &exchange->request);
+                if (!verdict.allowed)
+                        return verdict;
+        }
+        return (Verdict) { .allowed = true };
+}
+
 static void decide(Exchange *exchange) {
         Gateway *gateway = exchange->flow->gateway;
+
+        if (!passes_rules(exchange))
+                return;
 
         choose_bindings(exchange);
         if (!may_use_credentials(exchange))
@@ -212,11 +256,31 @@ static void decide(Exchange *exchange) {
         task_wake(gateway->control_task);
 }
 
-void exchange_begin(Exchange *exchange, Flow *flow, const Head *head, const char *method, const char *path,
-                    const char *authority, const char *other_authority) {
-        *exchange = (Exchange) { .flow = flow, .method = method, .path = path, .head = head };
+/* Gives the exchange a copy of its request's texts, and puts it on its flow's list. */
+static bool keep_request(Exchange *exchange) {
+        Request *request = &exchange->request;
+        size_t method_size = strlen(request->method) + 1, path_length = strcspn(request->path, "?");
 
-        if (streq(method, "CONNECT"))
+        char *texts = exchange->request_texts = malloc(method_size + path_length + 1);
+        if (!texts)
+                return false;
+
+        memcpy(texts, request->method, method_size);
+        *(char *) mempcpy(texts + method_size, request->path, path_length) = '\0';
+        request->method = texts;
+        request->path = texts + method_size;
+        LIST_INSERT_HEAD(&exchange->flow->exchanges, exchange, flow_link);
+        return true;
+}
+
+void exchange_begin(Exchange *exchange, Flow *flow, const Head *head, Request request, const char *authority,
+                    const char *other_authority) {
+        const char *path = request.path;
+
+        request.is_encrypted = flow->mode == FLOW_TLS_INTERCEPTED;
+        *exchange = (Exchange) { .flow = flow, .request = request, .head = head };
+
+        if (streq(request.method, "CONNECT"))
                 refuse_with(exchange, 403, (Record) { .rule = "no tunnels" },
                             "CONNECT would lead past the policy; connect to the host itself");
         else if (!check_authority(exchange, authority) ||
@@ -225,6 +289,9 @@ void exchange_begin(Exchange *exchange, Flow *flow, const Head *head, const char
         else if (!path || (path[0] != '/' && !streq(path, "*")))
                 refuse_with(exchange, 400, (Record) { .rule = "well-formed HTTP" },
                             "the request's target is not a path");
+        else if (!keep_request(exchange))
+                refuse_with(exchange, 503, (Record) { .rule = "the gateway's memory" },
+                            "the gateway has no memory left for the request");
         else
                 decide(exchange);
 }
@@ -238,6 +305,9 @@ ExchangeState exchange_state(Exchange *exchange) {
 void exchange_done(Exchange *exchange) {
         if (exchange->state == EXCHANGE_WAITING)
                 LIST_REMOVE(exchange, link);
+        if (exchange->request_texts)
+                LIST_REMOVE(exchange, flow_link);
+        free(exchange->request_texts);
         mask_done(&exchange->mask);
         config_unref(exchange->config);
         *exchange = (Exchange) {};
@@ -280,12 +350,10 @@ bool exchange_drops(const Exchange *exchange, const char *name) {
                 if (same_token(exchange->transform->items[i].header, name))
                         return true;
 
-        /* These headers make some servers use another method, path or host than the one that the rule was
-         * matched against. */
-        return exchange->n_bindings > 0 &&
-               (is_injected(exchange, name) ||
-                TOKEN_IN_SET(name, "x-http-method-override", "x-http-method", "x-method-override",
-                             "x-original-url", "x-rewrite-url", "x-forwarded-host"));
+        /* The server must act on the method, the path and the host that a rule was matched against. */
+        return is_injected(exchange, name) ||
+               ((exchange->n_bindings > 0 || exchange->flow->judges_requests) &&
+                header_overrides_request(name));
 }
 
 Field exchange_addition(const Exchange *exchange, size_t index) {

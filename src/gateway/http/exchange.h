@@ -22,8 +22,10 @@ typedef struct Use {
 struct Exchange {
         ExchangeState state;
         Flow *flow;
-        const char *method, *path; /* Borrowed, like the head, until the request is sent or refused. */
-        const Head *head;
+        LIST_ENTRY(Exchange) flow_link;
+        Request request; /* It lasts as long as the exchange, since a new configuration judges it again. */
+        char *request_texts; /* Its method and its path. NULL unless the exchange is on its flow's list. */
+        const Head *head;    /* Borrowed until the request is sent or refused. */
 
         Config *config;
         const Bindings *transform; /* NULL if none applies. */
@@ -38,15 +40,19 @@ struct Exchange {
         usec_t deadline;
 };
 
-/* Judges a request. The path is in origin form. other_authority is a second place where the request named its
- * host, or NULL. */
-void exchange_begin(Exchange *exchange, Flow *flow, const Head *head, const char *method, const char *path,
-                    const char *authority, const char *other_authority);
+/* Judges a request, whose is_encrypted it fills in. other_authority is a second place where the request named
+ * its host, or NULL. */
+void exchange_begin(Exchange *exchange, Flow *flow, const Head *head, Request request, const char *authority,
+                    const char *other_authority);
 void exchange_done(Exchange *exchange);
 
 /* Call this just before the request is sent. One that was cleared under an older configuration is decided
  * again. */
 ExchangeState exchange_state(Exchange *exchange);
+
+/* Judges the requests that the flow has sent and that have not ended, such as an upload or a WebSocket.
+ * Returns the first denial, if there is one. */
+Verdict exchanges_review(const Flow *flow);
 
 /* Records the use of its credentials. */
 void exchange_note_sent(Exchange *exchange);

@@ -3,12 +3,17 @@
  * The danger here is request smuggling: bytes that the gateway takes for a body and the server for another
  * request, which nobody would have checked. So the server never sees the guest's own framing. Each request is
  * parsed strictly by llhttp and written anew, and the next one is not parsed before the response has ended. A
- * WebSocket is the only protocol to which a connection may switch. */
+ * WebSocket is the only protocol to which a connection may switch.
+ *
+ * llhttp refuses some of what real clients and servers send. So the method and the target of a request are
+ * read by request_line.c, and the head of a response is tidied by response_head.c before llhttp sees it. */
 #include "gateway/http/http.h"
 
 #include <llhttp.h>
 
 #include "gateway/http/exchange.h"
+#include "gateway/http/request_line.h"
+#include "gateway/http/response_head.h"
 #include "gateway/tcp/tunnel.h"
 #include "lib/base/text.h"
 
@@ -26,8 +31,7 @@ typedef enum Phase {
 
 typedef struct Message {
         llhttp_t parser;
-        Buffer line; /* A request's target, or a response's reason. */
-        Head head;   /* After the body, the trailers. */
+        Head head; /* After the body, the trailers. */
         bool is_chunked;
 } Message;
 
@@ -35,8 +39,10 @@ struct Http1 {
         Flow *flow;
         Phase phase;
         Message request, response;
+        RequestLine line;
+        ResponseHead arriving;
         Exchange exchange;
-        Buffer unparsed, path, masked;
+        Buffer unparsed, path, reason, masked;
         bool is_head, wants_websocket, closes, has_responded;
         int error; /* Why a callback has stopped the parser. */
         WebSocket websocket;
@@ -60,13 +66,12 @@ static int result_of(llhttp_t *parser, int r) {
 }
 
 static int on_begin(llhttp_t *parser) {
-        empty(&message_of(parser)->line);
         empty(&message_of(parser)->head);
         return 0;
 }
 
-static int on_line(llhttp_t *parser, const char *data, size_t size) {
-        return result_of(parser, head_add_part(&message_of(parser)->line, data, size));
+static int on_reason(llhttp_t *parser, const char *data, size_t size) {
+        return result_of(parser, head_add_part(&((Http1 *) parser->data)->reason, data, size));
 }
 
 static int on_part(llhttp_t *parser, const char *data, size_t size) {
@@ -111,7 +116,7 @@ static int write_body(Stream *stream, const Message *message, const char *data, 
 /* Splits a target in absolute form into its authority, which it returns, and its path. Returns NULL for any
  * other form. */
 static const char *take_target(Http1 *http, char out[HOST_NAME_SIZE + 8], const char **ret_path) {
-        const char *target = http->request.line.memory;
+        const char *target = buffer_data(&http->line.target);
         size_t scheme = strncasecmp(target, "http://", 7) == 0    ? 7
                         : strncasecmp(target, "https://", 8) == 0 ? 8
                                                                   : 0;
@@ -132,28 +137,25 @@ static const char *take_target(Http1 *http, char out[HOST_NAME_SIZE + 8], const 
 static int on_request_head(llhttp_t *parser) {
         Http1 *http = parser->data;
         const Head *head = &http->request.head;
+        const char *method = http->line.method;
         bool has_body = (parser->flags & F_CHUNKED) || parser->content_length > 0;
         char absolute[HOST_NAME_SIZE + 8];
         size_t hosts, codings;
         const char *path;
-
-        if (result_of(parser, head_end_part(&http->request.line)) < 0)
-                return -1;
 
         const char *host = head_get(head, "host", &hosts),
                    *coding = head_get(head, "transfer-encoding", &codings);
         const char *other = take_target(http, absolute, &path);
 
         http->request.is_chunked = parser->flags & F_CHUNKED;
-        http->is_head = parser->method == HTTP_HEAD;
-        http->wants_websocket = parser->upgrade && parser->method == HTTP_GET && !has_body &&
+        http->is_head = streq(method, "HEAD");
+        http->wants_websocket = parser->upgrade && streq(method, "GET") && !has_body &&
                                 same_token(head_get(head, "upgrade", NULL), "websocket");
         parser->upgrade = false;
 
         /* A server that expects no body with this method might take it for the next request. */
         http->closes = !llhttp_should_keep_alive(parser) || parser->http_minor == 0 ||
-                       (has_body && parser->method != HTTP_POST && parser->method != HTTP_PUT &&
-                        parser->method != HTTP_PATCH);
+                       (has_body && !STR_IN_SET(method, "POST", "PUT", "PATCH"));
 
         http->phase = PHASE_CHECKED;
         if (parser->http_major != 1 || codings > 1 ||
@@ -162,7 +164,10 @@ static int on_request_head(llhttp_t *parser) {
                 exchange_refuse(&http->exchange, http->flow, 400, "well-formed HTTP",
                                 "the request's length is ambiguous");
         else
-                exchange_begin(&http->exchange, http->flow, head, llhttp_method_name(parser->method), path,
+                exchange_begin(&http->exchange, http->flow, head,
+                               (Request) { .method = method,
+                                           .path = path,
+                                           .has_body = has_body || http->wants_websocket },
                                hosts == 1 ? host : NULL, other);
         if (!other)
                 empty(&http->path);
@@ -181,8 +186,8 @@ static int send_request_head(Http1 *http) {
         const llhttp_t *parser = &http->request.parser;
         Stream *server = &http->flow->server;
 
-        int r = WRITE(server, llhttp_method_name(parser->method), " ",
-                      buffer_data(http->path.size > 0 ? &http->path : &http->request.line),
+        int r = WRITE(server, http->line.method, " ",
+                      buffer_data(http->path.size > 0 ? &http->path : &http->line.target),
                       parser->http_minor == 0 ? " HTTP/1.0\r\n" : " HTTP/1.1\r\n");
         for_each_field(each, &http->request.head)
                 if (r >= 0 && !is_about_connection(each.name) && !exchange_drops(&http->exchange, each.name))
@@ -217,6 +222,7 @@ static int on_request_end(llhttp_t *parser) {
         Http1 *http = parser->data;
 
         http->phase = PHASE_SENT;
+        request_line_reset(&http->line);
         return http->request.is_chunked && result_of(parser, WRITE(&http->flow->server, "0\r\n\r\n")) < 0
                        ? -1
                        : HPE_PAUSED;
@@ -235,20 +241,32 @@ static int give_up(Http1 *http, unsigned status, const char *reason) {
         return send_refusal(http);
 }
 
+/* Returns how many bytes the parser took before it paused, or -errno. */
+static ssize_t execute(llhttp_t *parser, const char *data, size_t size) {
+        llhttp_resume(parser);
+
+        llhttp_errno_t error = llhttp_execute(parser, data, size);
+        if (error == HPE_OK || error == HPE_PAUSED)
+                return error == HPE_OK ? (ssize_t) size : llhttp_get_error_pos(parser) - data;
+        return ((Http1 *) parser->data)->error ?: -EBADMSG;
+}
+
 static int parse_request(Http1 *http) {
         llhttp_t *parser = &http->request.parser;
         const char *data = buffer_data(&http->unparsed);
+        bool has_line = http->line.is_whole;
 
-        llhttp_resume(parser);
-        llhttp_errno_t error = llhttp_execute(parser, data, http->unparsed.size);
-        if (error != HPE_OK && error != HPE_PAUSED)
-                return give_up(http, 400,
-                               http->error == -E2BIG ? "the request's head is too large"
-                                                     : FORMAT("the request is malformed: %s",
-                                                              llhttp_get_error_reason(parser)));
+        ssize_t used = has_line ? execute(parser, data, http->unparsed.size)
+                                : request_line_feed(&http->line, parser, data, http->unparsed.size);
+        if (used == -E2BIG)
+                return give_up(http, 400, "the request's head is too large");
+        if (used < 0)
+                return give_up(
+                        http, 400,
+                        FORMAT("the request is malformed: %s",
+                               has_line ? llhttp_get_error_reason(parser) : "Invalid method or target"));
 
-        buffer_consume(&http->unparsed, error == HPE_OK ? http->unparsed.size
-                                                        : (size_t) (llhttp_get_error_pos(parser) - data));
+        buffer_consume(&http->unparsed, (size_t) used);
         return 0;
 }
 
@@ -308,13 +326,14 @@ static int send_response_head(Http1 *http, bool is_final) {
         const char code[] = { (char) ('0' + status / 100 % 10), (char) ('0' + status / 10 % 10),
                               (char) ('0' + status % 10), ' ', '\0' };
 
-        int r = WRITE(guest, "HTTP/1.1 ", code, buffer_data(&http->response.line), "\r\n");
+        int r = WRITE(guest, "HTTP/1.1 ", code, buffer_data(&http->reason), "\r\n");
         for_each_field(each, &http->response.head)
                 if (r >= 0 && !same_token(each.name, "alt-svc") &&
                     !(is_final && same_token(each.name, "connection")))
                         r = write_field(guest, each);
 
         empty(&http->response.head);
+        empty(&http->reason);
         return r < 0 ? r : WRITE(guest, is_final && http->closes ? "Connection: close\r\n\r\n" : "\r\n");
 }
 
@@ -328,11 +347,11 @@ static int on_response_head(llhttp_t *parser) {
         if (status == SWITCHING_PROTOCOLS &&
             (!http->wants_websocket || !same_token(head_get(&response->head, "upgrade", NULL), "websocket")))
                 return result_of(parser, -EPROTO);
-        if (result_of(parser, head_end_part(&response->line)) < 0 ||
+        if (result_of(parser, head_end_part(&http->reason)) < 0 ||
             !exchange_screen_response(&http->exchange, &response->head, has_body))
                 return -1;
 
-        exchange_mask_fields(&http->exchange, &response->line);
+        exchange_mask_fields(&http->exchange, &http->reason);
         response->is_chunked = has_body && (parser->flags & F_CHUNKED);
         parser->upgrade = false;
         if (!has_body)
@@ -416,20 +435,39 @@ static int end_of_server(Http1 *http) {
         return 0;
 }
 
+/* Gives llhttp a response's head once that is whole. Returns how many bytes it took, or -errno. */
+static ssize_t parse_response_head(Http1 *http, const char *data, size_t size) {
+        ResponseHead *head = &http->arriving;
+
+        ssize_t used = response_head_feed(head, data, size);
+        if (used < 0 || !head->is_whole)
+                return used;
+
+        ssize_t r = execute(&http->response.parser, buffer_data(&head->text), head->text.size);
+        response_head_reset(head);
+        return r < 0 ? r : used;
+}
+
 static int parse_response(Http1 *http, const char *data, size_t size) {
         llhttp_t *parser = &http->response.parser;
 
-        llhttp_resume(parser);
-        llhttp_errno_t error = llhttp_execute(parser, data, size);
-        if (error != HPE_OK && error != HPE_PAUSED)
-                return give_up(
-                        http, 502,
-                        FORMAT("the server's answer is malformed: %s", llhttp_get_error_reason(parser)));
+        while (size > 0 && (http->phase == PHASE_BODY || http->phase == PHASE_SENT)) {
+                ssize_t used = http->has_responded ? execute(parser, data, size)
+                                                   : parse_response_head(http, data, size);
+                if (used == -E2BIG)
+                        return give_up(http, 502, "the head of the server's answer is too large");
+                if (used < 0)
+                        return give_up(
+                                http, 502,
+                                FORMAT("the server's answer is malformed: %s",
+                                       used == -ENOMSG ? "it is not HTTP" : llhttp_get_error_reason(parser)));
+                data += used;
+                size -= (size_t) used;
+        }
 
-        size_t used = error == HPE_OK ? size : (size_t) (llhttp_get_error_pos(parser) - data);
         if (http->phase == PHASE_TUNNEL)
-                return begin_tunnel(http, data + used, size - used);
-        if (used < size)
+                return begin_tunnel(http, data, size);
+        if (size > 0)
                 http->phase = PHASE_CLOSED; /* The server sent more than one response. */
         return 0;
 }
@@ -469,14 +507,13 @@ int http1_pump(Flow *flow, void *userdata) {
 Http1 *http1_new(Flow *flow) {
         static const llhttp_settings_t for_requests = {
                 COLLECTING,
-                .on_url = on_line,
                 .on_headers_complete = on_request_head,
                 .on_body = on_request_body,
                 .on_message_complete = on_request_end,
         };
         static const llhttp_settings_t for_responses = {
                 COLLECTING,
-                .on_status = on_line,
+                .on_status = on_reason,
                 .on_headers_complete = on_response_head,
                 .on_body = on_response_body,
                 .on_message_complete = on_response_end,
@@ -489,14 +526,18 @@ Http1 *http1_new(Flow *flow) {
         http->flow = flow;
         llhttp_init(&http->request.parser, HTTP_REQUEST, &for_requests);
         llhttp_init(&http->response.parser, HTTP_RESPONSE, &for_responses);
+
+        /* The guest gets a body in the gateway's own framing, so these cannot make the two disagree. */
+        llhttp_set_lenient_optional_cr_before_lf(&http->response.parser, true);
+        llhttp_set_lenient_spaces_after_chunk_size(&http->response.parser, true);
         http->request.parser.data = http->response.parser.data = http;
         return http;
 }
 
 void http1_free(Http1 *http) {
-        Buffer *buffers[] = { &http->request.line,  &http->request.head,   &http->response.line,
-                              &http->response.head, &http->unparsed,       &http->path,
-                              &http->masked,        &http->websocket.input };
+        Buffer *buffers[] = { &http->line.target, &http->request.head,  &http->arriving.text,
+                              &http->reason,      &http->response.head, &http->unparsed,
+                              &http->path,        &http->masked,        &http->websocket.input };
 
         exchange_done(&http->exchange);
         for (size_t i = 0; i < ELEMENTSOF(buffers); i++)

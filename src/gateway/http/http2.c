@@ -6,6 +6,7 @@
  * what is held here. */
 #include "gateway/http/http.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <nghttp2/nghttp2.h>
 
@@ -175,9 +176,12 @@ static int send_refusal(Http2 *http, Relay *relay) {
                                &(nghttp2_data_provider2) { { .ptr = relay }, on_body_wanted });
 }
 
+static bool has_body(const Half *half) {
+        return !half->has_ended || half->body.size > 0;
+}
+
 static int send_request(Http2 *http, Relay *relay) {
         Half *request = &relay->halves[GUEST];
-        bool has_body = !request->has_ended || request->body.size > 0;
         auto_buffer Fields fields = {};
         Field added;
 
@@ -191,7 +195,8 @@ static int send_request(Http2 *http, Relay *relay) {
 
         int32_t id = nghttp2_submit_request2(
                 http->ends[SERVER].session, NULL, FIELDS(fields),
-                has_body ? &(nghttp2_data_provider2) { { .ptr = relay }, on_body_wanted } : NULL, relay);
+                has_body(request) ? &(nghttp2_data_provider2) { { .ptr = relay }, on_body_wanted } : NULL,
+                relay);
         exchange_note_sent(&relay->exchange);
         http->n_sent += id > 0;
         buffer_done(&request->head);
@@ -226,15 +231,30 @@ static int act_on_exchange(Http2 *http, Relay *relay) {
         return 0;
 }
 
+/* Some clients leave even a GET's stream open, and end it with an empty frame. Where the rules ask whether
+ * such a request has a body, it waits for the frame that tells. */
+static bool awaits_body(const Http2 *http, const Half *request, const char *method) {
+        const char *length = head_get(&request->head, "content-length", NULL);
+
+        return http->flow->judges_requests && !request->has_ended && request->body.size == 0 &&
+               method_is_safe(method) && (!length || streq(length, "0"));
+}
+
 static int take_request(Http2 *http, Relay *relay) {
-        const Head *head = &relay->halves[GUEST].head;
+        const Half *request = &relay->halves[GUEST];
+        const Head *head = &request->head;
         size_t hosts;
         const char *method = head_get(head, ":method", NULL), *authority = head_get(head, ":authority", NULL),
                    *host = head_get(head, "host", &hosts);
 
+        if (awaits_body(http, request, method))
+                return 0;
+
         relay->is_head = streq(method, "HEAD");
-        exchange_begin(&relay->exchange, http->flow, head, method ? method : "",
-                       head_get(head, ":path", NULL),
+        exchange_begin(&relay->exchange, http->flow, head,
+                       (Request) { .method = method ?: "",
+                                   .path = head_get(head, ":path", NULL),
+                                   .has_body = has_body(request) },
                        hosts > 1   ? NULL
                        : authority ? authority
                                    : host,
@@ -292,9 +312,15 @@ static int on_field(nghttp2_session *, const nghttp2_frame *frame, const uint8_t
             (end->side == GUEST && frame->headers.cat != NGHTTP2_HCAT_REQUEST))
                 return 0;
 
-        /* nghttp2 ends both with a NUL. */
+        /* Real peers put spaces around a value, though HTTP/2 forbids that. The other side may be strict. */
+        for (; value_size > 0 && isblank(value[0]); value_size--)
+                value++;
+        while (value_size > 0 && isblank(value[value_size - 1]))
+                value_size--;
+
         Head *head = &relay->halves[end->side].head;
-        return head_add_part(head, name, name_size + 1) < 0 || head_add_part(head, value, value_size + 1) < 0
+        return head_add_part(head, name, name_size) < 0 || head_end_part(head) < 0 ||
+                               head_add_part(head, value, value_size) < 0 || head_end_part(head) < 0
                        ? NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE
                        : 0;
 }
@@ -341,10 +367,10 @@ static int on_frame(nghttp2_session *, const nghttp2_frame *frame, void *userdat
         int r = ends && exchange_masks(&relay->exchange) ? add_body(end, relay, "", 0, true) : 0;
 
         half->has_ended = ends;
-        if (r >= 0 && frame->hd.type == NGHTTP2_HEADERS) {
-                if (end->side == GUEST)
-                        r = frame->headers.cat == NGHTTP2_HCAT_REQUEST ? take_request(end->http, relay) : 0;
-                else if (half->is_sent)
+        if (r >= 0 && end->side == GUEST && relay->exchange.state == EXCHANGE_NEW)
+                r = take_request(end->http, relay);
+        else if (r >= 0 && end->side == SERVER && frame->hd.type == NGHTTP2_HEADERS) {
+                if (half->is_sent)
                         exchange_mask_fields(&relay->exchange, &half->head);
                 else
                         r = take_response(end->http, relay, ends);
@@ -476,6 +502,7 @@ static bool open_end(Http2 *http, Side side, Stream *stream) {
         nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, on_close);
         nghttp2_option_set_no_auto_window_update(options, true);
         nghttp2_option_set_no_closed_streams(options, true);
+        nghttp2_option_set_no_rfc9113_leading_and_trailing_ws_validation(options, true);
         nghttp2_option_set_max_send_header_block_length(options, 4 * HEAD_SIZE_MAX);
 
         return (side == GUEST ? nghttp2_session_server_new2

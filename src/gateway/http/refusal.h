@@ -9,7 +9,7 @@
 typedef struct Refusal {
         unsigned status; /* 0 while there is none. */
         int64_t retry_after;
-        char rule[400], reason[512];
+        char rule[RULE_TEXT_SIZE], reason[512];
 } Refusal;
 
 /* Fills in the refusal, logs it, and returns -EACCES. The record must have its target and its rule, and its

@@ -10,6 +10,7 @@
 #include <malloc.h>
 
 #include "gateway/audit.h"
+#include "gateway/http/exchange.h"
 #include "gateway/tcp/greeting.h"
 #include "gateway/tcp/tls.h"
 #include "lib/base/text.h"
@@ -40,10 +41,8 @@ Verdict flow_judge(const Flow *flow) {
                            : verdict.terminates && flow->mode == FLOW_TLS_PASSTHROUGH
                                    ? "only with TLS interception"
                                    : NULL;
-        if (lack) {
-                text_set(verdict.rule, "%s", FORMAT("%s, %s", verdict.rule, lack));
-                verdict.allowed = false;
-        }
+        if (lack)
+                verdict_deny(&verdict, lack);
         return verdict;
 }
 
@@ -334,6 +333,9 @@ void flows_review(Gateway *gateway, bool is_rerouted) {
                 read_kept_greeting(flow);
                 Verdict verdict = is_rerouted ? (Verdict) { .rule = "a new proxy or source address" }
                                               : flow_judge(flow);
+                flow->judges_requests = verdict.judges_requests;
+                if (verdict.allowed && verdict.judges_requests)
+                        verdict = exchanges_review(flow);
                 if (verdict.allowed && flow->proxy.port)
                         verdict = gateway_judge_proxy(gateway, &flow->proxy);
                 if (verdict.allowed) {

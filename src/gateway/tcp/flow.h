@@ -38,6 +38,10 @@ struct Flow {
         Target proxy; /* The sandbox's SOCKS proxy. Its port is 0 unless the flow goes through that. */
         FlowMode mode;
 
+        /* Whether a rule with methods or a path bears on the flow, and the requests that are under way. */
+        bool judges_requests;
+        LIST_HEAD(, Exchange) exchanges;
+
         /* If the rules did not need the first bytes, a copy is kept, since a later configuration may. */
         bool keeps_greeting;
         Buffer greeting;

@@ -7,6 +7,7 @@
 #include <openssl/ssl.h>
 
 #include "gateway/http/head.h"
+#include "gateway/http/request_line.h"
 
 DEFINE_CLEANUP(SSL *, SSL_free)
 
@@ -90,15 +91,20 @@ static Greeting parse_http(const char *data, size_t size) {
                 .on_headers_complete = on_head_end,
         };
         auto_buffer Head head = {};
+        auto_cleanup(request_line_done) RequestLine line = {};
         llhttp_t parser;
         uint16_t port;
 
         llhttp_init(&parser, HTTP_REQUEST, &callbacks);
         parser.data = &head;
 
-        Greeting greeting = { .is_whole = llhttp_execute(&parser, data, size) != HPE_OK };
+        ssize_t used = request_line_feed(&line, &parser, data, size);
+        if (!line.is_whole)
+                return (Greeting) { GREETING_OTHER, .is_whole = used < 0 };
+
+        Greeting greeting = { .is_whole =
+                                      llhttp_execute(&parser, data + used, size - (size_t) used) != HPE_OK };
         greeting.kind = parser.http_major == 1 ? GREETING_HTTP : GREETING_OTHER;
-        greeting.is_whole |= parser.http_major != 1 && parser.http_minor == 9;
 
         const char *host = head_get(&head, "host", NULL);
         if (host && greeting.kind == GREETING_HTTP)

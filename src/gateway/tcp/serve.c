@@ -113,8 +113,9 @@ static int carry_intercepted(Flow *flow, const Greeting *greeting, const char *r
 static FlowMode choose_mode(const Rules *rules, Verdict verdict, const Greeting *greeting) {
         if (greeting->kind == GREETING_TLS)
                 return verdict.terminates ? FLOW_TLS_INTERCEPTED : FLOW_TLS_PASSTHROUGH;
-        return greeting->kind == GREETING_HTTP && (verdict.by_name || !verdict.allowed ||
-                                                   (rules->denies_names && greeting->name[0]))
+        return greeting->kind == GREETING_HTTP &&
+                               (verdict.by_name || verdict.needs_http || !verdict.allowed ||
+                                (rules->denies_names && greeting->name[0]))
                        ? FLOW_HTTP
                        : FLOW_RAW;
 }
@@ -146,6 +147,11 @@ static int carry(Flow *flow, const Target *chosen, const Greeting *greeting) {
         if (mode == FLOW_TLS_INTERCEPTED && !flow->target.name[0]) {
                 (void) deny(flow, verdict.allowed ? "tls_interception" : verdict.rule,
                             "the client named no server (SNI)", &refusal);
+                return answer(flow, greeting, &refusal);
+        }
+
+        if (verdict.allowed && !flow->target.name[0] && rules_deny_requests_by_name(rules, chosen)) {
+                (void) deny(flow, RULE_FOR_NAME, FORMAT("ask for %s by its name", chosen->name), &refusal);
                 return answer(flow, greeting, &refusal);
         }
 

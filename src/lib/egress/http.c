@@ -1,35 +1,10 @@
-/* http.c: matches paths and hosts for credential rules, and parses a proxy's URL. */
+/* http.c: matches a credential's hosts, and parses a proxy's URL. */
 #include "lib/egress/http.h"
 
 #include <ctype.h>
 #include <stdlib.h>
 
 #include "lib/base/text.h"
-
-bool path_is_safe(const char *path, size_t length) {
-        if (length == 0 || length > SAFE_PATH_MAX || path[0] != '/' || strcspn(path, "\\?#%") < length)
-                return false;
-
-        for (size_t at = 1; at < length;) {
-                size_t size = MIN(strcspn(path + at, "/"), length - at);
-
-                /* Some servers drop what follows a semicolon, and so read "..;" as "..". */
-                size_t dots = MIN(strspn(path + at, "."), size);
-                if (size == 0 || (dots > 0 && dots <= 2 && (dots == size || path[at + dots] == ';')))
-                        return false;
-                at += size + 1;
-        }
-        return true;
-}
-
-bool path_is_under(const char *path, const char *prefix) {
-        size_t length = strcspn(path, "?"), size = strlen(prefix);
-
-        if (size > 0 && prefix[size - 1] == '/')
-                size--;
-        return size == 0 || (path_is_safe(path, length) && size <= length &&
-                             strncmp(path, prefix, size) == 0 && (size == length || path[size] == '/'));
-}
 
 bool hosts_cover(const json_t *hosts, const char *name) {
         size_t length = strlen(name);

@@ -1,13 +1,10 @@
-/* rules.c: parses the layers of a network policy, and judges targets and lookups against them. */
+/* rules.c: judges connections, requests and lookups against the layers of a network policy. */
 #include "lib/netpolicy/rules.h"
-
-#include <arpa/inet.h>
 
 #include "lib/base/text.h"
 #include "lib/egress/gateway.h"
 
-#define LABEL_MAX 63
-#define MAPPED_BITS 96
+#define HTTP_PORT 80
 
 typedef struct Range {
         uint8_t bytes[4], bits;
@@ -26,196 +23,60 @@ static const Range private_ranges[] = {
         { { 10 }, 8 }, { { 100, 64 }, 10 }, { { 172, 16 }, 12 }, { { 192, 168 }, 16 }, { { 198, 18 }, 15 },
 };
 
-IpText ip_format(Ip ip) {
-        IpText out;
-
-        inet_ntop(AF_INET, &(uint32_t) { htonl(ip) }, out.text, sizeof(out.text));
-        return out;
-}
-
-bool ip_parse(const char *text, Ip *ret) {
-        uint32_t address;
-
-        if (!text || inet_pton(AF_INET, text, &address) != 1)
-                return false;
-        *ret = ntohl(address);
-        return true;
-}
-
-bool host_name_parse(const char *text, size_t length, char ret[HOST_NAME_SIZE]) {
-        ret[0] = '\0';
-        if (length > 0 && text[length - 1] == '.')
-                length--;
-        if (length >= HOST_NAME_SIZE)
-                return false;
-
-        memcpy(ret, text, length);
-        ret[length] = '\0';
-        text_to_lower(ret);
-
-        for (const char *label = ret;; label++) {
-                size_t size = strspn(label, LETTERS DIGITS "-_");
-                if (size == 0 || size > LABEL_MAX)
-                        break;
-                if (label + size == ret + length && strspn(label, DIGITS) < size)
-                        return true;
-
-                label += size;
-                if (*label != '.')
-                        break;
-        }
-        ret[0] = '\0';
-        return false;
-}
-
-static Ip mask_of(int64_t bits) {
-        return bits == 0 ? 0 : UINT32_MAX << (32 - bits);
-}
-
-static Ip ip_of(const uint8_t bytes[4]) {
-        return (Ip) bytes[0] << 24 | (Ip) bytes[1] << 16 | (Ip) bytes[2] << 8 | bytes[3];
-}
-
-/* Parses an address or a range. Returns false for IPv6, unless it is mapped IPv4. */
-static bool parse_network(const char *text, Rule *rule) {
-        size_t length = strcspn(text, "/");
-        const char *address = FORMAT("%.*s", (int) length, text);
-        struct in6_addr six;
-
-        bool is_mapped = inet_pton(AF_INET6, address, &six) == 1 && IN6_IS_ADDR_V4MAPPED(&six);
-        int64_t skipped = is_mapped ? MAPPED_BITS : 0, bits = skipped + 32;
-        if (is_mapped)
-                rule->network = ip_of(six.s6_addr + MAPPED_BITS / 8);
-        if ((!is_mapped && !ip_parse(address, &rule->network)) ||
-            (text[length] && parse_decimal(text + length + 1, bits, &bits) < 0) || bits < skipped)
-                return false;
-
-        rule->mask = mask_of(bits - skipped);
-        rule->network &= rule->mask;
-        return true;
-}
-
-static int add_rules(RuleList *list, const json_t *destinations, const char *verb) {
-        Rule *items =
-                reallocarray(list->items, list->count + json_array_size(destinations) + 1, sizeof(Rule));
-        if (!items)
-                return -ENOMEM;
-
-        list->items = items;
-        for_each_item(destination, destinations) {
-                const char *name =
-                        field_text_or(destination, "domain", field_text(destination, "wildcard_domain"));
-                const char *text =
-                        name ? name
-                             : field_text_or(destination, "ip", field_text_or(destination, "cidr", ""));
-                Rule rule = { .port = (uint16_t) field_int(destination, "port") };
-
-                if (!name && !parse_network(text, &rule))
-                        continue;
-
-                rule.label = strdup(FORMAT("%s %s%s", verb, text, rule.port ? FORMAT(":%u", rule.port) : ""));
-                rule.name = name ? strdup(name + (name[0] == '*')) : NULL;
-                items[list->count++] = rule;
-                if (!rule.label || (name && !rule.name))
-                        return -ENOMEM;
-        }
-        return 0;
-}
-
 static bool has_names(const RuleList *list) {
-        for (size_t i = 0; i < list->count; i++)
-                if (list->items[i].name)
+        for_each_rule(rule, list)
+                if (rule->name)
                         return true;
         return false;
 }
 
 static int add_layer(Rules *rules, const char *label, const json_t *policy, const json_t *profiles) {
-        const json_t *egress = field(policy, "egress");
         Layer *layer = &rules->layers[rules->n_layers++];
 
-        *layer = (Layer) {
-                .label = label,
-                .allows_by_default = field_is(egress, "default_action", "allow"),
-                .intercepts_all = field_is(policy, "tls_interception", "on"),
-                .intercepts_none = field_is(policy, "tls_interception", "off"),
-        };
+        text_set(layer->label, "%.*s%s", (int) sizeof(layer->label) - 3, label, label[0] ? ": " : "");
+        text_make_printable(layer->label);
 
-        int r = add_rules(&layer->allow, field(egress, "allow"), "allow");
-        if (r >= 0)
-                r = add_rules(&layer->deny, field(egress, "deny"), "deny");
-        if (r >= 0)
-                r = add_rules(&layer->exempt, field(policy, "tls_interception_exemptions"), "exempt");
-        for_each_text(name, field(policy, "profiles")) {
-                const json_t *profile = field(profiles, name);
-                if (r >= 0)
-                        r = add_rules(&layer->allow, field(profile, "allow"),
-                                      FORMAT("profile %s: allow", name));
-                if (r >= 0)
-                        r = add_rules(&layer->exempt, field(profile, "tls_interception_exemptions"),
-                                      "exempt");
-        }
-
-        rules->denies_names |= has_names(&layer->deny);
+        int r = layer_parse(policy, profiles, layer);
+        rules->denies_names |= has_names(&layer->deny.hosts) || has_names(&layer->deny.requests);
         return r;
 }
 
 int rules_parse(const json_t *config, Rules *rules) {
-        const json_t *node = field(config, "node"), *organization = field(config, "organization"),
-                     *profiles = field(config, "profiles");
+        const json_t *policy = field(config, "policy"), *node = field(config, "node"),
+                     *organization = field(config, "organization"), *profiles = field(config, "profiles"),
+                     *ceilings = field(config, "ceilings");
 
-        int r = add_layer(rules, "", field(config, "policy"), profiles);
+        /* The other three are the policy's, the organization's and the node's. */
+        rules->layers = calloc(json_array_size(ceilings) + 3, sizeof(Layer));
+        if (!rules->layers)
+                return -ENOMEM;
+
+        rules->credential_rules = json_incref(field(policy, "network_credential_rules"));
+        int r = add_layer(rules, "", policy, profiles);
+        for_each_item(ceiling, ceilings)
+                if (r >= 0)
+                        r = add_layer(rules, field_text_or(ceiling, "label", "ceiling"),
+                                      field(ceiling, "policy"), profiles);
         if (r >= 0 && field(organization, "ceiling"))
-                r = add_layer(rules, "organization's ceiling: ", field(organization, "ceiling"), profiles);
+                r = add_layer(rules, "organization's ceiling", field(organization, "ceiling"), profiles);
         if (r >= 0 && field(node, "ceiling") && !field_bool(organization, "skips_node_ceiling"))
-                r = add_layer(rules, "node's ceiling: ", field(node, "ceiling"), profiles);
+                r = add_layer(rules, "node's ceiling", field(node, "ceiling"), profiles);
         if (r >= 0)
-                r = add_rules(&rules->transformed, field(field(config, "policy"), "header_transforms"),
-                              "headers for");
+                r = rule_list_add(&rules->transformed, field(policy, "header_transforms"), "headers for");
         if (r >= 0)
-                r = add_rules(&rules->private_ranges, field(node, "private_ranges"), "open");
-        return r < 0 ? r : add_rules(&rules->private_ranges, field(organization, "private_ranges"), "open");
-}
-
-static void list_done(RuleList *list) {
-        for (size_t i = 0; i < list->count; i++) {
-                free(list->items[i].label);
-                free(list->items[i].name);
-        }
-        free(list->items);
+                r = rule_list_add(&rules->private_ranges, field(node, "private_ranges"), "open");
+        return r < 0 ? r
+                     : rule_list_add(&rules->private_ranges, field(organization, "private_ranges"), "open");
 }
 
 void rules_done(Rules *rules) {
-        for (size_t i = 0; i < rules->n_layers; i++) {
-                list_done(&rules->layers[i].allow);
-                list_done(&rules->layers[i].deny);
-                list_done(&rules->layers[i].exempt);
-        }
-        list_done(&rules->private_ranges);
-        list_done(&rules->transformed);
+        for (size_t i = 0; i < rules->n_layers; i++)
+                layer_done(&rules->layers[i]);
+        free(rules->layers);
+        rule_list_done(&rules->private_ranges);
+        rule_list_done(&rules->transformed);
+        json_decref(rules->credential_rules);
         *rules = (Rules) {};
-}
-
-static bool names(const Rule *rule, const char *name) {
-        if (!rule->name || rule->name[0] != '.')
-                return streq(rule->name, name);
-
-        size_t length = strlen(name), suffix = strlen(rule->name);
-        return length > suffix && streq(name + length - suffix, rule->name);
-}
-
-static const Rule *find_by_name(const RuleList *list, const char *name, uint16_t port, bool on_any_port) {
-        for (const Rule *rule = list->items; rule < list->items + list->count; rule++)
-                if ((on_any_port || rule->port == 0 || rule->port == port) && names(rule, name))
-                        return rule;
-        return NULL;
-}
-
-static const Rule *find_by_address(const RuleList *list, const Target *target) {
-        for (const Rule *rule = list->items; rule < list->items + list->count; rule++)
-                if (!rule->name && (rule->port == 0 || rule->port == target->port) &&
-                    (target->ip & rule->mask) == rule->network)
-                        return rule;
-        return NULL;
 }
 
 ssize_t rules_find_transform(const Rules *rules, const char *name) {
@@ -223,25 +84,25 @@ ssize_t rules_find_transform(const Rules *rules, const char *name) {
         const Rule *best = NULL;
 
         /* An exact name is longer than any suffix of it. */
-        for (const Rule *rule = list->items; rule < list->items + list->count; rule++)
-                if (names(rule, name) && (!best || strlen(rule->name) > strlen(best->name)))
+        for_each_rule(rule, list)
+                if (rule_names(rule, name) && (!best || strlen(rule->name) > strlen(best->name)))
                         best = rule;
         return best ? best - list->items : -ENOENT;
 }
 
 static const Range *find_range(const Range *ranges, size_t count, Ip ip) {
         for (const Range *range = ranges; range < ranges + count; range++)
-                if ((ip & mask_of(range->bits)) == ip_of(range->bytes))
+                if ((ip & ip_mask(range->bits)) == ip_from_bytes(range->bytes))
                         return range;
         return NULL;
 }
 
 bool rules_open_privately(const Rules *rules, const Target *target) {
-        return find_by_address(&rules->private_ranges, target);
+        return rule_find_by_address(&rules->private_ranges, target);
 }
 
 static Verdict closed_range(const char *kind, const Range *range) {
-        IpText network = ip_format(ip_of(range->bytes));
+        IpText network = ip_format(ip_from_bytes(range->bytes));
         Verdict verdict = {};
 
         text_set(verdict.rule, "%s range %s/%u", kind, network.text, range->bits);
@@ -258,32 +119,67 @@ static Verdict decided_by(const Layer *layer, const Rule *rule, bool allowed) {
         return verdict;
 }
 
+/* Connections */
+
+/* A rule that denies some requests to a name holds only if no connection can reach that server under its
+ * address, or with another name on the outside. The gateway cannot know every address of a name, so it
+ * guards the whole port: the rule's own, or else those of the web. */
+static bool guards_port(const Layer *layer, uint16_t port) {
+        for_each_rule(rule, &layer->deny.requests)
+                if (rule->name && (rule->port ? rule->port == port : port == HTTP_PORT || port == HTTPS_PORT))
+                        return true;
+        return false;
+}
+
+/* Finds what lets a connection through one layer. An allowance that is not for the name comes first, since
+ * it lets the guest choose the address. One that holds only for some requests comes last. */
+static Verdict find_allowance(const Layer *layer, const Target *target, bool default_needs_name) {
+        const Rule *rule = rule_find_by_address(&layer->allow.hosts, target);
+        if (rule || (layer->allows_by_default && !default_needs_name))
+                return decided_by(layer, rule, true);
+
+        Verdict verdict;
+        if (layer->allows_by_default) {
+                verdict = decided_by(layer, NULL, true);
+                verdict.by_name = true;
+                if (!target->name[0])
+                        verdict_deny(&verdict, "only by name, since a rule denies some requests");
+                return verdict;
+        }
+
+        /* If the guest could choose the address, it could use a name's rule at another rule's address. */
+        const Rule *whole = rule_find_by_name(&layer->allow.hosts, target);
+        rule = whole ?: rule_find_by_name(&layer->allow.requests, target);
+        rule = rule ?: rule_find_by_address(&layer->allow.requests, target);
+
+        verdict = decided_by(layer, rule, rule);
+        verdict.by_name = !rule || rule->name;
+        verdict.judges_requests = rule && !whole;
+        return verdict;
+}
+
 static Verdict judge_layer(const Layer *layer, const Target *target) {
-        const Rule *rule = find_by_address(&layer->deny, target);
-        if (!rule)
-                rule = find_by_name(&layer->deny, target->name, target->port, false);
+        const Rule *rule = rule_find(&layer->deny.hosts, target);
         if (rule)
                 return decided_by(layer, rule, false);
 
-        rule = find_by_address(&layer->allow, target);
-        bool by_name = !rule && !layer->allows_by_default;
-        if (by_name)
-                rule = find_by_name(&layer->allow, target->name, target->port, false);
+        /* Only an exemption for its own destination takes a connection out from under a guard. */
+        const Rule *exemption = rule_find(&layer->exempt, target);
+        bool is_guarded = guards_port(layer, target->port) && !(exemption && !exemption->name);
+        bool is_exempt = exemption || (layer->intercepts_none && !is_guarded);
 
-        Verdict verdict = decided_by(layer, rule, rule || layer->allows_by_default);
-        bool is_exempt = layer->intercepts_none || find_by_address(&layer->exempt, target) ||
-                         find_by_name(&layer->exempt, target->name, target->port, false);
-
-        verdict.by_name = by_name;
-        verdict.needs_http = by_name && !is_exempt;
-        verdict.terminates = (by_name || layer->intercepts_all) && !is_exempt;
+        Verdict verdict = find_allowance(layer, target, is_guarded);
+        verdict.by_name |= is_guarded && exemption;
+        verdict.judges_requests |= rule_find(&layer->deny.requests, target) != NULL;
+        verdict.needs_http = verdict.judges_requests || ((verdict.by_name || is_guarded) && !is_exempt);
+        verdict.terminates = verdict.needs_http || (layer->intercepts_all && !is_exempt);
         return verdict;
 }
 
 /* Applies the closed ranges and the ceilings to the verdict of the sandbox's own policy. */
 static Verdict apply_guards(const Rules *rules, const Target *target, Verdict verdict) {
         const Range *range = find_range(reserved_ranges, ELEMENTSOF(reserved_ranges), target->ip);
-        if (range)
+        if (range && !target->lacks_address)
                 return closed_range("reserved", range);
 
         range = find_range(private_ranges, ELEMENTSOF(private_ranges), target->ip);
@@ -296,6 +192,7 @@ static Verdict apply_guards(const Rules *rules, const Target *target, Verdict ve
                         return ceiling;
 
                 verdict.by_name |= ceiling.by_name;
+                verdict.judges_requests |= ceiling.judges_requests;
                 verdict.needs_http |= ceiling.needs_http;
                 verdict.terminates |= ceiling.terminates;
         }
@@ -317,12 +214,94 @@ Verdict rules_judge_proxy(const Rules *rules, const Target *proxy, bool uses_tls
         return verdict;
 }
 
-static Verdict judge_lookup(const Layer *layer, const char *name) {
-        const Rule *rule = find_by_name(&layer->deny, name, 0, false);
-        if (rule)
-                return decided_by(layer, rule, false);
+bool rules_deny_requests_by_name(const Rules *rules, const Target *target) {
+        for (size_t i = 0; i < rules->n_layers; i++)
+                if (rule_find_by_name(&rules->layers[i].deny.requests, target))
+                        return true;
+        return false;
+}
 
-        rule = find_by_name(&layer->allow, name, 0, true);
+void verdict_deny(Verdict *verdict, const char *condition) {
+        text_set(verdict->rule, "%s", FORMAT("%s, %s", verdict->rule, condition));
+        verdict->allowed = false;
+}
+
+/* Requests */
+
+bool credential_rule_covers(const json_t *rule, const Target *target, const Request *request) {
+        const json_t *destination = field(rule, "destination");
+
+        return request->is_encrypted && field_is(destination, "exact_host", target->name) &&
+               field_int_or(destination, "port", HTTPS_PORT) == target->port &&
+               methods_include(field(rule, "supported_http_methods"), request->method) &&
+               path_is_under(request->path, field_text_or(destination, "path_prefix", ""));
+}
+
+/* A profile says what is enough for downloads. Whoever adds a credential rule for one of its hosts means the
+ * requests that the rule covers to be made, so those pass too. */
+static const json_t *find_credential_rule(const Rules *rules, const Target *target, const Request *request) {
+        bool is_in_profile = false;
+
+        for_each_rule(rule, &rules->layers[0].allow.requests)
+                is_in_profile = is_in_profile || (rule->is_from_profile && rule_applies(rule, target));
+        for_each_item(rule, rules->credential_rules)
+                if (is_in_profile && credential_rule_covers(rule, target, request))
+                        return rule;
+        return NULL;
+}
+
+static Verdict judge_request(const Rules *rules, const Layer *layer, const Target *target,
+                             const Request *request, const RequestPath *path) {
+        for_each_rule(rule, &layer->deny.requests)
+                if (path_may_match(&rule->path, path) && rule_applies(rule, target) &&
+                    methods_may_match(rule->methods, request))
+                        return decided_by(layer, rule, false);
+        for_each_rule(rule, &layer->allow.requests)
+                if (path_surely_matches(&rule->path, path) && rule_applies(rule, target) &&
+                    methods_surely_match(rule->methods, request))
+                        return decided_by(layer, rule, true);
+
+        const Rule *rule = rule_find(&layer->allow.hosts, target);
+        Verdict verdict = decided_by(layer, rule, rule || layer->allows_by_default);
+        const json_t *credential_rule = !verdict.allowed && layer == rules->layers
+                                                ? find_credential_rule(rules, target, request)
+                                                : NULL;
+        if (credential_rule) {
+                text_set(verdict.rule, "credential rule %s", field_text_or(credential_rule, "rule_id", ""));
+                verdict.allowed = true;
+        }
+        return verdict;
+}
+
+Verdict rules_judge_request(const Rules *rules, const Target *target, const Request *request) {
+        RequestPath path = path_examine(request->path);
+        Verdict verdict = judge_request(rules, &rules->layers[0], target, request, &path);
+
+        for (size_t i = 1; verdict.allowed && i < rules->n_layers; i++) {
+                Verdict ceiling = judge_request(rules, &rules->layers[i], target, request, &path);
+                if (!ceiling.allowed)
+                        return ceiling;
+        }
+        return verdict;
+}
+
+/* Lookups */
+
+static const Rule *find_on_any_port(const RuleList *list, const char *name) {
+        for_each_rule(rule, list)
+                if (rule_names(rule, name))
+                        return rule;
+        return NULL;
+}
+
+/* A name that is denied only on one port, or only for some requests, still resolves. */
+static Verdict judge_lookup(const Layer *layer, const char *name) {
+        for_each_rule(rule, &layer->deny.hosts)
+                if (rule->port == 0 && rule_names(rule, name))
+                        return decided_by(layer, rule, false);
+
+        const Rule *rule =
+                find_on_any_port(&layer->allow.hosts, name) ?: find_on_any_port(&layer->allow.requests, name);
         return decided_by(layer, rule, rule || layer->allows_by_default);
 }
 

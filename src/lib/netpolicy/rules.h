@@ -1,76 +1,53 @@
-/* rules.h: decides what a sandbox may reach. space-gateway and space-webhooks both ask it.
+/* rules.h: decides what a sandbox may reach. space-gateway, space-webhooks and the API all ask it.
  *
- * The sandbox's policy is one layer of rules, and each ceiling that the operator has set is another. Every
- * layer must allow a target. Within a layer a deny rule beats an allow rule, and the default comes last.
- * Reserved addresses are closed whatever the layers say, and so are private ones unless the operator has
- * opened them. Nothing here touches the network. */
+ * The sandbox's policy is one layer of rules, and each ceiling is another: those of its keys, of its
+ * organization and of the node. Every layer must allow a target. Within a layer a deny rule beats an allow
+ * rule, and the default comes last. Reserved addresses are closed whatever the layers say, and so are private
+ * ones unless the operator has opened them.
+ *
+ * A connection is judged first. If a rule with methods or a path bears on it, it may carry nothing but HTTP
+ * that the gateway can read, and each request is judged too. Nothing here touches the network. */
 #pragma once
 
-#include <netinet/in.h>
-
-#include "lib/base/json.h"
-
-#define HOST_NAME_SIZE 254
-
-/* IPv4, in host order. Guests have no IPv6. */
-typedef uint32_t Ip;
-
-typedef struct IpText {
-        char text[INET_ADDRSTRLEN];
-} IpText;
-
-IpText ip_format(Ip ip);
-bool ip_parse(const char *text, Ip *ret);
-
-/* Normalizes a host name to lower case with no final dot. Returns false, and an empty name, for an address or
- * for anything else that is not a host name. */
-bool host_name_parse(const char *text, size_t length, char ret[HOST_NAME_SIZE]);
-
-typedef struct Rule {
-        char *label;
-        char *name; /* NULL in an address rule. A wildcard's begins with its dot. */
-        Ip network, mask;
-        uint16_t port; /* 0 stands for any port. */
-} Rule;
-
-typedef struct RuleList {
-        Rule *items;
-        size_t count;
-} RuleList;
-
-typedef struct Layer {
-        const char *label;
-        bool allows_by_default, intercepts_all, intercepts_none;
-        RuleList allow, deny, exempt;
-} Layer;
+#include "lib/netpolicy/layer.h"
 
 typedef struct Rules {
-        Layer layers[3];
+        Layer *layers; /* The first is the policy. */
         size_t n_layers;
         RuleList private_ranges;
         /* The hosts whose requests get headers, and whose TLS is intercepted for that. */
         RuleList transformed;
+        json_t *credential_rules;
         bool denies_names;
 } Rules;
 
+/* The config has the "policy", the settings of the "node" and the "organization", further "ceilings" as
+ * [{label, policy}], and by name the "profiles" that any of them includes. */
 int rules_parse(const json_t *config, Rules *rules);
 void rules_done(Rules *rules);
 
-typedef struct Target {
-        char name[HOST_NAME_SIZE]; /* Empty if none is known. */
-        Ip ip;
-        uint16_t port;
-} Target;
-
 typedef struct Verdict {
         bool allowed;
-        bool by_name;    /* Allowed for its name alone, so the guest's address must not be used. */
-        bool needs_http; /* Nothing but HTTP may pass, since each request's host must be checked. */
-        bool terminates; /* TLS must be intercepted. */
-        char rule[400];
+        bool by_name;         /* Allowed for its name alone, so the guest's address must not be used. */
+        bool needs_http;      /* Nothing but HTTP may pass, since each request's host must be checked. */
+        bool terminates;      /* TLS must be intercepted. */
+        bool judges_requests; /* Each request must also pass rules_judge_request(). */
+        char rule[RULE_TEXT_SIZE];
 } Verdict;
 
+/* Turns an allowance into a denial that names the condition which was not met. */
+void verdict_deny(Verdict *verdict, const char *condition);
+
 Verdict rules_judge(const Rules *rules, const Target *target);
+
+/* Judges a request on a connection that rules_judge() has allowed. */
+Verdict rules_judge_request(const Rules *rules, const Target *target, const Request *request);
+
+/* True if a rule denies some requests to the target's name. */
+bool rules_deny_requests_by_name(const Rules *rules, const Target *target);
+
+/* Whether one of a policy's network_credential_rules gives its headers to the request. */
+bool credential_rule_covers(const json_t *rule, const Target *target, const Request *request);
 
 /* Decides whether a name may be sent to a resolver. */
 Verdict rules_judge_lookup(const Rules *rules, const char *name);

@@ -270,7 +270,7 @@ static void test_a_gateway_has_a_rule_for_whatever_the_check_accepts(void **) {
                 }
 
                 auto_config Config *config = config_of(json);
-                const RuleList *deny = &config->rules.layers[0].deny;
+                const RuleList *deny = &config->rules.layers[0].deny.hosts;
                 char name[HOST_NAME_SIZE];
 
                 n_accepted++;

@@ -9,10 +9,14 @@
 #include "lib/base/uuid.h"
 #include "lib/egress/gateway.h"
 #include "lib/egress/http.h"
+#include "lib/netpolicy/layer.h"
 #include "lib/pki/pair.h"
 
 #define DOMAIN_MAX 253
 #define LABEL_MAX 63
+
+/* Each request is compared with all of these, and each of them with all of a ceiling's. */
+#define REQUEST_RULES_MAX 256
 
 /* Returns the number of bits in such an address, or 0. */
 static int address_bits(const char *text) {
@@ -96,7 +100,10 @@ int credential_hosts_normalize(json_t *hosts, Fault *fault) {
 
 /* Returns what is wrong with the destination, or NULL. */
 static const char *normalize_destination(json_t *destination) {
-        if (json_object_size(destination) - (field(destination, "port") != NULL) != 1)
+        int hosts = (field(destination, "ip") != NULL) + (field(destination, "cidr") != NULL) +
+                    (field(destination, "domain") != NULL) + (field(destination, "wildcard_domain") != NULL);
+
+        if (hosts != 1)
                 return "must have exactly one of ip, cidr, domain and wildcard_domain";
         if (field(destination, "ip"))
                 return address_bits(field_text(destination, "ip")) > 0 ? NULL : "is not an IP address";
@@ -120,6 +127,64 @@ static int normalize_list(json_t *list, const char *name, Fault *fault) {
                         return fail_field(fault, FAULT_INVALID, name, "%s[%zu] %s", name, i, complaint);
         }
         return 0;
+}
+
+static int normalize_rule(json_t *rule, const char *list, size_t index, Fault *fault) {
+        const char *pattern = field_text(rule, "path"), *prefix = field_text(rule, "path_prefix");
+
+        const char *complaint =
+                pattern && prefix ? "has both path and path_prefix" : normalize_destination(rule);
+        if (complaint)
+                return fail_field(fault, FAULT_INVALID, list, "%s[%zu] %s", list, index, complaint);
+
+        complaint = pattern || prefix ? path_pattern_complaint(pattern ?: prefix, prefix) : NULL;
+        return complaint ? fail_field(fault, FAULT_INVALID, list, "%s[%zu] has a %s that %s", list, index,
+                                      prefix ? "path_prefix" : "path", complaint)
+                         : 0;
+}
+
+/* The list may have been normalized before, as a template's default policy has. */
+static int normalize_rules(json_t *list, bool allows, const char *name, Fault *fault) {
+        size_t n_about_requests = 0;
+
+        for (size_t i = 0; i < json_array_size(list); i++) {
+                json_t *given = json_array_get(list, i), *rule = field(given, RULE_WRAPPER) ?: given;
+
+                int r = normalize_rule(rule, name, i, fault);
+                if (r < 0)
+                        return r;
+                if (!rule_is_about_requests(rule))
+                        continue;
+
+                if (++n_about_requests > REQUEST_RULES_MAX)
+                        return fail_field(fault, FAULT_INVALID, name,
+                                          "%s has over %d rules with methods or a path", name,
+                                          REQUEST_RULES_MAX);
+                if (allows && json_array_set_new(list, i, json_pack("{sO}", RULE_WRAPPER, rule)) < 0)
+                        return -ENOMEM;
+        }
+        return 0;
+}
+
+void network_rules_unwrap(json_t *document) {
+        json_t *allow = field(document, "allow"), *value;
+        const char *key;
+
+        for (size_t i = 0; i < json_array_size(allow); i++)
+                if (field(json_array_get(allow, i), RULE_WRAPPER))
+                        json_array_set(allow, i, field(json_array_get(allow, i), RULE_WRAPPER));
+
+        json_object_foreach(document, key, value)
+                network_rules_unwrap(value);
+        for_each_item(item, document)
+                network_rules_unwrap(item);
+}
+
+json_t *network_rules_render(const json_t *document) {
+        json_t *copy = json_deep_copy(document);
+
+        network_rules_unwrap(copy);
+        return copy;
 }
 
 bool is_reserved_header(const char *name) {
@@ -162,7 +227,7 @@ static const char *normalize_credential_rule(json_t *rule, json_t *rule_ids) {
                 return "has the rule_id of an earlier rule";
         if (!normalize_domain(field(field(rule, "destination"), "exact_host"), ""))
                 return "has an exact_host that is not a domain such as api.example.com";
-        if (prefix && !path_is_safe(prefix, strlen(prefix)))
+        if (prefix && (strchr(prefix, '%') || path_is_ambiguous(prefix, strlen(prefix))))
                 return "has a path_prefix that does not start with /, "
                        "or holds one of \\ ? # % // and . or .. as a segment";
 
@@ -197,9 +262,9 @@ static int normalize_policy(json_t *policy, const char *name, Fault *fault) {
             json_object_set_new(policy, "version", json_string("v1")) < 0)
                 return -ENOMEM;
 
-        int r = normalize_list(field(egress, "allow"), FORMAT("%s.egress.allow", name), fault);
+        int r = normalize_rules(field(egress, "allow"), true, FORMAT("%s.egress.allow", name), fault);
         if (r >= 0)
-                r = normalize_list(field(egress, "deny"), FORMAT("%s.egress.deny", name), fault);
+                r = normalize_rules(field(egress, "deny"), false, FORMAT("%s.egress.deny", name), fault);
         if (r >= 0)
                 r = normalize_list(field(policy, "tls_interception_exemptions"),
                                    FORMAT("%s.tls_interception_exemptions", name), fault);
@@ -211,8 +276,12 @@ int network_policy_normalize(json_t *policy, Fault *fault) {
         return normalize_policy(policy, "network_policy", fault);
 }
 
+int network_ceiling_normalize(json_t *ceiling, const char *name, Fault *fault) {
+        return normalize_policy(ceiling, name, fault);
+}
+
 int egress_profile_normalize(json_t *profile, Fault *fault) {
-        int r = normalize_list(field(profile, "allow"), "allow", fault);
+        int r = normalize_rules(field(profile, "allow"), true, "allow", fault);
         return r < 0 ? r
                      : normalize_list(field(profile, "tls_interception_exemptions"),
                                       "tls_interception_exemptions", fault);

@@ -11,6 +11,16 @@
 int network_policy_normalize(json_t *policy, Fault *fault);
 int egress_profile_normalize(json_t *profile, Fault *fault);
 
+/* The name is the ceiling's place in the request, for error messages. */
+int network_ceiling_normalize(json_t *ceiling, const char *name, Fault *fault);
+
+/* Normalizing puts some rules in a form that is only for storage: see RULE_WRAPPER. This returns a copy of
+ * any document with the policies, ceilings and profiles within it as users write them, or NULL for NULL. */
+json_t *network_rules_render(const json_t *document);
+
+/* The same, in place. */
+void network_rules_unwrap(json_t *document);
+
 /* Takes the settings of the node, or of an organization. */
 int egress_settings_normalize(json_t *settings, Fault *fault);
 

@@ -26,7 +26,11 @@ static int load_stored(Caller *caller, const Uuid *organization, json_t **ret) {
         return 0;
 }
 
-static int hide_proxy_login(json_t *proxy) {
+/* Hides the proxy's login, and gives the rules the form in which they were written. */
+static int prepare_to_show(json_t *settings) {
+        json_t *proxy = field(settings, "proxy");
+
+        network_rules_unwrap(settings);
         if (!proxy)
                 return 0;
 
@@ -38,7 +42,7 @@ static int hide_proxy_login(json_t *proxy) {
 int egress_settings_load(Caller *caller, const Uuid *organization, json_t **ret) {
         int r = load_stored(caller, organization, ret);
 
-        return r < 0 ? r : hide_proxy_login(field(*ret, "proxy"));
+        return r < 0 ? r : prepare_to_show(*ret);
 }
 
 /* Settings that were read, changed and sent back have the hidden login, which stands for the stored one. It
@@ -117,7 +121,7 @@ int egress_settings_replace(Caller *caller, const Uuid *organization, json_t *se
                                 &(Replacement) { caller, organization, settings });
         if (r >= 0)
                 r = egress_enforce(caller, id_or_null(organization));
-        return r < 0 ? r : hide_proxy_login(proxy);
+        return r < 0 ? r : prepare_to_show(settings);
 }
 
 int egress_settings_add_uplink(Caller *caller, json_t *parameters) {

@@ -1,0 +1,98 @@
+/* ceiling.c: compares the rules of a policy with those of a ceiling. */
+#include "lib/netpolicy/ceiling.h"
+
+#include "lib/base/text.h"
+
+/* A wildcard's name begins with its dot, so a wider wildcard names it as it would a host. */
+static bool covers_destination(const Rule *outer, const Rule *inner) {
+        if (outer->port != 0 && outer->port != inner->port)
+                return false;
+        if (outer->name)
+                return inner->name && (streq(outer->name, inner->name) || rule_names(outer, inner->name));
+
+        /* A name may lead to any address. */
+        if (inner->name)
+                return outer->mask == 0;
+        return (inner->mask & outer->mask) == outer->mask && (inner->network & outer->mask) == outer->network;
+}
+
+static bool covers_host(const RuleList *list, const Rule *inner) {
+        for_each_rule(outer, list)
+                if (covers_destination(outer, inner))
+                        return true;
+        return false;
+}
+
+/* Whether one of the list's rules matches all of the inner rule's requests that have this method. */
+static bool covers_method(const RuleList *list, const Rule *inner, const Request *request,
+                          bool (*matches)(const json_t *methods, const Request *request)) {
+        for_each_rule(outer, list)
+                if (covers_destination(outer, inner) && matches(outer->methods, request) &&
+                    path_pattern_covers(&outer->path, &inner->path))
+                        return true;
+        return false;
+}
+
+/* Each method may be covered by a different rule. The method "*" is matched only by a rule for all. */
+static bool covers_requests(const RuleList *list, const Rule *inner,
+                            bool (*matches)(const json_t *methods, const Request *request)) {
+        bool may_send = methods_include(inner->methods, "POST");
+
+        for_each_text(method, inner->methods)
+                if (!covers_method(list, inner, &(Request) { .method = method, .has_body = may_send },
+                                   matches))
+                        return false;
+        return inner->methods || covers_method(list, inner, &(Request) { .method = "*" }, matches);
+}
+
+static bool includes_method(const json_t *methods, const Request *request) {
+        return methods_include(methods, request->method);
+}
+
+static bool denies(const Layer *layer, const Rule *rule) {
+        return covers_host(&layer->deny.hosts, rule) ||
+               (rule_is_about_requests(rule->json) &&
+                covers_requests(&layer->deny.requests, rule, includes_method));
+}
+
+static bool allows_host(const Layer *ceiling, const Rule *rule) {
+        return ceiling->allows_by_default || covers_host(&ceiling->allow.hosts, rule);
+}
+
+/* Whether the ceiling's deny rules leave nothing of a rule. A ceiling may well include a profile and deny a
+ * part of it, and a policy that is equal to its ceiling must be within it. So a profile's rule does not
+ * count, and neither does one that the policy itself denies. */
+static bool is_void(const Layer *policy, const Layer *ceiling, const Rule *rule) {
+        return !rule->is_from_profile && denies(ceiling, rule) && !denies(policy, rule);
+}
+
+static const char *find_excess(const Layer *policy, const Layer *ceiling) {
+        static const Rule everywhere = {};
+
+        if (policy->allows_by_default && !allows_host(ceiling, &everywhere))
+                return "default allow";
+        for_each_rule(rule, &policy->allow.hosts)
+                if (!allows_host(ceiling, rule) || is_void(policy, ceiling, rule))
+                        return rule->label;
+        for_each_rule(rule, &policy->allow.requests)
+                if (!(allows_host(ceiling, rule) ||
+                      covers_requests(&ceiling->allow.requests, rule, methods_surely_match)) ||
+                    is_void(policy, ceiling, rule))
+                        return rule->label;
+        return NULL;
+}
+
+int policy_is_within(const json_t *policy, const json_t *ceiling, const json_t *profiles,
+                     char ret_rule[RULE_TEXT_SIZE]) {
+        auto_cleanup(layer_done) Layer inner = {}, outer = {};
+
+        int r = layer_parse(policy, profiles, &inner);
+        if (r >= 0)
+                r = layer_parse(ceiling, profiles, &outer);
+        if (r < 0)
+                return r;
+
+        const char *excess = find_excess(&inner, &outer);
+        text_make_printable(text_format(ret_rule, RULE_TEXT_SIZE, "%s", excess ?: ""));
+        return !excess;
+}
