@@ -12,7 +12,7 @@ typedef enum SandboxKind {
         /* Users do not see the rest, which the node makes for its own work. */
         SANDBOX_BUILD,  /* Runs the steps of a template's build. */
         SANDBOX_IMPORT, /* Unpacks an OCI image. */
-        SANDBOX_VOLUME, /* Serves the files of a volume that no sandbox has mounted. */
+        SANDBOX_VOLUME, /* Serves the files of a volume that no sandbox has mounted, or of a checkpoint. */
 } SandboxKind;
 
 extern const NameTable sandbox_kind_names;

@@ -93,6 +93,12 @@ usec_t handle_deadline(const Call *call) {
         return after(MIN(seconds, HANDLE_WAIT_SECONDS_MAX) * SEC);
 }
 
+static json_t *render_handle(const Operation *operation) {
+        return json_merge(name_operation(operation->id.text, uuid_or_null(&operation->sandbox)),
+                          json_pack("{so*}", "operation",
+                                    operation_has_ended(operation) ? render_operation(operation) : NULL));
+}
+
 int await_handle(Call *call, const Uuid *id, usec_t deadline, json_t **ret) {
         auto_operation Operation operation = {};
 
@@ -100,28 +106,17 @@ int await_handle(Call *call, const Uuid *id, usec_t deadline, json_t **ret) {
         if (r < 0)
                 return r;
 
-        *ret = json_merge(name_operation(id->text, uuid_or_null(&operation.sandbox)),
-                          json_pack("{so*}", "operation",
-                                    operation_has_ended(&operation) ? render_operation(&operation) : NULL));
+        *ret = render_handle(&operation);
         return *ret ? 0 : -ENOMEM;
 }
 
+static int add_handle(const Operation *operation, void *handles) {
+        return json_array_append_new(handles, render_handle(operation)) < 0 ? -ENOMEM : 0;
+}
+
 int await_handles(Call *call, const Uuid *group, usec_t deadline, json_t **ret) {
-        auto_json json_t *rows = NULL;
-
-        int r = group_load(&call->caller, group, &rows);
         *ret = json_array();
-        for_each_item(row, rows) {
-                json_t *handle = NULL;
-                Uuid id;
-
-                if (r >= 0)
-                        r = uuid_parse(field_text(row, "id"), &id);
-                if (r >= 0)
-                        r = await_handle(call, &id, deadline, &handle);
-                json_array_append_new(*ret, handle);
-        }
-        return r;
+        return group_await(&call->caller, group, deadline, add_handle, *ret);
 }
 
 int reply_with_handle(Call *call, const Uuid *operation) {

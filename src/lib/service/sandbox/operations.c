@@ -93,6 +93,23 @@ int operation_await(Caller *caller, const Uuid *id, usec_t deadline, Operation *
         return 0;
 }
 
+int group_await(Caller *caller, const Uuid *group, usec_t deadline,
+                int (*take)(const Operation *operation, void *userdata), void *userdata) {
+        auto_operation Operation operation = {};
+        auto_json json_t *rows = NULL;
+        Uuid id;
+
+        int r = group_load(caller, group, &rows);
+        for (size_t i = 0; r >= 0 && i < json_array_size(rows); i++) {
+                r = uuid_parse(field_text(json_array_get(rows, i), "id"), &id);
+                if (r >= 0)
+                        r = operation_await(caller, &id, deadline, &operation);
+                if (r >= 0)
+                        r = take(&operation, userdata);
+        }
+        return MIN(r, 0);
+}
+
 int operation_await_success(Caller *caller, const Uuid *id, Operation *operation) {
         int r = operation_await(caller, id, after(OPERATION_TIMEOUT), operation);
 

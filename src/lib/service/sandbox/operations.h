@@ -25,6 +25,10 @@ static inline json_t *operation_children(const Operation *operation) {
 /* Gives the operation when it has ended, or as it is at the deadline. */
 int operation_await(Caller *caller, const Uuid *id, usec_t deadline, Operation *operation);
 
+/* The same for each of a group's operations, which take() is handed in order. It stops at the first error. */
+int group_await(Caller *caller, const Uuid *group, usec_t deadline,
+                int (*take)(const Operation *operation, void *userdata), void *userdata);
+
 /* Waits for its end, and fails if it has failed. */
 int operation_await_success(Caller *caller, const Uuid *id, Operation *operation);
 
