@@ -5,6 +5,7 @@
 
 #include "lib/base/log.h"
 #include "lib/egress/seal.h"
+#include "lib/model/egress_config.h"
 
 static json_t *node_resolvers(void) {
         json_t *list = json_array();
@@ -91,49 +92,10 @@ static void open_node_proxy(const Egress *egress, const json_t *row) {
                 log_warning("The login of the node's proxy was not sealed for this node; set it again");
 }
 
-/* One statement reads everything, so that the parts are of one moment. It works the policy out in four steps:
- *
- *   kind      Whose defaults apply. A build and an import go by those of the E2B API.
- *   standard  The default policy: the template's, or else the operator's for that kind. Without either, a
- *             sandbox of the E2B API may reach the internet, and any other has no policy and so no egress.
- *   given     The sandbox's own policy, or the default if it has none. A policy with uses_default_egress
- *             is laid over the default, and keeps the default's egress rules.
- *   policy    That, with TLS interception for an import, so that the operator's CAs count for its pull. */
-static int load_row(const Egress *egress, const char *sandbox, json_t **row) {
-        return db_row(
-                egress->db, row,
-                SQL("SELECT sandboxes.organization_id, policy, node.settings - 'default_policies' AS node, "
-                    " own.settings AS organization, "
-                    " (SELECT jsonb_object_agg(name, profile) FROM egress_profiles "
-                    "  WHERE policy->'profiles' ? name OR node.settings->'ceiling'->'profiles' ? name "
-                    "   OR own.settings->'ceiling'->'profiles' ? name) AS profiles, "
-                    " (SELECT jsonb_agg(to_jsonb(credentials) ORDER BY id) FROM credentials "
-                    "  WHERE credentials.organization_id = sandboxes.organization_id "
-                    "   AND id IN (SELECT jsonb_array_elements_text(policy_credentials(policy) "
-                    "    || jsonb_path_query_array(policy, "
-                    "     '$.header_transforms[*].headers[*].parts[*].credential_reference_id'))::uuid)"
-                    " ) AS credentials "
-                    "FROM sandboxes "
-                    " LEFT JOIN egress_settings AS node ON node.organization_id IS NULL "
-                    " LEFT JOIN egress_settings AS own ON own.organization_id = sandboxes.organization_id, "
-                    " coalesce(CASE WHEN api IN ('build', 'import') THEN 'e2b' END, api) AS kind, "
-                    " coalesce(manifest->'defaults'->'network_policy', "
-                    "  node.settings->'default_policies'->kind, "
-                    "  CASE kind WHEN 'e2b' THEN jsonb '{\"egress\": {\"default_action\": \"allow\"}}' END"
-                    " ) AS standard, "
-                    " coalesce(CASE WHEN network_policy ? 'uses_default_egress' "
-                    "   THEN coalesce(standard, '{}') || (network_policy - 'egress') END, "
-                    "  network_policy, standard) AS given, "
-                    " jsonb_concat(CASE api WHEN 'import' THEN jsonb '{\"tls_interception\": \"on\"}' "
-                    "  ELSE '{}' END, given) AS policy "
-                    "WHERE id = $1",
-                    sandbox));
-}
-
 int config_load(const Egress *egress, const char *sandbox, json_t **ret) {
         auto_json json_t *row = NULL;
 
-        int r = load_row(egress, sandbox, &row);
+        int r = egress_config_load(egress->db, sandbox, &row);
         if (r >= 0)
                 r = open_proxy_password(egress, row);
         if (r >= 0)
@@ -142,8 +104,9 @@ int config_load(const Egress *egress, const char *sandbox, json_t **ret) {
                 return r;
 
         open_node_proxy(egress, row);
-        *ret = json_merge(json_pick(row, "organization_id", "policy", "node", "organization", "profiles"),
-                          json_pack("{so so}", "credentials", open_credentials(egress, row), "resolvers",
-                                    node_resolvers()));
+        *ret = json_merge(
+                json_pick(row, "organization_id", "policy", "node", "organization", "ceilings", "profiles"),
+                json_pack("{so so}", "credentials", open_credentials(egress, row), "resolvers",
+                          node_resolvers()));
         return *ret ? 0 : -ENOMEM;
 }

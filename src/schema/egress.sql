@@ -1,8 +1,24 @@
 -- Network policies, and the credentials that gateways add to a guest's requests.
 
+-- The gateways of an earlier release know nothing of a key's network ceiling. So a bounded sandbox's policy is stored
+-- as one that allows nothing, with the fields that would allow something set aside under "withheld", where such a
+-- release does not look. "withheld" is null for a sandbox that has no policy of its own.
+CREATE OR REPLACE FUNCTION withhold_egress(policy jsonb) RETURNS jsonb LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN policy ? 'withheld' THEN policy ELSE
+    (coalesce(policy, '{}') - '{profiles,uses_default_egress}'::text[]) || jsonb_build_object(
+        'egress', jsonb '{"default_action": "deny", "allow": [], "deny": []}',
+        'withheld', (
+            SELECT jsonb_object_agg(key, value) FROM jsonb_each(policy)
+            WHERE key IN ('egress', 'profiles', 'uses_default_egress')))
+END;
+
+-- Undoes that, as sandbox_decode() does in C.
+CREATE OR REPLACE FUNCTION restore_egress(policy jsonb) RETURNS jsonb LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN policy ? 'withheld' THEN (policy - 'withheld') || nullif(policy->'withheld', 'null') ELSE policy END;
+
 -- The policies that are in force, and those that a queued operation will put in force.
 CREATE OR REPLACE VIEW wanted_policies AS
-SELECT id AS sandbox_id, organization_id, network_policy AS policy
+SELECT id AS sandbox_id, organization_id, restore_egress(network_policy) AS policy
 FROM sandboxes WHERE state <> 'deleted' AND network_policy IS NOT NULL
 UNION ALL
 SELECT sandbox_id, organization_id, input->'network_policy' FROM operations WHERE completed_at IS NULL;

@@ -30,9 +30,10 @@ END $$;
 
 -- The end of inherited tokens.
 
+-- An earlier release takes no bounded key, so none has read such a token.
 CREATE OR REPLACE FUNCTION could_obtain(key api_keys, kind text, issued_at timestamptz) RETURNS boolean
 LANGUAGE sql IMMUTABLE AS $$
-    SELECT key.created_at <= issued_at AND coalesce(key.scopes ?| CASE kind
+    SELECT key.lineage IS NULL AND key.created_at <= issued_at AND coalesce(key.scopes ?| CASE kind
         WHEN 'volume' THEN ARRAY['volumes:read', 'volumes:write']
         WHEN 'upload' THEN ARRAY['templates:write']
         ELSE ARRAY['sandboxes:exec', 'sandboxes:write']

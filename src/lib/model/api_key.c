@@ -9,21 +9,30 @@
  * is rolled back does so again. They find a key in either form, so new keys are stored without it. */
 #define STORED_HASH_PREFIX "limited:"
 
+/* An earlier release would take a bounded key for one with no bounds, so it must not find that key at all. */
+#define BOUNDED_HASH_PREFIX "bounded:"
+
 int key_create(Db *db, const NewKey *wanted, json_t **row) {
         Secret secret = secret_new();
         const char *key = FORMAT(KEY_PREFIX "%.*s", KEY_HEX_DIGITS, secret.text);
         Digest hash = sha256_hex(key, strlen(key));
         Uuid id = uuid_new();
 
-        int r = db_row(
-                db, row,
-                SQL("INSERT INTO api_keys "
-                    " (id, organization_id, name, role, prefix, key_hash, scopes, expires_at, user_id) "
-                    "SELECT $1, id, $3, $4, $5, $6, $7, $8, $9 FROM organizations WHERE id = $2 "
-                    "ON CONFLICT (id) DO UPDATE SET name = excluded.name RETURNING *",
-                    id.text, wanted->organization, wanted->name, wanted->role,
-                    FORMAT("%.*s", KEY_SHOWN_LENGTH, key), hash.text, wanted->scopes, wanted->expires_at,
-                    wanted->user));
+        int r = db_row(db, row,
+                       SQL("WITH bounded AS (INSERT INTO key_bounds (key_id, organization_id, bounds) "
+                           " SELECT $1, id, $10 FROM organizations WHERE id = $2 AND $10::jsonb IS NOT NULL "
+                           " ON CONFLICT DO NOTHING) "
+                           "INSERT INTO api_keys (id, organization_id, name, role, prefix, key_hash, scopes, "
+                           " expires_at, user_id, parent_id, lineage) "
+                           "SELECT $1, id, $3, $4, $5, $6, $7, $8, $9, $11, CASE WHEN $10 IS NOT NULL THEN "
+                           "  (SELECT coalesce(lineage, ARRAY[parent.id]) FROM api_keys AS parent "
+                           "   WHERE parent.id = $11) || $1::uuid END "
+                           "FROM organizations WHERE id = $2 "
+                           "ON CONFLICT (id) DO UPDATE SET name = excluded.name RETURNING *, $10 AS bounds",
+                           id.text, wanted->organization, wanted->name, wanted->role,
+                           FORMAT("%.*s", KEY_SHOWN_LENGTH, key),
+                           FORMAT("%s%s", wanted->bounds ? BOUNDED_HASH_PREFIX : "", hash.text),
+                           wanted->scopes, wanted->expires_at, wanted->user, wanted->bounds, wanted->parent));
         if (r <= 0)
                 return r;
         return json_object_set_new(*row, "key", json_string(key)) < 0 ? -ENOMEM : 1;
@@ -34,8 +43,11 @@ int key_find(Db *db, const char *key, json_t **row) {
 
         return db_row(db, row,
                       SQL("SELECT api_keys.id, organization_id, api_keys.name, role, scopes, limits, "
-                          " expires_at <= now() AS has_expired "
+                          " expires_at <= now() AS has_expired, lineage IS NOT NULL AS is_bounded, "
+                          " CASE WHEN lineage IS NULL THEN true ELSE bounds_allow_public_ports(lineage) END "
+                          "  AS allows_public_ports "
                           "FROM api_keys JOIN organizations ON organizations.id = organization_id "
-                          "WHERE key_hash IN ($1, '" STORED_HASH_PREFIX "' || $1)",
+                          "WHERE key_hash IN ($1, '" STORED_HASH_PREFIX "' || $1, '" BOUNDED_HASH_PREFIX
+                          "' || $1)",
                           hash.text));
 }

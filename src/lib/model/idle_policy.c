@@ -153,6 +153,9 @@ IdleEvent idle_next_event(const Sandbox *sandbox, bool is_in_use, usec_t time) {
         IdleEvent best = { .at = NEVER };
         int reached = state_severity(sandbox->state);
 
+        /* In any other state that lasts, the schema keeps ends_at at or before that time. */
+        if (sandbox->state == STATE_FAILED && sandbox_delete_at(sandbox) != NEVER)
+                return (IdleEvent) { sandbox_delete_at(sandbox), .action = VERB_DELETE };
         if (reached < 0)
                 return best;
 

@@ -2,6 +2,7 @@ model_sources = files(
   'admission.c',
   'api_key.c',
   'checkpoint.c',
+  'egress_config.c',
   'event.c',
   'idle_policy.c',
   'lifecycle.c',

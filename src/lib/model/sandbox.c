@@ -65,6 +65,17 @@ static SandboxQueue fold_queue(SandboxState state, const json_t *pending) {
         return queue;
 }
 
+/* Undoes the schema's withhold_egress(), in place. Returns NULL if the sandbox has no policy of its own. */
+static json_t *restore_egress(json_t *policy) {
+        json_t *withheld = json_object_get(policy, "withheld");
+
+        if (json_is_null(withheld))
+                return NULL;
+        if (withheld && json_object_update(policy, withheld) >= 0)
+                json_object_del(policy, "withheld");
+        return policy;
+}
+
 int sandbox_decode(const json_t *row, Sandbox *sandbox) {
         Sandbox decoded = {};
 
@@ -72,6 +83,7 @@ int sandbox_decode(const json_t *row, Sandbox *sandbox) {
         if (r < 0)
                 return r;
 
+        decoded.network_policy = restore_egress(decoded.network_policy);
         if (field(row, "pending"))
                 decoded.queue = fold_queue(decoded.state, field(row, "pending"));
         decoded.row = json_incref((json_t *) row);
@@ -94,6 +106,15 @@ int sandbox_fetch(Db *db, Sandbox *sandbox, const Query *query) {
 
         r = sandbox_decode(row, sandbox);
         return r < 0 ? r : 1;
+}
+
+usec_t sandbox_delete_at(const Sandbox *sandbox) {
+        usec_t time;
+
+        if (sandbox->state == STATE_DELETED ||
+            timestamp_parse(field_text(sandbox->row, "delete_at"), &time) < 0)
+                return NEVER;
+        return time;
 }
 
 int64_t sandbox_cpu_quota(const Sandbox *sandbox) {

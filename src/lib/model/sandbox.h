@@ -103,5 +103,9 @@ static inline bool sandbox_will_run(const Sandbox *sandbox) {
         return sandbox->queue.destination == STATE_RUNNING;
 }
 
+/* When the bounds of its key have it deleted, whatever its state. NEVER if it has none, or is deleted
+ * already. For a sandbox that was read with all of its columns. */
+usec_t sandbox_delete_at(const Sandbox *sandbox);
+
 /* In CPUs. An update changes the quota at once, while the VM keeps the vCPUs that it booted with. */
 int64_t sandbox_cpu_quota(const Sandbox *sandbox);

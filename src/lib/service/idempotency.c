@@ -1,24 +1,34 @@
 /* idempotency.c: makes a repeated request harmless. A key is kept for a day, with a hash of its request. */
 #include "lib/service/service.h"
 
+/* Each bounded key has idempotency keys of its own, so it can neither replay nor block another's request. */
+static Digest stored_key(const Caller *caller) {
+        if (!caller->principal.is_bounded)
+                return caller->idempotency_key;
+
+        const char *salted = FORMAT("%s/%s", caller->principal.key.text, caller->idempotency_key.text);
+        return sha256_hex(salted, strlen(salted));
+}
+
 int idempotency_claim(Caller *caller, Uuid *id) {
         auto_json json_t *earlier = NULL;
         if (!caller->is_idempotent)
                 return 0;
 
+        Digest key = stored_key(caller);
         int r = db_exec(
                 caller->service->db,
                 SQL("INSERT INTO idempotency_keys (organization_id, key_hash, request_hash, resource_id) "
                     "VALUES ($1, $2, $3, $4) ON CONFLICT (organization_id, key_hash) DO UPDATE "
                     " SET request_hash = $3, resource_id = $4, result = NULL, created_at = now() "
                     " WHERE idempotency_keys.created_at < now() - interval '24 hours'",
-                    organization_of(caller), caller->idempotency_key.text, caller->request.text, id->text));
+                    organization_of(caller), key.text, caller->request.text, id->text));
         if (r != 0)
                 return MIN(r, 0);
 
         r = db_row(caller->service->db, &earlier,
                    SQL("SELECT * FROM idempotency_keys WHERE organization_id = $1 AND key_hash = $2",
-                       organization_of(caller), caller->idempotency_key.text));
+                       organization_of(caller), key.text));
         if (r < 0)
                 return r;
         if (!field_is(earlier, "request_hash", caller->request.text))
@@ -40,7 +50,8 @@ static int claim_without_flush(void *userdata) {
 
 int idempotency_run_once(Caller *caller, int (*work)(void *userdata, json_t **ret_answer), void *userdata,
                          json_t **ret_answer) {
-        const char *key = caller->idempotency_key.text;
+        Digest stored = stored_key(caller);
+        const char *key = stored.text;
         Db *db = caller->service->db;
         auto_json json_t *earlier = NULL, *answer = NULL;
         auto_waiter Waiter lock = {};

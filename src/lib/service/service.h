@@ -2,8 +2,9 @@
  *
  * The service layer is all that a tenant or an operator can do, apart from how an API spells it. It has a
  * folder for each kind of resource, and it holds the transactions and the rules. It trusts nobody: every
- * query is scoped to the caller's organization, so another's resource looks like a missing one. For a sandbox
- * it only writes down what is wanted, as an operation, and leaves the doing to space-worker.
+ * query is scoped to the caller's organization, and for a bounded key to what that key owns or may use, so
+ * another's resource looks like a missing one. For a sandbox it only writes down what is wanted, as an
+ * operation, and leaves the doing to space-worker.
  *
  * A function that fails for a reason that the caller should hear fills in caller->fault and returns FAULTED.
  */
@@ -33,6 +34,8 @@ typedef struct Service {
         WaitList capacity_waiters; /* Creates that wait for room. Signalled when some is freed. */
         WaitList locks;            /* Locks within this process, by any name. */
 
+        struct Recorder *recorder; /* Writes the activity record. Only space-api has one. */
+
         uint8_t token_key[32]; /* Seals tokens. tokens.c fetches it at its first use. */
         bool has_token_key;
 } Service;
@@ -44,6 +47,8 @@ typedef struct Caller {
         bool manages_shared; /* It acts for the operator: on the shared templates, or on all usage. */
         bool is_internal;    /* It sees the hidden sandboxes of builds and volumes. */
 
+        struct ActivityRequest *activity; /* NULL if what it does is not recorded. See activity/activity.h. */
+
         bool is_idempotent;
         Digest idempotency_key, request;
 
@@ -54,13 +59,30 @@ static inline const char *organization_of(const Caller *caller) {
         return caller->principal.organization.text;
 }
 
+/* For queries: the caller's key if that is bounded, and otherwise NULL. The schema's key_owns() and
+ * key_may_use() take this. */
+static inline const char *bounded_key_of(const Caller *caller) {
+        return caller->principal.is_bounded ? caller->principal.key.text : NULL;
+}
+
+/* The one condition by which a query keeps to the sandboxes that the caller may see. It takes the numbers of
+ * the two parameters that CALLER_SCOPE() gives. */
+#define SANDBOX_IN_SCOPE(organization, key)                                                                  \
+        " sandboxes.organization_id = $" #organization " AND key_owns($" #key ", sandboxes.owner_keys) "
+#define CALLER_SCOPE(caller) organization_of(caller), bounded_key_of(caller)
+
+/* The same for a row of another table, which names a sandbox in its column sandbox_id. */
+#define OF_SANDBOX_IN_SCOPE(organization, key)                                                               \
+        " organization_id = $" #organization " AND ($" #key "::uuid IS NULL OR sandbox_id IN ("              \
+        "  SELECT id FROM sandboxes WHERE owner_keys @> ARRAY[$" #key "::uuid])) "
+
 /* Whether it has proved a key or a token. A visitor to a public port has an organization, but neither. */
 static inline bool caller_is_known(const Caller *caller) {
         return caller->principal.key.text[0] || caller->principal.token[0];
 }
 
-/* The node itself, acting within the caller's organization. It sees hidden sandboxes, and has a fault and an
- * idempotency key of its own, so what it does leaves the caller's request alone. */
+/* The node itself, acting within the caller's organization. It sees hidden sandboxes, has no bounds, and has
+ * a fault and an idempotency key of its own, so what it does leaves the caller's request alone. */
 static inline Caller internal_caller(const Caller *caller) {
         return (Caller) { caller->service, .principal.organization = caller->principal.organization,
                           .is_internal = true };

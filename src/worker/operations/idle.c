@@ -67,6 +67,11 @@ static int queue_checkpoint(const Check *check) {
         return checkpoint_queue(check->worker->db, &checkpoint);
 }
 
+static int queue_action(const Check *check, Verb verb) {
+        return operation_queue(check->worker->db,
+                               &(NewOperation) { check->operation, &check->id, verb, .reason = REASON_IDLE });
+}
+
 /* Decides under the row lock, so that a call which arrives now either counts as activity or finds the
  * operation queued. Returns 1 if the decision depends on whether the guest is busy. */
 static int decide(void *userdata) {
@@ -80,10 +85,13 @@ static int decide(void *userdata) {
         usec_t time = wall_clock();
         IdleEvent event = idle_next_event(sandbox, field_bool(sandbox->row, "is_in_use"), time);
 
-        /* A sandbox with an operation in its queue needs no check: the end of that operation sets
-         * the next. */
+        /* A sandbox with an operation in its queue needs no check: the end of that operation sets the next.
+         * The end that its key's bounds give it does not wait for that, or a queue that is never empty would
+         * put it off for ever. */
         check->next = NEVER;
-        if (sandbox->queue.length > 0)
+        if (sandbox_delete_at(sandbox) <= time && !SET_HAS(sandbox->queue.verbs, VERB_DELETE))
+                r = queue_action(check, VERB_DELETE);
+        else if (sandbox->queue.length > 0)
                 r = 0;
         else if (event.at > time && checkpoint_due_at(sandbox) <= time)
                 r = queue_checkpoint(check);
@@ -92,9 +100,7 @@ static int decide(void *userdata) {
         else if (event.waits_for_quiet_guest && !check->guest_is_quiet)
                 return 1;
         else
-                r = operation_queue(check->worker->db,
-                                    &(NewOperation) { check->operation, &check->id, event.action,
-                                                      .reason = REASON_IDLE });
+                r = queue_action(check, event.action);
 
         if (r >= 0)
                 r = idle_record_check(check->worker, &check->id, check->next);

@@ -28,6 +28,8 @@ static const struct {
         { ACTION_READ_BASICS,              ANY_KEY,       {} },
         { ACTION_CHANGE_OWN_PASSWORD,      ANY_KEY,       {} },
         { ACTION_SIGN_OUT,                 ANY_KEY,       {} },
+        { ACTION_MINT_KEYS,                ANY_KEY,       {} },
+        { ACTION_REVOKE_MINTED_KEYS,       ANY_KEY,       {} },
         { ACTION_READ_SANDBOXES,           KEYS,          { "sandboxes:read", "sandboxes:exec", "sandboxes:write" } },
         { ACTION_CHANGE_SANDBOXES,         KEYS,          { "sandboxes:write" } },
         { ACTION_ROTATE_SANDBOX_TOKENS,    KEYS,          { "sandboxes:write" } },
@@ -45,6 +47,8 @@ static const struct {
         { ACTION_CHANGE_SECRETS,           KEYS,          { "secrets:write" } },
         { ACTION_BIND_SECRETS,             KEYS,          { "secrets:write" } },
         { ACTION_READ_EVENTS,              KEYS,          { "events:read", "events:write" } },
+        { ACTION_READ_USAGE,               KEYS,          { "events:read", "events:write" } },
+        { ACTION_READ_WEBHOOKS,            KEYS,          { "events:read", "events:write" } },
         { ACTION_CHANGE_WEBHOOKS,          KEYS,          { "events:write" } },
         { ACTION_SEE_NODE_DETAILS,         ANY_ADMIN,     {} },
         { ACTION_READ_METRICS,             ADMIN_KEYS,    { "metrics:read" } },
@@ -62,8 +66,9 @@ static const struct {
 
 /* Consumes the scopes, which are NULL for a key with no limit. */
 static json_t *key_row(const char *role, json_t *scopes) {
-        return json_pack("{ss ss ss ss so? s{} sn}", "id", KEY, "organization_id", ORGANIZATION, "name",
-                         "a key", "role", role, "scopes", scopes, "limits", "has_expired");
+        return json_pack("{ss ss ss ss so? s{} sn sb sb}", "id", KEY, "organization_id", ORGANIZATION, "name",
+                         "a key", "role", role, "scopes", scopes, "limits", "has_expired", "is_bounded",
+                         false, "allows_public_ports", true);
 }
 
 static Principal key_with(bool is_admin, json_t *scopes) {
@@ -143,6 +148,34 @@ static void test_a_refusal_names_every_scope_that_is_needed(void **) {
         assert_string_equal(fault_detail(&fault, "scope"), "sandboxes:write templates:write");
 }
 
+/* Its scopes are left wide open here, so that nothing but the bounds stands in its way. */
+static void test_a_bounded_key_has_only_the_actions_that_keep_to_its_own(void **) {
+        static const bool allowed[ACTION_COUNT] = {
+                [ACTION_READ_BASICS] = true,        [ACTION_CHANGE_OWN_PASSWORD] = true,
+                [ACTION_SIGN_OUT] = true,           [ACTION_MINT_KEYS] = true,
+                [ACTION_REVOKE_MINTED_KEYS] = true, [ACTION_READ_SANDBOXES] = true,
+                [ACTION_CHANGE_SANDBOXES] = true,   [ACTION_ROTATE_SANDBOX_TOKENS] = true,
+                [ACTION_USE_GUEST] = true,          [ACTION_CLOSE_GUEST_ACCESS] = true,
+                [ACTION_PUBLISH_PORT] = true,       [ACTION_READ_TEMPLATES] = true,
+                [ACTION_READ_VOLUMES] = true,       [ACTION_READ_SECRETS] = true,
+                [ACTION_READ_EVENTS] = true,
+        };
+        auto_json json_t *row = key_row("admin", NULL);
+        Principal principal;
+        Fault fault = {};
+
+        json_object_set_new(row, "is_bounded", json_true());
+        assert_int_equal(principal_decode(row, &principal, &fault), 0);
+        for (Action action = 0; action < ACTION_COUNT; action++)
+                if (action_rule(action)->authentication == AUTH_KEY)
+                        assert_int_equal(is_authorized(&principal, action), allowed[action]);
+
+        json_object_set_new(row, "allows_public_ports", json_false());
+        assert_int_equal(principal_decode(row, &principal, &fault), 0);
+        assert_int_equal(authorize(&principal, ACTION_PUBLISH_PORT, &fault), FAULTED);
+        assert_string_equal(fault_detail(&fault, "bound"), "public_ports");
+}
+
 static void test_a_principal_has_what_its_row_says(void **) {
         auto_json json_t *row = key_row("user", NULL);
         Principal principal;
@@ -181,6 +214,7 @@ int main(void) {
                 cmocka_unit_test(test_every_action_for_every_key),
                 cmocka_unit_test(test_each_action_asks_for_the_right_credential),
                 cmocka_unit_test(test_a_refusal_names_every_scope_that_is_needed),
+                cmocka_unit_test(test_a_bounded_key_has_only_the_actions_that_keep_to_its_own),
                 cmocka_unit_test(test_a_principal_has_what_its_row_says),
                 cmocka_unit_test(test_a_row_that_lacks_a_column_gives_no_principal),
         };

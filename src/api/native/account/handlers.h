@@ -16,7 +16,12 @@ int parse_organization(Call *call, Uuid *ret);
 /* keys.c */
 int handle_create_key(Call *call);
 int handle_list_keys(Call *call);
+int handle_update_key(Call *call);
 int handle_delete_key(Call *call);
+int handle_mint_key(Call *call);
+int handle_list_minted_keys(Call *call);
+int handle_update_minted_key(Call *call);
+int handle_delete_minted_key(Call *call);
 int handle_who_am_i(Call *call);
 
 /* users.c */

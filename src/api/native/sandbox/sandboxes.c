@@ -204,7 +204,7 @@ int handle_get_network_policy(Call *call) {
                 return r;
 
         http_add_header(call->http, "ETag", FORMAT("\"%.32s\"", digest.text));
-        return call_reply(call, json_incref(sandbox.network_policy));
+        return call_reply(call, network_rules_render(sandbox.network_policy));
 }
 
 static json_t *render_transition(const json_t *row) {

@@ -25,7 +25,7 @@ static json_t *render_volume(const json_t *row) {
         /* clang-format off */
 return json_merge(json_pick(row, "name", "size_mib", "token", "created_at"), json_pack("{sO so ss sI ss? ss? sb ss sb}",
         "volume_id", field(row, "id"),
-        "sandbox_id", id_to_json("sbx_", is_attached ? field_text(row, "owner_id") : NULL),
+        "sandbox_id", id_to_json("sbx_", is_attached ? field_text(row, "visible_owner_id") : NULL),
         "type", "ebs",
         "size_gib", (json_int_t) size_in_gib(row),
         "mount", path,

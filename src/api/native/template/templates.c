@@ -5,6 +5,7 @@
 #include "api/native/page.h"
 #include "api/native/template/handlers.h"
 #include "lib/model/shape.h"
+#include "lib/service/network/network_policy.h"
 #include "lib/service/template/catalog.h"
 #include "lib/service/template/releases.h"
 
@@ -48,10 +49,10 @@ static json_t *render_template(const json_t *row) {
                 for_each_text(tag, field(release, "tags"))
                         json_array_append_new(variants, render_variant(release, tag));
         return json_merge(json_pick(row, "name", "aliases", "description", "created_at", "updated_at"),
-                          json_pack("{so sb sO* sO*}", "variants", variants, "shared",
+                          json_pack("{so sb sO* so*}", "variants", variants, "shared",
                                     !field(row, "organization_id"), "default_auto_lifecycle",
                                     field(defaults, "auto_lifecycle"), "network_policy",
-                                    field(defaults, "network_policy")));
+                                    network_rules_render(field(defaults, "network_policy"))));
 }
 
 int handle_list_templates(Call *call) {

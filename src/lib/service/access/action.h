@@ -16,6 +16,8 @@ typedef enum Action : uint8_t {
         ACTION_READ_BASICS, /* The key itself, limits, profiles, operations, the node's status and the API. */
         ACTION_CHANGE_OWN_PASSWORD,
         ACTION_SIGN_OUT,
+        ACTION_MINT_KEYS, /* Includes changing the bounds of the keys that it has minted. */
+        ACTION_REVOKE_MINTED_KEYS,
 
         ACTION_READ_SANDBOXES,
         ACTION_CHANGE_SANDBOXES, /* Their lifecycle, resources, policies and checkpoints. */
@@ -38,7 +40,9 @@ typedef enum Action : uint8_t {
         ACTION_CHANGE_SECRETS,
         ACTION_BIND_SECRETS, /* To have a network policy add hosts to those that a secret may be sent to. */
 
-        ACTION_READ_EVENTS, /* Includes usage and webhooks. */
+        ACTION_READ_EVENTS,
+        ACTION_READ_USAGE,
+        ACTION_READ_WEBHOOKS,
         ACTION_CHANGE_WEBHOOKS,
 
         ACTION_SEE_NODE_DETAILS, /* The operator's part of the node's status. */
@@ -74,6 +78,9 @@ typedef struct ActionRule {
         const char *scopes; /* A key needs all of these, which are separated by spaces. NULL for none. */
         bool needs_admin;
         bool needs_token;
+        /* A bounded key may do only what says so here. The service layer must then keep the action to what
+         * that key owns or may use. */
+        bool allows_bounded;
         bool is_audited;
         bool revokes_access; /* It goes on working when the organization is over its rate of requests. */
 } ActionRule;

@@ -9,7 +9,7 @@ typedef struct KeyRow {
         Uuid id, organization;
         const char *name, *role;
         json_t *scopes, *limits;
-        bool has_expired;
+        bool has_expired, is_bounded, allows_public_ports;
 } KeyRow;
 
 static const Column key_columns[] = {
@@ -20,6 +20,8 @@ static const Column key_columns[] = {
         COLUMN(KeyRow, scopes, "scopes", NULLABLE),
         COLUMN(KeyRow, limits, "limits"),
         COLUMN(KeyRow, has_expired, "has_expired", NULLABLE),
+        COLUMN(KeyRow, is_bounded, "is_bounded"),
+        COLUMN(KeyRow, allows_public_ports, "allows_public_ports"),
         {},
 };
 
@@ -47,6 +49,8 @@ int principal_decode(const json_t *row, Principal *ret, Fault *fault) {
                 .scopes = scopes_parse(key.scopes),
                 .rate = request_rate(key.limits),
                 .is_admin = streq(key.role, "admin"),
+                .is_bounded = key.is_bounded,
+                .keeps_ports_private = !key.allows_public_ports,
         };
         text_set(ret->key_name, "%s", key.name);
         return 0;

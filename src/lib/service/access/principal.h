@@ -14,6 +14,11 @@ typedef struct Principal {
         Scopes scopes;
         Rate rate; /* Zero if there is no limit. */
         bool is_admin;
+
+        /* The key has bounds (see bounds.h), and sees only the sandboxes that it owns. A token never has
+         * this set: it opens one object, which its key could see. */
+        bool is_bounded;
+        bool keeps_ports_private; /* Its bounds allow no public port. */
 } Principal;
 
 /* Takes a row of key_find(). Fails with a fault if the key has expired, and with -EBADMSG if the row is not

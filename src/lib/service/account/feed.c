@@ -3,7 +3,10 @@
 
 #include "lib/model/event.h"
 
-#define SELECT_EVENTS "SELECT * FROM events WHERE organization_id = $1"
+/* A bounded key, which is $4, gets the events about its own sandboxes. A sandbox's row outlasts them. */
+#define SELECT_EVENTS                                                                                        \
+        "SELECT * FROM events WHERE organization_id = $1 AND ($4::uuid IS NULL OR data->>'sandbox_id' IN ("  \
+        " SELECT 'sbx_' || id FROM sandboxes WHERE owner_keys @> ARRAY[$4::uuid]))"
 
 int feed_last_sequence(Caller *caller, int64_t *ret) {
         auto_json json_t *row = NULL;
@@ -22,7 +25,8 @@ int feed_read(Caller *caller, int64_t sequence, int max, json_t **events) {
 
         return r < 0 ? r
                      : db_rows(caller->service->db, events,
-                               SQL(SELECT_EVENTS SEQUENCE_ASCENDS, organization_of(caller), sequence, max));
+                               SQL(SELECT_EVENTS SEQUENCE_ASCENDS, organization_of(caller), sequence, max,
+                                   bounded_key_of(caller)));
 }
 
 int feed_list(Caller *caller, int64_t sequence, const PageRequest *request, PageRows *ret) {
@@ -30,15 +34,15 @@ int feed_list(Caller *caller, int64_t sequence, const PageRequest *request, Page
         if (r < 0)
                 return r;
 
-        return page_fetch(
-                caller, request,
-                SQL(SELECT_EVENTS SEQUENCE_ASCENDS, organization_of(caller), sequence, request->limit + 1),
-                ret);
+        return page_fetch(caller, request,
+                          SQL(SELECT_EVENTS SEQUENCE_ASCENDS, organization_of(caller), sequence,
+                              request->limit + 1, bounded_key_of(caller)),
+                          ret);
 }
 
 int feed_list_newest_first(Caller *caller, const PageRequest *request, PageRows *ret) {
         return page_fetch(caller, request,
                           SQL(SELECT_EVENTS SEQUENCE_DESCENDS, organization_of(caller), request->after,
-                              request->limit + 1),
+                              request->limit + 1, bounded_key_of(caller)),
                           ret);
 }

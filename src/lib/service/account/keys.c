@@ -36,11 +36,10 @@ int key_issue(Caller *caller, const KeyRequest *request, json_t **row) {
 }
 
 int keys_list(Caller *caller, const PageRequest *request, PageRows *ret) {
-        return page_fetch(
-                caller, request,
-                SQL("SELECT * FROM (SELECT * FROM api_keys WHERE user_id IS NULL) AS keys" NEWEST_FIRST,
-                    request->after, request->limit + 1),
-                ret);
+        return page_fetch(caller, request,
+                          SQL("SELECT * FROM (" SELECT_KEYS "WHERE user_id IS NULL) AS keys" NEWEST_FIRST,
+                              request->after, request->limit + 1),
+                          ret);
 }
 
 typedef struct Revocation {

@@ -10,12 +10,17 @@ typedef struct KeyRequest {
         const char *role;     /* "user" or "admin". */
         const json_t *scopes; /* NULL for all that the role allows. */
         usec_t expires_at;    /* Or NEVER. */
+        const json_t *bounds; /* NULL for none. What it leaves out gets its default. */
 } KeyRequest;
+
+/* The rows of keys, each with its own "bounds". */
+#define SELECT_KEYS                                                                                          \
+        "SELECT api_keys.*, (SELECT bounds FROM key_bounds WHERE key_id = id) AS bounds FROM api_keys "
 
 /* Fails if one of the scopes needs another role. key_issue() checks this too. */
 int key_check_scopes(const KeyRequest *request, Fault *fault);
 
-/* The row has the key itself in "key", which nothing can give again. */
+/* For a request with no bounds. The row has the key itself in "key", which nothing can give again. */
 int key_issue(Caller *caller, const KeyRequest *request, json_t **row);
 
 /* BY_ID, without the tokens of sign-ins. */

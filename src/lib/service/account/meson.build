@@ -1,5 +1,6 @@
 service_sources += files(
   'audit_log.c',
+  'bounded_keys.c',
   'feed.c',
   'keys.c',
   'organizations.c',

@@ -4,6 +4,7 @@
 #include "lib/agent/protocol.h"
 #include "lib/service/access/action.h"
 #include "lib/service/access/tokens.h"
+#include "lib/service/sandbox/within_bounds.h"
 
 /* tokens_issue() wants the sandbox as "id". */
 #define SELECT_EXPOSURES "SELECT *, sandbox_id AS id FROM port_exposures WHERE sandbox_id = $1 "
@@ -50,6 +51,8 @@ static int write_exposure(void *userdata) {
 
         int is_replay = idempotency_claim(caller, &transaction->sandbox);
         int r = is_replay < 0 ? is_replay : sandbox_require(caller, sandbox);
+        if (r >= 0 && !is_replay && change->is_public)
+                r = sandbox_check_public_port(caller, sandbox);
         if (r >= 0 && !is_replay)
                 r = db_exec(
                         db,

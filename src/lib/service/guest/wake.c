@@ -10,8 +10,8 @@
 
 #define TOUCH_SANDBOX                                                                                        \
         "UPDATE sandboxes SET accessed_at = now(), "                                                         \
-        " commanded_at = CASE WHEN $3 THEN now() ELSE commanded_at END "                                     \
-        "WHERE id = $1 AND organization_id = $2 "
+        " commanded_at = CASE WHEN $4 THEN now() ELSE commanded_at END "                                     \
+        "WHERE id = $1 AND" SANDBOX_IN_SCOPE(2, 3)
 
 int refuse_not_running(Caller *caller, const Uuid *id, SandboxState state) {
         Verb remedy = IS_ONE_OF(state, STATE_STOPPING, STATE_STOPPED)                 ? VERB_START
@@ -66,7 +66,7 @@ static int admit_use(void *userdata) {
         bool is_command = use->use == USE_COMMAND;
 
         /* The touch takes the row's lock, and a refusal rolls it back. */
-        int r = db_queue(db, SQL(TOUCH_SANDBOX, use->id->text, organization_of(caller), is_command));
+        int r = db_queue(db, SQL(TOUCH_SANDBOX, use->id->text, CALLER_SCOPE(caller), is_command));
         if (r >= 0)
                 r = sandbox_load(caller, use->id, sandbox);
         if (r < 0)
@@ -127,7 +127,7 @@ int sandbox_await_running(Caller *caller, const Uuid *id, Use use, Sandbox *sand
         int r = db_exec(caller->service->db,
                         SQL(TOUCH_SANDBOX
                             "AND state = 'running' RETURNING set_config('synchronous_commit', 'off', true)",
-                            id->text, organization_of(caller), use == USE_COMMAND));
+                            id->text, CALLER_SCOPE(caller), use == USE_COMMAND));
 
         for (int wakes = 0; r >= 0;) {
                 r = sandbox_load(caller, id, sandbox);

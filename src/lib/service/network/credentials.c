@@ -9,6 +9,7 @@
 
 #define OWN_ROWS " WHERE organization_id = $1 AND deleted_at IS NULL "
 #define OWN_ROW OWN_ROWS "AND id = $2 "
+#define USABLE_BY(key) " AND key_may_use($" #key ", 'secrets', id::text) "
 #define ERASE_ROW "UPDATE credentials SET sealed_secret = NULL, deleted_at = now()" OWN_ROW
 
 static int require_row(Caller *caller, int n_rows) {
@@ -145,23 +146,25 @@ int credential_create(Caller *caller, const NewCredential *credential, json_t **
 }
 
 int credential_load(Caller *caller, const Uuid *id, json_t **row) {
-        return require_row(
-                caller, db_row(caller->service->db, row,
-                               SQL("SELECT * FROM credentials" OWN_ROW, organization_of(caller), id->text)));
+        return require_row(caller, db_row(caller->service->db, row,
+                                          SQL("SELECT * FROM credentials" OWN_ROW USABLE_BY(3),
+                                              organization_of(caller), id->text, bounded_key_of(caller))));
 }
 
 int credential_find_named(Caller *caller, const char *name, const char *compact_id, json_t **row) {
         return db_row(caller->service->db, row,
                       SQL("SELECT * FROM credentials" OWN_ROWS "AND name IS NOT NULL "
-                          " AND (name IN ($2, lower($2)) OR replace(id::text, '-', '') = $3)",
-                          organization_of(caller), name, compact_id));
+                          " AND (name IN ($2, lower($2)) OR replace(id::text, '-', '') = $3)" USABLE_BY(4),
+                          organization_of(caller), name, compact_id, bounded_key_of(caller)));
 }
 
 static int list(Caller *caller, bool only_named, const PageRequest *request, PageRows *ret) {
         return page_fetch(caller, request,
-                          SQL("SELECT * FROM credentials" OWN_ROWS "AND (NOT $2 OR name IS NOT NULL) "
-                              " AND ($3::uuid IS NULL OR id < $3) ORDER BY id DESC LIMIT $4",
-                              organization_of(caller), only_named, request->after, request->limit + 1),
+                          SQL("SELECT * FROM credentials" OWN_ROWS USABLE_BY(
+                                      5) "AND (NOT $2 OR name IS NOT NULL) "
+                                         " AND ($3::uuid IS NULL OR id < $3) ORDER BY id DESC LIMIT $4",
+                              organization_of(caller), only_named, request->after, request->limit + 1,
+                              bounded_key_of(caller)),
                           ret);
 }
 

@@ -89,8 +89,9 @@ int captured_templates_list(Caller *caller, const Uuid *source, const char *name
                     "FROM custom_templates JOIN template_tags ON template_id = id "
                     "WHERE organization_id = $1 AND source_sandbox_id = coalesce($2, source_sandbox_id) "
                     " AND name = coalesce($3, name) AND tag = coalesce($4, tag) AND ($5::uuid IS NULL OR id < $5) "
+                    " AND key_may_use($7, 'templates', name) "
                     "ORDER BY id DESC, template_tags.created_at DESC LIMIT $6",
                     organization_of(caller), uuid_or_null(source), name, tag, request->after,
-                    request->limit + 1),
+                    request->limit + 1, bounded_key_of(caller)),
                 ret);
 }

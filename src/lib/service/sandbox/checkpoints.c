@@ -13,8 +13,9 @@
 /* A name may be taken again after a failure, so the newest counts. */
 #define SELECT_CHECKPOINT                                                                                    \
         SELECT_CHECKPOINTS                                                                                   \
-        "WHERE organization_id = $1 AND (checkpoints.id = $3 AND sandbox_id = coalesce($2, sandbox_id) "     \
-        " OR sandbox_id = $2 AND checkpoints.name = $4) ORDER BY checkpoints.id DESC LIMIT 1"
+        "WHERE" SANDBOX_IN_SCOPE(                                                                            \
+                1, 2) "AND (checkpoints.id = $4 AND sandbox_id = coalesce($3, sandbox_id) "                  \
+                      " OR sandbox_id = $3 AND checkpoints.name = $5) ORDER BY checkpoints.id DESC LIMIT 1"
 
 static int queue_checkpoint(Caller *caller, const Uuid *id, void *userdata) {
         NewCheckpoint *checkpoint = userdata;
@@ -64,7 +65,7 @@ static int find(Caller *caller, const Uuid *sandbox, const char *reference, bool
 
         int r = db_row(caller->service->db, row,
                        SQL(holds ? SELECT_CHECKPOINT " FOR KEY SHARE OF checkpoints" : SELECT_CHECKPOINT,
-                           organization_of(caller), sandbox ? sandbox->text : NULL, uuid,
+                           CALLER_SCOPE(caller), sandbox ? sandbox->text : NULL, uuid,
                            uuid ? NULL : reference));
         return r == 0 ? fail(&caller->fault, FAULT_NOT_FOUND,
                              "there is no checkpoint \"%s\"; a sandbox's /snapshots lists them", reference)

@@ -1,18 +1,20 @@
 /* create.c: the transaction that makes a sandbox.
  *
- * add_sandbox() is the whole of it: resolve the origin, reserve the volumes, choose a node, admit the shape
- * there, insert the row and queue a create, which the node's worker then carries out (step_create()). If the
- * node has a spare VM of the right kind, the sandbox takes that VM's ID. If that spare needs nothing more,
- * the create ends in the same commit, and the worker is not on its path at all. */
+ * add_sandbox() is the whole of it: check the key's bounds, resolve the origin, reserve the volumes, choose a
+ * node, admit the shape there, insert the row and queue a create, which the node's worker then carries out
+ * (step_create()). If the node has a spare VM of the right kind, the sandbox takes that VM's ID. If that
+ * spare needs nothing more, the create ends in the same commit, and the worker is not on its path at all. */
 #include "lib/service/sandbox/create.h"
 
 #include "lib/base/metrics.h"
 #include "lib/model/admission.h"
+#include "lib/model/egress_config.h"
 #include "lib/rack/rack.h"
 #include "lib/service/network/references.h"
 #include "lib/service/sandbox/capture.h"
 #include "lib/service/sandbox/origin.h"
 #include "lib/service/sandbox/placement.h"
+#include "lib/service/sandbox/within_bounds.h"
 #include "lib/service/volume/mounts.h"
 #include "lib/task/stopwatch.h"
 
@@ -31,6 +33,7 @@ typedef struct Creation {
 typedef struct NewSandbox {
         SandboxSpec spec; /* With its origin resolved. */
         Uuid id, node, operation;
+        Creator creator;
         Shape shape;
         json_t *mounts; /* The column "volumes". */
         json_t *spare;  /* The row of spares that it has taken. */
@@ -38,6 +41,7 @@ typedef struct NewSandbox {
 
 static void new_sandbox_done(NewSandbox *sandbox) {
         spec_done(&sandbox->spec);
+        creator_done(&sandbox->creator);
         json_decref(sandbox->mounts);
         json_decref(sandbox->spare);
 }
@@ -75,20 +79,20 @@ static int insert_row(Caller *caller, const NewSandbox *sandbox) {
                     " template, template_digest, manifest, default_user, "
                     " requested, vcpu, memory_mib, disk_mib, max_processes, volumes, "
                     " network_policy, e2b_network, auto_lifecycle, lifetime, state_operation_id, "
-                    " generation, driver, kit, snapshot_id, agent_token, has_unused_tokens) "
+                    " generation, driver, kit, snapshot_id, agent_token, has_unused_tokens, owner_keys) "
                     "VALUES ($1, $2, $3, $4, $5, coalesce($6::jsonb, '{}'), coalesce($7::jsonb, '{}'), "
                     " $8, $9, $10, $10::jsonb->>'user', "
                     " coalesce($11::jsonb, '{}'), $12, $13, $14, $15, $16, "
                     " $17, $18, $19, $20, $21, "
                     " ($22::jsonb IS NOT NULL)::integer, $22->>'driver', $22->>'kit', ($22->>'snapshot_id')::uuid, "
-                    " $22->>'agent_token', true)",
+                    " $22->>'agent_token', true, $23)",
                     sandbox->id.text, organization_of(caller), sandbox->node.text,
                     sandbox_kind_names.names[spec->kind], spec->name, spec->metadata, spec->env,
                     spec->template, spec->template_digest, spec->manifest, spec->resources,
                     sandbox->shape.vcpu, sandbox->shape.memory_mib, sandbox->shape.disk_mib,
                     field_int_or(spec->resources, "max_processes", default_max_processes(sandbox->shape)),
                     sandbox->mounts, spec->network_policy, spec->e2b_network, spec->auto_lifecycle,
-                    spec->lifetime, sandbox->operation.text, sandbox->spare));
+                    spec->lifetime, sandbox->operation.text, sandbox->spare, sandbox->creator.owner_keys));
 }
 
 /* An E2B sandbox's ports are public unless a row says otherwise, and a fork's child runs its parent's
@@ -118,18 +122,34 @@ static int queue_create(Db *db, const NewSandbox *sandbox, const Uuid *group) {
         return r < 0 ? r : 1;
 }
 
+/* Resolves the origin, within the bounds of the caller's key. */
+static int resolve_spec(Caller *caller, const SandboxSpec *asked, NewSandbox *sandbox) {
+        const Creator *creator = &sandbox->creator;
+        SandboxSpec *spec = &sandbox->spec;
+
+        int r = creator_lock(caller, &sandbox->creator);
+        if (r >= 0)
+                r = creator_check_request(caller, creator, asked);
+        if (r >= 0)
+                r = creator_check_template(caller, creator, spec->template);
+        if (r >= 0)
+                r = spec_resolve_origin(caller, spec);
+        return r < 0 || !spec->checkpoint.text[0] ? r
+                                                  : creator_check_template(caller, creator, spec->template);
+}
+
 static int add_sandbox(Caller *caller, Creation *creation, const SandboxSpec *given, const Uuid *group,
                        Uuid operation) {
         auto_cleanup(new_sandbox_done)
                 NewSandbox sandbox = { *given, .id = uuid_new(), .operation = operation };
-        bool chose_network = (creation->parent ? creation->specs : given)->network_policy;
+        const SandboxSpec *asked = creation->parent ? creation->specs : given;
         SandboxSpec *spec = &sandbox.spec;
         Db *db = caller->service->db;
 
         spec->owned = NULL; /* The given spec keeps what it owns. */
-        int r = spec_resolve_origin(caller, spec);
+        int r = resolve_spec(caller, asked, &sandbox);
         if (r >= 0 && !caller->is_internal)
-                r = chose_network
+                r = asked->network_policy
                             ? network_policy_hold_references(caller, spec->network_policy, "network_policy")
                             : network_policy_hold_inherited(caller, spec->network_policy);
         if (r >= 0)
@@ -139,11 +159,12 @@ static int add_sandbox(Caller *caller, Creation *creation, const SandboxSpec *gi
         if (r < 0)
                 return r;
 
-        sandbox.shape = shape_wanted(spec->resources, spec->manifest);
-        r = admit(db,
-                  (Consumer) { sandbox.node.text, organization_of(caller), sandbox.id.text,
-                               .is_new_sandbox = true, .is_hidden = kind_is_hidden(spec->kind) },
-                  sandbox.shape, &caller->fault);
+        r = creator_choose_shape(caller, &sandbox.creator, spec, &sandbox.shape);
+        if (r >= 0)
+                r = admit(db,
+                          (Consumer) { sandbox.node.text, organization_of(caller), sandbox.id.text,
+                                       .is_new_sandbox = true, .is_hidden = kind_is_hidden(spec->kind) },
+                          sandbox.shape, &caller->fault);
 
         /* A capture keeps its template's digest, but is not what that template's spares hold. */
         if (r >= 0 && !caller->is_internal && !sandbox.mounts && !given->manifest &&
@@ -176,14 +197,38 @@ static int queue_batch(Caller *caller, const Uuid *group, void *userdata) {
         return r;
 }
 
+/* A bounded sandbox's default policy is its key's network. A child that another key forks would have another
+ * default, perhaps the whole internet, so it gets the policy that its parent has in force. */
+static int keep_parents_network(Caller *caller, const Sandbox *parent, SandboxSpec *child) {
+        auto_json json_t *config = NULL;
+        const char *owners = field_text(parent->row, "owner_keys");
+
+        /* The key that created the parent is the last of that array. */
+        if (!owners || strstr(owners, FORMAT("%s}", caller->principal.key.text)) ||
+            (child->network_policy && !field(child->network_policy, "uses_default_egress")))
+                return 0;
+
+        int r = egress_config_load(caller->service->db, parent->id.text, &config);
+        if (r < 0)
+                return r;
+
+        child->network_policy = spec_own(child, json_incref(field(config, "policy")));
+        json_object_del(child->network_policy, "uses_default_egress");
+        return 0;
+}
+
 /* One ID names the fork's operation, its capture, and the group of its children's creates. */
 static int queue_fork(Caller *caller, const Uuid *id, void *userdata) {
         Creation *creation = userdata;
         auto_sandbox Sandbox parent = {};
         auto_spec SandboxSpec child = {};
         auto_json json_t *input = capture_input(id, true);
+        auto_creator Creator creator = {};
 
-        int r = input ? capture_admit(caller, creation->parent, VERB_FORK, &parent) : -ENOMEM;
+        /* A change of bounds locks them before it locks sandboxes, so this does too. */
+        int r = input ? creator_lock(caller, &creator) : -ENOMEM;
+        if (r >= 0)
+                r = capture_admit(caller, creation->parent, VERB_FORK, &parent);
         if (r >= 0 && SET_HAS(parent.queue.verbs, VERB_GROW))
                 return fail(&caller->fault, FAULT_NOT_READY, "the sandbox's disk is being grown; try again");
 
@@ -192,6 +237,8 @@ static int queue_fork(Caller *caller, const Uuid *id, void *userdata) {
                 r = sandbox_load(caller, creation->parent, &parent);
         if (r >= 0)
                 r = spec_describe_child(caller, &parent, id, creation->specs, &child);
+        if (r >= 0)
+                r = keep_parents_network(caller, &parent, &child);
         if (r >= 0)
                 r = operation_queue(caller->service->db,
                                     &(NewOperation) { *id, creation->parent, VERB_FORK, REASON_REQUESTED,

@@ -9,4 +9,5 @@ service_sources += files(
   'placement.c',
   'sandboxes.c',
   'spec.c',
+  'within_bounds.c',
 )

@@ -6,15 +6,16 @@
 #include "lib/model/admission.h"
 #include "lib/model/idle_policy.h"
 #include "lib/service/network/references.h"
+#include "lib/service/sandbox/within_bounds.h"
 
 #define QUEUED_OPERATIONS_MAX 64
 
 int sandbox_load(Caller *caller, const Uuid *id, Sandbox *sandbox) {
         int r = sandbox_fetch(caller->service->db, sandbox,
                               SQL("SELECT *, " PENDING_VERBS " FROM sandboxes "
-                                  "WHERE id = $1 AND organization_id = $2 AND state <> 'deleted' "
-                                  " AND (is_visible(api) OR $3)",
-                                  id->text, organization_of(caller), caller->is_internal));
+                                  "WHERE id = $1 AND" SANDBOX_IN_SCOPE(2, 3) "AND state <> 'deleted' "
+                                                                             " AND (is_visible(api) OR $4)",
+                                  id->text, CALLER_SCOPE(caller), caller->is_internal));
         return r == 0 ? fail(&caller->fault, FAULT_NOT_FOUND, "there is no such sandbox") : MIN(r, 0);
 }
 
@@ -22,6 +23,14 @@ int sandbox_require(Caller *caller, const Uuid *id) {
         auto_sandbox Sandbox sandbox = {};
 
         return sandbox_load(caller, id, &sandbox);
+}
+
+int sandbox_require_record(Caller *caller, const Uuid *id) {
+        int r = db_exec(caller->service->db,
+                        SQL("SELECT FROM sandboxes WHERE id = $1 AND" SANDBOX_IN_SCOPE(2, 3), id->text,
+                            CALLER_SCOPE(caller)));
+
+        return r == 0 ? fail(&caller->fault, FAULT_NOT_FOUND, "there is no such sandbox") : MIN(r, 0);
 }
 
 int sandbox_refresh(Caller *caller, Sandbox *sandbox) {
@@ -52,9 +61,9 @@ int sandbox_find_organization(Service *service, const char *id, Uuid *ret_id, Uu
 
 /* Two statements, so that the queue is read as the lock's last holder left it. */
 int sandbox_lock(Caller *caller, const Uuid *id, Sandbox *sandbox) {
-        int r = db_queue(caller->service->db,
-                         SQL("SELECT FROM sandboxes WHERE id = $1 AND organization_id = $2 FOR NO KEY UPDATE",
-                             id->text, organization_of(caller)));
+        int r = db_queue(caller->service->db, SQL("SELECT FROM sandboxes WHERE id = $1 AND" SANDBOX_IN_SCOPE(
+                                                          2, 3) "FOR NO KEY UPDATE",
+                                                  id->text, CALLER_SCOPE(caller)));
         return r < 0 ? r : sandbox_load(caller, id, sandbox);
 }
 
@@ -83,8 +92,11 @@ static int admit_growth(Caller *caller, const Sandbox *sandbox, int64_t disk_mib
                 return fail_field(&caller->fault, FAULT_INVALID, "disk_mib",
                                   "a disk can only grow, and this one has %" PRId64 " MiB",
                                   sandbox->shape.disk_mib);
-        return admit(caller->service->db, sandbox_as_consumer(sandbox), (Shape) { .disk_mib = disk_mib },
-                     &caller->fault);
+
+        int r = sandbox_check_limit(caller, &sandbox->id, BOUND_DISK, disk_mib);
+        return r < 0 ? r
+                     : admit(caller->service->db, sandbox_as_consumer(sandbox),
+                             (Shape) { .disk_mib = disk_mib }, &caller->fault);
 }
 
 /* A reset to the template's default arrives as that policy, and must not count as the caller's own choice. */
@@ -92,6 +104,12 @@ static int admit_network_policy(Caller *caller, const Sandbox *sandbox, const js
         return json_equal(policy, field(field(sandbox->manifest, "defaults"), "network_policy"))
                        ? network_policy_hold_inherited(caller, policy)
                        : network_policy_hold_references(caller, policy, "network_policy");
+}
+
+static int admit_update(Caller *caller, const Sandbox *sandbox, const json_t *changes) {
+        int r = sandbox_check_update(caller, sandbox, changes);
+
+        return r < 0 ? r : admit_network_policy(caller, sandbox, field(changes, "network_policy"));
 }
 
 /* What must hold, or be done, in the transaction that queues the verb. */
@@ -102,7 +120,7 @@ static int prepare(Caller *caller, const Sandbox *sandbox, Verb verb, const json
         case VERB_GROW:
                 return admit_growth(caller, sandbox, field_int(input, "size_mib"));
         case VERB_UPDATE:
-                return admit_network_policy(caller, sandbox, field(input, "network_policy"));
+                return admit_update(caller, sandbox, input);
         case VERB_RESUME: /* Only a paused sandbox can be resumed, and that has its memory. */
                 return 0;
         default:
@@ -174,6 +192,8 @@ static int set_idle_timeout(void *userdata) {
                 return r;
 
         r = sandbox_lock(caller, &change->sandbox, &sandbox);
+        if (r >= 0)
+                r = sandbox_check_limit(caller, &sandbox.id, BOUND_LIFETIME, change->timeout / SEC);
         if (r < 0)
                 return r;
 

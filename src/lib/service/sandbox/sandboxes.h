@@ -9,6 +9,9 @@ int sandbox_load(Caller *caller, const Uuid *id, Sandbox *sandbox);
 /* Fails as sandbox_load() does. */
 int sandbox_require(Caller *caller, const Uuid *id);
 
+/* The same, but it also finds a deleted sandbox for as long as its row is kept. */
+int sandbox_require_record(Caller *caller, const Uuid *id);
+
 /* Reads a loaded sandbox's SANDBOX_SUMMARY again. If its row is gone, it is given the state "deleted". */
 int sandbox_refresh(Caller *caller, Sandbox *sandbox);
 

@@ -106,8 +106,8 @@ int build_load(Caller *caller, const char *id, json_t **row) {
                                " error, created_at, updated_at "
                                "FROM builds JOIN (SELECT id AS template_id, name FROM custom_templates "
                                " WHERE organization_id IS NOT DISTINCT FROM $1) AS own USING (template_id) "
-                               "WHERE id = $2",
-                               template_scope(caller), parsed.text));
+                               "WHERE id = $2 AND key_may_use($3, 'templates', name)",
+                               template_scope(caller), parsed.text, bounded_key_of(caller)));
         return r == 0 ? fail(&caller->fault, FAULT_NOT_FOUND, "there is no such build") : MIN(r, 0);
 }
 

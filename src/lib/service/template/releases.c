@@ -41,19 +41,22 @@ int release_find_template(Caller *caller, const char *name, const char *tag, jso
         int r = db_row(caller->service->db, row,
                        SQL("SELECT name, template_id, organization_id FROM releases "
                            "WHERE coalesce(organization_id, $1) = $1 AND (name = $2 OR aliases ? $2) "
-                           " AND ($3::text IS NULL OR tags ? $3) ORDER BY rank LIMIT 1",
-                           organization_of(caller), name, tag));
+                           " AND ($3::text IS NULL OR tags ? $3) AND key_may_use($4, 'templates', name) "
+                           "ORDER BY rank LIMIT 1",
+                           organization_of(caller), name, tag, bounded_key_of(caller)));
 
         return r == 0 ? fail(&caller->fault, FAULT_NOT_FOUND, "there is no template \"%s\"", name)
                       : MIN(r, 0);
 }
 
 int releases_list(Caller *caller, const PageRequest *request, PageRows *ret) {
-        return page_fetch(caller, request,
-                          SQL(SELECT_RELEASES
-                              "AND ($2::uuid IS NULL OR build_id < $2) ORDER BY build_id DESC LIMIT $3",
-                              template_scope(caller), request->after, request->limit + 1),
-                          ret);
+        return page_fetch(
+                caller, request,
+                SQL(SELECT_RELEASES
+                    "AND ($2::uuid IS NULL OR build_id < $2) AND key_may_use($4, 'templates', name) "
+                    "ORDER BY build_id DESC LIMIT $3",
+                    template_scope(caller), request->after, request->limit + 1, bounded_key_of(caller)),
+                ret);
 }
 
 int release_tag(Caller *caller, const Uuid *id, const char *tag, json_t **release) {

@@ -16,8 +16,9 @@ bool is_template_name(const char *name) {
 
 int template_load(Caller *caller, const char *name, json_t **row) {
         int r = db_row(caller->service->db, row,
-                       SQL("SELECT * FROM custom_templates WHERE" IN_SCOPE "AND" IS_NAMED,
-                           template_scope(caller), name));
+                       SQL("SELECT * FROM custom_templates WHERE" IN_SCOPE "AND" IS_NAMED
+                           "AND key_may_use($3, 'templates', name)",
+                           template_scope(caller), name, bounded_key_of(caller)));
 
         return r == 0 ? fail(&caller->fault, FAULT_NOT_FOUND,
                              "there is no template \"%.255s\" that you can change", name)

@@ -33,7 +33,7 @@ int volume_evict_helper(Caller *caller, const Uuid *id) {
 
         waiter_lock(&lock, locks, id->text);
         int r = db_row(caller->service->db, &volume,
-                       SQL("SELECT * FROM volume_status "
+                       SQL("SELECT *, owner_id AS visible_owner_id FROM volume_status "
                            "WHERE id = $1 AND organization_id = $2 AND owner_api = 'volume'",
                            id->text, organization_of(caller)));
         for (usec_t deadline = after(EVICTION_TIMEOUT); r > 0 && monotonic() < deadline;

@@ -2,11 +2,13 @@
 #include "lib/service/volume/mounts.h"
 
 #include "lib/agent/protocol.h"
+#include "lib/model/row.h"
+#include "lib/service/access/stored_bounds.h"
 #include "lib/service/volume/contents.h"
 #include "lib/service/volume/volumes.h"
 
 /* Returns 0, and an empty ID, for a volume that is still to be made. */
-static int identify(Caller *caller, const json_t *mount, Uuid *ret) {
+static int find(Caller *caller, const json_t *mount, Uuid *ret) {
         auto_json json_t *row = NULL;
 
         *ret = (Uuid) {};
@@ -25,6 +27,22 @@ static int identify(Caller *caller, const json_t *mount, Uuid *ret) {
                 return fail_field(&caller->fault, FAULT_NOT_FOUND, "volume_mounts",
                                   "there is no volume \"%.128s\"", field_text_or(mount, "name", ""));
         return r < 0 ? r : uuid_parse(field_text(row, "id"), ret);
+}
+
+/* The same, within the caller's bounds. A new volume would outlive a bounded key's sandbox, so it can make
+ * none. */
+static int identify(Caller *caller, const json_t *mount, Uuid *ret) {
+        auto_bounds Bounds bounds = {};
+
+        int found = find(caller, mount, ret), r = bounds_of_caller(caller, &bounds);
+        if (r < 0 || !bounds_are_set(&bounds) || (found < 0 && caller->fault.kind != FAULT_NOT_FOUND))
+                return r < 0 ? r : found;
+        if (found >= 0 && !ret->text[0])
+                return refuse_past_bound(&caller->fault, "volumes", "a bounded key cannot create a volume");
+
+        r = bounds_check_item(&bounds, BOUND_VOLUMES, uuid_or_null(ret),
+                              field_text_or(mount, "id", field_text_or(mount, "name", "")), &caller->fault);
+        return r < 0 ? r : found;
 }
 
 static bool is_below(const char *path, const char *directory) {

@@ -7,6 +7,15 @@
 #include "lib/service/sandbox/placement.h"
 #include "lib/service/volume/contents.h"
 
+/* $1 and $2 are the CALLER_SCOPE(). visible_owner_id is null if the owner is a sandbox that the caller may
+ * not see. */
+#define SELECT_VOLUMES                                                                                       \
+        "SELECT *, (SELECT id FROM sandboxes WHERE id = owner_id AND" SANDBOX_IN_SCOPE(                      \
+                1,                                                                                           \
+                2) ") "                                                                                      \
+                   " AS visible_owner_id "                                                                   \
+                   "FROM volume_status WHERE organization_id = $1 AND key_may_use($2, 'volumes', id::text) "
+
 static int require_found(Caller *caller, int found) {
         return found == 0 ? fail(&caller->fault, FAULT_NOT_FOUND, "there is no such volume") : MIN(found, 0);
 }
@@ -14,16 +23,14 @@ static int require_found(Caller *caller, int found) {
 int volume_load(Caller *caller, const Uuid *id, json_t **row) {
         return require_found(caller,
                              db_row(caller->service->db, row,
-                                    SQL("SELECT * FROM volume_status WHERE id = $1 AND organization_id = $2",
-                                        id->text, organization_of(caller))));
+                                    SQL(SELECT_VOLUMES "AND id = $3", CALLER_SCOPE(caller), id->text)));
 }
 
 int volumes_list(Caller *caller, const Uuid *after, int64_t limit, json_t **rows) {
-        return db_rows(
-                caller->service->db, rows,
-                SQL("SELECT * FROM volume_status WHERE organization_id = $1 AND ($2::uuid IS NULL OR id > $2) "
-                    "ORDER BY id LIMIT nullif($3::bigint, 0)",
-                    organization_of(caller), uuid_or_null(after), limit));
+        return db_rows(caller->service->db, rows,
+                       SQL(SELECT_VOLUMES
+                           "AND ($3::uuid IS NULL OR id > $3) ORDER BY id LIMIT nullif($4::bigint, 0)",
+                           CALLER_SCOPE(caller), uuid_or_null(after), limit));
 }
 
 int volume_authenticate(Caller *caller, const Uuid *id, const char *token) {
@@ -53,11 +60,14 @@ bool volume_has_helper(const json_t *volume) {
 }
 
 int volume_refuse_in_use(Caller *caller, const json_t *volume, const char *why) {
+        const char *owner = field_text(volume, "visible_owner_id");
+
         fault_set(&caller->fault, FAULT_CONFLICT, "the volume %s %s",
                   field_text_or(volume, "name", field_text(volume, "id")),
                   volume_has_helper(volume)
                           ? "is being read or written through the API"
-                          : FORMAT("is mounted in sbx_%s%s", field_text(volume, "owner_id"), why));
+                          : FORMAT("is mounted in %s%s", owner ? FORMAT("sbx_%s", owner) : "another sandbox",
+                                   why));
         fault_add_detail(&caller->fault, "reason", "volume_in_use");
         return FAULTED;
 }
