@@ -24,7 +24,7 @@ BEGIN
 END $$;
 
 -- Anyone may call a function unless it is named here. These run with their owner's rights.
-REVOKE EXECUTE ON FUNCTION choose_node, fence_node, finish_warm_create, lock_quota, remove_node,
+REVOKE EXECUTE ON FUNCTION choose_node, fence_node, finish_warm_create, lock_quota, prune_keys, remove_node,
     scrub_clear_tokens, settle_changes, settle_for_wake, start_over FROM PUBLIC;
 
 -- space-api says what is wanted, and only space-worker says what is, so it cannot update a sandbox's state.
@@ -32,6 +32,7 @@ REVOKE EXECUTE ON FUNCTION choose_node, fence_node, finish_warm_create, lock_quo
 
 GRANT SELECT, INSERT, UPDATE, DELETE ON api_keys, builds, custom_templates, egress_profiles, egress_settings,
     idempotency_keys, organizations, template_tags, users, warm_pools TO "space-api";
+GRANT SELECT, INSERT, UPDATE (bounds) ON key_bounds TO "space-api";
 GRANT SELECT, INSERT, UPDATE ON blobs, credentials, operations, port_exposures, sessions, volumes TO "space-api";
 GRANT SELECT, INSERT ON operation_events, sandbox_transitions TO "space-api";
 GRANT SELECT ON build_logs, events, ledgers, live_tokens, network_counters, network_log, node_status,
@@ -78,7 +79,7 @@ GRANT SELECT (epoch, store, store_secret, sealed_store_secret) ON rack TO "space
 GRANT SELECT, DELETE, UPDATE (node_id, arrives_from) ON volumes TO "space-worker";
 GRANT SELECT, UPDATE (problem) ON warm_pools TO "space-worker";
 GRANT SELECT (id) ON webhooks TO "space-worker";
-GRANT EXECUTE ON FUNCTION choose_node, lock_quota, settle_changes, settle_for_wake, start_over
+GRANT EXECUTE ON FUNCTION choose_node, lock_quota, prune_keys, settle_changes, settle_for_wake, start_over
     TO "space-worker";
 
 -- space-builder is a client of its own sandboxes, as space-api is of all. It sees no key and no credential.
@@ -100,9 +101,10 @@ GRANT EXECUTE ON FUNCTION choose_node, lock_quota, settle_for_wake TO "space-bui
 -- manifest for the template's default policy.
 
 GRANT SELECT, INSERT, UPDATE, DELETE ON credential_uses, network_counters, network_log TO "space-egress";
-GRANT SELECT ON egress_profiles, egress_settings TO "space-egress";
+GRANT SELECT ON egress_profiles, egress_settings, key_bounds TO "space-egress";
 GRANT SELECT, UPDATE (limited_uses) ON credentials TO "space-egress";
-GRANT SELECT (id, organization_id, generation, api, network_policy, manifest) ON sandboxes TO "space-egress";
+GRANT SELECT (id, organization_id, generation, api, network_policy, manifest, owner_keys) ON sandboxes
+    TO "space-egress";
 
 -- space-webhooks delivers events, under the operator's egress settings.
 

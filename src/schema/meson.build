@@ -23,6 +23,7 @@ foreach file : [
   'snapshots.sql',
   'egress.sql',
   'tokens.sql',
+  'keys.sql',
   'events.sql',
   'rack/members.sql',
   'rack/object-store.sql',
