@@ -44,6 +44,8 @@ int command_volume_rotate(Api *api, const Options *options);
 int command_volume_remove(Api *api, const Options *options);
 
 int command_key_create(Api *api, const Options *options);
+int command_key_mint(Api *api, const Options *options);
+int command_key_set(Api *api, const Options *options);
 int command_key_list(Api *api, const Options *options);
 int command_key_remove(Api *api, const Options *options);
 int command_org_create(Api *api, const Options *options);

@@ -10,7 +10,8 @@
 #define NUMERIC_OPTIONS                                                                                      \
         (BIT(OPTION_VCPU) | BIT(OPTION_MEMORY) | BIT(OPTION_DISK) | BIT(OPTION_CONFIRM_WITHIN) |             \
          BIT(OPTION_COPIES) | BIT(OPTION_KEEP_LAST) | BIT(OPTION_SAMPLES) | BIT(OPTION_AFTER) |              \
-         BIT(OPTION_SIGNAL) | BIT(OPTION_USES))
+         BIT(OPTION_SIGNAL) | BIT(OPTION_USES) | BIT(OPTION_MAX_SANDBOXES) | BIT(OPTION_MAX_VCPU) |          \
+         BIT(OPTION_MAX_MEMORY) | BIT(OPTION_MAX_DISK))
 #define LIST_OPTIONS                                                                                         \
         (BIT(OPTION_ALLOW) | BIT(OPTION_DENY) | BIT(OPTION_PROFILE) | BIT(OPTION_VOLUME) | BIT(OPTION_TAG) | \
          BIT(OPTION_SCOPE) | BIT(OPTION_TYPE) | BIT(OPTION_HOST))
@@ -72,6 +73,16 @@ const Option known_options[OPTION_COUNT] = {
         [OPTION_NO_WAIT]      = { "no-wait", NULL, NULL, "Return once the node has begun" },
         [OPTION_SCOPE]        = { "scope", "SCOPE", "scopes", "Limit it to a scope, like sandboxes:read; may be repeated" },
         [OPTION_EXPIRES]      = { "expires", "TIME", "expires_in", "Let it expire after this long, like 90d" },
+        [OPTION_AGENT]        = { "agent", NULL, NULL, "Give it the bounds that are safe for an agent; any other bound implies this" },
+        [OPTION_TEMPLATES]    = { "templates", "A,B", "bounds.templates", "The templates that it may use, '*' or none (the stock ones)" },
+        [OPTION_SECRETS]      = { "secrets", "A,B", "bounds.secrets", "The secrets that it may use, or '*' (none)" },
+        [OPTION_VOLUMES]      = { "volumes", "A,B", "bounds.volumes", "The volumes that it may mount, or '*' (none)" },
+        [OPTION_MAX_SANDBOXES] = { "max-sandboxes", "COUNT", "bounds.max_sandboxes", "How many sandboxes it may have (10)" },
+        [OPTION_MAX_VCPU]     = { "max-vcpu", "COUNT", "bounds.max_vcpu", "The most vCPUs of each (4)" },
+        [OPTION_MAX_MEMORY]   = { "max-memory", "MIB", "bounds.max_memory_mib", "The most memory of each (4096)" },
+        [OPTION_MAX_DISK]     = { "max-disk", "MIB", "bounds.max_disk_mib", "The largest disk of each (16384)" },
+        [OPTION_MAX_LIFETIME] = { "max-lifetime", "TIME", "bounds.max_lifetime_seconds", "Delete each this long after its create (1d)" },
+        [OPTION_PUBLIC_PORTS] = { "public-ports", "yes|no", "bounds.public_ports", "Whether their ports may be public (no)" },
         [OPTION_EMAIL]        = { "email", "ADDRESS", NULL, "Sign in as this user, with a password and not a key" },
         [OPTION_TYPE]         = { "type", "TYPE", "event_types", "Only such events, like sandbox.failed or 'build.*'; may be repeated" },
         [OPTION_AFTER]        = { "after", "SEQUENCE", "after", "Begin after this event" },
