@@ -1,5 +1,6 @@
 /* account.c: signing in and out, and who one is. */
 #include "lib/base/text.h"
+#include "spacectl/account/bounds.h"
 #include "spacectl/cli/input.h"
 #include "spacectl/cli/output.h"
 #include "spacectl/cli/report.h"
@@ -30,6 +31,7 @@ static void print_identity(const Options *options, const Api *api, const json_t 
         print_entry("Role", field_text_or(identity, "role", "-"));
         print_entry("Scopes", field(identity, "scopes") ? JOIN(field(identity, "scopes"), " ") : "all");
         print_entry("Expires", field_text_or(identity, "expires_at", "never"));
+        print_bounds(identity);
 }
 
 int command_login(Api *api, const Options *options) {
