@@ -8,6 +8,7 @@
 
 #include "lib/base/text.h"
 #include "lib/base/version.h"
+#include "spacectl/account/bounds.h"
 #include "spacectl/cli/help.h"
 #include "spacectl/cli/report.h"
 #include "spacectl/commands.h"
@@ -163,7 +164,7 @@ static const Command commands[] = {
           command_login, BIT(OPTION_EMAIL), 0, REST_REPEATS },
         { "logout", "", "Forget them",
           command_logout, 0, 0, REST_NONE },
-        { "whoami", "", "Show the key's organization, role, scopes and expiry",
+        { "whoami", "", "Show the key's organization, role, scopes, expiry and bounds",
           command_whoami, 0, 0, REST_NONE },
         { "passwd", "", "Change your password",
           command_passwd, 0, 0, REST_NONE },
@@ -176,8 +177,13 @@ static const Command commands[] = {
         { "user rm", "USER...", "Delete users",
           command_user_remove, 0, 1, REST_REPEATS },
         { "key create", "NAME", "Create an API key and print it, this once",
-          command_key_create, BIT(OPTION_ROLE) | BIT(OPTION_ORG) | BIT(OPTION_SCOPE) | BIT(OPTION_EXPIRES), 1, REST_NONE },
-        { "key ls", "", "List API keys",
+          command_key_create, BIT(OPTION_ROLE) | BIT(OPTION_ORG) | BIT(OPTION_SCOPE) | BIT(OPTION_EXPIRES) |
+          BIT(OPTION_AGENT) | BOUND_OPTIONS, 1, REST_NONE },
+        { "key mint", "NAME", "Mint a narrower key for one task, which ends in an hour or with yours",
+          command_key_mint, BIT(OPTION_SCOPE) | BIT(OPTION_EXPIRES) | BOUND_OPTIONS, 1, REST_NONE },
+        { "key set", "KEY", "Change a key's bounds, also for its running sandboxes",
+          command_key_set, BOUND_OPTIONS, 1, REST_NONE },
+        { "key ls", "", "List API keys; without an admin key, those that you have minted",
           command_key_list, 0, 0, REST_NONE },
         { "key rm", "KEY...", "Revoke API keys",
           command_key_remove, 0, 1, REST_REPEATS },
