@@ -10,6 +10,7 @@ subdir('node')
 subdir('sandbox')
 subdir('template')
 subdir('volume')
+subdir('workspace')
 
 needs = [lib_agent, lib_egress, lib_host, lib_model, lib_netpolicy, lib_recipe, dependency('libcrypt')]
 service_archive = static_library('service', service_sources, dependencies: needs)

@@ -1,3 +1,5 @@
 foreach name : ['e2b-network', 'network-policy', 'rate', 'recipe', 'refusals']
   unit_tests += {name: [files('test-@0@.c'.format(name)), [lib_api, lib_gateway]]}
 endforeach
+
+unit_tests += {'workspace': [files('test-workspace.c'), [lib_service]]}
