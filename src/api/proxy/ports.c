@@ -100,7 +100,7 @@ static bool admit_owners_key(const Visit *visit) {
 
         if (!key || request_authenticate(&owner, key) < 0 ||
             !is_authorized(&owner.principal, ACTION_USE_GUEST) ||
-            !streq(visit->access.organization.text, organization_of(&owner)))
+            sandbox_require(&owner, &visit->address->sandbox) < 0)
                 return false;
         visit->caller->principal.key = owner.principal.key;
         return true;

@@ -38,6 +38,7 @@ static const char *const harmless_fields[] = {
         "ceiling",
         "default_policies",
         "limits",
+        "bounds",
         "private_ranges",
         "resolvers",
         "source_address",

@@ -10,6 +10,7 @@
 
 #include "api/router/audit.h"
 #include "api/router/revocation.h"
+#include "lib/service/sandbox/sandboxes.h"
 
 /* For each key, while its organization is over its rate of requests. */
 static const Rate revocation_rate = { .interval = 100 * MSEC, .burst = 100 };
@@ -122,6 +123,14 @@ static int audit_request(Call *call, Action action, int result) {
         return 0;
 }
 
+/* The service layer keeps each caller to their own sandboxes. This second check means that a handler which
+ * forgets to ask it still shows a bounded key nothing of a colleague's. */
+static int check_ownership(Call *call) {
+        if (!call->caller.principal.is_bounded || !call->sandbox.text[0])
+                return 0;
+        return sandbox_require_record(&call->caller, &call->sandbox);
+}
+
 static int serve(const WireFormat *format, Call *call) {
         Caller *caller = &call->caller;
         RouteMatch match;
@@ -144,6 +153,8 @@ static int serve(const WireFormat *format, Call *call) {
         r = audit_request(call, match.action, r);
         if (r >= 0 && format->before_handler)
                 r = format->before_handler(call);
+        if (r >= 0)
+                r = check_ownership(call);
         return r < 0 ? r : call->route->handler(call);
 }
 

@@ -10,7 +10,7 @@
 #define UNSTARTED_MAX 1024 /* Each holds its request, of up to 330 KiB, in the database. */
 #define LEASE "interval '45 seconds'"
 
-#define OF_CALLER " sandbox_id IN (SELECT id FROM sandboxes WHERE id = $2 AND organization_id = $3) "
+#define OF_CALLER " sandbox_id IN (SELECT id FROM sandboxes WHERE id = $2 AND" SANDBOX_IN_SCOPE(3, 4) ") "
 
 /* For what a crash may lose. */
 #define WITHOUT_FLUSH " RETURNING set_config('synchronous_commit', 'off', true)"
@@ -133,7 +133,7 @@ int sessions_list(Caller *caller, const Uuid *sandbox, SessionKind kind, const P
 int session_load(Caller *caller, const Uuid *sandbox, const Uuid *id, Session *session) {
         int r = session_fetch(caller->service->db, session,
                               SQL("SELECT * FROM sessions WHERE id = $1 AND" OF_CALLER, id->text,
-                                  sandbox->text, organization_of(caller)));
+                                  sandbox->text, CALLER_SCOPE(caller)));
         return r == 0 ? fail(&caller->fault, FAULT_NOT_FOUND, "there is no such session") : MIN(r, 0);
 }
 
@@ -143,10 +143,10 @@ int session_renew(Caller *caller, const Uuid *sandbox, const Uuid *id, Session *
         /* A command that has started does not expire. */
         int r = session_fetch(
                 caller->service->db, session,
-                SQL("UPDATE sessions SET token_hash = $4, key_id = $5, token_expires_at = now() + " TOKEN_LIFETIME
+                SQL("UPDATE sessions SET token_hash = $5, key_id = $6, token_expires_at = now() + " TOKEN_LIFETIME
                     " WHERE id = $1 AND" OF_CALLER "AND state <> 'revoked' "
                     " AND (expires_at > now() OR first_attached_at IS NOT NULL) RETURNING *",
-                    id->text, sandbox->text, organization_of(caller), token.hash.text,
+                    id->text, sandbox->text, CALLER_SCOPE(caller), token.hash.text,
                     caller->principal.key.text));
         if (r > 0)
                 text_set(session->token, "%s", token.text);
@@ -250,7 +250,7 @@ int session_revoke(Caller *caller, const Uuid *sandbox, const Uuid *id, Session 
                         SQL("UPDATE sessions SET state = 'revoked', request = NULL, attached_until = NULL, "
                             " updated_at = now() WHERE id = $1 AND" OF_CALLER "AND state <> 'revoked' "
                             "RETURNING pg_notify('sandbox_changed', sandbox_id::text)",
-                            id->text, sandbox->text, organization_of(caller)));
+                            id->text, sandbox->text, CALLER_SCOPE(caller)));
         return r < 0 ? r : session_load(caller, sandbox, id, session);
 }
 
