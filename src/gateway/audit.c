@@ -4,12 +4,11 @@
 #include "lib/base/text.h"
 
 #define DETAILED_RECORDS_MAX 256
-#define PATH_SHOWN_MAX 256
 
 /* These keep allowed requests from pushing the refused ones out of a sandbox's log. */
 #define REQUESTS_WITH_PATHS_MAX 512
 #define REQUESTS_MAX 768
-#define REQUEST_KEY_SIZE (HOST_NAME_SIZE + PATH_SHOWN_MAX + 64)
+#define REQUEST_KEY_SIZE (HOST_NAME_SIZE + LOGGED_PATH_MAX + 64)
 
 static json_t *describe(const Record *record, bool in_detail) {
         const Target *target = record->target;
@@ -21,15 +20,17 @@ static json_t *describe(const Record *record, bool in_detail) {
                                  "too many at once to list", "credential_reference_id", record->credential);
 
         /* The query is left out, because clients put their own secrets there. */
-        char *path = FORMAT("%.*s", record->path ? (int) MIN(strcspn(record->path, "?"), PATH_SHOWN_MAX) : 0,
+        char *path = FORMAT("%.*s", record->path ? (int) MIN(strcspn(record->path, "?"), LOGGED_PATH_MAX) : 0,
                             record->path ? record->path : "");
         char *reason = FORMAT("%s", record->reason ? record->reason : "");
+        char *rule = FORMAT("%s", record->rule); /* A long one may have been cut within a character. */
+        text_make_printable(rule);
         text_make_printable(path);
         text_make_printable(reason);
 
         /* clang-format off */
         return json_pack("{ss ss ss ss* ss* so* ss* ss* ss* ss*}",
-                "kind", record->kind, "decision", record->decision, "rule", record->rule,
+                "kind", record->kind, "decision", record->decision, "rule", rule,
                 "host", target->name[0] ? target->name : NULL,
                 "address", target->port ? address.text : NULL,
                 "port", target->port ? json_integer(target->port) : NULL,
@@ -65,7 +66,7 @@ static bool is_logged(const Gateway *gateway, const Record *record, char key[REQ
 
         text_format(key, REQUEST_KEY_SIZE, "%s %u %u %.32s %d %.*s", target->name,
                     target->name[0] ? 0 : target->ip, target->port, record->method, record->reason != NULL,
-                    (int) MIN(strcspn(path, "?"), PATH_SHOWN_MAX), path);
+                    (int) MIN(strcspn(path, "?"), LOGGED_PATH_MAX), path);
         return json_object_get(gateway->requests_logged, key);
 }
 

@@ -193,7 +193,7 @@ static const Use *find_limited(const Exchange *exchange, const char *credential)
 
 static const char *explain_denial(const Request *request) {
         if (request_counts_as_post(request))
-                return "; with a body or as a WebSocket, it " COUNTS_AS_POST;
+                return "; with a body or as a WebSocket, it " REASON_AS_POST;
         return path_examine(request->path).is_ambiguous ? "; its path could be read in more than one way"
                                                         : "";
 }
@@ -209,7 +209,7 @@ static bool passes_rules(Exchange *exchange) {
         if (verdict.allowed)
                 audit_once(flow->gateway,
                            (Record) { flow_kind(flow), ALLOWED, verdict.rule, &flow->target,
-                                      .reason = request_counts_as_post(request) ? "it " COUNTS_AS_POST : NULL,
+                                      .reason = request_counts_as_post(request) ? "it " REASON_AS_POST : NULL,
                                       .method = request->method, .path = request->path });
         else
                 refuse_with(exchange, 403, (Record) { .rule = verdict.rule },

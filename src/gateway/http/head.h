@@ -27,6 +27,3 @@ bool head_next(const Head *head, Field *cursor);
 
 /* The first value with that name, or NULL. ret_count may be NULL. */
 const char *head_get(const Head *head, const char *name, size_t *ret_count);
-
-/* Parses "host" or "host:port". The name is empty for an IPv4 address, and the port is 0 if there is none. */
-bool authority_parse(const char *text, size_t length, char ret_name[HOST_NAME_SIZE], uint16_t *ret_port);

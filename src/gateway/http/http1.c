@@ -44,7 +44,9 @@ struct Http1 {
         Exchange exchange;
         Buffer unparsed, path, reason, masked;
         bool is_head, wants_websocket, closes, has_responded;
-        int error; /* Why a callback has stopped the parser. */
+        uint64_t chunk_left; /* The bytes of a response's chunk that llhttp has not had yet. */
+        bool has_cr;         /* The last byte of that response's framing was a CR. */
+        int error;           /* Why a callback has stopped the parser. */
         WebSocket websocket;
 };
 
@@ -448,12 +450,40 @@ static ssize_t parse_response_head(Http1 *http, const char *data, size_t size) {
         return r < 0 ? r : used;
 }
 
+static int on_chunk_size(llhttp_t *parser) {
+        ((Http1 *) parser->data)->chunk_left = parser->content_length;
+        return 0;
+}
+
+/* Gives llhttp the next piece of a chunked body, and adds the CR to a line of its framing that lacks one.
+ * llhttp's own mode for such lines would take the first byte of a chunk for a part of the line before it. */
+static ssize_t parse_chunked_body(Http1 *http, const char *data, size_t size) {
+        llhttp_t *parser = &http->response.parser;
+
+        if (http->chunk_left > 0) {
+                size = MIN(size, http->chunk_left);
+                http->chunk_left -= size;
+                return execute(parser, data, size);
+        }
+        if (data[0] == '\n') {
+                const char *line_end = http->has_cr ? "\n" : "\r\n";
+
+                http->has_cr = false;
+                return MIN(execute(parser, line_end, strlen(line_end)), 1);
+        }
+
+        const char *end = memchr(data, '\n', size) ?: data + size;
+        http->has_cr = end[-1] == '\r';
+        return execute(parser, data, (size_t) (end - data));
+}
+
 static int parse_response(Http1 *http, const char *data, size_t size) {
         llhttp_t *parser = &http->response.parser;
 
         while (size > 0 && (http->phase == PHASE_BODY || http->phase == PHASE_SENT)) {
-                ssize_t used = http->has_responded ? execute(parser, data, size)
-                                                   : parse_response_head(http, data, size);
+                ssize_t used = !http->has_responded        ? parse_response_head(http, data, size)
+                               : http->response.is_chunked ? parse_chunked_body(http, data, size)
+                                                           : execute(parser, data, size);
                 if (used == -E2BIG)
                         return give_up(http, 502, "the head of the server's answer is too large");
                 if (used < 0)
@@ -515,6 +545,7 @@ Http1 *http1_new(Flow *flow) {
                 COLLECTING,
                 .on_status = on_reason,
                 .on_headers_complete = on_response_head,
+                .on_chunk_header = on_chunk_size,
                 .on_body = on_response_body,
                 .on_message_complete = on_response_end,
         };
@@ -527,8 +558,7 @@ Http1 *http1_new(Flow *flow) {
         llhttp_init(&http->request.parser, HTTP_REQUEST, &for_requests);
         llhttp_init(&http->response.parser, HTTP_RESPONSE, &for_responses);
 
-        /* The guest gets a body in the gateway's own framing, so these cannot make the two disagree. */
-        llhttp_set_lenient_optional_cr_before_lf(&http->response.parser, true);
+        /* The guest gets a body in the gateway's own framing, so this cannot make the two disagree. */
         llhttp_set_lenient_spaces_after_chunk_size(&http->response.parser, true);
         http->request.parser.data = http->response.parser.data = http;
         return http;

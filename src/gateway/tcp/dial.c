@@ -225,10 +225,8 @@ static int try_addresses(Flow *flow, const Ip *addresses, size_t count, Refusal 
                         continue;
 
                 *verdict = last;
-                flow->judges_requests = last.judges_requests;
-                audit(flow->gateway,
-                      &(Record) { flow_kind(flow), ALLOWED, last.rule, &flow->target,
-                                  .reason = last.judges_requests ? "each request is judged" : NULL });
+                audit(flow->gateway, &(Record) { flow_kind(flow), ALLOWED, last.rule, &flow->target,
+                                                 .reason = last.judges_requests ? REASON_JUDGED : NULL });
 
                 bool has_socks = flow->gateway->config->socks.json;
                 usec_t deadline = after(i + 1 < count ? CONNECT_TIMEOUT_WITH_OTHERS : CONNECT_TIMEOUT);

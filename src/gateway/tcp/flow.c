@@ -32,8 +32,10 @@ const char *flow_kind(const Flow *flow) {
         return kinds[flow->mode];
 }
 
-Verdict flow_judge(const Flow *flow) {
+Verdict flow_judge(Flow *flow) {
         Verdict verdict = gateway_judge(flow->gateway, &flow->target);
+
+        flow->judges_requests = verdict.judges_requests;
 
         const char *lack = !verdict.allowed                               ? NULL
                            : verdict.by_name && !flow->is_resolved        ? "only at the name's own address"
@@ -333,7 +335,6 @@ void flows_review(Gateway *gateway, bool is_rerouted) {
                 read_kept_greeting(flow);
                 Verdict verdict = is_rerouted ? (Verdict) { .rule = "a new proxy or source address" }
                                               : flow_judge(flow);
-                flow->judges_requests = verdict.judges_requests;
                 if (verdict.allowed && verdict.judges_requests)
                         verdict = exchanges_review(flow);
                 if (verdict.allowed && flow->proxy.port)

@@ -59,8 +59,9 @@ int flows_start(Gateway *gateway, int (*serve)(Flow *flow));
 void flows_review(Gateway *gateway, bool is_rerouted);
 void flows_abort(Gateway *gateway);
 
-/* Decides whether the target may be reached, and in the flow's mode. */
-Verdict flow_judge(const Flow *flow);
+/* Decides whether the target may be reached, and in the flow's mode. It notes in the flow whether its
+ * requests must be judged too. */
+Verdict flow_judge(Flow *flow);
 
 /* The flow's protocol, as the network log names it. */
 const char *flow_kind(const Flow *flow);

@@ -35,3 +35,12 @@ enum {
 #define BINDINGS_MAX 16 /* The most credentials on one request. */
 #define HEADERS_MAX 32  /* The most headers that the gateway sets on one request. */
 #define HTTPS_PORT 443
+
+/* The network log has this much of a path. */
+#define LOGGED_PATH_MAX 256
+
+/* The reason in the record of a connection whose requests are judged, and so get records of their own. */
+#define REASON_JUDGED "each request is judged"
+
+/* A part of the reason in the record of a request that sends data under a method such as GET. */
+#define REASON_AS_POST "counts as a POST"

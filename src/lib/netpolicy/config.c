@@ -18,6 +18,14 @@ static int64_t limit_of(const json_t *json, const char *name, int64_t fallback) 
         return least == INT64_MAX ? 0 : least;
 }
 
+int64_t config_max_connections(const json_t *json) {
+        return limit_of(json, "max_connections", CONNECTIONS_DEFAULT);
+}
+
+int64_t config_bytes_per_second(const json_t *json) {
+        return limit_of(json, "bytes_per_second", INT64_MAX);
+}
+
 static int take_socks(const json_t *json, Socks *ret) {
         *ret = (Socks) {
                 .json = json,
@@ -41,8 +49,8 @@ int config_new(const json_t *json, Config **ret) {
                 return -ENOMEM;
 
         config->references = 1;
-        config->max_connections = limit_of(json, "max_connections", CONNECTIONS_DEFAULT);
-        config->bytes_per_second = limit_of(json, "bytes_per_second", INT64_MAX);
+        config->max_connections = config_max_connections(json);
+        config->bytes_per_second = config_bytes_per_second(json);
         config->proxy_takes_names = field_bool(proxy, "send_names");
         if ((proxy && !proxy_parse(field_text(proxy, "url"), &config->proxy)) ||
             (field(organization, "source_address") &&

@@ -63,3 +63,7 @@ typedef struct Config {
 int config_new(const json_t *json, Config **ret);
 Config *config_ref(Config *config);
 void config_unref(Config *config);
+
+/* These return the limits that hold under a configuration. The second is 0 if there is none. */
+int64_t config_max_connections(const json_t *json);
+int64_t config_bytes_per_second(const json_t *json);

@@ -52,6 +52,9 @@ bool header_overrides_request(const char *name) {
 /* Some servers drop the rest of a segment, or of the path, from one of these on. */
 #define CUTTERS ";?#"
 
+/* The readings of a path agree, but for case, up to the first of these. */
+#define NOT_PLAIN "%;. "
+
 typedef struct Span {
         const char *at, *end;
 } Span;
@@ -129,12 +132,12 @@ RequestPath path_examine(const char *text) {
                 .text = text,
                 .length = length,
                 .is_ambiguous = path_is_ambiguous(text, length),
-                .is_plain = strcspn(text, "%; ") >= length && !memmem(text, length, "./", 2),
+                .plain_length = MIN(strcspn(text, NOT_PLAIN), length),
         };
 }
 
 static PathPattern make_pattern(const char *text, size_t length, bool is_prefix, bool has_wildcards) {
-        size_t plain_length = MIN(strcspn(text, "*%;. "), length);
+        size_t plain_length = MIN(strcspn(text, NOT_PLAIN "*"), length);
 
         if (plain_length > 0 && text[plain_length - 1] == '/')
                 plain_length--;
@@ -255,7 +258,7 @@ static bool matches_everything(const PathPattern *pattern) {
 
 /* Most rules differ from a path in their first bytes, and this finds that out at little cost. */
 static bool is_ruled_out(const PathPattern *pattern, const RequestPath *path) {
-        return path->is_plain && strncasecmp(pattern->text, path->text, pattern->plain_length) != 0;
+        return strncasecmp(pattern->text, path->text, MIN(pattern->plain_length, path->plain_length)) != 0;
 }
 
 bool path_surely_matches(const PathPattern *pattern, const RequestPath *path) {

@@ -10,9 +10,6 @@
 
 #define PATH_SIZE_MAX 2048
 
-/* The reason in the network log's record of a request has these words if request_counts_as_post(). */
-#define COUNTS_AS_POST "counts as a POST"
-
 typedef struct Request {
         const char *method;
         const char *path; /* In origin form. Its query is ignored. */
@@ -42,8 +39,8 @@ bool path_is_ambiguous(const char *path, size_t length);
 typedef struct RequestPath {
         const char *text;
         size_t length;
+        size_t plain_length; /* This much of it reads the same to every server, but for case. */
         bool is_ambiguous;
-        bool is_plain; /* All of its readings are alike, but for case and for how it ends. */
 } RequestPath;
 
 RequestPath path_examine(const char *text);
@@ -52,7 +49,7 @@ RequestPath path_examine(const char *text);
 typedef struct PathPattern {
         const char *text;
         size_t length;
-        size_t plain_length; /* Every plain path that matches begins with this much of the text. */
+        size_t plain_length; /* As in a path, and it also ends before any wildcard. */
         bool is_prefix, has_wildcards;
 } PathPattern;
 

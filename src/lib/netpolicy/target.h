@@ -29,6 +29,9 @@ static inline Ip ip_from_bytes(const uint8_t bytes[4]) {
  * for anything else that is not a host name. */
 bool host_name_parse(const char *text, size_t length, char ret[HOST_NAME_SIZE]);
 
+/* Parses "host" or "host:port". The name is empty for an IPv4 address, and the port is 0 if there is none. */
+bool authority_parse(const char *text, size_t length, char ret_name[HOST_NAME_SIZE], uint16_t *ret_port);
+
 typedef struct Target {
         char name[HOST_NAME_SIZE]; /* Empty if none is known. */
         Ip ip;

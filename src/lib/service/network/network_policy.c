@@ -15,9 +15,6 @@
 #define DOMAIN_MAX 253
 #define LABEL_MAX 63
 
-/* Each request is compared with all of these, and each of them with all of a ceiling's. */
-#define REQUEST_RULES_MAX 256
-
 /* Returns the number of bits in such an address, or 0. */
 static int address_bits(const char *text) {
         struct in6_addr address;

@@ -8,6 +8,10 @@
 
 #define CREDENTIAL_HOSTS_KIB 16 /* The most that one credential's hosts may take, as JSON. */
 
+/* The most rules with methods or a path in one list. Each request is compared with all of them, and each of
+ * them with all of a ceiling's. */
+#define REQUEST_RULES_MAX 256
+
 int network_policy_normalize(json_t *policy, Fault *fault);
 int egress_profile_normalize(json_t *profile, Fault *fault);
 
