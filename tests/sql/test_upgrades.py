@@ -84,7 +84,9 @@ def test_upgrade_keeps_every_value(server, release):
     make.build()
     make.snapshot(node)
     make.capture(node)
-    before = {table: db.rows(f"SELECT * FROM {table}") for table in db.column(TABLES) if table != "migrations"}
+    # The stock profiles are meant to change, and test_profiles.py checks how.
+    tables = [table for table in db.column(TABLES) if table not in ("migrations", "applied_schema", "egress_profiles")]
+    before = {table: db.rows(f"SELECT * FROM {table}") for table in tables}
 
     server.migrate()
     for table, rows in before.items():
