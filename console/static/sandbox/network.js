@@ -57,11 +57,15 @@ function log(path, signal, more, afterChange) {
   return list.element;
 }
 
-/** @param {any[]} rules */
-function describe(rules) {
-  const each = rules.map((rule) => [rule.domain ?? rule.wildcard_domain ?? rule.ip ?? rule.cidr, rule.port]);
-  return each.map((parts) => parts.filter(Boolean).join(":")).join(", ");
+/** @param {any} rule */
+function describeRule(rule) {
+  const host = rule.domain ?? rule.wildcard_domain ?? rule.ip ?? rule.cidr;
+  const path = rule.path ?? rule.path_prefix?.replace(/\/?$/, "/**");
+  return [rule.methods?.join(","), rule.port ? `${host}:${rule.port}` : host, path].filter(Boolean).join(" ");
 }
+
+/** @param {any[]} rules */
+const describe = (rules) => rules.map(describeRule).join(", ");
 
 /** @param {any} policy */
 function showPolicy(policy) {

@@ -45,7 +45,7 @@ export function storePolicy(id, policy) {
  */
 export async function allowDomain(id, domain) {
   const policy = (await loadPolicy(id)) ?? { egress: { default_action: "deny", allow: [] } };
-  if (!policy.egress.allow.some((/** @type {any} */ rule) => rule.domain === domain && !rule.port))
-    policy.egress.allow.push({ domain });
+  const isWhole = (/** @type {any} */ rule) => rule.domain === domain && Object.keys(rule).length === 1;
+  if (!policy.egress.allow.some(isWhole)) policy.egress.allow.push({ domain });
   await storePolicy(id, policy);
 }
