@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 from tests.harness import inside
-from tests.harness.egress import NODE_SETTINGS, allowing, curl, gateway_pid, request
+from tests.harness.egress import NODE_SETTINGS, allowing, curl, gateway_pid, request, requests_to, set_policy
 from tests.harness.internet import BAD, GOOD, NODE, RESOLVER, Internet, entered, feed, issue
 from tests.harness.wait import wait_for
 
@@ -22,12 +22,23 @@ SETTLE = 6
 NGINX_PORT = 8443
 GATEWAY_PORT = 15001
 
-# Its name, h2load's options, the file, and how many units one request is.
+WHOLE_HOST = allowing("good.test")
+
+# Each request is compared with all 100 of these, since only the last one matches it.
+PATH_RULES = allowing(
+    *(requests_to("good.test", "GET", path=f"/v1/kind-{number}/*/items/**") for number in range(49)),
+    requests_to("good.test", "GET", path="/v1/files/*"),
+    deny=[requests_to("good.test", path_prefix=f"/v1/private-{number}") for number in range(50)],
+)
+
+# Its name, the sandbox's policy, h2load's options, the file, and how many units one request is.
 LOADS = [
-    ("MiB/s, HTTP/1.1, 1 connection", "--h1 -c1", "large", 8),
-    ("MiB/s, HTTP/2, 1 connection", "-c1", "large", 8),
-    ("requests/s, HTTP/1.1, 32 connections", "--h1 -c32", "small", 1),
-    ("requests/s, HTTP/2, 4 x 8 streams", "-c4 -m8", "small", 1),
+    ("MiB/s, HTTP/1.1, 1 connection", WHOLE_HOST, "--h1 -c1", "large", 8),
+    ("MiB/s, HTTP/2, 1 connection", WHOLE_HOST, "-c1", "large", 8),
+    ("requests/s, HTTP/1.1, 32 connections", WHOLE_HOST, "--h1 -c32", "small", 1),
+    ("requests/s, HTTP/2, 4 x 8 streams", WHOLE_HOST, "-c4 -m8", "small", 1),
+    ("requests/s, HTTP/1.1, 100 path rules", PATH_RULES, "--h1 -c32", "v1/files/small", 1),
+    ("requests/s, HTTP/2, 100 path rules", PATH_RULES, "-c4 -m8", "v1/files/small", 1),
 ]
 
 NGINX = """
@@ -120,6 +131,8 @@ def measure(node, admin, rounds):
         ca, _ = issue(directory, "ca")
         issue(directory, "web", names=["good.test"], ca="ca")
         (directory / "small").write_bytes(bytes(1024))
+        (directory / "v1/files").mkdir(parents=True)
+        (directory / "v1/files/small").write_bytes(bytes(1024))
         (directory / "large").write_bytes(bytes(8 * 2**20))
 
         resolver = f"dnsmasq --no-daemon --conf-file= --no-resolv --no-hosts --listen-address={RESOLVER}"
@@ -128,7 +141,7 @@ def measure(node, admin, rounds):
         stack.enter_context(nginx(network.as_node(), directory, "proxy", f"{NODE}:{NGINX_PORT}", PROXY))
 
         admin.call("PUT", NODE_SETTINGS, {"trusted_cas": ca.read_text()})
-        sandbox = admin.create(network_policy=allowing("good.test"))
+        sandbox = admin.create(network_policy=WHOLE_HOST)
         stack.callback(sandbox.delete)
         memory = {"a sandbox that has sent nothing": private_mib(node, sandbox)}
         wait_for(lambda: "HTTP/2 200" in curl(sandbox, "https://good.test/small"), "the server")
@@ -146,7 +159,8 @@ def measure(node, admin, rounds):
         }
         rates = {name: {way: [] for way in ways} for name, *_ in LOADS}
         for turn in range(rounds):
-            for name, options, file, units in LOADS:
+            for name, policy, options, file, units in LOADS:
+                set_policy(sandbox, policy)
                 for way in sorted(ways, reverse=turn % 2 == 1):
                     rates[name][way].append(units * requests_per_second(*ways[way], options, file))
         memory["idle after all these loads"] = private_mib(node, sandbox)

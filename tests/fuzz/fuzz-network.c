@@ -3,6 +3,7 @@
 #include "api/e2b/network/network.h"
 #include "api/router/schema.h"
 #include "fuzz.h"
+#include "lib/netpolicy/ceiling.h"
 #include "lib/netpolicy/config.h"
 #include "lib/service/network/network_policy.h"
 
@@ -10,6 +11,7 @@
 
 static void check(int result, json_t *policy, const Fault *fault) {
         auto_json json_t *message = json_string(fault->message);
+        const Target target = { .name = "a.good.test", .ip = 0xc0000201, .port = 443 };
         Config *config = NULL;
 
         require(result >= 0 || (result == FAULTED && message && fault->kind != FAULT_INTERNAL));
@@ -19,7 +21,10 @@ static void check(int result, json_t *policy, const Fault *fault) {
         auto_json json_t *json = json_pack("{sO s{s{ss}}}", "policy", policy, "credentials", CREDENTIAL,
                                            "secret", "s3cr3t-t0k3n");
         require(config_new(json, &config) >= 0);
-        (void) rules_judge(&config->rules, &(Target) { "a.good.test", 0xc0000201, 443 });
+        (void) rules_judge(&config->rules, &target);
+        (void) rules_judge_request(&config->rules, &target,
+                                   &(Request) { .method = "GET", .path = "/a/b%2fc" });
+        require(policy_is_within(policy, policy, NULL, (char[RULE_TEXT_SIZE]) {}) == 1);
         config_unref(config);
 }
 

@@ -50,7 +50,7 @@ static inline void relayed_open(Relayed *relayed) {
                 .gateway = fuzzed_gateway(),
                 .guest = { .flow = flow, .fd = guest[0] },
                 .server = { .flow = flow, .fd = server[0] },
-                .target = { "good.test", 0xc0000201, 443 },
+                .target = { .name = "good.test", .ip = 0xc0000201, .port = 443 },
                 .mode = FLOW_TLS_INTERCEPTED,
                 .judges_requests = true,
         };

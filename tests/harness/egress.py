@@ -13,6 +13,9 @@ NODE_SETTINGS = f"{ADMIN}/egress"
 
 
 def destination(text):
+    """Takes "host[:port]", or a rule that is whole already."""
+    if isinstance(text, dict):
+        return text
     host, _, port = text.partition(":")
     try:
         ipaddress.ip_network(host)
@@ -20,6 +23,11 @@ def destination(text):
     except ValueError:
         kind = "wildcard_domain" if host.startswith("*") else "domain"
     return {kind: host} | ({"port": int(port)} if port else {})
+
+
+def requests_to(host, *methods, **path):
+    """A rule by method and path. The keyword is path or path_prefix."""
+    return destination(host) | ({"methods": [*methods]} if methods else {}) | path
 
 
 def allowing(*allowed, deny=(), default="deny", exempt=(), **fields):

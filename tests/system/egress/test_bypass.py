@@ -206,7 +206,7 @@ def test_absolute_targets_tunnels_and_ambiguous_framing(attempt, world):
 def test_other_protocols_cannot_ride_on_a_domain_rule(attempt):
     def knock(sandbox):
         sandbox.sh("getent hosts cdn.good.test")
-        return talk(sandbox, {"to": [CDN, 80], "say": [request("cdn.bad.test", method="WHATEVER")]})
+        return talk(sandbox, {"to": [CDN, 80], "say": [request("cdn.bad.test", method="whatever")]})
 
     assert attempt(knock) == ["<reset>"]
 

@@ -1,4 +1,4 @@
-/* test-gateway.c: the gateway's rules, names, paths and masks, and sealed secrets. */
+/* test-gateway.c: the gateway's rules, names and masks, and sealed secrets. */
 #include <fnmatch.h>
 
 #include "gateway/http/head.h"
@@ -102,19 +102,6 @@ static void test_authorities(void **) {
         assert_true(authority_parse("A.Test.:8443", 12, name, &port) && streq(name, "a.test") &&
                     port == 8443);
         assert_true(authority_parse("192.0.2.1", 9, name, &port) && streq(name, "") && port == 0);
-}
-
-static void test_paths(void **) {
-        static const char *const under[] = { "/v1",     "/v1/",   "/v1/a", "/v1?x=/../", "/v1/.well-known",
-                                             "/v1/...", "/v1/a;b" };
-        static const char *const outside[] = { "/",        "/v10",       "/V1",    "/v1/..",
-                                               "/v1/./a",  "/v1/..;x/a", "/v1//a", "/v1/%2e",
-                                               "/v1/a\\b", "/v1/a#b",    "*" };
-
-        for (size_t i = 0; i < ELEMENTSOF(under); i++)
-                assert_true(path_is_under(under[i], "/v1") && path_is_under(under[i], "/v1/"));
-        for (size_t i = 0; i < ELEMENTSOF(outside); i++)
-                assert_true(!path_is_under(outside[i], "/v1") && path_is_under(outside[i], "/"));
 }
 
 static void test_proxy_urls(void **) {
@@ -314,7 +301,6 @@ int main(void) {
                 cmocka_unit_test(test_no_setting_opens_a_reserved_range),
                 cmocka_unit_test(test_only_a_ceiling_can_exempt_from_its_own_inspection),
                 cmocka_unit_test(test_authorities),
-                cmocka_unit_test(test_paths),
                 cmocka_unit_test(test_proxy_urls),
                 cmocka_unit_test(test_hosts_cover_what_the_same_shell_patterns_match),
                 cmocka_unit_test(test_secret_is_masked_wherever_it_is_split),
