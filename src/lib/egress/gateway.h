@@ -34,6 +34,7 @@ enum {
 #define SECRET_PLACEHOLDER "{secret}"
 #define BINDINGS_MAX 16 /* The most credentials on one request. */
 #define HEADERS_MAX 32  /* The most headers that the gateway sets on one request. */
+#define HTTP_PORT 80
 #define HTTPS_PORT 443
 
 /* The network log has this much of a path. */

@@ -4,8 +4,6 @@
 #include "lib/base/text.h"
 #include "lib/egress/gateway.h"
 
-#define HTTP_PORT 80
-
 typedef struct Range {
         uint8_t bytes[4], bits;
 } Range;
