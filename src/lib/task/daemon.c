@@ -8,21 +8,45 @@
 #include "lib/base/log.h"
 #include "lib/task/task.h"
 
-typedef struct Start {
-        int (*function)(void *userdata);
+typedef struct Daemon {
+        int (*start)(void *userdata);
+        void (*stop)(void *userdata);
         void *userdata;
-} Start;
+        bool is_stopping;
+} Daemon;
 
 static void run_start(void *userdata) {
-        const Start *start = userdata;
+        const Daemon *daemon = userdata;
 
-        if (start->function(start->userdata) < 0)
+        if (daemon->start(daemon->userdata) < 0)
                 sd_event_exit(task_event(), EXIT_FAILURE);
         else
                 sd_notify(false, "READY=1");
 }
 
+static void run_stop(void *userdata) {
+        const Daemon *daemon = userdata;
+
+        daemon->stop(daemon->userdata);
+        sd_event_exit(task_event(), EXIT_SUCCESS);
+}
+
+static int on_stop_signal(sd_event_source *, const struct signalfd_siginfo *, void *userdata) {
+        Daemon *daemon = userdata;
+
+        if (!daemon->stop || daemon->is_stopping || task_spawn(run_stop, daemon, NULL) < 0)
+                return sd_event_exit(task_event(), EXIT_SUCCESS);
+
+        daemon->is_stopping = true;
+        return 0;
+}
+
 int daemon_run(int (*start)(void *userdata), void *userdata) {
+        return daemon_run_with_stop(start, NULL, userdata);
+}
+
+int daemon_run_with_stop(int (*start)(void *userdata), void (*stop)(void *userdata), void *userdata) {
+        Daemon daemon = { start, stop, userdata, .is_stopping = false };
         struct rlimit files;
 
         signal(SIGPIPE, SIG_IGN);
@@ -33,13 +57,15 @@ int daemon_run(int (*start)(void *userdata), void *userdata) {
 
         /* The signals are blocked before the first task exists, since each task's context carries the signal
          * mask it was made with. */
-        int r = sd_event_set_signal_exit(task_event(), true);
+        int r = sd_event_add_signal(task_event(), NULL, SIGTERM | SD_EVENT_SIGNAL_PROCMASK, on_stop_signal,
+                                    &daemon);
+        if (r >= 0)
+                r = sd_event_add_signal(task_event(), NULL, SIGINT | SD_EVENT_SIGNAL_PROCMASK, on_stop_signal,
+                                        &daemon);
         if (r >= 0)
                 r = sd_event_set_watchdog(task_event(), true);
-
-        Start first = { start, userdata };
         if (r >= 0)
-                r = task_spawn(run_start, &first, NULL);
+                r = task_spawn(run_start, &daemon, NULL);
         if (r >= 0)
                 r = sd_event_loop(task_event());
         if (r < 0)
