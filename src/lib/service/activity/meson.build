@@ -1,0 +1,9 @@
+service_sources += files(
+  'activity.c',
+  'backlog.c',
+  'exits.c',
+  'guest_entries.c',
+  'recorder.c',
+  'redact.c',
+  'timeline.c',
+)

@@ -1,0 +1,28 @@
+/* recorder.h: writes the activity record in batches, on a task and a database connection of its own, so that
+ * no request waits for it. It also removes the entries that have expired.
+ *
+ * An item is an object with the columns of the table "activity", and its "organization_id". It is one of:
+ *
+ *   An entry   It has the "class" whose allowance it uses. With an "operation_id" in place of a "sandbox_id",
+ *              it is stored for the sandbox of that operation, or for each sandbox of that group.
+ *   An end     It has no class, and gives the outcome of the entry with its "id", which was running.
+ *   A loss     It is the first of as many entries as it has "lost". Only the recorder makes these. */
+#pragma once
+
+#include "lib/service/service.h"
+
+typedef struct Recorder Recorder;
+
+/* Sets the service's recorder. Entries are kept for that many days. */
+int recorder_start(Service *service, int days);
+
+/* Both consume the item, which may be NULL, and never wait. The second is for the one end of an entry that
+ * the first has accepted, and always has room. */
+bool recorder_add(Recorder *recorder, json_t *item);
+void recorder_add_end(Recorder *recorder, json_t *item);
+
+/* Waits, for a moment at most, until what has been added so far is stored. */
+void recorder_flush(Recorder *recorder);
+
+/* For the end of the process: stores what is left, and notes that nothing was lost. */
+void recorder_stop(Recorder *recorder);

@@ -1,0 +1,250 @@
+-- The activity record: what was done to each sandbox, and by which key.
+--
+-- Nothing but age removes an entry, so a flood cannot push out what came before it. The record is bounded by
+-- daily allowances instead, and what goes past one is counted in an entry of the kind 'loss'. Each class of
+-- entries has allowances of its own, so a flood of file writes or of refusals leaves room for commands.
+--
+-- space-api has no rights on the table. It writes through the functions here, which never change an outcome
+-- that is known, and reads through the view at the end.
+
+-- Allowances, in bytes for one class of entries and one day.
+
+CREATE OR REPLACE FUNCTION sandbox_activity_allowance() RETURNS bigint LANGUAGE sql IMMUTABLE
+RETURN 4 * 1024 * 1024;
+
+-- An organization's classes share 2 GiB, over as many days as entries are kept.
+CREATE OR REPLACE FUNCTION organization_activity_allowance(class text, days integer) RETURNS bigint
+LANGUAGE sql IMMUTABLE
+RETURN 2048::bigint * 1024 * 1024 / days / 16
+    * CASE class WHEN 'commands' THEN 8 WHEN 'changes' THEN 3 WHEN 'files' THEN 3 ELSE 1 END;
+
+-- The key whose share of its organization's allowance an entry uses. A minted key uses that of the key at the
+-- root of its lineage. If it has been revoked since, its sandbox still knows that key.
+CREATE OR REPLACE FUNCTION activity_payer(key uuid, sandbox uuid) RETURNS uuid LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN coalesce(
+        (SELECT coalesce(lineage[1], id) FROM api_keys WHERE id = key),
+        (SELECT owner_keys[1] FROM sandboxes WHERE id = sandbox),
+        key,
+        '00000000-0000-0000-0000-000000000000');
+END $$;
+
+-- Takes the entry's size from its allowances and returns null, or returns the one that has no room for it.
+-- A key may have three times as much as is still free, so some is always left for the organization's others.
+CREATE OR REPLACE FUNCTION charge_activity(entry activity, organization uuid, its_class text, days integer)
+RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+    size bigint := 400 + coalesce(octet_length(entry.subject), 0) + octet_length(entry.details::text);
+    today date := now() AT TIME ZONE 'UTC';
+    key uuid := activity_payer(entry.key_id, entry.sandbox_id);
+    of_sandbox bigint;
+    of_key bigint;
+    of_organization bigint;
+BEGIN
+    SELECT coalesce(sum(bytes), 0) + size INTO of_sandbox FROM activity_charges
+    WHERE (organization_id, day, class, is_key, payer) = (organization, today, its_class, false, entry.sandbox_id);
+    IF of_sandbox > sandbox_activity_allowance() THEN
+        RETURN 'sandbox_allowance';
+    END IF;
+
+    SELECT coalesce(sum(bytes) FILTER (WHERE payer = key), 0) + size, coalesce(sum(bytes), 0) + size
+    INTO of_key, of_organization FROM activity_charges
+    WHERE (organization_id, day, class, is_key) = (organization, today, its_class, true);
+    IF of_key > 3 * (organization_activity_allowance(its_class, days) - of_organization) THEN
+        RETURN 'key_allowance';
+    END IF;
+
+    INSERT INTO activity_charges AS had
+    VALUES (organization, today, its_class, false, entry.sandbox_id, size),
+        (organization, today, its_class, true, key, size)
+    ON CONFLICT (organization_id, day, class, is_key, payer) DO UPDATE SET bytes = had.bytes + size;
+    RETURN NULL;
+END $$;
+
+-- Writing.
+
+-- A sandbox has one such entry a day for each class and cause. It names the key whose entry was lost first.
+CREATE OR REPLACE FUNCTION count_lost_activity(first activity, class text, cause text, lost bigint)
+RETURNS void LANGUAGE sql AS $$
+    INSERT INTO activity AS had
+        (sandbox_id, id, time, kind, action, subject, outcome, ended_at, key_id, key_name, details)
+    SELECT first.sandbox_id, left(encode(sha256(convert_to(name, 'UTF8')), 'hex'), 32)::uuid, first.time, 'loss',
+        cause, class, 'lost', first.time, first.key_id, first.key_name, jsonb_build_object('count', lost)
+    FROM concat((now() AT TIME ZONE 'UTC')::date, class, cause) AS name
+    ON CONFLICT (sandbox_id, id) DO UPDATE
+    SET ended_at = greatest(had.ended_at, first.time),
+        details = jsonb_build_object('count', (had.details->>'count')::bigint + lost)
+$$;
+
+-- An end that is known replaces the guess that it never will be.
+CREATE OR REPLACE FUNCTION end_activity(ending activity) RETURNS void LANGUAGE sql AS $$
+    UPDATE activity
+    SET outcome = ending.outcome, exit_code = ending.exit_code, writer = NULL, check_at = NULL,
+        ended_at = CASE WHEN ending.outcome <> 'unknown' THEN greatest(time, ending.ended_at) END,
+        details = (details - 'reason') || ending.details
+    WHERE sandbox_id = ending.sandbox_id AND id = ending.id
+        AND (outcome = 'running' OR (outcome = 'unknown' AND ending.outcome <> 'unknown'))
+$$;
+
+CREATE OR REPLACE FUNCTION add_activity(entry activity, organization uuid, class text, days integer)
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    shortage text;
+BEGIN
+    IF EXISTS (SELECT FROM activity WHERE sandbox_id = entry.sandbox_id AND id = entry.id) THEN
+        RETURN;
+    END IF;
+
+    shortage := charge_activity(entry, organization, class, days);
+    IF shortage IS NULL THEN
+        INSERT INTO activity SELECT entry.*;
+    ELSE
+        PERFORM count_lost_activity(entry, class, shortage, 1);
+    END IF;
+END $$;
+
+-- Takes an array of the items that src/lib/service/activity/recorder.h describes, in order. An item for a
+-- sandbox that is hidden, or is not its organization's, is passed over: a stranger cannot write to a record.
+-- So is the refusal of a call that came after the sandbox was deleted.
+CREATE OR REPLACE FUNCTION store_activity(its_writer text, items jsonb, days integer) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = public, pg_temp AS $$
+DECLARE
+    given record;
+    entry activity;
+BEGIN
+    PERFORM lock_activity();
+    UPDATE activity_writers SET written_at = now() WHERE writer = its_writer;
+
+    FOR given IN
+        SELECT item, item->>'class' AS class, verb, sandbox.*
+        FROM jsonb_array_elements(items) WITH ORDINALITY AS list (item, place)
+        LEFT JOIN LATERAL (
+            SELECT sandbox_id, verb FROM operations
+            WHERE id = (item->>'operation_id')::uuid OR group_id = (item->>'operation_id')::uuid OFFSET 0
+        ) AS operation ON true
+        CROSS JOIN LATERAL (
+            SELECT id, organization_id, CASE WHEN state = 'deleted' THEN updated_at END AS deleted_at
+            FROM sandboxes
+            WHERE id = coalesce((item->>'sandbox_id')::uuid, operation.sandbox_id)
+                AND organization_id = (item->>'organization_id')::uuid AND is_visible(api) OFFSET 0
+        ) AS sandbox
+        ORDER BY place
+    LOOP
+        entry := jsonb_populate_record(NULL::activity, given.item);
+        CONTINUE WHEN given.class = 'refusals' AND given.deleted_at < entry.time;
+
+        entry.sandbox_id := given.id;
+        entry.details := coalesce(entry.details, '{}');
+        entry.key_name := coalesce(entry.key_name, (SELECT name FROM api_keys WHERE id = entry.key_id));
+        entry.action := coalesce(given.verb, entry.action);
+        IF given.verb <> 'update' OR (given.verb = 'update' AND entry.kind <> 'policy') THEN
+            entry.kind := 'lifecycle';
+        END IF;
+        IF entry.outcome = 'running' THEN
+            entry.writer := its_writer;
+            entry.check_at := CASE WHEN entry.kind IN ('command', 'terminal') THEN now() + interval '1 second' END;
+        END IF;
+
+        IF given.item ? 'lost' THEN
+            PERFORM count_lost_activity(entry, given.class, 'backlog', (given.item->>'lost')::bigint);
+        ELSIF given.class IS NULL THEN
+            PERFORM end_activity(entry);
+        ELSE
+            PERFORM add_activity(entry, given.organization_id, given.class, days);
+        END IF;
+    END LOOP;
+END $$;
+
+-- Called when a space-api starts. The transfers and cells that its predecessor was relaying have been cut. If
+-- that one did not stop cleanly, it may have taken entries with it, so each sandbox that was in use says so.
+CREATE OR REPLACE FUNCTION open_activity_writer(its_writer text) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = public, pg_temp AS $$
+BEGIN
+    PERFORM lock_activity();
+
+    UPDATE activity SET outcome = 'unknown', writer = NULL, details = details || '{"reason": "api_restarted"}'
+    WHERE outcome = 'running' AND writer = its_writer AND check_at IS NULL;
+
+    INSERT INTO activity (sandbox_id, id, time, kind, action, outcome, ended_at, details)
+    SELECT id, new_id(), written_at, 'loss', 'crash', 'unknown', now(), '{}'
+    FROM sandboxes, activity_writers
+    WHERE writer = its_writer AND is_visible(api)
+        AND greatest(accessed_at, updated_at) > written_at - interval '1 second';
+
+    INSERT INTO activity_writers VALUES (its_writer, now())
+    ON CONFLICT (writer) DO UPDATE SET written_at = now();
+END $$;
+
+CREATE OR REPLACE FUNCTION close_activity_writer(its_writer text) RETURNS void
+LANGUAGE sql SECURITY DEFINER SET search_path = public, pg_temp AS $$
+    DELETE FROM activity_writers WHERE writer = its_writer
+$$;
+
+-- Gives up on the commands whose guest is gone. Then returns some of the running sandboxes that are due to be
+-- asked about commands, with those commands' process IDs, and puts their next checks off. Organizations take
+-- turns. A command is checked less often as it gets older.
+CREATE OR REPLACE FUNCTION claim_running_commands(most integer)
+RETURNS TABLE (sandbox uuid, processes jsonb)
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = public, pg_temp AS $$
+BEGIN
+    SET LOCAL synchronous_commit = off;
+    PERFORM lock_activity();
+
+    UPDATE activity
+    SET outcome = 'unknown', writer = NULL, check_at = NULL,
+        details = details || jsonb_build_object('reason', 'sandbox_' || state)
+    FROM sandboxes
+    WHERE outcome = 'running' AND check_at IS NOT NULL AND sandboxes.id = sandbox_id
+        AND state IN ('stopped', 'failed', 'deleted');
+
+    RETURN QUERY
+    WITH due AS (
+        SELECT sandbox_id, (array_agg(activity.id ORDER BY check_at))[:64] AS ids
+        FROM activity JOIN sandboxes ON sandboxes.id = sandbox_id
+        WHERE outcome = 'running' AND check_at <= now() AND state = 'running'
+        GROUP BY sandbox_id, organization_id
+        ORDER BY row_number() OVER (PARTITION BY organization_id ORDER BY min(check_at)), min(check_at)
+        LIMIT most
+    ), claimed AS (
+        UPDATE activity SET check_at = now() + least(greatest((now() - time) / 10, '0.5 seconds'), '15 seconds')
+        FROM due WHERE activity.sandbox_id = due.sandbox_id AND id = ANY (ids)
+        RETURNING due.sandbox_id, details->'process_id' AS process
+    )
+    SELECT sandbox_id, jsonb_agg(process) FROM claimed GROUP BY sandbox_id;
+END $$;
+
+-- Removes some of what has expired, and returns whether there may be more.
+CREATE OR REPLACE FUNCTION prune_activity(days integer) RETURNS boolean
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = public, pg_temp AS $$
+BEGIN
+    PERFORM lock_activity();
+    DELETE FROM activity_charges WHERE day < (now() AT TIME ZONE 'UTC')::date;
+    DELETE FROM activity WHERE ctid = ANY (ARRAY(
+        SELECT ctid FROM activity WHERE time < now() - greatest(days, 1) * interval '24 hours' LIMIT 5000));
+    RETURN FOUND;
+END $$;
+
+-- Reading.
+
+-- The record, the network log and the history of states as one list, which (time, id) orders. A row with
+-- is_end repeats a command or a cell at the time that it ended, for readers that follow the list as a log.
+CREATE OR REPLACE VIEW timeline AS
+SELECT sandbox_id, time, id, false AS is_end, kind, action, subject, outcome, exit_code, ended_at,
+    'key_' || key_id AS key_id, key_name, api, call, request_id, details
+FROM activity
+UNION ALL
+SELECT sandbox_id, ended_at, id, true, kind, action, subject, outcome, exit_code, ended_at,
+    'key_' || key_id, key_name, api, call, request_id, details
+FROM activity WHERE kind IN ('command', 'terminal', 'cell') AND ended_at IS NOT NULL
+UNION ALL
+SELECT sandbox_id, (record->>'time')::timestamptz, ('f1' || lpad(to_hex(sequence), 30, '0'))::uuid, false,
+    'network', record->>'kind',
+    concat((record->>'method') || ' ', coalesce(record->>'host', record->>'address'), ':' || (record->>'port'),
+        record->>'path'),
+    record->>'decision', NULL, NULL, NULL, NULL, NULL, NULL, NULL, record - '{time, kind, decision}'::text[]
+FROM network_log
+UNION ALL
+SELECT sandbox_id, created_at, ('f0' || lpad(to_hex(sequence), 30, '0'))::uuid, false,
+    'state', to_state, nullif(message, ''), NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL,
+    jsonb_build_object('previous_state', from_state, 'reason', reason)
+FROM sandbox_transitions;
