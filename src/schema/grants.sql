@@ -26,6 +26,8 @@ END $$;
 -- Anyone may call a function unless it is named here. These run with their owner's rights.
 REVOKE EXECUTE ON FUNCTION choose_node, fence_node, finish_warm_create, lock_quota, prune_keys, remove_node,
     scrub_clear_tokens, settle_changes, settle_for_wake, start_over FROM PUBLIC;
+REVOKE EXECUTE ON FUNCTION claim_running_commands, close_activity_writer, open_activity_writer, prune_activity,
+    store_activity FROM PUBLIC;
 
 -- space-api says what is wanted, and only space-worker says what is, so it cannot update a sandbox's state.
 -- It stores the secrets of webhooks and of the rack, but cannot read them, nor a parcel's key.
@@ -61,6 +63,9 @@ GRANT INSERT, DELETE,
     ON webhooks TO "space-api";
 GRANT EXECUTE ON FUNCTION choose_node, fence_node, finish_warm_create, lock_quota, remove_node, settle_changes,
     settle_for_wake TO "space-api";
+GRANT SELECT ON timeline TO "space-api";
+GRANT EXECUTE ON FUNCTION claim_running_commands, close_activity_writer, open_activity_writer, prune_activity,
+    store_activity TO "space-api";
 
 -- space-worker sees no API key and no credential. It deletes expired records without reading them.
 
@@ -79,6 +84,7 @@ GRANT SELECT (epoch, store, store_secret, sealed_store_secret) ON rack TO "space
 GRANT SELECT, DELETE, UPDATE (node_id, arrives_from) ON volumes TO "space-worker";
 GRANT SELECT, UPDATE (problem) ON warm_pools TO "space-worker";
 GRANT SELECT (id) ON webhooks TO "space-worker";
+GRANT SELECT (sandbox_id, kind) ON activity TO "space-worker";
 GRANT EXECUTE ON FUNCTION choose_node, lock_quota, prune_keys, settle_changes, settle_for_wake, start_over
     TO "space-worker";
 

@@ -5,6 +5,7 @@
 --   (0, 1)         A worker is deleting expired rows.
 --   (0, 2)         Someone is numbering events and adding up usage.
 --   (0, 4)         Someone is deciding which parcels the object store keeps.
+--   (0, 5)         Someone is writing the activity record.
 --   (1, lock_key)  The worker of the node with that nodes.lock_key is alive.
 
 -- The rows that expire are the whole rack's, so a worker that does not get this lock has nothing to do.
@@ -18,6 +19,10 @@ RETURN pg_advisory_xact_lock(0, 2);
 -- that the parent cannot be found unused in between.
 CREATE OR REPLACE FUNCTION lock_parcels() RETURNS void LANGUAGE sql
 RETURN pg_advisory_xact_lock(0, 4);
+
+-- The nodes of a rack charge the same allowances, each in an order of its own, so they take turns.
+CREATE OR REPLACE FUNCTION lock_activity() RETURNS void LANGUAGE sql
+RETURN pg_advisory_xact_lock(0, 5);
 
 -- A worker calls this on the connection on which it listens. The lock ends with that connection, so a node
 -- needs no heartbeat: it is alive for exactly as long as the database can reach its worker.

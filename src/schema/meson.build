@@ -25,6 +25,7 @@ foreach file : [
   'tokens.sql',
   'keys.sql',
   'events.sql',
+  'activity.sql',
   'rack/members.sql',
   'rack/object-store.sql',
   'rack/placement.sql',

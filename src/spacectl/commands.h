@@ -115,6 +115,9 @@ int command_node_factory_reset(Api *api, const Options *options);
 int command_node_backup(Api *api, const Options *options);
 int command_node_restore(Api *api, const Options *options);
 
+/* sandbox/activity.c */
+int command_activity(Api *api, const Options *options);
+
 /* sandbox/inspect.c */
 int command_show(Api *api, const Options *options);
 int command_stats(Api *api, const Options *options);

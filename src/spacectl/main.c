@@ -52,6 +52,8 @@ static const Command commands[] = {
           command_rotate, 0, 1, REST_NONE },
         { "history", "SANDBOX", "List its changes of state, with their reasons",
           command_history, 0, 1, REST_NONE },
+        { "activity", "SANDBOX", "Show what was done to it and by which key, also once it is deleted",
+          command_activity, BIT(OPTION_CSV), 1, REST_NONE },
         { "exec", "SANDBOX [--] PROGRAM [ARGUMENT...]", "Run a program in a sandbox",
           command_exec, EXEC_OPTIONS | BIT(OPTION_ENV), 2, REST_IS_PROGRAM },
         { "shell", "SANDBOX [PROGRAM [ARGUMENT...]]", "Open a terminal in a sandbox",

@@ -40,6 +40,7 @@ spacectl = executable(
     'node/rack_nodes.c',
     'node/settings.c',
     'node/status.c',
+    'sandbox/activity.c',
     'sandbox/checkpoint.c',
     'sandbox/copy.c',
     'sandbox/copy_in.c',

@@ -9,7 +9,7 @@ api_sources += files(
 )
 
 # Each subject has its handlers, and the table of their routes.
-foreach subject : ['account', 'guest', 'network', 'node', 'sandbox', 'template']
+foreach subject : ['account', 'activity', 'guest', 'network', 'node', 'sandbox', 'template']
   subdir(subject)
   api_sources += files(subject / 'routes.c')
 endforeach

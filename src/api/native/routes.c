@@ -21,6 +21,7 @@ const Route *const *const native_route_tables[] = {
         checkpoint_routes,
         lifecycle_routes,
         observation_routes,
+        activity_routes,
         operation_routes,
         session_routes,
         file_routes,

@@ -11,6 +11,8 @@ extern RouteTable sandbox_routes, checkpoint_routes, lifecycle_routes, observati
         volume_routes;
 /* guest/routes.c */
 extern RouteTable session_routes, file_routes, port_routes, process_routes;
+/* activity/routes.c */
+extern RouteTable activity_routes;
 /* network/routes.c */
 extern RouteTable credential_routes, network_routes, egress_admin_routes;
 /* node/routes.c */

@@ -4,6 +4,7 @@ service_sources = files(
 )
 subdir('access')
 subdir('account')
+subdir('activity')
 subdir('guest')
 subdir('network')
 subdir('node')

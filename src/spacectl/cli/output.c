@@ -5,6 +5,7 @@
 #include <wchar.h>
 
 #include "lib/base/clock.h"
+#include "lib/base/csv.h"
 #include "lib/base/text.h"
 
 #define COLUMN_GAP 2
@@ -121,33 +122,18 @@ void print_table(const Column *columns, const json_t *rows) {
                 print_row(columns, widths, json_array_get(rows, row));
 }
 
-/* Control characters are escaped as in tables, so none reaches a terminal or hides the start of a formula.
- * The file is UTF-8 whatever the locale, in which the C1 controls begin with 0xc2. */
-static void print_csv_text(const char *text) {
-        for (const unsigned char *next = (const unsigned char *) text; *next; next++)
-                if (next[0] == 0xc2 && next[1] >= 0x80 && next[1] < 0xa0)
-                        printf("\\xc2\\x%02x", *++next);
-                else if (*next < ' ' || *next == 0x7f)
-                        printf("\\x%02x", *next);
-                else if (*next == '"')
-                        fputs("\"\"", stdout);
-                else
-                        putchar(*next);
-}
-
 static void print_csv_row(const Column *columns, const json_t *row) {
         char scratch[CELL_SIZE];
 
         for (const Column *column = columns; column->title; column++) {
                 const char *text = row ? cell(column, row, scratch) : column->key;
-                bool is_quoted = strpbrk(text, "\",");
+                const json_t *value = field(row, column->key);
+                auto_buffer Buffer escaped = {};
 
-                /* A spreadsheet would run such a name as a formula, also after spaces. */
-                char first = text[strspn(text, " ")];
-                printf("%s%s", is_quoted ? "\"" : "",
-                       json_is_string(field(row, column->key)) && first && strchr("=+-@", first) ? "'" : "");
-                print_csv_text(text);
-                printf("%s%s", is_quoted ? "\"" : "", column[1].title ? "," : "\n");
+                /* A number, or the dash of an empty cell, is not a user's text. */
+                (void) (value && !json_is_number(value) ? csv_append_text : buffer_append_text)(&escaped,
+                                                                                                text);
+                printf("%.*s%s", (int) escaped.size, buffer_data(&escaped), column[1].title ? "," : "\n");
         }
 }
 
