@@ -13,13 +13,19 @@
 
 /* The proxy's faults are worded as in E2B, because the E2B SDKs are the clients that read them. */
 static void serve_port(HttpRequest *http, const Listener *listener, const PortAddress *address) {
-        Caller caller = { .service = listener->service };
+        ActivityRequest activity = { .api = "proxy" };
+        auto_json json_t *arguments = json_pack("{si}", "port", address->port);
+        Caller caller = { .service = listener->service, .activity = &activity };
 
+        /* A visit changes nothing of the node's, so only its refusal is recorded. */
+        activity_describe(&caller, "visitPort", ACTION_READ_SANDBOXES, arguments);
         int r = port_serve(&caller, http, address);
         if (!http_has_answered(http))
                 e2b_reply_fault(http, &caller.fault, r);
         if (caller.fault.kind == FAULT_INTERNAL)
                 log_warning("A request to a port failed: %s", caller.fault.message);
+        activity_record_request(&caller, &address->sandbox);
+        activity_request_done(&activity);
 }
 
 static const WireFormat *choose_format(const HttpRequest *http, const PortAddress *address) {

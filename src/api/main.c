@@ -9,8 +9,10 @@
 #include "lib/base/paths.h"
 #include "lib/base/setting.h"
 #include "lib/service/access/tokens.h"
+#include "lib/service/activity/recorder.h"
 #include "lib/task/daemon.h"
 
+#define ACTIVITY_DAYS_DEFAULT 30
 #define DATABASE_CONNECTIONS 4
 #define RESULT_SIZE_MAX (24 * MIB)
 #define DATABASE_TIMEOUT (10 * SEC) /* Enough to ride out a restart of PostgreSQL. */
@@ -40,7 +42,10 @@ static int start(void *userdata) {
         if (count < 1)
                 return log_errno(-ENOTSOCK, "systemd passed no socket");
 
+        double activity_days = ACTIVITY_DAYS_DEFAULT;
         int r = setting_guest_timeout(&service->guest_timeout);
+        if (r >= 0)
+                r = setting_number("SPACE_ACTIVITY_DAYS", 1, 3650, &activity_days);
         if (r < 0)
                 return r;
 
@@ -53,6 +58,8 @@ static int start(void *userdata) {
                         on_notification, service);
         if (r >= 0)
                 r = revocation_start(service);
+        if (r >= 0)
+                r = recorder_start(service, (int) activity_days);
         for (int fd = SD_LISTEN_FDS_START; r >= 0 && fd < SD_LISTEN_FDS_START + count; fd++)
                 r = http_serve(fd, dispatch_request,
                                sd_is_socket_unix(fd, SOCK_STREAM, true, TENANT_SOCKET, 0) > 0 ? &tenants
@@ -61,7 +68,11 @@ static int start(void *userdata) {
         return r < 0 ? log_errno(r, "Cannot serve") : 0;
 }
 
+static void stop(void *userdata) {
+        recorder_stop(((Service *) userdata)->recorder);
+}
+
 int main(void) {
         Service service = {};
-        return daemon_run(start, &service);
+        return daemon_run_with_stop(start, stop, &service);
 }

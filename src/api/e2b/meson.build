@@ -2,6 +2,7 @@ api_sources += files(
   'call.c',
   'connect.c',
   'format.c',
+  'logs.c',
   'routes.c',
   'target.c',
 )

@@ -1,4 +1,5 @@
 api_sources += files(
+  'cell.c',
   'contexts.c',
   'guest_tls.c',
   'ports.c',

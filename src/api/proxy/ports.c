@@ -94,14 +94,19 @@ static int load_access(Visit *visit) {
                                 &credentials, &visit->access);
 }
 
+/* The visit of a key that is refused goes on as one with no key, so the refusal is recorded here. */
 static bool admit_owners_key(const Visit *visit) {
         const char *key = http_bearer_token(visit->http);
-        Caller owner = { .service = visit->caller->service };
+        Caller owner = { .service = visit->caller->service, .activity = visit->caller->activity };
 
-        if (!key || request_authenticate(&owner, key) < 0 ||
-            !is_authorized(&owner.principal, ACTION_USE_GUEST) ||
-            sandbox_require(&owner, &visit->address->sandbox) < 0)
+        if (!key || request_authenticate(&owner, key) < 0)
                 return false;
+        if (authorize(&owner.principal, ACTION_USE_GUEST, &owner.fault) < 0 ||
+            sandbox_require(&owner, &visit->address->sandbox) < 0) {
+                activity_record_request(&owner, &visit->address->sandbox);
+                return false;
+        }
+
         visit->caller->principal.key = owner.principal.key;
         return true;
 }

@@ -5,6 +5,7 @@
 
 #include <inttypes.h>
 
+#include "api/proxy/cell.h"
 #include "api/proxy/guest_tls.h"
 #include "api/proxy/tunnel.h"
 #include "api/router/request.h"
@@ -33,6 +34,7 @@ typedef struct Proxy {
         HttpRequest *http;
         Channel channel;
         Reply reply;
+        Cell cell;
         Buffer input, body;
         char host[300];
         bool upgrades;
@@ -40,6 +42,7 @@ typedef struct Proxy {
 } Proxy;
 
 static void proxy_done(Proxy *proxy) {
+        cell_done(&proxy->cell);
         channel_done(&proxy->channel);
         reply_done(&proxy->reply);
         buffer_done(&proxy->input);
@@ -165,6 +168,7 @@ static int send_body(Proxy *proxy) {
         int r = 0, sent = 0;
 
         while (sent >= 0 && (r = request_read_piece(proxy->forward->caller, proxy->http, &piece)) > 0) {
+                cell_take_request(&proxy->cell, &piece);
                 sent = is_chunked ? send_text(proxy, FORMAT("%zx\r\n", piece.size)) : 0;
                 if (sent >= 0)
                         sent = channel_send(&proxy->channel, &piece);
@@ -174,6 +178,20 @@ static int send_body(Proxy *proxy) {
         if (r == 0 && is_chunked)
                 (void) send_text(proxy, "0\r\n\r\n");
         return MIN(r, 0);
+}
+
+/* A cell is recorded even if its request breaks off, since the interpreter may have had enough of it. */
+static int send_request(Proxy *proxy) {
+        proxy->cell.is_cell =
+                is_cell_request(proxy->forward->port, http_method(proxy->http), proxy->forward->target);
+
+        int r = send_head(proxy);
+        if (r < 0)
+                return r;
+
+        r = send_body(proxy);
+        cell_begin(&proxy->cell, proxy->forward->caller, &proxy->channel.sandbox);
+        return r;
 }
 
 /* A server may take as long as its client cares to wait. */
@@ -200,11 +218,15 @@ static int receive_some(Proxy *proxy) {
 
         if (count == -EAGAIN)
                 return wait_once(proxy, EPOLLIN);
+
+        size_t had = proxy->reply.body->size;
         if (count < 0 ||
             (count > 0 ? reply_parse(&proxy->reply, &proxy->input) : reply_end(&proxy->reply)) < 0)
                 return fail(&proxy->forward->caller->fault, FAULT_UPSTREAM, "the server on port %d %s",
                             proxy->forward->port,
                             count > 0 ? "did not answer in HTTP" : "closed the connection");
+
+        cell_take_reply(&proxy->cell, buffer_data(proxy->reply.body) + had, proxy->reply.body->size - had);
         return 0;
 }
 
@@ -354,16 +376,16 @@ int proxy_forward(const Forward *forward) {
                             AGENT_PORT);
 
         int r = proxy_dial(&proxy.channel, forward);
-        if (r >= 0 && proxy.upgrades && http_header_lists(http, "upgrade", "tcp"))
+        if (r >= 0 && proxy.upgrades && http_header_lists(http, "upgrade", "tcp")) {
+                activity_record_tunnel(forward->caller, &proxy.channel.sandbox, forward->port);
                 return run_tunnel(&proxy, "tcp");
+        }
         if (r >= 0 && forward->uses_tls && guest_tls_begin(&proxy.channel, proxy.host) < 0)
                 return fail(&forward->caller->fault, FAULT_UPSTREAM,
                             "the server on port %d did not answer in TLS", forward->port);
 
         if (r >= 0)
-                r = send_head(&proxy);
-        if (r >= 0)
-                r = send_body(&proxy);
+                r = send_request(&proxy);
         if (r >= 0)
                 http_watch_client(http);
         while (r >= 0 && proxy.reply.status == 0)
@@ -371,6 +393,7 @@ int proxy_forward(const Forward *forward) {
         if (r < 0)
                 return r;
 
+        cell_take_status(&proxy.cell, proxy.reply.status);
         if (proxy.reply.status == 101)
                 return relay_upgrade(&proxy);
         return forward->debugger_url && startswith(forward->target, "/json") ? relay_debugger_document(&proxy)

@@ -5,6 +5,7 @@
 #include "api/router/match.h"
 #include "api/router/request.h"
 #include "api/router/trace.h"
+#include "lib/service/activity/activity.h"
 #include "lib/service/guest/session.h"
 
 typedef struct PortAddress PortAddress;
@@ -16,6 +17,7 @@ struct Call {
         const Route *route;
         const PortAddress *address; /* NULL if the request's host and headers name no sandbox. */
         Trace trace;
+        ActivityRequest activity; /* The caller points to it. */
 
         /* The parameters of the path. */
         Uuid sandbox;

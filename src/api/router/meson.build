@@ -1,4 +1,5 @@
 api_sources += files(
+  'activity.c',
   'audit.c',
   'error.c',
   'id.c',

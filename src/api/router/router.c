@@ -1,13 +1,15 @@
 /* router.c: the steps that every request to an API goes through, so that no handler can forget one.
  *
  * They are: find the route, authenticate the caller, authorize the route's action, check the parameters, the
- * body and the idempotency key, write the audit record, and run the handler. A key is checked before anything
+ * body and the idempotency key, write the audit record, run the handler, and see that the request is in its
+ * sandbox's activity record. A key is checked before anything
  * else that the request says, so a caller without one learns nothing and makes the node hold nothing. A token
  * is checked after the parameters, because they name the object that it must open.
  *
  * Whatever differs between the APIs is in their WireFormat. */
 #include "api/router/router.h"
 
+#include "api/router/activity.h"
 #include "api/router/audit.h"
 #include "api/router/revocation.h"
 #include "lib/service/sandbox/sandboxes.h"
@@ -131,26 +133,26 @@ static int check_ownership(Call *call) {
         return sandbox_require_record(&call->caller, &call->sandbox);
 }
 
-static int serve(const WireFormat *format, Call *call) {
+static int serve(const WireFormat *format, Call *call, RouteMatch *match) {
         Caller *caller = &call->caller;
-        RouteMatch match;
         WATCH_FOR_REVOCATION(caller, call->http);
 
         if (http_stalled(call->http))
                 return fail(&caller->fault, FAULT_STALLED, "the request's headers did not arrive in time");
-        if (!find_route(format, call->http, &match))
-                return format->refuse_unmatched(call, match.allowed);
+        if (!find_route(format, call->http, match))
+                return format->refuse_unmatched(call, match->allowed);
 
-        call->route = match.route;
-        call->trace.route = route_label(format, match.route);
-        call->trace.changes = is_logged_change(match.route);
-        caller->manages_shared = match.action != match.route->action;
-        if (action_rule(match.action)->needs_admin && !call->listener->has_admin_routes)
+        call->route = match->route;
+        call->trace.route = route_label(format, match->route);
+        call->trace.changes = is_logged_change(match->route);
+        caller->manages_shared = match->action != match->route->action;
+        if (action_rule(match->action)->needs_admin && !call->listener->has_admin_routes)
                 return fail(&caller->fault, FAULT_FORBIDDEN,
                             "the admin API answers only on the node's management address");
 
-        int r = check_request(format, call, &match);
-        r = audit_request(call, match.action, r);
+        int r = check_request(format, call, match);
+        route_describe_activity(call, match);
+        r = audit_request(call, match->action, r);
         if (r >= 0 && format->before_handler)
                 r = format->before_handler(call);
         if (r >= 0)
@@ -165,12 +167,17 @@ void router_serve(const WireFormat *format, HttpRequest *http, const Listener *l
                       .listener = listener,
                       .address = address,
                       .trace = trace_begin(http, format->name) };
+        RouteMatch match = {};
 
-        int r = serve(format, &call);
+        call.activity = (ActivityRequest) { .api = format->name, .id = call.trace.id };
+        call.caller.activity = &call.activity;
+        int r = serve(format, &call, &match);
         format->finish(&call, r);
 
+        route_record_activity(&call, &match);
         audit_end(&call.trace, &call.caller);
         trace_end(&call.trace, &call.caller, &call.sandbox);
+        activity_request_done(&call.activity);
         json_decref(call.body);
         session_done(&call.session);
         buffer_done(&call.input);

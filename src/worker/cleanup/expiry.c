@@ -12,7 +12,8 @@ static int expire_rows(void *userdata) {
         if (r < 0 || !field_bool(lock, "taken"))
                 return r;
 
-        /* An open session stays: its command may still run, and can be reattached however old it is. */
+        /* An open session stays: its command may still run, and can be reattached however old it is. A
+         * deleted sandbox stays for as long as it has an activity record, which space-api prunes. */
         return db_exec(
                 db,
                 SQL("DELETE FROM idempotency_keys WHERE created_at < now() - interval '24 hours'; "
@@ -25,7 +26,8 @@ static int expire_rows(void *userdata) {
                     "DELETE FROM events WHERE created_at < now() - interval '7 days'; "
                     "DELETE FROM audit_log WHERE created_at < now() - interval '400 days'; "
                     "DELETE FROM sandboxes WHERE state = 'deleted' "
-                    " AND updated_at < now() - interval '7 days'"));
+                    " AND updated_at < now() - interval '7 days' "
+                    " AND NOT EXISTS (SELECT FROM activity WHERE sandbox_id = sandboxes.id AND kind <> 'loss')"));
 }
 
 /* Kits and templates of earlier releases stay for as long as something was made from them. */

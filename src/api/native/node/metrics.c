@@ -35,6 +35,7 @@ static const struct {
         { "space_egress_bytes_total",         "counter",   "Bytes that the gateways carried, both ways." },
         { "space_http_requests_total",        "counter",   "Requests to the APIs." },
         { "space_api_errors_total",           "counter",   "Requests that were refused or failed, by error code." },
+        { "space_activity_dropped_total",     "counter",   "Entries of the activity record that could not be queued or stored." },
 };
 /* clang-format on */
 

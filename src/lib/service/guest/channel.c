@@ -171,6 +171,8 @@ int channel_send_data(Channel *channel, const char *data, size_t size) {
                         r = channel_send(channel, &channel->output);
         }
 
+        channel->bytes_sent += (int64_t) size;
+
         /* An answer before the end is a failure, or an archive that has ended before its padding has. */
         if (r >= 0 && !channel->has_answered && recv(channel->call.link.fd, &byte, 1, MSG_PEEK) > 0) {
                 r = channel_next(channel, &frame);
@@ -192,7 +194,12 @@ int channel_finish(Channel *channel) {
         int r = channel_end_data(channel);
         if (r >= 0 && !channel->has_answered)
                 r = channel_next(channel, &frame);
-        return r >= 0 && frame.type != FRAME_JSON ? guest_explain(channel->caller, -EBADMSG, NULL) : r;
+        if (r >= 0 && frame.type != FRAME_JSON)
+                return guest_explain(channel->caller, -EBADMSG, NULL);
+        if (r >= 0)
+                open_entry_end(&channel->call.entry, "ok",
+                               json_pack("{sI}", "bytes", (json_int_t) channel->bytes_sent));
+        return r;
 }
 
 ssize_t channel_read(Channel *channel, Buffer *out, size_t max) {

@@ -12,7 +12,7 @@ typedef struct Channel {
         GuestCall call;  /* Has the link, and the last reply. */
         Waiter watcher, stream;
         Lease lease;
-        int64_t seq;
+        int64_t seq, bytes_sent;
         Buffer output;
         Charge items;
         bool has_answered; /* Before the end of the data. */

@@ -5,6 +5,7 @@
  * agent for what follows that position. It never wakes the sandbox for that. */
 #include "lib/service/guest/command_stream.h"
 
+#include "lib/service/activity/exits.h"
 #include "lib/service/guest/guest_call.h"
 
 #define RENEW_INTERVAL (15 * SEC)
@@ -92,10 +93,10 @@ static int attach_session(CommandStream *command, const Session *session, json_t
         return *ret ? 0 : -ENOMEM;
 }
 
-/* Makes the first connection. The agent's arguments come from the session, or are given if there is none. */
-static int begin(CommandStream *command, Use use, const Session *session, const json_t *arguments) {
+/* Makes the first connection. If there is a session, the agent's arguments come from that. */
+static int connect_first(CommandStream *command, Use use, const Session *session, json_t **arguments) {
         Caller *caller = command->caller;
-        auto_json json_t *more = json_incref((json_t *) arguments), *reply = NULL;
+        auto_json json_t *reply = NULL;
 
         if (session && session->running.row) {
                 command->sandbox = session->running;
@@ -110,12 +111,13 @@ static int begin(CommandStream *command, Use use, const Session *session, const 
                 int r = tries == 0 && command->sandbox.row
                                 ? 0
                                 : sandbox_await_running(caller, &command->sandbox_id, use, &command->sandbox);
-                if (r >= 0 && session && !more)
-                        r = attach_session(command, session, &more);
+                if (r >= 0 && session && !*arguments)
+                        r = attach_session(command, session, arguments);
                 if (r < 0)
                         return r;
 
-                r = connect_link(command, more, &reply);
+                command->first_sent_at = command->first_sent_at ?: wall_clock();
+                r = connect_link(command, *arguments, &reply);
                 if (r == -EINTR)
                         continue;
 
@@ -124,6 +126,20 @@ static int begin(CommandStream *command, Use use, const Session *session, const 
                 return r < 0 ? explain(command, r, reply) : 0;
         }
         return refuse_restless(caller);
+}
+
+/* A start that got no answer may have taken effect, so it is recorded as running until the agent says more.
+ */
+static int begin(CommandStream *command, Use use, const Session *session, const json_t *given) {
+        auto_json json_t *arguments = json_incref((json_t *) given);
+
+        int r = connect_first(command, use, session, &arguments);
+        if (command->first_sent_at > 0 && field(arguments, "start"))
+                activity_record_command(command->caller, &command->sandbox, command->process_id,
+                                        field(arguments, "start"), command->first_sent_at, r != -ENOEXEC);
+        else if (command->first_sent_at > 0)
+                activity_pass_over(command->caller);
+        return r;
 }
 
 int command_stream_attach(CommandStream *command, Caller *caller, const Session *session, int64_t after_seq) {
@@ -234,6 +250,7 @@ static int interpret(CommandStream *command, const Frame *frame, CommandEvent *r
                         ret->exit_code = (int) (field_int(message, "exit_code") & 0xff);
                 }
         command->outcome = SESSION_CLOSED;
+        exits_record(command->caller->service, &command->sandbox, command->process_id, message);
         return 0;
 }
 

@@ -42,6 +42,7 @@ typedef struct CommandStream {
         Waiter watcher, attachment;
         Lease lease; /* Keeps the sandbox awake for a command that has no session. */
         int64_t link_generation;
+        usec_t first_sent_at; /* On the wall clock. Zero until the agent has been sent anything. */
         usec_t renew_at;
         unsigned failures;    /* Broken links since the last output. */
         bool may_rewind;      /* The client's position may lie past the end. */

@@ -71,6 +71,7 @@ int guest_explain(Caller *caller, int error, const json_t *reply) {
 }
 
 void guest_call_done(GuestCall *call) {
+        open_entry_done(&call->entry);
         agent_link_done(&call->link);
         json_decref(call->reply);
 }
@@ -89,6 +90,7 @@ static int advance_call(GuestCall *call, const Sandbox *sandbox, usec_t guest_ti
 
         if (call->link.fd < 0) {
                 call->generation = sandbox->generation;
+                call->was_sent = true;
 
                 int r = guest_send(&call->link, sandbox, call->name, call->arguments, after(guest_timeout));
                 if (r < 0)
@@ -126,8 +128,18 @@ static int await_and_call(Caller *caller, const Uuid *id, Use use, GuestCall *ca
         return r < 0 ? guest_explain(caller, r, call->reply) : 0;
 }
 
+/* A call that is refused before it is sent is recorded with its request, by the router. */
+static int call_and_record(Caller *caller, const Uuid *id, Use use, GuestCall *call, Sandbox *sandbox,
+                           Waiter *turn) {
+        int r = await_and_call(caller, id, use, call, sandbox, turn);
+
+        if (call->was_sent)
+                activity_record_guest_call(caller, sandbox, call->name, call->arguments, r, &call->entry);
+        return r;
+}
+
 int guest_call_begin(Caller *caller, const Uuid *id, Use use, GuestCall *call, Sandbox *sandbox) {
-        return await_and_call(caller, id, use, call, sandbox, NULL);
+        return call_and_record(caller, id, use, call, sandbox, NULL);
 }
 
 int guest_call(Caller *caller, const Uuid *id, Use use, const char *name, const json_t *arguments,
@@ -135,7 +147,7 @@ int guest_call(Caller *caller, const Uuid *id, Use use, const char *name, const 
         auto_cleanup(guest_call_done) GuestCall call = { name, arguments, .link = AGENT_LINK_INIT };
         auto_waiter Waiter turn = {};
 
-        int r = await_and_call(caller, id, use, &call, sandbox, &turn);
+        int r = call_and_record(caller, id, use, &call, sandbox, &turn);
         if (r >= 0)
                 *ret = TAKE_PTR(call.reply);
         return r;

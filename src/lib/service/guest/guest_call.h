@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/agent/client.h"
+#include "lib/service/activity/guest_entries.h"
 #include "lib/service/guest/wake.h"
 
 /* A pause or a suspend may slip in after the sandbox was found running, and the guest would then never
@@ -28,6 +29,8 @@ typedef struct GuestCall {
         AgentLink link;
         int64_t generation; /* Of the VM that the link leads to. */
         json_t *reply;
+        bool was_sent;
+        OpenEntry entry; /* In the activity record, until the call's data has ended. */
 } GuestCall;
 
 void guest_call_done(GuestCall *call);

@@ -229,8 +229,12 @@ static int create(void *userdata) {
 
 int session_create(Caller *caller, const Uuid *sandbox, SessionKind kind, const json_t *details,
                    Session *session) {
-        return db_transact(caller->service->db, create,
-                           &(Creation) { caller, sandbox, kind, details, false, uuid_new(), session });
+        int r = db_transact(caller->service->db, create,
+                            &(Creation) { caller, sandbox, kind, details, false, uuid_new(), session });
+
+        if (r >= 0 && IS_ONE_OF(kind, SESSION_PROCESS, SESSION_TERMINAL))
+                activity_pass_over(caller);
+        return r;
 }
 
 int session_create_attached(Caller *caller, const Uuid *sandbox, const json_t *command, Session *session) {

@@ -1,6 +1,7 @@
 /* operations.c: the transactions that submit operations, and the waits for the worker to end them. */
 #include "lib/service/sandbox/operations.h"
 
+#include "lib/service/activity/activity.h"
 #include "lib/task/stopwatch.h"
 
 #define OPERATION_TIMEOUT HOUR
@@ -40,6 +41,8 @@ static int submit(Submission submission, Uuid *ret) {
         submission.id = uuid_new();
 
         int r = db_transact(submission.caller->service->db, claim_and_queue, &submission);
+        if (r >= 0)
+                activity_record_operation(submission.caller, &submission.id);
         *ret = submission.id;
         return MIN(r, 0);
 }
