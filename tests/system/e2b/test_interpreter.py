@@ -10,7 +10,10 @@ from e2b import NotFoundException, SandboxException, TimeoutException
 from e2b_code_interpreter import AsyncSandbox, Sandbox
 
 from tests.harness import e2b as sdks
+from tests.harness.activity import recorded
+from tests.harness.client import Sandbox as NativeSandbox
 from tests.harness.node import REPO
+from tests.harness.tokens import native_id
 from tests.harness.wait import parallel
 
 PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
@@ -41,6 +44,14 @@ def test_the_kernel_is_warm_and_belongs_to_this_sandbox(box):
         == "True tests " + box.commands.run("echo $SPACE_SANDBOX_ID; whoami; pwd").stdout
     )
     assert printed(box, "!printenv OWNER", envs={"OWNER": "this call"}) == "this call\n"
+
+
+def test_cells_are_on_record_without_their_variables(box, e2b_tenant):
+    run(box, "len('open-sesame')", envs={"A": "open-sesame"})
+    box.run_code("on_record / 0")
+    sandbox = NativeSandbox(e2b_tenant, native_id(box.sandbox_id))
+    assert recorded(sandbox, kind="cell", subject="len('${A}')", outcome="ok")["key_name"]
+    recorded(sandbox, kind="cell", subject="on_record / 0", outcome="failed")
 
 
 @pytest.mark.any_sdk
