@@ -40,6 +40,7 @@ SANDBOX = {
     **each(
         ["GET /transitions", "GET /stats", "GET /metrics-stream", "GET /lifecycle-events", "GET /network-log"], READ
     ),
+    **each(["GET /activity", "GET /activity.jsonl", "GET /activity.csv"], READ),
     **each([f"POST :{verb}" for verb in VERBS], WRITE, UNDONE),
     **each(["DELETE ", "DELETE /snapshots/{snapshot_id}", "POST :rotate_tokens"], WRITE, UNDONE),
     "PATCH ": Rule(WRITE, 202, {"metadata": {}}),
@@ -86,6 +87,7 @@ TENANT = {
     **below("/sandboxes/{sandbox_id}", SANDBOX),
     **TEMPLATES,
     **each(["GET /sandboxes", "GET /network-log"], READ),
+    "GET /deleted-sandboxes": Rule(READ),
     "POST /sandboxes": Rule(WRITE, 202, SEED),
     "POST /sandboxes:batch_create": Rule(WRITE, UNDONE, foreign=UNDONE),
     "POST /sandboxes:batch_delete": Rule(WRITE, UNDONE, foreign=UNDONE),
@@ -155,6 +157,7 @@ FILESYSTEM = "POST /filesystem.Filesystem/"
 E2B = {
     **each(["POST /sandboxes", "POST /v2/sandboxes"], WRITE, 201, {"templateID": "base"}),
     **each(["GET /sandboxes", "GET /v2/sandboxes", "GET /sandboxes/#", "GET /sandboxes/#/metrics"], READ),
+    **each(["GET /sandboxes/#/logs", "GET /v2/sandboxes/#/logs"], READ),
     **each(["POST /sandboxes/#/connect", "POST /v2/sandboxes/#/connect"], EXEC, 200, {"timeout": 3600}),
     "POST /sandboxes/#/resume": Rule(WRITE, 200, {"timeout": 3600}),
     "POST /sandboxes/#/timeout": Rule(WRITE, 204, {"timeout": 3600}),
