@@ -357,7 +357,9 @@ def test_spacectl(node, api, world, tmp_path):
             "pypi",
         )
         expected = allowing("good.test:80", "*.good.test", deny=[f"{BAD}/32"], profiles=["pypi"], version="v1")
-        assert json.loads(spacectl.text("net", "show", "box")) == expected
+        shown = json.loads(spacectl.text("net", "show", "box"))
+        del shown["in_force"]
+        assert shown == expected
         assert spacectl.text("exec", "box", "curl", "-s", "http://good.test") == "hello from good.test"
 
         spacectl.text("net", "set", "box", "--deny", "all")

@@ -8,7 +8,7 @@ import pytest
 
 from tests.harness import inside
 from tests.harness.client import refused
-from tests.harness.egress import allowing
+from tests.harness.egress import allowing, requests_to
 from tests.harness.internet import GOOD, LAN, METADATA, NODE
 from tests.harness.servers import UNTRUSTED_PORT
 
@@ -100,9 +100,15 @@ def test_name_is_judged_by_its_address_at_each_delivery(api, world, configure, s
 
 
 def test_ceiling_holds_for_webhooks(api, world, configure, subscribe):
-    configure(ceiling=allowing("good.test"))
+    configure(ceiling=allowing(requests_to("good.test", "POST", path="/hook")))
     assert "ceiling" in refused(api.request("POST", WEBHOOKS, {"url": "http://bad.test/"}), 400)["message"]
-    subscribe("http://good.test/")
+    elsewhere = subscribe("http://good.test/elsewhere")
+    subscribe("http://good.test/hook")
+
+    api.create()
+    assert "ceiling: default deny" in failure_of(api, elsewhere)
+    api.wait_for(lambda: world.web.requests, "the delivery")
+    assert {request.path for request in world.web.requests} == {"/hook"}
 
 
 def test_firewall_holds_the_daemon_too(node, world, subscribe):

@@ -44,18 +44,23 @@ static int delete_unused(void *userdata) {
         if (r == 0)
                 return fail(&deletion->caller->fault, FAULT_NOT_FOUND, "there is no such profile");
         if (r > 0)
-                r = db_row(db, &use,
-                           SQL("SELECT sandbox_id, NULL::uuid AS organization_id FROM wanted_policies "
-                               "WHERE policy->'profiles' ? $1 "
-                               "UNION ALL SELECT NULL, organization_id FROM egress_settings "
-                               "WHERE jsonb_path_query_array(settings, '$.**.profiles[*]') ? $1 LIMIT 1",
-                               deletion->name));
+                r = db_row(
+                        db, &use,
+                        SQL("SELECT sandbox_id, NULL::uuid AS organization_id, NULL::uuid AS key_id "
+                            "FROM wanted_policies "
+                            "WHERE policy->'profiles' ? $1 "
+                            "UNION ALL SELECT NULL, NULL, key_id FROM key_bounds JOIN api_keys ON id = key_id "
+                            "WHERE bounds->'network'->'profiles' ? $1 "
+                            "UNION ALL SELECT NULL, organization_id, NULL FROM egress_settings "
+                            "WHERE jsonb_path_query_array(settings, '$.**.profiles[*]') ? $1 LIMIT 1",
+                            deletion->name));
         if (r <= 0)
                 return r;
 
         *deletion->ret_use = (ProfileUse) {};
         text_set(deletion->ret_use->sandbox.text, "%s", field_text_or(use, "sandbox_id", ""));
         text_set(deletion->ret_use->organization.text, "%s", field_text_or(use, "organization_id", ""));
+        text_set(deletion->ret_use->key.text, "%s", field_text_or(use, "key_id", ""));
         return -EBUSY;
 }
 

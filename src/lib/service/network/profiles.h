@@ -10,9 +10,10 @@ int egress_profiles_list(Caller *caller, const PageRequest *request, PageRows *r
 /* Creates or replaces a profile, and returns once the gateways enforce it. It is normalized in place. */
 int egress_profile_put(Caller *caller, const char *name, json_t *profile, json_t **row);
 
-/* What names a profile: a sandbox's policy, an organization's settings, or with both empty the node's. */
+/* What names a profile: a sandbox's policy, a key's ceiling, an organization's settings, or with all three
+ * empty the node's settings. */
 typedef struct ProfileUse {
-        Uuid sandbox, organization;
+        Uuid sandbox, key, organization;
 } ProfileUse;
 
 /* If something names the profile, this returns -EBUSY and one such use. */
