@@ -1,5 +1,9 @@
 api_sources += files(
-  'guest.c',
+  'commands.c',
+  'exchange.c',
+  'files.c',
+  'message.c',
+  'offer.c',
   'sandboxes.c',
   'server.c',
   'tools.c',

@@ -1,100 +1,177 @@
-/* server.c: the JSON-RPC messages of the Model Context Protocol, and its one route. */
+/* server.c: the methods of the Model Context Protocol, and its one route. */
 #include "api/mcp/server.h"
 
 #include <strings.h>
 
+#include "api/mcp/exchange.h"
+#include "api/mcp/offer.h"
 #include "api/mcp/tools.h"
 #include "api/router/error.h"
-#include "lib/base/version.h"
+#include "lib/service/activity/activity.h"
 
 #define PATH "/mcp"
 #define VALUES_MAX 4096
 
-enum {
-        PARSE_ERROR = -32700,
-        INVALID_REQUEST = -32600,
-        METHOD_NOT_FOUND = -32601,
-        INVALID_PARAMS = -32602,
-};
+/* How long a client may keep a list of tools. It changes with the key's bounds, so no other key may use it.
+ */
+#define CACHE_TIME MINUTE
 
-static const char *const versions[] = { "2025-11-25", "2025-06-18", "2025-03-26", NULL };
-
-/* These give the members of a response beside its version and its ID. */
-static json_t *failure(int code, const char *message) {
-        return json_pack("{s{si ss}}", "error", "code", code, "message", message);
+static json_t *describe_capabilities(void) {
+        return json_pack("{s{s{}} sO}", "capabilities", "tools", "instructions",
+                         field(tools_describe(), "instructions"));
 }
 
-static json_t *success(json_t *result) {
-        return json_pack("{so}", "result", result);
+static json_t *cacheable(json_t *result) {
+        return json_merge(result, json_pack("{sI ss}", "ttlMs", (json_int_t) (CACHE_TIME / MSEC),
+                                            "cacheScope", "private"));
 }
 
-static json_t *initialize(const json_t *parameters) {
-        const char *wanted = field_text(parameters, "protocolVersion");
-
-        return success(json_pack("{ss s{s{}} s{ss ss} sO}", "protocolVersion",
-                                 str_in_list(wanted, versions) ? wanted : versions[0], "capabilities",
-                                 "tools", "serverInfo", "name", "space-node", "version", release_version(),
-                                 "instructions", field(tools_describe(), "instructions")));
+/* The session is never stored or demanded. It only tells whose request a cancellation means. */
+static json_t *initialize(Call *call, const json_t *parameters) {
+        http_add_header(call->http, "Mcp-Session-Id", secret_new().text);
+        return json_merge(json_pack("{ss so}", "protocolVersion",
+                                    revision_negotiate(field_text(parameters, "protocolVersion")),
+                                    "serverInfo", describe_server()),
+                          describe_capabilities());
 }
 
-/* What a tool could not do is a result too, so that the model gets to read why. */
-static json_t *call_tool(Call *call, const json_t *parameters) {
+static json_t *discover(void) {
+        return cacheable(json_merge(json_pack("{so}", "supportedVersions", revisions_list()),
+                                    describe_capabilities()));
+}
+
+static json_t *list_tools(const Exchange *exchange) {
+        Caller *caller = &exchange->call->caller;
+        json_t *tools = NULL;
+
+        int r = tools_offer(caller, &tools);
+        if (r < 0) {
+                fault_ensure(&caller->fault, r);
+                return rpc_failure(RPC_INTERNAL_ERROR, caller->fault.message);
+        }
+
+        json_t *result = json_pack("{so}", "tools", tools);
+        return rpc_success(exchange->is_modern ? cacheable(result) : result);
+}
+
+/* The router has counted the request once against the organization's rate, and will record only its last
+ * call. So the calls of a batch are told apart here. */
+static int begin_next_call(Call *call) {
+        activity_record_request(&call->caller, &call->sandbox);
+        call->caller.fault = (Fault) {};
+        call->sandbox = (Uuid) {};
+        call->trace.operation[0] = '\0';
+        return request_count(&call->caller);
+}
+
+static json_t *call_tool(Message *message, const json_t *parameters) {
         const Tool *tool = tool_find(field_text(parameters, "name"));
+        Exchange *exchange = message->exchange;
+        Call *call = exchange->call;
         auto_json json_t *result = NULL;
-        Fault *fault = &call->caller.fault;
 
         if (!tool)
-                return failure(INVALID_PARAMS, "there is no such tool; tools/list names them");
+                return rpc_failure(RPC_INVALID_PARAMS, "there is no such tool; tools/list names them");
+        if (monotonic() >= exchange->deadline)
+                return tool_overdue();
 
-        int r = tool_run(tool, call, field(parameters, "arguments"), &result);
-        auto_free char *text = r < 0 ? NULL : json_dumps(result, JSON_COMPACT);
-        if (text)
-                return success(json_pack("{s[{ss ss}] sO sb}", "content", "type", "text", "text", text,
-                                         "structuredContent", result, "isError", false));
+        ToolCall tool_call = { call, .arguments = field(parameters, "arguments"),
+                               .workspace = { &call->caller, .deadline = exchange->deadline,
+                                              .is_cancelled = message_is_cancelled, .userdata = message } };
+        int r = exchange->tools_called++ > 0 ? begin_next_call(call) : 0;
 
-        fault_ensure(fault, r < 0 ? r : -ENOMEM);
-        return success(json_pack("{s[{ss ss+}] sb}", "content", "type", "text", "text",
-                                 FORMAT("%s: ", fault_code(fault)), fault->message, "isError", true));
+        text_set(call->trace.route.text, PATH "#%s", tool->name);
+        activity_describe(&call->caller, tool->name, tool->action, tool_call.arguments);
+        if (r >= 0)
+                r = tool_run(tool, &tool_call, &result);
+        if (r >= 0 && !result)
+                r = -ENOMEM;
+        if (r < 0)
+                fault_ensure(&call->caller.fault, r);
+        else
+                call->caller.fault = (Fault) {};
+
+        trace_inner_call(&call->trace, &call->caller, &call->sandbox);
+        return r < 0 ? tool_failure(&call->caller.fault) : tool_success(TAKE_PTR(result));
 }
 
-static json_t *perform(Call *call, const char *method, const json_t *parameters) {
-        if (streq(method, "initialize"))
-                return initialize(parameters);
-        if (streq(method, "ping"))
-                return success(json_object());
-        if (streq(method, "tools/list"))
-                return success(json_pick(tools_describe(), "tools"));
+static json_t *perform(Message *message) {
+        const char *method = field_text(message->json, "method");
+        const json_t *parameters = field(message->json, "params");
+        const Exchange *exchange = message->exchange;
+
         if (streq(method, "tools/call"))
-                return call_tool(call, parameters);
-        return failure(METHOD_NOT_FOUND, "this server has only tools");
+                return call_tool(message, parameters);
+        if (streq(method, "tools/list"))
+                return list_tools(exchange);
+        if (streq(method, "server/discover") && exchange->is_modern)
+                return rpc_success(discover());
+        if (streq(method, "initialize") && !exchange->is_modern)
+                return rpc_success(initialize(exchange->call, parameters));
+        if (streq(method, "ping") && !exchange->is_modern)
+                return rpc_success(json_object());
+        return rpc_failure(RPC_METHOD_NOT_FOUND, "this server has only tools");
 }
 
-static int respond(Call *call, unsigned status, json_t *id, json_t *members) {
-        auto_json json_t *response = json_merge(json_pack("{ss sO?}", "jsonrpc", "2.0", "id", id), members);
+/* Gives the message its outcome if it is due one, and returns the HTTP status that goes with that. */
+static int serve_message(Message *message, const McpHeaders *headers) {
+        Exchange *exchange = message->exchange;
 
-        return response ? http_respond_within_budget(call->http, status, response) : -ENOMEM;
+        auto_json json_t *outcome = message_check(message->json, headers);
+        int status = outcome ? 400 : 200;
+
+        if (!outcome && field_is(message->json, "method", "notifications/cancelled"))
+                exchange_cancel(exchange, field(field(message->json, "params"), "requestId"));
+        if (!outcome && message_wants_response(message->json)) {
+                outcome = perform(message);
+                if (!outcome)
+                        return -ENOMEM;
+        }
+
+        if (exchange->is_modern && field_int(field(outcome, "error"), "code") == RPC_METHOD_NOT_FOUND)
+                status = 404;
+
+        /* The timer may have answered for it meanwhile. */
+        if (!message->outcome)
+                message->outcome = TAKE_PTR(outcome);
+        return status;
 }
 
-static int answer(Call *call, const json_t *message) {
-        const char *method = field_text(message, "method"),
-                   *version = http_header(call->http, "mcp-protocol-version");
-        json_t *id = field(message, "id");
+/* The fault gives the request's line in the journal its error code. */
+static void note_refusal(Call *call) {
+        fault_set(&call->caller.fault, FAULT_INVALID, "the message breaks the protocol");
+}
 
-        if (!message)
-                return respond(call, 400, NULL,
-                               failure(PARSE_ERROR, "the body is not a JSON object of modest depth"));
-        if (!field_is(message, "jsonrpc", "2.0") || (id && !json_is_string(id) && !json_is_integer(id)))
-                return respond(call, 400, NULL,
-                               failure(INVALID_REQUEST, "send one JSON-RPC 2.0 message, and no batch"));
-        if (version && !str_in_list(version, versions) && !streq(method, "initialize"))
-                return respond(call, 400, id,
-                               failure(INVALID_REQUEST,
-                                       FORMAT("the newest MCP version of this server is %s", versions[0])));
-        if (id && method)
-                return respond(call, 200, id, perform(call, method, field(message, "params")));
+/* Consumes the failure. */
+static int refuse_body(Call *call, json_t *failure) {
+        auto_json json_t *response = rpc_response(NULL, failure);
 
-        http_respond_text(call->http, 202, "text/plain", &(Buffer) {});
-        return 0;
+        note_refusal(call);
+        return response ? http_respond_within_budget(call->http, 400, response) : -ENOMEM;
+}
+
+static int serve_body(Call *call, json_t *body) {
+        const McpHeaders headers = { http_header(call->http, "mcp-protocol-version"),
+                                     http_header(call->http, "mcp-method"),
+                                     http_header(call->http, "mcp-name") };
+        auto_cleanup(exchange_done) Exchange exchange = {};
+
+        json_t *failure = !body ? rpc_failure(RPC_PARSE_ERROR, "the body is not JSON of modest depth")
+                          : json_is_array(body) ? batch_check(body, &headers)
+                                                : NULL;
+        if (failure)
+                return refuse_body(call, failure);
+
+        int r = exchange_begin(&exchange, call, body, message_is_modern(body, &headers));
+        for (size_t i = 0; r >= 0 && i < exchange.count; i++)
+                r = serve_message(&exchange.messages[i], &headers);
+        if (r < 0)
+                return r;
+
+        unsigned status = exchange.is_batch ? 200 : (unsigned) r;
+        if (status >= 400)
+                note_refusal(call);
+        return exchange_answer(&exchange, status);
 }
 
 static bool is_from_another_site(const HttpRequest *http) {
@@ -121,7 +198,7 @@ static int handle_message(Call *call) {
         if (!streq(http_method(call->http), "POST")) {
                 http_add_header(call->http, "Allow", "POST");
                 return fail(&call->caller.fault, FAULT_METHOD,
-                            "this server keeps no session and no stream; it takes POST");
+                            "this server has no session to end and no stream to open; it takes POST");
         }
 
         int r = request_read_body(&call->caller, call->http, BODY_MAX, &text);
@@ -130,16 +207,16 @@ static int handle_message(Call *call) {
         if (!tools_describe())
                 return -ENOENT;
 
-        auto_json json_t *message = json_load_untrusted(buffer_data(&text), text.size, VALUES_MAX);
-        return answer(call, message);
+        auto_json json_t *body = json_load_untrusted(buffer_data(&text), text.size, VALUES_MAX);
+        return serve_body(call, body);
 }
 
 /* A fault before the message is read is reported over HTTP, since there is no ID to answer to. */
 static void finish(Call *call, int result) {
-        if (result < 0) {
+        if (result < 0)
                 fault_ensure(&call->caller.fault, result);
+        if (result < 0 && !http_has_answered(call->http))
                 call_reply_fault(call);
-        }
 }
 
 static Name label(const Route *) {
@@ -150,7 +227,7 @@ static int refuse_unmatched(Call *call, const char *) {
         return fail(&call->caller.fault, FAULT_NOT_FOUND, "the MCP server is at " PATH);
 }
 
-/* Any key may connect. Each tool has an action of its own, and decides whether its call is logged. */
+/* Any key may connect. Each tool has an action of its own, and its call is logged by itself. */
 static RouteTable routes = {
         ROUTE("POST", PATH, ACTION_READ_BASICS, handle_message, .flags = ROUTE_ANY_METHOD | ROUTE_UNLOGGED),
         ROUTE("POST", PATH "/", ACTION_READ_BASICS, handle_message,

@@ -1,5 +1,4 @@
-/* server.h: the Model Context Protocol at /mcp, over streamable HTTP. It keeps no session, and answers each
- * request with one JSON body. */
+/* server.h: the Model Context Protocol at /mcp, over streamable HTTP. It keeps nothing between requests. */
 #pragma once
 
 #include "api/router/wire_format.h"
