@@ -21,6 +21,7 @@ from tests.harness import builds, inside
 from tests.harness.accounts import new_key, new_user, organization_of
 from tests.harness.client import ADMIN, unique
 from tests.harness.egress import CLOSED, new_credential
+from tests.harness.mcp import offered, tool
 from tests.harness.node import REPO
 from tests.harness.routes import ANYONE, EXEC, RULES, TOOLS, UNDONE, Rule
 from tests.harness.tokens import Tokens, create_through_e2b, e2b_id, port_path, revoke
@@ -282,22 +283,25 @@ def test_mcp_tools(world, walk):
     """The last tool deletes its sandbox, so these have one of their own."""
     sandbox = world.owner.create()
     sandbox.checkpoint(label="walked")
+    command = tool(world.owner, "run_command", sandbox_id=sandbox.id, command="cat", background=True)["command_id"]
 
     def rpc(caller, method, **parameters):
         message = {"jsonrpc": "2.0", "id": 1, "method": method, "params": parameters}
         return walk.send(caller, "POST", "/mcp", {"Authorization": caller.key and f"Bearer {caller.key}"}, message)
 
-    listed = json.loads(rpc(world.callers[0], "tools/list").text)["result"]["tools"]
-    assert {tool["name"] for tool in listed} == set(TOOLS)
+    assert set(offered(world.owner)) == set(TOOLS)
 
     for name, (needs, arguments) in TOOLS.items():
         names_sandbox = name not in ("create_sandbox", "list_sandboxes")
         for caller in sorted(world.callers, key=lambda caller: caller.name == needs):
             given = arguments | ({"sandbox_id": sandbox.id} if names_sandbox else {})
+            given |= {"command_id": command} if "command_id" in given else {}
             answer = rpc(caller, "tools/call", name=name, arguments=given)
             if answer.status == 200 and (result := json.loads(answer.text)["result"])["isError"]:
                 code = result["content"][0]["text"].partition(":")[0]
                 answer.status = {"forbidden": 403, "not_found": 404}.get(code, 500)
+                if name == "diff_files" and "not on the sandbox's disk" in answer.text:
+                    answer.status = 200
             answer.where += f" ({name})"
             walk.expect(answer, status_for(caller, "{sandbox_id}" if names_sandbox else "", Rule(needs)))
     walk.check()

@@ -1,4 +1,4 @@
-foreach name : ['admin-calls', 'authorize', 'request', 'routes']
+foreach name : ['admin-calls', 'authorize', 'mcp-message', 'request', 'routes']
   unit_tests += {name: [files('test-@0@.c'.format(name)), [lib_api]]}
 endforeach
 
