@@ -1,10 +1,15 @@
 service_sources += files(
+  'attempt.c',
   'credentials.c',
+  'draft.c',
   'egress.c',
+  'log_record.c',
   'network_log.c',
   'network_policy.c',
   'placeholders.c',
+  'policy_in_force.c',
   'profiles.c',
   'references.c',
   'settings.c',
+  'suggestion.c',
 )
