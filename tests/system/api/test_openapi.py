@@ -231,7 +231,9 @@ def exercise(admin, api):
     api.call("POST", f"{sandbox.path}/process-sessions", {"command": ["true"]}, status=201)
     api.call("POST", f"{sandbox.path}:set_timeout", {"timeout": "1h"})
     operation = f"/v1/operations/{sandbox.patch(metadata={})['id']}"
-    parts = ("", "/stats", "/transitions", "/network-policy", "/sessions", "/processes")
+    api.call("POST", f"{sandbox.path}/network-policy:check", {"url": "https://denied.test"})
+    api.call("POST", f"{sandbox.path}/network-policy:suggest", {})
+    parts = ("", "/stats", "/transitions", "/network-policy", "/network-policy:in_force", "/sessions", "/processes")
     for path in (
         *("/v1/status", "/v1/templates", "/v1/templates/seed", "/v1/sandboxes", "/v1/network-log"),
         *(sandbox.path + part for part in parts),
