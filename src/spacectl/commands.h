@@ -71,8 +71,12 @@ int command_pool_list(Api *api, const Options *options);
 int command_pool_set(Api *api, const Options *options);
 int command_pool_remove(Api *api, const Options *options);
 
-/* network/policy.c */
+/* network/explain.c */
 int command_net_show(Api *api, const Options *options);
+int command_net_check(Api *api, const Options *options);
+int command_net_suggest(Api *api, const Options *options);
+
+/* network/policy.c */
 int command_net_set(Api *api, const Options *options);
 int command_net_log(Api *api, const Options *options);
 int command_net_settings(Api *api, const Options *options);

@@ -13,7 +13,7 @@ trial_sources = files(
 )
 
 # The fuzzers and unit tests share these.
-spacectl_parsers = files('client/reply.c', 'client/sse.c', 'template/ignore.c')
+spacectl_parsers = files('client/reply.c', 'client/sse.c', 'network/rule.c', 'template/ignore.c')
 
 spacectl = executable(
   'spacectl',
@@ -31,7 +31,9 @@ spacectl = executable(
     'client/stream.c',
     'client/switch_protocol.c',
     'client/websocket.c',
+    'network/explain.c',
     'network/policy.c',
+    'network/rule.c',
     'network/secret.c',
     'node/backup.c',
     'node/jobs.c',

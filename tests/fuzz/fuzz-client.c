@@ -1,7 +1,9 @@
-/* fuzz-client.c: what spacectl parses: server-sent events, a reply to an Upgrade, and a .dockerignore. */
+/* fuzz-client.c: what spacectl parses: server-sent events, a reply to an Upgrade, a .dockerignore, and a
+ * typed network rule. */
 #include "fuzz.h"
 #include "spacectl/client/reply.h"
 #include "spacectl/client/sse.h"
+#include "spacectl/network/rule.h"
 #include "spacectl/template/ignore.h"
 
 static json_t *events_of(const uint8_t *data, size_t size, size_t piece) {
@@ -43,9 +45,19 @@ static void check_reply(const uint8_t *data, size_t size, bool has_ended) {
         require(r > 0 ? received.size < size : received.size == size);
 }
 
+static void check_rule(const uint8_t *data, size_t size) {
+        auto_free char *text = strndup((const char *) data, size);
+        auto_json json_t *rule = NULL;
+
+        require(text);
+        const char *complaint = rule_from_text(text, &rule);
+        require(complaint ? !rule : json_object_size(rule) > 0);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         check_events(data, size);
         check_patterns(data, size);
+        check_rule(data, size);
         check_reply(data, size, false);
         check_reply(data, size, true);
         return 0;

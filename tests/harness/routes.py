@@ -43,6 +43,8 @@ SANDBOX = {
     **each(["GET /activity", "GET /activity.jsonl", "GET /activity.csv"], READ),
     **each([f"POST :{verb}" for verb in VERBS], WRITE, UNDONE),
     **each(["DELETE ", "DELETE /snapshots/{snapshot_id}", "POST :rotate_tokens"], WRITE, UNDONE),
+    **each(["GET /network-policy:in_force", "POST /network-policy:suggest"], READ),
+    "POST /network-policy:check": Rule(READ, 200, {"url": "https://good.test/"}),
     "PATCH ": Rule(WRITE, 202, {"metadata": {}}),
     "POST :fork": Rule(WRITE, 202, {}),
     "POST :checkpoint": Rule(WRITE, UNDONE, {}),

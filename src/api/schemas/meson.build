@@ -8,6 +8,7 @@ documents = {
     'guest.json',
     'network.json',
     'node.json',
+    'policy.json',
     'sandbox.json',
     'template.json',
   ),

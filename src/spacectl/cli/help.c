@@ -19,7 +19,7 @@ static const char *const statuses[][2] = {
         { "125", "spacectl failed; standard error says why" },
         { "124", "--timeout ended the program" },
         { "126, 127", "The program is not executable, or does not exist" },
-        { "1", "From status and doctor: the node has a problem" },
+        { "1", "From status and doctor: the node has a problem. From net check: denied" },
         { "Any other", "The program's own, or 128 and the signal that ended it" },
 };
 

@@ -22,6 +22,8 @@ typedef enum OptionId {
         OPTION_DENY,
         OPTION_PROFILE,
         OPTION_POLICY,
+        OPTION_BODY,
+        OPTION_IP,
         OPTION_RATE,
         OPTION_HOST,
         OPTION_USER,

@@ -3,36 +3,25 @@
 #include "spacectl/network/policy.h"
 
 #include "lib/base/text.h"
-#include "lib/settings/values.h"
 #include "spacectl/cli/input.h"
 #include "spacectl/cli/list.h"
 #include "spacectl/cli/report.h"
 #include "spacectl/commands.h"
+#include "spacectl/network/rule.h"
 
 #define PROFILES_PATH "/admin/api/v1/egress-profiles"
 
-static int add_destinations(json_t *list, const json_t *texts) {
+static int add_rules(json_t *list, const json_t *texts) {
         for_each_text(text, texts) {
-                const char *colon = strchr(text, ':');
-                bool has_port = colon && colon == strrchr(text, ':');
-                const char *host =
-                        FORMAT("%.*s", (int) (has_port ? (size_t) (colon - text) : strlen(text)), text);
-                int64_t port = 0;
-                Address address;
+                json_t *rule = NULL;
 
                 if (streq(text, "all"))
                         continue;
-                if (has_port && (parse_decimal(colon + 1, UINT16_MAX, &port) < 0 || port == 0))
-                        return report(
-                                -EINVAL,
-                                "'%s' is not a destination such as pypi.org, *.example.com:8443 or 192.0.2.0/24",
-                                text);
 
-                const char *kind = address_parse(host, &address) ? (address.prefix < 0 ? "ip" : "cidr")
-                                   : host[0] == '*'              ? "wildcard_domain"
-                                                                 : "domain";
-                if (json_array_append_new(list, json_pack("{ss so*}", kind, host, "port",
-                                                          port ? json_integer(port) : NULL)) < 0)
+                const char *complaint = rule_from_text(text, &rule);
+                if (complaint)
+                        return report(-EINVAL, "'%s' %s", text, complaint);
+                if (json_array_append_new(list, rule) < 0)
                         return report_oom();
         }
         return 0;
@@ -54,20 +43,8 @@ int policy_from_options(const Options *options, json_t **ret) {
                          array_has_text(lists[OPTION_ALLOW], "all") ? "allow" : "deny", "allow", "deny",
                          "profiles", lists[OPTION_PROFILE]);
 
-        int r = add_destinations(field(field(*ret, "egress"), "allow"), lists[OPTION_ALLOW]);
-        return r < 0 ? r : add_destinations(field(field(*ret, "egress"), "deny"), lists[OPTION_DENY]);
-}
-
-int command_net_show(Api *api, const Options *options) {
-        auto_json json_t *policy = NULL;
-        Id id;
-
-        int r = api_resolve(api, &sandboxes, options->arguments[0], &id);
-        if (r >= 0)
-                r = api_get(api, FORMAT("%s/%s/network-policy", sandboxes.path, id.text), &policy);
-        if (r >= 0)
-                print_json(policy);
-        return r;
+        int r = add_rules(field(field(*ret, "egress"), "allow"), lists[OPTION_ALLOW]);
+        return r < 0 ? r : add_rules(field(field(*ret, "egress"), "deny"), lists[OPTION_DENY]);
 }
 
 int command_net_set(Api *api, const Options *options) {
@@ -100,7 +77,11 @@ static void add_summary(json_t *record) {
                             json_string(field(record, "port")
                                                 ? FORMAT("%s:%d", host, (int) field_int(record, "port"))
                                                 : host));
-        json_object_set_new(record, "detail", json_string(field_text_or(record, "reason", request)));
+
+        /* The reason for a refusal names its request. The reason of an allowed request is only a remark. */
+        bool shows_request = request && field_is(record, "decision", "allowed");
+        json_object_set_new(record, "detail",
+                            json_string(shows_request ? request : field_text_or(record, "reason", request)));
 }
 
 int command_net_log(Api *api, const Options *options) {

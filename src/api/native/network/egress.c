@@ -2,6 +2,7 @@
 #include "api/native/network/handlers.h"
 #include "api/native/page.h"
 #include "lib/service/network/network_log.h"
+#include "lib/service/network/network_policy.h"
 #include "lib/service/network/profiles.h"
 #include "lib/service/network/settings.h"
 
@@ -35,6 +36,7 @@ int handle_put_organization_egress(Call *call) {
 }
 
 static json_t *render_profile(const json_t *row) {
+        network_rules_unwrap(field(row, "profile"));
         return json_merge(json_pick(row, "name"), json_incref(field(row, "profile")));
 }
 

@@ -20,3 +20,8 @@ int handle_put_profile(Call *call);
 int handle_delete_profile(Call *call);
 int handle_list_organization_network_log(Call *call);
 int handle_list_sandbox_network_log(Call *call);
+
+/* policy.c */
+int handle_get_policy_in_force(Call *call);
+int handle_check_policy(Call *call);
+int handle_suggest_policy(Call *call);

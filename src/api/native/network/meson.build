@@ -1,4 +1,5 @@
 api_sources += files(
   'credentials.c',
   'egress.c',
+  'policy.c',
 )

@@ -1,4 +1,4 @@
-/* routes.c: the native routes for credentials, egress settings and the network log. */
+/* routes.c: the native routes for credentials, egress settings, the network log and policies in force. */
 #include "api/native/routes.h"
 
 #include "api/native/network/handlers.h"
@@ -45,6 +45,20 @@ RouteTable network_routes = {
               .summary = "List a sandbox's egress decisions, oldest first",
               .status = 200, .response = "NetworkRecord", .tier = TIER_INCUBATING,
               .flags = ROUTE_PAGED | ROUTE_REVERSES),
+        ROUTE("GET", SANDBOX "/network-policy:in_force", ACTION_READ_SANDBOXES, handle_get_policy_in_force,
+              .operation_id = "getNetworkPolicyInForce",
+              .summary = "Get the network policy in force, with its defaults and ceilings",
+              .status = 200, .response = "PolicyInForce", .tier = TIER_INCUBATING),
+        ROUTE("POST", SANDBOX "/network-policy:check", ACTION_READ_SANDBOXES, handle_check_policy,
+              .operation_id = "checkNetworkPolicy",
+              .summary = "Name the rule that would decide a request, without sending it",
+              .request = "CheckPolicy", .status = 200, .response = "PolicyRuling", .tier = TIER_INCUBATING,
+              .flags = ROUTE_UNLOGGED),
+        ROUTE("POST", SANDBOX "/network-policy:suggest", ACTION_READ_SANDBOXES, handle_suggest_policy,
+              .operation_id = "suggestNetworkPolicy",
+              .summary = "Make the narrowest policy that would have allowed the network log",
+              .request = "SuggestPolicy", .status = 200, .response = "PolicySuggestion",
+              .tier = TIER_INCUBATING, .flags = ROUTE_BODY_OPTIONAL | ROUTE_UNLOGGED),
         NULL,
 };
 
