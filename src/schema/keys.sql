@@ -68,8 +68,11 @@ BEGIN
     -- to one that runs. If that action saves it, the new ends_at is due at once.
     SELECT least(NEW.delete_at, NEW.created_at + min((bounds->>'max_lifetime_seconds')::bigint) * interval '1 second')
     INTO NEW.delete_at FROM key_bounds WHERE key_id = ANY (NEW.owner_keys);
-    NEW.ends_at := least(NEW.ends_at, NEW.delete_at);
     NEW.lifetime := '{"action": "delete"}' || coalesce(NEW.lifetime, '{}');
+
+    -- A wake gives every sandbox that has a lifetime a few minutes. That must not end one that has no timeout.
+    NEW.ends_at := least(
+        CASE WHEN NEW.lifetime ? 'seconds' OR NOT is_resident(NEW.state) THEN NEW.ends_at END, NEW.delete_at);
 
     IF NEW.api = 'e2b' AND NOT bounds_allow_public_ports(NEW.owner_keys) THEN
         NEW.e2b_network := coalesce(NEW.e2b_network, '{}') || '{"allowPublicTraffic": false}';

@@ -1,6 +1,8 @@
 /* sandbox.c: decodes a row of sandboxes, and works out where its queue will take it. */
 #include "lib/model/sandbox.h"
 
+#include "lib/base/text.h"
+
 static const char *const kinds[] = {
         [SANDBOX_NATIVE] = "native", [SANDBOX_E2B] = "e2b",       [SANDBOX_BUILD] = "build",
         [SANDBOX_IMPORT] = "import", [SANDBOX_VOLUME] = "volume",
@@ -106,6 +108,16 @@ int sandbox_fetch(Db *db, Sandbox *sandbox, const Query *query) {
 
         r = sandbox_decode(row, sandbox);
         return r < 0 ? r : 1;
+}
+
+/* The array arrives as PostgreSQL's text, "{ID,ID}", and the creator is its last element. */
+Uuid sandbox_bounded_key(const Sandbox *sandbox) {
+        const char *keys = field_text_or(sandbox->row, "owner_keys", "{}"),
+                   *last = (strrchr(keys, ',') ?: keys) + 1;
+        Uuid key = {};
+
+        text_set(key.text, "%.*s", (int) strcspn(last, "}"), last);
+        return key;
 }
 
 usec_t sandbox_delete_at(const Sandbox *sandbox) {

@@ -34,7 +34,8 @@ static inline bool kind_is_hidden(SandboxKind kind) {
         "memory_mib, disk_mib, max_processes, requested, volumes, auto_lifecycle, lifetime, "                \
         "checkpoint_policy, state, state_reason, state_message, state_operation_id, generation, driver, "    \
         "kit, agent_token, snapshot_id, arrives_from, created_at, updated_at, started_at, ends_at, "         \
-        "checkpoint_at, accessed_at, commanded_at, guest_active_at, held_since, '{}'::jsonb AS env, "        \
+        "checkpoint_at, accessed_at, commanded_at, guest_active_at, held_since, owner_keys, delete_at, "     \
+        "'{}'::jsonb AS env, "                                                                               \
         "NULL AS manifest, NULL AS network_policy, NULL AS e2b_network"
 
 /* What PENDING_VERBS says. All zero if the query did not have that column. */
@@ -103,8 +104,11 @@ static inline bool sandbox_will_run(const Sandbox *sandbox) {
         return sandbox->queue.destination == STATE_RUNNING;
 }
 
+/* The bounded key that created it. Empty if the key had no bounds. */
+Uuid sandbox_bounded_key(const Sandbox *sandbox);
+
 /* When the bounds of its key have it deleted, whatever its state. NEVER if it has none, or is deleted
- * already. For a sandbox that was read with all of its columns. */
+ * already. */
 usec_t sandbox_delete_at(const Sandbox *sandbox);
 
 /* In CPUs. An update changes the quota at once, while the VM keeps the vCPUs that it booted with. */

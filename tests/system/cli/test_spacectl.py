@@ -104,7 +104,7 @@ def test_errors_name_the_cause(api, ctl):
     assert "template" in ctl.failure("create", "--template", "missing")
     assert "--vcpu" in ctl.failure("create", "--vcpu", "99")
     assert "capacity" in ctl.failure("create", "--memory", "4194304")
-    assert "admin" in ctl.failure("key", "ls")
+    assert "admin" in ctl.failure("key", "create", "mine")
     twins = [api.create(name="twin").id for _ in range(2)]
     assert "twin" in ctl.failure("rm", "twin")
     assert sorted(api.sandbox_ids()) == sorted(twins)

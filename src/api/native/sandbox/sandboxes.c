@@ -53,9 +53,10 @@ static json_t *render_conditions(const Sandbox *sandbox) {
 
 static json_t *render_sandbox(const Sandbox *sandbox) {
         bool is_held = sandbox_is_held(sandbox);
+        Uuid key = sandbox_bounded_key(sandbox);
 
         /* clang-format off */
-        return json_pack("{so ss? sO ss ss ss ss? so ss ss+ ss? ss so so so sO? so so ss? so? sO? so so}",
+        return json_pack("{so ss? sO ss ss ss ss? so ss ss+ ss? ss so so so sO? so so ss? so? sO? so so so so}",
                 "id", id_to_json("sbx_", sandbox->id.text),
                 "name", sandbox->name,
                 "metadata", sandbox->metadata,
@@ -78,6 +79,8 @@ static json_t *render_sandbox(const Sandbox *sandbox) {
                 "idle_action", field_text(idle_policy_single_stage(sandbox->auto_lifecycle), "action"),
                 "periodic_snapshots", render_checkpoint_policy(sandbox->checkpoint_policy),
                 "last_stored_at", field(sandbox_in_rack(sandbox), "last_stored_at"),
+                "bounded_key_id", id_to_json("key_", uuid_or_null(&key)),
+                "delete_at", time_to_json(sandbox_delete_at(sandbox)),
                 "created_at", time_to_json(sandbox->created_at),
                 "updated_at", time_to_json(sandbox->updated_at));
         /* clang-format on */

@@ -229,25 +229,31 @@ static int require_ended(const Operation *operation, void *) {
         return operation_has_ended(operation) ? 0 : -ETIMEDOUT;
 }
 
+/* Returns 1 and their "ids", or 0 if none of the key's sandboxes was to be deleted by that time. */
+static int find_overdue(Db *db, const Uuid *key, const Timestamp *time, json_t **row) {
+        return db_row(db, row,
+                      SQL("SELECT jsonb_agg(id ORDER BY id) AS ids FROM sandboxes "
+                          "WHERE owner_keys @> ARRAY[$1::uuid] AND state <> 'deleted' AND delete_at <= $2 "
+                          "HAVING count(*) > 0",
+                          key->text, time->text));
+}
+
 /* The workers have been told of these too. This is so that the change is not acknowledged while one still
  * runs. */
 static int delete_overdue(Caller *caller, const Uuid *organization, const Uuid *key) {
         Caller node = { caller->service, .principal.organization = *organization, .is_internal = true };
+        Timestamp now = timestamp_format(wall_clock());
         auto_json json_t *overdue = NULL;
         Uuid group;
 
-        int r = db_row(
-                caller->service->db, &overdue,
-                SQL("SELECT jsonb_agg(id ORDER BY id) AS ids FROM sandboxes "
-                    "WHERE owner_keys @> ARRAY[$1::uuid] AND state <> 'deleted' AND delete_at <= now()",
-                    key->text));
-        if (r < 0 || !field(overdue, "ids"))
-                return MIN(r, 0);
+        int r = find_overdue(caller->service->db, key, &now, &overdue);
+        if (r <= 0)
+                return r;
 
         r = sandboxes_delete(&node, field(overdue, "ids"), &group);
         if (r >= 0)
                 r = group_await(&node, &group, after(OVERDUE_DELETE_WAIT), require_ended, NULL);
-        if (r < 0)
+        if (r < 0 || find_overdue(caller->service->db, key, &now, &overdue) != 0)
                 return fail(&caller->fault, FAULT_UNAVAILABLE,
                             "the change is stored, but a sandbox whose lifetime is over is not deleted yet; "
                             "send it again");

@@ -201,10 +201,9 @@ static int queue_batch(Caller *caller, const Uuid *group, void *userdata) {
  * default, perhaps the whole internet, so it gets the policy that its parent has in force. */
 static int keep_parents_network(Caller *caller, const Sandbox *parent, SandboxSpec *child) {
         auto_json json_t *config = NULL;
-        const char *owners = field_text(parent->row, "owner_keys");
+        Uuid creator = sandbox_bounded_key(parent);
 
-        /* The key that created the parent is the last of that array. */
-        if (!owners || strstr(owners, FORMAT("%s}", caller->principal.key.text)) ||
+        if (!creator.text[0] || streq(creator.text, caller->principal.key.text) ||
             (child->network_policy && !field(child->network_policy, "uses_default_egress")))
                 return 0;
 

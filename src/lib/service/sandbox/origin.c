@@ -89,6 +89,13 @@ static int inherit_map(SandboxSpec *spec, const char *name, json_t *parents, jso
         return 0;
 }
 
+/* A lifetime that has neither of its times was added for the sandbox's bounds, and a child may have none. */
+static json_t *own_lifetime(const Sandbox *sandbox) {
+        json_t *lifetime = sandbox->lifetime;
+
+        return field(lifetime, "seconds") || field(lifetime, "paused_seconds") ? lifetime : NULL;
+}
+
 int spec_describe_child(Caller *caller, const Sandbox *parent, const Uuid *capture,
                         const SandboxSpec *changes, SandboxSpec *ret) {
         *ret = (SandboxSpec) {
@@ -97,7 +104,7 @@ int spec_describe_child(Caller *caller, const Sandbox *parent, const Uuid *captu
                 .network_policy = changes->network_policy ?: parent->network_policy,
                 .auto_lifecycle = changes->auto_lifecycle ?: parent->auto_lifecycle,
                 .e2b_network = parent->e2b_network,
-                .lifetime = changes->lifetime ?: parent->lifetime,
+                .lifetime = changes->lifetime ?: own_lifetime(parent),
                 .node = parent->node.text,
                 .is_out_of_memory = changes->is_out_of_memory,
         };

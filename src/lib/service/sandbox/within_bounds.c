@@ -2,6 +2,7 @@
 #include "lib/service/sandbox/within_bounds.h"
 
 #include "lib/model/idle_policy.h"
+#include "lib/netpolicy/rules.h"
 
 static int check_secrets(Caller *caller, const Bounds *bounds, const json_t *policy) {
         auto_json json_t *rows = NULL;
@@ -17,6 +18,20 @@ static int check_secrets(Caller *caller, const Bounds *bounds, const json_t *pol
         return MIN(r, 0);
 }
 
+/* A sandbox's own proxy is one more destination, which the policy's rules do not name. */
+static int check_proxy(const Bounds *bounds, const json_t *proxy, const json_t *profiles, Fault *fault) {
+        const char *host = field_text(proxy, "host");
+        Ip ip;
+
+        if (!proxy)
+                return 0;
+
+        auto_json json_t *policy =
+                json_pack("{s{ss s[{ss sO}]}}", "egress", "default_action", "deny", "allow",
+                          ip_parse(host, &ip) ? "ip" : "domain", host, "port", field(proxy, "port"));
+        return policy ? bounds_check_network(bounds, policy, profiles, fault) : -ENOMEM;
+}
+
 static int check_network_policy(Caller *caller, const Bounds *bounds, const json_t *policy) {
         auto_json json_t *profiles = NULL;
 
@@ -26,6 +41,8 @@ static int check_network_policy(Caller *caller, const Bounds *bounds, const json
         int r = bounds_load_profiles(caller, bounds, policy, &profiles);
         if (r >= 0)
                 r = bounds_check_network(bounds, policy, profiles, &caller->fault);
+        if (r >= 0)
+                r = check_proxy(bounds, field(policy, "socks_proxy"), profiles, &caller->fault);
         return r < 0 ? r : check_secrets(caller, bounds, policy);
 }
 
