@@ -220,7 +220,8 @@ BEGIN
     PERFORM lock_activity();
     DELETE FROM activity_charges WHERE day < (now() AT TIME ZONE 'UTC')::date;
     DELETE FROM activity WHERE ctid = ANY (ARRAY(
-        SELECT ctid FROM activity WHERE time < now() - greatest(days, 1) * interval '24 hours' LIMIT 5000));
+        SELECT ctid FROM activity
+        WHERE time AT TIME ZONE 'UTC' < now() AT TIME ZONE 'UTC' - greatest(days, 1) * interval '1 day' LIMIT 5000));
     RETURN FOUND;
 END $$;
 

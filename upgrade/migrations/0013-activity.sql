@@ -21,7 +21,8 @@ CREATE TABLE activity (
     PRIMARY KEY (sandbox_id, id)
 );
 CREATE INDEX ON activity (sandbox_id, time, id);
-CREATE INDEX ON activity (time);
+-- For pruning. The planner would use an index on the bare column to order one sandbox's entries.
+CREATE INDEX ON activity ((time AT TIME ZONE 'UTC'));
 CREATE INDEX ON activity (sandbox_id) WHERE outcome = 'running';
 
 -- How much of a day's allowance for one class of entries a sandbox or a key has used.

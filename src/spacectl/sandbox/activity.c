@@ -50,7 +50,7 @@ static void print_remarks(const json_t *entry) {
                 "new_path", "port",          "visibility",    "public",         "signal",
                 "bytes",    "count",         "egress",        "network_policy", "allowOut",
                 "denyOut",  "allow_domains", "profiles",      "rule",           "error",
-                "reason",   "message",       "omitted_bytes", "unreadable",
+                "reason",   "error_message", "omitted_bytes", "unreadable",
         };
 
         for (size_t i = 0; i < ELEMENTSOF(names); i++) {

@@ -8,7 +8,7 @@ import struct
 from tests.harness import inside
 from tests.harness.accounts import new_key
 from tests.harness.activity import recorded, timeline
-from tests.harness.client import Client, refused, unique
+from tests.harness.client import Client, refused, unique, unknown_id
 from tests.harness.egress import CLOSED, logged, set_policy
 from tests.harness.routes import EXEC, READ, RULES, TOOLS, WRITE
 from tests.harness.tokens import e2b_id
@@ -79,19 +79,21 @@ def test_every_route_and_tool_on_a_sandbox_records_its_refusal(admin, api, share
     for name, (needs, arguments) in TOOLS.items():
         if name not in ("create_sandbox", "list_sandboxes") and needs in (READ, EXEC, WRITE):
             expected.add(request_id := unique(name))
-            tool(outsider, name, request_id, sandbox_id=shared.id, **arguments)
+            given = {argument: unknown_id("proc") if value is None else value for argument, value in arguments.items()}
+            tool(outsider, name, request_id, sandbox_id=shared.id, **given)
 
     # Another organization can neither read the record nor write to it.
     refused(api.request("GET", f"{shared.path}/activity"), 404)
     key = key_of(outsider)
-    shared.api.wait_for(
-        lambda: (
-            expected ^ {each["request_id"] for each in timeline(shared, limit=1000) if each["outcome"] == "refused"}
-        ),
-        "an entry for each refusal, and no other",
-        until=lambda difference: not difference,
-    )
-    assert recorded(shared, outcome="refused")["key_id"] == key
+
+    def missing():
+        entries = timeline(shared, limit=1000)
+        return expected - {
+            each["request_id"] for each in entries if (each["key_id"], each["outcome"]) == (key, "refused")
+        }
+
+    shared.api.wait_for(missing, "an entry for each refusal", until=lambda left: not left)
+    assert key_of(api) not in {each["key_id"] for each in timeline(shared, limit=1000)}
 
 
 def test_a_bounded_key_reads_only_its_own_records_and_its_prying_is_on_record(admin, shared):

@@ -254,6 +254,8 @@ def exercise(admin, api):
     refused(api.try_create(template=1), 422)
     sandbox.delete()
     refused(api.request("GET", sandbox.path), 404)
+    api.get(f"{sandbox.path}/activity")
+    api.get("/v1/deleted-sandboxes")
 
 
 def test_real_traffic_conforms(node, api, full, tmp_path):

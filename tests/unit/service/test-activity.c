@@ -29,6 +29,8 @@ static void test_a_text_keeps_its_commands_and_loses_its_values(void **) {
                 { "login --token=abc e2b_" HEX_40, "login --token=(withheld) e2b_(withheld)" },
                 { "import e2b_code_interpreter; N==1; f(key=len)",
                   "import e2b_code_interpreter; N==1; f(key=len)" },
+                { "curl -H 'A: Bearer ${e2b.secrets.v2.abc}'",
+                  "curl -H 'A: Bearer ${e2b.secrets.v2.(withheld)'" },
                 /* None of these may hide the command after it. */
                 { "A=$(rm x) B=`rm y` C=1;rm z", "A=$(rm x) B=`rm y` C=(withheld);rm z" },
                 { "echo \"A='\"; rm x; echo \"'\"", "echo \"A='\"; rm x; echo \"'\"" },

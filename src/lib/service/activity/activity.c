@@ -49,7 +49,7 @@ json_t *activity_fault_details(const Caller *caller) {
         if (fault->kind == FAULT_NONE)
                 return json_object();
         return json_pack("{ss so* so*}", "error", fault_code(fault), "reason",
-                         reason ? json_text_lossy(reason, strlen(reason)) : NULL, "message",
+                         reason ? json_text_lossy(reason, strlen(reason)) : NULL, "error_message",
                          fault->kind == FAULT_FORBIDDEN
                                  ? json_text_lossy(fault->message, strlen(fault->message))
                                  : NULL);

@@ -9,6 +9,7 @@
 #include "lib/base/text.h"
 #include "lib/service/access/tokens.h"
 #include "lib/service/guest/session.h"
+#include "lib/service/network/placeholders.h"
 
 #define WITHHELD "(withheld)"
 #define TOO_LARGE "(too large)"
@@ -51,7 +52,8 @@ static void hide_values(Mask *mask, const json_t *variables) {
 
 /* If the text begins with what announces a value or a credential, returns where that begins. */
 static const char *find_secret(const char *text) {
-        static const char *const markers[] = { "Bearer ", "--password=", "--token=", "--api-key=" };
+        static const char *const markers[] = { "Bearer ", "--password=", "--token=", "--api-key=",
+                                               PLACEHOLDER_PREFIX RANDOM_PLACEHOLDER_MARK };
         static const char *const prefixes[] = { KEY_PREFIX, TOKEN_PREFIX, ATTACH_TOKEN_PREFIX };
         size_t name = strspn(text, UPPER_CASE) > 0 ? strspn(text, UPPER_CASE DIGITS "_") : 0;
         const char *rest;
@@ -182,7 +184,7 @@ static const char *const harmless_fields[] = {
         /* Of network policies. */
         "allowOut", "allowPublicTraffic", "allow_domains", "allow_internet_access", "credential_header_bindings",
         "credential_reference_id", "denyOut", "domain", "exact_host", "network", "network_credential_rules",
-        "network_policy", "policy", "profiles", "tls_interception", "wildcard_domain",
+        "network_policy", "policy", "profiles", "tls_interception", "version", "wildcard_domain",
 
         /* Of commands, files and ports. */
         "append", "context_id", "cwd", "destination", "entries", "language", "mode",

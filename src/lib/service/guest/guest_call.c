@@ -1,6 +1,8 @@
 /* guest_call.c: sends calls to agents through pauses and suspends, and words what the agents refuse. */
 #include "lib/service/guest/guest_call.h"
 
+#include "lib/service/activity/exits.h"
+
 #define LATEST_TIME (INT64_C(253402300799) * SEC) /* The last second with a four-digit year. */
 #define GUEST_CALLS_MAX 64
 #define STREAMS_MAX 512
@@ -135,6 +137,11 @@ static int call_and_record(Caller *caller, const Uuid *id, Use use, GuestCall *c
 
         if (call->was_sent)
                 activity_record_guest_call(caller, sandbox, call->name, call->arguments, r, &call->entry);
+
+        /* A client that has seen the exit may delete the sandbox before the record's own check is due. */
+        if (r >= 0 && streq(call->name, "get") && field_text(call->arguments, "process_id"))
+                exits_record(caller->service, sandbox, field_text(call->arguments, "process_id"),
+                             call->reply);
         return r;
 }
 
