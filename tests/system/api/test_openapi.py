@@ -202,6 +202,15 @@ def exercise_accounts(admin, api):
     admin.call("PATCH", f"{ADMIN}/users/{user['id']}", {"role": "user"})
     set_limits(admin, api, sandboxes=100)
 
+    bounds = {"network": allowing("a.test"), "templates": ["base"], "max_sandboxes": 1}
+    minted = api.call("POST", "/v1/minted-keys", {"name": "documented", "bounds": bounds}, status=201)
+    api.call("PATCH", f"/v1/minted-keys/{minted['id']}", {"bounds": {"max_vcpu": 1}})
+    admin.call("PATCH", f"{ADMIN}/api-keys/{minted['id']}", {"bounds": {"secrets": []}})
+    session.key = minted["key"]
+    session.get("/v1/whoami")
+    api.get("/v1/minted-keys")
+    api.call("DELETE", f"/v1/minted-keys/{minted['id']}")
+
     webhook = api.call("POST", "/v1/webhooks", {"url": "https://hooks.test/"}, status=201)
     for path in ("/v1/webhooks", "/v1/events", "/v1/usage", "/v1/limits", "/auth/v1/config", "/healthz", "/readyz"):
         api.get(path)

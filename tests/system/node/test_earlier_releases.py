@@ -32,7 +32,11 @@ LISTS = {
     CREDENTIALS: ("credential_reference_id", "name", "created_at"),
     "/v1/webhooks": ("id", "url", "event_types"),
 }
-ADMIN_LISTS = ("users", "api-keys", "organizations")
+ADMIN_LISTS = {
+    f"{ADMIN}/users": None,
+    f"{ADMIN}/api-keys": ("id", "organization_id", "name", "role", "prefix", "scopes", "expires_at", "created_at"),
+    f"{ADMIN}/organizations": None,
+}
 
 
 def spacectl(node):
@@ -42,13 +46,14 @@ def spacectl(node):
 def records(old):
     """What the API lists, without what changes by itself, and without the stock templates, which a release replaces."""
     found = {
-        path: [{name: item[name] for name in fields or item} for item in old.api.items(path) if not item.get("shared")]
-        for path, fields in LISTS.items()
+        path: [{name: item[name] for name in fields or item} for item in api.items(path) if not item.get("shared")]
+        for api, lists in [(old.api, LISTS), (old.admin, ADMIN_LISTS)]
+        for path, fields in lists.items()
     }
     found["checkpoints"] = old.running.checkpoints()
     found["policy"] = old.api.get(f"{old.running.path}/network-policy")
     found["limits"] = old.api.get("/v1/limits")["limits"]
-    return found | {name: old.admin.items(f"{ADMIN}/{name}") for name in ADMIN_LISTS}
+    return found
 
 
 def store_one_of_everything(node, directory):
