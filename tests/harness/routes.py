@@ -95,6 +95,11 @@ TENANT = {
     "POST /sandboxes:batch_delete": Rule(WRITE, UNDONE, foreign=UNDONE),
     **each(["GET /operations/{operation_id}", "GET /operations/{operation_id}/events"], ANY_KEY),
     **each(["GET /egress-profiles", "GET /status", "GET /limits", "GET /whoami"], ANY_KEY),
+    "POST /minted-keys": Rule(ANY_KEY, UNDONE, foreign=UNDONE),
+    "GET /minted-keys": Rule(ANY_KEY),
+    # The walk's key was minted by none of its callers.
+    "PATCH /minted-keys/{key_id}": Rule(ANY_KEY, 404, {"bounds": {}}),
+    "DELETE /minted-keys/{key_id}": Rule(ANY_KEY, 404),
     "GET /sessions/{session_id}/events": Rule("token:command"),
     "GET /sessions/{session_id}/attach": Rule("token:command", 400),  # Not a WebSocket.
     "GET /sessions/{session_id}/proxy": Rule("token:port_session"),
@@ -114,7 +119,8 @@ TENANT = {
 
 NODE_CHANGES = ("upgrade", "rollback", "reboot", "poweroff", "selftest", "factory-reset", "backup", "join", "standby")
 ADMIN_CHANGES = [
-    *("POST /users", "PATCH /users/{user_id}", "DELETE /users/{user_id}", "DELETE /api-keys/{key_id}"),
+    *("POST /users", "PATCH /users/{user_id}", "DELETE /users/{user_id}"),
+    *("PATCH /api-keys/{key_id}", "DELETE /api-keys/{key_id}"),
     *("POST /organizations", "PUT /organizations/{organization_id}/limits"),
     *("PUT /egress", "PUT /organizations/{organization_id}/egress"),
     *("PUT /egress-profiles/{name}", "DELETE /egress-profiles/{name}"),

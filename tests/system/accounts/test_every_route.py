@@ -19,11 +19,12 @@ import pytest
 
 from tests.harness import builds, inside
 from tests.harness.accounts import new_key, new_user, organization_of
+from tests.harness.bounded import agent_key
 from tests.harness.client import ADMIN, unique
 from tests.harness.egress import CLOSED, new_credential
 from tests.harness.mcp import offered, tool
 from tests.harness.node import REPO
-from tests.harness.routes import ANYONE, EXEC, RULES, TOOLS, UNDONE, Rule
+from tests.harness.routes import ANYONE, EXEC, READ, RULES, TOOLS, UNDONE, Rule
 from tests.harness.tokens import Tokens, create_through_e2b, e2b_id, port_path, revoke
 from tests.harness.workspace import EVERYWHERE, ON_IPV4_LOOPBACK, ON_IPV6_LOOPBACK, serve_ports
 
@@ -206,6 +207,39 @@ def test_routes_that_take_a_key(world, walk):
                 answer = walk.send(caller, method, fill(world, template, rule), headers, rule.body)
             walk.expect(answer, wanted)
     assert {caller.name for _, caller, _ in walk.tokens} >= {EXEC, "volumes:write", "templates:write", "admin:write"}
+    walk.check()
+
+
+def test_bounded_key_finds_nothing_of_its_colleagues(world, walk, admin):
+    """A route that names a colleague's object is 404, one that changes what all share is 403, and no list shows any."""
+    agent = agent_key(admin, world.owner)
+    caller = Caller("agent", agent.key)
+    headers = {"Authorization": f"Bearer {agent.key}"}
+    scopes = {*agent.get("/v1/whoami")["scopes"], READ, EXEC}
+    names = ("sandbox_id", "snapshot_id", "operation_id", "credential_reference_id", "volume_id", "job_id")
+    hidden = [e2b_id(world.sandbox), "walked", *(world.names[name].rpartition("_")[2] for name in names)]
+
+    for route, rule in RULES.items():
+        method, template = route.split()
+        names_object = re.search(r"[{#*]", template)
+        if rule.needs == ANYONE or rule.needs.startswith("token:"):
+            continue
+        if not scopes.issuperset(rule.needs.split()) or route in ("GET /v1/usage", "GET /v1/webhooks"):
+            wanted = 403
+        elif names_object or method == "GET":
+            wanted = 404 if names_object else rule.status
+        else:
+            continue  # What it creates for itself is the subject of test_bounded.py.
+
+        if rule.status == UNDONE and template.startswith(ADMIN):
+            answer = walk.send(caller, method, fill(world, template, rule), headers | {"Content-Length": 2**30})
+        else:
+            answer = walk.send(caller, method, fill(world, template, rule), headers, rule.body)
+        walk.expect(answer, wanted)
+        if answer.status < 400 and "openapi" not in template and any(name in answer.text for name in hidden):
+            walk.faults.append(f"{answer.where}: the reply names a colleague's object")
+
+    walk.expect(walk.send(caller, "GET", f"{port_path(world.sandbox, EVERYWHERE)}/", headers), 403)
     walk.check()
 
 
