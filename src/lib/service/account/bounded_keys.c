@@ -161,14 +161,15 @@ static int lock_family(Caller *caller, json_t **row) {
                     "WHERE id = (SELECT coalesce(lineage[1], id) FROM api_keys WHERE id = $1) FOR NO KEY UPDATE",
                     key));
         if (r > 0)
-                r = db_exec(db, SQL("DELETE FROM api_keys WHERE" DESCENDS_FROM(1) "AND expires_at <= now()",
+                r = db_exec(db, SQL("DELETE FROM api_keys WHERE" DESCENDS_FROM(1)
+                                    "AND expires_at <= now()",
                                     field_text(root, "id")));
         if (r >= 0 && root)
                 r = db_row(db, row,
                            SQL("SELECT expires_at, coalesce(cardinality(lineage), 1) - 1 AS depth, "
-                               " (SELECT count(*) FROM api_keys WHERE" DESCENDS_FROM(
-                                       2) ") AS minted "
-                                          "FROM api_keys WHERE id = $1 AND key_is_live(id) FOR KEY SHARE",
+                               " (SELECT count(*) FROM api_keys WHERE" DESCENDS_FROM(2)
+                               ") AS minted "
+                               "FROM api_keys WHERE id = $1 AND key_is_live(id) FOR KEY SHARE",
                                key, field_text(root, "id")));
         return r == 0 ? fail(&caller->fault, FAULT_UNAUTHORIZED, "the API key was revoked or has expired")
                       : r;
@@ -212,8 +213,8 @@ int key_mint(Caller *caller, const KeyRequest *request, json_t **row) {
 
 int minted_keys_list(Caller *caller, const PageRequest *request, PageRows *ret) {
         return page_fetch(caller, request,
-                          SQL("SELECT * FROM (" SELECT_KEYS
-                              "WHERE" DESCENDS_FROM(3) ") AS minted" NEWEST_FIRST,
+                          SQL("SELECT * FROM (" SELECT_KEYS "WHERE" DESCENDS_FROM(3)
+                              ") AS minted" NEWEST_FIRST,
                               request->after, request->limit + 1, caller->principal.key.text),
                           ret);
 }
@@ -278,7 +279,8 @@ int key_change_bounds(Caller *caller, const Uuid *id, KeyReach reach, json_t *ch
         Uuid organization;
 
         int r = db_row(db, &key,
-                       SQL(SELECT_KEYS "WHERE id = $1 AND user_id IS NULL AND ($3 OR" DESCENDS_FROM(2) ")",
+                       SQL(SELECT_KEYS "WHERE id = $1 AND user_id IS NULL AND ($3 OR" DESCENDS_FROM(2)
+                                       ")",
                            id->text, caller->principal.key.text, reach == KEYS_ALL));
         if (r <= 0)
                 return r < 0 ? r : fail(&caller->fault, FAULT_NOT_FOUND, "there is no such key");

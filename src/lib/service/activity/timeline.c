@@ -85,13 +85,12 @@ int timeline_each(Caller *caller, TimelineQuery *query, int (*take)(const json_t
 }
 
 int deleted_sandboxes_list(Caller *caller, const char *name, const PageRequest *request, PageRows *ret) {
-        return page_fetch(
-                caller, request,
-                SQL("SELECT id, name, created_at, updated_at AS deleted_at FROM sandboxes "
-                    "WHERE" SANDBOX_IN_SCOPE(
-                            1, 2) "AND state = 'deleted' AND is_visible(api) "
-                                  " AND ($3::text IS NULL OR name = $3) AND ($4::uuid IS NULL OR id < $4) "
-                                  "ORDER BY id DESC LIMIT $5",
-                    CALLER_SCOPE(caller), name, request->after, request->limit + 1),
-                ret);
+        return page_fetch(caller, request,
+                          SQL("SELECT id, name, created_at, updated_at AS deleted_at FROM sandboxes "
+                              "WHERE" SANDBOX_IN_SCOPE(1, 2)
+                              "AND state = 'deleted' AND is_visible(api) "
+                              " AND ($3::text IS NULL OR name = $3) AND ($4::uuid IS NULL OR id < $4) "
+                              "ORDER BY id DESC LIMIT $5",
+                              CALLER_SCOPE(caller), name, request->after, request->limit + 1),
+                          ret);
 }

@@ -160,9 +160,9 @@ int credential_find_named(Caller *caller, const char *name, const char *compact_
 
 static int list(Caller *caller, bool only_named, const PageRequest *request, PageRows *ret) {
         return page_fetch(caller, request,
-                          SQL("SELECT * FROM credentials" OWN_ROWS USABLE_BY(
-                                      5) "AND (NOT $2 OR name IS NOT NULL) "
-                                         " AND ($3::uuid IS NULL OR id < $3) ORDER BY id DESC LIMIT $4",
+                          SQL("SELECT * FROM credentials" OWN_ROWS USABLE_BY(5)
+                              "AND (NOT $2 OR name IS NOT NULL) "
+                              " AND ($3::uuid IS NULL OR id < $3) ORDER BY id DESC LIMIT $4",
                               organization_of(caller), only_named, request->after, request->limit + 1,
                               bounded_key_of(caller)),
                           ret);

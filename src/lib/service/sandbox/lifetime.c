@@ -29,7 +29,8 @@ int lifetime_set_next_run(Caller *caller, const Uuid *sandbox, int64_t seconds) 
         return db_exec(
                 caller->service->db,
                 SQL("UPDATE sandboxes SET lifetime = lifetime || jsonb_build_object('seconds', $4::bigint) "
-                    "WHERE id = $1 AND" SANDBOX_IN_SCOPE(2, 3) "AND lifetime ?| '{seconds,paused_seconds}'",
+                    "WHERE id = $1 AND" SANDBOX_IN_SCOPE(2, 3)
+                    "AND lifetime ?| '{seconds,paused_seconds}'",
                     sandbox->text, CALLER_SCOPE(caller), seconds));
 }
 

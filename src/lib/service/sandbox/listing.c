@@ -8,11 +8,10 @@ int sandboxes_list(Caller *caller, const PageRequest *request, PageRows *ret) {
         return page_fetch(
                 caller, request,
                 SQL("SELECT " SANDBOX_SUMMARY ", CASE WHEN $5 THEN rack_conditions(id) END AS in_rack "
-                    "FROM sandboxes WHERE" SANDBOX_IN_SCOPE(
-                            1,
-                            2) "AND state <> 'deleted' AND is_visible(api) "
-                               " AND (created_at, id) < (coalesce(sandbox_created_at($3), 'infinity'), coalesce($3, $1)) "
-                               "ORDER BY created_at DESC, id DESC LIMIT $4",
+                    "FROM sandboxes WHERE" SANDBOX_IN_SCOPE(1, 2)
+                    "AND state <> 'deleted' AND is_visible(api) "
+                    " AND (created_at, id) < (coalesce(sandbox_created_at($3), 'infinity'), coalesce($3, $1)) "
+                    "ORDER BY created_at DESC, id DESC LIMIT $4",
                     CALLER_SCOPE(caller), request->after, request->limit + 1, rack_own_node() != NULL),
                 ret);
 }
@@ -34,16 +33,15 @@ int sandboxes_search(Caller *caller, const SandboxFilter *filter, const PageRequ
         return page_fetch(
                 caller, request,
                 SQL("SELECT * FROM (SELECT " SANDBOX_SUMMARY ", " PENDING_VERBS " FROM sandboxes "
-                    " WHERE" SANDBOX_IN_SCOPE(
-                            1,
-                            10) "AND state <> 'deleted' AND is_visible(api)) AS own "
-                                "WHERE state NOT IN ('deleting', 'failed') AND NOT pending ? 'delete' AND metadata @> $2 "
-                                " AND CASE WHEN state IN ('pausing', 'paused', 'suspending', 'suspended', 'stopping', 'stopped') "
-                                "  THEN $3::boolean ELSE $4::boolean END "
-                                " AND template = coalesce($5, template) AND coalesce(started_at, created_at) > $6 "
-                                " AND ($7::uuid IS NULL OR CASE WHEN $8 THEN (created_at, id) > (sandbox_created_at($7), $7) "
-                                "  ELSE (created_at, id) < (sandbox_created_at($7), $7) END) "
-                                "ORDER BY CASE WHEN $8 THEN (created_at, id) END, created_at DESC, id DESC LIMIT $9",
+                    " WHERE" SANDBOX_IN_SCOPE(1, 10)
+                    "AND state <> 'deleted' AND is_visible(api)) AS own "
+                    "WHERE state NOT IN ('deleting', 'failed') AND NOT pending ? 'delete' AND metadata @> $2 "
+                    " AND CASE WHEN state IN ('pausing', 'paused', 'suspending', 'suspended', 'stopping', 'stopped') "
+                    "  THEN $3::boolean ELSE $4::boolean END "
+                    " AND template = coalesce($5, template) AND coalesce(started_at, created_at) > $6 "
+                    " AND ($7::uuid IS NULL OR CASE WHEN $8 THEN (created_at, id) > (sandbox_created_at($7), $7) "
+                    "  ELSE (created_at, id) < (sandbox_created_at($7), $7) END) "
+                    "ORDER BY CASE WHEN $8 THEN (created_at, id) END, created_at DESC, id DESC LIMIT $9",
                     organization_of(caller), filter->metadata, filter->wants_asleep, filter->wants_awake,
                     filter->template, started_after.text, request->after, filter->is_oldest_first,
                     request->limit + 1, bounded_key_of(caller)),

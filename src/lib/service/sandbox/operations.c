@@ -56,17 +56,17 @@ int group_submit(Caller *caller, QueueOperation queue, void *userdata, Uuid *ret
 }
 
 int group_load(Caller *caller, const Uuid *group, json_t **rows) {
-        return db_rows(
-                caller->service->db, rows,
-                SQL("SELECT id, sandbox_id FROM operations WHERE group_id = $1 AND" OF_SANDBOX_IN_SCOPE(
-                            2, 3) "ORDER BY position",
-                    group->text, CALLER_SCOPE(caller)));
+        return db_rows(caller->service->db, rows,
+                       SQL("SELECT id, sandbox_id FROM operations "
+                           "WHERE group_id = $1 AND" OF_SANDBOX_IN_SCOPE(2, 3)
+                           "ORDER BY position",
+                           group->text, CALLER_SCOPE(caller)));
 }
 
 int operation_load(Caller *caller, const Uuid *id, Operation *operation) {
         int r = operation_fetch(caller->service->db, operation,
-                                SQL(SELECT_OPERATION "WHERE id = $1 AND" OF_SANDBOX_IN_SCOPE(2, 3), id->text,
-                                    CALLER_SCOPE(caller)));
+                                SQL(SELECT_OPERATION "WHERE id = $1 AND" OF_SANDBOX_IN_SCOPE(2, 3),
+                                    id->text, CALLER_SCOPE(caller)));
         return r == 0 ? fail(&caller->fault, FAULT_NOT_FOUND, "there is no such operation") : MIN(r, 0);
 }
 
@@ -127,16 +127,16 @@ int operation_await_success(Caller *caller, const Uuid *id, Operation *operation
 
 int operation_list_events(Caller *caller, const Uuid *id, const PageRequest *request, PageRows *ret) {
         return page_fetch(caller, request,
-                          SQL(SELECT_EVENTS "WHERE operation_id = $1 AND" OF_SANDBOX_IN_SCOPE(4, 5)
-                                      SEQUENCE_ASCENDS,
+                          SQL(SELECT_EVENTS "WHERE operation_id = $1 "
+                                            "AND" OF_SANDBOX_IN_SCOPE(4, 5) SEQUENCE_ASCENDS,
                               id->text, request->after, request->limit + 1, CALLER_SCOPE(caller)),
                           ret);
 }
 
 int operation_events_after(Caller *caller, const Uuid *id, int64_t sequence, json_t **rows) {
         return db_rows(caller->service->db, rows,
-                       SQL(SELECT_EVENTS "WHERE operation_id = $1 AND" OF_SANDBOX_IN_SCOPE(
-                                   2, 3) "AND sequence > $4 ORDER BY sequence",
+                       SQL(SELECT_EVENTS "WHERE operation_id = $1 AND" OF_SANDBOX_IN_SCOPE(2, 3)
+                                         "AND sequence > $4 ORDER BY sequence",
                            id->text, CALLER_SCOPE(caller), sequence));
 }
 

@@ -13,8 +13,9 @@
 int sandbox_load(Caller *caller, const Uuid *id, Sandbox *sandbox) {
         int r = sandbox_fetch(caller->service->db, sandbox,
                               SQL("SELECT *, " PENDING_VERBS " FROM sandboxes "
-                                  "WHERE id = $1 AND" SANDBOX_IN_SCOPE(2, 3) "AND state <> 'deleted' "
-                                                                             " AND (is_visible(api) OR $4)",
+                                  "WHERE id = $1 AND" SANDBOX_IN_SCOPE(2, 3)
+                                  "AND state <> 'deleted' "
+                                  " AND (is_visible(api) OR $4)",
                                   id->text, CALLER_SCOPE(caller), caller->is_internal));
         return r == 0 ? fail(&caller->fault, FAULT_NOT_FOUND, "there is no such sandbox") : MIN(r, 0);
 }
@@ -26,9 +27,9 @@ int sandbox_require(Caller *caller, const Uuid *id) {
 }
 
 int sandbox_require_record(Caller *caller, const Uuid *id) {
-        int r = db_exec(caller->service->db,
-                        SQL("SELECT FROM sandboxes WHERE id = $1 AND" SANDBOX_IN_SCOPE(2, 3), id->text,
-                            CALLER_SCOPE(caller)));
+        int r = db_exec(caller->service->db, SQL("SELECT FROM sandboxes "
+                                                 "WHERE id = $1 AND" SANDBOX_IN_SCOPE(2, 3),
+                                                 id->text, CALLER_SCOPE(caller)));
 
         return r == 0 ? fail(&caller->fault, FAULT_NOT_FOUND, "there is no such sandbox") : MIN(r, 0);
 }
@@ -61,8 +62,9 @@ int sandbox_find_organization(Service *service, const char *id, Uuid *ret_id, Uu
 
 /* Two statements, so that the queue is read as the lock's last holder left it. */
 int sandbox_lock(Caller *caller, const Uuid *id, Sandbox *sandbox) {
-        int r = db_queue(caller->service->db, SQL("SELECT FROM sandboxes WHERE id = $1 AND" SANDBOX_IN_SCOPE(
-                                                          2, 3) "FOR NO KEY UPDATE",
+        int r = db_queue(caller->service->db, SQL("SELECT FROM sandboxes "
+                                                  "WHERE id = $1 AND" SANDBOX_IN_SCOPE(2, 3)
+                                                  "FOR NO KEY UPDATE",
                                                   id->text, CALLER_SCOPE(caller)));
         return r < 0 ? r : sandbox_load(caller, id, sandbox);
 }
