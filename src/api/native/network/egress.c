@@ -61,6 +61,8 @@ static Name describe_use(const ProfileUse *use) {
                 text_set(name.text, "the policy of sbx_%s", use->sandbox.text);
         else if (use->organization.text[0])
                 text_set(name.text, "the egress settings of org_%s", use->organization.text);
+        else if (use->key.text[0])
+                text_set(name.text, "the bounds of key_%s", use->key.text);
         return name;
 }
 
