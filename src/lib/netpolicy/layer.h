@@ -27,8 +27,10 @@ typedef struct RuleList {
         size_t count;
 } RuleList;
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): rule is a name that the loop declares. */
 #define for_each_rule(rule, list)                                                                            \
         for (const Rule *rule = (list)->items; (rule) && (rule) < (list)->items + (list)->count; (rule)++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 typedef struct RuleSet {
         RuleList hosts;    /* The rules for all traffic to their destination. */
