@@ -117,14 +117,14 @@ def online(under, world, mirrors):
 
 def install(sandbox, toolchain):
     if toolchain == "uv":
-        source, script = Path(shutil.which("uv")), "install /tmp/toolchain /usr/local/bin/uv"
+        source, script = Path(shutil.which("uv")), "install /var/tmp/toolchain /usr/local/bin/uv"
     else:
         layer = subprocess.run([REPO / "scripts/layers/toolchains"], check=True, stdout=subprocess.PIPE, text=True)
-        source, script = Path(layer.stdout.strip(), f"{toolchain}.tar"), "tar -xf /tmp/toolchain -C /"
+        source, script = Path(layer.stdout.strip(), f"{toolchain}.tar"), "tar -xf /var/tmp/toolchain -C /"
 
     with source.open("rb") as file:
-        Files(sandbox).upload("/tmp/toolchain", file)
-    sandbox.sh(f"{script} && rm /tmp/toolchain", user="root")
+        Files(sandbox).upload("/var/tmp/toolchain", file)
+    sandbox.sh(f"{script} && rm /var/tmp/toolchain", user="root")
 
 
 @pytest.mark.parametrize(
