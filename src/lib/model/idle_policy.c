@@ -7,6 +7,9 @@
 
 #define DEFAULT_IDLE_TIMEOUT (6 * HOUR)
 
+/* A sandbox that a call has woken lives at least this long, however short its timeout is. */
+#define WOKEN_LIFETIME_MIN (5 * MINUTE)
+
 typedef enum ConditionSet {
         CONDITION_ACCESS_IDLE = 1,
         CONDITION_COMMAND_IDLE,
@@ -177,6 +180,12 @@ IdleEvent idle_next_event(const Sandbox *sandbox, bool is_in_use, usec_t time) {
                         best = event;
         }
         return best;
+}
+
+int64_t lifetime_after_wake(const json_t *lifetime, bool woken_by_access) {
+        int64_t seconds = field_int_or(lifetime, "seconds", -1);
+
+        return seconds >= 0 && woken_by_access ? MAX(seconds, WOKEN_LIFETIME_MIN / SEC) : seconds;
 }
 
 json_t *idle_policy_without_stages(bool wakes_on_access) {

@@ -32,6 +32,9 @@ json_t *idle_policy_single_stage(const json_t *policy);
 /* Whether a call into the guest wakes a sandbox that has this policy. */
 bool idle_policy_wakes(const json_t *policy, bool for_command);
 
+/* For how many seconds a sandbox with that lifetime may run once it has woken, or -1 if it has no timeout. */
+int64_t lifetime_after_wake(const json_t *lifetime, bool woken_by_access);
+
 typedef struct IdleEvent {
         usec_t at;   /* On the wall clock, or NEVER. */
         Verb action; /* VERB_PAUSE, VERB_SUSPEND, VERB_STOP or VERB_DELETE. VERB_NONE if at is NEVER. */

@@ -29,9 +29,6 @@
 /* Without this delay, an idle action that fails would be tried again at once, without end. */
 #define IDLE_RETRY_DELAY MINUTE
 
-/* A sandbox that a call has woken lives at least this long, however short its lifetime is. */
-#define WOKEN_LIFETIME_MIN (5 * MINUTE)
-
 void job_done(Job *job) {
         job->vm->volumes = NULL;
         sandbox_done(&job->sandbox);
@@ -207,9 +204,8 @@ static int restart_lifetime(Job *job, bool woke) {
         if (!lifetime || (!woke && (!is_saved || keeps_end)))
                 return 0;
 
-        int64_t seconds = field_int_or(lifetime, woke ? "seconds" : "paused_seconds", -1);
-        if (woke && job->operation.reason == REASON_ACCESS)
-                seconds = MAX(seconds, WOKEN_LIFETIME_MIN / SEC);
+        int64_t seconds = woke ? lifetime_after_wake(lifetime, job->operation.reason == REASON_ACCESS)
+                               : field_int_or(lifetime, "paused_seconds", -1);
         return write_row(
                 job,
                 SQL("UPDATE sandboxes SET ends_at = now() + nullif($4::bigint, -1) * interval '1 second', "

@@ -74,6 +74,15 @@ static void test_a_lifetime_ends_in_its_action_and_then_in_deletion(void **) {
         expect(LADDER, sandbox, 0, VERB_DELETE, 5);
 }
 
+static void test_a_wake_lengthens_a_short_timeout_and_invents_none(void **) {
+        auto_json json_t *brief = parse("{'seconds': 10}"), *only_retention = parse("{'paused_seconds': 60}");
+
+        assert_int_equal(lifetime_after_wake(brief, false), 10);
+        assert_int_equal(lifetime_after_wake(brief, true), 300);
+        assert_int_equal(lifetime_after_wake(only_retention, false), -1);
+        assert_int_equal(lifetime_after_wake(only_retention, true), -1);
+}
+
 static void test_the_default_and_the_shorthand(void **) {
         auto_json json_t *standard = idle_policy_default(),
                          *deleting = idle_policy_from_shorthand(MINUTE, "delete");
@@ -280,6 +289,7 @@ int main(void) {
                 cmocka_unit_test(test_each_set_has_its_own_clock),
                 cmocka_unit_test(test_a_busy_guest_is_spared_only_so_long),
                 cmocka_unit_test(test_a_lifetime_ends_in_its_action_and_then_in_deletion),
+                cmocka_unit_test(test_a_wake_lengthens_a_short_timeout_and_invents_none),
                 cmocka_unit_test(test_the_default_and_the_shorthand),
                 cmocka_unit_test(test_a_policy_is_valid_exactly_if_each_set_rises),
                 cmocka_unit_test(test_the_event_is_the_most_severe_that_is_due_or_else_the_first_to_come),

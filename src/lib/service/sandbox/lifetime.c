@@ -13,14 +13,14 @@ int lifetime_set_end(Caller *caller, const Uuid *sandbox, int64_t seconds, bool 
 
         return db_exec(caller->service->db,
                        SQL("UPDATE sandboxes SET ends_at = now() + $4::bigint * interval '1 second', "
-                           " lifetime = coalesce(lifetime, '{\"action\": \"delete\"}') "
+                           " lifetime = '{\"action\": \"delete\"}' || coalesce(lifetime, '{}') "
                            "  || jsonb_build_object('seconds', $4::bigint), " OWN_ROW
                            " AND (NOT $5 OR ends_at < now() + $4 * interval '1 second')" TELL_WORKER,
                            sandbox->text, CALLER_SCOPE(caller), seconds, only_later));
 }
 
-/* A lifetime with neither of its times is only what bounds have added, and the sandbox still has no timeout.
- */
+/* A lifetime without "seconds" is only a retention or what bounds have added, and the sandbox still has no
+ * timeout. */
 int lifetime_set_next_run(Caller *caller, const Uuid *sandbox, int64_t seconds) {
         int r = sandbox_check_limit(caller, sandbox, BOUND_LIFETIME, seconds);
         if (r < 0)
@@ -30,7 +30,7 @@ int lifetime_set_next_run(Caller *caller, const Uuid *sandbox, int64_t seconds) 
                 caller->service->db,
                 SQL("UPDATE sandboxes SET lifetime = lifetime || jsonb_build_object('seconds', $4::bigint) "
                     "WHERE id = $1 AND" SANDBOX_IN_SCOPE(2, 3)
-                    "AND lifetime ?| '{seconds,paused_seconds}'",
+                    "AND lifetime ? 'seconds'",
                     sandbox->text, CALLER_SCOPE(caller), seconds));
 }
 
