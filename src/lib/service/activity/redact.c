@@ -223,6 +223,22 @@ static json_t *redact_value(const char *name, json_t *value) {
         return kept;
 }
 
+/* A part of a body that its schema leaves opaque may hold a NUL. The database cannot store one, and would
+ * fail the whole batch of entries. */
+/* NOLINTNEXTLINE(misc-no-recursion): no request nests deeper than JSON_DEPTH_MAX. */
+static bool holds_nul(json_t *value) {
+        const char *key;
+        json_t *member;
+
+        for_each_item(item, value)
+                if (holds_nul(item))
+                        return true;
+        json_object_foreach(value, key, member)
+                if (holds_nul(member))
+                        return true;
+        return json_is_string(value) && strlen(json_string_value(value)) != json_string_length(value);
+}
+
 json_t *redact_arguments(const json_t *arguments) {
         json_t *kept = json_object(), *value;
         size_t room = ARGUMENTS_MAX;
@@ -235,7 +251,8 @@ json_t *redact_arguments(const json_t *arguments) {
                 if (STR_IN_SET(name, "command", "sandbox_id") || json_is_null(value) || overhead > room)
                         continue;
 
-                auto_json json_t *redacted = redact_value(name, value);
+                auto_json json_t *redacted =
+                        holds_nul(value) ? json_string(WITHHELD) : redact_value(name, value);
                 size_t size = json_dumpb(redacted, NULL, 0, JSON_COMPACT | JSON_ENCODE_ANY);
                 bool fits = size <= (room - overhead) / 2;
 
