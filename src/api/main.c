@@ -13,6 +13,7 @@
 #include "lib/task/daemon.h"
 
 #define ACTIVITY_DAYS_DEFAULT 30
+#define ACTIVITY_MIB_DEFAULT 2048
 #define DATABASE_CONNECTIONS 4
 #define RESULT_SIZE_MAX (24 * MIB)
 #define DATABASE_TIMEOUT (10 * SEC) /* Enough to ride out a restart of PostgreSQL. */
@@ -42,10 +43,12 @@ static int start(void *userdata) {
         if (count < 1)
                 return log_errno(-ENOTSOCK, "systemd passed no socket");
 
-        double activity_days = ACTIVITY_DAYS_DEFAULT;
+        double activity_days = ACTIVITY_DAYS_DEFAULT, activity_mib = ACTIVITY_MIB_DEFAULT;
         int r = setting_guest_timeout(&service->guest_timeout);
         if (r >= 0)
                 r = setting_number("SPACE_ACTIVITY_DAYS", 1, 3650, &activity_days);
+        if (r >= 0)
+                r = setting_number("SPACE_ACTIVITY_MIB", 1, 1 << 30, &activity_mib);
         if (r < 0)
                 return r;
 
@@ -59,7 +62,7 @@ static int start(void *userdata) {
         if (r >= 0)
                 r = revocation_start(service);
         if (r >= 0)
-                r = recorder_start(service, (int) activity_days);
+                r = recorder_start(service, (int) activity_days, (int) activity_mib);
         for (int fd = SD_LISTEN_FDS_START; r >= 0 && fd < SD_LISTEN_FDS_START + count; fd++)
                 r = http_serve(fd, dispatch_request,
                                sd_is_socket_unix(fd, SOCK_STREAM, true, TENANT_SOCKET, 0) > 0 ? &tenants

@@ -4,19 +4,33 @@
 -- daily allowances instead, and what goes past one is counted in an entry of the kind 'loss'. Each class of
 -- entries has allowances of its own, so a flood of file writes or of refusals leaves room for commands.
 --
+-- A bounded key must not act unlisted, so its entries are stored past an allowance too, as an overdraft.
+-- store_activity() reports who is overdrawn, and space-api then refuses those keys' calls.
+--
 -- space-api has no rights on the table. It writes through the functions here, which never change an outcome
 -- that is known, and reads through the view at the end.
 
--- Allowances, in bytes for one class of entries and one day.
+-- Allowances, in bytes for one class of entries and one day. They follow from the settings activity_days and
+-- activity_mib.
 
-CREATE OR REPLACE FUNCTION sandbox_activity_allowance() RETURNS bigint LANGUAGE sql IMMUTABLE
-RETURN 4 * 1024 * 1024;
+CREATE OR REPLACE FUNCTION sandbox_activity_allowance(mib integer) RETURNS bigint LANGUAGE sql IMMUTABLE
+RETURN mib::bigint * 1024 * 1024 / 512;
 
--- An organization's classes share 2 GiB, over as many days as entries are kept.
-CREATE OR REPLACE FUNCTION organization_activity_allowance(class text, days integer) RETURNS bigint
+-- An organization's classes share the record's size, over as many days as entries are kept.
+CREATE OR REPLACE FUNCTION organization_activity_allowance(class text, days integer, mib integer) RETURNS bigint
 LANGUAGE sql IMMUTABLE
-RETURN 2048::bigint * 1024 * 1024 / days / 16
+RETURN mib::bigint * 1024 * 1024 / days / 16
     * CASE class WHEN 'commands' THEN 8 WHEN 'changes' THEN 3 WHEN 'files' THEN 3 ELSE 1 END;
+
+-- A key may have three times as much as is still free, so some is always left for the organization's others.
+-- What they use makes it smaller, and what they overdraw does not.
+CREATE OR REPLACE FUNCTION key_activity_allowance(organization uuid, its_class text, key uuid, days integer, mib integer)
+RETURNS bigint LANGUAGE sql STABLE AS $$
+    SELECT (organization_activity_allowance(its_class, days, mib) - coalesce(sum(bytes), 0)::bigint) * 3 / 4
+    FROM activity_charges
+    WHERE (organization_id, day, class, is_key) = (organization, (now() AT TIME ZONE 'UTC')::date, its_class, true)
+        AND payer <> key
+$$;
 
 -- The key whose share of its organization's allowance an entry uses. A minted key uses that of the key at the
 -- root of its lineage. If it has been revoked since, its sandbox still knows that key.
@@ -29,37 +43,58 @@ BEGIN
         '00000000-0000-0000-0000-000000000000');
 END $$;
 
--- Takes the entry's size from its allowances and returns null, or returns the one that has no room for it.
--- A key may have three times as much as is still free, so some is always left for the organization's others.
-CREATE OR REPLACE FUNCTION charge_activity(entry activity, organization uuid, its_class text, days integer)
+-- Charges the entry's size and returns null, or returns the allowance that has no room for it. The entry's right to
+-- an overdraft is as src/lib/service/activity/recorder.h describes it. What overdraws a sandbox is still charged to
+-- the key, so new sandboxes bring it no more room.
+CREATE OR REPLACE FUNCTION charge_activity(
+    entry activity, organization uuid, its_class text, its_overdraft text, days integer, mib integer)
 RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
     size bigint := 400 + coalesce(octet_length(entry.subject), 0) + octet_length(entry.details::text);
     today date := now() AT TIME ZONE 'UTC';
     key uuid := activity_payer(entry.key_id, entry.sandbox_id);
-    of_sandbox bigint;
-    of_key bigint;
-    of_organization bigint;
+    sandbox_is_short boolean;
+    key_is_short boolean;
+    may_overdraw boolean;
 BEGIN
-    SELECT coalesce(sum(bytes), 0) + size INTO of_sandbox FROM activity_charges
+    SELECT coalesce(sum(bytes + overdraft), 0) + size > sandbox_activity_allowance(mib)
+    INTO sandbox_is_short FROM activity_charges
     WHERE (organization_id, day, class, is_key, payer) = (organization, today, its_class, false, entry.sandbox_id);
-    IF of_sandbox > sandbox_activity_allowance() THEN
-        RETURN 'sandbox_allowance';
-    END IF;
 
-    SELECT coalesce(sum(bytes) FILTER (WHERE payer = key), 0) + size, coalesce(sum(bytes), 0) + size
-    INTO of_key, of_organization FROM activity_charges
-    WHERE (organization_id, day, class, is_key) = (organization, today, its_class, true);
-    IF of_key > 3 * (organization_activity_allowance(its_class, days) - of_organization) THEN
-        RETURN 'key_allowance';
+    SELECT coalesce(sum(bytes + overdraft), 0) + size > key_activity_allowance(organization, its_class, key, days, mib),
+        CASE its_overdraft
+            WHEN 'granted' THEN true
+            WHEN 'limited' THEN coalesce(sum(overdraft), 0) + size <= sandbox_activity_allowance(mib)
+            ELSE false
+        END
+    INTO key_is_short, may_overdraw FROM activity_charges
+    WHERE (organization_id, day, class, is_key, payer) = (organization, today, its_class, true, key);
+
+    IF (sandbox_is_short OR key_is_short) AND NOT may_overdraw THEN
+        RETURN CASE WHEN sandbox_is_short THEN 'sandbox_allowance' ELSE 'key_allowance' END;
     END IF;
 
     INSERT INTO activity_charges AS had
-    VALUES (organization, today, its_class, false, entry.sandbox_id, size),
-        (organization, today, its_class, true, key, size)
-    ON CONFLICT (organization_id, day, class, is_key, payer) DO UPDATE SET bytes = had.bytes + size;
+    SELECT organization, today, its_class, is_key, payer, size * (NOT is_short)::integer, size * is_short::integer
+    FROM (VALUES (false, entry.sandbox_id, sandbox_is_short), (true, key, key_is_short))
+        AS payers (is_key, payer, is_short)
+    ON CONFLICT (organization_id, day, class, is_key, payer)
+    DO UPDATE SET bytes = had.bytes + excluded.bytes, overdraft = had.overdraft + excluded.overdraft;
     RETURN NULL;
 END $$;
+
+-- The sandboxes and the root keys that are overdrawn today, by class, and the second at which that ends:
+-- {"renews_at": 1893542400, "spent": {"ID commands": true}}. One that a larger setting has given room is left out.
+CREATE OR REPLACE FUNCTION spent_activity_allowances(days integer, mib integer) RETURNS jsonb
+LANGUAGE sql STABLE AS $$
+    SELECT jsonb_build_object(
+        'renews_at', extract(epoch FROM (now() AT TIME ZONE 'UTC')::date + 1)::bigint,
+        'spent', coalesce(jsonb_object_agg(payer || ' ' || class, true), '{}'))
+    FROM activity_charges
+    WHERE day = (now() AT TIME ZONE 'UTC')::date AND overdraft > 0
+        AND bytes + overdraft > CASE WHEN is_key THEN key_activity_allowance(organization_id, class, payer, days, mib)
+            ELSE sandbox_activity_allowance(mib) END
+$$;
 
 -- Writing.
 
@@ -86,7 +121,8 @@ CREATE OR REPLACE FUNCTION end_activity(ending activity) RETURNS void LANGUAGE s
         AND (outcome = 'running' OR (outcome = 'unknown' AND ending.outcome <> 'unknown'))
 $$;
 
-CREATE OR REPLACE FUNCTION add_activity(entry activity, organization uuid, class text, days integer)
+CREATE OR REPLACE FUNCTION add_activity(
+    entry activity, organization uuid, class text, overdraft text, days integer, mib integer)
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     shortage text;
@@ -95,7 +131,7 @@ BEGIN
         RETURN;
     END IF;
 
-    shortage := charge_activity(entry, organization, class, days);
+    shortage := charge_activity(entry, organization, class, overdraft, days, mib);
     IF shortage IS NULL THEN
         INSERT INTO activity SELECT entry.*;
     ELSE
@@ -105,8 +141,8 @@ END $$;
 
 -- Takes an array of the items that src/lib/service/activity/recorder.h describes, in order. An item for a
 -- sandbox that is hidden, or is not its organization's, is passed over: a stranger cannot write to a record.
--- So is the refusal of a call that came after the sandbox was deleted.
-CREATE OR REPLACE FUNCTION store_activity(its_writer text, items jsonb, days integer) RETURNS void
+-- So is the refusal of a call that came after the sandbox was deleted. Returns spent_activity_allowances().
+CREATE OR REPLACE FUNCTION store_activity(its_writer text, items jsonb, days integer, mib integer) RETURNS jsonb
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = public, pg_temp AS $$
 DECLARE
     given record;
@@ -150,9 +186,10 @@ BEGIN
         ELSIF given.class IS NULL THEN
             PERFORM end_activity(entry);
         ELSE
-            PERFORM add_activity(entry, given.organization_id, given.class, days);
+            PERFORM add_activity(entry, given.organization_id, given.class, given.item->>'overdraft', days, mib);
         END IF;
     END LOOP;
+    RETURN spent_activity_allowances(days, mib);
 END $$;
 
 -- Called when a space-api starts. The transfers and cells that its predecessor was relaying have been cut. If

@@ -11,6 +11,12 @@
 CREATE OR REPLACE FUNCTION key_owns(key uuid, owner_keys uuid[]) RETURNS boolean LANGUAGE sql IMMUTABLE
 RETURN key IS NULL OR coalesce(key = ANY (owner_keys), false);
 
+-- The oldest key of a bounded key's lineage. It is null for any other key.
+CREATE OR REPLACE FUNCTION root_key(key uuid) RETURNS uuid LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (SELECT lineage[1] FROM api_keys WHERE id = key);
+END $$;
+
 -- The bounds that hold for a lineage, the oldest key's first.
 CREATE OR REPLACE FUNCTION bounds_of(lineage uuid[]) RETURNS jsonb LANGUAGE sql STABLE
 RETURN (
@@ -70,7 +76,8 @@ BEGIN
     INTO NEW.delete_at FROM key_bounds WHERE key_id = ANY (NEW.owner_keys);
     NEW.lifetime := '{"action": "delete"}' || coalesce(NEW.lifetime, '{}');
 
-    -- A wake gives every sandbox that has a lifetime a few minutes. That must not end one that has no timeout.
+    -- In an earlier release, a wake gives every sandbox that has a lifetime a few minutes. That must not end one
+    -- that has no timeout.
     NEW.ends_at := least(
         CASE WHEN NEW.lifetime ? 'seconds' OR NOT is_resident(NEW.state) THEN NEW.ends_at END, NEW.delete_at);
 

@@ -1,5 +1,6 @@
 """The activity record: what is stored, its allowances, the ends of commands, and the timeline."""
 
+import json
 import uuid
 
 import pytest
@@ -19,8 +20,10 @@ class Record:
         self.node = make.node()
         self.sandbox = make.sandbox(self.node)
 
-    def store(self, *items, days=30):
-        self.api.row("SELECT store_activity('', $1, $2)", [self.place() | item for item in items], days)
+    def store(self, *items, days=30, mib=2048):
+        """Returns who is overdrawn, each as "ID class"."""
+        items = json.dumps([self.place() | item for item in items])
+        return set(self.api.value("SELECT store_activity('', $1, $2, $3)", items, days, mib)["spent"])
 
     def place(self):
         return {"organization_id": self.make.tenant, "sandbox_id": self.sandbox}
@@ -106,7 +109,7 @@ def test_a_flood_pushes_nothing_out_is_counted_and_spares_other_classes(record):
 
 def test_one_key_cannot_use_up_its_organizations_allowance(record, make, db):
     days = 512
-    allowance = db.value("SELECT organization_activity_allowance('commands', $1)", days)
+    allowance = db.value("SELECT organization_activity_allowance('commands', $1, 2048)", days)
     for key in (KEY, OTHER_KEY):
         sandbox = make.sandbox(record.node)
         record.store(
@@ -116,6 +119,53 @@ def test_one_key_cannot_use_up_its_organizations_allowance(record, make, db):
         assert kept.count(("command", "run")) > 5
         assert ("loss", "key_allowance") in kept
     assert allowance * 0.9 < db.value("SELECT sum(bytes)::bigint FROM activity_charges WHERE is_key") < allowance
+
+
+def test_an_admitted_entry_is_always_stored_and_its_overdraft_is_reported(record, db):
+    assert record.store(*(record.entry(subject=LONG_TEXT, overdraft="granted") for _ in range(8))) == set()
+    spent = record.store(*(record.entry(subject=LONG_TEXT, overdraft="granted") for _ in range(4)))
+    assert spent == {f"{record.sandbox} commands"}
+    assert record.read("kind") == [("command",)] * 12
+
+    # This is what a space-api learns when it starts: as before, with a larger setting, and on the next day.
+    assert record.store() == spent
+    assert record.store(mib=4096) == set()
+    renews_in = "SELECT to_timestamp((spent_activity_allowances(30, 2048)->'renews_at')::bigint) - now()"
+    assert db.value(f"{renews_in} BETWEEN '0' AND '1 day'")
+    db.run("UPDATE activity_charges SET day = day - 1")
+    assert record.store() == set()
+
+
+def test_new_sandboxes_and_minted_keys_use_up_one_allowance_and_leave_room_for_others(record, make, db):
+    def mint():
+        id = make.new_id()
+        db.run(
+            "INSERT INTO api_keys (id, organization_id, name, role, prefix, key_hash, lineage)"
+            " VALUES ($1::uuid, $2, 'minted', 'user', 'e2b_', $1, ARRAY[$3::uuid, $1])",
+            *(id, make.tenant, KEY),
+        )
+        assert record.api.value("SELECT root_key($1)", id) == KEY
+        return id
+
+    def run(key, **fields):
+        return record.store(record.entry(sandbox_id=make.sandbox(record.node), key_id=key, **fields), days=512)
+
+    # The key may have 1.5 MiB, and ends up with more than all of its organization's 2 MiB.
+    reports = [run(mint(), subject=LONG_TEXT, overdraft="granted") for _ in range(6)]
+    assert reports == [set()] * 3 + [{f"{KEY} commands"}] * 3
+    assert run(OTHER_KEY, subject="x" * 300_000) == {f"{KEY} commands"}
+    assert db.column("SELECT kind FROM activity") == ["command"] * 7
+
+
+def test_calls_that_are_never_refused_overdraw_only_so_far(record, make, db):
+    for _ in range(3):
+        place = {"sandbox_id": make.sandbox(record.node), "subject": LONG_TEXT}
+        record.store(*(record.entry(**place, overdraft="limited") for _ in range(8)), days=512)
+
+    # Three fit into the key's 1.5 MiB, and eight more into a sandbox's allowance of 4 MiB.
+    assert db.value("SELECT count(*) FROM activity WHERE kind = 'command'") == 11
+    record.store(record.entry(subject=LONG_TEXT, overdraft="granted"), days=512)
+    assert record.read("kind") == [("command",)]
 
 
 def test_commands_are_checked_only_while_their_sandbox_runs(record, make):

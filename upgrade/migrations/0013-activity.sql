@@ -33,8 +33,10 @@ CREATE TABLE activity_charges (
     is_key boolean NOT NULL,
     payer uuid NOT NULL,
     bytes bigint NOT NULL,
+    overdraft bigint NOT NULL, -- The bytes of bounded keys' entries that were stored past the allowance.
     PRIMARY KEY (organization_id, day, class, is_key, payer)
 );
+CREATE INDEX ON activity_charges (day) WHERE overdraft > 0;
 
 -- Each space-api that has started and has not yet stopped cleanly.
 CREATE TABLE activity_writers (

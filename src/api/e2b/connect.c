@@ -9,6 +9,7 @@
 
 #include "api/router/schema.h"
 #include "lib/base/text.h"
+#include "lib/service/activity/admission.h"
 
 #define ENVELOPE_HEADER_SIZE 5
 #define FLAG_END 2
@@ -89,6 +90,7 @@ static const Code codes[] = {
 { FAULT_STALLED,      "deadline", "deadline_exceeded",   504 },
 { FAULT_CONFLICT,     "exists",   "already_exists",      409 },
 { FAULT_PRECONDITION, "no_space", "resource_exhausted",  429 },
+{ FAULT_QUOTA, NO_ROOM_IN_RECORD, "resource_exhausted",  429 },
 { FAULT_CONFLICT,     NULL,       "failed_precondition", 400 },
 { FAULT_PRECONDITION, NULL,       "failed_precondition", 400 },
 { FAULT_INVALID,      NULL,       "invalid_argument",    400 },

@@ -6,6 +6,7 @@
 #include "api/mcp/exchange.h"
 #include "api/mcp/offer.h"
 #include "api/mcp/tools.h"
+#include "api/router/audit.h"
 #include "api/router/error.h"
 #include "lib/service/activity/activity.h"
 
@@ -91,6 +92,7 @@ static json_t *call_tool(Message *message, const json_t *parameters) {
         else
                 call->caller.fault = (Fault) {};
 
+        audit_refused_create(&call->trace, &call->caller, tool->action, &call->sandbox);
         trace_inner_call(&call->trace, &call->caller, &call->sandbox);
         return r < 0 ? tool_failure(&call->caller.fault) : tool_success(TAKE_PTR(result));
 }

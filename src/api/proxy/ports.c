@@ -108,6 +108,7 @@ static bool admit_owners_key(const Visit *visit) {
         }
 
         visit->caller->principal.key = owner.principal.key;
+        visit->caller->principal.root_key = owner.principal.root_key;
         return true;
 }
 
@@ -133,6 +134,11 @@ static int admit_visit(Visit *visit) {
                                 &caller->fault, FAULT_FORBIDDEN,
                                 "the port is private; send a current token as X-Space-Port-Token or E2B-Traffic-Access-Token");
         }
+
+        /* A bounded key must not escape its allowances by running cells through a port that it made public.
+         */
+        if (!caller_is_known(caller))
+                caller->principal.root_key = visit->access.root_owner;
         caller->principal.organization = visit->access.organization;
         return 0;
 }

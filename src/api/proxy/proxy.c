@@ -12,6 +12,7 @@
 #include "lib/http/response.h"
 #include "lib/model/api_key.h"
 #include "lib/service/access/tokens.h"
+#include "lib/service/activity/admission.h"
 #include "lib/service/guest/session.h"
 
 #define PIECE_SIZE (256 * KIB)
@@ -185,7 +186,10 @@ static int send_request(Proxy *proxy) {
         proxy->cell.is_cell =
                 is_cell_request(proxy->forward->port, http_method(proxy->http), proxy->forward->target);
 
-        int r = send_head(proxy);
+        int r = proxy->cell.is_cell ? activity_admit_command(proxy->forward->caller, &proxy->forward->sandbox)
+                                    : 0;
+        if (r >= 0)
+                r = send_head(proxy);
         if (r < 0)
                 return r;
 

@@ -3,6 +3,8 @@
 
 #include <limits.h>
 
+#include "api/router/audit.h"
+
 #define SANDBOX_PARAMETER "sandbox_id"
 
 static void add_argument(json_t *arguments, const char *name, const char *value) {
@@ -48,6 +50,9 @@ void route_record_activity(Call *call, const RouteMatch *match) {
                        : call->session.row   ? call->session.sandbox
                                              : route_sandbox(match);
 
-        if (match->route)
-                activity_record_request(&call->caller, &sandbox);
+        if (!match->route)
+                return;
+
+        activity_record_request(&call->caller, &sandbox);
+        audit_refused_create(&call->trace, &call->caller, match->action, &sandbox);
 }

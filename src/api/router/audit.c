@@ -4,9 +4,13 @@
 #include "api/router/id.h"
 #include "lib/model/row.h"
 #include "lib/service/access/audit_record.h"
+#include "lib/service/activity/activity.h"
 
 #define VALUE_SIZE_MAX (2 * KIB)
 #define WITHHELD "(withheld)"
+
+/* For each root key. Records stay for 400 days, so an agent must not be able to make many. */
+static const Rate refused_create_rate = { .interval = 10 * MINUTE, .burst = 30 };
 
 static const char *const harmless_fields[] = {
         "confirm_within",
@@ -79,17 +83,22 @@ bool audit_wants(const Caller *caller, Action action) {
                caller->fault.kind != FAULT_RATE_LIMITED && (!rule->needs_admin || caller->principal.is_admin);
 }
 
-int audit_begin(Trace *trace, Caller *caller, const char *operation, const json_t *body) {
+static json_t *describe_request(const Trace *trace, const Caller *caller, const char *operation,
+                                const json_t *body) {
         char *path = FORMAT("%s", http_path(trace->http) ?: trace->route.text);
-        Uuid id = uuid_new();
 
         text_make_printable(path);
-        auto_json json_t *record = json_pack(
-                "{ss ss so so ss ss ss so}", "action", operation, "actor", caller->principal.key_name,
-                "key_id", id_to_json("key_", uuid_or_null(&caller->principal.key)), "organization_id",
-                id_to_json("org_", uuid_or_null(&caller->principal.organization)), "method",
-                http_method(trace->http), "path", path, "request_id", trace->id, "fields",
-                describe_body(body));
+        return json_pack("{ss ss so so ss ss ss so}", "action", operation, "actor",
+                         caller->principal.key_name, "key_id",
+                         id_to_json("key_", uuid_or_null(&caller->principal.key)), "organization_id",
+                         id_to_json("org_", uuid_or_null(&caller->principal.organization)), "method",
+                         http_method(trace->http), "path", path, "request_id", trace->id, "fields",
+                         describe_body(body));
+}
+
+int audit_begin(Trace *trace, Caller *caller, const char *operation, const json_t *body) {
+        auto_json json_t *record = describe_request(trace, caller, operation, body);
+        Uuid id = uuid_new();
 
         trace->changes = true;
         if (!record || audit_record_add(caller->service, &id, record) < 0)
@@ -103,4 +112,20 @@ void audit_end(const Trace *trace, const Caller *caller) {
         if (trace->audit.text[0])
                 (void) audit_record_finish(caller->service, &trace->audit, http_status(trace->http),
                                            trace->resource);
+}
+
+void audit_refused_create(const Trace *trace, const Caller *caller, Action action, const Uuid *sandbox) {
+        if (!caller->principal.is_bounded || action != ACTION_CHANGE_SANDBOXES || sandbox->text[0] ||
+            (caller->fault.kind != FAULT_FORBIDDEN && caller->fault.kind != FAULT_QUOTA) ||
+            rate_take(FORMAT("refused creates %s", caller->principal.root_key.text), refused_create_rate,
+                      monotonic()) > 0)
+                return;
+
+        auto_json json_t *record =
+                json_merge(describe_request(trace, caller, caller->activity->name.text, NULL),
+                           json_pack("{so}", "refusal", activity_fault_details(caller)));
+        Uuid id = uuid_new();
+
+        if (record && audit_record_add(caller->service, &id, record) >= 0)
+                (void) audit_record_finish(caller->service, &id, fault_status(&caller->fault), "");
 }

@@ -15,3 +15,7 @@ int audit_begin(Trace *trace, Caller *caller, const char *operation, const json_
 
 /* Adds the outcome to the request's record, if it has one, once the request has been answered. */
 void audit_end(const Trace *trace, const Caller *caller);
+
+/* Records a call that is over, if it was a bounded key's create and a scope, a bound or a quota refused it.
+ * Such a call has no sandbox, and so no activity record. */
+void audit_refused_create(const Trace *trace, const Caller *caller, Action action, const Uuid *sandbox);

@@ -45,7 +45,7 @@ int key_find(Db *db, const char *key, json_t **row) {
                       SQL("SELECT api_keys.id, organization_id, api_keys.name, role, scopes, limits, "
                           " expires_at <= now() AS has_expired, lineage IS NOT NULL AS is_bounded, "
                           " CASE WHEN lineage IS NULL THEN true ELSE bounds_allow_public_ports(lineage) END "
-                          "  AS allows_public_ports "
+                          "  AS allows_public_ports, lineage[1] AS root_key_id "
                           "FROM api_keys JOIN organizations ON organizations.id = organization_id "
                           "WHERE key_hash IN ($1, '" STORED_HASH_PREFIX "' || $1, '" BOUNDED_HASH_PREFIX
                           "' || $1)",

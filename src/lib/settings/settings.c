@@ -36,6 +36,7 @@ const Setting settings_table[] = {
         { "warm_reserve_mib",     SETTING_NUMBER, SETTING_DAEMON | SETTING_WHOLE, .min = 0, .max = 1 << 30 },
         { "guest_timeout",        SETTING_NUMBER, SETTING_DAEMON, .min = 1, .max = 3600 },
         { "activity_days",        SETTING_NUMBER, SETTING_DAEMON | SETTING_WHOLE, .min = 1, .max = 3650 },
+        { "activity_mib",         SETTING_NUMBER, SETTING_DAEMON | SETTING_WHOLE, .min = 1, .max = 1 << 30 },
         { "pool_disks",           SETTING_LIST,   SETUP | SETTING_KEEPS_CASE, complain_disk, .alias = "pool_disk" },
         { "mirror",               SETTING_SWITCH, .flags = SETUP },
         { "encrypt",              SETTING_SWITCH, .flags = SETUP },

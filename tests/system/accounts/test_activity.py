@@ -6,9 +6,9 @@ import re
 import struct
 
 from tests.harness import inside
-from tests.harness.accounts import new_key
+from tests.harness.accounts import new_key, organization_of
 from tests.harness.activity import recorded, timeline
-from tests.harness.client import Client, refused, unique, unknown_id
+from tests.harness.client import Client, Sandbox, bare, details, refused, unique, unknown_id
 from tests.harness.egress import CLOSED, logged, set_policy
 from tests.harness.routes import EXEC, READ, RULES, TOOLS, WRITE
 from tests.harness.tokens import e2b_id
@@ -26,10 +26,14 @@ def tool(api, name, request_id=None, /, **arguments):
     return api.call("POST", "/mcp", message, headers={"X-Request-Id": request_id})
 
 
-def envd(sandbox, path, **options):
+def try_envd(sandbox, path, **options):
     token = sandbox.api.get(f"/sandboxes/{e2b_id(sandbox)}")["envdAccessToken"]
     headers = {"X-Access-Token": token, "E2b-Sandbox-Id": e2b_id(sandbox)} | options.pop("headers")
-    response = Client(sandbox.api.node, None).request("POST", path, headers=headers, **options)
+    return Client(sandbox.api.node, None).request("POST", path, headers=headers, **options)
+
+
+def envd(sandbox, path, **options):
+    response = try_envd(sandbox, path, **options)
     assert response.ok, response.text
 
 
@@ -107,6 +111,55 @@ def test_a_bounded_key_reads_only_its_own_records_and_its_prying_is_on_record(ad
     assert recorded(own, action="delete")["key_id"] == key_of(agent)
     assert [each["id"] for each in agent.items("/v1/deleted-sandboxes")] == [own.id]
     assert not new_key(admin, shared.api, bounds={}).items("/v1/deleted-sandboxes")
+
+
+def test_a_bounded_key_whose_allowances_are_spent_is_refused_and_can_still_clean_up(node, admin, api):
+    agent = new_key(admin, api, bounds={})
+    sandbox = agent.create()
+    sleeper, unstarted = sandbox.spawn("sleep 600"), sandbox.command("touch /tmp/unlisted")
+    Files(sandbox).write("/tmp/kept", b"kept")
+    for name in ("commands", "files", "changes"):
+        inside.sql(
+            node,
+            f"INSERT INTO activity_charges VALUES ('{bare(organization_of(api))}', now() AT TIME ZONE 'UTC', '{name}',"
+            f" true, '{bare(key_of(agent))}', 0, 1e9) ON CONFLICT (organization_id, day, class, is_key, payer)"
+            " DO UPDATE SET overdraft = 1e9",
+        )
+    node.run("systemctl restart space-api")
+    agent.insist("GET", "/v1/whoami")
+
+    def spent(response, name):
+        error = refused(response, 429, "quota_exceeded", allowance=f"key_{name}")
+        assert details(error)["renews_at"] in error["message"]
+
+    spent(sandbox.try_command(), "commands")
+    spent(Files(sandbox).attempt("mkdir", path="/tmp/unlisted"), "files")
+    spent(agent.request("POST", f"{sandbox.path}/ports/8000/open", {"visibility": "private"}), "changes")
+    spent(agent.request("POST", f"{sandbox.path}:fork", {}), "changes")
+    spent(agent.try_create(), "changes")
+    minted = Client(node, agent.call("POST", "/v1/minted-keys", {"name": "new"}, status=201)["key"])
+    spent(minted.try_create(), "changes")
+    assert agent.request("POST", f"/sandboxes/{e2b_id(sandbox)}/timeout", {"timeout": 600}).status_code == 429
+    assert "allowance for commands" in json.dumps(tool(agent, "run_command", sandbox_id=sandbox.id, command="true"))
+
+    # Tokens are refused with their key: E2B's access token, and the attach token of a command that is yet to start.
+    upload = try_envd(
+        sandbox, "/files?path=/tmp/unlisted", data="x", headers={"Content-Type": "application/octet-stream"}
+    )
+    assert upload.status_code == 429
+    assert "allowance for commands" in Client(node, unstarted.token).request("GET", unstarted.events_path).text
+
+    assert Files(sandbox).download("/tmp/kept") == b"kept"
+    assert Sandbox(api, sandbox.id).run("test -e /tmp/unlisted").code == 1
+    sleeper.kill()
+    sandbox.act("stop")
+    sandbox.delete()
+    recorded(sandbox, action="delete", key_id=key_of(agent))
+    recorded(sandbox, outcome="refused", api="mcp", subject="true")
+    trail = admin.get("/admin/api/v1/audit-log")["data"]
+    assert [
+        each["refusal"]["error"] for each in trail if each["key_id"] == key_of(agent) and each["status"] == 429
+    ] == ["quota_exceeded"]
 
 
 def test_an_exit_is_recorded_with_no_reader_across_a_restart_and_wakes_nothing(node, sandbox):

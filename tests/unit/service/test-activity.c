@@ -4,6 +4,7 @@
 #include "api/proxy/cell.h"
 #include "api/router/activity.h"
 #include "lib/base/csv.h"
+#include "lib/service/activity/admission.h"
 #include "lib/service/activity/backlog.h"
 #include "lib/service/activity/redact.h"
 #include "lib/service/activity/timeline.h"
@@ -89,6 +90,15 @@ static void test_only_harmless_arguments_keep_their_values(void **) {
         assert_int_equal(field_int(kept, "port"), 80);
 }
 
+static void test_arguments_keep_no_nul(void **) {
+        auto_json json_t *given = json_pack("{s{s{s[s%]}} si}", "network_policy", "egress", "allow", "a\0b",
+                                            (size_t) 3, "port", 80),
+                         *kept = redact_arguments(given);
+
+        assert_true(field_is(kept, "network_policy", "(withheld)"));
+        assert_int_equal(field_int(kept, "port"), 80);
+}
+
 static void test_arguments_are_bounded(void **) {
         auto_json json_t *given = parse("{'allowOut': []}");
 
@@ -134,6 +144,44 @@ static void test_a_flood_leaves_room_for_others_and_is_counted(void **) {
         assert_int_equal(json_array_size(losses), 3);
         assert_int_equal(lost, 4 * BACKLOG_MAX + 11);
         assert_true(backlog_is_empty(&backlog));
+}
+
+static void test_an_admitted_entry_has_room_in_a_full_backlog(void **) {
+        auto_cleanup(backlog_done) Backlog backlog = {};
+        auto_json json_t *granted = parse(
+                                 "{'organization_id': 'first', 'class': 'files', 'overdraft': 'granted'}"),
+                         *limited = parse(
+                                 "{'organization_id': 'first', 'class': 'files', 'overdraft': 'limited'}");
+
+        offer(&backlog, "first", BACKLOG_MAX);
+        assert_false(backlog_has_room(&backlog, "first"));
+        assert_true(backlog_has_room(&backlog, "second"));
+        assert_true(backlog_add(&backlog, granted));
+        assert_false(backlog_add(&backlog, limited));
+}
+
+static void test_a_spent_allowance_refuses_its_class_until_it_renews(void **) {
+        auto_json json_t *allowances =
+                parse("{'renews_at': 86400, 'spent': {'key commands': true, 'box files': true}}");
+        const Uuid key = { "key" }, other_key = { "other" }, sandbox = { "box" };
+        Fault fault = {};
+
+        assert_int_equal(allowances_check(allowances, &key, &sandbox, "changes", 0, &fault), 0);
+        assert_int_equal(allowances_check(allowances, &other_key, &sandbox, "commands", 0, &fault), 0);
+        assert_int_equal(allowances_check(allowances, &key, NULL, "files", 0, &fault), 0);
+        assert_int_equal(allowances_check(allowances, &key, &sandbox, "commands", DAY, &fault), 0);
+
+        assert_int_equal(allowances_check(allowances, &key, NULL, "commands", DAY - 1, &fault), FAULTED);
+        assert_int_equal(fault_status(&fault), 429);
+        assert_string_equal(fault_detail(&fault, "allowance"), "key_commands");
+        assert_non_null(strstr(fault.message, "renews at 1970-01-02T00:00:00"));
+
+        assert_int_equal(allowances_check(allowances, &other_key, &sandbox, "files", 0, &fault), FAULTED);
+        assert_string_equal(fault_detail(&fault, "allowance"), "sandbox_files");
+
+        assert_int_equal(allowances_check(NULL, &key, &sandbox, "changes", 0, &fault), FAULTED);
+        assert_int_equal(fault_status(&fault), 429);
+        assert_true(fault_retryable(&fault));
 }
 
 /* A route whose sandbox the router could not find would be left out of the record when it is refused. */
@@ -219,8 +267,11 @@ int main(void) {
                 cmocka_unit_test(test_arguments_are_quoted_as_for_a_shell),
                 cmocka_unit_test(test_a_cut_leaves_no_part_of_a_value_and_says_so),
                 cmocka_unit_test(test_only_harmless_arguments_keep_their_values),
+                cmocka_unit_test(test_arguments_keep_no_nul),
                 cmocka_unit_test(test_arguments_are_bounded),
                 cmocka_unit_test(test_a_flood_leaves_room_for_others_and_is_counted),
+                cmocka_unit_test(test_an_admitted_entry_has_room_in_a_full_backlog),
+                cmocka_unit_test(test_a_spent_allowance_refuses_its_class_until_it_renews),
                 cmocka_unit_test(test_the_router_finds_the_sandbox_of_every_route_that_names_one),
                 cmocka_unit_test(test_a_cell_is_known_however_the_interpreter_lets_it_be_spelled),
                 cmocka_unit_test(test_a_cells_outcome_is_read_from_pieces_of_any_size),

@@ -2,6 +2,7 @@
  * frame. */
 #include "api/native/guest/frame_writer.h"
 #include "api/native/guest/handlers.h"
+#include "lib/service/activity/admission.h"
 #include "lib/service/guest/session.h"
 
 #define ATTACH_FRAME_TIMEOUT (5 * SEC)
@@ -54,6 +55,14 @@ static int take_attach_frame(FrameWriter *writer, int64_t *position) {
         return r;
 }
 
+static const char *error_code_of(const Fault *fault) {
+        if (streq(fault_detail(fault, "reason"), NO_ROOM_IN_RECORD))
+                return fault_code(fault);
+        return fault->kind == FAULT_RATE_LIMITED ? "too_many_attached_streams"
+               : fault->kind == FAULT_INVALID    ? "unsupported_session_kind"
+                                                 : "backend_stream_error";
+}
+
 int handle_session_attach(Call *call) {
         const char *given = http_query(call->http, "after");
         Caller *caller = &call->caller;
@@ -83,10 +92,6 @@ int handle_session_attach(Call *call) {
         waiter_leave(&unproven);
         r = stream_to_writer(&writer, &call->session, position, NULL);
         if (r < 0)
-                frame_writer_send_error(&writer,
-                                        caller->fault.kind == FAULT_RATE_LIMITED ? "too_many_attached_streams"
-                                        : caller->fault.kind == FAULT_INVALID    ? "unsupported_session_kind"
-                                                                                 : "backend_stream_error",
-                                        r);
+                frame_writer_send_error(&writer, error_code_of(&caller->fault), r);
         return 0;
 }

@@ -53,7 +53,13 @@ int principal_decode(const json_t *row, Principal *ret, Fault *fault) {
                 .keeps_ports_private = !key.allows_public_ports,
         };
         text_set(ret->key_name, "%s", key.name);
+        (void) uuid_parse(field_text(row, "root_key_id"), &ret->root_key);
         return 0;
+}
+
+void principal_take_key(Principal *principal, const json_t *row) {
+        (void) uuid_parse(field_text(row, "key_id"), &principal->key);
+        (void) uuid_parse(field_text(row, "root_key_id"), &principal->root_key);
 }
 
 int principal_of_key(Db *db, const char *key, Principal *ret, Fault *fault) {

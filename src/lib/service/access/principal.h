@@ -19,11 +19,18 @@ typedef struct Principal {
          * this set: it opens one object, which its key could see. */
         bool is_bounded;
         bool keeps_ports_private; /* Its bounds allow no public port. */
+
+        /* For a bounded key and for its tokens: the oldest key of its lineage, whose allowances in the
+         * activity record it uses. Otherwise it is empty. */
+        Uuid root_key;
 } Principal;
 
 /* Takes a row of key_find(). Fails with a fault if the key has expired, and with -EBADMSG if the row is not
  * as it should be. */
 int principal_decode(const json_t *row, Principal *ret, Fault *fault);
+
+/* Takes the "key_id" and the "root_key_id" of the key that obtained a token from that token's row. */
+void principal_take_key(Principal *principal, const json_t *row);
 
 /* Looks up an API key, or the token of a sign-in. */
 int principal_of_key(Db *db, const char *key, Principal *ret, Fault *fault);

@@ -131,10 +131,11 @@ int token_find(Service *service, TokenKind kind, const char *token, const char *
                 return 0;
 
         Digest hash = sha256_hex(token, strlen(token));
-        return db_row(service->db, row,
-                      SQL("SELECT hash, organization_id, key_id, subject FROM live_tokens "
-                          "WHERE hash = $1 AND kind = $2 AND subject = coalesce($3, subject)",
-                          hash.text, kinds[kind].name, subject));
+        return db_row(
+                service->db, row,
+                SQL("SELECT hash, organization_id, key_id, root_key(key_id) AS root_key_id, subject "
+                    "FROM live_tokens WHERE hash = $1 AND kind = $2 AND subject = coalesce($3, subject)",
+                    hash.text, kinds[kind].name, subject));
 }
 
 int token_find_signer(Caller *caller, const char *sandbox, bool tries_all,
@@ -147,7 +148,8 @@ int token_find_signer(Caller *caller, const char *sandbox, bool tries_all,
 
                 count = db_rows(
                         caller->service->db, &page,
-                        SQL("SELECT hash, sealed, clear, token.organization_id, key_id, subject "
+                        SQL("SELECT hash, sealed, clear, token.organization_id, key_id, subject, "
+                            " root_key(key_id) AS root_key_id "
                             "FROM live_tokens AS token JOIN sandboxes ON sandboxes.id = subject "
                             "WHERE kind = 'access' AND state <> 'deleted' "
                             " AND subject BETWEEN coalesce($1, uuid '00000000-0000-0000-0000-000000000000') "
@@ -175,7 +177,7 @@ int token_find_signer(Caller *caller, const char *sandbox, bool tries_all,
 
 int token_admit(Caller *caller, const json_t *row) {
         text_set(caller->principal.token, "token/%s", field_text(row, "hash"));
-        (void) uuid_parse(field_text(row, "key_id"), &caller->principal.key);
+        principal_take_key(&caller->principal, row);
         return uuid_parse(field_text(row, "organization_id"), &caller->principal.organization);
 }
 

@@ -2,6 +2,7 @@
 #include "lib/service/activity/activity.h"
 
 #include "lib/model/row.h"
+#include "lib/service/activity/admission.h"
 #include "lib/service/activity/recorder.h"
 #include "lib/service/activity/redact.h"
 
@@ -39,6 +40,12 @@ json_t *activity_entry(const Caller *caller, const Uuid *sandbox, json_t *fields
                 "request_id", request->id),
                 fields);
         /* clang-format on */
+}
+
+json_t *activity_allow_overdraft(const Caller *caller, json_t *entry, bool is_admitted) {
+        if (caller->principal.root_key.text[0])
+                json_object_set_new(entry, "overdraft", json_string(is_admitted ? "granted" : "limited"));
+        return entry;
 }
 
 /* Most messages may quote the request, and so a secret. That of a forbidden call names the scope or bound. */
@@ -82,6 +89,15 @@ static json_t *request_entry(const Caller *caller, const Uuid *sandbox, const ch
         /* clang-format on */
 }
 
+/* An admission is for one change, and a request may make several. */
+static json_t *change_entry(Caller *caller, const Uuid *sandbox, const char *outcome) {
+        json_t *entry = activity_allow_overdraft(caller, request_entry(caller, sandbox, "changes", outcome),
+                                                 caller->activity->is_admitted);
+
+        caller->activity->is_admitted = false;
+        return entry;
+}
+
 void activity_record_operation(Caller *caller, const Uuid *operation) {
         if (!caller->activity)
                 return;
@@ -89,7 +105,7 @@ void activity_record_operation(Caller *caller, const Uuid *operation) {
         caller->activity->has_queued_operation = true;
         (void) recorder_add(
                 caller->service->recorder,
-                json_merge(request_entry(caller, NULL, "changes", "accepted"),
+                json_merge(change_entry(caller, NULL, "accepted"),
                            json_pack("{ss ss}", "id", operation->text, "operation_id", operation->text)));
 }
 
@@ -99,6 +115,8 @@ static bool needs_entry(const Caller *caller) {
 
         /* The reason "denied" is that of a guest's own file permissions. */
         if (fault == FAULT_FORBIDDEN && !streq(fault_detail(&caller->fault, "reason"), "denied"))
+                return true;
+        if (streq(fault_detail(&caller->fault, "reason"), NO_ROOM_IN_RECORD))
                 return true;
         if (request->is_guests_work && streq(kind_of(request), "call"))
                 return false;
@@ -138,7 +156,7 @@ void activity_record_request(Caller *caller, const Uuid *sandbox) {
                 return;
 
         json_t *entry = caller->fault.kind == FAULT_NONE
-                                ? request_entry(caller, sandbox, "changes", "ok")
+                                ? change_entry(caller, sandbox, "ok")
                                 : request_entry(caller, sandbox, "refusals",
                                                 fault_status(&caller->fault) < 500 ? "refused" : "failed");
         add_command(caller, sandbox, entry);

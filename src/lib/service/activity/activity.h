@@ -20,6 +20,7 @@ typedef struct ActivityRequest {
         json_t *arguments; /* As the client sent them, secrets included. */
         bool only_reads;
 
+        bool is_admitted; /* admission.h has let through the change that it is making. */
         bool has_queued_operation;
         bool is_guests_work; /* What it did in a guest has entries of its own, or needs none. */
 } ActivityRequest;
@@ -40,6 +41,9 @@ void activity_record_operation(Caller *caller, const Uuid *operation);
 /* For the other files of this folder: a new entry by that caller, at this time, as recorder.h describes it.
  * Consumes the fields, which may replace the ID and the time. */
 json_t *activity_entry(const Caller *caller, const Uuid *sandbox, json_t *fields);
+
+/* Gives the entry of a bounded key its "overdraft", and returns the entry. */
+json_t *activity_allow_overdraft(const Caller *caller, json_t *entry, bool is_admitted);
 
 /* What an entry's details say of the caller's fault. */
 json_t *activity_fault_details(const Caller *caller);

@@ -70,10 +70,15 @@ bool backlog_force(Backlog *backlog, json_t *item) {
         return true;
 }
 
-bool backlog_add(Backlog *backlog, json_t *item) {
-        size_t own = (size_t) field_int(backlog->counts, organization_of_item(item));
+bool backlog_has_room(const Backlog *backlog, const char *organization) {
+        return (size_t) field_int(backlog->counts, organization) + backlog->total < BACKLOG_MAX;
+}
 
-        if (own + backlog->total < BACKLOG_MAX && backlog_force(backlog, item))
+bool backlog_add(Backlog *backlog, json_t *item) {
+        bool is_granted = field_is(item, "overdraft", "granted");
+
+        if ((is_granted || backlog_has_room(backlog, organization_of_item(item))) &&
+            backlog_force(backlog, item))
                 return true;
 
         count_loss(backlog, item);

@@ -18,7 +18,11 @@ void backlog_done(Backlog *backlog);
 bool backlog_is_empty(const Backlog *backlog);
 
 /* An organization may have no more items than there is still room for, so there is always room for one that
- * has none. Returns false for an item past that, and counts it as lost if it is an entry. */
+ * has none. */
+bool backlog_has_room(const Backlog *backlog, const char *organization);
+
+/* Returns false for an item that there is no room for, and counts it as lost if it is an entry. One whose
+ * overdraft is "granted" was promised its room, and always has it. */
 bool backlog_add(Backlog *backlog, json_t *item);
 /* The same whether or not there is room. */
 bool backlog_force(Backlog *backlog, json_t *item);

@@ -1,7 +1,10 @@
 /* guest_entries.c: turns what a guest is sent into entries. */
 #include "lib/service/activity/guest_entries.h"
 
+#include <signal.h>
+
 #include "lib/service/activity/activity.h"
+#include "lib/service/activity/admission.h"
 #include "lib/service/activity/exits.h"
 #include "lib/service/activity/recorder.h"
 #include "lib/service/activity/redact.h"
@@ -79,6 +82,23 @@ static CallRule rule_for(const char *name) {
         return (CallRule) { name, rule->kind, rule->class, rule->takes_data };
 }
 
+static bool is_read(CallRule rule) {
+        return streq(rule.class, "reads");
+}
+
+static bool is_kill(CallRule rule, const json_t *arguments) {
+        return streq(rule.name, "signal") && field_int(arguments, "signal") == SIGKILL;
+}
+
+int activity_admit_guest_call(Caller *caller, const Uuid *sandbox, const char *name,
+                              const json_t *arguments) {
+        CallRule rule = rule_for(name);
+
+        if (str_in_list(name, unrecorded_calls) || is_read(rule) || is_kill(rule, arguments))
+                return 0;
+        return activity_admit(caller, sandbox, rule.class);
+}
+
 void activity_record_guest_call(Caller *caller, const Sandbox *sandbox, const char *name,
                                 const json_t *arguments, int result, OpenEntry *ret) {
         activity_pass_over(caller);
@@ -99,6 +119,8 @@ void activity_record_guest_call(Caller *caller, const Sandbox *sandbox, const ch
         const char *path = field_text(arguments, "path");
         if (path)
                 json_object_set_new(entry, "subject", json_text_lossy(path, strnlen(path, SUBJECT_MAX)));
+        if (!is_read(rule))
+                activity_allow_overdraft(caller, entry, !is_kill(rule, arguments));
         if (stays_open)
                 add_open(caller, sandbox, entry, ret);
         else
@@ -122,7 +144,7 @@ void activity_record_command(Caller *caller, const Sandbox *sandbox, const char 
                                      time_to_json(time)));
 
         redact_subject(entry, field(start, "command"), sandbox->env, field(start, "env"));
-        (void) recorder_add(caller->service->recorder, entry);
+        (void) recorder_add(caller->service->recorder, activity_allow_overdraft(caller, entry, true));
         exits_expect();
 }
 
@@ -136,7 +158,7 @@ void activity_record_cell(Caller *caller, const Sandbox *sandbox, const json_t *
                             cell ? redact_arguments(shown) : json_pack("{sb}", "unreadable", true));
 
         redact_subject(entry, field(cell, "code"), sandbox->env, field(cell, "env_vars"));
-        add_open(caller, sandbox, entry, ret);
+        add_open(caller, sandbox, activity_allow_overdraft(caller, entry, true), ret);
 }
 
 void activity_record_tunnel(Caller *caller, const Sandbox *sandbox, int port) {

@@ -1,6 +1,6 @@
 /* guest_entries.h: the entries for what is done inside a guest: commands, cells, and the calls to its agent.
- * None of these waits, and all do nothing for a caller who is not recorded. The sandbox must have its
- * variables, as sandbox_load() gives it. */
+ * None of these waits for the database, and all do nothing for a caller who is not recorded. The sandbox must
+ * have its variables, as sandbox_load() gives it. */
 #pragma once
 
 #include "lib/model/sandbox.h"
@@ -20,6 +20,9 @@ void open_entry_done(OpenEntry *entry);
 /* Takes the request off the record, because it only follows a command, or prepares one that gets an entry
  * when it starts. */
 void activity_pass_over(Caller *caller);
+
+/* Asks admission.h about a call that is about to be sent to the agent. Reads and SIGKILL always pass. */
+int activity_admit_guest_call(Caller *caller, const Uuid *sandbox, const char *name, const json_t *arguments);
 
 /* Records a call that was sent to the agent, unless it only looks around. The result is negative if the call
  * has failed with the caller's fault. A call that goes on with the caller's data leaves an open entry. */

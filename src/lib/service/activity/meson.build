@@ -1,5 +1,6 @@
 service_sources += files(
   'activity.c',
+  'admission.c',
   'backlog.c',
   'exits.c',
   'guest_entries.c',

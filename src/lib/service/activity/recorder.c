@@ -15,8 +15,9 @@
 struct Recorder {
         Db *db;
         const char *writer;
-        int days;
+        int days, mib;
         Backlog backlog;
+        json_t *stored; /* The row that the last write gave. It is NULL unless that succeeded. */
 
         Task *task;
         uint64_t rounds_begun, rounds_ended; /* A round stores all that was in the backlog when it began. */
@@ -28,13 +29,16 @@ struct Recorder {
 /* While the database is away the statement waits, and the backlog fills. */
 static int store_batch(Recorder *recorder, const json_t *items, size_t first) {
         size_t end = MIN(first + BATCH_SIZE, json_array_size(items));
-        auto_json json_t *batch = json_array();
+        auto_json json_t *batch = json_array(), *row = NULL;
 
         for (size_t i = first; i < end; i++)
                 json_array_append(batch, json_array_get(items, i));
 
-        int r = db_exec(recorder->db,
-                        SQL("SELECT store_activity($1, $2, $3)", recorder->writer, batch, recorder->days));
+        int r = db_row(recorder->db, &row,
+                       SQL("SELECT store_activity($1, $2, $3, $4) AS allowances", recorder->writer, batch,
+                           recorder->days, recorder->mib));
+        json_decref(recorder->stored);
+        recorder->stored = TAKE_PTR(row);
         for (size_t i = first; i < end; i++)
                 backlog_release(&recorder->backlog, json_array_get(items, i), r >= 0);
         return r;
@@ -45,7 +49,9 @@ static int store_backlog(Recorder *recorder) {
         int r = 0;
 
         recorder->rounds_begun++;
-        for (size_t first = 0; first < json_array_size(items); first += BATCH_SIZE)
+
+        /* With no items there is still one batch, which tells the recorder who is overdrawn. */
+        for (size_t first = 0; first < MAX(json_array_size(items), (size_t) 1); first += BATCH_SIZE)
                 if (store_batch(recorder, items, first) < 0)
                         r = -EIO;
         recorder->rounds_ended++;
@@ -53,7 +59,7 @@ static int store_backlog(Recorder *recorder) {
 }
 
 static bool is_awaited(const Recorder *recorder) {
-        return recorder->is_stopping || recorder->round_wanted > recorder->rounds_begun;
+        return recorder->is_stopping || !recorder->stored || recorder->round_wanted > recorder->rounds_begun;
 }
 
 static void write_forever(void *userdata) {
@@ -90,19 +96,32 @@ static void prune_forever(void *userdata) {
         }
 }
 
-int recorder_start(Service *service, int days) {
+int recorder_start(Service *service, int days, int mib) {
         Recorder *recorder = service->recorder = calloc(1, sizeof(Recorder));
         if (!recorder)
                 return -ENOMEM;
 
         recorder->writer = rack_own_node() ?: "";
         recorder->days = days;
+        recorder->mib = mib;
         int r = db_new(1, NEVER, &recorder->db);
         if (r >= 0)
                 r = task_spawn(write_forever, recorder, &recorder->task);
         if (r >= 0)
                 r = task_spawn(prune_forever, recorder, NULL);
         return r < 0 ? r : exits_start(service, recorder->db);
+}
+
+static void await_round(Recorder *recorder, uint64_t round) {
+        for (usec_t deadline = after(FLUSH_TIMEOUT);
+             recorder->rounds_ended < round && wait_queue_wait(&recorder->progress, deadline) >= 0;)
+                continue;
+}
+
+const json_t *recorder_allowances(Recorder *recorder, const char *organization) {
+        await_round(recorder, 1);
+        return backlog_has_room(&recorder->backlog, organization) ? field(recorder->stored, "allowances")
+                                                                  : NULL;
 }
 
 static bool add_with(Recorder *recorder, json_t *item, bool (*add)(Backlog *, json_t *)) {
@@ -127,11 +146,9 @@ void recorder_flush(Recorder *recorder) {
         if (!recorder || backlog_is_empty(&recorder->backlog))
                 return;
 
-        uint64_t round = recorder->round_wanted = recorder->rounds_begun + 1;
+        recorder->round_wanted = recorder->rounds_begun + 1;
         task_wake(recorder->task);
-        for (usec_t deadline = after(FLUSH_TIMEOUT);
-             recorder->rounds_ended < round && wait_queue_wait(&recorder->progress, deadline) >= 0;)
-                continue;
+        await_round(recorder, recorder->round_wanted);
 }
 
 void recorder_stop(Recorder *recorder) {

@@ -6,15 +6,25 @@
  *   An entry   It has the "class" whose allowance it uses. With an "operation_id" in place of a "sandbox_id",
  *              it is stored for the sandbox of that operation, or for each sandbox of that group.
  *   An end     It has no class, and gives the outcome of the entry with its "id", which was running.
- *   A loss     It is the first of as many entries as it has "lost". Only the recorder makes these. */
+ *   A loss     It is the first of as many entries as it has "lost". Only the recorder makes these.
+ *
+ * An entry of a bounded key may have an "overdraft". If that is "granted", admission.h has let its call
+ * through, and it is stored whatever room is left. If it is "limited", it is for a call that is never
+ * refused, and is stored until the key is overdrawn by as much as one sandbox's allowance. */
 #pragma once
 
 #include "lib/service/service.h"
 
 typedef struct Recorder Recorder;
 
-/* Sets the service's recorder. Entries are kept for that many days. */
-int recorder_start(Service *service, int days);
+/* Sets the service's recorder. Entries are kept for that many days, and each organization has that many MiB.
+ */
+int recorder_start(Service *service, int days, int mib);
+
+/* What spent_activity_allowances() gave at the last write, borrowed until the task next waits. It is NULL if
+ * the organization's backlog is full or the last write failed. It waits only for the process's first write.
+ */
+const json_t *recorder_allowances(Recorder *recorder, const char *organization);
 
 /* Both consume the item, which may be NULL, and never wait. The second is for the one end of an entry that
  * the first has accepted, and always has room. */

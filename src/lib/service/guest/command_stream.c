@@ -5,6 +5,7 @@
  * agent for what follows that position. It never wakes the sandbox for that. */
 #include "lib/service/guest/command_stream.h"
 
+#include "lib/service/activity/admission.h"
 #include "lib/service/activity/exits.h"
 #include "lib/service/guest/guest_call.h"
 
@@ -106,11 +107,16 @@ static int connect_first(CommandStream *command, Use use, const Session *session
         waiter_join(&command->watcher, &caller->service->watchers, command->sandbox_id.text);
         command->link.interrupt = &command->watcher.signalled;
 
+        /* A session that was created attached has just been admitted. */
+        bool needs_admission = use == USE_COMMAND && !(session && session->is_attached);
+
         for (int tries = 0; tries < GUEST_CALL_TRIES_MAX; tries++) {
                 command->watcher.signalled = false;
                 int r = tries == 0 && command->sandbox.row
                                 ? 0
                                 : sandbox_await_running(caller, &command->sandbox_id, use, &command->sandbox);
+                if (r >= 0 && tries == 0 && needs_admission)
+                        r = activity_admit_command(caller, &command->sandbox_id);
                 if (r >= 0 && session && !*arguments)
                         r = attach_session(command, session, arguments);
                 if (r < 0)

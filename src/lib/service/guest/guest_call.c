@@ -111,6 +111,8 @@ static int await_and_call(Caller *caller, const Uuid *id, Use use, GuestCall *ca
                 watcher.signalled = false;
                 r = tries < GUEST_CALL_TRIES_MAX ? sandbox_await_running(caller, id, use, sandbox)
                                                  : refuse_restless(caller);
+                if (r >= 0 && !call->was_sent)
+                        r = activity_admit_guest_call(caller, id, call->name, call->arguments);
                 if (r < 0)
                         return r;
 

@@ -4,6 +4,7 @@
 #include "lib/agent/protocol.h"
 #include "lib/service/access/action.h"
 #include "lib/service/access/tokens.h"
+#include "lib/service/activity/admission.h"
 #include "lib/service/sandbox/within_bounds.h"
 
 /* tokens_issue() wants the sandbox as "id". */
@@ -53,6 +54,8 @@ static int write_exposure(void *userdata) {
         int r = is_replay < 0 ? is_replay : sandbox_require(caller, sandbox);
         if (r >= 0 && !is_replay && change->is_public)
                 r = sandbox_check_public_port(caller, sandbox);
+        if (r >= 0 && !is_replay && change->opens)
+                r = activity_admit_change(caller, sandbox);
         if (r >= 0 && !is_replay)
                 r = db_exec(
                         db,
@@ -123,7 +126,7 @@ int port_access_load(Service *service, const Uuid *sandbox, int port, const Port
         int r = db_row(
                 service->db, &row,
                 SQL("SELECT sandboxes.organization_id, api, e2b_network, memory_mib, visibility, desired_state, "
-                    " keep_host, hash, key_id "
+                    " keep_host, hash, key_id, root_key(key_id) AS root_key_id, owner_keys[1] AS root_owner_id "
                     "FROM sandboxes LEFT JOIN port_exposures ON sandbox_id = id AND port = $2 LEFT JOIN LATERAL ("
                     " SELECT hash, key_id FROM live_tokens AS token WHERE subject = id AND CASE kind "
                     "  WHEN 'access' THEN hash = $4 "
@@ -144,6 +147,7 @@ int port_access_load(Service *service, const Uuid *sandbox, int port, const Port
                 .e2b_network = field(row, "e2b_network"),
                 .memory_mib = field_int(row, "memory_mib"),
         };
+        (void) uuid_parse(field_text(row, "root_owner_id"), &access->root_owner);
         for (size_t i = 0; i < ELEMENTSOF(offers); i++)
                 if (field_is(row, "hash", hashes[i].text))
                         access->token = offers[i];

@@ -38,6 +38,7 @@ typedef struct PortCredentials {
 typedef struct PortAccess {
         json_t *row;
         Uuid organization;
+        Uuid root_owner; /* The root key of the bounded key that made the sandbox, if one did. */
         Exposure exposure;
         const char *token;   /* The one among the credentials that opens the port, if any. token_admit() takes
                                 the row. */

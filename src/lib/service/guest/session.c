@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "lib/base/text.h"
+#include "lib/service/activity/admission.h"
 #include "lib/service/guest/guest_call.h"
 
 #define TOKEN_LIFETIME "interval '5 minutes'"
@@ -199,6 +200,8 @@ static int create(void *userdata) {
         if (r >= 0)
                 r = sandbox_admit_use(caller, creation->sandbox, has_process ? USE_COMMAND : USE_ACCESS,
                                       &sandbox);
+        if (r >= 0 && creation->kind != SESSION_FILE_WATCH)
+                r = (has_process ? activity_admit_command : activity_admit_change)(caller, creation->sandbox);
 
         bool attaches = r >= 0 && creation->attaches && sandbox_takes_calls(&sandbox);
         if (r >= 0 && !attaches)
@@ -274,7 +277,8 @@ int session_authenticate(Caller *caller, const Uuid *id, const char *token, Sess
                     " OR (sessions.state IN ('attaching', 'open') AND (target IS NULL OR expires_at > now())) "
                     " OR (sessions.state = 'closed' "
                     "  AND sessions.updated_at > now() - interval '15 minutes') AS token_is_live, "
-                    " owner_is_live(key_id, organization_id, 'session', sessions.created_at) AS key_is_live "
+                    " owner_is_live(key_id, organization_id, 'session', sessions.created_at) AS key_is_live, "
+                    " root_key(key_id) AS root_key_id "
                     "FROM sessions JOIN sandboxes ON sandboxes.id = sandbox_id WHERE sessions.id = $1",
                     id->text));
         if (r <= 0)
@@ -295,7 +299,7 @@ int session_authenticate(Caller *caller, const Uuid *id, const char *token, Sess
 
         text_set(caller->principal.token, "session/%s/%" PRId64, id->text,
                  field_int(session->row, "rotations"));
-        (void) uuid_parse(field_text(session->row, "key_id"), &caller->principal.key);
+        principal_take_key(&caller->principal, session->row);
         return uuid_parse(field_text(session->row, "organization_id"), &caller->principal.organization);
 }
 

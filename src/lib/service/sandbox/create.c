@@ -10,6 +10,7 @@
 #include "lib/model/admission.h"
 #include "lib/model/egress_config.h"
 #include "lib/rack/rack.h"
+#include "lib/service/activity/admission.h"
 #include "lib/service/network/references.h"
 #include "lib/service/sandbox/capture.h"
 #include "lib/service/sandbox/origin.h"
@@ -147,7 +148,9 @@ static int add_sandbox(Caller *caller, Creation *creation, const SandboxSpec *gi
         Db *db = caller->service->db;
 
         spec->owned = NULL; /* The given spec keeps what it owns. */
-        int r = resolve_spec(caller, asked, &sandbox);
+        int r = activity_admit_change(caller, NULL);
+        if (r >= 0)
+                r = resolve_spec(caller, asked, &sandbox);
         if (r >= 0 && !caller->is_internal)
                 r = asked->network_policy
                             ? network_policy_hold_references(caller, spec->network_policy, "network_policy")

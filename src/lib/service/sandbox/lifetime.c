@@ -1,13 +1,20 @@
 /* lifetime.c: changes a sandbox's lifetime, and tells its worker to look at the new end. */
 #include "lib/service/sandbox/lifetime.h"
 
+#include "lib/service/activity/admission.h"
 #include "lib/service/sandbox/within_bounds.h"
 
 #define OWN_ROW " idle_check_at = now() WHERE id = $1 AND" SANDBOX_IN_SCOPE(2, 3)
 #define TELL_WORKER " RETURNING pg_notify('idle_changed', '')"
 
-int lifetime_set_end(Caller *caller, const Uuid *sandbox, int64_t seconds, bool only_later) {
+static int admit_time(Caller *caller, const Uuid *sandbox, int64_t seconds) {
         int r = sandbox_check_limit(caller, sandbox, BOUND_LIFETIME, seconds);
+
+        return r < 0 ? r : activity_admit_change(caller, sandbox);
+}
+
+int lifetime_set_end(Caller *caller, const Uuid *sandbox, int64_t seconds, bool only_later) {
+        int r = admit_time(caller, sandbox, seconds);
         if (r < 0)
                 return r;
 
@@ -22,7 +29,7 @@ int lifetime_set_end(Caller *caller, const Uuid *sandbox, int64_t seconds, bool 
 /* A lifetime without "seconds" is only a retention or what bounds have added, and the sandbox still has no
  * timeout. */
 int lifetime_set_next_run(Caller *caller, const Uuid *sandbox, int64_t seconds) {
-        int r = sandbox_check_limit(caller, sandbox, BOUND_LIFETIME, seconds);
+        int r = admit_time(caller, sandbox, seconds);
         if (r < 0)
                 return r;
 
@@ -35,7 +42,7 @@ int lifetime_set_next_run(Caller *caller, const Uuid *sandbox, int64_t seconds) 
 }
 
 int lifetime_set_retention(Caller *caller, const Uuid *sandbox, int64_t seconds) {
-        int r = sandbox_check_limit(caller, sandbox, BOUND_LIFETIME, seconds);
+        int r = admit_time(caller, sandbox, seconds);
         if (r < 0)
                 return r;
 

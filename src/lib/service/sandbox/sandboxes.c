@@ -5,6 +5,7 @@
 
 #include "lib/model/admission.h"
 #include "lib/model/idle_policy.h"
+#include "lib/service/activity/admission.h"
 #include "lib/service/network/references.h"
 #include "lib/service/sandbox/within_bounds.h"
 
@@ -71,6 +72,8 @@ int sandbox_lock(Caller *caller, const Uuid *id, Sandbox *sandbox) {
 
 int sandbox_lock_queue(Caller *caller, const Uuid *id, Verb verb, Sandbox *sandbox) {
         int r = sandbox_lock(caller, id, sandbox);
+        if (r >= 0)
+                r = activity_admit_operation(caller, id, verb);
         if (r < 0)
                 return r;
 
@@ -196,6 +199,8 @@ static int set_idle_timeout(void *userdata) {
         r = sandbox_lock(caller, &change->sandbox, &sandbox);
         if (r >= 0)
                 r = sandbox_check_limit(caller, &sandbox.id, BOUND_LIFETIME, change->timeout / SEC);
+        if (r >= 0)
+                r = activity_admit_change(caller, &sandbox.id);
         if (r < 0)
                 return r;
 
