@@ -6,13 +6,15 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 
 #include "lib/base/macro.h"
 
 #define LOAD(member) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, member))
-#define ALLOW(name)                                                                                          \
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_##name, 0, 1), BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)
+#define ALLOW_IF(value)                                                                                      \
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, (value), 0, 1), BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)
+#define ALLOW(name) ALLOW_IF(SYS_##name)
 
 int seccomp_confine_self(void) {
         /* clang-format off */
@@ -23,7 +25,7 @@ int seccomp_confine_self(void) {
                 LOAD(nr),
 
                 ALLOW(recvfrom), ALLOW(sendto), ALLOW(recvmsg), ALLOW(sendmsg), ALLOW(read), ALLOW(write),
-                ALLOW(writev), ALLOW(accept4), ALLOW(socket), ALLOW(bind), ALLOW(connect), ALLOW(shutdown),
+                ALLOW(writev), ALLOW(accept4), ALLOW(bind), ALLOW(connect), ALLOW(shutdown),
                 ALLOW(getsockname), ALLOW(getpeername), ALLOW(getsockopt), ALLOW(setsockopt), ALLOW(close),
                 ALLOW(fcntl),
 
@@ -37,6 +39,10 @@ int seccomp_confine_self(void) {
                 ALLOW(brk), ALLOW(mmap), ALLOW(munmap), ALLOW(mremap), ALLOW(mprotect), ALLOW(madvise),
                 ALLOW(futex), ALLOW(getrandom), ALLOW(getpid), ALLOW(gettid), ALLOW(getuid), ALLOW(geteuid),
                 ALLOW(rt_sigprocmask), ALLOW(rt_sigreturn), ALLOW(exit_group),
+
+                /* Netlink would list all of the node's connections, and so those of other tenants. */
+                BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_socket, 0, 5),
+                LOAD(args[0]), ALLOW_IF(AF_INET), ALLOW_IF(AF_UNIX),
 
                 BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
         };

@@ -4,10 +4,12 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/landlock.h>
 #include <sched.h>
 #include <sys/mount.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include "hostd/child.h"
 #include "hostd/isolation/cgroup.h"
@@ -49,6 +51,18 @@ static int pass_descriptors(const GuestSockets *sockets, int vmm_pidfd) {
         return checked(close_range(GATEWAY_FD_END, UINT_MAX, 0));
 }
 
+/* An abstract socket belongs to a network namespace and has no permissions, so neither the gateway's root nor
+ * its UID keeps it from those of the node. Landlock does, from Linux 6.12 on. The appliance has that, and a
+ * container on an older host must go without. */
+static int bar_abstract_sockets(void) {
+        struct landlock_ruleset_attr rules = { .scoped = LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET };
+
+        auto_fd int ruleset = checked(syscall(SYS_landlock_create_ruleset, &rules, sizeof(rules), 0));
+        if (ruleset == -ENOSYS || ruleset == -EOPNOTSUPP || ruleset == -E2BIG)
+                return 0;
+        return ruleset < 0 ? ruleset : checked(syscall(SYS_landlock_restrict_self, ruleset, 0));
+}
+
 static int become_gateway(const Host *host, const char *machine, const GuestSockets *sockets, int vmm_pidfd) {
         /* Each chunk in malloc's thread cache would pin a page of an idle gateway. */
         char *environment[] = { "GLIBC_TUNABLES=glibc.malloc.tcache_count=1", NULL };
@@ -63,6 +77,8 @@ static int become_gateway(const Host *host, const char *machine, const GuestSock
                 r = pass_descriptors(sockets, vmm_pidfd);
         if (r >= 0)
                 r = make_root();
+        if (r >= 0)
+                r = bar_abstract_sockets();
         if (r >= 0)
                 r = confine_drop_privileges(uid_of_gateway(host, machine),
                                             MIN(files.rlim_max, OPEN_FILES_MAX));
