@@ -16,6 +16,7 @@ lib_admin = declare_dependency(
     'rack/sql.c',
     'rack/standby.c',
     'selftest/fixture.c',
+    'selftest/jails.c',
     'selftest/selftest.c',
     dependencies: admin_dependencies,
   ),

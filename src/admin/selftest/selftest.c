@@ -1,9 +1,10 @@
 /* selftest.c: proves that the egress policy holds on this node. As root in a real sandbox, it tries the known
  * ways around an allow-list, and asks the servers of fixture.h what reached them. It uses the public API,
- * through spacectl, in an organization of its own. */
+ * through spacectl, in an organization of its own. jails.c then checks that sandbox's jails. */
 #include "admin/selftest/selftest.h"
 
 #include "admin/selftest/fixture.h"
+#include "admin/selftest/jails.h"
 #include "lib/base/uuid.h"
 #include "lib/node/job.h"
 
@@ -192,7 +193,10 @@ int selftest_run(Fault *fault) {
                 node_job_add_check(checks[i].name, problem);
                 failures += problem != NULL;
         }
-        return r >= 0 && failures > 0
-                       ? fail(fault, FAULT_RUNTIME, "%zu of %zu checks failed", failures, ELEMENTSOF(checks))
-                       : r;
+
+        /* A sandbox's ID is its machine's, after a prefix. */
+        const char *machine = strchr(trial.sandbox.text, '_');
+        if (r >= 0)
+                r = machine ? jails_check(machine + 1, &failures, fault) : -EBADMSG;
+        return r >= 0 && failures > 0 ? fail(fault, FAULT_RUNTIME, "%zu of the checks failed", failures) : r;
 }

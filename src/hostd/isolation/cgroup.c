@@ -11,7 +11,6 @@
 #include "lib/base/text.h"
 #include "lib/host/jail.h"
 
-#define DELEGATED "/sys/fs/cgroup/system.slice/space-vms.service"
 #define GUARDS_GROUP "write-guards"
 #define GROUP_PATH(group, file) FORMAT("%s/%s", (group), (file))
 #define FREEZER(machine) GROUP_PATH(VMM_GROUP(machine), "cgroup.freeze")
@@ -28,7 +27,7 @@
 #define GATEWAY_MEMORY_MAX "512M" /* This includes the buffers of its sockets. */
 
 int cgroup_setup(Host *host) {
-        host->cgroups = open(DELEGATED, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+        host->cgroups = open(VM_CGROUPS, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
         if (host->cgroups < 0)
                 return negative_errno();
 

@@ -4,10 +4,7 @@
 
 #include "hostd/host.h"
 #include "lib/base/text.h"
-
-#define VMM_GROUP_PREFIX "vm-"
-#define VMM_GROUP(machine) FORMAT(VMM_GROUP_PREFIX "%s", (machine))
-#define GATEWAY_GROUP(machine) FORMAT("gateway-%s", (machine))
+#include "lib/host/jail.h"
 
 /* Opens the delegated group, and turns on the controllers that the kernel offers there. */
 int cgroup_setup(Host *host);

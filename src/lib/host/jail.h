@@ -5,6 +5,12 @@
 #define KIT_SOURCE "/usr/lib/space/kit"
 #define TEMPLATE_SOURCE "/usr/lib/space/templates"
 
+/* The cgroups of a machine's VMM and gateway, and where they are. */
+#define VM_CGROUPS "/sys/fs/cgroup/system.slice/space-vms.service"
+#define VMM_GROUP_PREFIX "vm-"
+#define VMM_GROUP(machine) FORMAT(VMM_GROUP_PREFIX "%s", (machine))
+#define GATEWAY_GROUP(machine) FORMAT("gateway-%s", (machine))
+
 /* Inside the jail. */
 #define JAIL_DISK "/disk.img"
 #define JAIL_MODULES "/modules.img"
