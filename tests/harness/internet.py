@@ -1,11 +1,13 @@
-"""An "internet" for a container node: a network namespace of the test's own, linked to the node and to nothing else."""
+"""An "internet" for a node: a network namespace of the test's own, linked to the node and to nothing else."""
 
 import contextlib
 import json
 import os
 import subprocess
 
+from tests.harness import guest
 from tests.harness.lan import own_network
+from tests.harness.wait import wait_for
 
 NODE, NODE_SECOND = "198.51.100.1", "198.51.100.2"
 GOOD, BAD, CDN, PROXY, RESOLVER = (f"198.51.100.{n}" for n in (10, 11, 12, 13, 53))
@@ -61,39 +63,63 @@ def issue(directory, name, *, names=None, ca=None):
 
 
 class Internet:
-    """As a context manager: links the namespace to the node, and makes RESOLVER the node's resolver."""
+    """As a context manager: links the namespace to the node. A container also gets RESOLVER as its resolver."""
 
     def __init__(self, node):
         self.node = node
-        self._node_network = node.root.parent / "ns/net"
-        assert os.readlink(self._node_network) != os.readlink("/proc/self/ns/net"), "the node shares our network"
+        if node.kind == "container":
+            self._node_network = node.root.parent / "ns/net"
+            assert os.readlink(self._node_network) != os.readlink("/proc/self/ns/net"), "the node shares our network"
 
     def __enter__(self):
-        with own_network():
-            self._namespace = os.open("/proc/thread-self/ns/net", os.O_RDONLY)
-            addresses = [f"{each}/24" for each in (GOOD, BAD, CDN, PROXY, RESOLVER)] + [
-                LAN,
-                METADATA,
-                f"{BAD_V6}/64 nodad",
-            ]
-            lines = [
-                f"link add world type veth peer name uplink netns {self._node_network}",
-                "link set lo up",
-                "link set world up",
-            ]
-            feed("ip -batch -", "\n".join(lines + [f"address add {each} dev world" for each in addresses]))
-            feed("nft -f -", COUNTERS)
+        with contextlib.ExitStack() as stack:
+            with own_network():
+                self._namespace = os.open("/proc/thread-self/ns/net", os.O_RDONLY)
+            stack.callback(os.close, self._namespace)
+            stack.enter_context(self._veth() if self.node.kind == "container" else self._taps())
 
-        lines = [
-            f"address add {each} dev uplink" for each in (f"{NODE}/24", f"{NODE_SECOND}/24", f"{NODE_V6}/64 nodad")
-        ]
-        lines += ["link set uplink up", *(f"route add {each} via {GOOD}" for each in (LAN, METADATA))]
-        self.node.run(f"ip -batch - && echo nameserver {RESOLVER} > /etc/resolv.conf", input="\n".join(lines))
+            addresses = [f"{each}/24" for each in (GOOD, BAD, CDN, PROXY, RESOLVER)]
+            addresses += [LAN, METADATA, f"{BAD_V6}/64 nodad"]
+            lines = ["link set lo up", "link set world up", *(f"address add {each} dev world" for each in addresses)]
+            with self.inside():
+                feed("ip -batch -", "\n".join(lines))
+                feed("nft -f -", COUNTERS)
+
+            addresses = [f"{NODE}/24", f"{NODE_SECOND}/24", f"{NODE_V6}/64 nodad"]
+            lines = [f"address add {each} dev uplink" for each in addresses]
+            lines += ["link set uplink up", *(f"route add {each} via {GOOD}" for each in (LAN, METADATA))]
+            self.node.run("ip -batch -", input="\n".join(lines))
+            self._stack = stack.pop_all()
         return self
 
     def __exit__(self, *_):
-        self.node.run("ip link delete uplink; rm /etc/resolv.conf", check=False)
-        os.close(self._namespace)
+        self._stack.close()
+
+    @contextlib.contextmanager
+    def _veth(self):
+        with self.inside():
+            feed("ip -batch -", f"link add world type veth peer name uplink netns {self._node_network}")
+        try:
+            self.node.run(f"echo nameserver {RESOLVER} > /etc/resolv.conf")
+            yield
+        finally:
+            self.node.run("ip link delete uplink; rm /etc/resolv.conf", check=False)
+
+    @contextlib.contextmanager
+    def _taps(self):
+        """A VM's card leads nowhere, so the frames of two taps are carried through its shell."""
+        relay = guest.source("tap_relay.pl")
+        self.node.run("cat > /run/tap-relay.pl", input=relay)
+        with self.node.spawn("perl /run/tap-relay.pl uplink") as far:
+            with self.inside():
+                feed("ip -batch -", "tuntap add world mode tap")
+                near = subprocess.Popen(["perl", "-e", relay, "world"], stdin=far.stdout, stdout=far.stdin)
+            try:
+                wait_for(lambda: self.node.run("ip link show uplink", check=False).returncode == 0, "the node's tap")
+                yield
+            finally:
+                near.kill()
+                near.wait()
 
     def inside(self):
         return entered(f"/proc/self/fd/{self._namespace}")

@@ -114,6 +114,12 @@ class Node:
         result = self._call("shell", script or ":", timeout=timeout, input=input)
         return checked(result, script) if check else result
 
+    def spawn(self, script: str) -> subprocess.Popen[bytes]:
+        """Starts a script in the node, with pipes for its input and output. It must end when its input does."""
+        command = [self._tree / "scripts/node/shell", script]
+        environment = os.environ | {"NODE": self.name}
+        return subprocess.Popen(command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+
     def _setting(self, name: str) -> str:
         return (self._directory / name).read_text().strip()
 

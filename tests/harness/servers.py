@@ -25,6 +25,7 @@ ZONE = {
     **{"bad.test": BAD, "cdn.good.test": CDN, "cdn.bad.test": CDN, "proxy.test": PROXY, "lan.good.test": LAN},
 }
 CERTIFIED = ["good.test", "*.good.test", "bad.test", "*.bad.test", "api.test", "other.test", "mirror.test", "pypi.org"]
+CERTIFIED += ["registry.npmjs.org"]
 
 
 def in_background(function, *arguments):
