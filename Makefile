@@ -8,7 +8,7 @@ export SHELL_SCRIPT
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
 .PHONY: all image run vm stop destroy shell journal lint format check test test-unit test-sql test-system \
-	test-rack test-appliance bench fuzz clean clean-cache
+	test-rack test-appliance test-containment bench fuzz clean clean-cache
 
 all:
 	@scripts/build
@@ -46,6 +46,9 @@ test-rack: all
 
 test-appliance: all
 	@scripts/test-system vm $(PYTEST_ARGS)
+
+test-containment: all
+	@scripts/test-containment $(PYTEST_ARGS)
 
 bench: all
 	@scripts/in-tools python3 -m tests.bench $(BENCH_ARGS)
