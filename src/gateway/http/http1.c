@@ -119,21 +119,19 @@ static int write_body(Stream *stream, const Message *message, const char *data, 
  * other form. */
 static const char *take_target(Http1 *http, char out[HOST_NAME_SIZE + 8], const char **ret_path) {
         const char *target = buffer_data(&http->line.target);
-        size_t scheme = strncasecmp(target, "http://", 7) == 0    ? 7
-                        : strncasecmp(target, "https://", 8) == 0 ? 8
-                                                                  : 0;
 
         *ret_path = target;
-        if (scheme == 0)
+        if (strncasecmp(target, "http://", 7) != 0 && strncasecmp(target, "https://", 8) != 0)
                 return NULL;
 
-        size_t length = strcspn(target + scheme, "/?");
-        const char *rest = target + scheme + length;
+        const char *authority = strstr(target, "//") + 2;
+        size_t length = strcspn(authority, "/?");
+        const char *rest = authority + length;
         empty(&http->path);
         *ret_path = buffer_printf(&http->path, "%s%s", rest[0] == '/' ? "" : "/", rest) < 0
                             ? NULL
                             : buffer_data(&http->path);
-        return text_format(out, HOST_NAME_SIZE + 8, "%.*s", (int) length, target + scheme);
+        return text_format(out, HOST_NAME_SIZE + 8, "%.*s", (int) length, authority);
 }
 
 static int on_request_head(llhttp_t *parser) {

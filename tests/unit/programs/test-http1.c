@@ -13,12 +13,12 @@ typedef struct Heard {
 
 static void send_in_pieces(Relayed *relayed, Http1 *http, const char *side, const char *text, size_t piece) {
         for (size_t at = 0; at < strlen(text); at += piece) {
-                const char *input = FORMAT("%s%.*s~", side, (int) piece, text + at);
-
                 /* The relay's driver takes a lone dot for the end of a stream, so a dot brings its neighbour.
                  */
-                if (streq(input + strlen(side), ".~"))
-                        input = FORMAT("%s%.2s~", side, text + at++);
+                bool is_lone_dot = piece == 1 && text[at] == '.';
+                const char *input = FORMAT("%s%.*s~", side, (int) piece + is_lone_dot, text + at);
+
+                at += is_lone_dot;
                 relayed_run(relayed, http1_pump, http, (const uint8_t *) input, strlen(input));
         }
 }
