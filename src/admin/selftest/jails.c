@@ -69,6 +69,8 @@ static int plant(Canaries *canaries) {
 
 static bool reaches_port(const Canaries *canaries) {
         auto_fd int fd = socket(AF_INET, SOCK_STREAM, 0);
+        if (fd < 0)
+                return false;
 
         /* A firewall may drop the packet in place of refusing it. */
         (void) setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &(struct timeval) { .tv_sec = 3 },

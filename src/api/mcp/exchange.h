@@ -42,7 +42,7 @@ void exchange_done(Exchange *exchange);
 void exchange_cancel(const Exchange *exchange, const json_t *id);
 
 /* Whether nobody wants the message's outcome any more. Its task is woken when that changes. */
-bool message_is_cancelled(void *message);
+bool message_is_cancelled(void *userdata);
 
 /* The outcome of a tool's call. The first consumes the result. */
 json_t *tool_success(json_t *result);
