@@ -131,7 +131,9 @@ void layer_done(Layer *layer) {
 }
 
 bool rule_names(const Rule *rule, const char *name) {
-        if (!rule->name || rule->name[0] != '.')
+        if (!rule->name || !name)
+                return false;
+        if (rule->name[0] != '.')
                 return streq(rule->name, name);
 
         size_t length = strlen(name), suffix = strlen(rule->name);

@@ -41,7 +41,8 @@ bool header_overrides_request(const char *name) {
                 return false;
 
         /* CGI and its heirs give an underscore and a dash the same name. */
-        for (char *c = strcpy(dashed, name); (c = strchr(c, '_'));)
+        strlcpy(dashed, name, sizeof(dashed));
+        for (char *c = dashed; (c = strchr(c, '_'));)
                 *c = '-';
         return TOKEN_IN_SET(dashed, "x-http-method-override", "x-http-method", "x-method-override",
                             "x-original-url", "x-rewrite-url", "x-forwarded-host");
@@ -113,7 +114,8 @@ bool path_is_ambiguous(const char *path, size_t length) {
         decoded[size] = '\0';
 
         /* Bytes that are not UTF-8 include the overlong spellings of a dot and a slash. */
-        text_make_printable(strcpy(printable, decoded));
+        memcpy(printable, decoded, size + 1);
+        text_make_printable(printable);
         if (strlen(decoded) != size || !streq(printable, decoded) || strchr(decoded, '\\'))
                 return true;
 

@@ -71,4 +71,4 @@ bool path_pattern_covers(const PathPattern *outer, const PathPattern *inner);
 
 /* The test for credential rules. A secret is at stake there, so a path with any escape at all is under no
  * prefix but "/". */
-bool path_is_under(const char *path, const char *prefix);
+bool path_is_under(const char *text, const char *prefix);

@@ -33,7 +33,7 @@ def test_suggestions_lead_from_no_network_to_the_narrowest_policy(api, ctl, worl
     logged(sandbox, address=LAN)
     rules, notes = adopt_suggestion()
     assert rules == [{"domain": "good.test", "port": 443, "methods": ["GET"], "path": "/"}]
-    assert f"leaves out {LAN}:80: no policy can allow it (private range 10.0.0.0/8)" in notes
+    assert f"leaves out {LAN}:80: no rule can allow it (private range 10.0.0.0/8)" in notes
 
     assert "hello" not in curl(sandbox, "'https://good.test/v1/a?key=1' 'https://good.test/v1/*'")
     logged(sandbox, path="/v1/*")

@@ -56,16 +56,18 @@ static const char *find_secret(const char *text) {
                                                PLACEHOLDER_PREFIX RANDOM_PLACEHOLDER_MARK };
         static const char *const prefixes[] = { KEY_PREFIX, TOKEN_PREFIX, ATTACH_TOKEN_PREFIX };
         size_t name = strspn(text, UPPER_CASE) > 0 ? strspn(text, UPPER_CASE DIGITS "_") : 0;
-        const char *rest;
 
         if (name > 0 && text[name] == '=' && text[name + 1] != '=')
                 return text + name + 1 + (text[name + 1] == '"' || text[name + 1] == '\'');
         for (size_t i = 0; i < ELEMENTSOF(markers); i++)
-                if ((rest = startswith(text, markers[i])))
-                        return rest;
-        for (size_t i = 0; i < ELEMENTSOF(prefixes); i++)
-                if ((rest = startswith(text, prefixes[i])) && strspn(rest, LOWER_HEX) >= KEY_HEX_DIGITS)
-                        return rest;
+                if (startswith(text, markers[i]))
+                        return text + strlen(markers[i]);
+        for (size_t i = 0; i < ELEMENTSOF(prefixes); i++) {
+                const char *digits = startswith(text, prefixes[i]);
+
+                if (digits && strspn(digits, LOWER_HEX) >= KEY_HEX_DIGITS)
+                        return digits;
+        }
         return NULL;
 }
 
