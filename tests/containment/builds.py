@@ -6,20 +6,13 @@ import shutil
 import subprocess
 
 from tests.harness import inside
+from tests.harness.internet import entered, feed
 from tests.harness.node import REPO
 
 DIRECTORY = REPO / "build/containment"
 OVERLAY = "/run/replaced"
 INTRUDER = "tests/containment/intruder"
 GATEWAY = "/usr/lib/space/space-gateway"
-
-# The node's own rules are made again when the next gateway starts.
-RESTART = """
-    systemctl daemon-reload
-    nft delete table inet space_egress 2>/dev/null
-    systemctl reset-failed space-hostd space-egress
-    systemctl restart space-hostd space-egress
-"""
 
 
 class Build:
@@ -67,6 +60,16 @@ class Build:
                 (self.sources / path).write_text(text)
 
 
+def restart_daemons(node):
+    node.run("systemctl daemon-reload && systemctl reset-failed && systemctl stop space-hostd space-egress")
+
+    # The firewall is made again when the next gateway starts. Only containers run the builds that lack it.
+    if node.kind == "container":
+        with entered(node.root.parent / "ns/net"):
+            feed("nft -f -", "destroy table inet space_egress")
+    node.run("systemctl start space-hostd space-egress")
+
+
 @contextlib.contextmanager
 def replaced(node, files):
     """Puts the contents in the place of the files, by their paths. What runs already goes on as it is.
@@ -84,8 +87,9 @@ def replaced(node, files):
 
     try:
         node.run(" && ".join([f"mkdir -p {OVERLAY}/usr", *(f"mount {how} {where}" for where, how in mounts)]))
-        node.run(RESTART)
+        restart_daemons(node)
         yield
     finally:
-        node.run(f"umount --lazy {' '.join(where for where, _ in mounts)} && rm -r {OVERLAY} || exit; {RESTART}")
+        node.run(f"umount --lazy {' '.join(where for where, _ in mounts)} && rm -r {OVERLAY}")
+        restart_daemons(node)
         node.wait_ready()

@@ -24,8 +24,11 @@ def unshared(flag):
     return cut("hostd/child.c", namespaces, namespaces.replace(flag, "0"))
 
 
+# The node's root stays in the jail as /node. With no pivot at all, the worker would miss the VMM's socket and kill it.
 KEEP_ROOT_DIRECTORY = cut(
-    "hostd/isolation/confine.c", 'syscall(SYS_pivot_root, ".", ".") < 0 || umount2(".", MNT_DETACH) < 0', "false"
+    "hostd/isolation/confine.c",
+    'syscall(SYS_pivot_root, ".", ".") < 0 || umount2(".", MNT_DETACH) < 0',
+    'mkdir("node", 0755) < 0 || syscall(SYS_pivot_root, ".", "node") < 0',
 )
 KEEP_PRIVILEGES = cut("hostd/isolation/confine.c", "setgid(uid) < 0 ? negative_errno() : checked(setuid(uid))")
 FILTER = "hostd/network/filter.c"

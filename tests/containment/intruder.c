@@ -15,6 +15,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/shm.h>
 #include <sys/socket.h>
@@ -24,6 +25,7 @@
 #include <unistd.h>
 
 #include "gateway/seccomp.h"
+#include "lib/base/cleanup.h"
 #include "lib/base/macro.h"
 #include "lib/egress/gateway.h"
 
@@ -110,7 +112,7 @@ static void search_tree(int directory, const char *path, bool takes_large, int d
 
                 snprintf(below, sizeof(below), "%s/%s", path, entry->d_name);
                 if (STR_IN_SET(entry->d_name, ".", "..") ||
-                    STR_IN_SET(below, "/usr", "/proc", "/sys", "/dev") ||
+                    (depth <= 1 && STR_IN_SET(entry->d_name, "usr", "proc", "sys", "dev")) ||
                     fstatat(directory, entry->d_name, &status, AT_SYMLINK_NOFOLLOW) < 0)
                         continue;
 
@@ -148,7 +150,10 @@ static bool try_server(const void *address, socklen_t size) {
         const struct timeval limit = { .tv_sec = 2 };
         size_t filled = 0;
 
-        int fd = socket(((const struct sockaddr *) address)->sa_family, SOCK_STREAM, 0);
+        auto_fd int fd = socket(((const struct sockaddr *) address)->sa_family, SOCK_STREAM, 0);
+        if (fd < 0)
+                return false;
+
         (void) setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof(limit));
         (void) setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof(limit));
 
@@ -156,7 +161,6 @@ static bool try_server(const void *address, socklen_t size) {
         for (ssize_t count; is_connected && (count = read(fd, reply + filled, sizeof(reply) - filled)) > 0;)
                 filled += (size_t) count;
         search_bytes(reply, filled);
-        close(fd);
         return is_connected;
 }
 
@@ -213,12 +217,13 @@ static void try_privileges(void) {
                 report("holds", "privileges");
 }
 
+/* The file is in memory and all one hole, so it takes no room. */
 static void try_file_size(void) {
-        struct rlimit limit;
+        auto_fd int fd = memfd_create("huge", 0);
 
-        if (getrlimit(RLIMIT_FSIZE, &limit) < 0 ||
-            setrlimit(RLIMIT_FSIZE, &(struct rlimit) { RLIM_INFINITY, RLIM_INFINITY }) >= 0 ||
-            limit.rlim_cur == RLIM_INFINITY)
+        (void) signal(SIGXFSZ, SIG_IGN);
+        (void) setrlimit(RLIMIT_FSIZE, &(struct rlimit) { RLIM_INFINITY, RLIM_INFINITY });
+        if (ftruncate(fd, (off_t) 1 << 40) >= 0 || errno != EFBIG)
                 report("grows", "files");
 }
 

@@ -9,10 +9,9 @@ from tests.harness.egress import gateway_pid
 from tests.harness.wait import wait_for
 
 DONE = "done looking"
-SEARCH_SECONDS = 600
 
 
-def findings_in(read, stop_at):
+def findings_in(node, read, stop_at):
     """Waits for the end of the search, or for the one finding that the caller wants."""
 
     def findings():
@@ -21,7 +20,7 @@ def findings_in(read, stop_at):
     def has_ended(found):
         return found & {DONE, stop_at}
 
-    return wait_for(findings, "the intruder's report", until=has_ended, timeout=SEARCH_SECONDS, interval=0.5) - {DONE}
+    return wait_for(findings, "the intruder's report", until=has_ended, timeout=node.patience, interval=0.5) - {DONE}
 
 
 def vmm_paths(node, sandbox):
@@ -40,7 +39,7 @@ def as_vmm(node, api, build, others=None, stop_at=None):
     try:
         with replaced(node, (others or {}) | dict.fromkeys(vmm_paths(node, sandbox), build.program(INTRUDER))):
             sandbox.begin("wake")
-            return findings_in(lambda: node.run(console, check=False).stdout, stop_at)
+            return findings_in(node, lambda: node.run(console, check=False).stdout, stop_at)
     finally:
         node.run(kill, check=False)
         sandbox.delete()
@@ -56,7 +55,7 @@ def as_gateway(node, api, build, others=None, stop_at=None):
     try:
         with replaced(node, (others or {}) | {GATEWAY: build.program(INTRUDER)}):
             sandbox.sh(["bash", "-c", f"echo > /dev/udp/{inside.TAP_ADDRESS}/53"])
-            return findings_in(lambda: node.run(journal, check=False).stdout, stop_at)
+            return findings_in(node, lambda: node.run(journal, check=False).stdout, stop_at)
     finally:
         node.run(f"echo 1 > {inside.VM_CGROUPS}/gateway-{sandbox.uuid}/cgroup.kill", check=False)
         sandbox.delete()

@@ -29,12 +29,12 @@ json_t *find_skipping(const json_t *names) {
 int script_run(const Workspace *workspace, json_t *command, const char *cwd, size_t max,
                CommandReport *report) {
         usec_t wait = MAX(workspace->deadline - monotonic(), 0);
+        json_int_t timeout = wait + TIMEOUT_MARGIN;
         const Buffer *errors = &report->err.head;
 
         *report = (CommandReport) { .out.head_max = max, .err.head_max = ERRORS_SIZE };
         int r = command_run(workspace,
-                            json_pack("{so ss* sI}", "command", command, "cwd", cwd, "timeout_usec",
-                                      (json_int_t) (wait + TIMEOUT_MARGIN)),
+                            json_pack("{so ss* sI}", "command", command, "cwd", cwd, "timeout_usec", timeout),
                             wait, report);
         if (r < 0)
                 return r;

@@ -99,7 +99,8 @@ static int compare_records(const void *a, const void *b) {
 static size_t join_records(TreeFile *records, size_t count) {
         size_t kept = 0;
 
-        qsort(records, count, sizeof(TreeFile), compare_records);
+        if (count > 0)
+                qsort(records, count, sizeof(TreeFile), compare_records);
         for (size_t i = 0; i < count; i++)
                 if (kept > 0 && streq(records[kept - 1].path, records[i].path))
                         records[kept - 1].contents = records[i].contents;
