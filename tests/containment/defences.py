@@ -30,7 +30,10 @@ KEEP_ROOT_DIRECTORY = cut(
     'syscall(SYS_pivot_root, ".", ".") < 0 || umount2(".", MNT_DETACH) < 0',
     'mkdir("node", 0755) < 0 || syscall(SYS_pivot_root, ".", "node") < 0',
 )
-KEEP_PRIVILEGES = cut("hostd/isolation/confine.c", "setgid(uid) < 0 ? negative_errno() : checked(setuid(uid))")
+KEEP_PRIVILEGES = [
+    *cut("hostd/isolation/confine.c", "prctl(PR_CAPBSET_DROP, capability) < 0"),
+    *cut("hostd/isolation/confine.c", "setgid(uid) < 0 ? negative_errno() : checked(setuid(uid))"),
+]
 FILTER = "hostd/network/filter.c"
 NO_FIREWALL = cut(FILTER, "bar_users(&batch, first, last);", "")
 RULES, REQUEST, EXCHANGE = "lib/netpolicy/rules.c", "lib/netpolicy/request.c", "gateway/http/exchange.c"

@@ -172,12 +172,14 @@ static void list(const char *top, Buffer *listing, Tree *tree) {
 }
 
 static int note_change(TreeChange change, void *text) {
+        const TreeFile *file = change.after ?: change.before;
+
         return buffer_printf(text, "%s %s|",
                              !change.before                        ? "added"
                              : !change.after                       ? "deleted"
                              : tree_change_alters_contents(change) ? "changed"
                                                                    : "status",
-                             (change.after ?: change.before)->path);
+                             file ? file->path : "neither");
 }
 
 static void test_trees_differ_by_their_true_changes(void **) {
