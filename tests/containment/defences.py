@@ -34,7 +34,7 @@ KEEP_PRIVILEGES = [
     *cut("hostd/isolation/confine.c", "prctl(PR_CAPBSET_DROP, capability) < 0"),
     *cut("hostd/isolation/confine.c", "setgid(uid) < 0 ? negative_errno() : checked(setuid(uid))"),
 ]
-FILTER = "hostd/network/filter.c"
+FILTER, HOSTD_UNIT = "hostd/network/filter.c", "units/space-hostd.service"
 NO_FIREWALL = cut(FILTER, "bar_users(&batch, first, last);", "")
 RULES, REQUEST, EXCHANGE = "lib/netpolicy/rules.c", "lib/netpolicy/request.c", "gateway/http/exchange.c"
 
@@ -131,9 +131,13 @@ OF_THE_NETWORK = [
 OF_THE_VMM = [
     Defence("a root directory of its own", KEEP_ROOT_DIRECTORY, "reads node-file"),
     Defence("a UID of its own", KEEP_PRIVILEGES, "holds privileges"),
-    Defence("both, before the database", KEEP_ROOT_DIRECTORY + KEEP_PRIVILEGES, "reads database"),
     Defence("both, before other disks", KEEP_ROOT_DIRECTORY + KEEP_PRIVILEGES, "reads neighbour-disk"),
     Defence("both, before saved memory", KEEP_ROOT_DIRECTORY + KEEP_PRIVILEGES, "reads neighbour-memory"),
+    Defence(
+        "both and the unit's masks, before the database",
+        [*KEEP_ROOT_DIRECTORY, *KEEP_PRIVILEGES, (HOSTD_UNIT, "-/var/lib/space/postgresql ", "")],
+        "reads database",
+    ),
     Defence(
         "shared files are mounted read-only",
         KEEP_PRIVILEGES + cut("hostd/vmm/jail.c", "files[i].directory == machine ? 0 : MOUNT_ATTR_RDONLY"),
@@ -164,7 +168,7 @@ OF_THE_VMM = [
     Defence("a limit on file sizes", cut("hostd/vmm/jail.c", "limit_file_size(largest_file) < 0"), "grows files"),
     Defence(
         "no keyring",
-        [("units/space-hostd.service", "SystemCallFilter=~@keyring", "")],
+        [(HOSTD_UNIT, "SystemCallFilter=~@keyring", "")],
         "holds a keyring",
         needs_vm=True,
     ),
