@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from tests.harness import inside
 
-SETTLE = 5
+# space-api looks for the ends of commands for 20 s after the last one.
+SETTLE = 25
 WINDOW = 20
 
 
@@ -23,6 +24,7 @@ def context_switches(node, pid):
 
 
 def measure(node):
+    inside.stocked(node)
     time.sleep(SETTLE)
     pids = inside.daemon_pids(node)
     before = {name: (context_switches(node, pid), time.monotonic()) for name, pid in pids.items()}

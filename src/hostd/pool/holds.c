@@ -16,7 +16,10 @@
 #define CHECK_INTERVAL (2 * SEC)
 #define CLOSE_CHECK_INTERVAL (250 * MSEC) /* This applies once less than twice the reserve is left. */
 #define COMMIT_INTERVAL (3 * SEC)
-#define WATCH_TIMEOUT (5 * SEC)
+
+/* A watcher hears of a change in the free room after the first, and of no change at all after the second. */
+#define WATCH_MIN (4 * SEC)
+#define WATCH_MAX (30 * SEC)
 
 /* A write that btrfs refuses although it seems to have room is tried again no more often than this. */
 #define HOLD_MIN (2 * SEC)
@@ -248,15 +251,25 @@ int holds_claim(Host *host, const ClaimRequest *request, Fault *fault) {
         return r < 0 ? r : TAKE_FD(theirs);
 }
 
+static void await_news(Holds *holds, int64_t revision) {
+        usec_t soonest = after(WATCH_MIN), latest = after(WATCH_MAX);
+        int64_t free_before = holds->room.free;
+
+        while (holds->revision == revision) {
+                bool is_changing = holds->is_low || holds->room.free != free_before;
+
+                if (wait_queue_wait(&holds->changes, is_changing ? soonest : latest) < 0)
+                        return;
+        }
+}
+
 int verb_watch_pool(void *host, const json_t *parameters, IpcReply *reply, Fault *) {
         Holds *holds = &((Host *) host)->holds;
         const json_int_t mib = MIB;
         const char *machine;
         json_t *record;
 
-        for (usec_t deadline = after(WATCH_TIMEOUT); holds->revision == field_int(parameters, "revision") &&
-                                                     wait_queue_wait(&holds->changes, deadline) >= 0;)
-                continue;
+        await_news(holds, field_int(parameters, "revision"));
 
         json_t *held = json_array();
         json_object_foreach(holds->records, machine, record)

@@ -33,5 +33,5 @@ typedef struct ClaimRequest {
 int holds_claim(Host *host, const ClaimRequest *request, Fault *fault);
 
 /* Replies with the pool's room and the held machines once they differ from the caller's "revision", or else
- * after a few seconds. */
+ * within seconds of a change in the free room. */
 int verb_watch_pool(void *host, const json_t *parameters, IpcReply *reply, Fault *fault);
