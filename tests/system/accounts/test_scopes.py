@@ -44,8 +44,12 @@ def test_every_route_refuses_a_key_without_its_scope(admin, limited):
                 refused(response, 403, reason="missing_scope", scope=scopes[0])
     assert unscoped == {
         *("getOperation", "listOperationEvents", "getStatus", "getLimits", "whoAmI", "listEgressProfiles"),
-        *("signOut", "changePassword"),
+        *("signOut", "changePassword", "mintKey", "listMintedKeys", "updateMintedKey", "deleteMintedKey"),
     }
+
+    # Any key may mint, so one that has nothing to hand down must hand down nothing.
+    minted = Client(admin.node, scraper.call("POST", "/v1/minted-keys", {"name": "empty"}, status=201)["key"])
+    refused(minted.request("GET", "/v1/sandboxes"), 403, reason="missing_scope")
 
 
 def test_reader_gets_no_way_into_a_sandbox(sandbox, limited):
