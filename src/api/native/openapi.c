@@ -77,8 +77,8 @@ static json_t *describe_responses(const Route *route) {
                 success = json_merge(success, content("application/json", reference(route->response)));
         if (route->flags & ROUTE_DOWNLOADS)
                 success = json_merge(success, content("application/octet-stream", json_object()));
-        if (route->flags & ROUTE_ANSWERS_TEXT)
-                success = json_merge(success, content("text/plain", json_pack("{ss}", "type", "string")));
+        if (route->text_type)
+                success = json_merge(success, content(route->text_type, json_pack("{ss}", "type", "string")));
         if (route->flags & ROUTE_STREAMS)
                 success = json_merge(success,
                                      content("text/event-stream", json_pack("{ss}", "type", "string")));

@@ -40,7 +40,6 @@ typedef enum RouteFlags {
         ROUTE_STREAMS = 1 << 17, /* It may answer with server-sent events. */
         ROUTE_RESUMES = 1 << 18, /* That stream honours Last-Event-ID. */
         ROUTE_DOWNLOADS = 1 << 19,
-        ROUTE_ANSWERS_TEXT = 1 << 20,
 } RouteFlags;
 
 /* How the body of an E2B route is framed. */
@@ -66,6 +65,7 @@ typedef struct Route {
         const char *operation_id; /* Its name in the OpenAPI documents and in the audit trail. */
         const char *summary;
         const char *request, *response; /* Names of schemas. */
+        const char *text_type;          /* The media type of a reply that is text, but not one JSON value. */
         unsigned status, flags;
         Tier tier;
         Framing framing;

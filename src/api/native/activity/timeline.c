@@ -121,8 +121,9 @@ static int serve_export(Export *export) {
         return 0;
 }
 
+/* JSON lines have no registered media type, and generators of clients refuse the customary ones. */
 int handle_export_activity_json(Call *call) {
-        return serve_export(&(Export) { call, "application/x-ndjson", "jsonl", false, append_json_line });
+        return serve_export(&(Export) { call, "application/octet-stream", "jsonl", false, append_json_line });
 }
 
 int handle_export_activity_csv(Call *call) {

@@ -180,7 +180,7 @@ RouteTable rack_routes = {
 RouteTable monitoring_routes = {
         ROUTE("GET", "/metrics", ACTION_READ_METRICS, handle_get_metrics,
               .operation_id = "getMetrics", .summary = "Get the metrics, for Prometheus",
-              .status = 200, .tier = TIER_FULL, .flags = ROUTE_AT_ROOT | ROUTE_ANSWERS_TEXT),
+              .status = 200, .text_type = "text/plain", .tier = TIER_FULL, .flags = ROUTE_AT_ROOT),
         ROUTE("GET", "/healthz", ACTION_PUBLIC, handle_get_health,
               .operation_id = "getHealth", .summary = "See whether the API answers",
               .status = 200, .response = "Ok", .tier = TIER_INCUBATING, .flags = ROUTE_AT_ROOT),
