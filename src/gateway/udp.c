@@ -153,7 +153,7 @@ static bool judge(Gateway *gateway, Path path, bool is_open) {
         Verdict verdict = gateway_judge(gateway, &target);
 
         if (verdict.allowed && verdict.needs_http)
-                verdict_deny(&verdict, "only for HTTP and HTTPS");
+                verdict_deny(&verdict, ONLY_FOR_HTTP);
         if (verdict.allowed && has_ruled_name(gateway, target))
                 verdict = (Verdict) { .rule = RULE_FOR_NAME };
         if (verdict.allowed && config->proxy.port && !rules_open_privately(&config->rules, &target))

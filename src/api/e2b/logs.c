@@ -7,7 +7,6 @@
 #define LIMIT_MAX 1000
 #define SEARCH_MAX 256
 #define REPLY_SIZE_MAX (4 * MIB)
-#define LATEST_MILLISECOND INT64_C(253402300799000) /* The last second with a four-digit year. */
 
 static const char *const levels[] = { "debug", "info", "warn", "error" };
 enum {
@@ -99,7 +98,7 @@ static int read_log(Call *call, const char *start, bool newest_first, Log *log) 
 
         log->entries = json_array();
         log->limit = LIMIT_MAX;
-        int r = e2b_query_number(call, start, 0, LATEST_MILLISECOND, &milliseconds);
+        int r = e2b_query_number(call, start, 0, LATEST_TIME / MSEC, &milliseconds);
         if (r >= 0)
                 r = e2b_query_number(call, "limit", 0, INT32_MAX, &log->limit);
         if (r >= 0)

@@ -5,9 +5,9 @@
 
 #define TIMEOUT_DEFAULT (10 * MINUTE)
 #define POLL_WAIT_DEFAULT (10 * SEC)
-#define KILL_WAIT                                                                                            \
-        (15 * SEC) /* The agent reports the exit within 10 s, even if some process will not die.             \
-                    */
+
+/* The agent reports the exit within 10 s, even if some process will not die. */
+#define KILL_WAIT (15 * SEC)
 
 #define EXCERPT_INIT { .head_max = 4 * KIB, .tail_max = 12 * KIB }
 #define REPORT_INIT { .out = EXCERPT_INIT, .err = EXCERPT_INIT }

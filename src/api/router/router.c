@@ -2,9 +2,9 @@
  *
  * They are: find the route, authenticate the caller, authorize the route's action, check the parameters, the
  * body and the idempotency key, write the audit record, run the handler, and see that the request is in its
- * sandbox's activity record. A key is checked before anything
- * else that the request says, so a caller without one learns nothing and makes the node hold nothing. A token
- * is checked after the parameters, because they name the object that it must open.
+ * sandbox's activity record. A key is checked before anything else that the request says, so a caller without
+ * one learns nothing and makes the node hold nothing. A token is checked after the parameters, because they
+ * name the object that it must open.
  *
  * Whatever differs between the APIs is in their WireFormat. */
 #include "api/router/router.h"

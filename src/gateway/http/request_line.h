@@ -8,8 +8,7 @@
 #include <llhttp.h>
 
 #include "lib/base/buffer.h"
-
-#define METHOD_MAX 32
+#include "lib/netpolicy/request.h"
 
 typedef struct RequestLine {
         char method[METHOD_MAX + 1];

@@ -39,7 +39,7 @@ Verdict flow_judge(Flow *flow) {
 
         const char *lack = !verdict.allowed                               ? NULL
                            : verdict.by_name && !flow->is_resolved        ? "only at the name's own address"
-                           : verdict.needs_http && flow->mode == FLOW_RAW ? "only for HTTP and HTTPS"
+                           : verdict.needs_http && flow->mode == FLOW_RAW ? ONLY_FOR_HTTP
                            : verdict.terminates && flow->mode == FLOW_TLS_PASSTHROUGH
                                    ? "only with TLS interception"
                                    : NULL;

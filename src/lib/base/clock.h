@@ -11,6 +11,7 @@ typedef int64_t usec_t;
 #define HOUR (60 * MINUTE)
 #define DAY (24 * HOUR)
 #define NEVER INT64_MAX
+#define LATEST_TIME (INT64_C(253402300799) * SEC) /* The last second with a four-digit year. */
 
 usec_t monotonic(void);
 usec_t wall_clock(void);

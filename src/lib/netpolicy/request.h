@@ -8,6 +8,7 @@
 
 #include "lib/base/json.h"
 
+#define METHOD_MAX 32
 #define PATH_SIZE_MAX 2048
 
 typedef struct Request {

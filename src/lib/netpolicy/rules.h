@@ -35,6 +35,9 @@ typedef struct Verdict {
         char rule[RULE_TEXT_SIZE];
 } Verdict;
 
+/* The condition of a verdict with needs_http. `net check` must word it as the gateway does. */
+#define ONLY_FOR_HTTP "only for HTTP and HTTPS"
+
 /* Turns an allowance into a denial that names the condition which was not met. */
 void verdict_deny(Verdict *verdict, const char *condition);
 

@@ -3,7 +3,6 @@
 
 #include "lib/service/activity/exits.h"
 
-#define LATEST_TIME (INT64_C(253402300799) * SEC) /* The last second with a four-digit year. */
 #define GUEST_CALLS_MAX 64
 #define STREAMS_MAX 512
 #define LAST_REPLY_TIMEOUT (10 * MSEC) /* It is in the socket already, or will never come. */

@@ -65,7 +65,7 @@ static Verdict judge_connection(const Rules *rules, const Attempt *attempt) {
         Verdict verdict = rules_judge(rules, &attempt->target);
 
         if (verdict.allowed && verdict.needs_http && attempt->protocol == PROTOCOL_RAW)
-                verdict_deny(&verdict, "only for HTTP and HTTPS");
+                verdict_deny(&verdict, ONLY_FOR_HTTP);
 
         /* A client that dials an address sends no server name, and interception needs one. */
         if (verdict.allowed && verdict.terminates && attempt->protocol == PROTOCOL_HTTPS &&

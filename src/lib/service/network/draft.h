@@ -2,8 +2,7 @@
 #pragma once
 
 #include "lib/base/json.h"
-
-#define METHOD_LENGTH_MAX 32
+#include "lib/netpolicy/request.h"
 
 /* From the widest to the narrowest. */
 typedef enum Reach {
@@ -20,7 +19,7 @@ typedef struct DraftRule {
         bool is_raw; /* It is for traffic that the gateway cannot read as HTTP. */
 
         /* These are not for REACH_PORT. The path holds no wildcard, and a prefix has no final slash. */
-        char method[METHOD_LENGTH_MAX + 1];
+        char method[METHOD_MAX + 1];
         char *path;
         bool counts_as_post, is_prefix;
 

@@ -51,7 +51,7 @@ const char *log_record_read(const json_t *record, const Rules *rules, Attempt *r
         if (name ? !host_name_parse(name, strlen(name), target.name) || !is_domain(target.name)
                  : target.lacks_address)
                 return "no rule can name this host";
-        if (method && !text_is_made_of(method, "ABCDEFGHIJKLMNOPQRSTUVWXYZ_-", 1, METHOD_LENGTH_MAX))
+        if (method && !text_is_made_of(method, "ABCDEFGHIJKLMNOPQRSTUVWXYZ_-", 1, METHOD_MAX))
                 return "no rule can name this method";
 
         *ret = (Attempt) { protocol_of(record, rules, &target), target, method,
