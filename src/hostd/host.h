@@ -31,6 +31,7 @@ typedef struct Holds {
         Room room;
         bool is_low;
         json_t *records;  /* For each machine, what it has written and since when it is held. */
+        json_t *crowding; /* Its keys are the machines whose organization has too much of the pool. */
         int64_t revision; /* Rises when the pool becomes low or recovers, and with each hold and release. */
         LIST_HEAD(, Claim) claims;
         WaitQueue changes; /* Woken after each check, and when a claim ends. */

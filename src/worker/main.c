@@ -39,6 +39,10 @@ static void on_notification(const char *channel, const char *sandbox, void *user
                 return;
         }
 
+        if (!channel || streq(channel, "charges_due"))
+                recurring_task_trigger(&worker->pool_meter);
+        if (!channel || streq(channel, "records_due"))
+                recurring_task_trigger(&worker->record_keeper);
         if (!channel || streq(channel, "rack_changed"))
                 member_review(worker);
         refill_soon(worker);
@@ -89,7 +93,7 @@ static int start(void *userdata) {
          * alive. */
         text_set(startup->listen,
                  "LISTEN idle_changed; LISTEN garbage; LISTEN pools_changed; "
-                 "LISTEN rack_changed; LISTEN %s; "
+                 "LISTEN charges_due; LISTEN records_due; LISTEN rack_changed; LISTEN %s; "
                  "SELECT hold_worker_lock(%d)",
                  QUEUE_CHANNEL(lock_key), lock_key);
         int r = idle_start(worker);

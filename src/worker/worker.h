@@ -7,6 +7,7 @@
  *   warm/        keeps spare VMs ready for creates.
  *   node/        registers the node, chooses its driver, and serves the node's own units.
  *   rack/        copies snapshots to and from the object store, and drains the node.
+ *   storage/     measures what each organization keeps in the pool and in the database.
  *   cleanup/     removes what is unused or has expired.
  *
  * Trusts: the database, space-hostd and space-egress; neither a VMM nor a guest.
@@ -48,6 +49,7 @@ typedef struct Worker {
         usec_t refill_at; /* When that task next counts the spares, on the monotonic clock. */
 
         RecurringTask garbage_collector, daemon_starter;
+        RecurringTask pool_meter, record_keeper, crowding_check;
 
         /* Only a node of a rack uses the rest. */
         int64_t epoch;       /* The rack's, when this worker started. */
