@@ -36,6 +36,7 @@ executable(
   'snapshots/base.c',
   'snapshots/image.c',
   'snapshots/save.c',
+  'snapshots/trial.c',
   'vmm/vm.c',
   'warm/refill.c',
   'warm/spare.c',

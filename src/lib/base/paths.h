@@ -38,7 +38,8 @@
 #define CLAIM_CODE_FILE RUNTIME "/claim-code"
 #define NOTICE_FILE RUNTIME "/notice" /* What the consoles should say about the set-up. */
 #define LOCKED_FLAG RUNTIME "/locked"
-#define SET_UP_FLAG RUNTIME "/set-up" /* The daemons start only with it. */
+#define SET_UP_FLAG RUNTIME "/set-up"     /* The daemons start only with it. */
+#define ON_TRIAL_FLAG RUNTIME "/on-trial" /* The running release has yet to pass its health check. */
 #define SERVED_CERTIFICATE RUNTIME "/server.pem"
 #define CA_CERTIFICATE RUNTIME "/ca.crt"
 #define MANAGEMENT_ADDRESS_FILE RUNTIME "/management-address"

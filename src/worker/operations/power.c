@@ -1,10 +1,10 @@
 /* power.c: the steps that take a sandbox between running, paused, suspended, stopped and deleted. */
 #include "lib/base/text.h"
 #include "worker/guest/guest.h"
-#include "worker/node/probe.h"
 #include "worker/operations/job_vm.h"
 #include "worker/operations/steps.h"
 #include "worker/snapshots/save.h"
+#include "worker/snapshots/trial.h"
 
 int step_start(Job *job) {
         /* An update queued before this start may have made the sandbox larger than it was when admitted. */
@@ -60,19 +60,6 @@ int step_suspend(Job *job) {
         return r < 0 ? r : vm_kill(job->vm, &job->fault);
 }
 
-/* Why this node cannot run the snapshot's memory at all, or NULL. */
-static const char *incompatibility(const Worker *worker, const Snapshot *snapshot) {
-        const Driver *driver = driver_by_name(snapshot->driver);
-
-        if (!driver)
-                return "its snapshot is missing, or was made by an unknown VMM";
-        if (driver != &qemu_driver && !streq(snapshot->cpu, worker->cpu))
-                return "the node's CPU has changed";
-        if (driver == &qemu_driver && !probe_may_emulate())
-                return "it was saved under emulation, which SPACE_DRIVER forbids";
-        return NULL;
-}
-
 /* The last resort of a restore, which keeps the sandbox's files. */
 static int boot_without_memory(Job *job, const char *cause) {
         vm_log_console(job->vm);
@@ -88,11 +75,13 @@ static int boot_without_memory(Job *job, const char *cause) {
 int step_restore(Job *job) {
         auto_snapshot Snapshot snapshot = {};
 
-        int r = load_snapshot(job, &snapshot);
+        int r = trial_await_end(&job->fault);
+        if (r >= 0)
+                r = load_snapshot(job, &snapshot);
         if (r < 0)
                 return r;
 
-        const char *obstacle = incompatibility(job->worker, &snapshot);
+        const char *obstacle = snapshot_obstacle(job->worker, &snapshot);
         if (obstacle)
                 return boot_without_memory(job, obstacle);
 

@@ -14,6 +14,7 @@
 #include "worker/guest/reclaim.h"
 #include "worker/snapshots/image.h"
 #include "worker/snapshots/save.h"
+#include "worker/snapshots/trial.h"
 
 /* Tenants choose the shapes, so the number of unused bases needs a bound. */
 #define UNUSED_BASES_MAX 16
@@ -134,7 +135,7 @@ static int remove_builders(Worker *worker) {
 
 int base_collect(Worker *worker, bool at_start) {
         int r = at_start ? remove_builders(worker) : 0;
-        if (r < 0)
+        if (r < 0 || release_is_on_trial())
                 return r;
 
         /* One statement retires and selects, so that find() cannot hand out a base that is being removed. */

@@ -2,6 +2,7 @@
 #include "worker/snapshots/save.h"
 
 #include "lib/base/log.h"
+#include "worker/node/probe.h"
 #include "worker/snapshots/image.h"
 
 NewSnapshot new_snapshot_of(const Sandbox *sandbox, Uuid id, SnapshotKind kind, bool with_memory) {
@@ -59,6 +60,18 @@ int snapshot_save(Vm *vm, const NewSnapshot *snapshot, RoomUse use, Fault *fault
         return db_exec(vm->worker->db,
                        SQL("UPDATE snapshots SET ready = true, vmm_version = $2 WHERE id = $1",
                            snapshot->id.text, save.version));
+}
+
+const char *snapshot_obstacle(const Worker *worker, const Snapshot *snapshot) {
+        const Driver *driver = driver_by_name(snapshot->driver);
+
+        if (!driver)
+                return "its snapshot is missing, or was made by an unknown VMM";
+        if (driver != &qemu_driver && !streq(snapshot->cpu, worker->cpu))
+                return "the node's CPU has changed";
+        if (driver == &qemu_driver && !probe_may_emulate())
+                return "it was saved under emulation, which SPACE_DRIVER forbids";
+        return NULL;
 }
 
 int snapshot_mark_ready(Worker *worker, const Uuid *id) {

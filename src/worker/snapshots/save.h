@@ -27,6 +27,9 @@ int snapshot_begin(Vm *vm, const NewSnapshot *snapshot);
 /* Saves the VM's memory and drives, and marks the row ready. The VM stays paused. */
 int snapshot_save(Vm *vm, const NewSnapshot *snapshot, RoomUse use, Fault *fault);
 
+/* Returns why this node cannot run the snapshot's memory at all, or NULL. */
+const char *snapshot_obstacle(const Worker *worker, const Snapshot *snapshot);
+
 /* For a snapshot of drives alone, once they are saved. */
 int snapshot_mark_ready(Worker *worker, const Uuid *id);
 
