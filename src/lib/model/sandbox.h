@@ -29,13 +29,13 @@ static inline bool kind_is_hidden(SandboxKind kind) {
 
 /* In place of "*" where many rows are read, or one is read often. It leaves out the documents that can be
  * large, so env is empty, and the manifest and the network's options are NULL. */
-#define SANDBOX_SUMMARY                                                                                      \
+#define SANDBOX_SUMMARY SANDBOX_SUMMARY_WITHOUT_ENV ", '{}'::jsonb AS env"
+#define SANDBOX_SUMMARY_WITHOUT_ENV                                                                          \
         "id, organization_id, node_id, api, name, metadata, template, template_digest, default_user, vcpu, " \
         "memory_mib, disk_mib, max_processes, requested, volumes, auto_lifecycle, lifetime, "                \
         "checkpoint_policy, state, state_reason, state_message, state_operation_id, generation, driver, "    \
         "kit, agent_token, snapshot_id, arrives_from, created_at, updated_at, started_at, ends_at, "         \
         "checkpoint_at, accessed_at, commanded_at, guest_active_at, held_since, owner_keys, delete_at, "     \
-        "'{}'::jsonb AS env, "                                                                               \
         "NULL AS manifest, NULL AS network_policy, NULL AS e2b_network"
 
 /* What PENDING_VERBS says. All zero if the query did not have that column. */
