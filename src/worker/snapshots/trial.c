@@ -104,11 +104,12 @@ int method_check_saved_memory(void *userdata, const json_t *parameters, IpcReply
                 }
 
                 fault_ensure(&cause, r);
-                problem =
-                        text_set(words, "%s%s does not wake: %.250s",
-                                 snapshot.sandbox.text[0] ? "sbx_" : "the snapshot ",
-                                 snapshot.sandbox.text[0] ? snapshot.sandbox.text : field_text(sample, "id"),
-                                 cause.message);
+
+                /* The consoles show this, and a sandbox's whole ID opens its public ports. */
+                const char *name = snapshot.sandbox.text[0]
+                                           ? FORMAT("the sandbox sbx_%.18s...", snapshot.sandbox.text)
+                                           : FORMAT("the snapshot %s", field_text(sample, "id"));
+                problem = text_set(words, "%s does not wake: %.250s", name, cause.message);
                 log_warning("A copy of %s", problem);
         }
 
