@@ -41,6 +41,7 @@ def test_power_cut_loses_nothing_that_was_acknowledged(new_machine, release):
 
     node.power_on()
     node.wait_ready()
+    node.wait_ssh()
     node.run(
         "cd /; runuser -u postgres -- /usr/lib/postgresql/17/bin/pg_amcheck --install-missing --heapallindexed space"
     )

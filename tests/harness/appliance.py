@@ -89,6 +89,16 @@ class Appliance(Machine):
     def wait_ready(self):
         self.wait_for("/v1/status", "the node to be ready", lambda status: status["ready"])
 
+    def wait_ssh(self):
+        """The API may answer before sshd does, since it does not wait for the rest of the boot."""
+        wait_for(lambda: self.run("true", check=False).returncode == 0, "ssh", timeout=PATIENCE, interval=3)
+
+    def wait_system_disks(self, *states):
+        def has_them(node):
+            return sorted(disk["state"] for disk in node["system_disks"]) == sorted(states)
+
+        self.wait_for(NODE, f"system disks that are {states}", has_them)
+
     def describe(self):
         described = self.api.get(NODE)
         jsonschema.validate(described, {"$ref": "#/components/schemas/Node", "components": {"schemas": SCHEMAS}})
@@ -121,6 +131,7 @@ class Appliance(Machine):
         return checked(result, script) if check else result
 
     def power_off(self):
+        self.wait_ssh()
         self.run("systemctl poweroff", check=False)
         self.wait_off()
 
@@ -129,4 +140,7 @@ class Appliance(Machine):
             log = self.run(f"journalctl --no-pager -n {lines}", check=False, timeout=60).stdout
         except subprocess.TimeoutExpired:
             log = ""
+
+        # A machine that ssh cannot reach has usually gone wrong early, so more of its journal is wanted.
+        log = log or self.serial_journal(10 * lines)
         return f"{self.console.screen if self.console else ''}\n{log}"

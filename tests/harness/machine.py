@@ -20,6 +20,20 @@ GIB = 2**30
 ESP_OFFSET = 2**20
 PATIENCE = 600
 
+# A unit that prints the journal on the fourth serial port whenever it reads a number of lines there. It needs no
+# network, no settings and no other unit, so it answers on a machine whose boot or set-up is stuck.
+JOURNAL_END = "end of the journal"
+JOURNAL_SCRIPT = (
+    "exec <>/dev/ttyS3 >&0 2>&0; while read -r lines; do "
+    f"journalctl --boot --lines=$$lines | cat; systemctl list-jobs | cat; echo {JOURNAL_END}; done"
+)
+JOURNAL_CREDENTIALS = {
+    "systemd.extra-unit.serial-journal.service": (
+        f"[Unit]\nDefaultDependencies=no\n[Service]\nExecStart=-sh -c '{JOURNAL_SCRIPT}'\n"
+    ),
+    "systemd.unit-dropin.sysinit.target": "[Unit]\nWants=serial-journal.service\n",
+}
+
 
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as server:
@@ -34,6 +48,11 @@ def connect(path):
         return connection.close()
 
     return wait_for(attempt, f"QEMU to open {path.name}")
+
+
+def drive(serial):
+    """Zeros stay holes in the file, since a mirror copies whole partitions that are mostly empty."""
+    return f"if=none,id={serial},format=raw,cache=unsafe,discard=unmap,detect-zeroes=unmap,file={serial}.raw"
 
 
 class Console:
@@ -81,12 +100,15 @@ class Console:
 class Machine:
     web_url = "http://10.0.2.100"  # Where it finds web_root.
 
-    def __init__(self, directory, *, tpm=False, secure_boot=False, virtualization=True, memory="4G"):
+    def __init__(
+        self, directory, *, tpm=False, secure_boot=False, virtualization=True, memory="4G", system_on_scsi=False
+    ):
         self.directory = Path(directory)
         self.directory.mkdir(parents=True, exist_ok=True)
         self.tpm, self.secure_boot, self.virtualization, self.memory = tpm, secure_boot, virtualization, memory
         self.mac = "52:54:00:" + secrets.token_bytes(3).hex(":")
-        self.disks = []  # Serial numbers of those beside the system disk.
+        self.system_on_scsi = system_on_scsi
+        self.disks = ["system"] if system_on_scsi else []  # Serial numbers of the SCSI disks, which can be pulled.
         self.credentials = {}
         self.kernel_arguments = ""
         self.extra_arguments = []
@@ -143,7 +165,7 @@ class Machine:
     def _smbios(self):
         strings = [
             f"io.systemd.credential.binary:{name}={base64.b64encode(value.encode()).decode()}"
-            for name, value in self.credentials.items()
+            for name, value in (JOURNAL_CREDENTIALS | self.credentials).items()
         ]
         if self.kernel_arguments:
             strings.append(f"io.systemd.stub.kernel-cmdline-extra={self.kernel_arguments}")
@@ -161,13 +183,15 @@ class Machine:
             -drive if=pflash,format=raw,readonly=on,file={code} -drive if=pflash,format=raw,file=vars.fd
             -chardev socket,id=serial,path=serial,server=on,wait=on,logfile=serial.log,logappend=on
             -serial chardev:serial -qmp unix:monitor,server=on,wait=off
-            -drive if=none,id=system,format=raw,cache=unsafe,discard=unmap,file=system.raw
-            -device nvme,drive=system,serial=system -device virtio-rng-pci -device virtio-scsi-pci
+            -chardev socket,id=journal,path=journal,server=on,wait=off -device isa-serial,chardev=journal,index=3
         """.split()
+        if not self.system_on_scsi:
+            arguments += ["-drive", drive("system"), "-device", "nvme,drive=system,serial=system"]
+        arguments += ["-device", "virtio-rng-pci", "-device", "virtio-scsi-pci"]
         card = f"virtio-net-pci,netdev=net,mac={self.mac},romfile="
         arguments += network or ["-netdev", f"user,id=net,restrict=on{forwards}", "-device", card]
         for serial in self.disks:
-            arguments += ["-drive", f"if=none,id={serial},format=raw,cache=unsafe,discard=unmap,file={serial}.raw"]
+            arguments += ["-drive", drive(serial)]
             arguments += ["-device", f"scsi-hd,drive={serial},id={serial}-disk,serial={serial}"]
         if self.tpm:
             arguments += ["-chardev", "socket,id=tpm,path=tpm.socket", "-tpmdev", "emulator,id=tpm,chardev=tpm"]
@@ -214,6 +238,19 @@ class Machine:
         assert "return" in reply, reply
         return reply["return"]
 
+    def serial_journal(self, lines):
+        """The end of this boot's journal and systemd's waiting jobs, or as much of them as comes in a minute."""
+        printed, deadline = b"", time.monotonic() + 60
+        with socket.socket(socket.AF_UNIX) as port, contextlib.suppress(OSError):
+            port.connect(str(self.directory / "journal"))
+            port.sendall(f"{lines}\n".encode())
+            while JOURNAL_END.encode() not in printed and (left := deadline - time.monotonic()) > 0:
+                port.settimeout(left)
+                if not (data := port.recv(65536)):
+                    break
+                printed += data
+        return printed.decode(errors="replace").replace("\r", "")
+
     def screenshot(self, path):
         path.parent.mkdir(parents=True, exist_ok=True)
         self.command("screendump", filename=str(path), format="png")
@@ -224,6 +261,7 @@ class Machine:
 
     def plug_blank(self, serial, gib):
         self.add_blank(serial, gib)
-        file = {"driver": "file", "filename": str(self.disk(serial)), "cache": {"no-flush": True}}
-        self.command("blockdev-add", driver="raw", file=file, **{"node-name": serial})
+        file = {"driver": "file", "filename": str(self.disk(serial)), "cache": {"no-flush": True}, "discard": "unmap"}
+        options = {"node-name": serial, "discard": "unmap", "detect-zeroes": "unmap"}
+        self.command("blockdev-add", driver="raw", file=file, **options)
         self.command("device_add", driver="scsi-hd", drive=serial, id=f"{serial}-disk", serial=serial)
