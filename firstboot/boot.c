@@ -9,7 +9,7 @@
 #include "lib/node/member.h"
 #include "lib/node/network.h"
 #include "lib/node/pool.h"
-#include "lib/node/storage.h"
+#include "lib/node/state.h"
 #include "upgrade/backup.h"
 #include "upgrade/upgrade.h"
 
@@ -31,8 +31,8 @@ static int use_state(Fault *fault) {
 
 static int open_state(Fault *fault) {
         int r = reset_if_requested(fault);
-        if (r >= 0 && storage_exists())
-                r = storage_open_state(NULL, fault);
+        if (r >= 0 && state_exists())
+                r = state_open(NULL, fault);
 
         if (r == -ENOKEY) {
                 log_warning("The TPM did not unlock the disks: %s", fault->message);
@@ -46,8 +46,10 @@ int boot_prepare(Fault *fault) {
                     state = directory_ensure(AT_FDCWD, STATE, 0755);
         int r = MIN(runtime, state);
 
-        if (node_is_appliance())
+        if (node_is_appliance()) {
                 network_announce_cards();
+                upgrade_begin_trial();
+        }
 
         /* A container and `make vm` are given their state. */
         if (r >= 0 && node_is_appliance() && !node_is_installer() && !is_mount_point(STATE) &&
@@ -75,7 +77,7 @@ int boot_prepare(Fault *fault) {
                 r = file_replace_json(SETTINGS_FILE, settings);
         if (node_is_set_up())
                 return file_replace(SET_UP_FLAG, "", 0644, 0);
-        if (r < 0 || storage_exists() || file_exists(CLAIM_CODE_FILE))
+        if (r < 0 || state_exists() || file_exists(CLAIM_CODE_FILE))
                 return r;
 
         Name code = typed_secret_new(CLAIM_CODE_GROUPS);
@@ -89,7 +91,8 @@ int boot_activate(Fault *fault) {
         if (r >= 0)
                 r = apply_change(defaults, settings, fault);
         if (r >= 0)
-                r = RUN(fault, "systemctl", "start", "--no-block", "space.target", "space-journal.service");
+                r = RUN(fault, "systemctl", "start", "--no-block", "space.target", "space-journal.service",
+                        "space-system-disks.service");
         (void) ATTEMPT("systemctl", "stop", "--no-block", "space-claim.service");
         return r;
 }
@@ -100,7 +103,7 @@ int boot_unlock(const char *typed_recovery_key, Fault *fault) {
         if (lock < 0 || !file_exists(LOCKED_FLAG))
                 return MIN(lock, 0);
 
-        int r = storage_open_state(key.text, fault);
+        int r = state_open(key.text, fault);
         if (r == -ENOKEY)
                 return fail(fault, FAULT_UNAUTHORIZED, "that is not this node's recovery key");
         if (r >= 0)

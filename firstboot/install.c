@@ -3,15 +3,13 @@
 
 #include <inttypes.h>
 #include <sys/mount.h>
-#include <sys/stat.h>
 
 #include "lib/base/version.h"
 #include "lib/node/disk.h"
+#include "lib/node/esp.h"
 #include "lib/settings/values.h"
 
 #define TARGET RUNTIME "/target-esp"
-#define BOOT_ENTRY "SPACE node"
-#define ESP_TYPE "c12a7328-f81f-11d2-ba4b-00a0c93ec93b"
 
 static const json_t *smallest_disk(const json_t *disks, Fault *fault) {
         const json_t *found = NULL;
@@ -73,31 +71,26 @@ int install_check(json_t *settings, Fault *fault) {
  * finds it. The real labels are set last, so that a copy which was cut short does not pass for a node. */
 static int copy_table(const char *target, Fault *fault) {
         Name source = system_disk();
-        auto_buffer Buffer output = {}, script = {};
-        const char *device = FORMAT("/dev/%s", target);
+        auto_buffer Buffer script = {};
+        auto_json json_t *table = NULL;
 
-        int r = RUN_INTO(fault, &output, "sfdisk", "--json", FORMAT("/dev/%s", source.text));
-        auto_json json_t *parsed = r < 0 ? NULL : json_loads(buffer_data(&output), 0, NULL);
-        const json_t *table = field(parsed, "partitiontable");
-        for (size_t i = 0; r >= 0 && i < PARTITION_ROOT_A; i++) {
-                const json_t *partition = json_array_get(field(table, "partitions"), i);
-                int64_t mib = field_int(partition, "size") * field_int(table, "sectorsize") / (int64_t) MIB;
+        int r = disk_read_table(source.text, &table, fault);
+        for (int number = PARTITION_ESP; r >= 0 && number <= PARTITION_ROOT_A; number++) {
+                const json_t *partition = partition_numbered(table, number);
+                int64_t mib = field_int(partition, "size_bytes") / (int64_t) MIB;
 
-                r = i == 0 ? buffer_printf(&script,
-                                           "label: gpt\ntype=" ESP_TYPE ", name=esp, size=%" PRId64 "MiB\n",
-                                           mib)
-                           : buffer_printf(&script,
-                                           "type=%s, uuid=%s, name=installing, size=%" PRId64 "MiB\n",
-                                           field_text(partition, "type"), field_text(partition, "uuid"), mib);
+                r = number == PARTITION_ESP
+                            ? buffer_printf(&script,
+                                            "type=" ESP_TYPE ", name=" ESP_LABEL ", size=%" PRId64 "MiB\n",
+                                            mib)
+                            : buffer_printf(
+                                      &script, "type=%s, uuid=%s, name=installing, size=%" PRId64 "MiB\n",
+                                      field_text(partition, "type"), field_text(partition, "uuid"), mib);
         }
-        if (r >= 0)
-                r = device_wipe(device, fault);
-        (void) ATTEMPT("partx", "--delete", device);
-        return r < 0 ? r : PARTITION(fault, target, buffer_data(&script), device);
+        return r < 0 ? r : disk_format(target, buffer_data(&script), fault);
 }
 
 static int write_esp(const char *target, const json_t *settings, Fault *fault) {
-        Name path = partition_path(target, PARTITION_ESP);
         auto_json json_t *handed_on = json_deep_copy(settings), *disks = NULL;
 
         /* Kernel names may differ at the next boot, and serial numbers do not. */
@@ -114,11 +107,8 @@ static int write_esp(const char *target, const json_t *settings, Fault *fault) {
                         json_string_set(name, serial);
         }
 
-        (void) mkdir(TARGET, 0700);
         if (r >= 0)
-                r = RUN(fault, "mkfs.vfat", "-F", "32", "-n", "SPACE-NODE", path.text);
-        if (r >= 0)
-                r = checked(mount(path.text, TARGET, "vfat", MS_NOSUID | MS_NODEV | MS_NOEXEC, "umask=0077"));
+                r = esp_format(target, TARGET, fault);
         if (r < 0)
                 return r;
 
@@ -142,8 +132,7 @@ int install_write(const json_t *settings, Fault *fault) {
         int r = copy_table(target, fault);
         for (int number = PARTITION_VERITY_A; r >= 0 && number <= PARTITION_ROOT_A; number++) {
                 Name from = partition_path(source.text, number), to = partition_path(target, number);
-                r = RUN(fault, "dd", FORMAT("if=%s", from.text), FORMAT("of=%s", to.text), "bs=4M",
-                        "oflag=direct", "conv=fsync,nocreat", "status=none");
+                r = partition_copy(from.text, to.text, fault);
         }
         if (r >= 0)
                 r = write_esp(target, settings, fault);
@@ -156,9 +145,7 @@ int install_write(const json_t *settings, Fault *fault) {
 int install_boot(const char *disk, Fault *fault) {
         char order[8] = {};
 
-        (void) ATTEMPT("efibootmgr", "--quiet", "--delete-bootnum", "--label", BOOT_ENTRY);
-        (void) ATTEMPT("efibootmgr", "--quiet", "--create", "--disk", FORMAT("/dev/%s", disk), "--part", "1",
-                       "--label", BOOT_ENTRY, "--loader", "\\EFI\\BOOT\\BOOTX64.EFI");
+        esp_add_boot_entry(disk, BOOT_ENTRY);
 
         /* Some firmware puts the network first again, but all honour BootNext. */
         if (file_read(AT_FDCWD, "/sys/firmware/efi/efivars/BootOrder-8be4df61-93ca-11d2-aa0d-00e098032b8c",

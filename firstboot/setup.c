@@ -10,12 +10,13 @@
 #include "lib/model/api_key.h"
 #include "lib/node/blockdev.h"
 #include "lib/node/network.h"
+#include "lib/node/state.h"
 #include "lib/node/storage.h"
 
 #define FIRST_BOOT_FLAG RUNTIME "/first-boot"
 
 int setup_check(json_t *settings, Fault *fault) {
-        if (node_is_set_up() || (!node_is_installer() && storage_exists()))
+        if (node_is_set_up() || (!node_is_installer() && state_exists()))
                 return fail(fault, FAULT_CONFLICT, "this node is set up already");
 
         int r = network_check(settings, fault);
@@ -83,7 +84,7 @@ int setup_commit(const json_t *settings, Fault *fault) {
                 r = storage_create(settings, fault);
         node_notice(NULL);
 
-        if (r < 0 && !storage_exists()) {
+        if (r < 0 && !state_exists()) {
                 for (size_t i = 0; i < ELEMENTSOF(drafts); i++)
                         (void) file_remove(drafts[i]);
                 return fault_explain(fault, r, "set the node up");

@@ -7,8 +7,10 @@
 #include "lib/node/certificate.h"
 #include "lib/node/hardware.h"
 #include "lib/node/job.h"
+#include "lib/node/mirror.h"
 #include "lib/node/network.h"
 #include "lib/node/pool.h"
+#include "lib/node/state.h"
 #include "upgrade/slots.h"
 #include "upgrade/upgrade.h"
 
@@ -35,6 +37,20 @@ static void warn_of_pool(const json_t *pool, json_t *warnings) {
                              field_text(member, "disk"), (long long) field_int(member, "errors"));
 }
 
+static void warn_of_system_disks(const json_t *node, json_t *warnings) {
+        for_each_item(disk, field(node, "system_disks"))
+                if (field_is(disk, "state", "missing"))
+                        warn(warnings, "A system disk is missing or has failed. Replace it.");
+                else if (field_is(disk, "state", "copying"))
+                        warn(warnings, "The system disk %s is not up to date yet.", field_text(disk, "disk"));
+
+        if (state_awaits_mirror())
+                warn(warnings, "The state is not mirrored until the next boot. Run: spacectl node reboot");
+        else if (field_bool(field(node, "pool"), "mirror") && file_exists(POOL_ID_FILE) &&
+                 !mirror_is_running())
+                warn(warnings, "The pool is mirrored, but the system disk is not. Run: spacectl node mirror");
+}
+
 static json_t *list_warnings(const json_t *node) {
         auto_json json_t *pending = json_load_file(PENDING_SETTINGS_FILE, 0, NULL);
         const json_t *upgrade = field(node, "upgrade");
@@ -45,6 +61,7 @@ static json_t *list_warnings(const json_t *node) {
                 if (field_is(finding, "verdict", "problem"))
                         json_array_append(warnings, field(finding, "message"));
         warn_of_pool(field(node, "pool"), warnings);
+        warn_of_system_disks(node, warnings);
         if (file_exists(RECOVERY_KEY_UNSAVED))
                 warn(warnings,
                      "The recovery key has not been saved. Without it, a change of firmware or TPM loses all data.");
@@ -70,7 +87,7 @@ json_t *status_describe(void) {
                 json_object_del(slot, "file");
 
         /* clang-format off */
-        json_t *node = json_pack("{ss ss ss sb so so so? so so so? so? so?}",
+        json_t *node = json_pack("{ss ss ss sb so so so? so so so? so so? so?}",
                 "version", release_version(),
                 "hostname", hostname.text,
                 "machine_id", machine_id.text,
@@ -81,6 +98,7 @@ json_t *status_describe(void) {
                 "hardware", node_is_appliance() ? hardware_check() : json_array(),
                 "slots", slots,
                 "upgrade", upgrade_describe(),
+                "system_disks", system_disks_describe(),
                 "pool", pool_describe(),
                 "job", node_job_describe());
         /* clang-format on */

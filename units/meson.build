@@ -44,6 +44,7 @@ install_data(
   'space-seal.service',
   'space-store.socket',
   'space-store@.service',
+  'space-system-disks.service',
   'space-unattended.service',
   'space-vms.service',
   'space-wake.service',
@@ -66,7 +67,7 @@ drop_ins = {
   'part-of-target.conf': ['api', 'builder', 'egress', 'hostd', 'ingress', 'link', 'migrate', 'postgresql', 'seal', 'webhooks', 'worker'],
   'unprivileged.conf': ['api', 'builder', 'claim', 'drain', 'egress', 'ingress', 'link', 'migrate', 'postgresql', 'seal', 'store@', 'vms', 'wake', 'webhooks', 'worker'],
   'with-network.conf': ['link', 'store@', 'webhooks'],
-  'with-state.conf': ['api', 'builder', 'drain', 'egress', 'fallback', 'hostd', 'join', 'journal', 'link', 'migrate', 'postgresql', 'scrub', 'seal', 'vms', 'wake', 'webhooks', 'worker'],
+  'with-state.conf': ['api', 'builder', 'drain', 'egress', 'fallback', 'hostd', 'join', 'journal', 'link', 'migrate', 'postgresql', 'scrub', 'seal', 'system-disks', 'vms', 'wake', 'webhooks', 'worker'],
 }
 foreach drop_in, services : drop_ins
   foreach service : services

@@ -5,6 +5,7 @@ lib_upgrade = declare_dependency(
     'upgrade',
     'backup.c',
     'bundle.c',
+    'drain.c',
     'health.c',
     'reset.c',
     'restore.c',

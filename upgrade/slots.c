@@ -78,14 +78,12 @@ int slots_clear_other(Fault *fault) {
 
         /* The other slot is whichever is not in use. Labels cannot tell, since systemd-sysupdate changes them
          * without telling the kernel. */
-        for_each_item(partition, partitions) {
-                int number = (int) field_int(partition, "number");
-                auto_cleanup(globfree) glob_t holders = {};
+        for (int role = PARTITION_VERITY_A; r >= 0 && role <= PARTITION_ROOT_B; role++) {
+                int number = system_partition_number(disk.text, role);
+                const json_t *partition = partition_numbered(partitions, number);
 
-                if (r >= 0 && number >= PARTITION_VERITY_A && number <= PARTITION_ROOT_B &&
-                    glob(FORMAT("/sys/class/block/%s/holders/*", field_text(partition, "name")), 0, NULL,
-                         &holders) == GLOB_NOMATCH)
-                        r = partition_relabel(disk.text, number, "_empty", fault);
+                if (partition && !partition_is_in_use(field_text(partition, "name")))
+                        r = partition_relabel(disk.text, number, EMPTY_SLOT_LABEL, fault);
         }
         return r;
 }

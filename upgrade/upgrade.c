@@ -5,13 +5,18 @@
 
 #include "lib/base/version.h"
 #include "lib/egress/seal.h"
+#include "lib/node/esp.h"
 #include "lib/node/job.h"
+#include "lib/node/mirror.h"
 #include "lib/node/network.h"
 #include "upgrade/bundle.h"
 #include "upgrade/slots.h"
 
 /* image/overlay/usr/lib/sysupdate.d names this directory as systemd-sysupdate's source. */
 #define STAGING NODE "/upgrade"
+
+/* scripts/lib/image.sh puts it there, signed like the boot file. */
+#define SHIPPED_BOOT_LOADER "/usr/lib/space/boot-loader.efi"
 
 static Name boot_id(void) {
         Name id = {};
@@ -35,6 +40,29 @@ int upgrade_check(Fault *fault) {
                             "release %s has yet to pass its health check; try again when it has",
                             release_version());
         return 0;
+}
+
+int upgrade_check_disks(Fault *fault) {
+        /* If the missing disk came back, the firmware might boot the older release from it. */
+        if (mirror_lacks_a_half())
+                return fail(fault, FAULT_PRECONDITION,
+                            "a system disk is missing or has failed; replace it first");
+        return 0;
+}
+
+int upgrade_check_other_is_spare(Fault *fault) {
+        auto_json json_t *slots = slots_list();
+        const json_t *other = slots_other(slots);
+
+        if (field_is(other, "state", "trial"))
+                return fail(fault, FAULT_CONFLICT, "release %s waits for the next boot; reboot first",
+                            field_text(other, "version"));
+        return upgrade_check(fault);
+}
+
+int upgrade_drop_other(Fault *fault) {
+        auto_fd int lock = system_lock();
+        return lock < 0 ? lock : slots_clear_other(fault);
 }
 
 static int accept_newer(const json_t *manifest, Fault *fault) {
@@ -103,6 +131,13 @@ int upgrade_download(const json_t *request, json_t **ret_manifest, Fault *fault)
         return r;
 }
 
+static int write_other_slot(const char *version, Fault *fault) {
+        auto_fd int lock = system_lock();
+
+        int r = lock < 0 ? lock : slots_clear_other(fault);
+        return r < 0 ? r : RUN(fault, "/usr/lib/systemd/systemd-sysupdate", "update", version);
+}
+
 int upgrade_install(const json_t *manifest, Fault *fault) {
         auto_json json_t *addresses = network_addresses();
         const char *version = field_text(manifest, "version");
@@ -114,13 +149,28 @@ int upgrade_install(const json_t *manifest, Fault *fault) {
         node_job_step("installing", -1);
         int r = file_remove(UPGRADE_FILE);
         if (r >= 0)
-                r = slots_clear_other(fault);
-        if (r >= 0)
-                r = RUN(fault, "/usr/lib/systemd/systemd-sysupdate", "update", version);
+                r = write_other_slot(version, fault);
         if (r >= 0)
                 r = file_replace_json(UPGRADE_FILE, record);
         upgrade_tidy();
-        return r;
+        return r < 0 ? r : system_copy(fault);
+}
+
+/* Nothing can roll a boot loader back, so only a release that is kept installs its own. */
+static int install_boot_loader(Fault *fault) {
+        auto_fd int lock = system_lock();
+        auto_json json_t *slots = slots_list();
+
+        if (lock < 0 || !field_is(slots_running(slots), "state", "good"))
+                return MIN(lock, 0);
+        return esp_install(SHIPPED_BOOT_LOADER, ESP, ESP_BOOT_LOADER, fault);
+}
+
+int upgrade_tend_system_disks(Fault *fault) {
+        system_fail_over();
+
+        int r = install_boot_loader(fault);
+        return r < 0 ? r : system_copy(fault);
 }
 
 int upgrade_note(const char *key, const char *text) {

@@ -137,7 +137,7 @@ static void add_disks(const Wizard *wizard, Dialog *dialog, Inputs *inputs) {
         }
 
         const char *const switches[][2] = {
-                { "mirror", "Mirror the pool (RAID1), so that it survives the loss of a disk" },
+                { "mirror", "Mirror the node (RAID1), so that it survives the loss of a disk" },
                 { "encrypt", tpm_exists() ? "Encrypt the state and the pool; the TPM unlocks them"
                                           : "Encrypt (needs a TPM 2.0)" },
         };

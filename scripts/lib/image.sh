@@ -21,6 +21,7 @@ populate_root() {
     done
     mkdir -p "$root"/{efi,var/lib/space,usr/lib/space/update-keys}
     openssl pkey -in "$UPDATE_KEY" -pubout >"$root/usr/lib/space/update-keys/release.pem"
+    cp "$work/boot-loader.efi" "$root/usr/lib/space"
 
     echo "$VERSION" >"$root/usr/lib/space/version"
     sed -i -e '/^IMAGE_\(ID\|VERSION\)=/d' -e "s/^PRETTY_NAME=.*/PRETTY_NAME=\"SPACE node $VERSION\"/" \
@@ -39,6 +40,10 @@ as_uuid() {
 # Sets root_hash, and the UUIDs of the slot's two partitions, which are its halves.
 make_root() {
     cp --reflink=auto --sparse=always "$layer/root.img" "$work"
+
+    # The root has the boot loader too, so that a release which is kept can put it on the ESP.
+    cp "$layer/systemd-bootx64.efi" "$work/boot-loader.efi"
+    sign "$work/boot-loader.efi"
     work=$work REPO=$REPO VERSION=$VERSION UPDATE_KEY=$UPDATE_KEY \
         unshare --mount bash -euc "$(declare -f quietly populate_root); populate_root"
 
@@ -81,8 +86,7 @@ make_secure_boot_keys() {
 make_esp() {
     local esp=$work/esp
     mkdir -p "$esp"/{EFI/{BOOT,Linux},loader}
-    cp "$layer/systemd-bootx64.efi" "$esp/EFI/BOOT/BOOTX64.EFI"
-    sign "$esp/EFI/BOOT/BOOTX64.EFI"
+    cp "$work/boot-loader.efi" "$esp/EFI/BOOT/BOOTX64.EFI"
     make_boot_file "$esp/EFI/Linux/$name.efi" disk "$KERNEL_ARGUMENTS space.root=$root_hash"
     printf 'timeout 0\neditor no\n' >"$esp/loader/loader.conf"
     [[ -z ${SECURE_BOOT_KEY:-} ]] || make_secure_boot_keys "$esp/loader/keys/auto"

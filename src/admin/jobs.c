@@ -1,10 +1,12 @@
 /* jobs.c: the methods that begin a job. Each checks what it can and replies with the job, which a then_*()
  * function does afterwards. */
+#include <inttypes.h>
 #include <sys/socket.h>
 
 #include "admin/admin.h"
 #include "admin/selftest/selftest.h"
 #include "lib/node/job.h"
+#include "lib/node/mirror.h"
 #include "lib/node/pool.h"
 #include "upgrade/backup.h"
 #include "upgrade/upgrade.h"
@@ -23,6 +25,10 @@ int admin_job_prepare(Admin *admin, const json_t *parameters, const char *what, 
         if (r >= 0 && file_exists(PENDING_SETTINGS_FILE))
                 return fail(fault, FAULT_CONFLICT,
                             "a network change is on trial; confirm it, or wait until it has reverted");
+
+        /* A disk can fail without going away, and then udev has not noticed. */
+        if (r >= 0 && what)
+                system_fail_over();
         return r;
 }
 
@@ -65,10 +71,14 @@ static int send_outcome(Admin *admin, int result, Fault *fault) {
         return result;
 }
 
-static int then_reboot(Admin *, Fault *fault) {
-        node_job_restarting("rebooting");
+static int reboot_with(const char *step, Fault *fault) {
+        node_job_restarting(step);
         admin_wait_for_reply_delivery();
         return RUN(fault, "systemctl", "reboot");
+}
+
+static int then_reboot(Admin *, Fault *fault) {
+        return reboot_with("rebooting", fault);
 }
 
 int method_reboot(void *admin, const json_t *parameters, IpcReply *reply, Fault *fault) {
@@ -88,7 +98,15 @@ int method_power_off(void *admin, const json_t *parameters, IpcReply *reply, Fau
 }
 
 static int then_change_pool(Admin *admin, Fault *fault) {
-        return pool_change(admin->request, fault);
+        const char *second = field_text(admin->request, "second_system_disk");
+
+        int r = pool_change(admin->request, fault);
+        if (r < 0 || !second)
+                return r;
+
+        /* The older release may be one that cannot open a mirrored state. */
+        r = upgrade_drop_other(fault);
+        return r < 0 ? r : pool_add_system_partitions(second, fault);
 }
 
 int method_change_pool(void *userdata, const json_t *parameters, IpcReply *reply, Fault *fault) {
@@ -97,7 +115,28 @@ int method_change_pool(void *userdata, const json_t *parameters, IpcReply *reply
         int r = admin_job_prepare(admin, parameters, "a change of disks", fault);
         if (r >= 0)
                 r = pool_check_change(admin->request, fault);
+        if (r >= 0 && field(admin->request, "second_system_disk"))
+                r = upgrade_check_other_is_spare(fault);
         return r < 0 ? r : admin_job_answer(admin, "disk", then_change_pool, reply);
+}
+
+static bool wants_reboot(const json_t *request) {
+        return !json_is_false(field(request, "reboot"));
+}
+
+/* The drain is checked again, since sandboxes may have started while the bundle arrived. */
+static int reboot_into(const json_t *manifest, Fault *fault) {
+        Fault cause = {};
+        int64_t seconds;
+
+        if (upgrade_check_drain(&seconds, &cause) < 0)
+                return fail(fault, cause.kind, "release %s is installed for the next boot, but %.400s",
+                            field_text(manifest, "version"), cause.message);
+        return reboot_with(seconds < 60
+                                   ? "rebooting"
+                                   : FORMAT("rebooting, after about %" PRId64 " min of suspending sandboxes",
+                                            seconds / 60),
+                           fault);
 }
 
 static int then_upgrade(Admin *admin, Fault *fault) {
@@ -108,33 +147,45 @@ static int then_upgrade(Admin *admin, Fault *fault) {
                     : send_outcome(admin, upgrade_receive(admin->data, &manifest, fault), fault);
         if (r >= 0)
                 r = upgrade_install(manifest, fault);
-        return r < 0 || json_is_false(field(admin->request, "reboot")) ? r : then_reboot(admin, fault);
+        return r < 0 || !wants_reboot(admin->request) ? r : reboot_into(manifest, fault);
 }
 
 int method_upgrade(void *admin, const json_t *parameters, IpcReply *reply, Fault *fault) {
         int r = admin_job_prepare(admin, parameters, "an upgrade", fault);
         if (r >= 0)
                 r = upgrade_check(fault);
+        if (r >= 0)
+                r = upgrade_check_disks(fault);
+        if (r >= 0 && wants_reboot(parameters))
+                r = upgrade_check_drain(&(int64_t) {}, fault);
         if (r >= 0 && !field(parameters, "url"))
                 r = open_streams(admin, reply);
         return r < 0 ? r : admin_job_answer(admin, "upgrade", then_upgrade, reply);
 }
 
-static int then_nothing(Admin *, Fault *) {
-        return 0;
+static int then_copy_system(Admin *, Fault *fault) {
+        return system_copy(fault);
+}
+
+/* The firmware may boot either system disk, so both must know what the next boot is to do. */
+static int then_copy_system_and_reboot(Admin *admin, Fault *fault) {
+        system_try_copy();
+        return then_reboot(admin, fault);
 }
 
 int method_roll_back(void *admin, const json_t *parameters, IpcReply *reply, Fault *fault) {
         int r = admin_job_prepare(admin, parameters, "a rollback", fault);
         if (r >= 0)
                 r = upgrade_roll_back(fault);
-        return r < 0 ? r : admin_job_answer(admin, "rollback", r > 0 ? then_reboot : then_nothing, reply);
+        return r < 0 ? r
+                     : admin_job_answer(admin, "rollback",
+                                        r > 0 ? then_copy_system_and_reboot : then_copy_system, reply);
 }
 
 /* The VMs are killed first, since a reboot would wait to suspend sandboxes that are about to be erased. */
 static int then_reset(Admin *admin, Fault *fault) {
         (void) ATTEMPT("systemctl", "kill", "--signal=KILL", "space-vms.service");
-        return then_reboot(admin, fault);
+        return then_copy_system_and_reboot(admin, fault);
 }
 
 int method_factory_reset(void *admin, const json_t *parameters, IpcReply *reply, Fault *fault) {

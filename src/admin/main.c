@@ -53,6 +53,7 @@ static const struct {
         { "revert", settings_revert },
         { "scrub", pool_scrub },
         { "serve", serve },
+        { "system-disks", upgrade_tend_system_disks },
         { "unattended", unattended_run },
 };
 

@@ -29,7 +29,7 @@ def signed(releases, tmp_path_factory):
 def node(new_machine, signed):
     node = new_machine("encrypted", tpm=True, secure_boot=True)
     node.add_blank("left", 8)
-    node.add_blank("right", 8)
+    node.add_blank("right", 26)  # The larger one becomes the second system disk.
     node.flash(signed.image)
     settings = node.settings(pool_disks="left, right", mirror="yes", encrypt="yes", guest_timeout=300)
     node.put_on_esp("space-node.conf", settings.encode())
@@ -37,6 +37,7 @@ def node(new_machine, signed):
     node.recovery_key = node.shown(r"Recovery key ([0-9a-z-]{49})")
     node.trust()
     node.wait_ready()
+    node.wait_system_disks("ok", "ok")
     return node
 
 
@@ -97,8 +98,9 @@ def test_raw_disks_show_nothing_and_the_node_boots_unattended(node, sandbox):
 
 
 def test_running_system_cannot_ask_the_tpm_again(node):
-    unlock = "cryptsetup open --test-passphrase --token-only /dev/nvme0n1p6"
-    assert '"systemd-tpm2"' in inside.output(node, "cryptsetup luksDump --dump-json-metadata /dev/nvme0n1p6")
+    node.wait_ssh()
+    unlock = "cryptsetup open --test-passphrase --token-only /dev/md0"
+    assert '"systemd-tpm2"' in inside.output(node, "cryptsetup luksDump --dump-json-metadata /dev/md0")
     assert node.run(unlock, check=False).returncode != 0
 
 

@@ -33,7 +33,7 @@ def identities(node):
 
 def test_mistake_in_the_file_is_shown_and_nothing_is_applied(node, release):
     typed = "# Typed in Notepad\r\nHostName = Typo \r\n\r\n  Address=10.0.2.15/24\r\nGateway = 10.0.2.300\r\n"
-    node.add_blank("extra", 8)
+    node.add_blank("extra", 24)
     node.flash(release.image)
     node.put_on_esp("space-node.conf.txt", typed.encode("utf-8-sig"))
     node.power_on()
@@ -72,10 +72,11 @@ def test_pool_grows_with_its_disk_and_takes_another(node):
     assert "is the system disk" in node.spacectl.failure("node", "add-disk", "nvme0n1", "--erase")
     assert "needs a second disk" in node.spacectl.failure("node", "mirror")
     node.spacectl.text("node", "add-disk", "extra", "--erase")
-    assert node.describe()["pool"]["size_bytes"] == pytest.approx(size + 16 * GIB, rel=0.01)
+    assert node.describe()["pool"]["size_bytes"] == pytest.approx(size + 32 * GIB, rel=0.01)
+    assert "a SPACE node's pool" in node.spacectl.text("node", "disks")
     node.spacectl.text("node", "mirror")
     assert node.describe()["pool"]["mirror"] is True
-    assert "a SPACE node's pool" in node.spacectl.text("node", "disks")
+    assert any("not mirrored until the next boot" in warning for warning in node.describe()["warnings"])
 
 
 def test_two_nodes_from_one_image_share_nothing(node, new_machine, release):

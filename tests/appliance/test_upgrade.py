@@ -14,6 +14,8 @@ from tests.harness.release import new_update_key
 
 pytestmark = [pytest.mark.vm, pytest.mark.timeout(3000)]
 
+BOOT_LOADER = "/efi/EFI/BOOT/BOOTX64.EFI"
+
 
 @pytest.fixture(scope="module")
 def newer(releases):
@@ -126,6 +128,8 @@ def test_upgrade_keeps_keys_settings_and_sandboxes(node, newer, sleeper):
     runner, pauser = node.api.create(), node.api.create()
     runner.spawn(["sleep", "100000"])
     pauser.act("pause")
+    node.wait_ssh()
+    node.run(f"printf outdated >> {BOOT_LOADER}")
     before, settings = node.describe(), node.api.get(f"{NODE}/settings")
 
     result = node.spacectl.run("node", "upgrade", f"{node.web_url}/{newer.bundle.name}")
@@ -139,7 +143,10 @@ def test_upgrade_keeps_keys_settings_and_sandboxes(node, newer, sleeper):
     assert (after["machine_id"], after["certificate"]) == (before["machine_id"], before["certificate"])
     assert node.api.get(f"{NODE}/settings") == settings
     assert [key["name"] for key in node.api.items("/admin/api/v1/api-keys")] == ["admin"]
-    assert "ran a command in a sandbox" in inside.output(node, "journalctl -b -u space-health")
+    health = inside.output(node, "journalctl -b -u space-health")
+    assert "ran a command in a sandbox" in health
+    assert "woke a copy of the snapshot" in health
+    node.run(f"until cmp {BOOT_LOADER} /usr/lib/space/boot-loader.efi; do sleep 1; done")
     assert "space-worker" in inside.output(node, "journalctl -b -1 -u space-worker")
 
     runner.wait_state("running")
@@ -164,6 +171,43 @@ def test_release_that_cannot_run_a_sandbox_rolls_back_unattended(node, releases,
     node.console.expect("Release 1.2 was rolled back")
     node.wait_ready()
     assert_intact(sleeper)
+
+
+def test_release_that_cannot_restore_memory_rolls_back_with_that_memory(node, releases, sleeper, tmp_path):
+    """In this release the VMM refuses the device state that the older one saved. New sandboxes work."""
+
+    def add_drop_in(unit, *lines):
+        path = tmp_path / f"usr/lib/systemd/system/{unit}.service.d/test.conf"
+        path.parent.mkdir(parents=True)
+        path.write_text("\n".join(["[Service]", *lines, ""]))
+
+    node.wait_ssh()
+    snapshot = inside.sql(node, f"SELECT snapshot_id FROM sandboxes WHERE id = '{sleeper.uuid}'")
+    add_drop_in("space-hostd", f"BindReadOnlyPaths=/usr/lib/os-release:{inside.POOL}/snapshots/{snapshot}/vmstate")
+
+    # Its owner asks for the sandbox during the trial, and must not lose the memory by that.
+    wake = f"until spacectl status; do sleep 2; done; spacectl wake {sleeper.id}"
+    add_drop_in("space-health", f"Environment=SPACE_API_TOKEN={node.admin_key}", f"ExecStartPre=-sh -c '{wake}'")
+
+    message = node.spacectl.run("node", "upgrade", releases("1.2.1", IMAGE_EXTRA=tmp_path).bundle).stderr.decode()
+    assert "release 1.2.1 was rolled back, and the node runs 1.1" in message
+    assert "it cannot restore saved memory" in message
+    node.wait_ready()
+    node.wait_ssh()
+    assert "checking a new release" in inside.output(node, "journalctl -b -1 -u space-worker")
+    assert sleeper.state == "suspended"
+    assert_intact(sleeper)
+
+
+def test_upgrade_is_refused_without_room_to_suspend(node, newer):
+    runner, filler = node.api.create(), f"{inside.POOL}/.filler"
+    node.run(f"fallocate --length {node.describe()['pool']['free_bytes'] - 200 * 2**20} {filler}; sync {filler}")
+    try:
+        message = node.spacectl.failure("node", "upgrade", f"{node.web_url}/{newer.bundle.name}")
+    finally:
+        node.run(f"rm {filler}; btrfs filesystem sync {inside.POOL}")
+    assert "suspending the sandboxes for the reboot needs" in message
+    runner.delete()
 
 
 def test_release_that_crashes_has_three_boots(node, releases, sleeper, tmp_path):

@@ -13,6 +13,9 @@ int blockdev_create(const json_t *partition, const char *key, Fault *fault);
 int blockdev_open(const json_t *partition, const char *key, Fault *fault);
 void blockdev_close(const json_t *partition);
 
+/* Limits an open mapping to that many bytes, so that its partition can be made smaller. */
+int blockdev_shrink(const json_t *partition, int64_t size, const char *key, Fault *fault);
+
 bool blockdev_is_encrypted(const json_t *partition);
 Name blockdev_path(const json_t *partition);
 

@@ -3,8 +3,9 @@
 
 #include <glob.h>
 #include <libgen.h>
+#include <poll.h>
 
-#define SECTOR 512 /* sysfs counts in these, whatever the disk has. */
+#define LATE_DISKS_TIMEOUT (45 * SEC)
 #define BLANK_BYTES MIB
 
 Name system_disk(void) {
@@ -12,6 +13,13 @@ Name system_disk(void) {
 
         (void) file_read_line(AT_FDCWD, SYSTEM_DISK_FILE, name.text, sizeof(name.text));
         return name;
+}
+
+int64_t disk_size(const char *disk) {
+        int64_t sectors = 0;
+
+        (void) file_read_number(AT_FDCWD, FORMAT("/sys/block/%s/size", disk), "", &sectors);
+        return sectors * SECTOR;
 }
 
 /* Not every format has a signature that lsblk knows. */
@@ -168,26 +176,91 @@ json_t *partitions_list(const char *disk, const char *label_prefix) {
         return partitions;
 }
 
-Name partition_path(const char *disk, int number) {
-        auto_json json_t *partitions = partitions_list(disk, NULL);
-        Name path = {};
+const json_t *partition_on(const json_t *partitions, const char *disk) {
+        for_each_item(partition, partitions)
+                if (field_is(partition, "disk", disk))
+                        return partition;
+        return NULL;
+}
 
+const json_t *partition_numbered(const json_t *partitions, int number) {
         for_each_item(partition, partitions)
                 if (field_int(partition, "number") == number)
-                        text_set(path.text, "/dev/%s", field_text(partition, "name"));
+                        return partition;
+        return NULL;
+}
+
+int system_partition_number(const char *disk, int role) {
+        auto_json json_t *esps = partitions_list(disk, ESP_LABEL);
+        return (int) field_int_or(json_array_get(esps, 0), "number", PARTITION_ESP) - PARTITION_ESP + role;
+}
+
+Name partition_path(const char *disk, int number) {
+        auto_json json_t *partitions = partitions_list(disk, NULL);
+        const json_t *partition = partition_numbered(partitions, number);
+        Name path = {};
+
+        if (partition)
+                text_set(path.text, "%s", PARTITION_DEVICE(partition));
         return path;
 }
 
-static int note_labels(const char *device, Fault *fault) {
-        auto_fd int directory = directory_ensure(AT_FDCWD, RUNTIME "/labels", 0700);
+usec_t late_disks_deadline(void) {
+        static usec_t deadline;
+
+        if (!deadline)
+                deadline = after(LATE_DISKS_TIMEOUT);
+        return deadline;
+}
+
+size_t partitions_await(const char *label_prefix, size_t count) {
+        for (usec_t deadline = late_disks_deadline();; (void) poll(NULL, 0, 500)) {
+                auto_json json_t *found = partitions_list(NULL, label_prefix);
+                size_t missing = count - MIN(json_array_size(found), count);
+
+                if (missing == 0 || monotonic() >= deadline)
+                        return missing;
+        }
+}
+
+bool partition_is_in_use(const char *name) {
+        auto_cleanup(globfree) glob_t holders = {};
+        return glob(FORMAT("/sys/class/block/%s/holders/*", name), 0, NULL, &holders) != GLOB_NOMATCH;
+}
+
+int disk_read_table(const char *disk, json_t **ret, Fault *fault) {
+        const char *device = FORMAT("/dev/%s", disk);
         auto_buffer Buffer output = {};
 
-        int r = directory < 0 ? directory : RUN_INTO(fault, &output, "sfdisk", "--json", device);
-        auto_json json_t *table = r < 0 ? NULL : json_loads(buffer_data(&output), 0, NULL);
-        for_each_item(partition, field(field(table, "partitiontable"), "partitions")) {
-                Name note = label_note(field_text_or(partition, "node", "/dev/") + strlen("/dev/"));
+        int r = RUN_INTO(fault, &output, "sfdisk", "--json", device);
+        if (r < 0)
+                return r;
+
+        auto_json json_t *parsed = json_loads(buffer_data(&output), 0, NULL);
+        const json_t *table = field(parsed, "partitiontable");
+        for_each_item(entry, field(table, "partitions")) {
+                /* The number follows the disk's name, after a "p" if that ends in a digit. */
+                const char *suffix = startswith(field_text(entry, "node"), device) ?: "";
+
+                json_object_update_new(
+                        entry,
+                        json_pack("{sI sI}", "number", strtoll(suffix + (*suffix == 'p'), NULL, 10),
+                                  "size_bytes",
+                                  (json_int_t) (field_int(entry, "size") * field_int(table, "sectorsize"))));
+        }
+        *ret = json_incref(field(table, "partitions"));
+        return 0;
+}
+
+static int note_labels(const char *disk, Fault *fault) {
+        auto_fd int directory = directory_ensure(AT_FDCWD, RUNTIME "/labels", 0700);
+        auto_json json_t *table = NULL;
+
+        int r = directory < 0 ? directory : disk_read_table(disk, &table, fault);
+        for_each_item(entry, table) {
+                Name note = label_note(field_text_or(entry, "node", "/dev/") + strlen("/dev/"));
                 if (r >= 0)
-                        r = file_replace(note.text, field_text_or(partition, "name", ""), 0600, 0);
+                        r = file_replace(note.text, field_text_or(entry, "name", ""), 0600, 0);
         }
         return r;
 }
@@ -204,12 +277,25 @@ int disk_partition(const char *disk, const char *script, const char *const *opti
         if (r >= 0)
                 r = RUN(fault, "flock", device, "partx", "--update", device);
         (void) ATTEMPT("udevadm", "settle", "--timeout=60");
-        return r < 0 ? r : note_labels(device, fault);
+        return r < 0 ? r : note_labels(disk, fault);
 }
 
 int partition_relabel(const char *disk, int number, const char *label, Fault *fault) {
         return PARTITION(fault, disk, NULL, "--part-label", FORMAT("/dev/%s", disk), FORMAT("%d", number),
                          label);
+}
+
+int disk_format(const char *disk, const char *script, Fault *fault) {
+        const char *device = FORMAT("/dev/%s", disk);
+
+        int r = device_wipe(device, fault);
+        (void) ATTEMPT("partx", "--delete", device);
+        return r < 0 ? r : PARTITION(fault, disk, script, "--label", "gpt", device);
+}
+
+int partition_copy(const char *from, const char *to, Fault *fault) {
+        return RUN(fault, "dd", FORMAT("if=%s", from), FORMAT("of=%s", to), "bs=4M", "iflag=direct",
+                   "oflag=direct", "conv=fsync,nocreat", "status=none");
 }
 
 int device_wipe(const char *path, Fault *fault) {

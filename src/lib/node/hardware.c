@@ -51,11 +51,9 @@ static json_t *check_memory(void) {
 
 static json_t *check_disk(void) {
         Name disk = system_disk(), min = size_in_words(SYSTEM_DISK_MIN);
-        int64_t sectors = 0;
+        Name size = size_in_words(disk_size(disk.text));
 
-        (void) file_read_number(AT_FDCWD, FORMAT("/sys/block/%s/size", disk.text), "", &sectors);
-        Name size = size_in_words(sectors * 512);
-        return sectors * 512 >= SYSTEM_DISK_MIN
+        return disk_size(disk.text) >= SYSTEM_DISK_MIN
                        ? finding("disk", "ok", FORMAT("The system disk, %s, has %s.", disk.text, size.text))
                        : finding("disk", "problem",
                                  FORMAT("The system disk, %s, has %s; a node needs %s.", disk.text, size.text,

@@ -60,7 +60,8 @@ void node_job_end(int result, Fault *fault) {
                 fault_ensure(fault, result);
                 log_warning("%s failed: %s", field_text(current, "kind"), fault->message);
                 (void) update(json_pack("{ss ss}", "state", "failed", "error", fault->message));
-        } else if (!STR_IN_SET(field_text(current, "step"), "rebooting", "powering off"))
+        } else if (!startswith(field_text(current, "step"), "rebooting") &&
+                   !field_is(current, "step", "powering off"))
                 (void) update(json_pack("{ss ss sn}", "state", "succeeded", "step", "done", "percent"));
         json_decref(TAKE_PTR(current));
 }

@@ -16,7 +16,6 @@
 #include "lib/node/blockdev.h"
 #include "lib/node/disk.h"
 
-#define MEMBER_TIMEOUT (45 * SEC)
 #define MEMBERS_MAX 64
 #define GROWTH_MIN (64 * (int64_t) MIB)
 
@@ -36,35 +35,19 @@ Name pool_new_label(const char *pool_id) {
 }
 
 json_t *pool_members_of(const char *pool_id) {
-        return partitions_list(NULL, FORMAT("space-pool-%s-", pool_id));
+        return partitions_list(NULL, POOL_LABEL_PREFIX(pool_id));
+}
+
+Name pool_read_id(void) {
+        Name id = {};
+
+        (void) file_read_line(AT_FDCWD, POOL_ID_FILE, id.text, sizeof(id.text));
+        return id;
 }
 
 json_t *pool_members(void) {
-        Name id;
-        return file_read_line(AT_FDCWD, POOL_ID_FILE, id.text, sizeof(id.text)) < 0
-                       ? json_array()
-                       : pool_members_of(id.text);
-}
-
-size_t pool_await_members(const char *pool_id, size_t count) {
-        for (usec_t deadline = after(MEMBER_TIMEOUT);; (void) poll(NULL, 0, 500)) {
-                auto_json json_t *members = pool_members_of(pool_id);
-                size_t missing = count - MIN(json_array_size(members), count);
-
-                if (missing == 0 || monotonic() >= deadline)
-                        return missing;
-        }
-}
-
-int pool_claim_disk(const char *disk, const char *pool_id, Fault *fault) {
-        const char *device = FORMAT("/dev/%s", disk);
-        Name label = pool_new_label(pool_id);
-
-        int r = device_wipe(device, fault);
-        (void) ATTEMPT("partx", "--delete", device);
-        return r < 0 ? r
-                     : PARTITION(fault, disk,
-                                 FORMAT("label: gpt\ntype=" LINUX_DATA ", name=%s\n", label.text), device);
+        Name id = pool_read_id();
+        return id.text[0] ? pool_members_of(id.text) : json_array();
 }
 
 int pool_create(const char *pool_id, bool mirror, const char *key, Fault *fault) {
@@ -86,11 +69,14 @@ int pool_create(const char *pool_id, bool mirror, const char *key, Fault *fault)
 /* A virtual disk or a RAID volume may be larger than it was. */
 static bool grow_partition(const json_t *member) {
         const char *disk = field_text(member, "disk");
-        int64_t sectors;
+        int64_t start = field_int(member, "start");
+        auto_json json_t *neighbours = partitions_list(disk, NULL);
 
-        if (file_read_number(AT_FDCWD, FORMAT("/sys/block/%s/size", disk), "", &sectors) < 0 ||
-            sectors * 512 - field_int(member, "start") - field_int(member, "size") < GROWTH_MIN)
+        if (disk_size(disk) - start - field_int(member, "size") < GROWTH_MIN)
                 return false;
+        for_each_item(neighbour, neighbours)
+                if (field_int(neighbour, "start") > start)
+                        return false;
 
         Fault fault = {};
         const char *device = FORMAT("/dev/%s", disk);
@@ -160,7 +146,7 @@ static void enable_chunk_reclaim(void) {
 
 int pool_mount(Fault *fault) {
         auto_json json_t *opened = json_array();
-        usec_t deadline = after(MEMBER_TIMEOUT);
+        usec_t deadline = late_disks_deadline();
         int r;
 
         (void) mkdir(POOL, 0700);
@@ -179,12 +165,9 @@ int pool_mount(Fault *fault) {
         }
 
         auto_json json_t *description = pool_describe();
-        bool is_stale = file_exists(POOL_STALE_FLAG);
         use_all_room(description);
         enable_chunk_reclaim();
-        for_each_item(member, field(description, "members"))
-                is_stale |= field_int(member, "errors") > 0;
-        if (is_stale && !pool_lacks_a_disk(description))
+        if (pool_needs_repair(description) && !pool_lacks_a_disk(description))
                 (void) ATTEMPT("systemctl", "start", "--no-block", "space-scrub.service");
         return 0;
 }
@@ -265,4 +248,11 @@ bool pool_lacks_a_disk(const json_t *description) {
                 if (field_is(member, "state", "missing"))
                         return true;
         return false;
+}
+
+bool pool_needs_repair(const json_t *description) {
+        for_each_item(member, field(description, "members"))
+                if (field_int(member, "errors") > 0)
+                        return true;
+        return file_exists(POOL_STALE_FLAG);
 }

@@ -55,7 +55,12 @@ int command_node_change_pool(Api *api, const Options *options) {
                 "{ss* ss* sb sb}", "disk", disk, "replace", options->value[OPTION_REPLACE], "erase",
                 options->value[OPTION_ERASE] != NULL, "mirror", !disk || options->value[OPTION_MIRROR]);
 
-        return body ? run_job(api, options, NODE_PATH "/pool:change", body, &node) : report_oom();
+        int r = body ? run_job(api, options, NODE_PATH "/pool:change", body, &node) : report_oom();
+
+        /* One of them says so if a reboot has yet to mirror the state. */
+        for_each_text(warning, field(node, "warnings"))
+                notice("%s", warning);
+        return r;
 }
 
 int command_node_selftest(Api *api, const Options *options) {

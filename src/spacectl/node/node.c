@@ -51,6 +51,10 @@ int command_node_status(Api *api, const Options *options) {
                                        field_bool(slot, "running") ? ", and runs" : ""));
         print_entry("Addresses", JOIN(field(node, "addresses"), ", "));
         print_certificate(field(node, "certificate"));
+        for_each_item(disk, field(node, "system_disks"))
+                print_entry(disk == json_array_get(field(node, "system_disks"), 0) ? "System" : "",
+                            FORMAT("%s, %s", field_text_or(disk, "disk", "-"),
+                                   field_text_or(disk, "state", "-")));
         if (field(node, "pool"))
                 print_pool(field(node, "pool"));
         if (job)
