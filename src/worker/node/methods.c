@@ -6,6 +6,7 @@
 
 #include "lib/base/log.h"
 #include "lib/model/admission.h"
+#include "worker/snapshots/trial.h"
 #include "worker/worker.h"
 
 static int queue_suspends(void *userdata) {
@@ -114,6 +115,7 @@ static int method_describe(void *userdata, const json_t *, IpcReply *reply, Faul
 }
 
 const IpcMethod worker_methods[] = {
+        { .name = WORKER_METHOD("CheckSavedMemory"), .handler = method_check_saved_memory },
         { .name = WORKER_METHOD("Describe"), .handler = method_describe },
         { .name = WORKER_METHOD("Drain"), .handler = method_drain },
         { WORKER_METHOD("GetMetrics"), ipc_method_get_metrics, { "space-api" } },

@@ -72,7 +72,7 @@ static int wake_copy(Worker *worker, const Snapshot *snapshot, Fault *fault) {
         return MIN(r, 0);
 }
 
-int method_check_saved_memory(void *userdata, const json_t *parameters, IpcReply *reply, Fault *fault) {
+int method_check_saved_memory(void *userdata, const json_t *parameters, IpcReply *reply, Fault *) {
         Worker *worker = userdata;
         auto_json json_t *samples = NULL;
 
