@@ -28,6 +28,7 @@ int db_new(size_t max_connections, usec_t timeout, Db **ret) {
 
         db->timeout = timeout;
         db->n_slots = db->free_slots.limit = max_connections;
+        db->free_slots.reserved = max_connections > 2 ? MAX(max_connections / 8, 1) : 0;
         db->anonymous_turns.limit = MAX(max_connections / 2, 1);
         for (size_t i = 0; i < max_connections && connection_open(&db->slots[i].connection) >= 0; i++)
                 continue;

@@ -4,8 +4,8 @@
  * must be safe to repeat: the first try may have committed. After the pool's timeout, it fails with
  * -ENOLINK. Other errors are logged here and give -EIO.
  *
- * Tasks get connections in the order that they asked. Those that work for anonymous clients (see task.h) can
- * have only half of the connections between them. */
+ * Parties (see task.h) share the connections as they do any semaphore, and an eighth of them is reserved for
+ * parties that hold none. Tasks that work for anonymous clients can have only half between them. */
 #pragma once
 
 #include "lib/base/clock.h"

@@ -2,7 +2,8 @@
  *
  * A task runs only inside an sd-event callback, and always switches back to the loop, never to another task.
  * To wait, it adds an event source for its deadline or its descriptor, and switches out. Whichever source
- * fires first, of those and the one that task_wake() enables, switches back in. */
+ * fires first, of those and the one that task_wake() enables, switches back in. A task that works for a party
+ * is not resumed there and then, but goes through run_queue.c, which shares the loop among the parties. */
 #include "lib/task/task.h"
 
 #include <assert.h>
@@ -10,6 +11,8 @@
 #include <ucontext.h>
 
 #include "lib/base/file.h"
+#include "lib/base/text.h"
+#include "lib/task/run_queue.h"
 #include "lib/task/stopwatch.h"
 
 /* This is address space and not memory: a task pays only for the pages that it touches. */
@@ -39,6 +42,9 @@ struct Task {
         const void *loop_stack;
         size_t loop_stack_size;
         sd_event_source *wake;
+        Name party;
+        FairEntry turn; /* Its place in the run queue. */
+        usec_t resumed_at;
         Stopwatch stopwatch;
         const AnonymousClient *anonymous_client;
         const struct Account *account;
@@ -50,7 +56,8 @@ typedef struct QueuedTask {
         Task *task;
 } QueuedTask;
 
-static Task *current;
+/* Each thread has its own, so that code which task_run_on_thread() runs is in no task. */
+static thread_local Task *current;
 
 Task *task_current(void) {
         return current;
@@ -58,6 +65,14 @@ Task *task_current(void) {
 
 Stopwatch *task_stopwatch(void) {
         return &current->stopwatch;
+}
+
+void task_set_party(Task *task, const char *party) {
+        text_set(task->party.text, "%s", party ?: "");
+}
+
+const char *task_party(void) {
+        return current->party.text;
 }
 
 void task_set_anonymous_client(Task *task, const AnonymousClient *client) {
@@ -85,6 +100,7 @@ sd_event *task_event(void) {
 }
 
 static void task_free(Task *task) {
+        fair_queue_leave(&task->turn);
         sd_event_source_disable_unref(task->wake);
         if (task->mapping != MAP_FAILED)
                 munmap(task->mapping, GUARD_SIZE + STACK_SIZE);
@@ -102,32 +118,49 @@ static void task_main(void) {
         switch_begin(NULL, task->loop_stack, task->loop_stack_size);
 }
 
-static int task_resume(Task *task) {
+void task_resume(Task *task) {
         void *frames = NULL;
 
         assert(!current);
         sd_event_source_set_enabled(task->wake, SD_EVENT_OFF);
+        fair_queue_leave(&task->turn);
+        task->resumed_at = monotonic();
         current = task;
         switch_begin(&frames, task->mapping + GUARD_SIZE, STACK_SIZE);
         swapcontext(&task->loop_context, &task->context);
         switch_end(frames, NULL, NULL);
         current = NULL;
 
+        if (task->party.text[0])
+                run_queue_charge(task->party.text, monotonic() - task->resumed_at);
         if (task->finished)
                 task_free(task);
+}
+
+/* Returns false for a task that has no party, and so waits for no turn. */
+static bool queue_for_turn(Task *task) {
+        return task->party.text[0] && run_queue_join(&task->turn, task->party.text, task) >= 0;
+}
+
+static int on_event(sd_event_source *source, Task *task) {
+        /* A descriptor would go on firing while its task waits for its turn. */
+        if (queue_for_turn(task))
+                return sd_event_source_set_enabled(source, SD_EVENT_OFF);
+
+        task_resume(task);
         return 0;
 }
 
-static int on_wake(sd_event_source *, void *task) {
-        return task_resume(task);
+static int on_wake(sd_event_source *source, void *task) {
+        return on_event(source, task);
 }
 
-static int on_deadline(sd_event_source *, uint64_t, void *task) {
-        return task_resume(task);
+static int on_deadline(sd_event_source *source, uint64_t, void *task) {
+        return on_event(source, task);
 }
 
-static int on_ready(sd_event_source *, int, uint32_t, void *task) {
-        return task_resume(task);
+static int on_ready(sd_event_source *source, int, uint32_t, void *task) {
+        return on_event(source, task);
 }
 
 static int prepare_context(Task *task) {
@@ -166,8 +199,21 @@ int task_spawn(void (*function)(void *userdata), void *userdata, Task **ret) {
 }
 
 void task_wake(Task *task) {
-        if (task)
+        if (task && !queue_for_turn(task))
                 sd_event_source_set_enabled(task->wake, SD_EVENT_ONESHOT);
+}
+
+void task_yield(void) {
+        Task *task = current;
+
+        if (!task || monotonic() - task->resumed_at < TIME_SLICE ||
+            run_queue_join(&task->turn, task->party.text, task) < 0)
+                return;
+
+        /* A wake that comes before or during this park is meant for the caller's next one. */
+        sd_event_source_set_enabled(task->wake, SD_EVENT_OFF);
+        (void) task_park(NEVER);
+        task_wake(task);
 }
 
 int task_park(usec_t deadline) {

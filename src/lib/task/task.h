@@ -33,12 +33,21 @@ void task_wake(Task *task);
 
 void task_sleep(usec_t span);
 
+/* For long computations. If the task has had the loop for a time slice, it parks until its next turn. It
+ * loses no wake, costs next to nothing until then, and does nothing outside a task. */
+void task_yield(void);
+
 /* Appends at least one byte and at most max; -ECONNRESET at the end of the stream. It gives the loop a turn
  * first, so that a peer that floods cannot starve the others. */
 int task_read(int fd, Buffer *buffer, size_t max, usec_t deadline);
 /* Writes nothing to out unless all of the bytes come. */
 int task_read_exactly(int fd, void *out, size_t size, usec_t deadline);
 int task_send(int fd, Buffer *buffer, usec_t deadline);
+
+/* Says for whom the task works, such as an organization's ID. Parties get equal shares of the loop's time and
+ * of each semaphore. The name is copied. A new task has none, which is NULL here and "" when it is read. */
+void task_set_party(Task *task, const char *party);
+const char *task_party(void);
 
 /* A client that has shown no credential. The semaphores that its task waits for charge its address. */
 typedef struct AnonymousClient {

@@ -151,7 +151,7 @@ static void test_permits_go_in_order_and_addresses_take_turns(void **) {
         task_wake(actors[1].task);
         assert_true(sd_event_run(task_event(), 0) > 0);
 
-        permit_release(&(Permit) { &scene.semaphore });
+        permit_release(&(Permit) { .semaphore = &scene.semaphore });
         play(&scene);
         assert_string_equal(scene.trace, "!ax1c2d");
         assert_int_equal(scene.semaphore.taken, 0);
