@@ -84,7 +84,12 @@ void fault_ensure(Fault *fault, int error) {
         else if (error == -EOVERFLOW)
                 fault_set(fault, FAULT_INVALID,
                           "the answer would be too large; ask for less, or delete some of it");
-        else
+        else if (error == -EDQUOT) {
+                fault_set(fault, FAULT_QUOTA,
+                          "the organization's records take all of their quota in the node's database; delete "
+                          "sandboxes, templates, builds or secrets, or ask the operator for more");
+                fault_add_detail(fault, "quota", "records_mib");
+        } else
                 fault_set(fault, FAULT_INTERNAL, "internal error: %s", strerror(-error));
 }
 

@@ -2,7 +2,8 @@
  *
  * When the server goes away, a statement or a whole transaction is sent again on a new connection, so each
  * must be safe to repeat: the first try may have committed. After the pool's timeout, it fails with
- * -ENOLINK. Other errors are logged here and give -EIO.
+ * -ENOLINK. A row that its organization's quota for records has no room for gives -EDQUOT. Other errors are
+ * logged here and give -EIO.
  *
  * Parties (see task.h) share the connections as they do any semaphore, and an eighth of them is reserved for
  * parties that hold none. Tasks that work for anonymous clients can have only half between them. */
