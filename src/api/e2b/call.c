@@ -4,11 +4,12 @@
 #include <inttypes.h>
 
 #include "lib/base/text.h"
+#include "lib/task/offload.h"
 
 #define PAGE_SIZE_MAX 100
 
 int e2b_reply(Call *call, json_t *body) {
-        auto_json json_t *owned = body;
+        auto_large_json json_t *owned = body;
 
         return owned ? http_respond_within_budget(call->http, call->route->status, owned) : -ENOMEM;
 }
@@ -91,6 +92,7 @@ int e2b_page_reply_rows(Call *call, const PageRows *page,
                 if (json_array_append_new(items, render(call, row)) < 0)
                         return -ENOMEM;
                 last = field_text(row, "id");
+                task_yield();
         }
         if (page->has_more)
                 http_add_header(call->http, "X-Next-Token", last);

@@ -165,6 +165,9 @@ int exchange_answer(Exchange *exchange, unsigned status) {
         if (exchange->is_overdue)
                 return 0;
 
+        /* The task parks while a large answer is written, and the timer must not begin another meanwhile. */
+        (void) sd_event_source_set_enabled(exchange->timer, SD_EVENT_OFF);
+
         for (Message *message = exchange->messages; message < exchange->messages + exchange->count;
              message++) {
                 has_request |= message_wants_response(message->json);

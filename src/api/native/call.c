@@ -1,8 +1,10 @@
 /* call.c: replies and query parameters, for the native handlers. */
 #include "api/native/call.h"
 
+#include "lib/task/offload.h"
+
 int call_reply(Call *call, json_t *body) {
-        auto_json json_t *owned = body;
+        auto_large_json json_t *owned = body;
         if (!owned)
                 return -ENOMEM;
 

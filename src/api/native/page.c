@@ -5,6 +5,7 @@
 
 #include "api/native/routes.h"
 #include "lib/base/text.h"
+#include "lib/task/offload.h"
 
 #define LIMIT_DEFAULT 100
 #define LIMIT_MAX 1000
@@ -52,11 +53,12 @@ int page_reply_rows(Call *call, const PageRequest *request, const PageRows *page
 
         for (; count < json_array_size(page->rows); count++) {
                 auto_json json_t *item = render(json_array_get(page->rows, count));
-                size += json_dumpb(item, NULL, 0, JSON_COMPACT);
+                size += offload_json_size(item);
                 if (count > 0 && size > PAGE_SIZE_MAX)
                         break;
                 if (json_array_append(items, item) < 0)
                         return -ENOMEM;
+                task_yield();
         }
 
         if (!page->has_more && count == json_array_size(page->rows))

@@ -5,6 +5,7 @@
 #include "lib/model/row.h"
 #include "lib/service/access/audit_record.h"
 #include "lib/service/activity/activity.h"
+#include "lib/task/offload.h"
 
 #define VALUE_SIZE_MAX (2 * KIB)
 #define WITHHELD "(withheld)"
@@ -62,7 +63,7 @@ static json_t *describe_body(const json_t *body) {
         const char *name;
 
         json_object_foreach((json_t *) body, name, value) {
-                bool is_kept = str_in_list(name, harmless_fields) &&
+                bool is_kept = str_in_list(name, harmless_fields) && !json_is_large(value) &&
                                json_dumpb(value, NULL, 0, JSON_COMPACT | JSON_ENCODE_ANY) <= VALUE_SIZE_MAX;
 
                 json_object_set_new(fields, name, is_kept ? json_incref(value) : json_string(WITHHELD));

@@ -2,6 +2,7 @@
 #include "api/router/request.h"
 
 #include "lib/service/guest/session.h"
+#include "lib/task/offload.h"
 #include "lib/task/stopwatch.h"
 
 #define IDEMPOTENCY_KEY_MAX 1024
@@ -72,7 +73,7 @@ int request_take_key(Caller *caller, const HttpRequest *http, json_t *scope, jso
         int r = json_array_append_new(owned_scope, json_string(key)) < 0
                         ? -ENOMEM
                         : sha256_of_json(owned_scope, &caller->idempotency_key);
-        return r < 0 ? r : sha256_of_json(owned_request, &caller->request);
+        return r < 0 ? r : offload_sha256_of_json(owned_request, &caller->request);
 }
 
 void request_add_timing(HttpRequest *http) {

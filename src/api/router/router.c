@@ -13,6 +13,7 @@
 #include "api/router/audit.h"
 #include "api/router/revocation.h"
 #include "lib/service/sandbox/sandboxes.h"
+#include "lib/task/offload.h"
 
 /* For each key, while its organization is over its rate of requests. */
 static const Rate revocation_rate = { .interval = 100 * MSEC, .burst = 100 };
@@ -178,7 +179,7 @@ void router_serve(const WireFormat *format, HttpRequest *http, const Listener *l
         audit_end(&call.trace, &call.caller);
         trace_end(&call.trace, &call.caller, &call.sandbox);
         activity_request_done(&call.activity);
-        json_decref(call.body);
+        offload_json_decref(call.body);
         session_done(&call.session);
         buffer_done(&call.input);
 }

@@ -8,6 +8,8 @@
 #include <regex.h>
 
 #include "lib/base/text.h"
+#include "lib/task/offload.h"
+#include "lib/task/task.h"
 
 #define BODY_VALUES_MAX 65536
 
@@ -198,6 +200,7 @@ static int check(const json_t *schema, json_t *value, const Place *place, Fault 
         if (!schema)
                 return -ENOENT;
 
+        task_yield();
         if (!field_is(schema, "type", type_name(value)) &&
             !array_has_text(field(schema, "type"), type_name(value)))
                 return refuse_choice(place, "must be of type %s, not \"%s\"", field(schema, "type"),
@@ -229,33 +232,48 @@ int schema_check_body(const json_t *schema, json_t *body, Fault *fault) {
         return check(schema, body, &(Place) {}, fault);
 }
 
-int schema_parse(const char *name, const char *text, size_t size, json_t **ret, Fault *fault) {
+typedef struct Parsing {
+        const char *text;
+        size_t size;
+        json_t **ret;
+        Fault *fault;
+} Parsing;
+
+static int parse(void *userdata) {
+        const Parsing *parsing = userdata;
+        const char *text = parsing->text;
+        size_t size = parsing->size;
         char key[JSON_SCAN_KEY_SIZE];
         const Place top = {};
         json_error_t error = {};
 
         int r = json_scan(text, size, BODY_VALUES_MAX, key);
-        auto_json json_t *body =
-                r < 0 ? NULL : json_loadb(text, size, JSON_ALLOW_NUL | JSON_DECODE_ANY, &error);
+        *parsing->ret = r < 0 ? NULL : json_loadb(text, size, JSON_ALLOW_NUL | JSON_DECODE_ANY, &error);
 
         /* jansson takes a NUL byte after the value for the end of the text. */
-        if (body && memchr(text, '\0', size))
-                return refuse(&top, FAULT_INVALID, "must not hold a NUL byte", fault);
+        if (*parsing->ret)
+                return memchr(text, '\0', size)
+                               ? refuse(&top, FAULT_INVALID, "must not hold a NUL byte", parsing->fault)
+                               : 0;
 
-        if (!body) {
-                if (r >= 0)
-                        (void) json_scan(text, MIN((size_t) MAX(error.position, 0), size), SIZE_MAX, key);
+        if (r >= 0)
+                (void) json_scan(text, MIN((size_t) MAX(error.position, 0), size), SIZE_MAX, key);
 
-                Place place = place_below(&top, key, true);
-                return refuse(&place, FAULT_INVALID,
-                              r == -ELOOP   ? FORMAT("is nested more than %d deep", JSON_DEPTH_MAX)
-                              : r == -E2BIG ? FORMAT("has more than %d values", BODY_VALUES_MAX)
-                                            : FORMAT("is not valid JSON: %s (line %d, column %d)", error.text,
-                                                     error.line, error.column),
-                              fault);
-        }
+        Place place = place_below(&top, key, true);
+        return refuse(&place, FAULT_INVALID,
+                      r == -ELOOP   ? FORMAT("is nested more than %d deep", JSON_DEPTH_MAX)
+                      : r == -E2BIG ? FORMAT("has more than %d values", BODY_VALUES_MAX)
+                                    : FORMAT("is not valid JSON: %s (line %d, column %d)", error.text,
+                                             error.line, error.column),
+                      parsing->fault);
+}
 
-        r = check(find_schema(name), body, &top, fault);
+int schema_parse(const char *name, const char *text, size_t size, json_t **ret, Fault *fault) {
+        auto_large_json json_t *body = NULL;
+
+        int r = offload_if(size > OFFLOAD_SIZE, parse, &(Parsing) { text, size, &body, fault });
+        if (r >= 0)
+                r = schema_check_body(find_schema(name), body, fault);
         if (r < 0)
                 return r;
 

@@ -5,6 +5,7 @@
 #include <netinet/tcp.h>
 
 #include "lib/rack/rack.h"
+#include "lib/task/offload.h"
 #include "lib/task/stopwatch.h"
 #include "lib/task/task.h"
 
@@ -160,6 +161,25 @@ int agent_poll(AgentLink *link, usec_t deadline, Frame *ret) {
         return r;
 }
 
+typedef struct Parsing {
+        const Frame *frame;
+        json_t *message;
+} Parsing;
+
+static int parse(void *userdata) {
+        Parsing *parsing = userdata;
+
+        parsing->message = frame_to_json(parsing->frame);
+        return 0;
+}
+
+json_t *agent_parse_reply(const Frame *frame) {
+        Parsing parsing = { .frame = frame };
+
+        (void) offload_if(frame->type == FRAME_JSON && frame->size > OFFLOAD_SIZE, parse, &parsing);
+        return parsing.message;
+}
+
 int agent_receive(AgentLink *link, usec_t deadline, json_t **ret) {
         Frame frame;
         int r;
@@ -170,7 +190,7 @@ int agent_receive(AgentLink *link, usec_t deadline, json_t **ret) {
         if (r < 0)
                 return r;
 
-        auto_json json_t *reply = frame_to_json(&frame);
+        auto_json json_t *reply = agent_parse_reply(&frame);
         if (!reply)
                 return -EBADMSG;
 

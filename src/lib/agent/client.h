@@ -50,3 +50,6 @@ int agent_call(const char *machine, const char *token, const char *call, const j
 
 /* Why a call failed, in words that can follow "the guest's agent". */
 const char *agent_strerror(int error);
+
+/* As frame_to_json(), but it parks while a thread parses a large reply. */
+json_t *agent_parse_reply(const Frame *frame);

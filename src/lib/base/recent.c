@@ -5,12 +5,20 @@
 #define TABLE_SIZE 16384
 
 void recent_add(RecentSet *set, const char *name) {
+        recent_add_with_note(set, name, "");
+}
+
+void recent_add_with_note(RecentSet *set, const char *name, const char *note) {
         if (!set->newer || json_object_size(set->newer) >= TABLE_SIZE) {
                 json_decref(set->older);
                 set->older = set->newer;
                 set->newer = json_object();
         }
-        (void) json_object_set_new_nocheck(set->newer, name, json_true());
+        (void) json_object_set_new_nocheck(set->newer, name, json_string_nocheck(note));
+}
+
+const char *recent_note(const RecentSet *set, const char *name) {
+        return field_text(set->newer, name) ?: field_text(set->older, name);
 }
 
 void recent_remove(RecentSet *set, const char *name) {
@@ -19,5 +27,5 @@ void recent_remove(RecentSet *set, const char *name) {
 }
 
 bool recent_has(const RecentSet *set, const char *name) {
-        return field(set->newer, name) || field(set->older, name);
+        return recent_note(set, name);
 }

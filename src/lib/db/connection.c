@@ -12,6 +12,7 @@
 #include "lib/base/log.h"
 #include "lib/base/text.h"
 #include "lib/rack/rack.h"
+#include "lib/task/offload.h"
 #include "lib/task/task.h"
 
 /* No sequential scans, since a plan that was made for a small table is kept while the table grows. The
@@ -24,6 +25,7 @@
 #define STATEMENT_TIMEOUT (60 * SEC)
 #define RESULT_TYPE_CHANGED "0A000"
 #define BECAME_A_STANDBY "25006"
+#define RECORDS_OVER_QUOTA "SP001" /* Raised by src/schema/records.sql. */
 
 /* From pg_type; libpq has no header for them. */
 enum {
@@ -71,28 +73,36 @@ int connection_open_with(const char *options, usec_t deadline, Connection *ret) 
         return 0;
 }
 
+/* The node's own tasks pass documents that they share, which another might change while a thread reads them.
+ * A party's task has its documents to itself. */
+static int write_document(Buffer *out, const json_t *document) {
+        int r = task_party()[0] ? offload_buffer_append_json(out, document)
+                                : buffer_append_json(out, document);
+
+        return r < 0 ? r : buffer_append(out, "", 1);
+}
+
 static int send_prepared(PGconn *connection, const char *name, const Query *query) {
         const char *values[QUERY_PARAMETERS_MAX] = {};
-        char *owned[QUERY_PARAMETERS_MAX] = {};
+        Buffer documents[QUERY_PARAMETERS_MAX] = {};
         char numbers[QUERY_PARAMETERS_MAX][24];
         int count = 0, r = 0;
 
-        for (const Parameter *p = query->parameters; p->type != PARAMETER_END; p++, count++)
+        for (const Parameter *p = query->parameters; r >= 0 && p->type != PARAMETER_END; p++, count++)
                 if (p->type == PARAMETER_TEXT)
                         values[count] = p->text;
                 else if (p->type == PARAMETER_INTEGER)
                         values[count] = text_set(numbers[count], "%" PRId64, p->integer);
-                else {
-                        values[count] = owned[count] = json_dumps(p->json, JSON_COMPACT | JSON_ENCODE_ANY);
-                        if (p->json && !owned[count])
-                                r = -ENOMEM;
+                else if (p->json) {
+                        r = write_document(&documents[count], p->json);
+                        values[count] = buffer_data(&documents[count]);
                 }
 
         if (r >= 0 && !PQsendQueryPrepared(connection, name, count, values, NULL, NULL, 0))
                 r = -ENOLINK;
 
         for (int i = 0; i < count; i++)
-                free(owned[i]);
+                buffer_done(&documents[i]);
         return r;
 }
 
@@ -134,7 +144,15 @@ static size_t estimate_row(const PGresult *result, int index) {
         return size;
 }
 
-static int append_rows(const PGresult *result, Rows *rows) {
+typedef struct Decoding {
+        const PGresult *result;
+        Rows *rows;
+} Decoding;
+
+static int decode_rows(void *userdata) {
+        const PGresult *result = ((Decoding *) userdata)->result;
+        Rows *rows = ((Decoding *) userdata)->rows;
+
         for (int i = 0; i < PQntuples(result); i++) {
                 rows->size += rows->size_max > 0 ? estimate_row(result, i) : 0;
                 if (rows->size > rows->size_max)
@@ -154,6 +172,11 @@ static int append_rows(const PGresult *result, Rows *rows) {
                 }
         }
         return 0;
+}
+
+static int append_rows(const PGresult *result, Rows *rows) {
+        return offload_if(PQresultMemorySize(result) > OFFLOAD_SIZE, decode_rows,
+                          &(Decoding) { result, rows });
 }
 
 static int await_result(PGconn *connection, usec_t deadline, PGresult **ret) {
@@ -184,6 +207,9 @@ static int result_error(PGconn *connection, const PGresult *result, const char *
              streq(PQresultErrorField(result, PG_DIAG_SOURCE_FUNCTION), "RevalidateCachedQuery")))
                 return -ENOLINK;
 
+        if (streq(state, RECORDS_OVER_QUOTA))
+                return -EDQUOT;
+
         /* The primary message only: the details would quote the row, secrets included. */
         return log_errno(-EIO, "PostgreSQL: %s, in \"%.200s\"",
                          PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY), statement);
@@ -205,8 +231,10 @@ static int receive(PGconn *connection, const char *statement, Rows *rows) {
                         break;
                 PQclear(last);
                 last = next;
-                if (rows && PQresultStatus(last) == PGRES_SINGLE_TUPLE)
+                if (rows && PQresultStatus(last) == PGRES_SINGLE_TUPLE) {
                         r = append_rows(last, rows);
+                        task_yield();
+                }
         }
         if (r < 0)
                 return r == -EOVERFLOW ? r : -ENOLINK;

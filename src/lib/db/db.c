@@ -2,6 +2,7 @@
 #include "lib/db/db.h"
 
 #include "lib/db/connection.h"
+#include "lib/task/offload.h"
 #include "lib/task/semaphore.h"
 #include "lib/task/stopwatch.h"
 
@@ -11,6 +12,7 @@
 typedef struct Slot {
         Connection connection;
         Task *owner;
+        Name party; /* The one that had it last. */
 } Slot;
 
 struct Db {
@@ -55,10 +57,27 @@ static void back_off(usec_t *delay) {
 
 typedef int (*Work)(Connection *connection, void *userdata);
 
+/* A result that is over the limit closes its connection, and a new one is slow until it has prepared its
+ * statements. Each party keeps to its own connections where it can, so that it bears that cost itself. */
+static Slot *choose_free_slot(Db *db, const char *party) {
+        Slot *open = NULL;
+
+        for (Slot *slot = db->slots; slot < db->slots + db->n_slots; slot++) {
+                if (slot->owner)
+                        continue;
+                if (streq(slot->party.text, party))
+                        return slot;
+                if (!open && slot->connection.server)
+                        open = slot;
+        }
+        return open ?: find_slot(db, NULL);
+}
+
 static int work_in_free_slot(Db *db, Work work, void *userdata) {
-        Slot *slot = find_slot(db, NULL);
+        Slot *slot = choose_free_slot(db, task_party());
 
         slot->owner = task_current();
+        text_set(slot->party.text, "%s", task_party());
         int r = slot->connection.server ? 0 : connection_open(&slot->connection);
         if (r >= 0)
                 r = work(&slot->connection, userdata);
@@ -128,7 +147,7 @@ int db_first_rows(Db *db, json_t **rows, bool *ret_has_more, const Query *query)
         Rows found = { .size_max = db->result_size_max };
 
         int r = run(db, query, &found);
-        auto_json json_t *array = found.array;
+        auto_large_json json_t *array = found.array;
         if (r < 0 && !(r == -EOVERFLOW && ret_has_more && json_array_size(array) > 0))
                 return r;
 

@@ -4,6 +4,7 @@
  * whole body is collected up to a limit, and charged to the request's account as it grows. A body in pieces
  * has no limit: the connection is suspended whenever the task falls behind, which holds the client back. */
 #include "lib/http/internal.h"
+#include "lib/task/offload.h"
 
 #define PIECE_BACKLOG (256 * KIB)
 #define BODY_VALUES_CHARGED 65536 /* No body with more JSON values is parsed. */
@@ -95,9 +96,43 @@ int http_read_piece(HttpRequest *request, Buffer *ret) {
         return ret->size > 0;
 }
 
+typedef struct WholeBody {
+        Buffer text;
+        size_t size_as_json;
+} WholeBody;
+
+static int estimate_size(void *userdata) {
+        WholeBody *body = userdata;
+
+        body->size_as_json =
+                json_estimate_size(buffer_data(&body->text), body->text.size, BODY_VALUES_CHARGED);
+        return 0;
+}
+
+/* The body leaves the request first, since another task may cut that off while a thread reads the body. */
+static int take_whole_body(HttpRequest *request, Buffer *ret) {
+        WholeBody body = {};
+
+        hand_over_body(request, &body.text);
+        (void) offload_if(body.text.size > OFFLOAD_SIZE, estimate_size, &body);
+
+        int r = request->body_error ?: charge_resize(&request->body_charge, body.size_as_json);
+        if (r < 0) {
+                buffer_done(&body.text);
+                body_drop(request);
+                return r;
+        }
+        *ret = body.text;
+        return 0;
+}
+
 int http_read_body(HttpRequest *request, size_t limit, Buffer *ret) {
         if (!http_header(request, "transfer-encoding") && http_body_length(request) > (int64_t) limit)
                 return request->body_error = -EMSGSIZE;
+
+        /* A buffer that doubled would copy megabytes on the loop. Room that stays unused takes no memory. */
+        if (http_body_length(request) > 0 && http_body_length(request) <= (int64_t) limit)
+                (void) buffer_reserve(&request->body, (size_t) http_body_length(request));
 
         request->body_limit = limit;
         charge_body_to_account(request);
@@ -108,15 +143,5 @@ int http_read_body(HttpRequest *request, size_t limit, Buffer *ret) {
                         return -ECONNRESET;
                 (void) task_park(NEVER);
         }
-        if (request->body_error < 0)
-                return request->body_error;
-
-        if (charge_resize(&request->body_charge,
-                          json_estimate_size(buffer_data(&request->body), request->body.size,
-                                             BODY_VALUES_CHARGED)) < 0) {
-                body_drop(request);
-                return -ENOBUFS;
-        }
-        hand_over_body(request, ret);
-        return 0;
+        return request->body_error < 0 ? request->body_error : take_whole_body(request, ret);
 }

@@ -8,8 +8,6 @@
 #include "lib/task/budget.h"
 #include "lib/task/fair_queue.h"
 
-#define CONNECTIONS_MAX 8192
-
 /* A stream that has more than this waiting to be sent is congested. */
 #define STREAM_BACKLOG (64 * KIB)
 
@@ -25,6 +23,7 @@ typedef struct ServerLimits {
         size_t anonymous_max; /* Connections. */
         size_t anonymous_kept_alive_max; /* An address that has more gets "Connection: close" with its
                                             answers. */
+        size_t connections_max;
 } ServerLimits;
 
 typedef struct Server {
@@ -37,6 +36,7 @@ typedef struct Server {
         /* Anonymous connections by address. Each line has the idle ones first, then the others from the
          * oldest. */
         FairQueue anonymous;
+        FairQueue admitted; /* The other connections, by organization and in the same order. */
 } Server;
 
 typedef struct Connection {
@@ -45,6 +45,7 @@ typedef struct Connection {
         int fd;
         Name peer;
         FairEntry anonymous; /* In the server's queue, unless its latest request was admitted. */
+        FairEntry admitted;  /* In the server's other queue, if it was. */
         HttpRequest *request;
         HttpRequest *upgraded; /* The request that has taken over the socket. */
         char *target;          /* Of the request whose headers are coming. */
@@ -115,6 +116,7 @@ void request_detach(Connection *connection);
 void admission_on_connection(Connection *connection);
 void admission_on_request_line(Connection *connection);
 void admission_on_request_end(Connection *connection);
+void admission_on_headers(HttpRequest *request);
 void admission_before_handler(HttpRequest *request);
 void admission_after_handler(HttpRequest *request);
 bool admission_allows_keep_alive(const Connection *connection, const HttpRequest *request);
@@ -149,4 +151,5 @@ void connection_abandon(Connection *connection);
 void connection_refuse_directly(Connection *connection, const HttpRequest *request);
 enum MHD_Result connection_discard(Connection *connection, size_t size);
 size_t keep_escaped(void *userdata, struct MHD_Connection *mhd, char *text);
+void connection_linger(const Connection *connection);
 bool form_part_is_new(const Form *form, const char *name, const char *filename, uint64_t offset);

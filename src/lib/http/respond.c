@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "lib/http/internal.h"
+#include "lib/task/offload.h"
 
 /* For a body that nobody wants. If it is larger, the connection is not worth keeping. */
 #define DISCARD_MAX (2 * MIB)
@@ -23,6 +24,16 @@ static struct MHD_Response *make_file_response(HttpRequest *request) {
         return response;
 }
 
+/* The response takes the output's memory, since a copy of a large one would hold up the loop. */
+static struct MHD_Response *make_buffer_response(Buffer *output) {
+        struct MHD_Response *response = MHD_create_response_from_buffer_with_free_callback_cls(
+                output->size, buffer_data(output), free, output->memory);
+
+        if (response)
+                *output = (Buffer) {};
+        return response;
+}
+
 static struct MHD_Response *make_response(Connection *connection, HttpRequest *request) {
         if (request->file >= 0)
                 return make_file_response(request);
@@ -30,7 +41,7 @@ static struct MHD_Response *make_response(Connection *connection, HttpRequest *r
                 return upgrade_make_response(connection);
         if (request->is_stream)
                 return stream_make_response(connection, request);
-        return MHD_create_response_from_buffer_copy(request->output.size, buffer_data(&request->output));
+        return make_buffer_response(&request->output);
 }
 
 enum MHD_Result respond_queue(Connection *connection, HttpRequest *request) {
@@ -79,7 +90,7 @@ void http_respond(HttpRequest *request, unsigned status, const json_t *body) {
 }
 
 int http_respond_within_budget(HttpRequest *request, unsigned status, const json_t *body) {
-        int r = buffer_append_json(&request->output, body);
+        int r = offload_buffer_append_json(&request->output, body);
 
         if (r >= 0)
                 r = charge_resize(&request->reply_charge, request->output.size);

@@ -19,6 +19,7 @@ static const ServerLimits default_limits = {
         .stall_timeout = 10 * SEC,
         .anonymous_max = 2048,
         .anonymous_kept_alive_max = 128,
+        .connections_max = 8192,
 };
 
 static Connection *connection_of(struct MHD_Connection *mhd) {
@@ -51,10 +52,12 @@ static void connection_free(Connection *connection) {
         if (!connection)
                 return;
 
+        connection_linger(connection);
         request_detach(connection);
         if (connection->upgraded)
                 connection->upgraded->upgraded = NULL;
         fair_queue_leave(&connection->anonymous);
+        fair_queue_leave(&connection->admitted);
         connection->server->n_connections--;
         sd_event_source_disable_unref(connection->timer);
         free(connection->target);
@@ -91,6 +94,7 @@ static enum MHD_Result on_headers(Connection *connection, const char *method, co
                 return MHD_NO;
 
         request_copy_headers(request);
+        admission_on_headers(request);
         if (http_body_length(request) > 0)
                 connection_suspend(connection);
         else
@@ -173,7 +177,7 @@ int server_start(int listener, const ServerLimits *limits, HttpHandler handler, 
         server->daemon = MHD_start_daemon(
                 MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | MHD_ALLOW_UPGRADE, 0, NULL, NULL, on_request, NULL,
                 MHD_OPTION_LISTEN_SOCKET, listener,
-                MHD_OPTION_CONNECTION_LIMIT, (unsigned) CONNECTIONS_MAX,
+                MHD_OPTION_CONNECTION_LIMIT, (unsigned) limits->connections_max,
                 MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_MEMORY,
                 MHD_OPTION_CLIENT_DISCIPLINE_LVL, 1,
                 MHD_OPTION_NOTIFY_CONNECTION, on_connection, server,

@@ -27,7 +27,7 @@ const char *http_peer(const HttpRequest *request);
 
 /* Says that the request has proved a key or a token of that organization. Until then its client is
  * anonymous: the connection may be closed to make room, the task has only the anonymous clients' share of the
- * database, and what the request holds in memory is charged to its address. */
+ * database and of the loop, and what the request holds in memory is charged to its address. */
 void http_admit(HttpRequest *request, const char *organization);
 bool http_is_admitted(const HttpRequest *request);
 
@@ -72,7 +72,7 @@ const char *http_bearer_token(const HttpRequest *request);
 void http_add_header(HttpRequest *request, const char *name, const char *value);
 void http_respond(HttpRequest *request, unsigned status, const json_t *body);
 /* For a body that can be large, and is then charged to the request's account until the client has read it.
- * Fails with -ENOBUFS, and answers nothing, if the account has no room. */
+ * Fails with -ENOBUFS, and answers nothing, if the account has no room. It may park (see offload.h). */
 int http_respond_within_budget(HttpRequest *request, unsigned status, const json_t *body);
 /* Takes the text, and leaves the buffer empty. */
 void http_respond_text(HttpRequest *request, unsigned status, const char *type, Buffer *text);

@@ -4,6 +4,9 @@
  *
  * Each numbered section says what the library does and what is done about it, and has a test with the same
  * number in tests/unit/api/test-http-workarounds.c. */
+#include <fcntl.h>
+#include <sys/ioctl.h>
+
 #include "lib/http/internal.h"
 
 /* 1. Suspending a connection twice corrupts the library's list of suspended connections, after which others
@@ -136,4 +139,42 @@ size_t keep_escaped(void *, struct MHD_Connection *, char *text) {
 bool form_part_is_new(const Form *form, const char *name, const char *filename, uint64_t offset) {
         return offset == 0 &&
                (form->offset > 0 || !streq(form->name, name) || !streq(form->filename, filename));
+}
+
+/* 9. The library answers a request whose target or headers are too large, and then closes the socket with the
+ * rest of the request unread. That resets the connection, and the client loses the answer. So a copy of the
+ * socket stays open for a moment, and what still comes is thrown away. */
+
+#define LINGERING_MAX 64
+#define LINGERING_READS_MAX 256
+#define LINGERING_READ_SIZE (16 * KIB)
+
+static size_t n_lingering;
+
+static void linger(void *userdata) {
+        auto_free int *socket = userdata;
+        auto_buffer Buffer rest = {};
+        usec_t deadline = after(LINGER_TIMEOUT);
+
+        shutdown(*socket, SHUT_WR);
+        for (int i = 0;
+             i < LINGERING_READS_MAX && task_read(*socket, &rest, LINGERING_READ_SIZE, deadline) >= 0; i++)
+                buffer_consume(&rest, rest.size);
+        fd_close(socket);
+        n_lingering--;
+}
+
+void connection_linger(const Connection *connection) {
+        int unread = 0;
+
+        if (connection->refused || n_lingering == LINGERING_MAX ||
+            ioctl(connection->fd, FIONREAD, &unread) < 0 || unread == 0)
+                return;
+
+        auto_fd int copy = fcntl(connection->fd, F_DUPFD_CLOEXEC, 0);
+        auto_free int *socket = malloc(sizeof(int));
+        if (copy >= 0 && socket && task_spawn(linger, socket, NULL) >= 0) {
+                *TAKE_PTR(socket) = TAKE_FD(copy);
+                n_lingering++;
+        }
 }

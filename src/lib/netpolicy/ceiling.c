@@ -2,6 +2,7 @@
 #include "lib/netpolicy/ceiling.h"
 
 #include "lib/base/text.h"
+#include "lib/task/offload.h"
 
 /* A wildcard's name begins with its dot, so a wider wildcard names it as it would a host. */
 static bool covers_destination(const Rule *outer, const Rule *inner) {
@@ -82,17 +83,29 @@ static const char *find_excess(const Layer *policy, const Layer *ceiling) {
         return NULL;
 }
 
-int policy_is_within(const json_t *policy, const json_t *ceiling, const json_t *profiles,
-                     char ret_rule[RULE_TEXT_SIZE]) {
+typedef struct Comparison {
+        const json_t *policy, *ceiling, *profiles;
+        char *ret_rule;
+} Comparison;
+
+static int compare(void *userdata) {
+        const Comparison *comparison = userdata;
         auto_cleanup(layer_done) Layer inner = {}, outer = {};
 
-        int r = layer_parse(policy, profiles, &inner);
+        int r = layer_parse(comparison->policy, comparison->profiles, &inner);
         if (r >= 0)
-                r = layer_parse(ceiling, profiles, &outer);
+                r = layer_parse(comparison->ceiling, comparison->profiles, &outer);
         if (r < 0)
                 return r;
 
         const char *excess = find_excess(&inner, &outer);
-        text_make_printable(text_format(ret_rule, RULE_TEXT_SIZE, "%s", excess ?: ""));
+        text_make_printable(text_format(comparison->ret_rule, RULE_TEXT_SIZE, "%s", excess ?: ""));
         return !excess;
+}
+
+/* Each rule of the policy is compared with each of the ceiling, which for full lists takes very long. */
+int policy_is_within(const json_t *policy, const json_t *ceiling, const json_t *profiles,
+                     char ret_rule[RULE_TEXT_SIZE]) {
+        return offload_if(json_is_large(policy) || json_is_large(ceiling), compare,
+                          &(Comparison) { policy, ceiling, profiles, ret_rule });
 }

@@ -1,8 +1,10 @@
 /* page.c: fetches one page of a listing. */
 #include "lib/service/page.h"
 
+#include "lib/task/offload.h"
+
 void page_rows_done(PageRows *page) {
-        json_decref(page->rows);
+        offload_json_decref(page->rows);
         *page = (PageRows) {};
 }
 

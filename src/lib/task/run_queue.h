@@ -4,8 +4,8 @@
 #include "lib/task/fair_queue.h"
 #include "lib/task/task.h"
 
-/* How long a task may run before task_yield() gives way. A request is some ten steps of the loop, and each may
- * have to wait for one slice of somebody else's. */
+/* How long a task may run before task_yield() gives way. A request is some ten steps of the loop, and each
+ * may have to wait for one slice of somebody else's. */
 #define TIME_SLICE (MSEC / 10)
 
 /* Has task_resume() called when it is the party's turn. An entry that is queued already keeps its place. */

@@ -6,6 +6,35 @@ void waiter_join(Waiter *waiter, WaitList *list, const char *key) {
         LIST_INSERT_HEAD(list, waiter, link);
 }
 
+/* A party has at most one waiter in each round. A newcomer gets into the round that is being served. */
+static uint64_t next_round(const WaitList *list, const char *party) {
+        const Waiter *waiter;
+        uint64_t round = 0;
+
+        LIST_FOREACH(waiter, list, link) {
+                if (streq(waiter->party, party))
+                        return waiter->round + 1;
+                round = waiter->round;
+        }
+        return round;
+}
+
+void waiter_join_in_turn(Waiter *waiter, WaitList *list, const char *key) {
+        uint64_t round = next_round(list, task_party());
+        Waiter *later = NULL;
+
+        for (Waiter *each = LIST_FIRST(list); each && each->round > round; each = LIST_NEXT(each, link))
+                later = each;
+
+        *waiter = (Waiter) {
+                .list = list, .key = key, .task = task_current(), .party = task_party(), .round = round
+        };
+        if (later)
+                LIST_INSERT_AFTER(later, waiter, link);
+        else
+                LIST_INSERT_HEAD(list, waiter, link);
+}
+
 void waiter_leave(Waiter *waiter) {
         if (!waiter->list)
                 return;

@@ -14,9 +14,17 @@ typedef struct Waiter {
         const char *key; /* Borrowed, so it must outlive the waiter. */
         Task *task;
         bool signalled, holds_lock;
+
+        /* For waiter_join_in_turn(). */
+        const char *party;
+        uint64_t round;
 } Waiter;
 
 void waiter_join(Waiter *waiter, WaitList *list, const char *key);
+
+/* For a list whose waiters all join in this way, and in which parties (see task.h) take turns. The waiter
+ * counts as having joined before all but the first of each other party, if it is the first of its own. */
+void waiter_join_in_turn(Waiter *waiter, WaitList *list, const char *key);
 
 /* Also releases the lock, if the waiter holds it. Accepts a waiter that is zero, or has left already. */
 void waiter_leave(Waiter *waiter);

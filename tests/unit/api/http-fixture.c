@@ -24,7 +24,8 @@ static void run_handler(HttpRequest *request, void *userdata) {
 }
 
 static void serve(void (*handler)(HttpRequest *request), usec_t stall_timeout) {
-        ServerLimits limits = { stall_timeout, TEST_ANONYMOUS_MAX, TEST_KEPT_ALIVE_MAX };
+        ServerLimits limits = { stall_timeout, TEST_ANONYMOUS_MAX, TEST_KEPT_ALIVE_MAX,
+                                TEST_CONNECTIONS_MAX };
         int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
         /* The handlers of the last test end here, now that its clients have gone. */

@@ -8,6 +8,7 @@
 
 #define TEST_ANONYMOUS_MAX 40
 #define TEST_KEPT_ALIVE_MAX 4
+#define TEST_CONNECTIONS_MAX 200
 
 /* What handlers leave for the test to check. fixture_serve() clears it. */
 typedef struct Seen {

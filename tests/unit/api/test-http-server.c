@@ -312,6 +312,52 @@ static void test_a_credential_is_familiar_from_its_admission_to_its_refusal(void
         }
 }
 
+/* The path names the organization. The answer is the party that the request began with. */
+static void admit_by_path(HttpRequest *request) {
+        const char *party = FORMAT("%s", task_party());
+
+        http_admit(request, http_path(request) + 1);
+        reply_with(request, 200, party);
+}
+
+static void test_a_familiar_credential_waits_with_its_organization(void **) {
+        static const char *const parties[] = { "<anonymous>", "<acme>" };
+
+        fixture_serve(admit_by_path);
+        for (size_t i = 0; i < ELEMENTSOF(parties); i++) {
+                auto_client Client client = client_connect(ADDRESS);
+
+                client_send(&client, "GET /acme HTTP/1.1\r\nHost: test\r\nX-API-Key: acme's\r\n\r\n");
+                client_await(&client, parties[i]);
+        }
+}
+
+static void test_an_organization_that_fills_the_server_loses_its_own_connections(void **) {
+        fixture_serve(admit_by_path);
+        auto_client Client neighbour = client_connect(ADDRESS);
+        Client crowd[TEST_CONNECTIONS_MAX + 10];
+        size_t closed = 0;
+
+        client_send(&neighbour, GET("/neighbour"));
+        client_await(&neighbour, ">");
+        for (size_t i = 0; i < ELEMENTSOF(crowd); i++) {
+                crowd[i] = client_connect(ADDRESS);
+                client_send(&crowd[i], GET("/crowd"));
+                client_await(&crowd[i], ">");
+        }
+
+        auto_client Client newcomer = client_connect(ADDRESS);
+        client_send(&newcomer, GET("/newcomer"));
+        client_await(&newcomer, ">");
+        assert_false(client_is_closed(&neighbour));
+
+        for (size_t i = 0; i < ELEMENTSOF(crowd); i++) {
+                closed += client_is_closed(&crowd[i]);
+                client_done(&crowd[i]);
+        }
+        assert_in_range(closed, 10, ELEMENTSOF(crowd) / 2);
+}
+
 int main(void) {
         const struct CMUnitTest tests[] = {
                 cmocka_unit_test(test_the_head_reaches_the_handler),
@@ -329,6 +375,8 @@ int main(void) {
                 cmocka_unit_test(test_an_upgrade_keeps_early_bytes_and_can_be_cut),
                 cmocka_unit_test(test_a_crowd_loses_its_own_oldest_connections),
                 cmocka_unit_test(test_a_credential_is_familiar_from_its_admission_to_its_refusal),
+                cmocka_unit_test(test_a_familiar_credential_waits_with_its_organization),
+                cmocka_unit_test(test_an_organization_that_fills_the_server_loses_its_own_connections),
         };
         return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -179,6 +179,19 @@ static void test_8_a_form_has_the_same_parts_wherever_it_is_cut(void **) {
         }
 }
 
+static void test_9_a_target_that_is_far_too_long_gets_its_answer(void **) {
+        fixture_serve(echo_body);
+        auto_client Client client = client_connect(ADDRESS);
+        auto_buffer Buffer head = {};
+
+        /* It is more than the socket holds, so the client is still sending when the library gives up. */
+        assert_true(buffer_printf(&head, GET("/%01000000d"), 0) >= 0);
+        client_send(&client, buffer_data(&head));
+        client_await(&client, "HTTP/1.1 414 ");
+        client_await_close(&client);
+        assert_int_equal(seen.started, 0);
+}
+
 int main(void) {
         const struct CMUnitTest tests[] = {
                 cmocka_unit_test(test_1_a_chunked_upload_that_outruns_its_reader_strands_nobody),
@@ -189,6 +202,7 @@ int main(void) {
                 cmocka_unit_test(test_6_the_end_of_a_refused_body_closes_the_connection),
                 cmocka_unit_test(test_7_escapes_are_decoded_once_and_hide_nothing),
                 cmocka_unit_test(test_8_a_form_has_the_same_parts_wherever_it_is_cut),
+                cmocka_unit_test(test_9_a_target_that_is_far_too_long_gets_its_answer),
         };
         return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,9 +1,12 @@
-/* test-turns.c: how parties share a semaphore and the event loop. The tasks only record what happens, because
- * cmocka cannot jump out of their stacks. */
+/* test-turns.c: how parties share a semaphore, a wait list and the event loop. The tasks only record what
+ * happens, because cmocka cannot jump out of their stacks. */
+#include <poll.h>
 #include <sys/eventfd.h>
 
+#include "lib/task/offload.h"
 #include "lib/task/run_queue.h"
 #include "lib/task/semaphore.h"
+#include "lib/task/wait_list.h"
 #include "tests/unit/unit.h"
 
 #define PARTIES 4
@@ -128,7 +131,8 @@ static void test_parties_with_equal_loads_take_turns(void **) {
         char parties[] = "aaabbc", order[sizeof(parties)] = {};
 
         for (size_t i = 0; i < ELEMENTSOF(entries); i++)
-                assert_int_equal(fair_queue_join(&queue, &entries[i], FORMAT("%c", parties[i]), &parties[i]), 0);
+                assert_int_equal(fair_queue_join(&queue, &entries[i], FORMAT("%c", parties[i]), &parties[i]),
+                                 0);
         assert_int_equal(fair_queue_add_load(&queue, "c", 5), 0);
         for (size_t i = 0; i < ELEMENTSOF(entries); i++)
                 order[i] = *(char *) fair_queue_take_next(&queue);
@@ -227,6 +231,84 @@ static void test_a_yield_loses_no_wake(void **) {
         assert_true(has_ended[0] && has_ended[1]);
 }
 
+typedef struct Line {
+        WaitList list;
+        char order[8];
+} Line;
+
+static void pass_turn_on(void *userdata) {
+        Line *line = userdata;
+        auto_waiter Waiter turn;
+
+        waiter_join_in_turn(&turn, &line->list, "room");
+        (void) waiter_wait(&turn, NEVER);
+        strlcat(line->order, task_party(), sizeof(line->order));
+        waiter_signal_next(&turn);
+}
+
+static void test_parties_alternate_in_a_wait_list(void **) {
+        Line line = {};
+        Task *task;
+
+        for (const char *party = "aaaabcb"; *party; party++) {
+                spawn_for(FORMAT("%c", *party), pass_turn_on, &line, &task);
+                settle();
+        }
+        wait_list_signal_first(&line.list, "room");
+        settle();
+        assert_string_equal(line.order, "abcabaa");
+}
+
+typedef struct Handshake {
+        int begun, answered; /* Eventfds. */
+        int result;
+} Handshake;
+
+/* This blocks until the loop has answered, which it could never do if this ran on it. */
+static int await_answer(void *userdata) {
+        const Handshake *handshake = userdata;
+        struct pollfd answer = { .fd = handshake->answered, .events = POLLIN };
+
+        (void) eventfd_write(handshake->begun, 1);
+        return poll(&answer, 1, 20000) + (task_current() ? 100 : 0);
+}
+
+static void offload_handshake(void *userdata) {
+        Handshake *handshake = userdata;
+
+        handshake->result = offload_if(true, await_answer, handshake);
+}
+
+static void answer_handshake(void *userdata) {
+        const Handshake *handshake = userdata;
+
+        (void) task_wait_fd(handshake->begun, EPOLLIN, NEVER);
+        (void) eventfd_write(handshake->answered, 1);
+}
+
+static void test_the_loop_goes_on_during_large_work(void **) {
+        auto_fd int begun = eventfd(0, EFD_CLOEXEC), answered = eventfd(0, EFD_CLOEXEC);
+        Handshake handshake = { begun, answered, .result = -1 };
+        Task *task;
+
+        spawn_for("a", offload_handshake, &handshake, &task);
+        spawn_for("b", answer_handshake, &handshake, &task);
+        while (handshake.result < 0)
+                assert_true(sd_event_run(task_event(), 30 * SEC) > 0);
+        assert_int_equal(handshake.result, 1);
+}
+
+static void test_a_value_is_large_by_its_text_or_by_its_number_of_parts(void **) {
+        auto_free char *text = calloc(1, OFFLOAD_SIZE);
+        auto_json json_t *small = parse("{'a': [1, 2, {'b': 'c'}]}"), *numerous = json_array(),
+                         *lengthy = json_pack("{s[s%]}", "a", text, OFFLOAD_SIZE);
+
+        for (int i = 0; i < 5000; i++)
+                json_array_append_new(numerous, json_true());
+        assert_false(json_is_large(NULL) || json_is_large(small));
+        assert_true(json_is_large(numerous) && json_is_large(lengthy));
+}
+
 int main(void) {
         const struct CMUnitTest tests[] = {
                 cmocka_unit_test(test_a_permit_goes_to_the_party_that_holds_fewest),
@@ -234,6 +316,9 @@ int main(void) {
                 cmocka_unit_test(test_a_quiet_party_overtakes_a_crowd_of_busy_tasks),
                 cmocka_unit_test(test_a_flood_of_events_does_not_starve_the_tasks),
                 cmocka_unit_test(test_a_yield_loses_no_wake),
+                cmocka_unit_test(test_parties_alternate_in_a_wait_list),
+                cmocka_unit_test(test_the_loop_goes_on_during_large_work),
+                cmocka_unit_test(test_a_value_is_large_by_its_text_or_by_its_number_of_parts),
         };
         return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -9,6 +9,7 @@
 #include "lib/service/guest/command_stream.h"
 #include "lib/service/guest/guest_call.h"
 #include "lib/service/guest/input.h"
+#include "lib/task/offload.h"
 
 #define KILL_GRACE (10 * SEC) /* For the agent, which has the same timeout, to kill the command. */
 #define INPUT_PIECE_SIZE (128 * KIB)
@@ -268,7 +269,7 @@ static int send_input(Call *call, const json_t *process, const json_t *input) {
         auto_buffer Buffer data = {};
         int r = 0;
 
-        if (base64_decode(text, strlen(text), &data) < 0)
+        if (offload_base64_decode(text, strlen(text), &data) < 0)
                 return fail(&call->caller.fault, FAULT_INVALID, "the input must be standard, padded base64");
 
         /* The agent is called even if there is no data, so that an unknown process is reported. */

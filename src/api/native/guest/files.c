@@ -6,6 +6,7 @@
 #include "api/native/routes.h"
 #include "api/transfer/files.h"
 #include "lib/service/guest/files.h"
+#include "lib/task/offload.h"
 
 #define LISTED_MAX 10000
 #define WRITE_MAX (16 * MIB)
@@ -61,12 +62,13 @@ int handle_list_files(Call *call) {
         auto_channel Channel channel = CHANNEL_INIT;
 
         int r = arguments_for(call, call->body, "path",
-                              json_pack("{sI}", "depth", (json_int_t) field_int_or(call->body, "depth", 1)),
+                              json_pack("{sI si}", "depth", (json_int_t) field_int_or(call->body, "depth", 1),
+                                        "max_entries", LISTED_MAX),
                               &arguments);
         if (r >= 0)
                 r = guest_list_directory(&channel, &call->caller, &call->sandbox, TAKE_PTR(arguments),
                                          add_entry, entries);
-        if (r == -E2BIG)
+        if (r == -E2BIG || field_is(channel.call.reply, "error", "too_many_entries"))
                 return fail(&call->caller.fault, FAULT_INVALID,
                             "there are more than %d entries; list less, or download the directory as tar",
                             LISTED_MAX);
@@ -107,7 +109,7 @@ static int decode(Call *call, const json_t *entry, Buffer *out) {
         const json_t *text = field(entry, "data_base64");
 
         out->size = 0;
-        if (base64_decode(json_string_value(text), json_string_length(text), out) < 0)
+        if (offload_base64_decode(json_string_value(text), json_string_length(text), out) < 0)
                 return fail_field(&call->caller.fault, FAULT_INVALID, "data_base64",
                                   "data_base64 must be standard, padded base64");
         return guest_check_path(&call->caller, "path", field_text(entry, "path"));

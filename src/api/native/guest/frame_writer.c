@@ -7,6 +7,7 @@
 #include "api/router/schema.h"
 #include "lib/service/guest/guest_call.h"
 #include "lib/service/guest/input.h"
+#include "lib/task/offload.h"
 
 #define PING_INTERVAL (15 * SEC)
 
@@ -81,7 +82,7 @@ static int take_input(FrameWriter *writer, const json_t *process, const json_t *
         Call *call = writer->call;
         auto_buffer Buffer data = {};
 
-        if (base64_decode(text, strlen(text), &data) < 0)
+        if (offload_base64_decode(text, strlen(text), &data) < 0)
                 return fail_field(&call->caller.fault, FAULT_INVALID, "data_base64",
                                   "data_base64 must be standard, padded base64");
         if (writer->refusals == 0)

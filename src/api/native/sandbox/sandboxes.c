@@ -7,6 +7,7 @@
 #include "lib/model/idle_policy.h"
 #include "lib/service/network/network_policy.h"
 #include "lib/service/sandbox/listing.h"
+#include "lib/task/offload.h"
 
 static json_t *next_event_time(const Sandbox *sandbox) {
         return time_to_json(idle_next_event(sandbox, false, 0).at);
@@ -202,7 +203,7 @@ int handle_get_network_policy(Call *call) {
                 return fail(&call->caller.fault, FAULT_NOT_FOUND, "the sandbox has no network policy");
 
         Digest digest;
-        r = sha256_of_json(sandbox.network_policy, &digest);
+        r = offload_sha256_of_json(sandbox.network_policy, &digest);
         if (r < 0)
                 return r;
 

@@ -5,6 +5,7 @@
 #include "lib/service/activity/admission.h"
 #include "lib/service/activity/recorder.h"
 #include "lib/service/activity/redact.h"
+#include "lib/task/offload.h"
 
 void activity_request_done(ActivityRequest *request) {
         json_decref(TAKE_PTR(request->arguments));
@@ -85,7 +86,7 @@ static json_t *request_entry(const Caller *caller, const Uuid *sandbox, const ch
                 "kind", kind_of(request),
                 "action", request->name.text,
                 "outcome", outcome,
-                "details", json_merge(redact_arguments(request->arguments), activity_fault_details(caller))));
+                "details", json_merge(offload_transform(redact_arguments, request->arguments), activity_fault_details(caller))));
         /* clang-format on */
 }
 

@@ -37,7 +37,7 @@ int channel_open(Channel *channel, Caller *caller, const Uuid *sandbox, const ch
         waiter_join(&channel->watcher, &caller->service->watchers, channel->sandbox_id.text);
 
         /* Only a sandbox's owner may use up its streams. */
-        int r = sandbox_load(caller, sandbox, &channel->sandbox);
+        int r = sandbox_load_for_guest(caller, sandbox, &channel->sandbox);
         if (r >= 0)
                 r = stream_reserve(caller, channel->sandbox_id.text, &channel->stream);
         if (r >= 0)
@@ -95,7 +95,7 @@ int channel_poll(Channel *channel, usec_t deadline, Frame *ret) {
                 return 1;
 
         json_decref(channel->call.reply);
-        channel->call.reply = frame_to_json(ret);
+        channel->call.reply = agent_parse_reply(ret);
         if (!channel->call.reply || field(channel->call.reply, "error"))
                 return guest_explain(channel->caller, channel->call.reply ? -EREMOTE : -EBADMSG,
                                      channel->call.reply);
@@ -129,8 +129,10 @@ int channel_each_item(Channel *channel, int (*take)(const json_t *item, void *us
 
         while (r >= 0 && field(channel->call.reply, "items")) {
                 r = charge_items(channel, json_array_size(field(channel->call.reply, "items")));
-                for_each_item(item, field(channel->call.reply, "items"))
+                for_each_item(item, field(channel->call.reply, "items")) {
                         r = r < 0 ? r : take(item, userdata);
+                        task_yield();
+                }
 
                 if (r >= 0)
                         r = channel_next(channel, &frame);
@@ -169,6 +171,7 @@ int channel_send_data(Channel *channel, const char *data, size_t size) {
                                         MIN(size - done, FRAME_OUTPUT_MAX));
                 if (r >= 0)
                         r = channel_send(channel, &channel->output);
+                task_yield();
         }
 
         channel->bytes_sent += (int64_t) size;

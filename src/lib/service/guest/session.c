@@ -198,8 +198,8 @@ static int create(void *userdata) {
         if (r > 0)
                 return session_renew(caller, creation->sandbox, &creation->id, creation->session);
         if (r >= 0)
-                r = sandbox_admit_use(caller, creation->sandbox, has_process ? USE_COMMAND : USE_ACCESS,
-                                      &sandbox);
+                r = sandbox_admit_guest_use(caller, creation->sandbox, has_process ? USE_COMMAND : USE_ACCESS,
+                                            &sandbox);
         if (r >= 0 && creation->kind != SESSION_FILE_WATCH)
                 r = (has_process ? activity_admit_command : activity_admit_change)(caller, creation->sandbox);
 

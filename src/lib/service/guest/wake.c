@@ -55,6 +55,7 @@ typedef struct SandboxUse {
         Caller *caller;
         const Uuid *id;
         Use use;
+        int (*load)(Caller *caller, const Uuid *id, Sandbox *sandbox);
         Sandbox *sandbox;
 } SandboxUse;
 
@@ -68,7 +69,7 @@ static int admit_use(void *userdata) {
         /* The touch takes the row's lock, and a refusal rolls it back. */
         int r = db_queue(db, SQL(TOUCH_SANDBOX, use->id->text, CALLER_SCOPE(caller), is_command));
         if (r >= 0)
-                r = sandbox_load(caller, use->id, sandbox);
+                r = use->load(caller, use->id, sandbox);
         if (r < 0)
                 return r;
         if (sandbox_is_held(sandbox))
@@ -87,11 +88,17 @@ static int admit_use(void *userdata) {
 }
 
 int sandbox_admit_use(Caller *caller, const Uuid *id, Use use, Sandbox *sandbox) {
-        return db_transact(caller->service->db, admit_use, &(SandboxUse) { caller, id, use, sandbox });
+        return db_transact(caller->service->db, admit_use,
+                           &(SandboxUse) { caller, id, use, sandbox_load, sandbox });
+}
+
+int sandbox_admit_guest_use(Caller *caller, const Uuid *id, Use use, Sandbox *sandbox) {
+        return db_transact(caller->service->db, admit_use,
+                           &(SandboxUse) { caller, id, use, sandbox_load_for_guest, sandbox });
 }
 
 static int require_running(Caller *caller, const Uuid *id, Sandbox *sandbox) {
-        int r = sandbox_load(caller, id, sandbox);
+        int r = sandbox_load_for_guest(caller, id, sandbox);
         if (r < 0)
                 return r;
         if (sandbox_is_held(sandbox))
@@ -130,7 +137,7 @@ int sandbox_await_running(Caller *caller, const Uuid *id, Use use, Sandbox *sand
                             id->text, CALLER_SCOPE(caller), use == USE_COMMAND));
 
         for (int wakes = 0; r >= 0;) {
-                r = sandbox_load(caller, id, sandbox);
+                r = sandbox_load_for_guest(caller, id, sandbox);
                 if (r < 0 || sandbox_takes_calls(sandbox))
                         return r;
 
@@ -139,7 +146,7 @@ int sandbox_await_running(Caller *caller, const Uuid *id, Use use, Sandbox *sand
                         r = wakes > 0 ? report_failed_wake(caller, id) : 0;
                         if (r < 0 || wakes++ == WAKES_MAX)
                                 break;
-                        r = sandbox_admit_use(caller, id, use, sandbox);
+                        r = sandbox_admit_guest_use(caller, id, use, sandbox);
                 }
                 if (r >= 0 && await_worker(&watcher, deadline) < 0)
                         break;

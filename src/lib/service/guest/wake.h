@@ -17,6 +17,9 @@ bool sandbox_takes_calls(const Sandbox *sandbox);
  * transaction around the call keeps the sandbox's row lock. */
 int sandbox_admit_use(Caller *caller, const Uuid *id, Use use, Sandbox *sandbox);
 
+/* The same, but it loads only what sandbox_load_for_guest() does. */
+int sandbox_admit_guest_use(Caller *caller, const Uuid *id, Use use, Sandbox *sandbox);
+
 /* The same, and it waits until the sandbox takes calls. A look fails instead, unless the sandbox runs
  * already. */
 int sandbox_await_running(Caller *caller, const Uuid *id, Use use, Sandbox *sandbox);

@@ -11,6 +11,8 @@
 #include "lib/egress/http.h"
 #include "lib/netpolicy/layer.h"
 #include "lib/pki/pair.h"
+#include "lib/task/offload.h"
+#include "lib/task/task.h"
 
 #define DOMAIN_MAX 253
 #define LABEL_MAX 63
@@ -147,6 +149,7 @@ static int normalize_rules(json_t *list, bool allows, const char *name, Fault *f
         for (size_t i = 0; i < json_array_size(list); i++) {
                 json_t *given = json_array_get(list, i), *rule = field(given, RULE_WRAPPER) ?: given;
 
+                task_yield();
                 int r = normalize_rule(rule, name, i, fault);
                 if (r < 0)
                         return r;
@@ -177,11 +180,15 @@ void network_rules_unwrap(json_t *document) {
                 network_rules_unwrap(item);
 }
 
-json_t *network_rules_render(const json_t *document) {
+static json_t *copy_unwrapped(const json_t *document) {
         json_t *copy = json_deep_copy(document);
 
         network_rules_unwrap(copy);
         return copy;
+}
+
+json_t *network_rules_render(const json_t *document) {
+        return offload_transform(copy_unwrapped, document);
 }
 
 bool is_reserved_header(const char *name) {

@@ -9,8 +9,9 @@
 #include "lib/service/network/network_policy.h"
 #include "lib/service/network/suggestion.h"
 #include "lib/service/sandbox/sandboxes.h"
+#include "lib/task/offload.h"
 
-/* A page is judged without a pause, so it is short. The total is more than a sandbox's log keeps. */
+/* The total is more than a sandbox's log keeps. */
 #define RECORDS_PER_PAGE 250
 #define RECORDS_MAX 12000
 
@@ -23,11 +24,24 @@ static int load_config(Caller *caller, const Uuid *sandbox, json_t **ret) {
         return r == 0 ? fail(&caller->fault, FAULT_NOT_FOUND, "there is no such sandbox") : r;
 }
 
+typedef struct RuleSource {
+        const json_t *config;
+        Rules *rules;
+} RuleSource;
+
+static int parse_rules(void *userdata) {
+        const RuleSource *source = userdata;
+
+        return rules_parse(source->config, source->rules);
+}
+
 static int load_rules(Caller *caller, const Uuid *sandbox, json_t **ret_config, Rules *rules) {
         int r = sandbox_require(caller, sandbox);
         if (r >= 0)
                 r = load_config(caller, sandbox, ret_config);
-        return r < 0 ? r : rules_parse(*ret_config, rules);
+        return r < 0 ? r
+                     : offload_if(json_is_large(*ret_config), parse_rules,
+                                  &(RuleSource) { *ret_config, rules });
 }
 
 static json_t *render_list(const RuleList *list) {
@@ -138,6 +152,7 @@ static int read_log(Caller *caller, const Uuid *sandbox, Suggestion *suggestion)
                         if (r >= 0)
                                 r = suggestion_add(suggestion, field(row, "record"));
                         request.after = text_set(request.position, "%" PRId64, field_int(row, "sequence"));
+                        task_yield();
                 }
                 if (r < 0 || !page.has_more)
                         return r;

@@ -17,14 +17,13 @@ int sandboxes_list(Caller *caller, const PageRequest *request, PageRows *ret) {
 }
 
 int sandbox_describe(Caller *caller, const Uuid *id, Sandbox *sandbox) {
-        int r = sandbox_load(caller, id, sandbox);
-
-        if (r >= 0 && rack_own_node())
-                r = sandbox_fetch(caller->service->db, sandbox,
-                                  SQL("SELECT *, rack_conditions(id) AS in_rack FROM sandboxes "
-                                      "WHERE id = $1 AND state <> 'deleted'",
-                                      id->text));
-        return MIN(r, 0);
+        int r = sandbox_fetch(caller->service->db, sandbox,
+                              SQL("SELECT " SANDBOX_SUMMARY
+                                  ", CASE WHEN $4 THEN rack_conditions(id) END AS in_rack "
+                                  "FROM sandboxes WHERE id = $1 AND" SANDBOX_IN_SCOPE(2, 3)
+                                  "AND state <> 'deleted' AND is_visible(api)",
+                                  id->text, CALLER_SCOPE(caller), rack_own_node() != NULL));
+        return r == 0 ? fail(&caller->fault, FAULT_NOT_FOUND, "there is no such sandbox") : MIN(r, 0);
 }
 
 int sandboxes_search(Caller *caller, const SandboxFilter *filter, const PageRequest *request, PageRows *ret) {

@@ -7,7 +7,7 @@
 /* The newest first. */
 int sandboxes_list(Caller *caller, const PageRequest *request, PageRows *ret);
 
-/* sandbox_load(), for showing it. */
+/* One sandbox, as a list has it. */
 int sandbox_describe(Caller *caller, const Uuid *id, Sandbox *sandbox);
 
 /* For a sandbox from either of those: its node_state, is_stored and last_stored_at. NULL outside a rack. */

@@ -11,28 +11,35 @@
 
 #define QUEUED_OPERATIONS_MAX 64
 
+#define FROM_OWN_RECORD " FROM sandboxes WHERE id = $1 AND" SANDBOX_IN_SCOPE(2, 3)
+#define FROM_OWN_SANDBOX FROM_OWN_RECORD "AND state <> 'deleted' AND (is_visible(api) OR $4)"
+
+static int require_found(Caller *caller, int count) {
+        return count == 0 ? fail(&caller->fault, FAULT_NOT_FOUND, "there is no such sandbox") : MIN(count, 0);
+}
+
 int sandbox_load(Caller *caller, const Uuid *id, Sandbox *sandbox) {
-        int r = sandbox_fetch(caller->service->db, sandbox,
-                              SQL("SELECT *, " PENDING_VERBS " FROM sandboxes "
-                                  "WHERE id = $1 AND" SANDBOX_IN_SCOPE(2, 3)
-                                  "AND state <> 'deleted' "
-                                  " AND (is_visible(api) OR $4)",
-                                  id->text, CALLER_SCOPE(caller), caller->is_internal));
-        return r == 0 ? fail(&caller->fault, FAULT_NOT_FOUND, "there is no such sandbox") : MIN(r, 0);
+        return require_found(caller, sandbox_fetch(caller->service->db, sandbox,
+                                                   SQL("SELECT *, " PENDING_VERBS FROM_OWN_SANDBOX, id->text,
+                                                       CALLER_SCOPE(caller), caller->is_internal)));
+}
+
+int sandbox_load_for_guest(Caller *caller, const Uuid *id, Sandbox *sandbox) {
+        return require_found(caller, sandbox_fetch(caller->service->db, sandbox,
+                                                   SQL("SELECT " SANDBOX_SUMMARY_WITHOUT_ENV
+                                                       ", env, " PENDING_VERBS FROM_OWN_SANDBOX,
+                                                       id->text, CALLER_SCOPE(caller), caller->is_internal)));
 }
 
 int sandbox_require(Caller *caller, const Uuid *id) {
-        auto_sandbox Sandbox sandbox = {};
-
-        return sandbox_load(caller, id, &sandbox);
+        return require_found(caller,
+                             db_exec(caller->service->db, SQL("SELECT" FROM_OWN_SANDBOX, id->text,
+                                                              CALLER_SCOPE(caller), caller->is_internal)));
 }
 
 int sandbox_require_record(Caller *caller, const Uuid *id) {
-        int r = db_exec(caller->service->db, SQL("SELECT FROM sandboxes "
-                                                 "WHERE id = $1 AND" SANDBOX_IN_SCOPE(2, 3),
-                                                 id->text, CALLER_SCOPE(caller)));
-
-        return r == 0 ? fail(&caller->fault, FAULT_NOT_FOUND, "there is no such sandbox") : MIN(r, 0);
+        return require_found(caller, db_exec(caller->service->db,
+                                             SQL("SELECT" FROM_OWN_RECORD, id->text, CALLER_SCOPE(caller))));
 }
 
 int sandbox_refresh(Caller *caller, Sandbox *sandbox) {

@@ -6,6 +6,10 @@
 /* With its queue. A deleted sandbox is not found, nor a hidden one unless the caller is internal. */
 int sandbox_load(Caller *caller, const Uuid *id, Sandbox *sandbox);
 
+/* The same for a call into its guest. The manifest and the network's options, which can be megabytes, are
+ * NULL. */
+int sandbox_load_for_guest(Caller *caller, const Uuid *id, Sandbox *sandbox);
+
 /* Fails as sandbox_load() does. */
 int sandbox_require(Caller *caller, const Uuid *id);
 
