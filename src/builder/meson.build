@@ -6,6 +6,7 @@ executable(
   'log.c',
   'machine.c',
   'main.c',
+  'queue.c',
   'steps.c',
   dependencies: lib_service,
   install: true,

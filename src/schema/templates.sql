@@ -4,6 +4,10 @@
 CREATE OR REPLACE FUNCTION manifest_digest(manifest jsonb) RETURNS text LANGUAGE sql IMMUTABLE
 RETURN encode(sha256(convert_to(manifest::text, 'UTF8')), 'hex');
 
+-- A build's state as its users see it. One that is queued waits, as one does that has no recipe yet.
+CREATE OR REPLACE FUNCTION shown_build_state(state text, is_queued boolean) RETURNS text LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN state = 'building' AND is_queued THEN 'waiting' ELSE state END;
+
 -- Ends a build with the manifest that it made, and moves the tags that it was started with over to it.
 CREATE OR REPLACE FUNCTION publish_build(build uuid, result jsonb) RETURNS void LANGUAGE sql AS $$
     WITH finished AS (

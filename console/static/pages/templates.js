@@ -8,6 +8,11 @@ import { badge, button, code, facts, heading, listing, loader, problem, section 
 const EXAMPLE = "FROM template://seed\nRUN echo hello > /etc/greeting\n";
 const LOG_LINES_MAX = 5000;
 
+/** @param {{ state: string, queued: boolean }} found */
+function stateOf(found) {
+  return badge(found.queued ? "queued" : found.state);
+}
+
 function build(name = "") {
   const fields = [
     field("Name", "name", { value: name, required: true }),
@@ -42,7 +47,7 @@ function buildPage(name, job, signal) {
     () => get(path),
     (found) => [
       heading(
-        [h("a", { href: url`#/templates/${name}` }, name), badge(found.state)],
+        [h("a", { href: url`#/templates/${name}` }, name), stateOf(found)],
         ["pending", "running"].includes(found.state) &&
           confirmed("Stop", "this build", "It is deleted, with its log. Steps that have ended stay cached.", stop),
       ),
@@ -56,10 +61,12 @@ function buildPage(name, job, signal) {
   );
 
   async function follow() {
+    let hasBegun = false;
     for await (const { name: kind, data } of events(`${path}/log`, signal)) {
-      if (kind === "finished" || log.childElementCount === 0) head.refresh();
+      if (kind === "finished" || !hasBegun) head.refresh();
       if (kind !== "log") continue;
 
+      hasBegun = data.step !== "queue";
       const isAtEnd = log.scrollTop + log.clientHeight >= log.scrollHeight - 8;
       log.append(h("div", { class: data.level }, data.message));
       if (log.childElementCount > LOG_LINES_MAX) log.firstElementChild?.remove();
@@ -80,7 +87,7 @@ function templatePage(name, signal) {
     url`/v1/templates/${name}/builds`,
     {
       Build: (each) => h("a", { href: url`#/templates/${name}/${each.job_id}` }, code(each.job_id)),
-      State: (each) => badge(each.state),
+      State: stateOf,
       Started: (each) => time(each.created_at),
       Error: (each) => each.error,
     },

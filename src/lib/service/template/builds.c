@@ -8,6 +8,8 @@
 #include "lib/service/template/templates.h"
 
 #define UNFINISHED_BUILDS_MAX 256
+#define SHOWN_STATE                                                                                          \
+        " shown_build_state(state, is_queued) AS state, state = 'building' AND is_queued AS queued, "
 #define SELECT_LINES "SELECT sequence, level, step, message, created_at FROM build_logs WHERE build_id = $1"
 
 int build_create(Caller *caller, const json_t *template, const json_t *tags, const json_t *resources,
@@ -24,7 +26,7 @@ int build_create(Caller *caller, const json_t *template, const json_t *tags, con
                         "SELECT $1, $2, $3, $4, coalesce($5, jsonb '{}') "
                         "WHERE (SELECT count(*) FROM builds "
                         "       WHERE organization_id = $3 AND state IN ('waiting', 'building') "
-                        "        AND updated_at > now() - interval '1 hour') < $6 "
+                        "        AND (recipe IS NOT NULL OR updated_at > now() - interval '1 hour')) < $6 "
                         "ON CONFLICT (id) DO UPDATE SET tags = $4",
                         ret->text, field_text(template, "id"), organization_of(caller), tags, resources,
                         UNFINISHED_BUILDS_MAX));
@@ -74,7 +76,7 @@ int build_start(Caller *caller, const char *id, const json_t *recipe) {
         r = db_exec(
                 caller->service->db,
                 SQL("UPDATE builds SET state = 'building', updated_at = now(), "
-                    " node_id = coalesce(node_id, $4), "
+                    " is_queued = is_queued OR state = 'waiting', node_id = coalesce(node_id, $4), "
                     " recipe = coalesce(recipe, $2::jsonb || jsonb_build_object('is_shared', $3::boolean)) "
                     "WHERE id = $1 AND (state = 'waiting' OR "
                     " (recipe - 'is_shared') #- '{login,sealed_password}' = $2 #- '{login,sealed_password}')",
@@ -102,7 +104,8 @@ int build_load(Caller *caller, const char *id, json_t **row) {
 
         if (uuid_parse(id, &parsed) >= 0)
                 r = db_row(caller->service->db, row,
-                           SQL("SELECT id, template_id, name, state, tags, resources, digest, failed_step, "
+                           SQL("SELECT id, template_id, name," SHOWN_STATE
+                               "tags, resources, digest, failed_step, "
                                " error, created_at, updated_at "
                                "FROM builds JOIN (SELECT id AS template_id, name FROM custom_templates "
                                " WHERE organization_id IS NOT DISTINCT FROM $1) AS own USING (template_id) "
@@ -143,13 +146,15 @@ int builds_list(Caller *caller, const char *template, BuildFilter filter, const 
 
         return page_fetch(
                 caller, request,
-                SQL("SELECT id, $2::text AS name, state, digest, failed_step, error, created_at, updated_at, "
+                SQL("SELECT id, $2::text AS name," SHOWN_STATE
+                    "digest, failed_step, error, created_at, updated_at, "
                     " current_tags, jsonb_build_object('vcpu', shape->'vcpu', "
                     "  'memory_mib', shape->'memory_mib', 'disk_mib', shape->'disk_mib') AS sizes "
                     "FROM builds, LATERAL (SELECT coalesce(manifest, resources) AS shape) AS wanted, "
                     " LATERAL (SELECT coalesce(jsonb_agg(tag), '[]') AS current_tags FROM template_tags "
                     "          WHERE build_id = id) AS own "
-                    "WHERE template_id = $1 AND coalesce(state = ANY (string_to_array($3, ',')), true) "
+                    "WHERE template_id = $1 "
+                    " AND coalesce(shown_build_state(state, is_queued) = ANY (string_to_array($3, ',')), true) "
                     " AND coalesce(current_tags ?| string_to_array($4, ','), true) "
                     " AND ($5::uuid IS NULL OR id < $5) ORDER BY id DESC LIMIT $6",
                     field_text(row, "id"), field_text(row, "name"), filter.states, filter.tags,

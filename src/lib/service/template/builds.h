@@ -1,5 +1,6 @@
-/* builds.h: the builds of templates, and their logs. A build is "waiting" until it has its recipe, "building"
- * while space-builder runs that, and then "ready" or "error". builder/build.h describes a recipe. */
+/* builds.h: the builds of templates, and their logs. In the rows that these functions give, a build is
+ * "waiting" until it has its recipe and while it is "queued" for a slot, "building" while space-builder runs
+ * it, and then "ready" or "error". builder/build.h describes a recipe. */
 #pragma once
 
 #include "lib/service/page.h"

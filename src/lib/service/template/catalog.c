@@ -57,7 +57,8 @@ int catalog_find(Caller *caller, const char *name, json_t **entry) {
         " (SELECT count(*) FROM builds WHERE template_id = custom.id) AS builds, "                           \
         " (SELECT count(*)" SPAWNS ") AS spawns, (SELECT max(created_at)" SPAWNS ") AS spawned_at "          \
         "FROM custom_templates AS custom, LATERAL ("                                                         \
-        " SELECT id, state, coalesce(manifest, resources) - 'env' AS sizes FROM builds "                     \
+        " SELECT id, shown_build_state(state, is_queued) AS state, "                                         \
+        "  coalesce(manifest, resources) - 'env' AS sizes FROM builds "                                      \
         " WHERE template_id = custom.id ORDER BY state = 'ready' DESC, id DESC LIMIT 1) AS build "           \
         "WHERE coalesce(organization_id, $1) = $1 AND key_may_use($2, 'templates', name) "
 
