@@ -1,4 +1,5 @@
-/* exits.c: claims the commands that are due, and asks their guests about them. */
+/* exits.c: claims the commands that are due, and asks their guests about them. An answer ends the command's
+ * entry in the record, and closes its session if no client is there to see the exit. */
 #include "lib/service/activity/exits.h"
 
 #include "lib/service/activity/recorder.h"
@@ -18,7 +19,7 @@ static struct {
         Service *service;
         Db *db;
         Task *task;
-        usec_t busy_until;
+        usec_t busy_until, sessions_due;
         size_t visits;
 } watcher;
 
@@ -35,15 +36,27 @@ static void record_end(Service *service, const Sandbox *sandbox, const char *pro
                                    TAKE_PTR(owned)));
 }
 
+static bool reports_exit(const json_t *report) {
+        return STR_IN_SET(field_text(report, "status"), "exited", "signaled", "timed_out");
+}
+
 void exits_record(Service *service, const Sandbox *sandbox, const char *process_id, const json_t *report) {
         const char *status = field_text(report, "status");
         usec_t now = wall_clock();
 
-        if (STR_IN_SET(status, "exited", "signaled", "timed_out"))
+        if (reports_exit(report))
                 record_end(service, sandbox, process_id,
                            json_pack("{ss si so}", "outcome", status, "exit_code",
                                      (int) (field_int(report, "exit_code") & 0xff), "ended_at",
                                      time_to_json(CLAMP(field_int_or(report, "ended_usec", now), 0, now))));
+}
+
+/* The commands of E2B and MCP have IDs of the same form but no session, and then this changes nothing. */
+static void close_session(const char *process_id, bool has_exited) {
+        Uuid id;
+
+        if (uuid_parse(process_id + session_prefix_length(process_id), &id) >= 0)
+                (void) db_exec(watcher.db, SQL("SELECT close_unread_session($1, $2)", id.text, has_exited));
 }
 
 static int ask_about(const Sandbox *sandbox, const char *process_id, usec_t deadline) {
@@ -55,11 +68,14 @@ static int ask_about(const Sandbox *sandbox, const char *process_id, usec_t dead
                 r = agent_receive(&link, deadline, &reply);
         if (r >= 0)
                 exits_record(watcher.service, sandbox, process_id, reply);
+        if (r >= 0 && reports_exit(reply))
+                close_session(process_id, true);
         if (!field_is(reply, "error", "not_found"))
                 return r;
 
         record_end(watcher.service, sandbox, process_id,
                    json_pack("{ss s{ss}}", "outcome", "unknown", "details", "reason", "process_gone"));
+        close_session(process_id, false);
         return 0;
 }
 
@@ -83,12 +99,11 @@ static void visit(void *userdata) {
         task_wake(watcher.task);
 }
 
-/* Returns whether more may be due than there was room for. */
-static bool start_visits(void) {
-        size_t room = VISITS_MAX - watcher.visits;
+/* The query claims up to as many sandboxes as there is room for. Returns whether it found that many. */
+static bool start_visits(const Query *query, size_t room) {
         auto_json json_t *claims = NULL;
 
-        (void) db_rows(watcher.db, &claims, SQL("SELECT * FROM claim_running_commands($1)", room));
+        (void) db_rows(watcher.db, &claims, query);
         for_each_item(claim, claims) {
                 watcher.busy_until = after(BUSY_TIME);
                 if (task_spawn(visit, json_incref(claim), NULL) < 0)
@@ -99,11 +114,25 @@ static bool start_visits(void) {
         return json_array_size(claims) == room;
 }
 
+/* Most sessions are closed when their entry is checked. The others have no running entry, because it was over
+ * an allowance or has been ended already, so they are looked for now and then. Returns whether more may be
+ * due than there was room for. */
+static bool visit_due(void) {
+        size_t room = VISITS_MAX - watcher.visits;
+
+        if (monotonic() < watcher.sessions_due)
+                return start_visits(SQL("SELECT * FROM claim_running_commands($1)", room), room);
+
+        bool has_more = start_visits(SQL("SELECT * FROM claim_unread_sessions($1)", room), room);
+        watcher.sessions_due = after(has_more ? BUSY_INTERVAL : IDLE_INTERVAL);
+        return true;
+}
+
 static void watch_forever(void *) {
         for (;;) {
                 while (watcher.visits == VISITS_MAX)
                         (void) task_park(NEVER);
-                if (start_visits())
+                if (visit_due())
                         continue;
 
                 task_sleep(BUSY_INTERVAL);

@@ -1,4 +1,5 @@
-/* exits.h: finds out how the commands in the activity record have ended, also when no client follows them.
+/* exits.h: finds out how the commands in the activity record have ended, also when no client follows them,
+ * and closes the sessions of those.
  *
  * The record itself is the list of commands that run, so this goes on after a restart, and in a rack on any
  * node. It asks with the call "get", which every released agent has, and which a guest can answer for 15
