@@ -85,3 +85,12 @@ def logged(sandbox, **wanted):
 def gateway_pid(node, sandbox):
     pid = inside.output(node, f"cat {inside.VM_CGROUPS}/gateway-{sandbox.uuid}/cgroup.procs 2>/dev/null || true")
     return int(pid) if pid else None
+
+
+def largest_policy():
+    """It has as many rules as a policy may, and takes 1.7 MB."""
+
+    def names(kind):
+        return [{"domain": f"{kind}{n}.{'a' * 60}.{'b' * 60}.{'c' * 60}.test"} for n in range(4096)]
+
+    return {"egress": {"default_action": "deny", "allow": names("yes"), "deny": names("no")}}

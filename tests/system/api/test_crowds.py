@@ -75,6 +75,19 @@ def test_callers_with_no_key_cannot_take_all_database_connections(node, api, cro
     assert {read_status(connection) for connection in guesses} <= {401, 503}
 
 
+def test_an_organization_cannot_take_all_database_connections(node, admin, api, crowd):
+    neighbour = admin.new_tenant()
+    neighbour.sandbox_ids()
+    api.sandbox_ids()
+    waiting = "SELECT count(*) FROM pg_stat_activity WHERE usename = 'space-api' AND wait_event_type = 'Lock'"
+
+    with locked_table(node, api, "credentials"):
+        stuck = [crowd.send(request_bytes("GET", "/v1/credential-references", api.key)) for _ in range(200)]
+        api.wait_for(lambda: int(inside.sql(node, waiting)) >= 3, "the lists to reach the database")
+        assert neighbour.request("GET", "/v1/sandboxes").status_code == 200
+    assert {read_status(connection) for connection in stuck} <= {200, 503}
+
+
 def test_idle_connections_with_no_key_give_way(admin, api, crowd):
     keyed = crowd.send(whoami(api.key))
     assert read_status(keyed) == 200

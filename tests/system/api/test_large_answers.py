@@ -9,6 +9,7 @@ from tests.harness import guest, inside
 from tests.harness.accounts import organization_of
 from tests.harness.client import bare
 from tests.harness.crowd import request_bytes
+from tests.harness.egress import largest_policy
 
 TEMPLATES = 60
 LIMITED = (
@@ -24,13 +25,6 @@ LIMITED = (
     "webhooks",
     "worker",
 )
-
-
-def largest_policy():
-    def names(kind):
-        return [{"domain": f"{kind}{n}.{'a' * 60}.{'b' * 60}.{'c' * 60}.test"} for n in range(4096)]
-
-    return {"egress": {"default_action": "deny", "allow": names("yes"), "deny": names("no")}}
 
 
 @pytest.fixture
