@@ -17,6 +17,7 @@ foreach file : [
   'locks.sql',
   'sandboxes.sql',
   'operations.sql',
+  'sessions.sql',
   'volumes.sql',
   'admission.sql',
   'templates.sql',
