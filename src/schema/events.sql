@@ -141,7 +141,7 @@ CREATE OR REPLACE TRIGGER recorded AFTER INSERT OR UPDATE OF bytes_forwarded ON 
 -- An organization's row of ledgers has its last event's number, and the resources that it has been using
 -- since the last call. A change is a difference from those, and counts from its own time on, so one that
 -- commits late is still counted in full. With all_usage, organizations that had no change are brought up to
--- date too.
+-- date too, and the time for which a node has been down is taken back (see metering.sql).
 CREATE OR REPLACE FUNCTION settle_changes(all_usage boolean) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = public, pg_temp AS $$
 DECLARE
@@ -152,6 +152,9 @@ BEGIN
     END IF;
     PERFORM lock_changes();
     moment := clock_timestamp();
+    IF all_usage THEN
+        PERFORM read_all_meters(moment);
+    END IF;
 
     WITH taken AS (
         DELETE FROM changes RETURNING *
