@@ -108,6 +108,15 @@ static int try_once(Bucket *bucket, const Request *request, Fault *fault) {
                 return 0;
 
         Name code = error_code(request->answer);
+        if (status == 403 && STR_IN_SET(request->method, "GET", "HEAD") &&
+            STR_IN_SET(code.text, "", "AccessDenied")) {
+                fault_set(fault, FAULT_UNAVAILABLE,
+                          "the store refused a %s of %s with 403, as S3 does for a missing object unless the "
+                          "access key has s3:ListBucket",
+                          request->method, request->key);
+                return -EACCES;
+        }
+
         fault_set(fault, FAULT_UNAVAILABLE, "the store refused a %s with %ld %s", request->method, status,
                   code.text);
         return status == 404 && !request->content && !streq(code.text, "NoSuchBucket") ? -ENOENT

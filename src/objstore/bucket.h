@@ -15,7 +15,8 @@ void bucket_done(Bucket *bucket);
 
 int bucket_put(Bucket *bucket, const char *key, const Buffer *content, Fault *fault);
 
-/* Both give -ENOENT for an object that is not there. A get gives -EFBIG for one of more than max bytes. */
+/* Both give -ENOENT for an object that is not there, and -EACCES if the store will not say whether it is. A
+ * get gives -EFBIG for one of more than max bytes. */
 int bucket_get(Bucket *bucket, const char *key, size_t max, Buffer *out, Fault *fault);
 int bucket_head(Bucket *bucket, const char *key, Fault *fault);
 

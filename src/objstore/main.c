@@ -45,6 +45,16 @@ static int await_outcome(IpcReply *streams, Fault *fault) {
         return outcome;
 }
 
+static const char *checksum_of(const json_t *parcel, size_t number) {
+        return json_string_value(json_array_get(field(parcel, "parts"), number)) ?: "";
+}
+
+static bool has_checksum(const Buffer *object, const char *sha256) {
+        Digest digest = sha256_hex(buffer_data(object), object->size);
+
+        return streq(digest.text, sha256);
+}
+
 static int read_part(int fd, Buffer *out) {
         ssize_t count = 1;
 
@@ -79,21 +89,26 @@ static int method_put(void *, const json_t *parameters, IpcReply *reply, Fault *
         return r < 0 ? r : await_outcome(&streams, fault);
 }
 
-/* -EBADMSG if the store does not have what was put there. */
+/* -EBADMSG if the store does not have what was put there. With no checksum, it only asks whether the object
+ * exists. */
+static int fetch_checked(Bucket *bucket, const char *key, const char *sha256, Buffer *out, Fault *fault) {
+        int r = sha256 ? bucket_get(bucket, key, PART_STORED_MAX, out, fault)
+                       : bucket_head(bucket, key, fault);
+        if (r < 0 && r != -ENOENT && r != -EFBIG)
+                return r;
+        if (r >= 0 && (!sha256 || has_checksum(out, sha256)))
+                return 0;
+
+        fault_set(fault, FAULT_RUNTIME, "the store's object %s is %s", key,
+                  r == -ENOENT ? "missing" : "damaged");
+        return -EBADMSG;
+}
+
 static int fetch_part(Bucket *bucket, const json_t *parcel, size_t number, Buffer *out, Fault *fault) {
         auto_buffer Buffer stored = {};
 
-        int r = bucket_get(bucket, PART_NAME(parcel, number), PART_STORED_MAX, &stored, fault);
-        if (r < 0 && r != -ENOENT && r != -EFBIG)
-                return r;
-
-        Digest digest = sha256_hex(buffer_data(&stored), stored.size);
-        if (r >= 0 && streq(digest.text, json_string_value(json_array_get(field(parcel, "parts"), number))))
-                return part_decode(&stored, field_text(parcel, "key"), number, out);
-
-        fault_set(fault, FAULT_RUNTIME, "the store's object %s is %s", PART_NAME(parcel, number),
-                  r == -ENOENT ? "missing" : "damaged");
-        return -EBADMSG;
+        int r = fetch_checked(bucket, PART_NAME(parcel, number), checksum_of(parcel, number), &stored, fault);
+        return r < 0 ? r : part_decode(&stored, field_text(parcel, "key"), number, out);
 }
 
 static int method_get(void *, const json_t *parameters, IpcReply *, Fault *fault) {
@@ -118,6 +133,47 @@ static int method_get(void *, const json_t *parameters, IpcReply *, Fault *fault
         return r < 0 ? r : outcome;
 }
 
+/* Takes an object's "key", and perhaps its "sha256". */
+static int method_verify(void *, const json_t *parameters, IpcReply *, Fault *fault) {
+        auto_bucket Bucket bucket = { .config = field(parameters, "store") };
+        auto_buffer Buffer object = {};
+
+        return fetch_checked(&bucket, field_text_or(parameters, "key", ""), field_text(parameters, "sha256"),
+                             &object, fault);
+}
+
+/* A part is only ever replaced by the very same bytes. Other bytes would be encrypted with the same key
+ * stream, and would not match the checksums in the backups. */
+static int mend_part(Bucket *bucket, const json_t *parcel, size_t number, const Buffer *plain, Fault *fault) {
+        auto_buffer Buffer stored = {};
+
+        int r = fetch_checked(bucket, PART_NAME(parcel, number), checksum_of(parcel, number), &stored, fault);
+        if (r != -EBADMSG)
+                return r;
+
+        r = part_encode(plain, field_text(parcel, "key"), number, &stored);
+        if (r >= 0 && !has_checksum(&stored, checksum_of(parcel, number)))
+                return -ESTALE;
+        return r < 0 ? r : bucket_put(bucket, PART_NAME(parcel, number), &stored, fault);
+}
+
+/* Packs the directory again, and puts back the parts that are missing or damaged. The stream depends on how
+ * the files lie on the disk, so it may come out differently, which gives -ESTALE. */
+static int method_mend(void *, const json_t *parameters, IpcReply *, Fault *fault) {
+        const json_t *parcel = field(parameters, "parcel");
+        auto_bucket Bucket bucket = { .config = field(parameters, "store") };
+        auto_reply IpcReply streams = {};
+        auto_buffer Buffer plain = {};
+
+        int r = open_parcel(HOSTD_METHOD("ReadParcel"), parcel, &streams, fault);
+        for (size_t i = 0; r >= 0 && i < json_array_size(field(parcel, "parts")); i++) {
+                r = read_part(streams.fds[DATA], &plain);
+                if (r >= 0)
+                        r = mend_part(&bucket, parcel, i, &plain, fault);
+        }
+        return r;
+}
+
 /* An upload that was cut short has no list of parts, so they are counted by asking for 0, 1 and so on until
  * one is missing. They are removed from the last to the first, so that this still finds them all after an
  * interruption. */
@@ -138,8 +194,19 @@ static int method_remove(void *, const json_t *parameters, IpcReply *, Fault *fa
         return r;
 }
 
-/* Tests a store before the rack takes it, by writing, reading and deleting an object. If a parcel is given,
- * the store must have that too, as it does once the old store's objects have been copied. */
+static int check_missing(Bucket *bucket, const char *key, Fault *fault) {
+        int r = bucket_head(bucket, key, fault);
+        if (r >= 0)
+                return fail(fault, FAULT_UNAVAILABLE, "the store still has an object that it has deleted");
+        if (r != -ENOENT)
+                return r;
+
+        *fault = (Fault) {};
+        return 0;
+}
+
+/* Tests a store before the rack takes it, by writing, reading, deleting and then missing an object. If a
+ * parcel is given, the store must have that too, as it does once the old store's objects have been copied. */
 static int method_check(void *, const json_t *parameters, IpcReply *, Fault *fault) {
         auto_bucket Bucket bucket = { .config = field(parameters, "store") };
         auto_buffer Buffer sent = {}, received = {};
@@ -153,13 +220,16 @@ static int method_check(void *, const json_t *parameters, IpcReply *, Fault *fau
                 r = bucket_get(&bucket, key, MIB, &received, fault);
         if (r >= 0)
                 r = bucket_delete(&bucket, key, fault);
+        if (r >= 0)
+                r = check_missing(&bucket, key, fault);
         if (r >= 0 &&
             (received.size != sent.size || memcmp(buffer_data(&received), nonce.text, sent.size) != 0))
                 return fail(fault, FAULT_UNAVAILABLE, "the store does not give back what it was given");
         if (r >= 0 && field(parameters, "parcel") &&
             bucket_head(&bucket, PART_NAME(field(parameters, "parcel"), 0), fault) < 0)
-                return fail(fault, FAULT_UNAVAILABLE,
-                            "it lacks the objects that the rack has stored; copy parcels/ there first");
+                return fail(
+                        fault, FAULT_UNAVAILABLE,
+                        "it lacks the objects that the rack has stored; copy parcels/ and backups/ there first");
         return r;
 }
 
@@ -167,6 +237,8 @@ int main(void) {
         static const IpcMethod methods[] = {
                 { STORE_METHOD("Put"), method_put, { "space-worker" } },
                 { STORE_METHOD("Get"), method_get, { "space-worker" } },
+                { STORE_METHOD("Verify"), method_verify, { "space-worker" } },
+                { STORE_METHOD("Mend"), method_mend, { "space-worker" } },
                 { STORE_METHOD("Remove"), method_remove, { "space-worker" } },
                 { STORE_METHOD("Check"), method_check, { "space-api" } },
                 {},

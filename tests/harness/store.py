@@ -1,8 +1,12 @@
 """SeaweedFS as a rack's S3 server, in the network namespace of its switch."""
 
+import contextlib
+import http.server
 import json
 import secrets
+import socketserver
 import subprocess
+import threading
 
 import requests
 
@@ -20,6 +24,42 @@ def first_object(parcel):
 def damaged(content):
     middle = len(content) // 2
     return content[:middle] + bytes([content[middle] ^ 1]) + content[middle + 1 :]
+
+
+@contextlib.contextmanager
+def store_without_listing(switch):
+    """Answers as AWS does to a key without s3:ListBucket, which SeaweedFS cannot: 403 for an object that is missing."""
+    objects = {}
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def answer(self, status, body=b""):
+            self.send_response(status)
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+
+        def do_PUT(self):
+            objects[self.path] = self.rfile.read(int(self.headers["Content-Length"]))
+            self.answer(200)
+
+        def do_GET(self):
+            self.answer(200 if self.path in objects else 403, objects.get(self.path, b""))
+
+        def do_HEAD(self):
+            self.answer(200 if self.path in objects else 403)
+
+        def do_DELETE(self):
+            del objects[self.path]
+            self.answer(204)
+
+    with switch.inside():
+        server = socketserver.TCPServer((switch.address, 0), Handler)
+    with server:
+        threading.Thread(target=server.serve_forever).start()
+        try:
+            yield f"http://{switch.address}:{server.server_address[1]}/{BUCKET}"
+        finally:
+            server.shutdown()
 
 
 class Store:

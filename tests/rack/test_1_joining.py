@@ -8,6 +8,7 @@ import ssl
 from tests.harness import inside
 from tests.harness.client import ADMIN, Client, refused
 from tests.harness.rack import RACK
+from tests.harness.store import store_without_listing
 
 
 def test_first_node_keeps_what_it_had(machines):
@@ -69,6 +70,8 @@ def test_store_is_tried_before_it_is_kept(machines):
     first, store = machines.nodes[0], machines.store
     assert "403" in first.refusal("rack", "store", store.url, store.access_key, input="wrong")
     assert "does not answer" in first.refusal("rack", "store", store.url.replace("8333", "1"), "a", input="b")
+    with store_without_listing(machines.switch) as url:
+        assert "s3:ListBucket" in first.refusal("rack", "store", url, "a", input="b")
     assert machines.describe()["store"] is None
 
     machines.use_store()

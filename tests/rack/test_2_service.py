@@ -154,7 +154,7 @@ def test_egress_changes_and_secrets_hold_on_every_node(rack, api):
     api.call("PATCH", path, {"secret": "rotated-secret"})
 
 
-def test_damaged_object_is_named_and_then_replaced_by_the_node_that_has_it(rack, api):
+def test_damaged_object_is_named_and_then_mended_by_the_node_that_has_it(rack, api):
     a, b, _ = rack.nodes
     sandbox = api.create(node_id=b.id)
     sandbox.sh("echo intact >/dev/shm/note")
@@ -175,7 +175,17 @@ def test_damaged_object_is_named_and_then_replaced_by_the_node_that_has_it(rack,
     finally:
         b.run("systemctl start space-worker")
 
-    assert damage() != key
+    # The scrub finds what no wake has asked for, and the same bytes come back.
+    await_stored(sandbox)
+    whole = rack.store.read(key)
+    rack.store.remove(key)
+    a.ctl("rack", "scrub")
+    api.wait_for(lambda: key in rack.store.keys(key.rpartition("/")[0]), "the scrub to mend it", interval=0.5)
+    assert rack.store.read(key) == whole
+
+    api.wait_for(lambda: rack.describe()["store"]["parcels_to_scrub"] == 0, "the scrub to end", interval=0.5)
+    assert rack.describe()["store"]["damaged_parcels"] == 0
+    assert damage() == key
     assert sandbox.sh("cat /dev/shm/note") == "intact"
     assert rack.home(sandbox) != b
     assert "is damaged" in rack.home(sandbox).journal(300)
@@ -207,3 +217,20 @@ def test_rolling_upgrade_stops_at_the_first_failure(rack):
     assert f"stopped at {b.address}" in message
     rack.await_states({a: "ready", b: "cordoned", c: "ready"})
     a.ctl("node", "uncordon", b.id)
+
+
+def test_deleted_organization_leaves_nothing_on_any_node_or_in_the_store(rack):
+    a, b, c = rack.nodes
+    organization = a.ctl("org", "create", "leaving")
+    tenant = Client(a, a.ctl("key", "create", "leaving", "--role", "admin", "--org", organization))
+    tenant.call("POST", "/v1/volumes", {"size_mib": 64}, status=202)
+    sandbox = tenant.create(node_id=b.id)
+
+    c.ctl("org", "suspend", organization)
+    for node in rack.nodes:
+        refused(Client(node, tenant.key).request("GET", sandbox.path), 403, reason="organization_suspended")
+    stored = f"SELECT id FROM snapshots WHERE sandbox_id = '{sandbox.uuid}' AND stored_at IS NOT NULL"
+    tenant.wait_for(lambda: rack.rows(stored), "the store to have it", interval=0.5)
+
+    c.ctl("org", "rm", organization, "--erase")
+    rack.await_nothing_left()

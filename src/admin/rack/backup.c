@@ -1,5 +1,6 @@
 /* backup.c: a rack's backups. Each is a backup of the database's node without its pool, uploaded as one
- * object. Their names are reused in turn, so that no object ever has to be listed or deleted. */
+ * object. Their names are reused in turn, so that no object ever has to be listed.
+ * src/schema/rack/backups.sql chooses the names, and keeps the parcels that each backup refers to. */
 #include "upgrade/backup.h"
 
 #include <sys/stat.h>
@@ -16,7 +17,8 @@ static int add_option(Buffer *config, const char *name, json_t *value) {
         return quoted ? buffer_printf(config, "%s = %s\n", name, quoted) : -ENOMEM;
 }
 
-static int upload(const json_t *rack, const char *key, int archive, Fault *fault) {
+/* Uploads the archive as that object, or with -EBADF deletes the object. */
+static int send_request(const json_t *rack, const char *key, int archive, Fault *fault) {
         const json_t *store = field(rack, "store");
         const char *url = field_text_or(store, "url", "/");
         auto_buffer Buffer config = {};
@@ -30,6 +32,9 @@ static int upload(const json_t *rack, const char *key, int archive, Fault *fault
         if (r >= 0)
                 r = add_option(&config, "aws-sigv4",
                                json_sprintf("aws:amz:%s:s3", field_text(store, "region")));
+        if (r >= 0)
+                r = archive < 0 ? add_option(&config, "request", json_string("DELETE"))
+                                : add_option(&config, "upload-file", json_string("/proc/self/fd/0"));
         if (r >= 0 && field(store, "ca")) {
                 r = file_replace(RACK_RUNTIME "/store-ca.crt", field_text(store, "ca"), 0644, 0);
                 if (r >= 0)
@@ -41,10 +46,9 @@ static int upload(const json_t *rack, const char *key, int archive, Fault *fault
                                                              "--connect-timeout", "10", "--speed-limit", "1",
                                                              "--speed-time", "120", "--header",
                                                              "x-amz-content-sha256: UNSIGNED-PAYLOAD",
-                                                             "--upload-file", "/proc/self/fd/0", "--config",
-                                                             SECRET_PATH),
+                                                             "--config", SECRET_PATH),
                                                 .secret = buffer_data(&config),
-                                                .in = archive,
+                                                .in = MAX(archive, 0),
                                                 .uid = FETCH_ID },
                                    fault);
 }
@@ -57,28 +61,59 @@ static int open_secret(json_t *rack, SecretKind kind, const char *name, Fault *f
                                        "open the rack's secrets");
 }
 
-static int back_up(json_t *rack, Fault *fault) {
-        const char *key = FORMAT("backups/%d.gpg", (int) (field_int(rack, "backup_count") %
-                                                          MAX(field_int(field(rack, "backups"), "keep"), 1)));
-        auto_fd int archive = checked(open(POOL, O_TMPFILE | O_RDWR | O_CLOEXEC, 0644));
+/* After the number of backups to keep has been lowered, some objects are no longer written in turn. */
+static int delete_surplus(const json_t *rack, Fault *fault) {
+        auto_json json_t *surplus = NULL;
 
-        int r = archive < 0 ? archive : open_secret(rack, SECRET_STORE, "store_secret", fault);
-        if (r >= 0)
-                r = open_secret(rack, SECRET_PASSPHRASE, "backup_passphrase", fault);
-        if (r >= 0)
-                r = backup_capture(false, fault);
+        int r = run_sql(SERVER_RACK, "SELECT jsonb_agg(surplus_backups) FROM surplus_backups", NULL, &surplus,
+                        fault);
+        for_each_item(backup, surplus) {
+                if (r >= 0)
+                        r = send_request(rack, field_text(backup, "key"), -EBADF, fault);
+                if (r >= 0)
+                        r = run_sql(
+                                SERVER_RACK,
+                                "DELETE FROM backups WHERE number = (:'arguments'::jsonb->>'number')::bigint",
+                                json_incref(backup), NULL, fault);
+        }
+        return r;
+}
+
+static int make_backup(const json_t *rack, Fault *fault) {
+        auto_fd int archive = checked(open(POOL, O_TMPFILE | O_RDWR | O_CLOEXEC, 0644));
+        auto_json json_t *key = NULL;
+
+        int r = archive < 0 ? archive
+                            : run_sql(SERVER_RACK, "SELECT to_jsonb(begin_backup())", NULL, &key, fault);
+        if (r < 0)
+                return r;
+        if (!json_is_string(key))
+                return fail(fault, FAULT_PRECONDITION, "the rack has no backups set up");
+
+        r = backup_capture(false, fault);
+        (void) run_sql(SERVER_RACK, r < 0 ? "SELECT note_capture(false)" : "SELECT note_capture(true)", NULL,
+                       NULL, &(Fault) {});
         if (r >= 0)
                 r = backup_send(archive, field_text(rack, "backup_passphrase"), fault);
         if (r >= 0)
-                r = upload(rack, key, archive, fault);
-        if (r < 0)
-                fault_ensure(fault, r);
+                r = send_request(rack, json_string_value(key), archive, fault);
+        return r < 0 ? r : run_sql(SERVER_RACK, "SELECT finish_backup()", NULL, NULL, fault);
+}
 
-        (void) run_sql(
-                SERVER_RACK,
-                r < 0 ? "UPDATE rack SET backup_problem = :'arguments'::jsonb->>0"
-                      : "UPDATE rack SET backup_problem = NULL, backup_key = :'arguments'::jsonb->>0, backed_up_at = now(), backup_count = backup_count + 1",
-                json_pack("[s]", r < 0 ? fault->message : key), NULL, &(Fault) {});
+static int back_up(json_t *rack, Fault *fault) {
+        int r = open_secret(rack, SECRET_STORE, "store_secret", fault);
+        if (r >= 0)
+                r = open_secret(rack, SECRET_PASSPHRASE, "backup_passphrase", fault);
+        if (r >= 0)
+                r = make_backup(rack, fault);
+        if (r >= 0)
+                r = delete_surplus(rack, fault);
+        if (r >= 0)
+                return 0;
+
+        fault_ensure(fault, r);
+        (void) run_sql(SERVER_RACK, "UPDATE rack SET backup_problem = :'arguments'::jsonb->>0",
+                       json_pack("[s]", fault->message), NULL, &(Fault) {});
         return r;
 }
 

@@ -178,13 +178,15 @@ BEGIN
     END IF;
 END $$;
 
--- For a node that was restored from a backup of the rack, which has the database but no pool.
+-- For a node that was restored from a backup of the rack, which has the database but no pool. That backup was
+-- still being made when the database was copied, and has evidently been finished.
 CREATE OR REPLACE FUNCTION start_over(node uuid) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = public, pg_temp AS $$
 BEGIN
     PERFORM FROM fence_node(node, true);
     UPDATE nodes SET is_cordoned = false WHERE id = node;
     UPDATE rack SET epoch = next_epoch(epoch), standby_node = NULL;
+    PERFORM finish_backup();
 END $$;
 
 -- The node's row stays, since deleted sandboxes refer to it.

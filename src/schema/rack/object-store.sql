@@ -2,7 +2,8 @@
 --
 -- A row of parcels is one uploaded directory of a pool: snapshots/ID, templates/DIGEST or kits/DIGEST. It may
 -- be a difference from a parent parcel, and its memory may need a kit's parcel. It is 'uploading', then
--- 'ready', perhaps 'damaged', and at last 'doomed', which means that a worker is to delete its objects.
+-- 'ready', perhaps 'damaged', and at last 'doomed', which means that a worker is to delete its objects. One that
+-- a backup refers to waits before that, as backups.sql describes.
 --
 -- A row of holdings is a directory in a node's pool that no other row would lead that node to remove, such as
 -- a downloaded snapshot, or the files of a sandbox that has moved away.
@@ -81,6 +82,34 @@ LANGUAGE sql SECURITY DEFINER SET search_path = public, pg_temp AS $$
     FROM sandboxes JOIN nodes ON nodes.id = node_id WHERE sandboxes.id = sandbox
 $$;
 
+-- Damage.
+
+-- The damaged parcels that a node should mend if it has their directory. Only the node that uploaded a parcel is
+-- likely to pack the very same bytes again, which keeps the backups that refer to it whole. So the other nodes leave a
+-- parcel to that one, as long as it is alive and has the directory.
+CREATE OR REPLACE FUNCTION parcels_to_mend(node uuid) RETURNS SETOF parcels LANGUAGE sql AS $$
+    SELECT parcels.* FROM parcels JOIN nodes ON nodes.id = node_id
+    WHERE state <> 'ready' AND state = 'damaged' AND (node_id = node OR NOT is_alive(nodes) OR NOT
+        CASE split_part(parcels.name, '/', 1)
+            WHEN 'snapshots' THEN EXISTS (
+                SELECT FROM holdings
+                WHERE holdings.id = split_part(parcels.name, '/', 2)::uuid AND holdings.node_id = nodes.id)
+            WHEN 'kits' THEN parcels.name IS NOT DISTINCT FROM 'kits/' || nodes.kit
+            ELSE EXISTS (
+                SELECT FROM node_templates
+                WHERE node_templates.node_id = nodes.id AND 'templates/' || digest = parcels.name)
+        END)
+$$;
+
+-- Gives a node the parcel that has waited longest for the scrub. If the node does not finish, it is due again later.
+CREATE OR REPLACE FUNCTION claim_parcel_to_scrub() RETURNS SETOF parcels LANGUAGE sql AS $$
+    UPDATE parcels SET check_at = now() + interval '6 hours'
+    WHERE id = (
+        SELECT id FROM parcels WHERE check_at <= now() AND state NOT IN ('uploading', 'doomed')
+        ORDER BY check_at LIMIT 1 FOR UPDATE SKIP LOCKED)
+    RETURNING *
+$$;
+
 -- Garbage.
 
 -- Marks the parcels that neither a row nor another parcel needs. Each round may free the parents of the last.
@@ -97,9 +126,11 @@ BEGIN
                 ELSE EXISTS (SELECT FROM node_templates WHERE 'templates/' || digest = parcels.name)
             END
             AND NOT EXISTS (
-                SELECT FROM parcels AS child WHERE child.parent = parcels.name AND child.state <> 'doomed')
+                SELECT FROM parcels AS child
+                WHERE child.parent = parcels.name AND child.state IN ('uploading', 'ready', 'damaged'))
             AND NOT EXISTS (
-                SELECT FROM parcels AS child WHERE child.kit = parcels.name AND child.state <> 'doomed');
+                SELECT FROM parcels AS child
+                WHERE child.kit = parcels.name AND child.state IN ('uploading', 'ready', 'damaged'));
         EXIT WHEN NOT FOUND;
         PERFORM pg_notify('garbage', '');
     END LOOP;

@@ -7,6 +7,7 @@
 #include "lib/base/version.h"
 #include "lib/rack/rack.h"
 #include "worker/rack/drain.h"
+#include "worker/rack/scrub.h"
 #include "worker/rack/upkeep.h"
 #include "worker/rack/upload.h"
 
@@ -100,6 +101,8 @@ int member_start(Worker *worker) {
         int r = uploader_start(worker);
         if (r >= 0)
                 r = upkeep_start(worker);
+        if (r >= 0)
+                r = scrub_start(worker);
         return r < 0 ? r : drain_start(worker);
 }
 
@@ -117,4 +120,5 @@ void member_review(Worker *worker) {
         recurring_task_trigger(&worker->uploader);
         recurring_task_trigger(&worker->drain);
         recurring_task_trigger(&worker->daemon_starter);
+        scrub_trigger();
 }

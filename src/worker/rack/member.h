@@ -10,7 +10,7 @@ int member_reconcile(Worker *worker);
 /* Adds what the rack must know to the node's row, once that exists. */
 int member_register(Worker *worker);
 
-/* Starts the tasks that upload, do the upkeep and drain. */
+/* Starts the tasks that upload, do the upkeep, scrub and drain. */
 int member_start(Worker *worker);
 
 /* For when the rack has changed, or may have. If this node was fenced or the database was replaced, the

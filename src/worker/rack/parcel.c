@@ -18,9 +18,8 @@ int parcel_is_stored(Worker *worker, const char *name) {
         return db_exec(worker->db, SQL("SELECT FROM parcels WHERE name = $1 AND state = 'ready'", name));
 }
 
-int parcel_call_store(Worker *worker, const char *method, const json_t *parcel, IpcReply *reply,
-                      Fault *fault) {
-        auto_json json_t *row = NULL, *opened = json_copy((json_t *) parcel);
+int store_call(Worker *worker, const char *method, json_t *parameters, IpcReply *reply, Fault *fault) {
+        auto_json json_t *row = NULL, *owned = parameters;
 
         /* If the rack has both a clear secret and a sealed one, the clear one was entered while the node was
          * rolled back to a release that does not seal, and so is the newer. */
@@ -33,14 +32,19 @@ int parcel_call_store(Worker *worker, const char *method, const json_t *parcel, 
                 return fail(fault, FAULT_PRECONDITION, "the rack has no store");
         if (r >= 0)
                 r = field_open(SECRET_STORE, OWNED_BY_OPERATOR, field(row, "store"), "secret_key", fault);
-        if (r >= 0)
-                r = field_open(SECRET_STORE, field_text(parcel, "id"), opened, "key", fault);
         if (r < 0)
                 return r;
 
-        return ipc_call(STORE_ADDRESS, method,
-                        json_pack("{sO sO}", "store", field(row, "store"), "parcel", opened),
+        return ipc_call(STORE_ADDRESS, method, json_merge(TAKE_PTR(owned), json_pick(row, "store")),
                         after(TRANSFER_TIMEOUT), reply, fault);
+}
+
+int parcel_call_store(Worker *worker, const char *method, const json_t *parcel, IpcReply *reply,
+                      Fault *fault) {
+        auto_json json_t *opened = json_copy((json_t *) parcel);
+
+        int r = field_open(SECRET_STORE, field_text(parcel, "id"), opened, "key", fault);
+        return r < 0 ? r : store_call(worker, method, json_pack("{sO}", "parcel", opened), reply, fault);
 }
 
 typedef struct Completion {
@@ -68,7 +72,7 @@ static int mark_ready(void *userdata) {
                                " state = CASE WHEN EXISTS ("
                                "  SELECT FROM parcels WHERE name = $1 AND id <> $2 AND state = 'ready'"
                                " ) THEN 'doomed' ELSE 'ready' END "
-                               "WHERE id = $2 AND state <> 'doomed'",
+                               "WHERE id = $2 AND state IN ('uploading', 'ready', 'damaged')",
                                completion->name, completion->id, completion->outcome));
 }
 

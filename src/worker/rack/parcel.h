@@ -10,12 +10,11 @@
  *            remove, such as a downloaded snapshot, or the machine of a sandbox that has moved away.
  *
  * Who does what
- *   space-worker  decides what to copy, and keeps the rows: upload.c, download.c and upkeep.c. It never sees
- *                 the bytes.
- *   space-store   (src/objstore) is started for each copy. It cuts the stream into parts, or checks and joins
- *                 them. It can reach the network, and cannot read the pool.
- *   space-hostd   packs a directory into the stream, or unpacks it. lib/host/parcel.h has the format, and
- *                 says why it is not that of "btrfs send".
+ *   space-worker  decides what to copy, and keeps the rows: upload.c, download.c, scrub.c and upkeep.c. It
+ * never sees the bytes. space-store   (src/objstore) is started for each copy. It cuts the stream into parts,
+ * or checks and joins them. It can reach the network, and cannot read the pool. space-hostd   packs a
+ * directory into the stream, or unpacks it. lib/host/parcel.h has the format, and says why it is not that of
+ * "btrfs send".
  *
  * A suspend, from end to end
  *   1. The operation ends as soon as the snapshot is in the pool, and triggers the node's uploader.
@@ -25,10 +24,12 @@
  *   3. A trigger on parcels sets snapshots.stored_at. From then on the sandbox can wake on any node.
  *   4. That puts the sandbox's previous snapshot in the view old_snapshots, and its runner removes it.
  *   5. The upkeep task marks the parcels that no snapshot and no other parcel needs as 'doomed', and removes
- *      their objects and then their rows.
+ *      their objects and then their rows. One that a backup refers to is 'kept' until that backup is
+ * replaced.
  *
- * A download that finds a part missing or changed marks the parcel 'damaged'. Any node that still has the
- * directory then uploads it again, as a new parcel with the same name.
+ * The scrub or a download that finds a part missing or changed marks the parcel 'damaged'. A node that still
+ * has the directory then puts that part back. If it cannot make the same bytes again, it uploads the
+ * directory as a new parcel with the same name.
  *
  * Locks
  *   worker->pool_locks orders this node's own tasks. A name is locked while it is downloaded, while a
@@ -58,8 +59,10 @@ bool pool_has(const char *name);
 /* Returns 1 if a parcel with that name is ready, or 0. */
 int parcel_is_stored(Worker *worker, const char *name);
 
-/* Calls Put, Get or Remove of space-store for a row of parcels, with the store's login and the
- * parcel's key. */
+/* Calls space-store with the store's login. Consumes the parameters. */
+int store_call(Worker *worker, const char *method, json_t *parameters, IpcReply *reply, Fault *fault);
+
+/* The same for Put, Get, Mend or Remove, which take a row of parcels with its key. */
 int parcel_call_store(Worker *worker, const char *method, const json_t *parcel, IpcReply *reply,
                       Fault *fault);
 

@@ -95,7 +95,6 @@ static int remove_unused_holdings(Worker *worker) {
  * the database, and still be sending a part. */
 static int remove_unused_parcels(Worker *worker) {
         auto_json json_t *doomed = NULL;
-        Fault fault = {};
 
         int r = db_exec(worker->db, SQL("SELECT doom_unused_parcels()"));
         if (r >= 0)
@@ -104,14 +103,21 @@ static int remove_unused_parcels(Worker *worker) {
                                 "WHERE state <> 'ready' AND state = 'doomed' AND (node_id = $1 "
                                 " OR removed_at IS NOT NULL OR (parts IS NOT NULL AND NOT is_alive(nodes)))",
                                 worker->node.text));
+        if (r < 0)
+                return r;
+
+        /* A store that is down ends the pass, and one that only refuses to tell of an object does not. */
+        int result = 0;
         for_each_item(parcel, doomed) {
-                if (r >= 0)
-                        r = parcel_call_store(worker, STORE_METHOD("Remove"), parcel, NULL, &fault);
+                r = parcel_call_store(worker, STORE_METHOD("Remove"), parcel, NULL, &(Fault) {});
                 if (r >= 0)
                         r = db_exec(worker->db,
                                     SQL("DELETE FROM parcels WHERE id = $1", field_text(parcel, "id")));
+                if (r < 0 && r != -EACCES)
+                        return r;
+                result = MIN(result, r);
         }
-        return r;
+        return result;
 }
 
 static int run(Worker *worker) {

@@ -103,26 +103,42 @@ int parcel_upload(Worker *worker, const char *name, Fault *fault) {
         return ensure_stored(worker, name, NULL, fault);
 }
 
-int upload_pending(Worker *worker, Fault *fault) {
+/* Puts a damaged parcel's own parts back if it can, and otherwise replaces the parcel. */
+static int mend(Worker *worker, const json_t *parcel, Fault *fault) {
+        int r = parcel_call_store(worker, STORE_METHOD("Mend"), parcel, NULL, fault);
+        if (r == -ESTALE) {
+                *fault = (Fault) {};
+                return parcel_upload(worker, field_text(parcel, "name"), fault);
+        }
+        if (r >= 0)
+                r = parcel_mark_ready(worker, parcel, NULL);
+        if (r != 0)
+                return MIN(r, 0);
+
+        /* The parcel has fallen out of use meanwhile. If it was removed too, nothing else would remove these
+         * parts. */
+        r = db_exec(worker->db,
+                    SQL("SELECT FROM parcels WHERE id = $1 AND state <> 'doomed'", field_text(parcel, "id")));
+        return r != 0 ? MIN(r, 0) : parcel_call_store(worker, STORE_METHOD("Remove"), parcel, NULL, fault);
+}
+
+static int upload_snapshot(Worker *worker, const json_t *row, Fault *fault) {
+        return parcel_upload(worker, field_text(row, "name"), fault);
+}
+
+/* Does the work for each row whose directory the pool has. Returns FAULTED at once if the store cannot be
+ * used. */
+static int for_each_directory(Worker *worker, const Query *query,
+                              int (*work)(Worker *worker, const json_t *row, Fault *fault), Fault *fault) {
         auto_json json_t *rows = NULL;
 
-        /* Repairs come first, since a wake on another node may be waiting for one. The condition "state <>
-         * 'ready'" lets the planner use the partial index. */
-        int result = db_rows(
-                worker->db, &rows,
-                SQL("SELECT name, NULL::uuid AS sandbox_id, timestamptz 'epoch' AS created_at "
-                    " FROM parcels WHERE state <> 'ready' AND state = 'damaged' "
-                    "UNION ALL "
-                    "SELECT 'snapshots/' || id, nullif(sandbox_id, id), created_at FROM unstored_snapshots "
-                    " WHERE node_id = $1 AND EXISTS (SELECT FROM rack WHERE store IS NOT NULL) "
-                    "ORDER BY created_at",
-                    worker->node.text));
+        int result = db_rows(worker->db, &rows, query);
         for_each_item(row, rows) {
                 const char *name = field_text(row, "name");
                 Fault why = {};
 
                 /* A directory that has been removed meanwhile is no failure. */
-                int r = pool_has(name) ? parcel_upload(worker, name, &why) : 0;
+                int r = pool_has(name) ? work(worker, row, &why) : 0;
                 if (r < 0 && pool_has(name)) {
                         fault_ensure(&why, r);
                         *fault = why;
@@ -135,6 +151,29 @@ int upload_pending(Worker *worker, Fault *fault) {
                 runner_notify(worker, field_text(row, "sandbox_id"));
         }
         return MIN(result, 0);
+}
+
+/* Repairs come first, since a wake on another node may be waiting for one. */
+int upload_pending(Worker *worker, Fault *fault) {
+        int mended = for_each_directory(
+                worker,
+                SQL("SELECT parcel.*, (SELECT sandbox_id FROM snapshots WHERE kind = 'sandbox' "
+                    " AND id = CAST(substring(name FROM '^snapshots/(.*)') AS uuid)) "
+                    "FROM parcels_to_mend($1) AS parcel",
+                    worker->node.text),
+                mend, fault);
+        if (mended == FAULTED)
+                return mended;
+
+        int uploaded = for_each_directory(
+                worker,
+                SQL("SELECT 'snapshots/' || id AS name, nullif(sandbox_id, id) AS sandbox_id "
+                    "FROM unstored_snapshots "
+                    "WHERE node_id = $1 AND EXISTS (SELECT FROM rack WHERE store IS NOT NULL) "
+                    "ORDER BY created_at",
+                    worker->node.text),
+                upload_snapshot, fault);
+        return uploaded < 0 ? uploaded : mended;
 }
 
 static int run_uploader(Worker *worker) {

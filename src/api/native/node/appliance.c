@@ -160,13 +160,16 @@ int handle_back_up(Call *call) {
         return r;
 }
 
-/* The job runs on the node that has the rack's database, whichever node is asked. */
+/* The job runs on the node that has the rack's database, whichever node is asked. If no node has it, any
+ * will do. */
 int handle_database_job(Call *call) {
         auto_reply IpcReply reply = {};
         Uuid node;
 
         int r = rack_place_database_job(&call->caller, call->body, &node);
-        if (r >= 0)
+        if (r == 0)
+                return pass_through(call, ANY_NODE);
+        if (r > 0)
                 r = call_admin_of(call, node.text, parameters_of(call), &reply);
         return r < 0 ? r : call_reply(call, TAKE_PTR(reply.body));
 }
@@ -198,7 +201,9 @@ int handle_promote(Call *call) {
         auto_reply IpcReply reply = {};
 
         int r = call_admin(call, ANY_NODE,
-                           json_pack("{ss sb}", "key_hash", hash.text, "has_database", has_database), &reply);
+                           json_pack("{ss sb so*}", "key_hash", hash.text, "has_database", has_database,
+                                     "force", field_bool(call->body, "force") ? json_true() : NULL),
+                           &reply);
         if (r < 0)
                 return r;
         if (!has_database) {

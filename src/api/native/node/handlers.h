@@ -36,6 +36,7 @@ int handle_get_metrics(Call *call);
 /* rack.c */
 int handle_get_rack(Call *call);
 int handle_put_store(Call *call);
+int handle_scrub_store(Call *call);
 int handle_put_backups(Call *call);
 int handle_delete_backups(Call *call);
 int handle_cordon(Call *call);

@@ -18,7 +18,10 @@ static json_t *render_node(const json_t *row) {
 static json_t *render_store(const json_t *rack) {
         json_t *store = field(rack, "store");
 
-        return store ? json_merge(json_copy(store), json_pick(rack, "bytes")) : json_null();
+        return store ? json_merge(json_copy(store),
+                                  json_pick(rack, "bytes", "bytes_for_backups", "damaged_parcels",
+                                            "parcels_to_scrub", "scrub_problem"))
+                     : json_null();
 }
 
 static json_t *render_backups(const json_t *rack) {
@@ -39,11 +42,12 @@ static json_t *render_rack(const json_t *rack) {
                 json_array_append_new(nodes, render_node(node));
 
         /* clang-format off */
-        return json_pack("{ss so so so sO so}",
+        return json_pack("{ss so so so sO sO so}",
                 "answered_by", rack_own_node(),
                 "database", json_pick(rack, "primary_node", "standby_node", "standby_state", "hosts"),
                 "store", render_store(rack),
                 "backups", render_backups(rack),
+                "kept_backups", field(rack, "kept_backups"),
                 "ca", field(rack, "ca"),
                 "nodes", nodes);
         /* clang-format on */
@@ -58,6 +62,12 @@ int handle_get_rack(Call *call) {
 
 int handle_put_store(Call *call) {
         int r = rack_set_object_store(&call->caller, call->body);
+
+        return r < 0 ? r : handle_get_rack(call);
+}
+
+int handle_scrub_store(Call *call) {
+        int r = rack_scrub_store(&call->caller);
 
         return r < 0 ? r : handle_get_rack(call);
 }

@@ -116,7 +116,8 @@ RouteTable appliance_routes = {
               .status = 202, .response = "Job", .tier = TIER_FULL),
         ROUTE("POST", "/node:promote", ACTION_ADMIN_CHANGE, handle_promote,
               .operation_id = "promoteStandby", .summary = "Make this node's standby the rack's database",
-              .status = 200, .response = "Promotion", .tier = TIER_FULL, .flags = ROUTE_WITHOUT_DATABASE),
+              .request = "PromoteStandby", .status = 200, .response = "Promotion", .tier = TIER_FULL,
+              .flags = ROUTE_WITHOUT_DATABASE | ROUTE_BODY_OPTIONAL),
         NULL,
 };
 
@@ -142,6 +143,9 @@ RouteTable rack_routes = {
               .operation_id = "putStore",
               .summary = "Test an S3-compatible store, and keep snapshots in it",
               .request = "PutStore", .status = 200, .response = "Rack", .tier = TIER_FULL),
+        ROUTE("POST", "/rack/store:scrub", ACTION_ADMIN_CHANGE, handle_scrub_store,
+              .operation_id = "scrubStore", .summary = "Check and mend all that is in the store now",
+              .status = 202, .response = "Rack", .tier = TIER_FULL),
         ROUTE("PUT", "/rack/backups", ACTION_ADMIN_CHANGE, handle_put_backups,
               .operation_id = "putBackups",
               .summary = "Back the database and the keys up to the store, at an interval",
@@ -154,7 +158,7 @@ RouteTable rack_routes = {
               .status = 202, .response = "Job", .tier = TIER_FULL),
         ROUTE("POST", "/rack:move_database", ACTION_ADMIN_CHANGE, handle_database_job,
               .operation_id = "moveDatabase",
-              .summary = "Move the database to your own PostgreSQL, as a job of its node",
+              .summary = "Move the database to your own PostgreSQL, or change its hosts, as a job",
               .request = "MoveDatabase", .status = 202, .response = "Job", .tier = TIER_FULL),
         ROUTE("POST", RACK_NODE ":cordon", ACTION_ADMIN_CHANGE, handle_cordon,
               .operation_id = "cordonNode", .summary = "Place nothing new on a node; also ends a drain",

@@ -28,7 +28,14 @@ static int load_rack(Caller *caller, json_t **row) {
                 SQL("SELECT primary_node, standby_node, "
                     " CASE WHEN standby_node IS NOT NULL THEN standby_state() END AS standby_state, "
                     " CASE WHEN primary_node IS NULL THEN database_hosts END AS hosts, "
-                    " store - 'ca' AS store, backups, backed_up_at, backup_key, backup_problem, "
+                    " store - 'ca' AS store, scrub_problem, "
+                    " backups, backed_up_at, backup_key, backup_problem, kept_backups(), "
+                    " (SELECT count(*) FROM parcels "
+                    "  WHERE state <> 'ready' AND state = 'damaged') AS damaged_parcels, "
+                    " (SELECT count(*) FROM parcels WHERE check_at <= now() + interval '6 hours' "
+                    "  AND state NOT IN ('uploading', 'doomed')) AS parcels_to_scrub, "
+                    " (SELECT coalesce(sum(bytes), 0)::bigint FROM parcels "
+                    "  WHERE state <> 'ready' AND state IN ('kept', 'lost')) AS bytes_for_backups, "
                     " (SELECT coalesce(sum(bytes), 0)::bigint FROM parcels WHERE state = 'ready') AS bytes "
                     "FROM rack"));
 }
@@ -142,6 +149,20 @@ int rack_cancel_backups(Caller *caller) {
                                                         " sealed_backup_passphrase = NULL"));
 }
 
+int rack_scrub_store(Caller *caller) {
+        auto_json json_t *row = NULL;
+
+        int r = load_rack(caller, &row);
+        if (r < 0)
+                return r;
+        if (!field(row, "store"))
+                return fail(&caller->fault, FAULT_PRECONDITION, "the rack has no store");
+
+        return db_exec(caller->service->db, SQL("UPDATE parcels SET check_at = now() WHERE check_at > now(); "
+                                                "UPDATE backups SET check_at = now(); "
+                                                "NOTIFY rack_changed"));
+}
+
 int rack_place_database_job(Caller *caller, const json_t *parameters, Uuid *ret_node) {
         auto_json json_t *row = NULL;
 
@@ -151,8 +172,10 @@ int rack_place_database_job(Caller *caller, const json_t *parameters, Uuid *ret_
         if (r < 0)
                 return r;
         if (!field(row, "primary_node"))
-                return fail(&caller->fault, FAULT_PRECONDITION, "the rack's database is your own");
-        return uuid_parse(field_text(row, "primary_node"), ret_node);
+                return 0;
+
+        r = uuid_parse(field_text(row, "primary_node"), ret_node);
+        return r < 0 ? r : 1;
 }
 
 int rack_count_join(Caller *caller) {
