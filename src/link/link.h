@@ -18,6 +18,7 @@ DEFINE_CLEANUP(SSL_CTX *, SSL_CTX_free)
 typedef struct Link {
         json_t *member;    /* The contents of MEMBER_FILE. */
         json_t *directory; /* The last row of rack_directory, which is kept across restarts. */
+        json_t *testimony; /* See witness.h. NULL if there is none. */
         SSL_CTX *tls;      /* With this node's certificate. */
 
         LIST_HEAD(, Server) servers;  /* The PostgreSQL servers that it watches. */

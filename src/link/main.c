@@ -8,6 +8,7 @@
 #include "link/peer.h"
 #include "link/servers.h"
 #include "link/tunnel.h"
+#include "link/witness.h"
 
 static int method_describe(void *userdata, const json_t *, IpcReply *reply, Fault *) {
         const Link *link = userdata;
@@ -28,6 +29,7 @@ static int start(void *userdata) {
 
         link->member = json_load_file(MEMBER_FILE, 0, NULL);
         link->tls = tls_context_new("node", NULL);
+        witness_start(link);
 
         int r = link->member && link->tls ? servers_start(link) : -ENOKEY;
         for (int fd = SD_LISTEN_FDS_START; r >= 0 && fd < SD_LISTEN_FDS_START + sd_listen_fds(false); fd++)

@@ -29,7 +29,11 @@ static int call_daemon(const json_t *request, IpcReply *reply, Fault *fault) {
                        : -EPERM;
 }
 
-static int open_service(const json_t *request, IpcReply *reply, Fault *fault) {
+static int open_service(const Link *link, const json_t *request, IpcReply *reply, Fault *fault) {
+        if (field_is(request, "service", "witness")) {
+                reply->body = json_incref(link->testimony);
+                return 0;
+        }
         if (field_is(request, "service", "agent"))
                 return open_agent(request, reply, fault);
         if (field_is(request, "service", "blob"))
@@ -60,7 +64,7 @@ void peer_serve(Link *link, int fd) {
             message_receive(tls, after(MINUTE), &request) < 0)
                 return;
 
-        int r = open_service(request, &reply, &fault);
+        int r = open_service(link, request, &reply, &fault);
         if (r < 0)
                 fault_ensure(&fault, r);
 

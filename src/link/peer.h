@@ -4,7 +4,8 @@
  *
  *   agent   machine               a connection to that guest's agent
  *   blob    id                    an upload, as space-hostd gives it
- *   call    method, parameters    a method of space-egress or space-admin; the answer has its reply */
+ *   call    method, parameters    a method of space-egress or space-admin; the answer has its reply
+ *   witness                       the answer's reply is the node's testimony, as witness.h describes it */
 #pragma once
 
 #include "link/link.h"

@@ -10,6 +10,7 @@
 #include "lib/db/connection.h"
 #include "link/standby.h"
 #include "link/tunnel.h"
+#include "link/witness.h"
 
 #define DIRECTORY_FILE LINK_STATE "/directory.json"
 #define TRUSTED_FILE LINK_STATE "/database-cas.pem"
@@ -103,13 +104,13 @@ static void choose_primary(Link *link) {
 }
 
 static int connect_to(Server *server, Connection *connection) {
-        int r = endpoint_resolve(&server->endpoint, &server->address);
+        int r = endpoint_resolve(&server->endpoint, server->connects++, &server->address);
         char options[1024];
 
         text_set(options,
                  "host=%s hostaddr=%s port=%d dbname=space user=space-link gssencmode=disable "
-                 "sslmode=verify-full sslrootcert=" TRUSTED_FILE " sslcert=" RACK_RUNTIME
-                 "/space-link.pem sslkey=" RACK_RUNTIME "/space-link.pem "
+                 "ssl_min_protocol_version=TLSv1.3 sslmode=verify-full sslrootcert=" TRUSTED_FILE
+                 " sslcert=" RACK_RUNTIME "/space-link.pem sslkey=" RACK_RUNTIME "/space-link.pem "
                  "keepalives_idle=2 keepalives_interval=1 keepalives_count=3 tcp_user_timeout=5000",
                  server->endpoint.host, server->address.text, server->endpoint.port);
         return r < 0 ? r : connection_open_with(options, after(DIAL_TIMEOUT), connection);
@@ -120,19 +121,29 @@ static void poll_server(Server *server, Connection *connection) {
 
         int r = connection->server ? 0 : connect_to(server, connection);
         if (r >= 0)
-                r = connection_run(connection,
-                                   SQL("SELECT to_jsonb(rack_directory) AS directory, "
-                                       " pg_is_in_recovery() AS is_standby FROM rack_directory"),
-                                   &rows);
-        if (r < 0)
-                connection_done(connection);
+                r = connection_run(
+                        connection,
+                        SQL("SELECT to_jsonb(rack_directory) AS directory, "
+                            " pg_is_in_recovery() AS is_standby, "
+                            " (extract(epoch FROM now()) * 1000000)::bigint AS seen_at, "
+                            " standby_node IS NOT NULL AND standby_state() = 'in_sync' AS is_in_sync, "
+                            " CASE WHEN pg_is_in_recovery() OR primary_node IS NULL THEN 0 "
+                            "  ELSE (pg_current_wal_flush_lsn() - '0/0')::bigint END AS wal_position "
+                            "FROM rack_directory"),
+                        &rows);
 
         json_t *row = json_array_get(rows, 0), *directory = field(row, "directory");
         server->was_polled = true;
         server->is_writable = directory && !field_bool(row, "is_standby");
         server->epoch = field_int(directory, "epoch");
-        if (server->is_writable && server->epoch >= field_int(server->link->directory, "epoch"))
+
+        if (server->is_writable && server->epoch >= field_int(server->link->directory, "epoch")) {
                 take_directory(server->link, directory);
+                witness_observe(server->link, row);
+        } else if (r < 0 || !host_is_address(server->endpoint.host)) {
+                /* After a failover a name may lead to another server, so it is looked up again. */
+                connection_done(connection);
+        }
 }
 
 /* Retires this node's own server if the rack uses another, and this one is not its standby. A former primary

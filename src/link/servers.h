@@ -10,7 +10,8 @@ typedef struct Server {
         Link *link;
         Endpoint endpoint;
         Name address;
-        bool is_own; /* This node's server. */
+        size_t connects; /* How often it has been dialled. */
+        bool is_own;     /* This node's server. */
         bool was_polled, is_writable;
         int64_t epoch;
 } Server;

@@ -21,6 +21,7 @@
 typedef struct Lookup {
         const char *host;
         int flags;
+        size_t turn;
         Name address;
 } Lookup;
 
@@ -29,13 +30,28 @@ static void look_up(void *userdata) {
         auto_cleanup(freeaddrinfop) struct addrinfo *found = NULL;
 
         if (getaddrinfo(lookup->host, NULL, &(struct addrinfo) { lookup->flags, .ai_socktype = SOCK_STREAM },
-                        &found) == 0)
-                (void) getnameinfo(found->ai_addr, found->ai_addrlen, lookup->address.text,
-                                   sizeof(lookup->address.text), NULL, 0, NI_NUMERICHOST);
+                        &found) != 0)
+                return;
+
+        size_t count = 1;
+        for (const struct addrinfo *each = found->ai_next; each; each = each->ai_next)
+                count++;
+
+        const struct addrinfo *chosen = found;
+        for (size_t i = 0; i < lookup->turn % count; i++)
+                chosen = chosen->ai_next;
+        (void) getnameinfo(chosen->ai_addr, chosen->ai_addrlen, lookup->address.text,
+                           sizeof(lookup->address.text), NULL, 0, NI_NUMERICHOST);
 }
 
-int endpoint_resolve(const Endpoint *endpoint, Name *ret) {
-        Lookup lookup = { endpoint->host, .flags = AI_NUMERICHOST };
+bool host_is_address(const char *host) {
+        struct in6_addr address;
+
+        return inet_pton(AF_INET, host, &address) == 1 || inet_pton(AF_INET6, host, &address) == 1;
+}
+
+int endpoint_resolve(const Endpoint *endpoint, size_t turn, Name *ret) {
+        Lookup lookup = { endpoint->host, AI_NUMERICHOST, .turn = turn };
 
         look_up(&lookup);
         lookup.flags = AI_ADDRCONFIG;
@@ -155,6 +171,10 @@ int tls_start(SSL_CTX *context, int fd, const char *peer_name, usec_t deadline, 
         auto_cleanup(SSL_freep) SSL *tls = context ? SSL_new(context) : NULL;
 
         if (!tls || !SSL_set_fd(tls, fd) || (peer_name && !SSL_set1_host(tls, peer_name)))
+                return -ENOMEM;
+
+        /* A server behind a shared address is found by its name. TLS allows no address there. */
+        if (peer_name && !host_is_address(peer_name) && !SSL_set_tlsext_host_name(tls, peer_name))
                 return -ENOMEM;
 
         (peer_name ? SSL_set_connect_state : SSL_set_accept_state)(tls);

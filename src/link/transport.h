@@ -4,8 +4,10 @@
 #include "lib/base/text.h"
 #include "link/link.h"
 
-/* Gives the host's first address, as text. */
-int endpoint_resolve(const Endpoint *endpoint, Name *ret);
+bool host_is_address(const char *host);
+
+/* Gives one of the host's addresses, as text. Rising turns go through all of them. */
+int endpoint_resolve(const Endpoint *endpoint, size_t turn, Name *ret);
 
 int tcp_connect(const char *address, int port, usec_t deadline);
 
@@ -17,8 +19,7 @@ void tcp_set_options(int fd);
 int serve_connections(int fd, void (*serve)(Link *link, int fd), Link *link);
 
 /* The context shows the certificate of that name in RACK_RUNTIME, and requires one from the rack's CA or from
-
- * * more_cas. */
+ * more_cas. */
 SSL_CTX *tls_context_new(const char *identity, const char *more_cas);
 
 /* Does the handshake: with a name, as the client of a server that must have that name; with NULL, as the

@@ -1,9 +1,15 @@
 """Nodes and databases that go, and come back."""
 
+import pytest
+
 from tests.harness import inside
 from tests.harness.client import Client, refused
 from tests.harness.rack import await_stored, condition, through
 from tests.harness.wait import wait_for
+
+
+def vcpu_seconds(api):
+    return sum(each["vcpu_seconds"] for each in api.items("/v1/usage"))
 
 
 def test_partitioned_node_is_reported_fenced_and_taken_back(rack, api):
@@ -18,10 +24,12 @@ def test_partitioned_node_is_reported_fenced_and_taken_back(rack, api):
 
     with b.cut_off():
         rack.await_states({b: "lost"})
+        billed = vcpu_seconds(api)
         assert (saved.state, condition(saved, "ready")["reason"]) == ("running", "node_lost")
         assert "node that does not answer" in refused(api.request("GET", f"{saved.path}/stats"), 503)["message"]
         assert "database" in refused(Client(b, api.key).try_create(), 503)["message"]
         assert "fence it first" in a.refusal("node", "remove", b.id)
+        assert vcpu_seconds(api) == pytest.approx(billed, abs=0.01)
 
         a.ctl("node", "fence", b.id)
         assert saved.sh("cat /dev/shm/note") == "stored"
@@ -81,3 +89,25 @@ def test_database_is_handed_back_while_both_run(rack, api):
     wait_for(lambda: inside.unit(old, "space-postgresql")["ActiveState"] == "inactive", "the old server to retire")
     rack.await_states(dict.fromkeys(rack.nodes, "ready"))
     assert (rack.database_node(), sandbox.sh("echo on")) == (heir, "on")
+
+
+@pytest.mark.slow
+def test_standby_that_has_missed_commits_is_promoted_only_by_force(rack):
+    heir, old = next(node for node in rack.nodes if node != rack.database_node()), rack.database_node()
+    heir.ctl("node", "standby")
+    heir.run("systemctl stop space-postgresql")
+    old.ctl("org", "create", "acknowledged")
+    old.run("systemctl stop space-postgresql")
+    heir.run("systemctl start space-postgresql")
+    assert "was away or catching up" in heir.refusal("node", "promote")
+
+    # The nodes remember that across a restart.
+    for node in rack.nodes:
+        node.run("systemctl restart space-link")
+    assert "was away or catching up" in heir.refusal("node", "promote")
+
+    heir.ctl("node", "promote", "--force")
+    old.run("systemctl start --no-block space-postgresql")
+    rack.await_states(dict.fromkeys(rack.nodes, "ready"), through=heir)
+    assert "acknowledged" not in heir.ctl("org", "ls")
+    wait_for(lambda: inside.unit(old, "space-postgresql")["ActiveState"] == "inactive", "the old server to retire")

@@ -14,12 +14,25 @@ set -e
 cd /var/tmp/own
 chown -R postgres: . && chmod 600 own.key
 bin=/usr/lib/postgresql/17/bin
+serve() {
+    systemd-run --quiet --uid=postgres --unit=own-$1 --service-type=notify \\
+        $bin/postgres -D $PWD/$1 -p 6543 -h $2 -k $PWD/$1 -c max_connections=200 \\
+        -c ssl=on -c ssl_cert_file=../own.crt -c ssl_key_file=../own.key -c ssl_ca_file=../rack.crt
+}
+"""
+START_PRIMARY = """
 runuser -u postgres -- $bin/initdb --no-sync --encoding=UTF8 --locale=C data >/dev/null
+echo 'hostssl space postgres all cert' >>data/pg_hba.conf
+serve data {address}
+runuser -u postgres -- createdb -h $PWD/data -p 6543 space
+"""
+ADMIT_DAEMONS = """
 echo 'hostssl space all all cert' >>data/pg_hba.conf
-systemd-run --quiet --uid=postgres --unit=own-database --service-type=notify \\
-    $bin/postgres -D $PWD/data -p 6543 -h '*' -k $PWD \\
-    -c ssl=on -c ssl_cert_file=../own.crt -c ssl_key_file=../own.key -c ssl_ca_file=../rack.crt -c max_connections=200
-runuser -u postgres -- createdb -h $PWD -p 6543 space
+runuser -u postgres -- $bin/pg_ctl reload -D data
+"""
+START_STANDBY = """
+runuser -u postgres -- $bin/pg_basebackup -h $PWD/data -p 6543 -D standby -R --no-sync --checkpoint=fast
+serve standby 127.0.0.2
 """
 
 
@@ -41,6 +54,10 @@ def test_backup_in_the_store_starts_a_new_rack(whole, tmp_path):
     (tmp_path / "backup").write_bytes(whole.store.read(whole.describe()["backups"]["last_key"]))
     first.ctl("rack", "backups", "never")
 
+    # The backups are now all that refers to the sandbox's snapshot.
+    sandbox.delete()
+    wait_for(lambda: whole.describe()["store"]["bytes_for_backups"], "its parcel to fall out of use", interval=0.5)
+
     with contextlib.ExitStack() as stack:
         for node in whole.nodes:
             stack.enter_context(node.cut_off())
@@ -54,7 +71,13 @@ def test_backup_in_the_store_starts_a_new_rack(whole, tmp_path):
         assert Sandbox(Client(new, first.admin_key), sandbox.id).sh("cat /dev/shm/note") == "survives"
 
     whole.await_states(dict.fromkeys(whole.nodes, "ready"))
-    sandbox.delete()
+
+    # Deleting their objects gives the backups up, and frees what they kept.
+    for key in whole.store.keys("backups"):
+        whole.store.remove(key)
+    first.ctl("rack", "scrub")
+    wait_for(lambda: not whole.describe()["kept_backups"], "the scrub to miss them", interval=0.5)
+    wait_for(lambda: not whole.rows("SELECT id FROM parcels WHERE state IN ('kept', 'lost', 'doomed')"), "the removal")
 
 
 def test_database_moves_to_the_operators_server_and_a_node_is_removed(whole, tmp_path):
@@ -73,11 +96,33 @@ def test_database_moves_to_the_operators_server_and_a_node_is_removed(whole, tmp
     move = ("rack", "database", "own.test:1", "own.test:6543", "--ca", str(ca))
     assert "Connection refused" in other.refusal(*move)
 
-    host.run(OWN_SERVER)
+    host.run(OWN_SERVER + START_PRIMARY.format(address=host.address))
+    assert "space-api cannot log in" in other.refusal(*move)
+    assert whole.database_node() == old
+
+    host.run(OWN_SERVER + ADMIT_DAEMONS)
     other.ctl(*move)
     whole.await_states(dict.fromkeys(whole.nodes, "ready"))
     assert whole.describe()["database"]["hosts"] == ["own.test:1", "own.test:6543"]
     assert inside.unit(old, "space-postgresql")["ActiveState"] == "inactive"
+
+    # The hosts can be changed afterwards, but only to ones that work.
+    wrong_ca, _ = issue(tmp_path, "other-ca")
+    assert "certificate" in other.refusal("rack", "database", "own.test:6543", "--ca", str(wrong_ca))
+    other.ctl("rack", "database", "own.test:6543", "--ca", str(ca))
+    assert whole.describe()["database"]["hosts"] == ["own.test:6543"]
+
+    # A node follows the name when that has led to a standby first, as it does for a while after a failover.
+    def point_name_at(address):
+        host.run(f'echo "$(grep -v own.test /etc/hosts; echo {address} own.test)" >/etc/hosts')
+
+    host.run(OWN_SERVER + START_STANDBY)
+    point_name_at("127.0.0.2")
+    host.run("systemctl restart space-link")
+    whole.await_states({host: "lost"}, through=other)
+    assert host.admin.request("GET", "/readyz").status_code == 503
+    point_name_at(host.address)
+    whole.await_states(dict.fromkeys(whole.nodes, "ready"), through=host)
 
     assert "drain it first" in host.refusal("node", "remove", old.id)
     host.ctl("node", "drain", old.id)

@@ -1,19 +1,22 @@
 /* export.c: moves the rack's database from the bundled server to the operator's own. It tells all nodes the
- * new hosts, cuts the old server off, and copies a dump in one transaction that also raises the epoch. */
+ * new hosts, cuts the old server off, and copies a dump in one transaction that also raises the epoch. Once
+ * the database is there, the same call changes the hosts and their CA. */
 #include "admin/rack/rack.h"
 #include "lib/host/room.h"
 #include "lib/node/job.h"
-#include "lib/rack/endpoint.h"
+#include "lib/rack/rack.h"
 
 #define DUMP_FILE POOL "/.database.sql"
 #define SECONDS_TO_SPREAD 5 /* This is time for every space-link to read the new hosts. */
+#define CHECK_TIMEOUT (3 * MINUTE)
 
 static const char roles[] =
         "DO $$ DECLARE name text; BEGIN FOREACH name IN ARRAY '{api,builder,egress,link,webhooks,worker}'::text[] LOOP "
         " IF to_regrole(quote_ident('space-' || name)) IS NULL THEN EXECUTE format('CREATE ROLE %I LOGIN', 'space-' || name); END IF; "
         "END LOOP; END $$";
 
-static int describe_login(const json_t *request, Buffer *out) {
+/* The login asks of the server what space-link will: TLS 1.3, the host's name, and the role's certificate. */
+static int describe_login(const json_t *request, const char *role, Buffer *out) {
         auto_buffer Buffer hosts = {}, ports = {};
         int r = 0;
 
@@ -29,10 +32,11 @@ static int describe_login(const json_t *request, Buffer *out) {
                        ? -EINVAL
                        : buffer_printf(
                                  out,
-                                 "host=%s port=%s dbname=space user=postgres target_session_attrs=read-write connect_timeout=10 sslmode=verify-full sslrootcert=" SECRET_PATH
-                                 " sslcert=" RACK_RUNTIME "/postgres.pem sslkey=" RACK_RUNTIME
-                                 "/postgres.pem",
-                                 buffer_data(&hosts) + 1, buffer_data(&ports) + 1);
+                                 "host=%s port=%s dbname=space user=%s target_session_attrs=read-write "
+                                 "connect_timeout=10 gssencmode=disable ssl_min_protocol_version=TLSv1.3 "
+                                 "sslmode=verify-full sslrootcert=" SECRET_PATH " sslcert=" RACK_RUNTIME
+                                 "/%s.pem sslkey=" RACK_RUNTIME "/%s.pem",
+                                 buffer_data(&hosts) + 1, buffer_data(&ports) + 1, role, role, role);
 }
 
 /* Runs a command, a file and another command on the new server, in one transaction. */
@@ -40,7 +44,7 @@ static int run_there(const json_t *request, const char *before, const char *file
                      Buffer *output, Fault *fault) {
         auto_buffer Buffer login = {};
 
-        int r = describe_login(request, &login);
+        int r = describe_login(request, "postgres", &login);
         return r < 0 ? r
                      : program_run(&(Program) { .argv = ARGV(POSTGRES_PROGRAM("psql"), "-XAtqw1",
                                                              "--set=ON_ERROR_STOP=1", "--command", before,
@@ -49,6 +53,72 @@ static int run_there(const json_t *request, const char *before, const char *file
                                                 .secret = field_text(request, "ca"),
                                                 .output = output },
                                    fault);
+}
+
+/* The daemons give options when they log in, which a pooler refuses or drops. They also keep locks and
+ * prepared statements in their sessions, so one that drops them will not do either. */
+static int check_role(const json_t *request, const char *role, Fault *fault) {
+        auto_buffer Buffer login = {}, output = {};
+
+        int r = describe_login(request, role, &login);
+        if (r >= 0)
+                r = buffer_append_text(&login, " options='-c enable_seqscan=off'");
+        if (r < 0)
+                return r;
+
+        r = program_run(&(Program) { .argv = ARGV(POSTGRES_PROGRAM("psql"), "-XAtqw", "--command",
+                                                  "SHOW enable_seqscan", buffer_data(&login)),
+                                     .secret = field_text(request, "ca"),
+                                     .output = &output },
+                        fault);
+        if (r < 0)
+                return fail(fault, FAULT_PRECONDITION, "%s cannot log in: %s", role, fault->message);
+        if (!startswith(buffer_data(&output), "off"))
+                return fail(fault, FAULT_PRECONDITION,
+                            "the options of a login do not reach the server; no pooler may be in between");
+        return 0;
+}
+
+int method_check_database(void *, const json_t *parameters, IpcReply *, Fault *fault) {
+        static const char *const all_roles[] = { DATABASE_ROLES };
+
+        int r = member_require(fault);
+        for (size_t i = 0; r >= 0 && i < ELEMENTSOF(all_roles); i++)
+                r = check_role(parameters, all_roles[i], fault);
+        return r;
+}
+
+/* Each node has a resolver and a route of its own, so each tries for itself. */
+static int check_from_every_node(const json_t *request, const json_t *nodes, Fault *fault) {
+        for_each_item(node, nodes) {
+                auto_reply IpcReply reply = {};
+
+                int r = rack_call(field_text(node, "id"), ADMIN_METHOD("CheckDatabase"),
+                                  json_pick(request, "hosts", "ca"), after(CHECK_TIMEOUT), &reply, fault);
+                if (r < 0)
+                        return fail(fault, FAULT_PRECONDITION, "from the node at %s: %s",
+                                    field_text_or(node, "address", "-"), fault->message);
+        }
+        return 0;
+}
+
+/* A copy of the database has the same rows, so the server is told apart by the time of its start. */
+static int check_same_server(const json_t *request, Fault *fault) {
+        static const char query[] =
+                "SELECT (extract(epoch FROM pg_postmaster_start_time()) * 1000000)::bigint";
+        auto_json json_t *in_use = NULL;
+        auto_buffer Buffer output = {};
+
+        int r = run_sql(SERVER_RACK, query, NULL, &in_use, fault);
+        if (r < 0)
+                return r;
+        if (run_there(request, ";", "/dev/null", query, &output, fault) < 0)
+                return fail(fault, FAULT_PRECONDITION, "%s", fault->message);
+        if (strtoll(buffer_data(&output), NULL, 10) != json_integer_value(in_use))
+                return fail(
+                        fault, FAULT_PRECONDITION,
+                        "the first of those hosts that takes writes is not the server that the rack uses now");
+        return 0;
 }
 
 static int check_target(const json_t *request, Fault *fault) {
@@ -90,15 +160,21 @@ static int copy_at_rest(const json_t *request, Fault *fault) {
         return r;
 }
 
+static int then_change_hosts(Admin *admin, Fault *fault) {
+        int r = run_sql(SERVER_RACK,
+                        "UPDATE rack SET database_hosts = :'arguments'::jsonb->'hosts', "
+                        " database_ca = :'arguments'::jsonb->>'ca'",
+                        json_incref(admin->request), NULL, fault);
+        if (r >= 0)
+                sleep(SECONDS_TO_SPREAD);
+        return r;
+}
+
 static int then_move(Admin *admin, Fault *fault) {
-        int r = run_sql(
-                SERVER_RACK,
-                "UPDATE rack SET database_hosts = :'arguments'::jsonb->'hosts', database_ca = :'arguments'::jsonb->>'ca'",
-                json_incref(admin->request), NULL, fault);
+        int r = then_change_hosts(admin, fault);
         if (r < 0)
                 return r;
 
-        sleep(SECONDS_TO_SPREAD);
         node_job_step("copying the database", -1);
         r = copy_at_rest(admin->request, fault);
         if (r >= 0)
@@ -111,24 +187,38 @@ static int then_move(Admin *admin, Fault *fault) {
         return r;
 }
 
+static int load_nodes(json_t **ret, Fault *fault) {
+        int r = run_sql(SERVER_RACK,
+                        "SELECT jsonb_agg(jsonb_build_object('id', id, 'address', address, "
+                        " 'is_alive', is_alive(nodes))) FROM nodes WHERE removed_at IS NULL",
+                        NULL, ret, fault);
+
+        for_each_item(node, *ret)
+                if (!field_bool(node, "is_alive"))
+                        return fail(fault, FAULT_PRECONDITION,
+                                    "the node at %s is away, and would never find the new hosts",
+                                    field_text_or(node, "address", "-"));
+        return r;
+}
+
 int method_move_database(void *admin, const json_t *parameters, IpcReply *reply, Fault *fault) {
-        auto_json json_t *rack = NULL, *away = NULL;
+        auto_json json_t *rack = NULL, *nodes = NULL;
 
         int r = admin_job_prepare(admin, parameters, NULL, fault);
         if (r >= 0)
                 r = rack_load(&rack, fault);
-        if (r >= 0 && !field_bool(rack, "is_primary"))
+        if (r < 0)
+                return r;
+
+        bool is_bundled = field(rack, "primary_node");
+        if (is_bundled && !field_bool(rack, "is_primary"))
                 return fail(fault, FAULT_PRECONDITION, "this node does not have the rack's database");
+
+        r = load_nodes(&nodes, fault);
         if (r >= 0)
-                r = run_sql(
-                        SERVER_RACK,
-                        "SELECT jsonb_agg(address) FROM nodes WHERE removed_at IS NULL AND NOT is_alive(nodes)",
-                        NULL, &away, fault);
-        if (r >= 0 && away)
-                return fail(fault, FAULT_PRECONDITION,
-                            "these nodes are away, and would never find the new server: %s",
-                            JOIN(away, ", "));
+                r = (is_bundled ? check_target : check_same_server)(parameters, fault);
         if (r >= 0)
-                r = check_target(parameters, fault);
-        return r < 0 ? r : admin_job_answer(admin, "database", then_move, reply);
+                r = check_from_every_node(parameters, nodes, fault);
+        return r < 0 ? r
+                     : admin_job_answer(admin, "database", is_bundled ? then_move : then_change_hosts, reply);
 }

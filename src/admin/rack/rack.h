@@ -42,12 +42,15 @@ int join_as_set_up(Fault *fault);
 
 /* standby.c */
 METHOD(method_keep_standby);
-METHOD(method_promote_standby);
 METHOD(method_retire_database);
 int database_retire(Fault *fault);
 
+/* promote.c */
+METHOD(method_promote_standby);
+
 /* export.c */
 METHOD(method_move_database);
+METHOD(method_check_database);
 
 /* backup.c */
 METHOD(method_back_up_rack);

@@ -1,4 +1,4 @@
-/* standby.c: a second copy of the bundled database: making it, promoting it, and retiring a server that has
+/* standby.c: a second copy of the bundled database: making it, and retiring a server that has
  * been replaced. */
 #include "admin/rack/rack.h"
 #include "lib/node/job.h"
@@ -7,6 +7,7 @@
 #define NEW_DIRECTORY DATABASE_DIRECTORY ".new"
 #define RETIRED_DIRECTORY DATABASE_DIRECTORY ".retired"
 #define SYNC_TIMEOUT (10 * MINUTE)
+#define SECONDS_TO_WITNESS 2 /* A promotion relies on some space-link having seen the standby in sync. */
 
 /* The old server's files are kept, in place of any that were retired before, since they may hold commits that
  * the new server never got. */
@@ -84,7 +85,11 @@ static int then_keep_standby(Admin *admin, Fault *fault) {
                 r = RUN(fault, "systemctl", "start", "space-postgresql.service");
 
         node_job_step("catching up", -1);
-        return r < 0 ? r : await_sync(fault);
+        if (r >= 0)
+                r = await_sync(fault);
+        if (r >= 0)
+                sleep(SECONDS_TO_WITNESS);
+        return r;
 }
 
 int method_keep_standby(void *userdata, const json_t *parameters, IpcReply *reply, Fault *fault) {
@@ -100,47 +105,4 @@ int method_keep_standby(void *userdata, const json_t *parameters, IpcReply *repl
                 return fail(fault, FAULT_PRECONDITION,
                             "this node has the database; its standby belongs on another");
         return r < 0 ? r : admin_job_answer(admin, "standby", then_keep_standby, reply);
-}
-
-/* The primary may be gone, so the standby itself is asked whether the key is an admin's. */
-static const char inquiry[] =
-        "SELECT jsonb_build_object('is_standby', pg_is_in_recovery() OR standby_node = (given->>'node')::uuid, "
-        " 'last_commit_at', to_char(pg_last_xact_replay_timestamp() AT TIME ZONE 'UTC', 'YYYY-MM-DD\"T\"HH24:MI:SS.US\"Z\"'), "
-        " 'key_name', (SELECT name FROM api_keys WHERE key_hash IN (given->>'key_hash', 'limited:' || (given->>'key_hash')) AND role = 'admin' "
-        "  AND coalesce(expires_at > now(), true) AND coalesce(scopes ? 'admin:write', true))) FROM rack, CAST(:'arguments' AS jsonb) AS given";
-
-/* synchronous_standby_names was copied from the old server. It is reset, since there is no standby to wait
- * for now. */
-static const char promotion[] =
-        "SELECT FROM pg_promote(true, 3600) WHERE pg_is_in_recovery();"
-        "ALTER SYSTEM RESET synchronous_standby_names;\n"
-        "SELECT FROM pg_reload_conf();\n"
-        "SET synchronous_commit = local;\n"
-        "UPDATE rack SET epoch = next_epoch(epoch), primary_node = (:'arguments'::jsonb->>'node')::uuid, standby_node = NULL;";
-
-/* has_database is true if space-api could reach the database, and so has checked the key itself. */
-int method_promote_standby(void *admin, const json_t *parameters, IpcReply *reply, Fault *fault) {
-        auto_json json_t *own = NULL, *rack = NULL;
-        bool has_database = field_bool(parameters, "has_database");
-
-        int r = file_exists(HOSTS_DATABASE_FLAG)
-                        ? run_sql(SERVER_OWN, inquiry,
-                                  json_merge(member_load(), json_pick(parameters, "key_hash")), &own, fault)
-                        : 0;
-        if (r >= 0 && !field_bool(own, "is_standby"))
-                return fail(fault, FAULT_PRECONDITION, "this node keeps no standby of the database");
-        if (r >= 0 && !has_database && !field(own, "key_name"))
-                return fail(fault, FAULT_UNAUTHORIZED, "the standby knows no such admin key");
-        if (r >= 0)
-                r = admin_lock(admin, fault);
-        if (r >= 0 && has_database)
-                r = rack_load(&rack, fault);
-        if (r >= 0 && has_database && !field_is(rack, "standby_state", "in_sync"))
-                return fail(fault, FAULT_PRECONDITION,
-                            "the database is up and the standby is behind it, so commits would be lost");
-        if (r >= 0)
-                r = run_sql(SERVER_OWN, promotion, member_load(), NULL, fault);
-
-        reply->body = json_pick(own, "last_commit_at", "key_name");
-        return r;
 }
