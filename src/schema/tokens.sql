@@ -62,10 +62,16 @@ CREATE OR REPLACE TRIGGER revoked AFTER DELETE ON api_keys
 CREATE OR REPLACE TRIGGER revoked AFTER DELETE ON users
     FOR EACH ROW EXECUTE FUNCTION end_inherited_tokens();
 
--- What is still valid. A revoked key takes its tokens' rows with it, but an expired key does not.
+-- What is still valid. A revoked key takes its tokens' rows with it. A key that has expired does not, and neither
+-- does one whose organization is suspended, so those tokens work again when the organization is resumed.
+
+CREATE OR REPLACE FUNCTION organization_is_active(organization uuid) RETURNS boolean LANGUAGE sql STABLE
+RETURN EXISTS (SELECT FROM organizations WHERE id = organization AND suspended_at IS NULL);
 
 CREATE OR REPLACE FUNCTION key_is_live(key uuid) RETURNS boolean LANGUAGE sql STABLE
-RETURN EXISTS (SELECT FROM api_keys WHERE id = key AND coalesce(expires_at > now(), true));
+RETURN EXISTS (
+    SELECT FROM api_keys JOIN organizations ON organizations.id = organization_id
+    WHERE api_keys.id = key AND coalesce(expires_at > now(), true) AND suspended_at IS NULL);
 
 -- The key is null for an inherited token.
 CREATE OR REPLACE FUNCTION owner_is_live(key uuid, organization uuid, kind text, issued_at timestamptz)
@@ -74,7 +80,7 @@ BEGIN
     IF key IS NOT NULL THEN
         RETURN key_is_live(key);
     END IF;
-    RETURN NOT EXISTS (
+    RETURN organization_is_active(organization) AND NOT EXISTS (
         SELECT FROM api_keys
         WHERE organization_id = organization AND user_id IS NULL AND expires_at BETWEEN issued_at AND now()
             AND could_obtain(api_keys, kind, issued_at));
@@ -85,7 +91,8 @@ SELECT hash, sealed, clear, kind, organization_id, key_id, sandbox_id, volume_id
     created_at
 FROM tokens WHERE owner_is_live(key_id, organization_id, kind, created_at);
 
--- Takes what an open request was admitted with: "key/ID", "token/HASH" or "session/ID/ROTATIONS".
+-- Takes what an open request was admitted with: "key/ID", "token/HASH" or "session/ID/ROTATIONS". A visitor to a
+-- public port has none of those, and goes by the "organization/ID" of the port's owner.
 CREATE OR REPLACE FUNCTION credential_is_live(credential text) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
 DECLARE
     parts text[] := string_to_array(credential, '/');
@@ -93,6 +100,8 @@ BEGIN
     CASE parts[1]
     WHEN 'key' THEN
         RETURN key_is_live(parts[2]::uuid);
+    WHEN 'organization' THEN
+        RETURN organization_is_active(parts[2]::uuid);
     WHEN 'token' THEN
         RETURN EXISTS (SELECT FROM live_tokens WHERE hash = parts[2]);
     WHEN 'session' THEN

@@ -1,7 +1,10 @@
 """The tokens that a key can obtain, and what each of them opens."""
 
 import base64
+import contextlib
 import hashlib
+import select
+import time
 import uuid
 from urllib.parse import urlencode
 
@@ -56,6 +59,19 @@ def send(node, method, path, headers, body=b""):
     return connection
 
 
+def still_open(streams, seconds):
+    """Reads for that long, or until all have ended."""
+    left = {connection: name for name, connection in streams.items()}
+    deadline = time.monotonic() + seconds
+    while left and (remaining := deadline - time.monotonic()) > 0:
+        for connection in select.select(list(left), [], [], remaining)[0]:
+            with contextlib.suppress(ConnectionResetError):
+                if (data := connection.recv(2**16)) and not data.endswith(b"0\r\n\r\n"):
+                    continue
+            del left[connection]
+    return set(left.values())
+
+
 class Tokens:
     """One token of each kind, obtained by one key. The sandbox must run the servers of guest/ports.py."""
 
@@ -82,7 +98,7 @@ class Tokens:
         sessions = (each["token"] for each in (self.command, self.terminal, self.port_session))
         return [self.access, self.traffic, self.port, self.for_volume, self.upload.rpartition("/")[2], *sessions]
 
-    def working(self):
+    def working(self, refusals=(401, 403)):
         """The names of those that still work. Any other must get a clean refusal."""
         anyone = Client(self.node, None)
 
@@ -103,7 +119,7 @@ class Tokens:
             "port session": bearing(self.port_session["token"], self.port_session["url"]),
             "upload": anyone.request("PUT", self.upload, data=b"files").status_code,
         }
-        assert set(statuses.values()) <= {101, 200, 204, 401, 403}, statuses
+        assert set(statuses.values()) <= {101, 200, 204, *refusals}, statuses
         return {name for name, status in statuses.items() if status < 400}
 
 

@@ -101,7 +101,9 @@ static json_t *describe_security(const Route *route) {
         return json_pack("[{s[s*]}]", "apiKey", rule->scopes);
 }
 
-static json_t *describe_route(const Route *route) {
+/* Only the full document has the admin prefix. Some generated clients let an operation's own servers override
+ * the address that they are given. */
+static json_t *describe_route(const Route *route, Tier document) {
         json_t *body = NULL, *servers = NULL;
 
         if (route->request)
@@ -114,7 +116,7 @@ static json_t *describe_route(const Route *route) {
                 servers = json_pack("[{ss}]", "url", "/");
         else if (action_rule(route->action)->needs_admin)
                 servers = json_pack("[{ss}]", "url", native_format.admin_prefix);
-        if (route->operator_action != ACTION_NONE)
+        if (route->operator_action != ACTION_NONE && document == TIER_FULL)
                 servers = json_pack("[{ss} {ss}]", "url", native_format.prefixes[0], "url",
                                     native_format.admin_prefix);
 
@@ -143,7 +145,8 @@ int handle_get_openapi(Call *call) {
 
                 if (!field(paths, route->path))
                         json_object_set_new(paths, route->path, json_object());
-                if (json_object_set_new(field(paths, route->path), method, describe_route(route)) < 0)
+                if (json_object_set_new(field(paths, route->path), method,
+                                        describe_route(route, call->route->tier)) < 0)
                         return -ENOMEM;
         }
 

@@ -44,7 +44,7 @@ typedef struct Caller {
         Service *service;
         Principal principal;
         bool is_revoked;     /* The principal's key or token has ended while the request was open. */
-        bool manages_shared; /* It acts for the operator: on the shared templates, or on all usage. */
+        bool manages_shared; /* It acts for the operator: on shared templates, or any usage or sandbox. */
         bool is_internal;    /* It sees the hidden sandboxes of builds and volumes. */
 
         struct ActivityRequest *activity; /* NULL if what it does is not recorded. See activity/activity.h. */

@@ -1,4 +1,4 @@
-/* admin.c: the commands for API keys, organizations, users and the audit trail. */
+/* admin.c: the commands for API keys, users and the audit trail. */
 #include "lib/base/text.h"
 #include "spacectl/account/bounds.h"
 #include "spacectl/cli/input.h"
@@ -9,8 +9,6 @@
 static const Collection keys = { "/admin/api/v1/api-keys", "key_", "key", .list_command = "key ls" };
 static const Collection minted_keys = { "/v1/minted-keys", "key_", "key", .list_command = "key ls" };
 static const Collection users = { "/admin/api/v1/users", "usr_", "user", "user ls", .name_key = "email" };
-const Collection organizations = { "/admin/api/v1/organizations", "org_", "organization",
-                                   .list_command = "org ls" };
 
 /* Adds the role and the organization. Consumes the body. */
 static int create_member(Api *api, const Options *options, const Collection *collection, json_t *body,
@@ -113,20 +111,6 @@ int command_key_remove(Api *api, const Options *options) {
 
         int r = choose_keys(api, &collection);
         return r < 0 ? r : remove_items(api, options, collection);
-}
-
-int command_org_create(Api *api, const Options *options) {
-        auto_json json_t *body = json_pack("{ss}", "name", options->arguments[0]);
-
-        return create_item(api, options, &organizations, body, "id");
-}
-
-int command_org_list(Api *api, const Options *options) {
-        static const Column columns[] = {
-                { "ID", "id" }, { "NAME", "name" }, { "CREATED", "created_at" }, {}
-        };
-
-        return list_collection(api, options, &organizations, columns);
 }
 
 int command_user_create(Api *api, const Options *options) {

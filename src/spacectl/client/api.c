@@ -197,6 +197,10 @@ static int report_outcome(const json_t *operation) {
 }
 
 int api_await(Api *api, const json_t *handle, json_t **ret) {
+        return api_await_below(api, "/v1", handle, ret);
+}
+
+int api_await_below(Api *api, const char *prefix, const json_t *handle, json_t **ret) {
         Id id;
         int r = id_from_field(handle, "operation_id", &id);
         if (r < 0)
@@ -210,7 +214,7 @@ int api_await(Api *api, const json_t *handle, json_t **ret) {
                 interval = MIN(2 * interval, POLL_MAX);
 
                 json_decref(TAKE_PTR(operation));
-                r = api_get(api, FORMAT("/v1/operations/%s", id.text), &operation);
+                r = api_get(api, FORMAT("%s/operations/%s", prefix, id.text), &operation);
                 if (r < 0)
                         return r;
         }

@@ -41,6 +41,8 @@ int api_upload(Api *api, Request request, const char *file, json_t **ret);
 /* Waits for the operation of a 202 answer, and fails unless it succeeds. ret gets its record.
  * Returns -EINTR, with nothing reported, while a signal waits to be taken. */
 int api_await(Api *api, const json_t *handle, json_t **ret);
+/* The same under another prefix of the API, such as the admin's. */
+int api_await_below(Api *api, const char *prefix, const json_t *handle, json_t **ret);
 
 typedef struct Collection {
         const char *path, *id_prefix, *noun, *list_command;

@@ -2,16 +2,14 @@
 
 import contextlib
 import json
-import select
 import struct
-import time
 
 import pytest
 
 from tests.harness import inside
 from tests.harness.accounts import new_key, new_user, organization_of, set_limits, sign_in
 from tests.harness.client import ADMIN, Client, refused
-from tests.harness.tokens import ALL, OF_SANDBOX, Tokens, e2b_id, port_path, read_head, revoke, send, visit
+from tests.harness.tokens import ALL, OF_SANDBOX, Tokens, e2b_id, port_path, read_head, revoke, send, still_open, visit
 from tests.harness.workspace import EVERYWHERE, ON_IPV4_LOOPBACK, RAW_ECHO, Attachment, serve_ports
 
 # The promise is 2 s. The rest allows for a busy machine, and is still less than any heartbeat.
@@ -108,19 +106,6 @@ def open_streams(stack, api, sandbox, volume):
     ]:
         streams[name] = stack.enter_context(send(node, method, path, headers | unfinished, b"begun"))
     return streams, stack.enter_context(Attachment(node, tokens.terminal))
-
-
-def still_open(streams, seconds):
-    """Reads for that long, or until all have ended."""
-    left = {connection: name for name, connection in streams.items()}
-    deadline = time.monotonic() + seconds
-    while left and (remaining := deadline - time.monotonic()) > 0:
-        for connection in select.select(list(left), [], [], remaining)[0]:
-            with contextlib.suppress(ConnectionResetError):
-                if (data := connection.recv(2**16)) and not data.endswith(b"0\r\n\r\n"):
-                    continue
-            del left[connection]
-    return set(left.values())
 
 
 def test_open_streams_end_with_their_key(admin, place, box):

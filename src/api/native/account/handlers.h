@@ -6,6 +6,11 @@
 /* organizations.c */
 int handle_create_organization(Call *call);
 int handle_list_organizations(Call *call);
+int handle_get_organization(Call *call);
+int handle_rename_organization(Call *call);
+int handle_suspend_organization(Call *call);
+int handle_resume_organization(Call *call);
+int handle_delete_organization(Call *call);
 int handle_get_own_limits(Call *call);
 int handle_get_organization_limits(Call *call);
 int handle_put_limits(Call *call);

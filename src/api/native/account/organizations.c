@@ -3,6 +3,7 @@
 
 #include "api/native/account/handlers.h"
 #include "api/native/page.h"
+#include "lib/service/account/suspension.h"
 
 int parse_organization(Call *call, Uuid *ret) {
         const char *named = field_text(call->body, "organization_id");
@@ -12,8 +13,13 @@ int parse_organization(Call *call, Uuid *ret) {
 }
 
 static json_t *render_organization(const json_t *row) {
-        return json_merge(json_pack("{so}", "id", id_to_json("org_", field_text(row, "id"))),
-                          json_pick(row, "name", "limits", "created_at"));
+        const char *state = field(row, "deleting_since") ? "deleting"
+                            : field(row, "suspended_at") ? "suspended"
+                                                         : "active";
+
+        return json_merge(
+                json_pack("{so ss}", "id", id_to_json("org_", field_text(row, "id")), "state", state),
+                json_pick(row, "name", "limits", "suspended_at", "created_at"));
 }
 
 int handle_create_organization(Call *call) {
@@ -25,6 +31,42 @@ int handle_create_organization(Call *call) {
 
 int handle_list_organizations(Call *call) {
         return page_serve(call, BY_ID, organizations_list, render_organization);
+}
+
+int handle_get_organization(Call *call) {
+        auto_json json_t *row = NULL;
+
+        int r = organization_load(&call->caller, &call->id, &row);
+        return r < 0 ? r : call_reply(call, render_organization(row));
+}
+
+int handle_rename_organization(Call *call) {
+        auto_json json_t *row = NULL;
+
+        int r = organization_rename(&call->caller, &call->id, field_text(call->body, "name"), &row);
+        return r < 0 ? r : call_reply(call, render_organization(row));
+}
+
+int handle_suspend_organization(Call *call) {
+        int r = organization_suspend(&call->caller, &call->id);
+
+        return r < 0 ? r : handle_get_organization(call);
+}
+
+int handle_resume_organization(Call *call) {
+        int r = organization_resume(&call->caller, &call->id);
+
+        return r < 0 ? r : handle_get_organization(call);
+}
+
+/* An empty organization may be gone before it could be read again, so the reply does not describe it. */
+int handle_delete_organization(Call *call) {
+        bool erase = false;
+
+        int r = call_query_switch(call, "erase", &erase);
+        if (r >= 0)
+                r = organization_begin_deletion(&call->caller, &call->id, erase);
+        return r < 0 ? r : call_reply_ok(call);
 }
 
 static json_t *render_limits(const json_t *row) {

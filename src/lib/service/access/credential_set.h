@@ -4,11 +4,16 @@
 
 #include "lib/service/access/principal.h"
 
-/* Adds the principal's key and its token, if it has them. */
+/* Every node ends an open request within this time of the end of its key or its token. */
+#define REVOCATION_DELAY_MAX (2 * SEC)
+
+/* Adds the principal's key and its token, if it has them. A visitor to a public port has neither, and goes by
+ * the organization that owns the port. */
 void credential_set_add(json_t *set, const Principal *principal);
 
-/* Whether the principal's key or its token is in the set. */
+/* Whether any of those is in the set. */
 bool credential_set_has(const json_t *set, const Principal *principal);
 
-/* Returns 1 and the set of those that have been revoked, rotated or have expired; or 0 if none has. */
+/* Returns 1 and the set of those that have been revoked, rotated or suspended, or have expired; or 0 if none
+ * has. */
 int credential_set_find_ended(Db *db, const json_t *set, json_t **ret);

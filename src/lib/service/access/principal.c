@@ -9,7 +9,7 @@ typedef struct KeyRow {
         Uuid id, organization;
         const char *name, *role;
         json_t *scopes, *limits;
-        bool has_expired, is_bounded, allows_public_ports;
+        bool has_expired, is_suspended, is_bounded, allows_public_ports;
 } KeyRow;
 
 static const Column key_columns[] = {
@@ -20,6 +20,7 @@ static const Column key_columns[] = {
         COLUMN(KeyRow, scopes, "scopes", NULLABLE),
         COLUMN(KeyRow, limits, "limits"),
         COLUMN(KeyRow, has_expired, "has_expired", NULLABLE),
+        COLUMN(KeyRow, is_suspended, "is_suspended", NULLABLE),
         COLUMN(KeyRow, is_bounded, "is_bounded"),
         COLUMN(KeyRow, allows_public_ports, "allows_public_ports"),
         {},
@@ -34,6 +35,12 @@ static Rate request_rate(const json_t *limits) {
                         .burst = field_int_or(limits, "request_burst", per_second) };
 }
 
+int refuse_suspended(Fault *fault) {
+        fault_set(fault, FAULT_FORBIDDEN, "the organization is suspended; ask the operator");
+        fault_add_detail(fault, "reason", "organization_suspended");
+        return FAULTED;
+}
+
 int principal_decode(const json_t *row, Principal *ret, Fault *fault) {
         KeyRow key;
 
@@ -42,6 +49,8 @@ int principal_decode(const json_t *row, Principal *ret, Fault *fault) {
                 return r;
         if (key.has_expired)
                 return fail(fault, FAULT_UNAUTHORIZED, "the API key or the sign-in has expired");
+        if (key.is_suspended)
+                return refuse_suspended(fault);
 
         *ret = (Principal) {
                 .organization = key.organization,

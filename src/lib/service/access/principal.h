@@ -25,8 +25,11 @@ typedef struct Principal {
         Uuid root_key;
 } Principal;
 
-/* Takes a row of key_find(). Fails with a fault if the key has expired, and with -EBADMSG if the row is not
- * as it should be. */
+/* The fault for a key or a sign-in of a suspended organization. */
+int refuse_suspended(Fault *fault);
+
+/* Takes a row of key_find(). Fails with a fault if the key has expired or its organization is suspended, and
+ * with -EBADMSG if the row is not as it should be. */
 int principal_decode(const json_t *row, Principal *ret, Fault *fault);
 
 /* Takes the "key_id" and the "root_key_id" of the key that obtained a token from that token's row. */

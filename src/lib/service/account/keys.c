@@ -5,7 +5,16 @@
 #include "lib/service/account/organizations.h"
 
 #define LASTING_ADMIN_KEYS                                                                                   \
-        "SELECT FROM api_keys WHERE role = 'admin' AND scopes IS NULL AND expires_at IS NULL"
+        "SELECT FROM api_keys WHERE role = 'admin' AND scopes IS NULL AND expires_at IS NULL "               \
+        " AND organization_is_active(organization_id)"
+
+int admin_keys_lock(Db *db) {
+        return db_exec(db, SQL(LASTING_ADMIN_KEYS " ORDER BY id FOR UPDATE"));
+}
+
+int admin_key_remains(Db *db) {
+        return db_exec(db, SQL(LASTING_ADMIN_KEYS " LIMIT 1"));
+}
 
 int key_check_scopes(const KeyRequest *request, Fault *fault) {
         if (streq(request->role, "admin"))
@@ -52,8 +61,7 @@ static int delete_key(void *userdata) {
         Fault *fault = &revocation->caller->fault;
         Db *db = revocation->caller->service->db;
 
-        /* The locks keep the last two admins from removing each other at once. */
-        int r = db_exec(db, SQL(LASTING_ADMIN_KEYS " ORDER BY id FOR UPDATE"));
+        int r = admin_keys_lock(db);
         if (r < 0)
                 return r;
 
@@ -61,7 +69,7 @@ static int delete_key(void *userdata) {
         if (r <= 0)
                 return r < 0 ? r : fail(fault, FAULT_NOT_FOUND, "there is no such key");
 
-        r = db_exec(db, SQL(LASTING_ADMIN_KEYS " LIMIT 1"));
+        r = admin_key_remains(db);
         if (r == 0)
                 return fail(fault, FAULT_PRECONDITION,
                             "that is the last admin key with no scopes and no expiry; create another first");

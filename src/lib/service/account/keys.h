@@ -31,3 +31,9 @@ int key_revoke(Caller *caller, const Uuid *id);
 
 /* The caller's own key or sign-in, with its "organization_name". */
 int key_load_own(Caller *caller, json_t **row);
+
+/* A transaction that may end admin keys calls the first of these before its change, which keeps the last two
+ * admins from removing each other at once. The second then returns 1 if a working one with no scopes and no
+ * expiry is left. */
+int admin_keys_lock(Db *db);
+int admin_key_remains(Db *db);

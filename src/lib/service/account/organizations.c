@@ -1,9 +1,20 @@
-/* organizations.c: creates and lists organizations, and sets their limits. */
+/* organizations.c: creates, renames and lists organizations, and sets their limits. */
 #include "lib/service/account/organizations.h"
 
 #include "lib/service/access/rate.h"
 
 #define LIMITS_AND_USE " limits, organization_use(id, NULL) AS used "
+
+static int fetch_one(Caller *caller, json_t **row, const Query *query) {
+        int r = db_row(caller->service->db, row, query);
+
+        return r == 0 ? fail(&caller->fault, FAULT_NOT_FOUND, "there is no such organization") : MIN(r, 0);
+}
+
+static int refuse_taken_name(Caller *caller, const char *name) {
+        return fail_field(&caller->fault, FAULT_CONFLICT, "name", "there is an organization \"%s\" already",
+                          name);
+}
 
 int organization_create(Caller *caller, const char *name, json_t **row) {
         Uuid id = uuid_new();
@@ -14,10 +25,29 @@ int organization_create(Caller *caller, const char *name, json_t **row) {
                        SQL("INSERT INTO organizations (id, name) VALUES ($1, $2) ON CONFLICT (name) "
                            "DO UPDATE SET name = $2 WHERE organizations.id = $1 RETURNING *",
                            id.text, name));
-        if (r == 0)
-                return fail_field(&caller->fault, FAULT_CONFLICT, "name",
-                                  "there is an organization \"%s\" already", name);
-        return MIN(r, 0);
+        return r == 0 ? refuse_taken_name(caller, name) : MIN(r, 0);
+}
+
+int organization_load(Caller *caller, const Uuid *id, json_t **row) {
+        return fetch_one(caller, row, SQL("SELECT * FROM organizations WHERE id = $1", id->text));
+}
+
+int organization_rename(Caller *caller, const Uuid *id, const char *name, json_t **row) {
+        int r = organization_load(caller, id, row);
+        if (r < 0)
+                return r;
+        if (field(*row, "suspended_at") && streq(name, RECOVERY_ORGANIZATION))
+                return fail_field(
+                        &caller->fault, FAULT_PRECONDITION, "name",
+                        "a suspended organization cannot be called \"%s\", since 'space-setup admin-key' "
+                        "makes its keys there",
+                        name);
+
+        r = db_row(caller->service->db, row,
+                   SQL("UPDATE organizations SET name = $2 WHERE id = $1 "
+                       "AND NOT EXISTS (SELECT FROM organizations WHERE name = $2 AND id <> $1) RETURNING *",
+                       id->text, name));
+        return r == 0 ? refuse_taken_name(caller, name) : MIN(r, 0);
 }
 
 int organizations_list(Caller *caller, const PageRequest *request, PageRows *ret) {
@@ -34,15 +64,9 @@ int organization_require(Caller *caller, const Uuid *id) {
         return MIN(r, 0);
 }
 
-static int fetch_limits(Caller *caller, json_t **row, const Query *query) {
-        int r = db_row(caller->service->db, row, query);
-
-        return r == 0 ? fail(&caller->fault, FAULT_NOT_FOUND, "there is no such organization") : MIN(r, 0);
-}
-
 int organization_load_limits(Caller *caller, const Uuid *id, json_t **row) {
-        return fetch_limits(caller, row,
-                            SQL("SELECT" LIMITS_AND_USE "FROM organizations WHERE id = $1", id->text));
+        return fetch_one(caller, row,
+                         SQL("SELECT" LIMITS_AND_USE "FROM organizations WHERE id = $1", id->text));
 }
 
 int organization_replace_limits(Caller *caller, const Uuid *id, const json_t *limits, json_t **row) {
@@ -52,7 +76,7 @@ int organization_replace_limits(Caller *caller, const Uuid *id, const json_t *li
 
         /* Requests that were counted against the old rate do not count against the new one. */
         rate_forget(id->text);
-        return fetch_limits(caller, row,
-                            SQL("UPDATE organizations SET limits = $2 WHERE id = $1 RETURNING" LIMITS_AND_USE,
-                                id->text, limits));
+        return fetch_one(caller, row,
+                         SQL("UPDATE organizations SET limits = $2 WHERE id = $1 RETURNING" LIMITS_AND_USE,
+                             id->text, limits));
 }

@@ -4,7 +4,13 @@
 
 #include "lib/service/page.h"
 
+/* `space-setup admin-key` makes its keys in the organization of this name, which is therefore never
+ * suspended. */
+#define RECOVERY_ORGANIZATION "default"
+
 int organization_create(Caller *caller, const char *name, json_t **row);
+int organization_load(Caller *caller, const Uuid *id, json_t **row);
+int organization_rename(Caller *caller, const Uuid *id, const char *name, json_t **row);
 
 /* BY_ID. */
 int organizations_list(Caller *caller, const PageRequest *request, PageRows *ret);

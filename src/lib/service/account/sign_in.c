@@ -43,9 +43,14 @@ int sign_in(Caller *caller, const char *address, const char *password, json_t **
         Email email = email_normalize(address);
         Db *db = caller->service->db;
 
-        int r = db_row(db, user, SQL("SELECT * FROM users WHERE email = $1", email.text));
+        int r = db_row(
+                db, user,
+                SQL("SELECT *, organization_is_active(organization_id) AS is_active FROM users WHERE email = $1",
+                    email.text));
         if (r >= 0)
                 r = password_check(caller, email.text, password, field_text(*user, "password_hash"));
+        if (r > 0 && !field_bool(*user, "is_active"))
+                return refuse_suspended(&caller->fault);
         if (r > 0)
                 r = db_transact(db, issue_token, &(Issue) { db, *user, token });
         if (r < 0)
