@@ -1,6 +1,7 @@
 """What goes wrong in a rack, one thing at a time. Each fault ends with the rack whole again."""
 
 import contextlib
+import functools
 import math
 import random
 import time
@@ -8,8 +9,10 @@ from typing import ClassVar
 
 import requests
 
-from tests.harness import inside
+from tests.harness import inside, pool
+from tests.harness.client import ADMIN, Client
 from tests.harness.store import damaged, first_object
+from tests.harness.tokens import read_head, send, still_open
 from tests.harness.wait import wait_for
 
 DAEMONS = (*inside.DAEMONS, "space-link")
@@ -21,7 +24,7 @@ class Faults:
 
     def __init__(self, rack, seed):
         self.rack, self.dice = rack, random.Random(seed)
-        self.log = []
+        self.log, self.tenants, self.revoked_keys = [], [], []
         self.kinds = {
             "daemons": self.kill_daemons,
             "VMM": self.kill_vmm,
@@ -31,6 +34,8 @@ class Faults:
             "store down": self.stop_store,
             "corrupt object": self.corrupt_objects,
             "state disk full": self.fill_state,
+            "pool full": self.fill_pool,
+            "keys revoked": self.revoke_keys,
             "drain": self.drain,
             "failover": self.fail_over,
         }
@@ -43,6 +48,14 @@ class Faults:
         self.kinds[kind]()
         self.rack.await_states(dict.fromkeys(self.rack.nodes, "ready"))
         self.log[-1] = (kind, time.monotonic())
+        for key in self.revoked_keys[-len(self.tenants) :]:
+            self._check_refused(key)
+
+    def _check_refused(self, key):
+        for node in self.rack.nodes:
+            ask = functools.partial(Client(node, key).request, "GET", "/v1/sandboxes")
+            response = wait_for(ask, "an answer", until=lambda answer: answer.status_code != 503, interval=0.5)
+            assert response.status_code == 401, f"{node.address} takes a revoked key: {response.text}"
 
     def _busiest_but_the_database(self):
         database = self.rack.database_node()
@@ -115,6 +128,34 @@ class Faults:
         time.sleep(10)
         node.run("rm /var/lib/space/filler")
 
+    def fill_pool(self):
+        """It ends no VM, so the models allow no loss for it."""
+        node = max(self.rack.nodes, key=lambda node: self.rack.record(node)["sandboxes"] + self.dice.random())
+        with pool.restored(node):
+            pool.take_all(node)
+            time.sleep(10)
+
+    def revoke_keys(self):
+        """Each client goes on with a new key. What it had open with the old one must end, on every node."""
+        for tenant in self.tenants:
+            admin, old = self.dice.choice(self.rack.nodes).admin, tenant.key
+            identity = tenant.get("/v1/whoami")
+            headers = {"Authorization": f"Bearer {old}", "Accept": "text/event-stream"}
+
+            with contextlib.ExitStack() as stack:
+                streams = {
+                    node.address: stack.enter_context(send(node, "GET", "/v1/events", headers))
+                    for node in self.rack.nodes
+                }
+                assert {read_head(each).split()[1] for each in streams.values()} == {b"200"}
+
+                body = {"name": "next", "organization_id": identity["organization_id"]}
+                tenant.key = admin.insist("POST", f"{ADMIN}/api-keys", body)["key"]
+                admin.insist("DELETE", f"{ADMIN}/api-keys/{identity['key_id']}")
+                self._check_refused(old)
+                assert still_open(streams, AFTERMATH) == set()
+            self.revoked_keys.append(old)
+
     def drain(self):
         node, database = self._busiest_but_the_database()
         database.ctl("node", "drain", node.id)
@@ -125,6 +166,7 @@ class Faults:
         if self.rack.describe()["database"]["standby_node"] != heir.id:
             heir.ctl("node", "standby")
         wait_for(lambda: self.rack.describe()["database"]["standby_state"] == "in_sync", "the standby", timeout=120)
+        time.sleep(2)  # Each node looks at the database once a second.
         database.power_off()
         heir.ctl("node", "promote")
         self._fence(database, heir)

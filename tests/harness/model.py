@@ -19,7 +19,9 @@ from tests.harness.client import SETTLED, TERMINAL, Client, Sandbox, unique
 PATIENCE = 600
 SANDBOXES_EACH = 2
 EMPTY = "none"
+# A command whose stream was cut may still be running when the next one starts, so they take turns.
 SWAP = """
+exec 9>/dev/shm/turn && flock 9
 echo $(hostname) $(cat /dev/shm/n || echo none) $(cat n || echo none)
 echo {0} >/dev/shm/next && mv /dev/shm/next /dev/shm/n && echo {0} >next && sync next && mv next n && sync .
 """
@@ -56,12 +58,15 @@ class Tenant:
         return client
 
     def insist(self, method, path, body=None):
-        """The first answer, from any node, that does not ask for another try."""
+        """The first answer, from any node, that neither asks for another try nor refuses a key that was replaced."""
         headers = {"Idempotency-Key": unique("model")}
-        began = time.monotonic()
+        began, last = time.monotonic(), None
         while time.monotonic() < began + PATIENCE:
             try:
-                response = self._client().request(method, path, body, headers=headers)
+                client = self._client()
+                response = client.request(method, path, body, headers=headers)
+                if response.status_code == 401 and client.key != self.key:
+                    continue
                 if response.status_code < 500:
                     return response
                 assert response.status_code == 503, f"{method} {path}: {response.text}"

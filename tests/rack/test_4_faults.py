@@ -23,6 +23,7 @@ CLIENTS = 3
 def test_nothing_is_lost_stale_stuck_or_leaked(rack):
     faults = Faults(rack, SEED)
     tenants = [Tenant(rack, faults, rack.nodes[0].admin.new_tenant().key, f"{SEED} {n}") for n in range(CLIENTS)]
+    faults.tenants = tenants
     stop = threading.Event()
 
     def work(tenant):
