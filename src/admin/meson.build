@@ -13,6 +13,7 @@ lib_admin = declare_dependency(
     'rack/export.c',
     'rack/found.c',
     'rack/join.c',
+    'rack/promote.c',
     'rack/sql.c',
     'rack/standby.c',
     'selftest/fixture.c',

@@ -6,6 +6,7 @@ executable(
   'standby.c',
   'transport.c',
   'tunnel.c',
+  'witness.c',
   dependencies: [lib_daemon, lib_net],
   install: true,
   install_dir: program_directory,

@@ -28,6 +28,7 @@ REVOKE EXECUTE ON FUNCTION choose_node, fence_node, finish_warm_create, lock_quo
     scrub_clear_tokens, settle_changes, settle_for_wake, start_over FROM PUBLIC;
 REVOKE EXECUTE ON FUNCTION claim_running_commands, close_activity_writer, open_activity_writer, prune_activity,
     store_activity FROM PUBLIC;
+REVOKE EXECUTE ON FUNCTION count_unfrozen, kept_backups, report_uptime, wind_down_organization FROM PUBLIC;
 
 -- space-api says what is wanted, and only space-worker says what is, so it cannot update a sandbox's state.
 -- It stores the secrets of webhooks and of the rack, but cannot read them, nor a parcel's key.
@@ -45,9 +46,10 @@ GRANT INSERT ON changes TO "space-api";
 GRANT SELECT, INSERT, UPDATE (status, resource_id) ON audit_log TO "space-api";
 GRANT SELECT, INSERT, DELETE, UPDATE (name) ON checkpoints TO "space-api";
 GRANT SELECT, UPDATE (created_at, is_cordoned, draining_since, drain_problem) ON nodes TO "space-api";
-GRANT SELECT (id, state, bytes) ON parcels TO "space-api";
+GRANT SELECT (id, state, bytes, check_at), UPDATE (check_at) ON parcels TO "space-api";
+GRANT UPDATE (check_at) ON backups TO "space-api";
 GRANT SELECT (epoch, primary_node, standby_node, database_hosts, store, backups, backed_up_at, backup_key,
-        backup_problem),
+        backup_problem, scrub_problem),
     UPDATE (store, store_secret, sealed_store_secret, backups, backup_passphrase, sealed_backup_passphrase)
     ON rack TO "space-api";
 GRANT SELECT, INSERT,
@@ -66,6 +68,7 @@ GRANT EXECUTE ON FUNCTION choose_node, fence_node, finish_warm_create, lock_quot
 GRANT SELECT ON timeline TO "space-api";
 GRANT EXECUTE ON FUNCTION claim_running_commands, close_activity_writer, open_activity_writer, prune_activity,
     store_activity TO "space-api";
+GRANT EXECUTE ON FUNCTION count_unfrozen, kept_backups, wind_down_organization TO "space-api";
 
 -- space-worker sees no API key and no credential. It deletes expired records without reading them.
 
@@ -80,7 +83,11 @@ GRANT SELECT ON node_status, node_use, old_snapshots, promised_disks, releases, 
 GRANT INSERT ON changes TO "space-worker";
 GRANT SELECT, INSERT, DELETE ON checkpoints TO "space-worker";
 GRANT SELECT, INSERT, UPDATE ON pool_status TO "space-worker";
-GRANT SELECT (epoch, store, store_secret, sealed_store_secret) ON rack TO "space-worker";
+GRANT SELECT (epoch, store, store_secret, sealed_store_secret, backups, scrub_problem), UPDATE (scrub_problem)
+    ON rack TO "space-worker";
+GRANT SELECT, DELETE, UPDATE (check_at) ON backups TO "space-worker";
+GRANT SELECT (id, suspended_at) ON organizations TO "space-worker";
+GRANT EXECUTE ON FUNCTION report_uptime, wind_down_organization TO "space-worker";
 GRANT SELECT, DELETE, UPDATE (node_id, arrives_from) ON volumes TO "space-worker";
 GRANT SELECT, UPDATE (problem) ON warm_pools TO "space-worker";
 GRANT SELECT (id) ON webhooks TO "space-worker";

@@ -48,8 +48,6 @@ int command_key_mint(Api *api, const Options *options);
 int command_key_set(Api *api, const Options *options);
 int command_key_list(Api *api, const Options *options);
 int command_key_remove(Api *api, const Options *options);
-int command_org_create(Api *api, const Options *options);
-int command_org_list(Api *api, const Options *options);
 int command_user_create(Api *api, const Options *options);
 int command_user_list(Api *api, const Options *options);
 int command_user_set(Api *api, const Options *options);
@@ -138,6 +136,15 @@ int command_logout(Api *api, const Options *options);
 int command_whoami(Api *api, const Options *options);
 int command_passwd(Api *api, const Options *options);
 
+/* account/organizations.c */
+int command_org_create(Api *api, const Options *options);
+int command_org_list(Api *api, const Options *options);
+int command_org_rename(Api *api, const Options *options);
+int command_org_act(Api *api, const Options *options);
+int command_org_remove(Api *api, const Options *options);
+int command_org_list_sandboxes(Api *api, const Options *options);
+int command_org_end_sandboxes(Api *api, const Options *options);
+
 /* account/events.c */
 int command_events(Api *api, const Options *options);
 int command_webhook_create(Api *api, const Options *options);
@@ -164,6 +171,7 @@ int command_rack_init(Api *api, const Options *options);
 int command_rack_status(Api *api, const Options *options);
 int command_rack_token(Api *api, const Options *options);
 int command_rack_store(Api *api, const Options *options);
+int command_rack_scrub(Api *api, const Options *options);
 int command_rack_backups(Api *api, const Options *options);
 int command_rack_ca(Api *api, const Options *options);
 int command_rack_database(Api *api, const Options *options);

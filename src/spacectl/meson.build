@@ -24,6 +24,7 @@ spacectl = executable(
     'account/bounds.c',
   'account/events.c',
     'account/limits.c',
+  'account/organizations.c',
     'cli/help.c',
     'cli/input.c',
     'cli/list.c',

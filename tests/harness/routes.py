@@ -121,6 +121,9 @@ NODE_CHANGES = ("upgrade", "rollback", "reboot", "poweroff", "selftest", "factor
 ADMIN_CHANGES = [
     *("POST /users", "PATCH /users/{user_id}", "DELETE /users/{user_id}"),
     *("PATCH /api-keys/{key_id}", "DELETE /api-keys/{key_id}"),
+    *(f"{method} /organizations/{{organization_id}}" for method in ("PATCH", "DELETE")),
+    *(f"POST /organizations/{{organization_id}}:{verb}" for verb in ("suspend", "resume")),
+    *(f"POST /sandboxes/{{sandbox_id}}:{verb}" for verb in ("stop", "kill")),
     *("POST /organizations", "PUT /organizations/{organization_id}/limits"),
     *("PUT /egress", "PUT /organizations/{organization_id}/egress"),
     *("PUT /egress-profiles/{name}", "DELETE /egress-profiles/{name}"),
@@ -129,6 +132,7 @@ ADMIN_CHANGES = [
     *("DELETE /node/recovery-key", "POST /node/pool:change", "POST /node/pool:scrub", "POST /node:promote"),
     *(f"POST /node:{verb}" for verb in NODE_CHANGES),
     *("POST /rack:init", "POST /rack:backup", "POST /rack:move_database", "POST /rack/tokens"),
+    "POST /rack/store:scrub",
     *("PUT /rack/store", "PUT /rack/backups", "DELETE /rack/backups", "DELETE /rack/nodes/{node_id}"),
     *(f"POST /rack/nodes/{{node_id}}:{verb}" for verb in ("cordon", "uncordon", "drain", "fence")),
     *(route for route in TEMPLATES if not route.startswith("GET")),
@@ -141,6 +145,8 @@ ADMINS = {
     "GET /node/recovery-key": Rule("admin:write", (404, 412)),
     **each([f"GET /{name}" for name in ("users", "audit-log", "organizations", "api-keys", "usage")], "admin:read"),
     **each([f"GET /organizations/{{organization_id}}/{name}" for name in ("limits", "egress")], "admin:read"),
+    **each(["GET /sandboxes", "GET /sandboxes/{sandbox_id}", "GET /operations/{operation_id}"], "admin:read"),
+    "GET /organizations/{organization_id}": Rule("admin:read"),
     **each(["GET /warm-pools", "GET /node", "GET /node/settings", "GET /node/diagnostics"], "admin:read"),
     **each(["GET /templates", "GET /template-releases"], "admin:read"),
     # These depend on the kind of node, and on what it has done.

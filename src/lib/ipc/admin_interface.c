@@ -132,6 +132,7 @@ static SD_VARLINK_DEFINE_METHOD(KeepStandby, JOB);
 static SD_VARLINK_DEFINE_METHOD(PromoteStandby,
         IN(key_hash, STRING, REQUIRED, "The SHA-256 of the caller's API key."),
         IN(has_database, BOOL, REQUIRED, "Whether space-api could check that key itself."),
+        IN(force, BOOL, OPTIONAL, "Promote it even if it may lack commits that were acknowledged."),
         OUT(last_commit_at, STRING, OPTIONAL, "The time of the last commit that the standby got."),
         OUT(key_name, STRING, OPTIONAL, "The key's name, for the audit trail."));
 
@@ -139,6 +140,10 @@ static SD_VARLINK_DEFINE_METHOD(MoveDatabase,
         IN(hosts, STRING, ARRAY, "That server's addresses."),
         IN(ca, STRING, REQUIRED, "The CA of its certificate, in PEM."),
         JOB);
+
+static SD_VARLINK_DEFINE_METHOD(CheckDatabase,
+        IN(hosts, STRING, ARRAY, "The addresses of the operator's server."),
+        IN(ca, STRING, REQUIRED, "The CA of its certificate, in PEM."));
 
 static SD_VARLINK_DEFINE_METHOD(BackUpRack, JOB);
 static SD_VARLINK_DEFINE_METHOD(RetireDatabase);
@@ -180,7 +185,8 @@ SD_VARLINK_DEFINE_INTERFACE(Admin, "io.space.Admin",
         LIST_METHOD(JoinRack, "Begins to join a rack."),
         LIST_METHOD(KeepStandby, "Begins to keep a standby of the rack's database on this node."),
         LIST_METHOD(PromoteStandby, "Makes this node's standby the rack's database."),
-        LIST_METHOD(MoveDatabase, "Begins to move the rack's database to the operator's own server."),
+        LIST_METHOD(MoveDatabase, "Begins to move the rack's database to the operator's own server, or to change its hosts."),
+        LIST_METHOD(CheckDatabase, "Logs in to the operator's server from this node, as each of the daemons."),
         LIST_METHOD(BackUpRack, "Begins a backup of the rack into its object store."),
         LIST_METHOD(RetireDatabase, "Stops this node's database server if another has replaced it."),
         LIST_METHOD(Claim, "Sets a new node up."));

@@ -12,6 +12,12 @@
 /* An earlier release would take a bounded key for one with no bounds, so it must not find that key at all. */
 #define BOUNDED_HASH_PREFIX "bounded:"
 
+/* While a key's organization is suspended, the schema puts this before all that, for the same reason. */
+#define SUSPENDED_HASH_PREFIX "suspended:"
+
+#define FORMS_OF_HASH(prefix)                                                                                \
+        "'" prefix "' || $1, '" prefix STORED_HASH_PREFIX "' || $1, '" prefix BOUNDED_HASH_PREFIX "' || $1"
+
 int key_create(Db *db, const NewKey *wanted, json_t **row) {
         Secret secret = secret_new();
         const char *key = FORMAT(KEY_PREFIX "%.*s", KEY_HEX_DIGITS, secret.text);
@@ -41,13 +47,14 @@ int key_create(Db *db, const NewKey *wanted, json_t **row) {
 int key_find(Db *db, const char *key, json_t **row) {
         Digest hash = sha256_hex(key, strlen(key));
 
-        return db_row(db, row,
-                      SQL("SELECT api_keys.id, organization_id, api_keys.name, role, scopes, limits, "
-                          " expires_at <= now() AS has_expired, lineage IS NOT NULL AS is_bounded, "
-                          " CASE WHEN lineage IS NULL THEN true ELSE bounds_allow_public_ports(lineage) END "
-                          "  AS allows_public_ports, lineage[1] AS root_key_id "
-                          "FROM api_keys JOIN organizations ON organizations.id = organization_id "
-                          "WHERE key_hash IN ($1, '" STORED_HASH_PREFIX "' || $1, '" BOUNDED_HASH_PREFIX
-                          "' || $1)",
-                          hash.text));
+        return db_row(
+                db, row,
+                SQL("SELECT api_keys.id, organization_id, api_keys.name, role, scopes, limits, "
+                    " expires_at <= now() AS has_expired, lineage IS NOT NULL AS is_bounded, "
+                    " CASE WHEN lineage IS NULL THEN true ELSE bounds_allow_public_ports(lineage) END "
+                    "  AS allows_public_ports, lineage[1] AS root_key_id, "
+                    " suspended_at IS NOT NULL AS is_suspended "
+                    "FROM api_keys JOIN organizations ON organizations.id = organization_id "
+                    "WHERE key_hash IN (" FORMS_OF_HASH("") ", " FORMS_OF_HASH(SUSPENDED_HASH_PREFIX) ")",
+                    hash.text));
 }

@@ -19,6 +19,6 @@ typedef struct NewKey {
  * organization. */
 int key_create(Db *db, const NewKey *wanted, json_t **row);
 
-/* Returns 1 and the row, with "has_expired", "is_bounded", "allows_public_ports" and its organization's
- * "limits"; or 0. */
+/* Returns 1 and the row, with "has_expired", "is_suspended", "is_bounded", "allows_public_ports" and its
+ * organization's "limits"; or 0. */
 int key_find(Db *db, const char *key, json_t **row);

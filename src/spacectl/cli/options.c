@@ -101,6 +101,7 @@ const Option known_options[OPTION_COUNT] = {
         [OPTION_REGION]       = { "region", "NAME", "region", "The store's region (us-east-1)" },
         [OPTION_CA]           = { "ca", "FILE", "ca", "The CA that the server's certificate is from" },
         [OPTION_NO_DRAIN]     = { "no-drain", NULL, NULL, "Suspend each node's sandboxes for its reboot, and do not move them" },
+        [OPTION_FORCE]        = { "force", NULL, NULL, "Go ahead even if that may lose data" },
         [OPTION_JSON]         = { "json", NULL, NULL, "Print the API's JSON" },
         [OPTION_HELP]         = { "help", NULL, NULL, "Print this text" },
         [OPTION_VERSION]      = { "version", NULL, NULL, "Print the version" },

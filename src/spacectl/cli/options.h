@@ -84,6 +84,7 @@ typedef enum OptionId {
         OPTION_REGION,
         OPTION_CA,
         OPTION_NO_DRAIN,
+        OPTION_FORCE,
         OPTION_JSON,
         OPTION_HELP,
         OPTION_VERSION,

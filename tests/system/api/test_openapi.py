@@ -28,6 +28,7 @@ ELSEWHERE = {
     # These need a rack, whose tests check their answers.
     *(f"{verb}Rack" for verb in ("get", "init", "join", "backUp")),
     *(f"{verb}Node" for verb in ("admit", "cordon", "uncordon", "drain", "fence", "remove")),
+    "scrubStore",
     *("createJoinToken", "putStore", "putBackups", "deleteBackups", "moveDatabase", "keepStandby", "promoteStandby"),
 }
 
@@ -221,7 +222,12 @@ def exercise_accounts(admin, api):
 
 
 def exercise(admin, api):
-    admin.new_tenant()
+    organization = f"{ADMIN}/organizations/{organization_of(admin.new_tenant())}"
+    admin.call("PATCH", organization, {"name": unique("org")})
+    admin.call("POST", f"{organization}:suspend")
+    admin.get(organization)
+    admin.call("POST", f"{organization}:resume")
+    admin.call("DELETE", organization, status=202)
     key = admin.call("POST", f"{ADMIN}/api-keys", {"name": unique("key")}, status=201)
     admin.call("DELETE", f"{ADMIN}/api-keys/{key['id']}")
     for path in (f"{ADMIN}/organizations", f"{ADMIN}/api-keys", "/v1/status"):
