@@ -254,7 +254,7 @@ static const Command commands[] = {
           command_node_disks, ANY_NODE, 0, REST_NONE },
         { "node add-disk", "DISK", "Add a disk to the pool, or replace one",
           command_node_change_pool, ANY_NODE | BIT(OPTION_ERASE) | BIT(OPTION_MIRROR) | BIT(OPTION_REPLACE) | BIT(OPTION_NO_WAIT), 1, REST_NONE },
-        { "node mirror", "", "Mirror a pool that has two or more disks",
+        { "node mirror", "", "Mirror the pool and the system disk",
           command_node_change_pool, ANY_NODE | BIT(OPTION_NO_WAIT), 0, REST_NONE },
         { "node scrub", "", "Start to check and repair the pool",
           command_node_scrub, ANY_NODE, 0, REST_NONE },

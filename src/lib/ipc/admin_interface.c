@@ -40,6 +40,7 @@ static SD_VARLINK_DEFINE_METHOD(GetNode,
         OUT(hardware, OBJECT, ARRAY, "The findings of the hardware check."),
         OUT(slots, OBJECT, ARRAY, "The releases on the system disk."),
         OUT(upgrade, OBJECT, OPTIONAL, "The last upgrade."),
+        OUT(system_disks, OBJECT, ARRAY, "The two system disks, if the state is mirrored."),
         OUT(pool, OBJECT, OPTIONAL, "The pool, if it is mounted."),
         OUT(job, OBJECT, OPTIONAL, "The running or last job."),
         OUT(warnings, STRING, ARRAY, "What needs an operator."));
