@@ -1,0 +1,40 @@
+/* extents.h: which blocks of the pool a file holds, as btrfs itself records it. These functions need root and
+ * may wait for the disk, so call them in a child.
+ *
+ * btrfs never overwrites data. It puts each write into a new extent of up to 128 MiB, and frees an extent
+ * only when no file uses any part of it. So a file holds the whole of every extent of which it uses a piece,
+ * and that can be thousands of times its size. stat() and FIEMAP report only the pieces. */
+#pragma once
+
+#include "lib/base/buffer.h"
+#include "lib/base/json.h"
+
+/* A run of a file that lies in one extent. */
+typedef struct Piece {
+        uint64_t extent, extent_size; /* The extent's address in the pool, and the room that it takes. */
+        uint64_t offset, size;        /* Where the piece is in the file. */
+} Piece;
+
+/* Appends the file's pieces to an array of Piece. Holes have none, nor has data that is only in the page
+ * cache. */
+int extents_list(int fd, Buffer *pieces);
+
+/* Sorts an array of Piece by extent, and within an extent by offset. */
+void pieces_sort(Buffer *pieces);
+
+static inline Piece *pieces_begin(const Buffer *pieces) {
+        return (Piece *) (void *) pieces->memory;
+}
+
+static inline size_t pieces_count(const Buffer *pieces) {
+        return pieces->size / sizeof(Piece);
+}
+
+/* Whether the text is <area>/<id or digest> or machines/<id>/volume<slot>.img, and so safe to open as root.
+ */
+bool is_measurable(const char *name);
+
+/* Adds up the extents that the named directories and files hold, each once, but for those that any of
+ * "without" holds too. Of a machine only the drives count. A name that is missing is skipped. -ENOENT if all
+ * of "names" are. */
+int extents_measure(const json_t *names, const json_t *without, int64_t *ret_bytes);

@@ -1,0 +1,198 @@
+/* test-extents.c: the measuring and the compaction of files, on a btrfs of its own. That takes root and a
+ * loop device, and without them the tests that need it are skipped. */
+#include "unit.h"
+
+#include <fcntl.h>
+#include <linux/fs.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/mount.h>
+
+#include "hostd/pool/compact.h"
+#include "hostd/pool/extents.h"
+#include "lib/base/paths.h"
+#include "lib/base/program.h"
+
+#define ID "01900000-0000-7000-8000-000000000001"
+#define BLOCK ((size_t) 4096)
+#define SIZE (16 * MIB)
+#define DRIVE "volumes/" ID
+#define CLONE "snapshots/" ID
+
+static bool has_pool;
+static char expected[SIZE], found[SIZE];
+
+/* The mounts are in a namespace of this process's own, and the loop device goes with them. */
+static int make_pool(void **) {
+        has_pool = unshare(CLONE_NEWNS) >= 0 && mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) >= 0 &&
+                   mount("tmpfs", "/var/lib", "tmpfs", 0, NULL) >= 0 &&
+                   ATTEMPT("sh", "-ec",
+                           "mkdir -p " POOL "; truncate -s 1G /var/lib/image; mkfs.btrfs -q /var/lib/image;"
+                           "mount -o loop /var/lib/image " POOL "; cd " POOL "; mkdir -p " DRIVE " " CLONE);
+        return 0;
+}
+
+static int new_file(const char *directory) {
+        if (!has_pool)
+                skip();
+
+        int fd = open(FORMAT(POOL "/%s/disk.img", directory), O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+        assert_true(fd >= 0);
+        return fd;
+}
+
+static void put(int fd, size_t offset, size_t size, int byte) {
+        memset(expected + offset, byte, size);
+        assert_int_equal(pwrite(fd, expected + offset, size, (off_t) offset), size);
+        assert_int_equal(fdatasync(fd), 0);
+}
+
+/* Each overwrite spares one block of the last, whose whole extent therefore stays. */
+static int pinning_file(void) {
+        int fd = new_file(DRIVE);
+
+        for (size_t round = 0; round < 8; round++)
+                put(fd, round * BLOCK, SIZE - round * BLOCK, 'a' + (int) round);
+        return fd;
+}
+
+static int64_t held(const char *name, const char *without) {
+        auto_json json_t *names = json_pack("[s]", name), *others = json_pack("[s*]", without);
+        int64_t bytes = 0;
+
+        assert_int_equal(extents_measure(names, others, &bytes), 0);
+        return bytes;
+}
+
+static int any_room(size_t) {
+        return 0;
+}
+
+static int no_room(size_t) {
+        return -ENOSPC;
+}
+
+static int compact(int fd, int (*require_room)(size_t bytes)) {
+        auto_fd int pool = open(POOL, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+        return compact_file(fd, pool, require_room);
+}
+
+static void assert_contents(int fd) {
+        assert_int_equal(fdatasync(fd), 0);
+        assert_int_equal(posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED), 0);
+        assert_int_equal(pread(fd, found, SIZE, 0), SIZE);
+        assert_int_equal(memcmp(found, expected, SIZE), 0);
+}
+
+static void overwritten_file_gives_its_old_extents_back(void **) {
+        auto_fd int fd = pinning_file();
+
+        assert_true(held(DRIVE, NULL) > (int64_t) (7 * SIZE));
+        assert_int_equal(compact(fd, no_room), -ENOSPC);
+        assert_int_equal(compact(fd, any_room), 0);
+        assert_int_equal(held(DRIVE, NULL), SIZE);
+        assert_contents(fd);
+
+        /* A file that wastes nothing needs no room, since nothing is copied. */
+        assert_int_equal(compact(fd, no_room), 0);
+}
+
+static void clone_is_measured_for_what_only_it_holds(void **) {
+        auto_fd int fd = new_file(DRIVE), clone = new_file(CLONE);
+        auto_json json_t *missing = json_pack("[s]", "blobs/" ID);
+
+        put(fd, 0, SIZE, 'a');
+        assert_int_equal(ioctl(clone, FICLONE, fd), 0);
+        assert_int_equal(held(CLONE, DRIVE), 0);
+
+        put(clone, MIB, 2 * MIB, 'b');
+        assert_int_equal(held(CLONE, DRIVE), 2 * MIB);
+        assert_int_equal(held(CLONE, "blobs/" ID), SIZE + 2 * MIB);
+        assert_int_equal(extents_measure(missing, NULL, &(int64_t) { 0 }), -ENOENT);
+}
+
+static void shared_extents_stay_unless_the_file_holds_more_than_its_size(void **) {
+        auto_fd int fd = pinning_file(), clone = new_file(CLONE);
+
+        assert_int_equal(ioctl(clone, FICLONE, fd), 0);
+        assert_int_equal(ftruncate(clone, (off_t) GIB), 0);
+        assert_int_equal(compact(clone, any_room), 0);
+        assert_int_equal(held(CLONE, DRIVE), 0);
+
+        assert_int_equal(compact(fd, any_room), 0);
+        assert_int_equal(held(DRIVE, NULL), SIZE);
+        assert_contents(fd);
+        assert_contents(clone);
+}
+
+static int racing_file;
+
+/* This is called after a batch has been read and before it is deduplicated, which is when a write does harm.
+ */
+static int write_meanwhile(size_t) {
+        memset(expected + 2 * BLOCK, 'z', BLOCK);
+        assert_int_equal(pwrite(racing_file, expected + 2 * BLOCK, BLOCK, 2 * BLOCK), BLOCK);
+        return 0;
+}
+
+static void write_during_compaction_is_kept(void **) {
+        auto_fd int fd = racing_file = pinning_file();
+
+        assert_int_equal(compact(fd, write_meanwhile), 0);
+        assert_int_equal(expected[2 * BLOCK], 'z');
+        assert_contents(fd);
+}
+
+static void random_overwrites_stay_within_the_bound(void **) {
+        auto_fd int fd = new_file(DRIVE);
+        unsigned seed = 1;
+
+        put(fd, 0, SIZE, 0);
+        for (int round = 1; round <= 60; round++) {
+                size_t offset = (size_t) rand_r(&seed) % (SIZE / BLOCK) * BLOCK;
+
+                put(fd, offset, ((size_t) rand_r(&seed) % ((SIZE - offset) / BLOCK) + 1) * BLOCK, round);
+                assert_int_equal(compact(fd, any_room), 0);
+                assert_true(held(DRIVE, NULL) <= (int64_t) (SIZE + 16 * MIB));
+        }
+        assert_contents(fd);
+}
+
+static void only_names_in_the_pool_are_measurable(void **) {
+        static const char *const good[] = { DRIVE, CLONE, "blobs/" ID, "machines/" ID,
+                                            "machines/" ID "/volume3.img" };
+        static const char *const bad[] = {
+                NULL,
+                "",
+                "machines",
+                "machines/",
+                "/" DRIVE,
+                "jail/" ID,
+                "../" ID,
+                "templates/" ID,
+                DRIVE "/",
+                DRIVE "/volume0.img",
+                "machines/" ID "/..",
+                "machines/" ID "/volume0.img/..",
+                "machines/../" ID,
+        };
+
+        for (size_t i = 0; i < ELEMENTSOF(good); i++)
+                assert_true(is_measurable(good[i]));
+        for (size_t i = 0; i < ELEMENTSOF(bad); i++)
+                assert_false(is_measurable(bad[i]));
+}
+
+int main(void) {
+        const struct CMUnitTest tests[] = {
+                cmocka_unit_test(overwritten_file_gives_its_old_extents_back),
+                cmocka_unit_test(clone_is_measured_for_what_only_it_holds),
+                cmocka_unit_test(shared_extents_stay_unless_the_file_holds_more_than_its_size),
+                cmocka_unit_test(write_during_compaction_is_kept),
+                cmocka_unit_test(random_overwrites_stay_within_the_bound),
+                cmocka_unit_test(only_names_in_the_pool_are_measurable),
+        };
+
+        return cmocka_run_group_tests(tests, make_pool, NULL);
+}
