@@ -23,7 +23,7 @@ static void repeat(void *userdata) {
                         task_sleep(CLAMP(rest, REST_MIN, REST_MAX));
                 }
 
-                for (usec_t deadline = after(r < 0 ? recurring->retry_delay : HOUR);
+                for (usec_t deadline = after(r < 0 ? recurring->retry_delay : recurring->interval ?: HOUR);
                      !recurring->is_due && task_park(deadline) >= 0;)
                         continue;
         }
