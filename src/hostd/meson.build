@@ -14,6 +14,8 @@ lib_hostd = declare_dependency(
     'network/netlink.c',
     'network/tproxy.c',
     'pool/blob.c',
+    'pool/compact.c',
+    'pool/extents.c',
     'pool/holds.c',
     'pool/pool.c',
     'verbs/arguments.c',

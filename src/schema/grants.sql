@@ -29,6 +29,8 @@ REVOKE EXECUTE ON FUNCTION choose_node, fence_node, finish_warm_create, lock_quo
 REVOKE EXECUTE ON FUNCTION claim_running_commands, close_activity_writer, open_activity_writer, prune_activity,
     store_activity FROM PUBLIC;
 REVOKE EXECUTE ON FUNCTION count_unfrozen, kept_backups, report_uptime, wind_down_organization FROM PUBLIC;
+REVOKE EXECUTE ON FUNCTION fold_tallies, plan_measurement, possible_crowders, prune_credential_uses, record_measurement,
+    review_records FROM PUBLIC;
 
 -- space-api says what is wanted, and only space-worker says what is, so it cannot update a sandbox's state.
 -- It stores the secrets of webhooks and of the rack, but cannot read them, nor a parcel's key.
@@ -94,6 +96,10 @@ GRANT SELECT (id) ON webhooks TO "space-worker";
 GRANT SELECT (sandbox_id, kind) ON activity TO "space-worker";
 GRANT EXECUTE ON FUNCTION choose_node, lock_quota, prune_keys, settle_changes, settle_for_wake, start_over
     TO "space-worker";
+GRANT SELECT ON due_charges, due_records, record_sizes TO "space-worker";
+GRANT UPDATE (size_bytes) ON blobs TO "space-worker";
+GRANT EXECUTE ON FUNCTION fold_tallies, plan_measurement, possible_crowders, prune_credential_uses, record_measurement,
+    review_records TO "space-worker";
 
 -- space-builder is a client of its own sandboxes, as space-api is of all. It sees no key and no credential.
 

@@ -36,6 +36,8 @@ int command_template_build(Api *api, const Options *options);
 int command_template_logs(Api *api, const Options *options);
 int command_template_tag(Api *api, const Options *options);
 int command_template_remove(Api *api, const Options *options);
+int command_upload_list(Api *api, const Options *options);
+int command_upload_remove(Api *api, const Options *options);
 
 int command_volume_create(Api *api, const Options *options);
 int command_volume_list(Api *api, const Options *options);

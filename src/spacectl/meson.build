@@ -61,6 +61,7 @@ spacectl = executable(
     'template/context.c',
     'template/ignore.c',
     'template/template.c',
+  'template/uploads.c',
     'tools/bench.c',
     'tools/doctor.c',
     'tools/raw.c',

@@ -40,6 +40,8 @@ executable(
   'snapshots/image.c',
   'snapshots/save.c',
   'snapshots/trial.c',
+  'storage/meter.c',
+  'storage/records.c',
   'vmm/vm.c',
   'warm/refill.c',
   'warm/spare.c',

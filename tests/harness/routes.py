@@ -108,6 +108,8 @@ TENANT = {
     f"PATCH {CREDENTIAL}": Rule("secrets:write", 200, {"secret": "a secret of the walk"}),
     f"DELETE {CREDENTIAL}": Rule("secrets:write", UNDONE),
     "PUT /blobs": Rule("templates:write", 201, b"blob"),
+    "GET /blobs": Rule("templates:read"),
+    "DELETE /blobs/{blob_id}": Rule("templates:write", UNDONE),
     **each(["GET /volumes", "GET /volumes/{volume_id}"], "volumes:read"),
     "POST /volumes": Rule("volumes:write", 202, {"size_mib": 64}),
     "PATCH /volumes/{volume_id}": Rule("volumes:write", UNDONE, {"size_mib": 128}),

@@ -71,11 +71,14 @@ static SD_VARLINK_DEFINE_METHOD(SetCpu,
 
 static SD_VARLINK_DEFINE_METHOD(WatchPool,
         IN(revision, INT, OPTIONAL, "The revision that the caller has seen."),
+        IN(crowding, STRING, OPTIONAL | ARRAY, "The machines to hold as if the pool were low."),
         OUT(revision, INT, REQUIRED, "Changes with is_low and with held."),
         OUT(is_low, BOOL, REQUIRED, "Whether less than the reserve is left."),
         OUT(size_mib, INT, REQUIRED, "The size of the pool."),
         OUT(free_mib, INT, REQUIRED, "Its free space."),
         OUT(reserve_mib, INT, REQUIRED, "Its reserve."),
+        OUT(state_size_mib, INT, REQUIRED, "The size of the file system that has the node's state."),
+        OUT(state_free_mib, INT, REQUIRED, "Its free space."),
         OUT(held, STRING, ARRAY, "The machines that are frozen for lack of room."));
 
 static SD_VARLINK_DEFINE_METHOD(CheckRoom,
@@ -86,6 +89,11 @@ static SD_VARLINK_DEFINE_METHOD(ClaimRoom,
         IN(mib, INT, REQUIRED, "How much the VM may write."),
         IN(is_promised, BOOL, OPTIONAL, "The room must exist, and is kept from everybody else."),
         IN(may_use_reserve, BOOL, OPTIONAL, "The room may come out of the pool's reserve."));
+
+static SD_VARLINK_DEFINE_METHOD(Measure,
+        IN(names, STRING, ARRAY, "Each is <area>/<id or digest>, or machines/<id>/volume<slot>.img."),
+        IN(without, STRING, OPTIONAL | ARRAY, "More such names, whose extents are left out."),
+        OUT(bytes, INT, OPTIONAL, "The room that they hold. It is missing if none of them exists."));
 
 static SD_VARLINK_DEFINE_METHOD(PrepareSave,
         MACHINE,
@@ -135,7 +143,10 @@ static SD_VARLINK_DEFINE_METHOD(RemoveStored,
         IN(area, STRING, REQUIRED, "volumes or blobs."),
         IN(id, STRING, REQUIRED, "The UUID of the volume or the upload."));
 
-static SD_VARLINK_DEFINE_METHOD(WriteBlob, BLOB);
+static SD_VARLINK_DEFINE_METHOD(WriteBlob,
+        BLOB,
+        IN(size, INT, OPTIONAL, "The bytes that will come, for which the pool must have room."));
+
 static SD_VARLINK_DEFINE_METHOD(ReadBlob, BLOB);
 static SD_VARLINK_DEFINE_METHOD(Find, POOL_NAME);
 static SD_VARLINK_DEFINE_METHOD(ReadParcel, POOL_NAME, PARENT);
@@ -168,6 +179,7 @@ SD_VARLINK_DEFINE_INTERFACE(Host, "io.space.Host",
         LIST_METHOD(WatchPool, "Waits a few seconds for a change in the pool's room, and describes it."),
         LIST_METHOD(CheckRoom, "Fails with ENOSPC if the pool is low."),
         LIST_METHOD(ClaimRoom, "Lets a VM write to a low pool, until the passed pipe is closed."),
+        LIST_METHOD(Measure, "Adds up the extents that some of the pool's files hold, each once."),
         LIST_METHOD(PrepareSave, "Prepares the files into which a VMM saves."),
         LIST_METHOD(DiscardSave, "Frees what a failed save has written."),
         LIST_METHOD(Seal, "Clones a paused or stopped machine's files into a new snapshot."),

@@ -6,6 +6,8 @@
 #include "lib/base/text.h"
 #include "lib/rack/rack.h"
 
+#define TO_FREE_STORAGE "delete sandboxes, checkpoints, templates, uploads or volumes"
+
 static int check_room(const char *name, const char *unit, int64_t wanted, const json_t *capacity,
                       const json_t *used, Fault *fault) {
         int64_t total = field_int(capacity, name), left = MAX(total - field_int(used, name), 0);
@@ -33,9 +35,11 @@ static int check_quota(const char *name, const char *unit, int64_t wanted, const
 
         fault_set(fault, FAULT_QUOTA,
                   "the organization's quota is %" PRId64 " %s, of which %" PRId64
-                  " are taken, and this needs %" PRId64 "; %s a sandbox, or ask the operator for more",
+                  " are taken, and this needs %" PRId64 "; %s, or ask the operator for more",
                   quota, unit, taken, wanted,
-                  STR_IN_SET(name, "vcpu", "memory_mib") ? "suspend or delete" : "delete");
+                  streq(name, "storage_mib") ? TO_FREE_STORAGE
+                  : streq(name, "sandboxes") ? "delete a sandbox"
+                                             : "suspend or delete a sandbox");
         fault_add_detail(fault, "quota", name);
         return FAULTED;
 }
@@ -54,6 +58,43 @@ static int check_node(Shape shape, const json_t *row, Fault *fault) {
         return r < 0 ? r : check_room("disk_mib", "MiB of disk", shape.disk_mib, capacity, used, fault);
 }
 
+static int refuse_crowding(Fault *fault) {
+        fault_set(
+                fault, FAULT_FULL,
+                "the organization has most of the node's storage, and the rest is kept for the others; " TO_FREE_STORAGE
+                ", or ask the operator for a storage quota");
+        fault_add_detail(fault, "reason", "storage_share");
+        return FAULTED;
+}
+
+/* The organization's disks are added up only when so little is left that they could be too many. */
+static int check_share(Db *db, Consumer consumer, int64_t disk_mib, const json_t *row, Fault *fault) {
+        auto_json json_t *own = NULL;
+        int64_t total = field_int(field(row, "capacity"), "disk_mib"),
+                left = total - field_int(field(row, "used"), "disk_mib") - disk_mib;
+
+        if (field_bool(row, "crowds_pool"))
+                return refuse_crowding(fault);
+        if (!is_crowding(total, total, left))
+                return 0;
+
+        int r = db_row(db, &own,
+                       SQL("SELECT promised_to($1, $2, $3) AS mib WHERE must_leave_room($1)",
+                           consumer.organization, consumer.node, consumer.id));
+        return r > 0 && is_crowding(field_int(own, "mib") + disk_mib, total, left) ? refuse_crowding(fault)
+                                                                                   : MIN(r, 0);
+}
+
+int admit_storage(Db *db, const char *organization, const char *node, int64_t mib, Fault *fault) {
+        auto_json json_t *row = NULL;
+
+        int r = db_row(db, &row,
+                       SQL("SELECT * FROM lock_quota($1, NULL), crowds_pool($1, $2)", organization, node));
+        if (r >= 0)
+                r = check_quota("storage_mib", "MiB of storage", mib, row, fault);
+        return r >= 0 && field_bool(row, "crowds_pool") ? refuse_crowding(fault) : r;
+}
+
 int admit_to_node(Db *db, Consumer consumer, Shape shape, Fault *fault) {
         auto_json json_t *row = NULL;
 
@@ -65,8 +106,8 @@ int admit(Db *db, Consumer consumer, Shape shape, Fault *fault) {
         auto_json json_t *row = NULL;
 
         int r = db_row(db, &row,
-                       SQL("SELECT * FROM lock_capacity($1, $3), lock_quota($2, $3)", consumer.node,
-                           consumer.organization, consumer.id));
+                       SQL("SELECT * FROM lock_capacity($1, $3), lock_quota($2, $3), crowds_pool($2, $1)",
+                           consumer.node, consumer.organization, consumer.id));
         if (r >= 0)
                 r = check_quota("sandboxes", "sandboxes", consumer.is_new_sandbox && !consumer.is_hidden, row,
                                 fault);
@@ -77,7 +118,11 @@ int admit(Db *db, Consumer consumer, Shape shape, Fault *fault) {
         if (r >= 0)
                 r = check_quota("storage_mib", "MiB of storage", consumer.is_hidden ? 0 : shape.disk_mib, row,
                                 fault);
-        return r < 0 ? r : check_node(shape, row, fault);
+        if (r >= 0)
+                r = check_node(shape, row, fault);
+        return r < 0 || consumer.is_hidden || shape.disk_mib == 0
+                       ? r
+                       : check_share(db, consumer, shape.disk_mib, row, fault);
 }
 
 int admit_wake(Db *db, const Sandbox *sandbox, Fault *fault) {

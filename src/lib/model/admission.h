@@ -18,6 +18,22 @@ Consumer sandbox_as_consumer(const Sandbox *sandbox);
  * and the capacity that the node has not promised to others. */
 int admit(Db *db, Consumer consumer, Shape shape, Fault *fault);
 
+/* For what an organization stores beside disks and volumes, which no node promises room for. The node is NULL
+ * outside a rack. In a transaction, a quota stays locked until its end. */
+int admit_storage(Db *db, const char *organization, const char *node, int64_t mib, Fault *fault);
+
+/* Nobody knows what a capture will hold until it is made, so it is admitted if any of the quota is left. */
+static inline int admit_capture(Db *db, const Sandbox *sandbox, Fault *fault) {
+        return admit_storage(db, sandbox->organization.text, sandbox->node.text, 1, fault);
+}
+
+/* Whether an organization with no storage quota leaves the others too little of a node: it may have seven
+ * times what is left. One with less than a quarter is not the reason that the node is full, and is left
+ * alone. */
+static inline bool is_crowding(int64_t held, int64_t total, int64_t left) {
+        return held > total / 4 && held > 7 * left;
+}
+
 /* Without the quotas, for a sandbox that only changes its node. */
 int admit_to_node(Db *db, Consumer consumer, Shape shape, Fault *fault);
 

@@ -6,6 +6,7 @@
 #define DEFAULT_VCPU 1
 #define DEFAULT_MEMORY_MIB 512
 #define DEFAULT_DISK_MIB 4096
+#define DEFAULT_BUILD_DISK_MIB 8192
 #define DEFAULT_PROCESSES_PER_MIB 2
 #define PROCESSES_MAX 4194304 /* The kernel's own limit. */
 

@@ -68,7 +68,9 @@ def world(node, admin, base_snapshot):
     build = builds.start(owner, "walked", dockerfile="FROM template://seed").succeeded().result["job_id"]
     owner.call("POST", "/secrets", {"name": "walked", "value": SECRET}, status=201)
     owner.call("POST", f"{sandbox.path}/files:changes_enable", {})
+    builds.upload(owner, b"walked")
     names = {
+        "blob_id": owner.items("/v1/blobs")[0]["id"],
         "sandbox_id": sandbox.id,
         "snapshot_id": sandbox.checkpoint(label="walked", snapshot_type="disk"),
         "operation_id": sandbox.patch(metadata={})["id"],
@@ -216,7 +218,7 @@ def test_bounded_key_finds_nothing_of_its_colleagues(world, walk, admin):
     caller = Caller("agent", agent.key)
     headers = {"Authorization": f"Bearer {agent.key}"}
     scopes = {*agent.get("/v1/whoami")["scopes"], READ, EXEC}
-    names = ("sandbox_id", "snapshot_id", "operation_id", "credential_reference_id", "volume_id", "job_id")
+    names = ("sandbox_id", "snapshot_id", "operation_id", "credential_reference_id", "volume_id", "job_id", "blob_id")
     hidden = [e2b_id(world.sandbox), "walked", *(world.names[name].rpartition("_")[2] for name in names)]
 
     for route, rule in RULES.items():

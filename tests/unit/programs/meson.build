@@ -3,3 +3,4 @@ foreach name : ['agent', 'base', 'bundle', 'gateway', 'http1', 'ignore', 'parcel
 endforeach
 unit_tests += {'turns': [files('test-turns.c'), [lib_task]]}
 unit_tests += {'interfaces': [files('test-interfaces.c'), [lib_admin, lib_hostd]]}
+unit_tests += {'extents': [files('test-extents.c'), [lib_hostd]]}
