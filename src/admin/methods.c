@@ -104,6 +104,7 @@ const IpcMethod admin_methods[] = {
         FOR_API("KeepStandby", method_keep_standby),
         FOR_API("PromoteStandby", method_promote_standby),
         FOR_API("MoveDatabase", method_move_database),
+        { ADMIN_METHOD("CheckDatabase"), method_check_database, { "space-link" } },
         FOR_API("BackUpRack", method_back_up_rack),
         { ADMIN_METHOD("RetireDatabase"), method_retire_database, { "space-link" } },
         { ADMIN_METHOD("Claim"), method_claim, { "space-claim" } },

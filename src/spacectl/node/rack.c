@@ -14,10 +14,41 @@ static const char *name_of(const json_t *rack, const char *id) {
         return "-";
 }
 
+static void print_store(const json_t *store) {
+        Name size = size_in_words(field_int(store, "bytes")),
+             kept = size_in_words(field_int(store, "bytes_for_backups"));
+
+        print_entry("Store", store ? FORMAT("%s (%s, and %s for backups)", field_text_or(store, "url", "-"),
+                                            size.text, kept.text)
+                                   : "none");
+        if (store)
+                print_entry("Scrub", FORMAT("%" PRId64 " parcels are due, and %" PRId64 " are damaged",
+                                            field_int(store, "parcels_to_scrub"),
+                                            field_int(store, "damaged_parcels")));
+        if (field(store, "scrub_problem"))
+                print_entry("", field_text_or(store, "scrub_problem", ""));
+}
+
+static void print_backups(const json_t *backups, const json_t *kept) {
+        print_entry("Backups", backups                     ? FORMAT("every %s; the last is %s, of %s",
+                                                                    field_text_or(backups, "interval", "-"),
+                                                                    field_text_or(backups, "last_key", "-"),
+                                                                    field_text_or(backups, "last_at", "-"))
+                               : json_array_size(kept) > 0 ? FORMAT("no more are made; the store keeps %zu",
+                                                                    json_array_size(kept))
+                                                           : "none");
+        if (field(backups, "problem"))
+                print_entry("", field_text_or(backups, "problem", ""));
+
+        for_each_item(backup, kept)
+                if (field_int(backup, "damaged_parcels") > 0)
+                        print_entry("", FORMAT("%s refers to %" PRId64 " damaged parcels",
+                                               field_text_or(backup, "key", "-"),
+                                               field_int(backup, "damaged_parcels")));
+}
+
 static void print_rack(const json_t *rack) {
-        const json_t *database = field(rack, "database"), *store = field(rack, "store"),
-                     *backups = field(rack, "backups");
-        Name size = size_in_words(field_int(store, "bytes"));
+        const json_t *database = field(rack, "database");
 
         print_entry("Database", field(database, "hosts")
                                         ? JOIN(field(database, "hosts"), ", ")
@@ -28,14 +59,8 @@ static void print_rack(const json_t *rack) {
                                     ? FORMAT("%s (%s)", name_of(rack, field_text(database, "standby_node")),
                                              field_text_or(database, "standby_state", "-"))
                                     : "none");
-        print_entry("Store", store ? FORMAT("%s (%s)", field_text_or(store, "url", "-"), size.text) : "none");
-        print_entry("Backups", backups ? FORMAT("every %s; the last is %s, of %s",
-                                                field_text_or(backups, "interval", "-"),
-                                                field_text_or(backups, "last_key", "-"),
-                                                field_text_or(backups, "last_at", "-"))
-                                       : "none");
-        if (field(backups, "problem"))
-                print_entry("", field_text_or(backups, "problem", ""));
+        print_store(field(rack, "store"));
+        print_backups(field(rack, "backups"), field(rack, "kept_backups"));
 
         putchar('\n');
         print_rack_nodes(field(rack, "nodes"));
@@ -108,11 +133,21 @@ int command_rack_store(Api *api, const Options *options) {
         return show(options, r, rack);
 }
 
+int command_rack_scrub(Api *api, const Options *options) {
+        auto_json json_t *rack = NULL;
+
+        int r = api_change_once(api, "POST", RACK_PATH "/store:scrub", NULL, &rack);
+        return show(options, r, rack);
+}
+
+/* If the database is the operator's own, the job runs on the node that has answered. */
 static int run_on_database_node(Api *api, const Options *options, const char *path, const json_t *body) {
         auto_json json_t *rack = NULL, *node = NULL;
 
         int r = api_get(api, RACK_PATH, &rack);
-        text_set(api->management.node, "%s", field_text_or(field(rack, "database"), "primary_node", ""));
+        text_set(api->management.node, "%s",
+                 field_text_or(field(rack, "database"), "primary_node",
+                               field_text_or(rack, "answered_by", "")));
         return r < 0 ? r : run_job(api, options, path, body, &node);
 }
 
@@ -168,9 +203,10 @@ int command_node_standby(Api *api, const Options *options) {
 }
 
 int command_node_promote(Api *api, const Options *options) {
-        auto_json json_t *outcome = NULL;
+        auto_json json_t *outcome = NULL,
+                         *body = json_pack("{sb}", "force", options->value[OPTION_FORCE] != NULL);
 
-        int r = api_change_once(api, "POST", NODE_PATH ":promote", NULL, &outcome);
+        int r = api_change_once(api, "POST", NODE_PATH ":promote", body, &outcome);
         if (r >= 0 && options->value[OPTION_JSON])
                 print_json(outcome);
         if (r >= 0)
