@@ -6,5 +6,7 @@ static int read_body(Caller *caller, void *http, Buffer *piece) {
 }
 
 BlobSource blob_source_of_body(HttpRequest *http) {
-        return (BlobSource) { read_body, http };
+        int64_t length = http_body_length(http);
+
+        return (BlobSource) { read_body, http, length == INT64_MAX ? -1 : length };
 }

@@ -233,9 +233,9 @@ def test_an_upload_stops_at_the_reserve_and_leaves_nothing(node, api):
     builds.upload(api, bytes(8 * MIB))
     before = blobs()
 
-    # The node may answer and hang up while the client still sends.
+    # This body declares no size, so the node may answer and hang up while the client still sends.
     with contextlib.suppress(requests.ConnectionError):
-        refused(api.request("PUT", "/v1/blobs", data=bytes(64 * MIB)), 503, "capacity_unavailable")
+        refused(api.request("PUT", "/v1/blobs", data=iter([bytes(MIB)] * 64)), 503, "capacity_unavailable")
     assert blobs() <= before
     api.wait_for(lambda: pool.free_mib(node) > pool.reserve_mib(node) + 16, "the room to come back")
 

@@ -1,11 +1,10 @@
-/* builds.c: the routes for builds, their logs and their uploads. */
+/* builds.c: the routes for builds and their logs. */
 #include "lib/service/template/builds.h"
 
 #include "api/native/page.h"
 #include "api/native/sse.h"
 #include "api/native/template/handlers.h"
 #include "api/native/template/recipe.h"
-#include "api/transfer/blobs.h"
 
 #define LINES_PER_QUERY 256
 
@@ -134,11 +133,4 @@ int handle_get_build_log(Call *call) {
         if (r >= 0)
                 r = build_log_list(&call->caller, build, &request, &page);
         return r < 0 ? r : page_reply_rows(call, &request, &page, render_line);
-}
-
-int handle_upload_blob(Call *call) {
-        Digest hash = {};
-
-        int r = blob_store(&call->caller, blob_source_of_body(call->http), &hash);
-        return r < 0 ? r : call_reply(call, json_pack("{ss}", "blob_sha256", hash.text));
 }

@@ -18,4 +18,8 @@ int handle_start_build(Call *call);
 int handle_list_builds(Call *call);
 int handle_delete_build(Call *call);
 int handle_get_build_log(Call *call);
+
+/* blobs.c */
 int handle_upload_blob(Call *call);
+int handle_list_blobs(Call *call);
+int handle_delete_blob(Call *call);

@@ -1,4 +1,5 @@
 api_sources += files(
+  'blobs.c',
   'builds.c',
   'recipe.c',
   'templates.c',

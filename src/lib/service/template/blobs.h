@@ -3,16 +3,18 @@
  *
  * A blob's row is made first, space-hostd then writes its bytes to the storage pool, and the row is marked
  * ready last. Nothing here parses those bytes. A row that has expired is removed with its file, so to drop a
- * blob is to let it expire now. */
+ * blob is to let it expire now. The row's size is charged to the organization, and is raised before the bytes
+ * are written, so uploads that run side by side cannot pass the storage quota between them. */
 #pragma once
 
-#include "lib/service/service.h"
+#include "lib/service/page.h"
 
 /* Where the bytes come from. read() replaces the piece with the next and returns 1, or returns 0 at the end.
  */
 typedef struct BlobSource {
         int (*read)(Caller *caller, void *userdata, Buffer *piece);
         void *userdata;
+        int64_t size; /* What the client has declared, or -1. */
 } BlobSource;
 
 /* An upload in one step. The blob's hash is the SHA-256 of its bytes. */
@@ -29,3 +31,9 @@ int blob_admit_uploader(Caller *caller, const char *id, const char *token);
 
 /* Stores the bytes of an offered blob, for a caller that was admitted to it. */
 int blob_fill(Caller *caller, const Uuid *id, BlobSource source);
+
+/* The organization's uploads, newest first, with those that are not complete. */
+int blobs_list(Caller *caller, const PageRequest *request, PageRows *ret);
+
+/* Ends the upload if it is under way. It is refused while a build that has not ended names the blob. */
+int blob_delete(Caller *caller, const Uuid *id);
