@@ -102,17 +102,25 @@ CREATE OR REPLACE TRIGGER freed AFTER UPDATE OF is_low ON pool_status
 -- Quotas.
 
 -- What an organization has taken, but for one sandbox or volume. Hidden sandboxes count only for their CPUs
--- and their memory.
+-- and their memory. "storage" has the parts of storage_mib, most of which storage.sql keeps as running totals.
 CREATE OR REPLACE FUNCTION organization_use(organization uuid, but uuid) RETURNS jsonb LANGUAGE sql STABLE
 RETURN (
     SELECT jsonb_build_object(
-        'sandboxes', count(*),
-        'storage_mib', coalesce(sum(promised_disk(state, disk_mib)), 0) + (
-            SELECT coalesce(sum(size_mib), 0) FROM volumes
-            WHERE organization_id = organization AND id IS DISTINCT FROM but AND deleted_at IS NULL))
-    FROM sandboxes
-    WHERE organization_id = organization AND state <> 'deleted' AND is_visible(api)
-        AND id IS DISTINCT FROM but
+        'sandboxes', sandboxes,
+        'storage', storage,
+        'storage_mib', (SELECT sum(value::bigint) FROM jsonb_each_text(storage)),
+        'records_mib', whole_mib(records_taken(organization)))
+    FROM (
+        SELECT count(*) AS sandboxes, coalesce(sum(promised_disk(state, disk_mib)), 0) AS disks_mib
+        FROM sandboxes
+        WHERE organization_id = organization AND state <> 'deleted' AND is_visible(api)
+            AND id IS DISTINCT FROM but
+    ) AS own, charged_storage(organization) AS charged, LATERAL (
+        SELECT charged || jsonb_build_object(
+            'disks_mib', disks_mib,
+            'volumes_mib', (charged->>'volumes_mib')::bigint + coalesce(sum(size_mib), 0))
+        FROM volumes WHERE organization_id = organization AND id IS DISTINCT FROM but AND deleted_at IS NULL
+    ) AS parts (storage)
 ) || (
     SELECT jsonb_build_object(
         'vcpu', coalesce(sum(resident.vcpu), 0),

@@ -117,9 +117,12 @@ def test_quota_counts_one_organization_and_hidden_sandboxes_only_in_memory(db, m
     def quota(but=NOBODY):
         return db.row("SELECT * FROM lock_quota($1, $2)", make.tenant, but)
 
+    def taken(but=NOBODY):
+        return [quota(but)["taken"][name] for name in ("sandboxes", "vcpu", "memory_mib", "storage_mib")]
+
     make.set("organizations", make.tenant, limits={"some_other_limit": 1})
     assert quota() == {"quota": None, "taken": None}
     make.set("organizations", make.tenant, limits={"sandboxes": 5})
     assert quota()["quota"] == {"sandboxes": 5}
-    assert quota()["taken"] == {"sandboxes": 3, "vcpu": 2, "memory_mib": 1024, "storage_mib": 2100}
-    assert quota(but=running)["taken"] == {"sandboxes": 2, "vcpu": 1, "memory_mib": 512, "storage_mib": 1100}
+    assert taken() == [3, 2, 1024, 2100]
+    assert taken(but=running) == [2, 1, 512, 1100]

@@ -12,6 +12,7 @@ const LIMITS = {
   vcpu: "vCPUs",
   memory_mib: "Memory, MiB",
   storage_mib: "Storage, MiB",
+  records_mib: "Records, MiB (512 if empty)",
   requests_per_second: "Requests a second",
   request_burst: "Requests in a burst",
 };

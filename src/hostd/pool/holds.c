@@ -4,9 +4,11 @@
 
 #include <btrfsutil.h>
 #include <inttypes.h>
+#include <sys/statvfs.h>
 
 #include "hostd/child.h"
 #include "hostd/isolation/cgroup.h"
+#include "hostd/pool/compact.h"
 #include "lib/base/file.h"
 #include "lib/base/log.h"
 #include "lib/base/paths.h"
@@ -77,19 +79,19 @@ static bool is_exempt(const Holds *holds, const char *machine, const Room *room)
 }
 
 /* Holds or releases one machine, and returns its new record. A record has "written_before" while the pool is
- * low, and "held_since" while the machine is held. */
+ * low or the machine crowds it, and "held_since" while the machine is held. */
 static json_t *review_machine(Host *host, const char *machine, const Room *room, int64_t share) {
         const json_t *last = field(host->holds.records, machine);
-        bool is_low = room_left(room) < room->reserve, is_frozen = cgroup_is_frozen(host, machine);
+        bool is_crowding = field(host->holds.crowding, machine), is_frozen = cgroup_is_frozen(host, machine);
         usec_t now = monotonic(), held_since = field_int_or(last, "held_since", is_frozen ? now : 0);
         json_t *record = json_object();
 
-        if (is_low) {
+        if (is_crowding || room_left(room) < room->reserve) {
                 int64_t written = bytes_written(host, machine),
                         before = field_int_or(last, "written_before", written);
 
                 json_object_set_new(record, "written_before", json_integer(before));
-                if (!is_frozen && (held_since || written - before > share) &&
+                if (!is_frozen && (held_since || written - before > (is_crowding ? SHARE_MIN : share)) &&
                     !is_exempt(&host->holds, machine, room) && cgroup_freeze(host, machine, true) >= 0)
                         held_since = held_since ?: now;
         } else if (held_since && now - held_since >= HOLD_MIN && cgroup_freeze(host, machine, false) >= 0)
@@ -129,7 +131,8 @@ static int check_pool(Host *host) {
                                     review_machine(host, machine, &room, MAX(share, SHARE_MIN)));
 
         /* A held machine that is gone is a change too. */
-        holds->revision += holds->is_low && json_object_size(records) != json_object_size(holds->records);
+        holds->revision += (holds->is_low || json_object_size(holds->crowding) > 0) &&
+                           json_object_size(records) != json_object_size(holds->records);
         json_decref(holds->records);
         holds->records = TAKE_PTR(records);
         holds->room = room;
@@ -176,7 +179,9 @@ int holds_start(Host *host) {
                 r = check_pool(host);
         if (r >= 0)
                 r = task_spawn(keep_checking, host, &host->holds.task);
-        return r < 0 ? r : task_spawn(keep_committing, &host->holds, NULL);
+        if (r >= 0)
+                r = task_spawn(keep_committing, &host->holds, NULL);
+        return r < 0 ? r : compaction_start(host);
 }
 
 int holds_require_thawed(const Host *host, const char *machine, Fault *fault) {
@@ -268,8 +273,17 @@ int verb_watch_pool(void *host, const json_t *parameters, IpcReply *reply, Fault
         const json_int_t mib = MIB;
         const char *machine;
         json_t *record;
+        struct statvfs state;
+
+        json_decref(holds->crowding);
+        holds->crowding = json_object();
+        for_each_text(crowder, field(parameters, "crowding"))
+                json_object_set_new(holds->crowding, crowder, json_true());
 
         await_news(holds, field_int(parameters, "revision"));
+
+        if (statvfs(STATE, &state) < 0)
+                return negative_errno();
 
         json_t *held = json_array();
         json_object_foreach(holds->records, machine, record)
@@ -277,8 +291,10 @@ int verb_watch_pool(void *host, const json_t *parameters, IpcReply *reply, Fault
                         json_array_append_new(held, json_string(machine));
 
         reply->body =
-                json_pack("{sI sb sI sI sI so}", "revision", (json_int_t) holds->revision, "is_low",
+                json_pack("{sI sb sI sI sI sI sI so}", "revision", (json_int_t) holds->revision, "is_low",
                           holds->is_low, "size_mib", holds->room.size / mib, "free_mib",
-                          holds->room.free / mib, "reserve_mib", holds->room.reserve / mib, "held", held);
+                          holds->room.free / mib, "reserve_mib", holds->room.reserve / mib, "state_size_mib",
+                          (json_int_t) (state.f_blocks * state.f_frsize / MIB), "state_free_mib",
+                          (json_int_t) (state.f_bavail * state.f_frsize / MIB), "held", held);
         return reply->body ? 0 : -ENOMEM;
 }

@@ -7,6 +7,9 @@
  * counted, and each may write an equal share of what remains of the reserve's upper half. The fastest growers
  * use up their shares first, and a guest that only reads or computes is never held.
  *
+ * Before it comes to that, the worker may name the machines of an organization that crowds the pool. Those
+ * are treated as if the pool were low and their shares the smallest, while all others go on as usual.
+ *
  * All this depends on looking often enough, so it only keeps the reserve. What keeps errors from the guests
  * is the write guard (see guard.h), which freezes the same cgroup. Its holds are found and released here too.
  */
@@ -15,6 +18,7 @@
 #include "hostd/host.h"
 #include "lib/ipc/ipc.h"
 
+/* Also starts the compaction of drives, which follows the room that is measured here. */
 int holds_start(Host *host);
 
 /* Returns -ENOSPC, with the fault filled in, if the machine's VM is frozen and so would not answer. */
@@ -33,5 +37,5 @@ typedef struct ClaimRequest {
 int holds_claim(Host *host, const ClaimRequest *request, Fault *fault);
 
 /* Replies with the pool's room and the held machines once they differ from the caller's "revision", or else
- * within seconds of a change in the free room. */
+ * within seconds of a change in the free room. It also takes the machines that crowd the pool. */
 int verb_watch_pool(void *host, const json_t *parameters, IpcReply *reply, Fault *fault);

@@ -59,6 +59,10 @@ static void expire_forever(void *userdata) {
                 if (r >= 0)
                         r = db_exec(worker->db, SQL("SELECT prune_keys()"));
                 if (r >= 0)
+                        r = db_exec(worker->db, SQL("SELECT prune_credential_uses()"));
+                if (r >= 0)
+                        r = db_exec(worker->db, SQL("SELECT fold_tallies()"));
+                if (r >= 0)
                         r = prune_pool(worker);
                 if (r < 0)
                         log_errno(r, "Cannot drop what has expired");

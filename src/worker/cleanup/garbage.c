@@ -4,6 +4,9 @@
 #include "worker/snapshots/base.h"
 #include "worker/snapshots/save.h"
 
+/* Nothing announces that an upload has expired, and it is charged until it is removed. */
+#define COLLECT_INTERVAL (10 * MINUTE)
+
 static int remove_files(const char *area, const char *id) {
         return host_call(HOSTD_METHOD("RemoveStored"), json_pack("{ss ss}", "area", area, "id", id), NULL,
                          &(Fault) {});
@@ -53,8 +56,8 @@ static int collect(Worker *worker) {
 }
 
 int garbage_start(Worker *worker) {
-        worker->garbage_collector =
-                (RecurringTask) { worker, collect, "Cannot remove what is unused", .retry_delay = MINUTE };
+        worker->garbage_collector = (RecurringTask) { worker, collect, "Cannot remove what is unused",
+                                                      .retry_delay = MINUTE, .interval = COLLECT_INTERVAL };
         return recurring_task_start(&worker->garbage_collector);
 }
 

@@ -7,18 +7,21 @@
 #include "worker/warm/refill.h"
 
 #define RETRY_DELAY (2 * SEC)
+#define POOL_COLUMNS "size_mib, free_mib, reserve_mib, is_low, held_vms, state_size_mib, state_free_mib"
 
 static int record_pool(Worker *worker) {
         const json_t *pool = worker->pool;
 
         return db_exec(worker->db,
-                       SQL("INSERT INTO pool_status AS had VALUES ($1, $2, $3, $4, $5, $6) "
-                           "ON CONFLICT (node_id) DO UPDATE "
-                           "SET (size_mib, free_mib, reserve_mib, is_low, held_vms) = ($2, $3, $4, $5, $6) "
-                           "WHERE had IS DISTINCT FROM excluded",
+                       SQL("INSERT INTO pool_status AS had (node_id, " POOL_COLUMNS ") "
+                           "VALUES ($1, $2, $3, $4, $5, $6, $7, $8) "
+                           "ON CONFLICT (node_id) DO UPDATE SET (" POOL_COLUMNS
+                           ") = ($2, $3, $4, $5, $6, $7, $8) "
+                           "WHERE to_jsonb(had) - 'crowded_by' <> to_jsonb(excluded) - 'crowded_by'",
                            worker->node.text, field_int(pool, "size_mib"), field_int(pool, "free_mib"),
                            field_int(pool, "reserve_mib"), field_bool(pool, "is_low"),
-                           (int64_t) json_array_size(field(pool, "held"))));
+                           (int64_t) json_array_size(field(pool, "held")), field_int(pool, "state_size_mib"),
+                           field_int(pool, "state_free_mib")));
 }
 
 /* Updates one row at a time, so that no order of row locks can deadlock with a batch of operations. Spares
@@ -51,11 +54,21 @@ static int record_holds(Worker *worker) {
 /* WatchPool replies when the pool's state differs from the revision that it is given. */
 static int follow_once(Worker *worker) {
         auto_reply IpcReply reply = {};
+        auto_json json_t *crowding = NULL;
         bool was_low = pool_is_low(worker);
 
-        int r = host_call(HOSTD_METHOD("WatchPool"),
-                          json_pack("{sO*}", "revision", field(worker->pool, "revision")), &reply,
-                          &(Fault) {});
+        int r = db_row(
+                worker->db, &crowding,
+                SQL("SELECT jsonb_agg(id) AS machines FROM pool_status, unnest(crowded_by) AS crowder, "
+                    " LATERAL (SELECT id FROM sandboxes WHERE organization_id = crowder AND node_id = $1 "
+                    "  AND is_resident(state) OFFSET 0) AS own "
+                    "WHERE node_id = $1",
+                    worker->node.text));
+        if (r >= 0)
+                r = host_call(HOSTD_METHOD("WatchPool"),
+                              json_pack("{sO* sO*}", "revision", field(worker->pool, "revision"), "crowding",
+                                        field(crowding, "machines")),
+                              &reply, &(Fault) {});
         if (r < 0)
                 return r;
 

@@ -34,10 +34,10 @@ def test_quota_refuses_every_way_to_one_more(admin, api, sandbox, quota, of_one)
 def test_suspended_sandbox_gives_its_memory_up_and_must_get_it_back(admin, api, sandbox):
     set_limits(admin, api, memory_mib=512)
     sandbox.act("suspend")
-    assert api.get("/v1/limits") == {
-        "limits": {"memory_mib": 512},
-        "used": {"sandboxes": 1, "vcpu": 0, "memory_mib": 0, "storage_mib": 4096},
-    }
+    answer = api.get("/v1/limits")
+    used = answer["used"]
+    assert (answer["limits"], used["sandboxes"], used["vcpu"], used["memory_mib"]) == ({"memory_mib": 512}, 1, 0, 0)
+    assert used["storage_mib"] == 4096 + used["storage"]["saved_memory_mib"]
     other = api.create()
     over(api.request("POST", f"{sandbox.path}:wake"), "memory_mib")
     assert sandbox.state == "suspended"

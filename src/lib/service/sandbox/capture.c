@@ -1,6 +1,7 @@
 /* capture.c: admits and makes captures, and publishes one as a template. */
 #include "lib/service/sandbox/capture.h"
 
+#include "lib/model/admission.h"
 #include "lib/service/guest/wake.h"
 #include "lib/service/template/builds.h"
 #include "lib/service/template/templates.h"
@@ -55,8 +56,11 @@ int template_capture(Caller *caller, const Uuid *sandbox, const char *name, cons
         auto_sandbox Sandbox source = {};
         Uuid build = {}, capture = uuid_new();
 
-        int r = sandbox_load(caller, sandbox, &source),
-            is_new = r < 0 ? r : template_ensure(caller, name, &template);
+        int r = sandbox_load(caller, sandbox, &source);
+        if (r >= 0)
+                r = admit_capture(db, &source, &caller->fault);
+
+        int is_new = r < 0 ? r : template_ensure(caller, name, &template);
         if (is_new < 0)
                 return is_new;
 

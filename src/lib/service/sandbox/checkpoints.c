@@ -24,6 +24,8 @@ static int queue_checkpoint(Caller *caller, const Uuid *id, void *userdata) {
 
         int r = capture_admit(caller, checkpoint->sandbox, VERB_CHECKPOINT, &sandbox);
         if (r >= 0)
+                r = admit_capture(caller->service->db, &sandbox, &caller->fault);
+        if (r >= 0)
                 r = db_row(caller->service->db, &others,
                            SQL("SELECT count(*), bool_or(name = $2) AS has_name FROM checkpoints "
                                "WHERE sandbox_id = $1 AND NOT is_periodic AND state <> 'failed' AND id <> $3",
