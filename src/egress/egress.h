@@ -16,12 +16,16 @@
 #define CA_FILE EGRESS_STATE "/interception-ca.pem"
 #define TRUST_FILE EGRESS_STATE "/guest-trust.json"
 
+/* space-hostd draws UIDs at random, so they fill a hash table evenly as they are. */
+#define UID_BUCKETS 1024
+
 typedef struct Egress {
         Db *db;
         Pair ca;
         EVP_PKEY *sealing_key;
 
         LIST_HEAD(, Gateway) gateways;
+        LIST_HEAD(, Gateway) gateways_by_uid[UID_BUCKETS];
         WaitQueue progress; /* Woken when a gateway acknowledges a config, or goes. */
         int64_t serial;     /* Rises with each change. */
         int64_t records_since_trim;

@@ -26,8 +26,10 @@
 #define REFUSAL_DELAY (2 * MSEC)
 #define CONNECTIONS_PER_UID_MAX 4
 
+#define BUCKET_OF(egress, uid) (&(egress)->gateways_by_uid[(uid_t) (uid) % UID_BUCKETS])
+
 typedef struct Gateway {
-        LIST_ENTRY(Gateway) link;
+        LIST_ENTRY(Gateway) link, uid_link;
         Egress *egress;
         Task *task;
         int fd;
@@ -186,6 +188,7 @@ static void serve(void *userdata) {
 
         fd_close(&gateway->fd);
         LIST_REMOVE(gateway, link);
+        LIST_REMOVE(gateway, uid_link);
         wait_queue_wake(&gateway->egress->progress);
         if (gateway->organization.text[0])
                 (void) report_no_flows(gateway->egress, gateway->sandbox.text);
@@ -203,7 +206,7 @@ static int on_connection(sd_event_source *, int listener, uint32_t, void *userda
             getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &who, &(socklen_t) { sizeof(who) }) < 0)
                 return 0;
 
-        LIST_FOREACH(other, &egress->gateways, link)
+        LIST_FOREACH(other, BUCKET_OF(egress, who.uid), uid_link)
                 count += other->uid == who.uid;
 
         *gateway = (Gateway) { .egress = egress,
@@ -213,6 +216,7 @@ static int on_connection(sd_event_source *, int listener, uint32_t, void *userda
                                .since_trim = INT32_MAX };
         if (count < CONNECTIONS_PER_UID_MAX && task_spawn(serve, gateway, &gateway->task) >= 0) {
                 LIST_INSERT_HEAD(&egress->gateways, gateway, link);
+                LIST_INSERT_HEAD(BUCKET_OF(egress, who.uid), gateway, uid_link);
                 TAKE_FD(fd);
                 TAKE_PTR(gateway);
         }
@@ -246,7 +250,7 @@ static bool is_current(const Egress *egress, const json_t *listed, int64_t seria
         bool is_connected = false;
         const Gateway *gateway;
 
-        LIST_FOREACH(gateway, &egress->gateways, link)
+        LIST_FOREACH(gateway, BUCKET_OF(egress, field_int(listed, "uid")), uid_link)
                 if (gateway->uid == field_int(listed, "uid")) {
                         if (gateway->applied < MIN(gateway->wanted, serial))
                                 return false;
@@ -269,11 +273,15 @@ int gateways_refresh(Egress *egress, const char *sandbox, const char *organizati
                         r = list_gateways(json_pack("{ss*}", "machine", sandbox), &gateways, fault);
                         listed_at = monotonic();
                 }
-                for_each_item(listed, gateways) {
-                        if (r < 0 || is_current(egress, listed, serial))
+
+                /* Each acknowledgement leads here, so the gateways that are dealt with leave the list. */
+                for (size_t left = json_array_size(gateways); r >= 0 && left > 0;
+                     json_array_remove(gateways, --left)) {
+                        const json_t *listed = json_array_get(gateways, left - 1);
+                        if (is_current(egress, listed, serial))
                                 continue;
 
-                        is_waiting |= listed_at < deadline;
+                        is_waiting = listed_at < deadline;
                         if (is_waiting)
                                 break;
 

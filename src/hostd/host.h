@@ -22,7 +22,7 @@
 #include "lib/agent/protocol.h"
 #include "lib/base/fault.h"
 #include "lib/base/json.h"
-#include "lib/base/uuid.h"
+#include "lib/base/uuid_index.h"
 #include "lib/host/room.h"
 #include "lib/task/wait_list.h"
 
@@ -40,11 +40,12 @@ typedef struct Holds {
 
 typedef struct Host {
         int pool, cgroups, own_network, node_network, inotify;
-        bool has_controllers;
-        WaitList locks;        /* Verbs on the same machine, snapshot or volume take turns. */
-        WaitQueue jail_events; /* Woken when a file appears in a watched jail. */
-        LIST_HEAD(, Lease) leases;
+        bool has_controllers, has_io_controller;
+        WaitList locks;                       /* Verbs on the same machine, snapshot or volume take turns. */
+        WaitQueue jail_events;                /* Woken when a file appears in a watched jail. */
+        json_t *uid_of_machine, *uids_in_use; /* See isolation/uid.c. */
         LIST_HEAD(, Tproxy) tproxies;
+        UuidIndex tproxy_of_machine;
         Holds holds;
 } Host;
 
@@ -60,6 +61,11 @@ typedef struct Slots {
         } all[VOLUMES_MAX];
 } Slots;
 
+/* How fast a VMM may write to each of the pool's disks. Zero is no limit. */
+typedef struct WriteLimits {
+        int64_t mibps, iops;
+} WriteLimits;
+
 typedef struct LaunchSpec {
         Uuid machine;
         bool firecracker, emulated;
@@ -69,6 +75,7 @@ typedef struct LaunchSpec {
         Uuid image;           /* If not empty, the snapshot that replaces that template. */
         Slots slots;
         int64_t vcpu, memory_mib, disk_mib;
+        WriteLimits write_limits;
         bool for_base; /* The VM will be saved as a base snapshot. */
 
         bool is_background; /* No client waits for the VM, so it gets only spare CPU time. */

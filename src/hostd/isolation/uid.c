@@ -9,26 +9,21 @@
 #include "hostd/pool/pool.h"
 #include "lib/host/jail.h"
 
-typedef struct Lease {
-        LIST_ENTRY(Lease) link;
-        Uuid machine;
-        uid_t uid;
-} Lease;
+#define UID_KEY(uid) FORMAT("%u", (uid))
 
 static int add_lease(Host *host, const char *machine, uid_t uid) {
-        Lease *lease = calloc(1, sizeof(Lease));
-        if (!lease)
+        if (json_object_set_new(host->uids_in_use, UID_KEY(uid), json_true()) < 0 ||
+            json_object_set_new(host->uid_of_machine, machine, json_integer(uid)) < 0)
                 return -ENOMEM;
-
-        text_set(lease->machine.text, "%s", machine);
-        lease->uid = uid;
-        LIST_INSERT_HEAD(&host->leases, lease, link);
         return 0;
 }
 
 int uid_scan(Host *host) {
         auto_json json_t *machines = cgroup_list_machines(host);
-        if (!machines)
+
+        host->uid_of_machine = json_object();
+        host->uids_in_use = json_object();
+        if (!machines || !host->uid_of_machine || !host->uids_in_use)
                 return -ENOMEM;
 
         for_each_text(machine, machines) {
@@ -43,39 +38,21 @@ int uid_scan(Host *host) {
         return 0;
 }
 
-static bool is_taken(const Host *host, uid_t uid) {
-        const Lease *lease;
-
-        LIST_FOREACH(lease, &host->leases, link)
-                if (lease->uid == uid)
-                        return true;
-        return false;
-}
-
 int uid_acquire(Host *host, const char *machine, uid_t *ret) {
         /* The choice is random, so that a UID is rarely used twice, even by two nodes on one kernel. */
         do
                 *ret = UID_FIRST + arc4random_uniform(UID_COUNT);
-        while (is_taken(host, *ret));
+        while (field(host->uids_in_use, UID_KEY(*ret)));
         return add_lease(host, machine, *ret);
 }
 
 uid_t uid_of_gateway(const Host *host, const char *machine) {
-        const Lease *lease;
+        uid_t uid = (uid_t) field_int(host->uid_of_machine, machine);
 
-        LIST_FOREACH(lease, &host->leases, link)
-                if (streq(lease->machine.text, machine) && lease->uid - UID_FIRST < UID_COUNT)
-                        return lease->uid + UID_COUNT;
-        return 0;
+        return uid - UID_FIRST < UID_COUNT ? uid + UID_COUNT : 0;
 }
 
 void uid_release(Host *host, const char *machine) {
-        Lease *lease;
-
-        LIST_FOREACH(lease, &host->leases, link)
-                if (streq(lease->machine.text, machine)) {
-                        LIST_REMOVE(lease, link);
-                        free(lease);
-                        return;
-                }
+        (void) json_object_del(host->uids_in_use, UID_KEY((uid_t) field_int(host->uid_of_machine, machine)));
+        (void) json_object_del(host->uid_of_machine, machine);
 }

@@ -126,7 +126,7 @@ static int on_vmm_exit(sd_event_source *, int, uint32_t, void *tproxy) {
 }
 
 static int tproxy_new(Host *host, const char *machine, int vmm_pidfd, Tproxy **ret) {
-        Tproxy *tproxy = *ret = calloc(1, sizeof(Tproxy));
+        Tproxy *tproxy = calloc(1, sizeof(Tproxy));
         if (!tproxy)
                 return -ENOMEM;
 
@@ -134,10 +134,18 @@ static int tproxy_new(Host *host, const char *machine, int vmm_pidfd, Tproxy **r
                              .vmm = fcntl(vmm_pidfd, F_DUPFD_CLOEXEC, 0),
                              .sockets = GUEST_SOCKETS_INIT };
         text_set(tproxy->machine.text, "%s", machine);
+
+        int r = tproxy->vmm < 0 ? negative_errno()
+                                : uuid_index_add(&host->tproxy_of_machine, &tproxy->machine);
+        if (r < 0) {
+                fd_close(&tproxy->vmm);
+                free(tproxy);
+                return r;
+        }
+
+        *ret = tproxy;
         LIST_INSERT_HEAD(&host->tproxies, tproxy, link);
-        return tproxy->vmm < 0 ? negative_errno()
-                               : sd_event_add_io(task_event(), &tproxy->vmm_exit, tproxy->vmm, EPOLLIN,
-                                                 on_vmm_exit, tproxy);
+        return sd_event_add_io(task_event(), &tproxy->vmm_exit, tproxy->vmm, EPOLLIN, on_vmm_exit, tproxy);
 }
 
 int tproxy_open(Host *host, const char *machine, int vmm_pidfd) {
@@ -170,11 +178,8 @@ int tproxy_adopt_all(Host *host) {
 
 int tproxy_remove(Host *host, const char *machine) {
         auto_fd int gateway = -EBADF;
-        Tproxy *tproxy;
+        Tproxy *tproxy = UUID_INDEX_FIND(&host->tproxy_of_machine, machine, Tproxy, machine);
 
-        LIST_FOREACH(tproxy, &host->tproxies, link)
-                if (streq(tproxy->machine.text, machine))
-                        break;
         if (!tproxy)
                 return cgroup_destroy(host, GATEWAY_GROUP(machine));
 
@@ -191,6 +196,7 @@ int tproxy_remove(Host *host, const char *machine) {
                 (void) await_exit(gateway, after(GATEWAY_EXIT_TIMEOUT));
 
         LIST_REMOVE(tproxy, link);
+        uuid_index_remove(&host->tproxy_of_machine, &tproxy->machine);
         sd_event_source_disable_unref(tproxy->gateway_exit);
         free(tproxy);
         return r;

@@ -15,6 +15,7 @@ base_sources = files(
   'setting.c',
   'text.c',
   'uuid.c',
+  'uuid_index.c',
   'version.c',
 )
 
