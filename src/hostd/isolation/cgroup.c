@@ -6,6 +6,7 @@
 #include <sys/pidfd.h>
 
 #include "hostd/child.h"
+#include "hostd/isolation/disks.h"
 #include "lib/base/file.h"
 #include "lib/base/log.h"
 #include "lib/base/text.h"
@@ -17,6 +18,10 @@
 
 #define KILL_TIMEOUT (60 * SEC)
 #define THREADS_BESIDE_VCPUS 96
+
+/* A VM's share of busy CPUs and disks grows with its vCPUs. One vCPU weighs as much as a gateway, which has
+ * the kernel's default. */
+#define WEIGHT_OF(vcpu) FORMAT("%" PRId64, 100 * (vcpu))
 
 /* What a cgroup needs beyond the guest's memory: the VMM itself, the page cache of its disk and, for QEMU,
  * translated code. */
@@ -38,6 +43,11 @@ int cgroup_setup(Host *host) {
         int r = file_write(host->cgroups, "cgroup.subtree_control", "+cpu +memory +pids");
         host->has_controllers = r >= 0;
 
+        /* Some hosts offer those three without this one. */
+        host->has_io_controller = r >= 0 && file_write(host->cgroups, "cgroup.subtree_control", "+io") >= 0;
+        if (r >= 0 && !host->has_io_controller)
+                log_warning("This host offers no io controller, so VMMs do not share the disks by weight.");
+
         /* A guard runs only while its VMM waits for it, so the guards must not queue behind busy VMs. */
         if (r >= 0)
                 return file_write(guards, "cpu.weight", "10000");
@@ -54,10 +64,34 @@ int cgroup_set_cpu(const Host *host, const char *machine, int64_t vcpu, bool is_
                 return 0;
 
         int r = file_write(host->cgroups, GROUP_PATH(VMM_GROUP(machine), "cpu.weight"),
-                           is_background ? "1" : "100");
+                           is_background ? "1" : WEIGHT_OF(vcpu));
         return r < 0 ? r
                      : file_write(host->cgroups, GROUP_PATH(VMM_GROUP(machine), "cpu.max"),
                                   FORMAT("%" PRId64 " %d", vcpu * CPU_PERIOD_USEC, CPU_PERIOD_USEC));
+}
+
+/* A kernel may be built without weights or without limits, and a disk may have been pulled just now. */
+static int write_io_setting(const Host *host, const char *machine, const char *file, const char *text) {
+        int r = file_write(host->cgroups, GROUP_PATH(VMM_GROUP(machine), file), text);
+
+        return r == -ENOENT || r == -ENODEV ? 0 : r;
+}
+
+int cgroup_limit_writes(const Host *host, const char *machine, WriteLimits limits) {
+        if (!host->has_io_controller)
+                return 0;
+
+        auto_json json_t *disks = disks_of_pool();
+        const char *bytes = limits.mibps > 0 ? FORMAT("%" PRId64, limits.mibps * (int64_t) MIB) : "max";
+        const char *requests = limits.iops > 0 ? FORMAT("%" PRId64, limits.iops) : "max";
+        int r = disks ? 0 : -EIO;
+
+        /* Reads are left to the weights, because those of a woken guest's memory would count too. */
+        for_each_text(disk, disks)
+                if (r >= 0)
+                        r = write_io_setting(host, machine, "io.max",
+                                             FORMAT("%s wbps=%s wiops=%s", disk, bytes, requests));
+        return r;
 }
 
 int cgroup_create(const Host *host, const LaunchSpec *spec) {
@@ -73,6 +107,10 @@ int cgroup_create(const Host *host, const LaunchSpec *spec) {
                 r = file_write(group, "memory.max", FORMAT("%" PRId64 "M", memory_mib));
         if (r >= 0)
                 r = file_write(group, "pids.max", FORMAT("%" PRId64, spec->vcpu + THREADS_BESIDE_VCPUS));
+        if (r >= 0 && host->has_io_controller)
+                r = write_io_setting(host, spec->machine.text, "io.weight", WEIGHT_OF(spec->vcpu));
+        if (r >= 0)
+                r = cgroup_limit_writes(host, spec->machine.text, spec->write_limits);
         return r < 0 ? r : TAKE_FD(group);
 }
 

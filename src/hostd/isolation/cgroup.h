@@ -15,6 +15,9 @@ int cgroup_create(const Host *host, const LaunchSpec *spec);
 /* A VM in the background gets only the CPU time that the others leave. */
 int cgroup_set_cpu(const Host *host, const char *machine, int64_t vcpu, bool is_background);
 
+/* Does nothing on a host that has no io controller. */
+int cgroup_limit_writes(const Host *host, const char *machine, WriteLimits limits);
+
 int cgroup_create_for_gateway(const Host *host, const char *machine);
 
 /* Returns a descriptor of the cgroup that all write guards share. A guard must not be in the cgroup that it

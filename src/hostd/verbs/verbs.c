@@ -20,6 +20,8 @@ const IpcMethod host_verbs[] = {
         { HOSTD_METHOD("ListGateways"), verb_list_gateways, { EGRESS } },
         { HOSTD_METHOD("KillGateway"), verb_kill_gateway, { EGRESS } },
         { HOSTD_METHOD("SetCpu"), verb_set_cpu, { WORKER } },
+        { HOSTD_METHOD("LimitWrites"), verb_limit_writes, { WORKER } },
+        { HOSTD_METHOD("MeasureVmm"), verb_measure_vmm, { WORKER } },
         { HOSTD_METHOD("WatchPool"), verb_watch_pool, { WORKER } },
         { HOSTD_METHOD("CheckRoom"), verb_check_room, { WORKER } },
         { HOSTD_METHOD("ClaimRoom"), verb_claim_room, { WORKER } },

@@ -47,6 +47,8 @@ VERB(verb_open_socket);
 VERB(verb_list_gateways);
 VERB(verb_kill_gateway);
 VERB(verb_set_cpu);
+VERB(verb_limit_writes);
+VERB(verb_measure_vmm);
 VERB(verb_kill);
 VERB(verb_remove_machine);
 

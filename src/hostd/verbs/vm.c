@@ -5,7 +5,13 @@
 #include "hostd/pool/pool.h"
 #include "hostd/verbs/verbs.h"
 #include "hostd/vmm/launch.h"
+#include "hostd/vmm/usage.h"
 #include "lib/host/jail.h"
+
+static int parse_write_limits(const json_t *parameters, WriteLimits *ret) {
+        *ret = (WriteLimits) { field_int(parameters, "write_mibps"), field_int(parameters, "write_iops") };
+        return (uint64_t) ret->mibps <= INT32_MAX && (uint64_t) ret->iops <= INT32_MAX ? 0 : -EINVAL;
+}
 
 /* Replies with the VMM's pidfd and its console. */
 int verb_launch(void *userdata, const json_t *parameters, IpcReply *reply, Fault *fault) {
@@ -33,7 +39,7 @@ int verb_launch(void *userdata, const json_t *parameters, IpcReply *reply, Fault
             !is_digest(spec.kit) ||
             (spec.template && !is_digest(spec.template) && uuid_parse(spec.template, &spec.image) < 0) ||
             !is_within(spec.vcpu, VCPU_MAX) || !is_within(spec.memory_mib, MEMORY_MIB_MAX) ||
-            !is_within(spec.disk_mib, DISK_MIB_MAX))
+            !is_within(spec.disk_mib, DISK_MIB_MAX) || parse_write_limits(parameters, &spec.write_limits) < 0)
                 return -EINVAL;
 
         auto_waiter Waiter lock;
@@ -97,6 +103,31 @@ int verb_set_cpu(void *host, const json_t *parameters, IpcReply *, Fault *) {
         if (parse_arguments(parameters, NEEDS_MACHINE, &arguments) < 0 || !is_within(vcpu, VCPU_MAX))
                 return -EINVAL;
         return cgroup_set_cpu(host, arguments.machine.text, vcpu, field_bool(parameters, "is_background"));
+}
+
+int verb_limit_writes(void *host, const json_t *parameters, IpcReply *, Fault *) {
+        Arguments arguments;
+        WriteLimits limits;
+
+        if (parse_arguments(parameters, NEEDS_MACHINE, &arguments) < 0 ||
+            parse_write_limits(parameters, &limits) < 0)
+                return -EINVAL;
+        return cgroup_limit_writes(host, arguments.machine.text, limits);
+}
+
+int verb_measure_vmm(void *host, const json_t *parameters, IpcReply *reply, Fault *) {
+        Arguments arguments;
+        VmmUsage usage;
+
+        int r = parse_arguments(parameters, NEEDS_MACHINE, &arguments);
+        if (r >= 0)
+                r = vmm_measure(host, arguments.machine.text, &usage);
+        if (r < 0)
+                return r;
+
+        reply->body = json_pack("{sI sI sb}", "io_bytes", (json_int_t) usage.io_bytes, "resident_mib",
+                                (json_int_t) usage.resident_mib, "waits_for_disk", usage.waits_for_disk);
+        return reply->body ? 0 : -ENOMEM;
 }
 
 static int flush_work(const void *arguments) {

@@ -28,7 +28,8 @@ int exec_jailer(const LaunchSpec *spec, const char *jail_base) {
                 "--cgroup-version", "2",
                 "--",
                 "--api-sock", JAIL_CONTROL_SOCKET,
-                "--level", "Warning",
+                /* Its warnings about each absent port that a kernel probes would bury the guest's own lines. */
+                "--level", "Error",
                 NULL,
         });
         /* clang-format on */

@@ -109,6 +109,13 @@ int room_measure(Room *ret) {
         return measure_free((int64_t) (pool.f_bavail * pool.f_frsize), &ret->free);
 }
 
+int room_open_devices(void) {
+        if (counters < 0)
+                counters = open_counters();
+        return counters < 0 ? counters
+                            : checked(openat(counters, "../devices", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+}
+
 int room_refuse(const Room *room, int64_t needed, int64_t kept, Fault *fault) {
         const int64_t mib = MIB;
 

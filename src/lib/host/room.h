@@ -25,6 +25,9 @@ void room_forget_descriptors(void);
 
 int room_measure(Room *ret);
 
+/* Opens the directory in sysfs that has a link to each block device of the pool. */
+int room_open_devices(void);
+
 /* Children see the new amount too, so an upload leaves room for a save that began after it. */
 void room_set_promised(int64_t bytes);
 
