@@ -8,7 +8,6 @@
 #include <linux/random.h>
 #include <poll.h>
 #include <sys/ioctl.h>
-#include <time.h>
 
 #include "agent/calls.h"
 #include "agent/process/cgroup.h"
@@ -17,10 +16,6 @@
 #define FREEZE_TIMEOUT (2 * SEC)
 
 #define ENTROPY_TEXT_SIZE 64
-
-static int set_clock(usec_t time) {
-        return checked(clock_settime(CLOCK_REALTIME, &(struct timespec) { time / SEC, time % SEC * 1000 }));
-}
 
 static int reseed(const char *hex) {
         struct {
@@ -58,7 +53,7 @@ json_t *call_activate(Connection *connection, json_t *request) {
         if (!hostname || !token || field_int(request, "max_processes") <= 0)
                 return call_error("invalid", "an activation needs hostname, new_token and max_processes");
 
-        int r = set_clock(field_int(request, "time_usec"));
+        int r = clock_set(field_int(request, "time_usec"));
         if (r >= 0)
                 r = reseed(field_text(request, "entropy"));
         if (r < 0)

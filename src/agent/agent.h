@@ -6,6 +6,7 @@
  *   boot/          from the initramfs to a system with a root disk and a network
  *   server.c       the host's connections, whose requests calls.c dispatches
  *   activation.c   freezing the guest before a snapshot, and giving it its identity after a restore
+ *   clock.c        keeping the clock right between activations
  *   process/       users' commands, with their input, output and cgroups
  *   files/         the calls on files, which run in helpers (helper.h)
  *

@@ -89,6 +89,7 @@ static const struct {
         HelperWork work;
 } calls[] = {
         { "activate", .handler = call_activate },
+        { "clock", .handler = call_clock },
         { "freeze", .handler = call_freeze },
         { "free_space", .handler = call_free_space },
         { "install", .handler = call_install },

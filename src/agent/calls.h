@@ -7,6 +7,7 @@ void call_dispatch(Connection *connection, json_t *request);
 
 /* A handler returns the reply, or NULL after it has made the connection a stream or given it away. */
 json_t *call_activate(Connection *connection, json_t *request);
+json_t *call_clock(Connection *connection, json_t *request);
 json_t *call_freeze(Connection *connection, json_t *request);
 json_t *call_free_space(Connection *connection, json_t *request);
 json_t *call_attach(Connection *connection, json_t *request);
@@ -16,6 +17,8 @@ json_t *call_metrics(Connection *connection, json_t *request);
 json_t *call_record(Connection *connection, json_t *request);
 json_t *call_recorded(Connection *connection, json_t *request);
 json_t *call_stop_recording(Connection *connection, json_t *request);
+
+int clock_set(usec_t time);
 
 /* Drops the samples so far. If sampling is wanted, it starts the timer that takes new ones. */
 void metrics_restart(Agent *agent, bool wanted);

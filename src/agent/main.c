@@ -17,6 +17,9 @@ static int on_child_signal(sd_event_source *, const struct signalfd_siginfo *, v
 }
 
 static int run(Agent *agent) {
+        /* The kernel boots quietly, so these two lines are what tells how far a boot that hangs has come. */
+        log_info("Kernel booted.");
+
         int r = boot_guest(&agent->drives, &agent->identity_file);
         if (r < 0)
                 return r;
@@ -33,8 +36,10 @@ static int run(Agent *agent) {
                 r = thrash_watch(agent->event);
         if (r >= 0)
                 r = server_start(agent);
-        if (r >= 0)
+        if (r >= 0) {
+                log_info("Agent ready.");
                 r = sd_event_loop(agent->event);
+        }
         return log_errno(r, "Cannot serve the host");
 }
 

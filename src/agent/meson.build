@@ -4,6 +4,7 @@ agent_output = files('process/output.c')
 agent_sources = [agent_output, agent_protocol, tar_source] + files(
   'activation.c',
   'calls.c',
+  'clock.c',
   'dial.c',
   'drives.c',
   'helper.c',
