@@ -8,6 +8,7 @@
 #include "lib/base/log.h"
 #include "lib/base/paths.h"
 #include "lib/base/setting.h"
+#include "lib/db/pool_size.h"
 #include "lib/service/access/tokens.h"
 #include "lib/service/activity/recorder.h"
 #include "lib/task/daemon.h"
@@ -52,7 +53,7 @@ static int start(void *userdata) {
         if (r < 0)
                 return r;
 
-        r = schemas() ? db_new(DATABASE_CONNECTIONS, DATABASE_TIMEOUT, &service->db) : -ENOMEM;
+        r = schemas() ? db_new(db_pool_size(DATABASE_CONNECTIONS), DATABASE_TIMEOUT, &service->db) : -ENOMEM;
         if (r >= 0)
                 db_limit_results(service->db, RESULT_SIZE_MAX);
         if (r >= 0)

@@ -8,6 +8,7 @@
 #include "egress/trust.h"
 #include "lib/base/log.h"
 #include "lib/base/text.h"
+#include "lib/db/pool_size.h"
 #include "lib/egress/gateway.h"
 #include "lib/task/daemon.h"
 
@@ -55,7 +56,7 @@ static int start(void *userdata) {
         Egress *egress = userdata;
 
         int listener = find_gateway_socket();
-        int r = listener < 0 ? listener : db_new(DATABASE_CONNECTIONS, NEVER, &egress->db);
+        int r = listener < 0 ? listener : db_new(db_pool_size(DATABASE_CONNECTIONS), NEVER, &egress->db);
         if (r >= 0)
                 r = db_listen("LISTEN egress_changed", on_change, egress);
         if (r >= 0)

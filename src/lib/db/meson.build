@@ -1,6 +1,7 @@
 db_sources = files(
   'connection.c',
   'db.c',
+  'pool_size.c',
 )
 
 needs = [lib_rack, dependency('libpq')]

@@ -1,5 +1,5 @@
-/* apply.c: writes the daemons' environment, the firewall's rules, the ssh keys, the host name and the time
- * servers. */
+/* apply.c: writes the daemons' environment, the firewall's rules, the ssh keys, the host name, the time
+ * servers and the kernel's settings. */
 #include "lib/node/apply.h"
 
 #include <ctype.h>
@@ -7,6 +7,7 @@
 
 #include "lib/host/jail.h"
 #include "lib/node/certificate.h"
+#include "lib/node/kernel.h"
 #include "lib/node/member.h"
 #include "lib/node/network.h"
 #include "lib/settings/values.h"
@@ -88,7 +89,7 @@ static int set_hostname(const json_t *settings) {
 
 int apply_files(const json_t *settings, Fault *fault) {
         int (*const of_appliance[])(const json_t *) = { write_access, set_hostname, network_write,
-                                                        write_time_servers };
+                                                        write_time_servers, kernel_apply };
 
         int r = write_daemon_settings(settings);
         for (size_t i = 0; r >= 0 && node_is_appliance() && i < ELEMENTSOF(of_appliance); i++)

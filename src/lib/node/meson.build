@@ -6,6 +6,7 @@ node_sources = files(
   'esp.c',
   'hardware.c',
   'job.c',
+  'kernel.c',
   'layout.c',
   'member.c',
   'mirror_state.c',

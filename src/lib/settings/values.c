@@ -168,6 +168,10 @@ const char *complain_driver(const char *text) {
                        : "must be firecracker, qemu-kvm, qemu or auto";
 }
 
+const char *complain_smt(const char *text) {
+        return STR_IN_SET(text, "auto", "on", "off") ? NULL : "must be auto, on or off";
+}
+
 const char *complain_disk(const char *text) {
         return text_is_made_of(text, LETTERS DIGITS "/_-.:+#@=", 1, 200)
                        ? NULL

@@ -30,6 +30,7 @@ const char *complain_interface(const char *text);
 const char *complain_bond(const char *text);
 const char *complain_ssh_key(const char *text);
 const char *complain_driver(const char *text);
+const char *complain_smt(const char *text);
 const char *complain_disk(const char *text);
 const char *complain_api_key(const char *text);
 const char *complain_sha256(const char *text);
