@@ -78,6 +78,10 @@ endforeach
 # One drop-in for every socket whose name begins so.
 install_data('early.conf', install_dir: unit_directory / 'space-.socket.d')
 
+foreach target : ['kexec', 'poweroff', 'reboot']
+  install_data('no-job-timeout.conf', install_dir: unit_directory / '@0@.target.d'.format(target))
+endforeach
+
 # What stands between power-on and an address.
 foreach service : ['kmod-static-nodes', 'nftables', 'systemd-modules-load', 'systemd-networkd', 'systemd-sysctl',
                    'systemd-tmpfiles-setup-dev', 'systemd-tmpfiles-setup-dev-early', 'systemd-udevd']

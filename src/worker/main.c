@@ -2,6 +2,7 @@
 #include "lib/base/log.h"
 #include "lib/base/setting.h"
 #include "lib/base/text.h"
+#include "lib/db/pool_size.h"
 #include "lib/rack/rack.h"
 #include "lib/task/daemon.h"
 #include "worker/cleanup/expiry.h"
@@ -82,7 +83,7 @@ static int start(void *userdata) {
 
         if (probe_check_setting() < 0 || refill_check_settings() < 0 ||
             setting_guest_timeout(&worker->guest_timeout) < 0 ||
-            db_new(DATABASE_CONNECTIONS, NEVER, &worker->db) < 0)
+            db_new(db_pool_size(DATABASE_CONNECTIONS), NEVER, &worker->db) < 0)
                 return -EINVAL;
 
         int lock_key = node_register(worker, &startup->hardware);

@@ -1,3 +1,4 @@
+cpu_source = files('node/cpu.c')
 driver_sources = files('vmm/firecracker.c', 'vmm/qemu.c')
 
 executable(
@@ -9,6 +10,7 @@ executable(
   'cleanup/expiry.c',
   'cleanup/garbage.c',
   'guest/apps.c',
+  'guest/clock.c',
   'guest/guest.c',
   'guest/identity.c',
   'guest/reclaim.c',
@@ -17,7 +19,9 @@ executable(
   'node/methods.c',
   'node/probe.c',
   'node/register.c',
+  'node/shutdown.c',
   'operations/capture.c',
+  'operations/checkup.c',
   'operations/create.c',
   'operations/execute.c',
   'operations/holds.c',
@@ -45,6 +49,7 @@ executable(
   'vmm/vm.c',
   'warm/refill.c',
   'warm/spare.c',
+  cpu_source,
   driver_sources,
   dependencies: [lib_daemon, dependency('libllhttp')],
   install: true,

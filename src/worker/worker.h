@@ -15,31 +15,45 @@
  * be run again from that state. So the worker may be killed at any point, and takes up where it was. */
 #pragma once
 
+#include "lib/base/uuid_index.h"
 #include "lib/ipc/ipc.h"
 #include "lib/model/operation.h"
 #include "lib/task/semaphore.h"
 #include "lib/task/wait_list.h"
 #include "worker/recurring_task.h"
+#include "worker/vmm/driver.h"
 
-typedef struct Driver Driver;
+/* See node/shutdown.c. */
+typedef struct Shutdown {
+        Semaphore turns;      /* Limits how many sandboxes are being suspended for it at a time. */
+        usec_t progressed_at; /* When one of them last ended, or any save was seen to go on. */
+        bool is_draining;
+        int result;
+} Shutdown;
 
 typedef struct Worker {
         Db *db;
         Uuid node;
         usec_t guest_timeout;
+        DiskLimits disk_limits; /* Of each sandbox. */
+        int64_t disks;          /* The number of disks under the pool. */
 
         const Driver *driver;   /* For cold boots. NULL until it is chosen. */
         char boot_failure[512]; /* Why the driver cannot boot a guest; empty if it can. */
         char kit[65];           /* The digest of this release's kernel, initramfs and Firecracker. */
         char cpu[128];          /* The CPU's model. Saved memory may not run on another. */
+        json_t *cpu_features;   /* The names of its instruction sets. Saved memory needs all that it had. */
         char trust_id[65];      /* Names the CA files that guests get. Empty until they are first needed. */
         json_t *templates;      /* The stock templates' manifests, each with its name and digest. */
         json_t *pool;           /* space-hostd's last reply to WatchPool. NULL until the first. */
 
-        LIST_HEAD(, Runner) runners;
-        WaitQueue progress;  /* Woken when the driver is chosen, or a runner has emptied its queue. */
-        Semaphore slots;     /* Limits how many VMs are started or saved at a time. */
-        WaitList base_locks; /* Lets one task at a time build a given base snapshot. */
+        UuidIndex runners;
+        WaitQueue progress;   /* Woken when the driver is chosen, and when a drain ends. */
+        Semaphore slots;      /* Limits how many VMs are started at a time, by the CPUs. */
+        Semaphore save_slots; /* Limits how many are saved at a time, by the disks. */
+        WaitList base_locks;  /* Lets one task at a time build a given base snapshot. */
+
+        Shutdown shutdown;
 
         Task *idle_task;
         usec_t idle_check_at; /* When that task next looks for idle sandboxes, on the wall clock. */

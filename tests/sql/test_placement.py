@@ -102,6 +102,14 @@ def test_memory_needs_the_same_driver_and_cpu_but_a_disk_does_not(make, chosen):
     assert chosen(memory=make.capture(same, kit="")) == {same, other_cpu, emulated}
 
 
+def test_memory_needs_all_the_features_that_it_had_if_both_sides_record_them(make, chosen):
+    fewer, more = make.node(cpu_features=["avx2"]), make.node(cpu_features=["avx2", "avx512vnni"])
+    not_upgraded = make.node()
+    assert chosen(memory=make.capture(more, cpu_features=["avx512vnni", "avx2"])) == {more, not_upgraded}
+    assert chosen(memory=make.capture(fewer, cpu_features=["avx2"])) == {fewer, more, not_upgraded}
+    assert chosen(memory=make.capture(not_upgraded)) == {fewer, more, not_upgraded}
+
+
 def place_for_wake(db, sandbox):
     return tuple(db.row("SELECT * FROM settle_for_wake($1)", sandbox).values())
 

@@ -76,10 +76,11 @@ BEGIN
                     ELSE nodes.id IN (SELECT node_id FROM holdings WHERE holdings.id = capture.id)
                 END AS holds_capture
             ) AS origin
-            -- Memory that ran under emulation needs emulation, and any other needs the same model of CPU.
+            -- Memory that ran under emulation needs emulation, and any other needs the same model of CPU,
+            -- with all the features that it had. An earlier release records none.
             WHERE ready AND NOT is_cordoned AND (memory.id IS NULL OR CASE memory.driver
                 WHEN 'qemu' THEN driver = 'qemu'
-                ELSE driver <> 'qemu' AND cpu = memory.cpu
+                ELSE driver <> 'qemu' AND cpu = memory.cpu AND coalesce(memory.cpu_features <@ cpu_features, true)
             END)
         ) AS eligible
         WHERE capture.id IS NULL OR holds_capture OR capture.stored_at IS NOT NULL

@@ -59,6 +59,24 @@ static void run_follow(Run *run, usec_t deadline) {
         }
 }
 
+/* A ready check may take minutes and print nothing. So the agent is asked for a sign of life meanwhile, or a
+ * guest that has hung would pass for one that is slow to get ready. */
+static int follow_check(Run *check, Vm *vm, const char *token, usec_t deadline, Fault *fault) {
+        for (usec_t timeout = vm->worker->guest_timeout;;) {
+                usec_t next = after(timeout);
+
+                run_follow(check, MIN(next, deadline));
+                if (check->has_ended || monotonic() >= deadline)
+                        return 0;
+
+                int r = agent_call(vm->machine.text, token, "stats", NULL, after(timeout), NULL);
+                if (r < 0)
+                        return fail(fault, FAULT_RUNTIME,
+                                    "during the template's ready check, the guest's agent %s",
+                                    agent_strerror(r));
+        }
+}
+
 static int explain(const Run *run, const char *what, Fault *fault) {
         return fail(fault, FAULT_RUNTIME, "%s%s%.*s", what, run->tail.size > 0 ? "; its output ends: " : "",
                     (int) run->tail.size, buffer_data(&run->tail));
@@ -79,10 +97,10 @@ static int start_app(Vm *vm, const char *token, const json_t *app, size_t number
                 if (field(app, "ready"))
                         r = run_begin(&check, vm, token, id.text, app, "ready",
                                       MAX(deadline - monotonic(), SEC), fault);
+                if (r >= 0 && field(app, "ready"))
+                        r = follow_check(&check, vm, token, deadline + 2 * SEC, fault);
                 if (r < 0)
                         return r;
-                if (field(app, "ready"))
-                        run_follow(&check, deadline + 2 * SEC);
                 is_ready = check.exit_code == 0;
 
                 usec_t next = after(CHECK_INTERVAL);

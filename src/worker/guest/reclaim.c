@@ -86,6 +86,9 @@ int freeze_and_reclaim(Vm *vm, const char *token, int64_t disk_mib) {
         Report reports[1 + VOLUMES_MAX];
         Fault fault = {};
 
+        /* The sync has a deadline, and what a guest that is stopped has not written by then is lost. */
+        vm_lift_disk_limits(vm);
+
         int frozen = guest_freeze(vm, token, true, &drives);
         if (frozen < 0 || json_array_size(drives) == 0)
                 return frozen;

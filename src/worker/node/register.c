@@ -2,7 +2,6 @@
  * there. */
 #include "worker/node/register.h"
 
-#include <cpuid.h>
 #include <glob.h>
 
 #include "lib/base/file.h"
@@ -10,6 +9,7 @@
 #include "lib/base/setting.h"
 #include "lib/base/text.h"
 #include "lib/host/jail.h"
+#include "worker/node/cpu.h"
 #include "worker/rack/member.h"
 
 #define STATE_DIRECTORY "/var/lib/space/worker"
@@ -20,8 +20,18 @@
 #define RESERVED_MEMORY_SHARE 10
 
 #define SLOTS_PER_CPU 2
-#define CPUID_SVM (1U << 2)
-#define CPUID_VMX (1U << 5)
+
+/* More saves than this only share the same bandwidth, and keep each guest paused for longer. */
+#define SAVES_PER_DISK 4
+
+/* This share of the slots is kept for organizations that hold none. */
+#define NEWCOMERS_SHARE 8
+
+/* At a shutdown, this many guests sync their disks for each one that is being saved. */
+#define SHUTDOWN_TURNS_PER_SAVE 8
+
+#define DISK_MIBPS_DEFAULT 250
+#define DISK_IOPS_DEFAULT 10000
 
 /* The node's ID is in a file of its own and is not the machine ID, since it must go wherever the state goes,
  * as into a backup. */
@@ -41,18 +51,28 @@ static int load_node_id(Uuid *ret) {
         return checked(fsync(directory));
 }
 
-static void identify_cpu(Worker *worker, Hardware *hardware) {
-        unsigned a = 0, b = 0, c = 0, d = 0, vendor[3] = {};
+static Semaphore fair_slots(size_t limit) {
+        return (Semaphore) { .limit = limit, .reserved = limit > 2 ? MAX(limit / NEWCOMERS_SHARE, 1) : 0 };
+}
 
-        __get_cpuid(0, &a, &vendor[0], &vendor[2], &vendor[1]);
-        __get_cpuid(0x80000001, &a, &b, &c, &d);
-        hardware->virtualization = c & CPUID_SVM;
-        __get_cpuid(1, &a, &b, &c, &d);
-        hardware->virtualization |= (c & CPUID_VMX) != 0;
+static void size_slots(Worker *worker) {
+        size_t starts = SLOTS_PER_CPU * (size_t) sysconf(_SC_NPROCESSORS_ONLN);
+        size_t saves = MIN(SAVES_PER_DISK * (size_t) worker->disks, starts);
 
-        /* These are the family and the model. The stepping does not change what a guest sees of the
-         * instruction set. */
-        text_set(worker->cpu, "%.12s %x", (const char *) vendor, a >> 4);
+        worker->slots = fair_slots(starts);
+        worker->save_slots = fair_slots(saves);
+        worker->shutdown.turns.limit = SHUTDOWN_TURNS_PER_SAVE * saves;
+}
+
+static int load_disk_limits(DiskLimits *ret) {
+        double mibps = DISK_MIBPS_DEFAULT, iops = DISK_IOPS_DEFAULT;
+
+        if (setting_number("SPACE_SANDBOX_DISK_MIBPS", 1, 1e6, &mibps) < 0 ||
+            setting_number("SPACE_SANDBOX_DISK_IOPS", 100, 1e8, &iops) < 0)
+                return -EINVAL;
+
+        *ret = (DiskLimits) { (int64_t) mibps, (int64_t) iops };
+        return 0;
 }
 
 static int load_kit_and_templates(Worker *worker) {
@@ -121,11 +141,19 @@ static int write_rows(Worker *worker, Shape capacity) {
         int r = write_templates(worker);
         if (r >= 0)
                 r = db_row(worker->db, &node,
-                           SQL("INSERT INTO nodes (id, vcpu, memory_mib, disk_mib) VALUES ($1, $2, $3, $4) "
+                           SQL("INSERT INTO nodes (id, vcpu, memory_mib, disk_mib, cpu_features) "
+                               "VALUES ($1, $2, $3, $4, $5) "
                                "ON CONFLICT (id) DO UPDATE SET generation = nodes.generation + 1, "
-                               " ready = false, vcpu = $2, memory_mib = $3, disk_mib = $4 RETURNING lock_key",
-                               worker->node.text, capacity.vcpu, capacity.memory_mib, capacity.disk_mib));
+                               " ready = false, vcpu = $2, memory_mib = $3, disk_mib = $4, cpu_features = $5 "
+                               "RETURNING lock_key",
+                               worker->node.text, capacity.vcpu, capacity.memory_mib, capacity.disk_mib,
+                               worker->cpu_features));
 
+        /* Base snapshots that need a feature which the CPU has lost are retired, and built anew on demand. */
+        if (r >= 0)
+                r = db_exec(worker->db, SQL("UPDATE snapshots SET cpu = '' "
+                                            "WHERE kind = 'base' AND node_id = $1 AND NOT cpu_features <@ $2",
+                                            worker->node.text, worker->cpu_features));
         if (r >= 0)
                 r = member_register(worker);
 
@@ -158,11 +186,16 @@ int node_register(Worker *worker, Hardware *ret_hardware) {
         if (r < 0)
                 return log_errno(r, "Cannot reach space-hostd");
 
-        identify_cpu(worker, ret_hardware);
-        ret_hardware->kvm = field_bool(host.body, "has_kvm");
-        worker->slots.limit = SLOTS_PER_CPU * (size_t) sysconf(_SC_NPROCESSORS_ONLN);
+        *ret_hardware = (Hardware) { .virtualization = cpu_can_virtualize(),
+                                     .kvm = field_bool(host.body, "has_kvm") };
+        text_set(worker->cpu, "%s", cpu_model().text);
+        worker->cpu_features = cpu_features();
+        worker->disks = MAX(field_int(host.body, "disks"), 1);
+        size_slots(worker);
 
-        r = load_kit_and_templates(worker);
+        r = worker->cpu_features ? load_disk_limits(&worker->disk_limits) : -ENOMEM;
+        if (r >= 0)
+                r = load_kit_and_templates(worker);
         if (r >= 0)
                 r = member_reconcile(worker);
         if (r >= 0)

@@ -92,7 +92,7 @@ static const Transition *choose_transition(Job *job) {
         return transition;
 }
 
-int execute_operation(Job *job) {
+static int execute(Job *job) {
         const Transition *transition = choose_transition(job);
 
         job->reason = job->operation.reason;
@@ -119,12 +119,31 @@ int execute_operation(Job *job) {
         return state == STATE_NONE ? -ESTALE : job_finish(job, state);
 }
 
-int record_vm_exit(Job *job) {
+int execute_operation(Job *job) {
+        Shutdown *shutdown = &job->worker->shutdown;
+        auto_permit Permit turn = {};
+
+        if (job->operation.reason != REASON_NODE_SHUTDOWN)
+                return execute(job);
+
+        /* A shutdown queues a suspend for every sandbox at once. If all guests then synced together, each
+         * would get too little of the disks to finish in time. The organizations need not share anything now.
+         */
+        task_set_party(task_current(), NULL);
+        (void) semaphore_acquire(&shutdown->turns, NEVER, &turn);
+
+        int r = execute(job);
+        if (r >= 0)
+                shutdown->progressed_at = monotonic();
+        return r;
+}
+
+int record_vm_exit(Job *job, const char *cause) {
         log_warning("The VM of the sandbox %s is gone", job->sandbox.id.text);
         vm_log_console(job->vm);
 
         job->changes_state = true;
         job->reason = REASON_VM_EXITED;
-        text_set(job->message, "the guest shut down or crashed, or the node lost its VM; its disk is kept");
+        text_set(job->message, "%s; its disk is kept", cause);
         return job_finish(job, undo_to_stopped(job));
 }

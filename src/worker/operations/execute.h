@@ -7,5 +7,6 @@
  * recorded, and the operation then stays in the queue. */
 int execute_operation(Job *job);
 
-/* Records that a running or paused sandbox has lost its VM. */
-int record_vm_exit(Job *job);
+/* Records that a running or paused sandbox has lost its VM, and ends what is left of that. The cause is for
+ * the sandbox's owner. */
+int record_vm_exit(Job *job, const char *cause);

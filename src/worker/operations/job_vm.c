@@ -76,7 +76,14 @@ int boot_from_disk(Job *job) {
                 return r;
 
         r = apps_start(job->vm, job_agent_token(job), job->sandbox.manifest, &job->fault);
-        return r < 0 ? tolerate_guest_problem(job) : 0;
+        if (r >= 0)
+                return 0;
+
+        /* The failure of an operation logs the console by itself. */
+        r = tolerate_guest_problem(job);
+        if (r >= 0)
+                vm_log_console(job->vm);
+        return r;
 }
 
 static int freeze_guest(Job *job) {

@@ -81,9 +81,8 @@ int step_restore(Job *job) {
         if (r < 0)
                 return r;
 
-        const char *obstacle = snapshot_obstacle(job->worker, &snapshot);
-        if (obstacle)
-                return boot_without_memory(job, obstacle);
+        if (snapshot_require_fit(job->worker, &snapshot, &job->fault) < 0)
+                return boot_without_memory(job, job->fault.message);
 
         /* Giving up loses the memory, and the first VMM may merely have been killed, so there are
          * two tries. */

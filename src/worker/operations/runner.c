@@ -1,11 +1,13 @@
 /* runner.c: the loop that looks after one sandbox.
  *
- * A runner keeps nothing between its turns but the VM's descriptors. Each turn reads the sandbox's row
- * afresh, so a notification carries no news of its own, and one that comes twice does no harm. */
+ * A runner keeps nothing between its turns but the VM's descriptors and its checkups. Each turn reads the
+ * sandbox's row afresh, so a notification carries no news of its own, and one that comes twice does no harm.
+ */
 #include "worker/operations/runner.h"
 
 #include "lib/base/log.h"
 #include "lib/task/stopwatch.h"
+#include "worker/operations/checkup.h"
 #include "worker/operations/execute.h"
 #include "worker/operations/holds.h"
 #include "worker/operations/idle.h"
@@ -14,9 +16,12 @@
 
 #define RETRY_DELAY (2 * SEC)
 
+/* A new worker does not know when its sandboxes had their last checkups, and gives them one at this pace. */
+#define FIRST_CHECKUPS_APART (20 * MSEC)
+
 typedef struct Runner {
-        LIST_ENTRY(Runner) link;
         Vm vm;
+        Checkups checkups;
         Task *task;
         bool is_notified; /* Since its turn began. */
 } Runner;
@@ -44,7 +49,9 @@ static int check_vm(Job *job) {
         if (r < 0)
                 return r;
         if (r == 0)
-                return record_vm_exit(job) < 0 ? -EIO : 1;
+                return record_vm_exit(job, "the guest shut down or crashed, or the node lost its VM") < 0
+                               ? -EIO
+                               : 1;
         if (!sandbox_is_held(&job->sandbox) || !hold_is_released(job->worker, job->sandbox.id.text))
                 return 0;
 
@@ -54,7 +61,7 @@ static int check_vm(Job *job) {
 }
 
 /* Returns 1, or 0 if the operation cannot run yet. */
-static int run_operation(Job *job, json_t *row) {
+static int run_operation(Runner *runner, Job *job, json_t *row) {
         int r = operation_decode(row, &job->operation);
         if (r >= 0 && field(row, "fork"))
                 r = operation_decode(field(row, "fork"), &job->fork);
@@ -67,11 +74,16 @@ static int run_operation(Job *job, json_t *row) {
                 return 0;
 
         r = execute_operation(job);
+
+        /* A VMM that hangs first shows as an operation that fails. */
+        if (job->fault.kind == FAULT_RUNTIME)
+                runner->checkups.due_at = 0;
         return r < 0 ? r : 1;
 }
 
 /* Does the most urgent thing that the sandbox needs. Returns 1 if there may be more to do, or 0. */
-static int take_turn(Vm *vm) {
+static int take_turn(Runner *runner) {
+        Vm *vm = &runner->vm;
         auto_cleanup(job_done) Job job = { .worker = vm->worker, .vm = vm };
 
         stopwatch_restart();
@@ -84,16 +96,19 @@ static int take_turn(Vm *vm) {
         auto_json json_t *operation = json_incref(field(job.sandbox.row, "operation"));
         vm->driver = driver_by_name(job.sandbox.driver);
         vm->volumes = job.sandbox.volumes;
+        task_set_party(task_current(), job.sandbox.organization.text);
 
         if (IS_ONE_OF(job.sandbox.state, STATE_RUNNING, STATE_PAUSED)) {
                 r = check_vm(&job);
+                if (r == 0 && !operation && monotonic() >= runner->checkups.due_at)
+                        r = checkup_run(&job, &runner->checkups, &runner->is_notified);
                 if (r != 0)
                         return r;
         } else if (!operation)
                 vm_done(vm);
 
         if (operation)
-                return run_operation(&job, operation);
+                return run_operation(runner, &job, operation);
         if (!field_bool(job.sandbox.row, "has_old_snapshots"))
                 return 0;
         return snapshot_remove_selected(
@@ -102,7 +117,7 @@ static int take_turn(Vm *vm) {
 }
 
 /* The task ends when the sandbox has neither work nor a VM. While it has a VM, the task waits for that to
- * exit or for a notification. */
+ * exit, for a notification or for the next checkup. */
 static void run(void *userdata) {
         auto_free Runner *runner = userdata;
         Worker *worker = runner->vm.worker;
@@ -112,7 +127,7 @@ static void run(void *userdata) {
 
         for (;;) {
                 runner->is_notified = false;
-                int r = take_turn(&runner->vm);
+                int r = take_turn(runner);
                 if (r < 0) {
                         log_errno(r, "Cannot look after the sandbox %s, and will try again",
                                   runner->vm.machine.text);
@@ -121,44 +136,55 @@ static void run(void *userdata) {
                 if (r != 0 || runner->is_notified)
                         continue;
 
-                wait_queue_wake(&worker->progress);
                 if (runner->vm.pidfd < 0)
                         break;
-                if (task_wait_fd(runner->vm.pidfd, EPOLLIN, NEVER) < 0)
+
+                /* A checkup that is due stays so while the sandbox is in a passing state. */
+                usec_t soonest = after(RETRY_DELAY);
+                r = task_wait_fd(runner->vm.pidfd, EPOLLIN, MAX(runner->checkups.due_at, soonest));
+                if (r < 0 && r != -ETIMEDOUT)
                         task_sleep(RETRY_DELAY);
         }
-        LIST_REMOVE(runner, link);
+        uuid_index_remove(&worker->runners, &runner->vm.machine);
 }
 
-void runner_notify(Worker *worker, const char *sandbox) {
-        Runner *runner;
+/* Returns the sandbox's runner if it had to start one, or else NULL. */
+static Runner *notify(Worker *worker, const char *sandbox) {
         Uuid id;
 
         if (uuid_parse(sandbox, &id) < 0)
-                return;
+                return NULL;
 
-        LIST_FOREACH(runner, &worker->runners, link)
-                if (streq(runner->vm.machine.text, id.text)) {
-                        runner->is_notified = true;
-                        task_wake(runner->task);
-                        return;
-                }
+        Runner *runner = UUID_INDEX_FIND(&worker->runners, id.text, Runner, vm.machine);
+        if (runner) {
+                runner->is_notified = true;
+                task_wake(runner->task);
+                return NULL;
+        }
 
         runner = malloc(sizeof(Runner));
         if (runner)
                 *runner = (Runner) { .vm = VM_INIT(worker, id) };
-        if (!runner || task_spawn(run, runner, &runner->task) < 0) {
+        if (!runner || uuid_index_add(&worker->runners, &runner->vm.machine) < 0 ||
+            task_spawn(run, runner, &runner->task) < 0) {
                 /* The operation would wait for ever, so the worker exits, and the next one finds it. */
                 log_errno(-ENOMEM, "Cannot start a task for the sandbox %s", id.text);
                 sd_event_exit(task_event(), EXIT_FAILURE);
+                if (runner)
+                        uuid_index_remove(&worker->runners, &runner->vm.machine);
                 free(runner);
-                return;
+                return NULL;
         }
-        LIST_INSERT_HEAD(&worker->runners, runner, link);
+        checkup_schedule(worker, &runner->checkups);
 
         /* A create that took an active spare has ended without a job, so nothing has set the idle timer. */
         if (spare_hand_over(&runner->vm))
                 idle_check_by(worker, wall_clock() + SEC);
+        return runner;
+}
+
+void runner_notify(Worker *worker, const char *sandbox) {
+        (void) notify(worker, sandbox);
 }
 
 int runner_notify_all(Worker *worker) {
@@ -170,7 +196,13 @@ int runner_notify_all(Worker *worker) {
                             " OR EXISTS (SELECT FROM snapshots WHERE sandbox_id = sandboxes.id "
                             "  AND id IS DISTINCT FROM sandboxes.snapshot_id))",
                             worker->node.text));
-        for_each_item(row, rows)
-                runner_notify(worker, field_text(row, "id"));
+        usec_t checkup_at = monotonic();
+
+        for_each_item(row, rows) {
+                Runner *started = notify(worker, field_text(row, "id"));
+
+                if (started)
+                        started->checkups.due_at = checkup_at += FIRST_CHECKUPS_APART;
+        }
         return MIN(r, 0);
 }

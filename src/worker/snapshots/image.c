@@ -33,8 +33,8 @@ int image_find_memory(Worker *worker, const json_t *manifest, Shape shape, Snaps
         return snapshot_fetch(worker->db, capture,
                               SQL("UPDATE snapshots SET used_at = greatest(used_at, now()) "
                                   "WHERE id = $1 AND ready AND vcpu = $2 AND memory_mib = $3 AND driver = $4 "
-                                  " AND (cpu = $5 OR driver = $6) "
+                                  " AND (cpu = $5 AND coalesce(cpu_features <@ $7, true) OR driver = $6) "
                                   "RETURNING *, set_config('synchronous_commit', 'off', true)",
                                   field_text(manifest, "image"), shape.vcpu, shape.memory_mib,
-                                  worker->driver->name, worker->cpu, DRIVER_QEMU));
+                                  worker->driver->name, worker->cpu, DRIVER_QEMU, worker->cpu_features));
 }

@@ -2,6 +2,7 @@
 #include "worker/snapshots/save.h"
 
 #include "lib/base/log.h"
+#include "worker/node/cpu.h"
 #include "worker/node/probe.h"
 #include "worker/snapshots/image.h"
 
@@ -38,13 +39,14 @@ int snapshot_begin(Vm *vm, const NewSnapshot *snapshot) {
         return db_exec(
                 vm->worker->db,
                 SQL("INSERT INTO snapshots (id, node_id, sandbox_id, generation, template_digest, vcpu, "
-                    " memory_mib, disk_mib, driver, kit, cpu, agent_token, has_volume_slots, ancestors) "
-                    "VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, ancestors_from($14)) "
+                    " memory_mib, disk_mib, driver, kit, cpu, agent_token, has_volume_slots, ancestors, "
+                    " cpu_features) "
+                    "VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, ancestors_from($14), $15) "
                     "ON CONFLICT DO NOTHING",
                     snapshot->id.text, vm->worker->node.text, stored_owner(snapshot), snapshot->generation,
                     snapshot->template_digest, shape.vcpu, shape.memory_mib, shape.disk_mib, vm->driver->name,
                     snapshot->kit, vm->worker->cpu, snapshot->agent_token, vm->volumes != NULL,
-                    uuid_or_null(&snapshot->parent) ?: snapshot->image));
+                    uuid_or_null(&snapshot->parent) ?: snapshot->image, vm->worker->cpu_features));
 }
 
 int snapshot_save(Vm *vm, const NewSnapshot *snapshot, RoomUse use, Fault *fault) {
@@ -62,16 +64,22 @@ int snapshot_save(Vm *vm, const NewSnapshot *snapshot, RoomUse use, Fault *fault
                            snapshot->id.text, save.version));
 }
 
-const char *snapshot_obstacle(const Worker *worker, const Snapshot *snapshot) {
+int snapshot_require_fit(const Worker *worker, const Snapshot *snapshot, Fault *fault) {
         const Driver *driver = driver_by_name(snapshot->driver);
 
         if (!driver)
-                return "its snapshot is missing, or was made by an unknown VMM";
-        if (driver != &qemu_driver && !streq(snapshot->cpu, worker->cpu))
-                return "the node's CPU has changed";
-        if (driver == &qemu_driver && !probe_may_emulate())
-                return "it was saved under emulation, which SPACE_DRIVER forbids";
-        return NULL;
+                return fail(fault, FAULT_RUNTIME, "its snapshot is missing, or was made by an unknown VMM");
+
+        /* An emulated guest sees the same CPU on every node. */
+        if (driver == &qemu_driver)
+                return probe_may_emulate() ? 0
+                                           : fail(fault, FAULT_RUNTIME,
+                                                  "it was saved under emulation, which SPACE_DRIVER forbids");
+        if (!streq(snapshot->cpu, worker->cpu))
+                return fail(fault, FAULT_RUNTIME, "the node's CPU has changed");
+
+        const char *missing = cpu_missing_feature(field(snapshot->row, "cpu_features"), worker->cpu_features);
+        return missing ? fail(fault, FAULT_RUNTIME, "the node's CPU has changed, and lacks %s", missing) : 0;
 }
 
 int snapshot_mark_ready(Worker *worker, const Uuid *id) {

@@ -27,8 +27,8 @@ int snapshot_begin(Vm *vm, const NewSnapshot *snapshot);
 /* Saves the VM's memory and drives, and marks the row ready. The VM stays paused. */
 int snapshot_save(Vm *vm, const NewSnapshot *snapshot, RoomUse use, Fault *fault);
 
-/* Returns why this node cannot run the snapshot's memory at all, or NULL. */
-const char *snapshot_obstacle(const Worker *worker, const Snapshot *snapshot);
+/* Fails, with the cause, if this node cannot run the snapshot's memory at all. */
+int snapshot_require_fit(const Worker *worker, const Snapshot *snapshot, Fault *fault);
 
 /* For a snapshot of drives alone, once they are saved. */
 int snapshot_mark_ready(Worker *worker, const Uuid *id);

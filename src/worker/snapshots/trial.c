@@ -47,9 +47,8 @@ static int select_samples(Worker *worker, const char *saved_before, json_t **ret
 /* The copy has a clone of the disk, empty slots in place of the volumes, and no row and so no network.
  * Nothing that its guest does reaches the sandbox or the outside. */
 static int wake_copy(Worker *worker, const Snapshot *snapshot, Fault *fault) {
-        const char *obstacle = snapshot_obstacle(worker, snapshot);
-        if (obstacle)
-                return fail(fault, FAULT_RUNTIME, "%s", obstacle);
+        if (snapshot_require_fit(worker, snapshot, fault) < 0)
+                return FAULTED;
 
         /* The machine has the node's ID, so that a copy which a crash left behind is replaced by the next. */
         auto_cleanup(vm_done) Vm vm = VM_INIT(worker, worker->node);

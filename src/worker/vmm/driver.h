@@ -16,9 +16,9 @@ typedef struct Control {
         char version[32]; /* Known after save(). */
         uint64_t requests, events;
 
-        /* May be NULL. It is called while the VMM is silent, and if it returns true the wait ends with
-         * -ENOSPC. */
-        bool (*is_held)(struct Control *control);
+        /* May be NULL. It is called while the VMM is silent. It may put the deadline off, and an error that
+         * it returns ends the wait. */
+        int (*on_silence)(struct Control *control);
         void *userdata;
 } Control;
 
@@ -33,20 +33,31 @@ static inline int control_read(Control *control) {
                 int r = task_read(control->fd, &control->input, 4 * KIB, MIN(deadline, control->deadline));
                 if (r != -ETIMEDOUT || deadline >= control->deadline)
                         return r;
-                if (control->is_held && control->is_held(control))
-                        return -ENOSPC;
+
+                r = control->on_silence ? control->on_silence(control) : 0;
+                if (r < 0)
+                        return r;
         }
 }
+
+/* How fast a guest may use a drive, reads and writes together. Zero is no limit. */
+typedef struct DiskLimits {
+        int64_t mibps, iops;
+} DiskLimits;
 
 /* Each returns -EREMOTE, with the fault filled in, if the VMM refuses. pause() and resume() succeed if the VM
  * is in that state already. */
 typedef struct Driver {
         const char *name;
         int (*greet)(Control *control);
+        /* Gets an answer from the thread that runs the VM's devices. NULL if greet() does that already. */
+        int (*ping)(Control *control);
         int (*boot)(Control *control, Shape shape, size_t volume_slots);
         int (*restore)(Control *control);
         /* Tells the guest that a drive has grown. The drives are "disk", "volume0" and so on. */
         int (*announce_size)(Control *control, const char *drive, int64_t size_mib);
+        /* NULL for a VMM that is limited by its cgroup alone. */
+        int (*limit_drive)(Control *control, const char *drive, DiskLimits limits);
         int (*pause)(Control *control);
         int (*resume)(Control *control);
         /* Saves a paused VM. Unless is_full, it may write only the pages that changed since the restore. */

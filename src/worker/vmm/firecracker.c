@@ -127,6 +127,21 @@ static int announce_size(Control *control, const char *drive, int64_t) {
                        json_pack("{ss ss}", "drive_id", drive, "path_on_host", FORMAT("/%s.img", drive)));
 }
 
+/* A bucket that holds a second's worth. Firecracker takes one of size zero for no limit. */
+static json_t *token_bucket(int64_t rate) {
+        return json_pack("{sI si}", "size", (json_int_t) rate, "refill_time", 1000);
+}
+
+/* One thread of Firecracker serves both the drives and the network card. A cgroup's limit would put that
+ * thread to sleep, and the agent would be out of reach meanwhile. This limit leaves the guest's requests in
+ * their queue instead. */
+static int limit_drive(Control *control, const char *drive, DiskLimits limits) {
+        return request(control, FORMAT("PATCH /drives/%s", drive),
+                       json_pack("{ss s{so so}}", "drive_id", drive, "rate_limiter", "bandwidth",
+                                 token_bucket(limits.mibps * (int64_t) MIB), "ops",
+                                 token_bucket(limits.iops)));
+}
+
 static int pause_vm(Control *control) {
         return request(control, "PATCH /vm", json_pack("{ss}", "state", "Paused"));
 }
@@ -135,13 +150,18 @@ static int resume_vm(Control *control) {
         return request(control, "PATCH /vm", json_pack("{ss}", "state", "Resumed"));
 }
 
-static int save(Control *control, bool is_full) {
+static int get_version(Control *control) {
         auto_json json_t *reply = NULL;
 
         int r = exchange(control, "GET /version", "", &reply);
+        text_set(control->version, "%s", field_text_or(reply, "firecracker_version", ""));
+        return r;
+}
+
+static int save(Control *control, bool is_full) {
+        int r = get_version(control);
         if (r < 0)
                 return r;
-        text_set(control->version, "%s", field_text_or(reply, "firecracker_version", ""));
 
         /* A diff has only the dirty pages, written over a clone of the memory that the VM was
          * restored from. */
@@ -153,9 +173,11 @@ static int save(Control *control, bool is_full) {
 const Driver firecracker_driver = {
         .name = DRIVER_FIRECRACKER,
         .greet = greet,
+        .ping = get_version,
         .boot = boot,
         .restore = restore,
         .announce_size = announce_size,
+        .limit_drive = limit_drive,
         .pause = pause_vm,
         .resume = resume_vm,
         .save = save,

@@ -12,12 +12,22 @@
 #include "lib/host/jail.h"
 
 #define CONTROL_TIMEOUT MINUTE
-#define TRANSFER_TIMEOUT (15 * MINUTE) /* To write or read all of a large guest's memory. */
+#define PING_TIMEOUT (5 * SEC)
+#define TRANSFER_TIMEOUT (15 * MINUTE) /* To read all of a large guest's memory. */
 #define CONSOLE_TAIL_SIZE 1500
 
 /* What a save takes beside the guest's pages: QEMU's header for each, btrfs's checksums, and the devices. */
 #define SAVE_OVERHEAD_SHARE 64
 #define DEVICE_STATE_MIB 8
+
+/* A save goes on for as long as its VMM writes or waits for a disk. A VMM that its guest has taken over could
+ * do that for ever, so there is also a slowest rate. */
+#define SAVE_STALL_TIMEOUT (5 * MINUTE)
+#define SAVE_MIBPS_MIN 2
+
+/* Where the VMM limits each drive itself, its cgroup allows this many times as much for all of them together.
+ */
+#define CGROUP_HEADROOM 2
 
 void vm_done(Vm *vm) {
         fd_close(&vm->pidfd);
@@ -31,17 +41,17 @@ const Driver *driver_by_name(const char *name) {
                                                : NULL;
 }
 
-/* Starting and saving VMs take turns, so that a burst of them cannot starve the ones that run. A guest has no
+/* Starts take turns, and so do saves, so that a burst of them cannot starve the VMs that run. A guest has no
  * say in how long a slot is held. */
-static Permit slot_acquire(Worker *worker) {
+static Permit slot_acquire(Semaphore *slots) {
         Permit slot = {};
 
         /* With no deadline this fails only for lack of memory, and then the work goes on without a slot. */
-        (void) semaphore_acquire(&worker->slots, NEVER, &slot);
+        (void) semaphore_acquire(slots, NEVER, &slot);
         return slot;
 }
 
-#define HOLD_SLOT(worker) auto_permit __attribute__((unused)) Permit slot = slot_acquire(worker)
+#define HOLD_SLOT(slots) auto_permit __attribute__((unused)) Permit slot = slot_acquire(slots)
 
 /* The parameters of a call to space-hostd about this VM. Consumes the others, which may be NULL. */
 static json_t *vm_parameters(const Vm *vm, json_t *more) {
@@ -84,8 +94,41 @@ bool blame_low_pool(Fault *fault) {
         return blame(json_object(), fault);
 }
 
-static bool control_is_held(Control *control) {
-        return vm_blame_hold(control->userdata, control->fault);
+int vm_measure(Vm *vm, VmUsage *ret) {
+        auto_reply IpcReply reply = {};
+
+        int r = host_call(HOSTD_METHOD("MeasureVmm"), json_pack("{ss}", "machine", vm->machine.text), &reply,
+                          &(Fault) {});
+        if (r >= 0)
+                *ret = (VmUsage) { field_int(reply.body, "io_bytes"), field_int(reply.body, "resident_mib"),
+                                   field_bool(reply.body, "waits_for_disk") };
+        return r;
+}
+
+int vm_makes_progress(Vm *vm) {
+        int64_t before = vm->io_bytes;
+        VmUsage usage;
+
+        int r = vm_measure(vm, &usage);
+        if (r < 0)
+                return r;
+
+        vm->io_bytes = usage.io_bytes;
+        return usage.waits_for_disk || usage.io_bytes != before;
+}
+
+static int fail_if_held(Control *control) {
+        return vm_blame_hold(control->userdata, control->fault) ? -ENOSPC : 0;
+}
+
+static int follow_save(Control *control) {
+        Vm *vm = control->userdata;
+
+        if (vm_makes_progress(vm) > 0) {
+                control->deadline = MIN(after(SAVE_STALL_TIMEOUT), vm->save_deadline);
+                vm->worker->shutdown.progressed_at = monotonic();
+        }
+        return fail_if_held(control);
 }
 
 static void control_done(Control *control) {
@@ -98,7 +141,7 @@ static void control_done(Control *control) {
 static int control_open(Vm *vm, usec_t timeout, Control *control, Fault *fault) {
         auto_reply IpcReply reply = {};
 
-        *control = (Control) { .fd = -EBADF, .fault = fault, .is_held = control_is_held, .userdata = vm };
+        *control = (Control) { .fd = -EBADF, .fault = fault, .on_silence = fail_if_held, .userdata = vm };
         int r = host_call(HOSTD_METHOD("Connect"), vm_parameters(vm, json_pack("{sb}", "control", true)),
                           &reply, fault);
         if (r == -ESRCH)
@@ -117,9 +160,49 @@ static int explain(int result, const char *doing, Fault *fault) {
         return result;
 }
 
+int vm_ping(Vm *vm) {
+        auto_control Control control;
+        Fault ignored = {};
+
+        int r = control_open(vm, PING_TIMEOUT, &control, &ignored);
+        return r < 0 || !vm->driver->ping ? r : vm->driver->ping(&control);
+}
+
+#define DRIVE_NAME(drive) ((drive) == 0 ? "disk" : FORMAT("volume%zu", (drive) - 1))
+
 static int announce(Vm *vm, Control *control, size_t drive, int64_t size_mib) {
-        return vm->driver->announce_size(control, drive == 0 ? "disk" : FORMAT("volume%zu", drive - 1),
-                                         size_mib);
+        return vm->driver->announce_size(control, DRIVE_NAME(drive), size_mib);
+}
+
+static int limit_drives(Vm *vm, Control *control, DiskLimits limits) {
+        int r = 0;
+
+        for (size_t drive = 0; r >= 0 && vm->driver->limit_drive && drive <= json_array_size(vm->volumes);
+             drive++)
+                r = vm->driver->limit_drive(control, DRIVE_NAME(drive), limits);
+        return r;
+}
+
+static json_t *write_limit_parameters(const Vm *vm, DiskLimits limits) {
+        json_int_t factor = vm->driver->limit_drive ? CGROUP_HEADROOM : 1;
+
+        return json_pack("{ss sI sI}", "machine", vm->machine.text, "write_mibps", factor * limits.mibps,
+                         "write_iops", factor * limits.iops);
+}
+
+static int limit_cgroup(Vm *vm, DiskLimits limits, Fault *fault) {
+        return host_call(HOSTD_METHOD("LimitWrites"), write_limit_parameters(vm, limits), NULL, fault);
+}
+
+void vm_lift_disk_limits(Vm *vm) {
+        Fault ignored = {};
+
+        if (!vm->driver || limit_cgroup(vm, (DiskLimits) {}, &ignored) < 0 || !vm->driver->limit_drive)
+                return;
+
+        auto_control Control control;
+        if (control_open(vm, PING_TIMEOUT, &control, &ignored) >= 0)
+                (void) limit_drives(vm, &control, (DiskLimits) {});
 }
 
 static int launch(Vm *vm, const char *kit, Shape shape, json_t *origin, Fault *fault) {
@@ -128,6 +211,7 @@ static int launch(Vm *vm, const char *kit, Shape shape, json_t *origin, Fault *f
                 json_merge(shape_to_json(shape), json_pack("{ss ss sb}", "driver", vm->driver->name, "kit",
                                                            kit, "is_background", vm->is_background));
 
+        parameters = json_merge(parameters, write_limit_parameters(vm, vm->worker->disk_limits));
         vm_done(vm);
         int r = host_call(HOSTD_METHOD("Launch"), vm_parameters(vm, json_merge(parameters, origin)), &reply,
                           fault);
@@ -140,7 +224,7 @@ static int launch(Vm *vm, const char *kit, Shape shape, json_t *origin, Fault *f
 }
 
 int vm_boot(Vm *vm, Shape shape, const char *image, bool for_base, Fault *fault) {
-        HOLD_SLOT(vm->worker);
+        HOLD_SLOT(&vm->worker->slots);
 
         int r = launch(vm, vm->worker->kit, shape,
                        json_pack("{ss sb}", "template", image, "for_base", for_base), fault);
@@ -149,8 +233,9 @@ int vm_boot(Vm *vm, Shape shape, const char *image, bool for_base, Fault *fault)
 
         auto_control Control control;
         r = control_open(vm, CONTROL_TIMEOUT, &control, fault);
-        return explain(r < 0 ? r : vm->driver->boot(&control, shape, vm->volumes ? VOLUMES_MAX : 0),
-                       "booting", fault);
+        if (r >= 0)
+                r = vm->driver->boot(&control, shape, vm->volumes ? VOLUMES_MAX : 0);
+        return explain(r < 0 ? r : limit_drives(vm, &control, vm->worker->disk_limits), "booting", fault);
 }
 
 static int launch_on(Vm *vm, const Snapshot *snapshot, int64_t disk_mib, Fault *fault) {
@@ -166,8 +251,11 @@ static int load(Vm *vm, Control *control, Fault *fault) {
                 r = vm->driver->restore(control);
 
         /* A VMM that cannot use a snapshot either refuses it or exits. */
-        explain(r, "loading the snapshot", fault);
-        return r == -EREMOTE || r == -ESRCH || r == -ECONNRESET || r == -EPIPE ? -ENOEXEC : r;
+        if (explain(r, "loading the snapshot", fault) < 0)
+                return r == -EREMOTE || r == -ESRCH || r == -ECONNRESET || r == -EPIPE ? -ENOEXEC : r;
+
+        /* A snapshot is saved with its limits lifted. */
+        return explain(limit_drives(vm, control, vm->worker->disk_limits), "limiting its drives", fault);
 }
 
 int vm_prestart(Vm *vm, const Snapshot *snapshot, int64_t disk_mib, Fault *fault) {
@@ -180,14 +268,14 @@ int vm_prestart(Vm *vm, const Snapshot *snapshot, int64_t disk_mib, Fault *fault
 }
 
 int vm_load(Vm *vm, Fault *fault) {
-        HOLD_SLOT(vm->worker);
+        HOLD_SLOT(&vm->worker->slots);
         auto_control Control control;
 
         return load(vm, &control, fault);
 }
 
 int vm_restore(Vm *vm, const Snapshot *snapshot, int64_t disk_mib, Fault *fault) {
-        HOLD_SLOT(vm->worker);
+        HOLD_SLOT(&vm->worker->slots);
 
         int r = launch_on(vm, snapshot, disk_mib, fault);
         if (r < 0)
@@ -211,7 +299,11 @@ int vm_pause(Vm *vm, Fault *fault) {
 int vm_resume(Vm *vm, Fault *fault) {
         auto_control Control control;
         int r = control_open(vm, TRANSFER_TIMEOUT, &control, fault);
-        return explain(r < 0 ? r : vm->driver->resume(&control), "resuming", fault);
+        if (r >= 0)
+                r = vm->driver->resume(&control);
+        if (r >= 0)
+                r = limit_drives(vm, &control, vm->worker->disk_limits);
+        return explain(r < 0 ? r : limit_cgroup(vm, vm->worker->disk_limits, fault), "resuming", fault);
 }
 
 static int claim_room(Vm *vm, int64_t mib, bool is_promised, RoomUse use, Fault *fault) {
@@ -239,7 +331,9 @@ static int write_snapshot(Vm *vm, Save *save, Fault *fault) {
                 return r;
 
         auto_control Control control;
-        r = control_open(vm, TRANSFER_TIMEOUT, &control, fault);
+        r = control_open(vm, SAVE_STALL_TIMEOUT, &control, fault);
+        control.on_silence = follow_save;
+        vm->save_deadline = after(TRANSFER_TIMEOUT + save->memory_mib / SAVE_MIBPS_MIN * SEC);
         if (r >= 0)
                 r = vm->driver->pause(&control);
         if (r >= 0)
@@ -253,7 +347,7 @@ static int write_snapshot(Vm *vm, Save *save, Fault *fault) {
 }
 
 int vm_save(Vm *vm, Save *save, Fault *fault) {
-        HOLD_SLOT(vm->worker);
+        HOLD_SLOT(&vm->worker->save_slots);
 
         /* The VMM's resident size is no bound: Firecracker also writes the pages that its guest has freed. */
         int64_t mib = save->memory_mib + save->memory_mib / SAVE_OVERHEAD_SHARE + DEVICE_STATE_MIB;
@@ -337,6 +431,8 @@ void vm_log_console(const Vm *vm) {
 
         /* The VMM shares this file offset, so it tells how much was written. */
         off_t end = lseek(vm->console, 0, SEEK_CUR);
+        if (end == 0)
+                log_warning("The console of %s is empty", vm->machine.text);
         if (end > 0 && pread(vm->console, tail, CONSOLE_TAIL_SIZE, MAX(end - CONSOLE_TAIL_SIZE, 0)) > 0)
                 log_warning("The console of %s ends: %s", vm->machine.text, tail);
 }

@@ -12,6 +12,8 @@ typedef struct Vm {
         const json_t *volumes; /* Borrowed from the sandbox's row. NULL for a VM with no slots. */
         bool is_background;    /* Nobody waits for it, as for a spare, so it yields the CPU. */
         int pidfd, console;
+        int64_t io_bytes;     /* As of the last vm_makes_progress(). */
+        usec_t save_deadline; /* When the save that is under way fails, however well it goes. */
 } Vm;
 
 #define VM_INIT(worker_, machine_)                                                                           \
@@ -35,6 +37,24 @@ int vm_restore(Vm *vm, const Snapshot *snapshot, int64_t disk_mib, Fault *fault)
 /* The two halves of a restore. In between, the VMM waits with all its files, and the guest has not run. */
 int vm_prestart(Vm *vm, const Snapshot *snapshot, int64_t disk_mib, Fault *fault);
 int vm_load(Vm *vm, Fault *fault);
+
+/* Succeeds if the VMM answers within a few seconds. -ENOSPC if the VM is held. */
+int vm_ping(Vm *vm);
+
+/* The fields of space-hostd's MeasureVmm. */
+typedef struct VmUsage {
+        int64_t io_bytes, resident_mib;
+        bool waits_for_disk;
+} VmUsage;
+
+int vm_measure(Vm *vm, VmUsage *ret);
+
+/* Returns 1 if the VMM waits for a disk, or has read or written since the last call. */
+int vm_makes_progress(Vm *vm);
+
+/* Lets the guest flush its caches, and the VMM save its memory, as fast as the disks allow. vm_resume() puts
+ * the limits back. */
+void vm_lift_disk_limits(Vm *vm);
 
 int vm_pause(Vm *vm, Fault *fault);
 int vm_resume(Vm *vm, Fault *fault);

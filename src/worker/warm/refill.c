@@ -14,7 +14,10 @@
 #define REFILL_DELAY (100 * MSEC)
 #define WATCH_INTERVAL (5 * SEC)
 
-#define PRESTARTED_DEFAULT 2
+/* A burst of creates uses the waiting VMMs up, and a larger machine gets larger bursts. */
+#define CPUS_FOR_EACH_PRESTARTED 4
+#define PRESTARTED_MIN 2
+#define PRESTARTED_MAX 32
 #define PRESTARTED_SNAPSHOTS 4
 
 #define RESERVE_MIB_MIN 512
@@ -35,7 +38,7 @@ typedef struct Targets {
         size_t count;
 } Targets;
 
-static double prestarted_vmms = PRESTARTED_DEFAULT, reserve_mib;
+static double prestarted_vmms, reserve_mib;
 
 static int64_t memory_mib(const char *key) {
         int64_t kib = 0;
@@ -46,7 +49,9 @@ static int64_t memory_mib(const char *key) {
 
 int refill_check_settings(void) {
         int64_t share = memory_mib("MemTotal:") / RESERVE_SHARE;
+        long vmms = sysconf(_SC_NPROCESSORS_ONLN) / CPUS_FOR_EACH_PRESTARTED;
 
+        prestarted_vmms = (double) CLAMP(vmms, PRESTARTED_MIN, PRESTARTED_MAX);
         reserve_mib = (double) MAX(RESERVE_MIB_MIN, share);
         int r = setting_number("SPACE_PRESTARTED_VMMS", 0, 1000, &prestarted_vmms);
         return r < 0 ? r : setting_number("SPACE_WARM_RESERVE_MIB", 0, 1 << 30, &reserve_mib);
@@ -89,8 +94,9 @@ static int add_prestarted_targets(Worker *worker, Targets *targets) {
                     " WHERE state = 'ready' AND manifest @> '{\"has_memory\": true}'"
                     ") AS origins USING (id) "
                     "WHERE node_id = $1 AND driver = $2 AND cpu = $4 AND ready AND NOT has_volume_slots "
-                    "ORDER BY used_at DESC LIMIT $5",
-                    worker->node.text, worker->driver->name, worker->kit, worker->cpu, PRESTARTED_SNAPSHOTS));
+                    " AND coalesce(cpu_features <@ $6, true) ORDER BY used_at DESC LIMIT $5",
+                    worker->node.text, worker->driver->name, worker->kit, worker->cpu, PRESTARTED_SNAPSHOTS,
+                    worker->cpu_features));
         for_each_item(row, rows) {
                 Target *target = add_target(targets, row);
 

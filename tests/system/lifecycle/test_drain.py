@@ -1,5 +1,6 @@
 """The drain at shutdown leaves no VM behind."""
 
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.harness import inside
@@ -34,3 +35,16 @@ def test_the_drain_suspends_a_sandbox_whose_rollback_and_wake_is_queued(node, ap
         finally:
             node.run(CALL.format("Wake"))
     sandbox.wait_state("running")
+
+
+def test_the_estimate_of_a_drain_grows_with_the_sandboxes(node, api):
+    def estimate():
+        return json.loads(inside.output(node, CALL.format("EstimateDrain")))
+
+    before = estimate()
+    api.create()
+    after = estimate()
+    assert (after["sandboxes"], after["most_mib"]) == (before["sandboxes"] + 1, before["most_mib"] + 512)
+    assert 512 <= after["needed_mib"] <= after["most_mib"]
+    assert after["seconds"] > 0
+    assert after["room_mib"] > 0

@@ -1,5 +1,7 @@
 """A sandbox gets what it asked for, no more, and survives using all of it."""
 
+import time
+
 import pytest
 
 from tests.harness import inside
@@ -22,6 +24,13 @@ def controllers(node):
     if missing := {"cpu", "memory", "pids"} - present:
         assert node.kind != "vm", f"the virtual machine lacks the controllers {missing}"
         pytest.skip(f"this host gives the node no {', '.join(sorted(missing))} cgroup controller")
+
+
+@pytest.fixture
+def io_controller(node):
+    if "io" not in inside.output(node, f"cat {inside.VM_CGROUPS}/cgroup.controllers").split():
+        assert node.kind != "vm", "the virtual machine lacks the io controller"
+        pytest.skip("this host gives the node no io cgroup controller")
 
 
 def test_new_shape_applies_at_the_next_start(api, sandbox):
@@ -155,3 +164,30 @@ def test_host_cgroup_bounds_the_vmm(node, sandbox):
 
     sandbox.patch(resources={"vcpu": 2})
     assert cgroup_file(node, sandbox, "cpu.max") == "200000 100000"
+    assert cgroup_file(node, sandbox, "cpu.weight") == "200"
+
+
+@pytest.mark.vm
+@pytest.mark.usefixtures("io_controller")
+def test_disk_limits_hold_again_after_a_save(node, sandbox):
+    # Firecracker limits each drive itself, and its cgroup is only the backstop.
+    factor = 2 if sandbox.get()["driver"] == "firecracker" else 1
+    limits = f"wbps={factor * 250 * MIB} riops=max wiops={factor * 10_000}"
+    assert limits in cgroup_file(node, sandbox, "io.max")
+    sandbox.checkpoint()
+    assert limits in cgroup_file(node, sandbox, "io.max")
+
+    if node.kind == "vm":
+        assert "enable=1" in inside.output(node, "cat /sys/fs/cgroup/io.cost.qos")
+        assert cgroup_file(node, sandbox, "io.weight") == "default 100"
+        assert inside.output(node, f"cat {inside.VM_CGROUPS}/../space-postgresql.service/io.weight") == "default 1000"
+
+
+@pytest.mark.vm
+@pytest.mark.usefixtures("io_controller")
+def test_guest_cannot_write_faster_than_its_limit(node, api):
+    with inside.settings(node, SPACE_SANDBOX_DISK_MIBPS=1, SPACE_MEMORY_OVERCOMMIT=3):
+        sandbox = api.create()
+        began = time.monotonic()
+        sandbox.sh("dd if=/dev/zero of=file bs=256k count=64 oflag=direct conv=fsync status=none")
+        assert time.monotonic() - began > 12
