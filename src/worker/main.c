@@ -5,6 +5,8 @@
 #include "lib/db/pool_size.h"
 #include "lib/rack/rack.h"
 #include "lib/task/daemon.h"
+#include "worker/account/meter.h"
+#include "worker/account/wind_down.h"
 #include "worker/cleanup/expiry.h"
 #include "worker/cleanup/garbage.h"
 #include "worker/node/daemons.h"
@@ -49,6 +51,8 @@ static void on_notification(const char *channel, const char *sandbox, void *user
         refill_soon(worker);
         if (!channel || streq(channel, "garbage"))
                 garbage_announce(worker);
+        if (!channel || streq(channel, "organization_changed"))
+                wind_down_trigger();
         if (!channel || streq(channel, "idle_changed"))
                 idle_check_by(worker, 0);
         if (!channel && runner_notify_all(worker) < 0)
@@ -94,12 +98,17 @@ static int start(void *userdata) {
          * alive. */
         text_set(startup->listen,
                  "LISTEN idle_changed; LISTEN garbage; LISTEN pools_changed; "
-                 "LISTEN charges_due; LISTEN records_due; LISTEN rack_changed; LISTEN %s; "
+                 "LISTEN charges_due; LISTEN records_due; LISTEN organization_changed; "
+                 "LISTEN rack_changed; LISTEN %s; "
                  "SELECT hold_worker_lock(%d)",
                  QUEUE_CHANNEL(lock_key), lock_key);
         int r = idle_start(worker);
         if (r >= 0)
                 r = holds_start(worker);
+        if (r >= 0)
+                r = meter_start(worker);
+        if (r >= 0)
+                r = wind_down_start(worker);
         if (r >= 0)
                 r = db_listen(startup->listen, on_notification, worker);
         if (r >= 0)

@@ -8,6 +8,7 @@
  *   node/        registers the node, chooses its driver, and serves the node's own units.
  *   rack/        copies snapshots to and from the object store, and drains the node.
  *   storage/     measures what each organization keeps in the pool and in the database.
+ *   account/     reports the node's uptime for usage, and winds suspended organizations down.
  *   cleanup/     removes what is unused or has expired.
  *
  * Trusts: the database, space-hostd and space-egress; neither a VMM nor a guest.
