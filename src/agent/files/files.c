@@ -135,7 +135,20 @@ static int list(Helper *helper, char *path, int64_t depth) {
         return r;
 }
 
+/* Counting is far quicker than sorting a huge directory and describing entries that the host would refuse. */
+static bool has_more_entries_than(const char *path, int64_t most) {
+        auto_dir DIR *directory = opendir(path);
+
+        for (const struct dirent *entry; directory && most >= 0 && (entry = readdir(directory));)
+                most -= is_entry(entry);
+        return most < 0;
+}
+
 json_t *work_list_directory(Helper *helper) {
+        int64_t most = field_int(helper->request, "max_entries");
+        if (most > 0 && has_more_entries_than(helper->path, most))
+                return json_pack("{ss}", "error", "too_many_entries");
+
         int r = list(helper, helper->path, field_int(helper->request, "depth"));
 
         return r < 0 ? helper_failure(r, "list", helper->path) : json_object();
