@@ -14,6 +14,9 @@
         IN(volumes, OBJECT, OPTIONAL | ARRAY, "The volumes by slot: id, size_mib, read_only and is_scratch.")
 #define DRIVE IN(drive, INT, REQUIRED, "0 is the disk, and the volume slots follow from 1.")
 #define BACKGROUND IN(is_background, BOOL, OPTIONAL, "The VM gets only the CPU time that others leave.")
+#define WRITE_LIMITS \
+        IN(write_mibps, INT, OPTIONAL, "How many MiB a second the VMM may write to a disk. 0 is no limit."), \
+        IN(write_iops, INT, OPTIONAL, "The same for the number of writes.")
 #define POOL_NAME IN(name, STRING, REQUIRED, "snapshots/<id>, templates/<digest> or kits/<digest>.")
 #define PARENT \
         IN(parent, STRING, OPTIONAL, "The directory from which the stream holds only the differences.")
@@ -25,6 +28,7 @@ static SD_VARLINK_DEFINE_STRUCT_TYPE(Extent,
 
 static SD_VARLINK_DEFINE_METHOD(Describe,
         OUT(pool_mib, INT, REQUIRED, "The size of the pool."),
+        OUT(disks, INT, OPTIONAL, "The number of disks under the pool."),
         OUT(has_kvm, BOOL, REQUIRED, "Whether /dev/kvm can be used."),
         OUT(has_controllers, BOOL, REQUIRED, "Whether cgroups can limit a VMM."));
 
@@ -47,6 +51,7 @@ static SD_VARLINK_DEFINE_METHOD(Launch,
         IN(memory_mib, INT, REQUIRED, "The guest's memory."),
         IN(disk_mib, INT, REQUIRED, "The size to which the disk is grown."),
         IN(for_base, BOOL, OPTIONAL, "The VM will be saved as a base snapshot."),
+        WRITE_LIMITS,
         BACKGROUND);
 
 static SD_VARLINK_DEFINE_METHOD(Connect,
@@ -68,6 +73,14 @@ static SD_VARLINK_DEFINE_METHOD(SetCpu,
         VOLUMES,
         IN(vcpu, INT, REQUIRED, "The quota, in CPUs."),
         BACKGROUND);
+
+static SD_VARLINK_DEFINE_METHOD(LimitWrites, MACHINE, WRITE_LIMITS);
+
+static SD_VARLINK_DEFINE_METHOD(MeasureVmm,
+        MACHINE,
+        OUT(io_bytes, INT, REQUIRED, "All that the VMM has read and written."),
+        OUT(resident_mib, INT, REQUIRED, "The memory that it holds."),
+        OUT(waits_for_disk, BOOL, REQUIRED, "Whether one of its threads is in an uninterruptible sleep."));
 
 static SD_VARLINK_DEFINE_METHOD(WatchPool,
         IN(revision, INT, OPTIONAL, "The revision that the caller has seen."),
@@ -176,6 +189,8 @@ SD_VARLINK_DEFINE_INTERFACE(Host, "io.space.Host",
         LIST_METHOD(ListGateways, "Lists the gateways that run."),
         LIST_METHOD(KillGateway, "Ends a machine's gateway. The guest's next packet starts another."),
         LIST_METHOD(SetCpu, "Changes a VMM's share of CPU time."),
+        LIST_METHOD(LimitWrites, "Changes how fast a VMM may write."),
+        LIST_METHOD(MeasureVmm, "Says how much a machine's VMM has done, and what it holds."),
         LIST_METHOD(WatchPool, "Waits a few seconds for a change in the pool's room, and describes it."),
         LIST_METHOD(CheckRoom, "Fails with ENOSPC if the pool is low."),
         LIST_METHOD(ClaimRoom, "Lets a VM write to a low pool, until the passed pipe is closed."),

@@ -8,7 +8,7 @@
 #include "lib/ipc/variant.h"
 #include "lib/task/task.h"
 
-#define METHODS_MAX 32
+#define METHODS_MAX 48
 
 /* Varlink gives a callback neither its method's name nor data of its own, so each method gets a trampoline.
  */
@@ -97,7 +97,8 @@ static int dispatch(sd_varlink *link, sd_json_variant *parameters, const Server 
 
 /* clang-format off */
 #define FOR_EACH_INDEX(f) f(0) f(1) f(2) f(3) f(4) f(5) f(6) f(7) f(8) f(9) f(10) f(11) f(12) f(13) f(14) f(15) \
-        f(16) f(17) f(18) f(19) f(20) f(21) f(22) f(23) f(24) f(25) f(26) f(27) f(28) f(29) f(30) f(31)
+        f(16) f(17) f(18) f(19) f(20) f(21) f(22) f(23) f(24) f(25) f(26) f(27) f(28) f(29) f(30) f(31) \
+        f(32) f(33) f(34) f(35) f(36) f(37) f(38) f(39) f(40) f(41) f(42) f(43) f(44) f(45) f(46) f(47)
 #define DEFINE_TRAMPOLINE(index)                                                                        \
         static int trampoline_##index(sd_varlink *link, sd_json_variant *parameters,                    \
                                       sd_varlink_method_flags_t, void *server) {                        \
