@@ -21,7 +21,7 @@ static json_t *render_build(const json_t *build) {
                                ? json_sprintf("sha256:%s", field_text(build, "digest"))
                                : NULL;
 
-        return json_merge(json_pick(build, "error", "failed_step", "created_at", "updated_at"),
+        return json_merge(json_pick(build, "queued", "error", "failed_step", "created_at", "updated_at"),
                           json_pack("{sO sO ss so?}", "job_id", field(build, "id"), "template_name",
                                     field(build, "name"), "state", render_state(build), "content_hash",
                                     hash));

@@ -7,6 +7,7 @@
 #include "lib/base/text.h"
 #include "lib/recipe/dockerfile.h"
 #include "lib/service/network/network_policy.h"
+#include "lib/task/offload.h"
 
 #define STOCK_RECIPES "/usr/lib/space/recipes"
 
@@ -177,6 +178,19 @@ static int parse_stock(const json_t *body, json_t **ret, Fault *fault) {
         return r < 0 ? r : dockerfile_parse(buffer_data(&text), field(body, "build_args"), NULL, ret, fault);
 }
 
+typedef struct Parsing {
+        const json_t *body;
+        json_t **ret;
+        Fault *fault;
+} Parsing;
+
+static int parse_dockerfile(void *userdata) {
+        const Parsing *parsing = userdata;
+
+        return dockerfile_parse(field_text(parsing->body, "dockerfile"), field(parsing->body, "build_args"),
+                                field_text(parsing->body, "context_sha256"), parsing->ret, parsing->fault);
+}
+
 static json_t *in_mib(const json_t *config, const char *name, int64_t least) {
         return field(config, name)
                        ? json_integer(
@@ -192,11 +206,10 @@ int recipe_from_request(json_t *body, json_t **ret_recipe, json_t **ret_resource
                 return fail_field(fault, FAULT_SHAPE, "recipe",
                                   "give exactly one of recipe, dockerfile and stock");
 
-        int r = field(body, "recipe") ? translate(field(body, "recipe"), &recipe, fault)
-                : field(body, "stock")
-                        ? parse_stock(body, &recipe, fault)
-                        : dockerfile_parse(field_text(body, "dockerfile"), field(body, "build_args"),
-                                           field_text(body, "context_sha256"), &recipe, fault);
+        int r = field(body, "recipe")  ? translate(field(body, "recipe"), &recipe, fault)
+                : field(body, "stock") ? parse_stock(body, &recipe, fault)
+                                       : offload_if(json_is_large(field(body, "dockerfile")),
+                                                    parse_dockerfile, &(Parsing) { body, &recipe, fault });
         if (r >= 0 && field(body, "network_policy"))
                 r = network_policy_normalize(field(body, "network_policy"), fault);
         if (r < 0)

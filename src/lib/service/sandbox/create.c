@@ -274,13 +274,14 @@ static int submit(Caller *caller, Creation *creation, Uuid *ret) {
         return r == -EALREADY ? 0 : r;
 }
 
-/* Each time that room is freed, those who wait try in the order that they came: each passes the turn on. */
+/* Each time that room is freed, those who wait try one after another: each passes the turn on. Organizations
+ * alternate, and each one's creates are in the order that they came. */
 static int submit_when_it_fits(Caller *caller, Creation *creation, const CapacityWait *wait, Uuid *ret) {
         if (!wait || wait->timeout == 0)
                 return submit(caller, creation, ret);
 
         auto_waiter Waiter turn;
-        waiter_join(&turn, &caller->service->capacity_waiters, FOR_CAPACITY);
+        waiter_join_in_turn(&turn, &caller->service->capacity_waiters, FOR_CAPACITY);
         for (usec_t deadline = after(wait->timeout);; caller->fault = (Fault) {}) {
                 bool had_turn = turn.signalled;
 
