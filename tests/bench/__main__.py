@@ -4,7 +4,7 @@ import argparse
 import statistics
 import sys
 
-from tests.bench import boot, egress, idle, lifecycle, rack, transfer
+from tests.bench import boot, egress, idle, lifecycle, neighbours, rack, transfer
 from tests.harness.client import Client
 from tests.harness.node import REPO, Node
 
@@ -14,6 +14,7 @@ WAKE_UPS_BELOW = 1
 GATEWAY_MEMORY_MAX_MIB = 2
 TRANSFER_RATIO_MIN = 0.8
 PLACEMENT_RATIO_MAX = 1.5
+NEIGHBOUR_RATIO_MAX = 3
 
 
 def verdict(text, met):
@@ -114,6 +115,17 @@ def bench_transfers(rounds):
         return report_transfers(transfer.measure(node, Client(node, node.admin_key), rounds), rounds)
 
 
+def bench_neighbours(count):
+    print(f"{'A small request, beside a tenant that does':<44}{'p50':>11}{'p99':>11}{'ratio':>8}{'rounds':>8}")
+    p99s = []
+    with Node("container") as node:
+        for name, result in neighbours.measure(node, Client(node, node.admin_key), count):
+            p99s.append(result.p99)
+            figures = f"{result.p50:8.2f} ms{result.p99:8.2f} ms{result.p99 / p99s[0]:8.2f}{result.rounds:8}"
+            print(f"  {name:<42}{figures}", flush=True)
+    return verdict(f"Every ratio at most {NEIGHBOUR_RATIO_MAX}", max(p99s) <= NEIGHBOUR_RATIO_MAX * p99s[0])
+
+
 def bench_rack(count):
     medians = rack.measure(count)
     alone, *_, large = medians.values()
@@ -131,9 +143,10 @@ def main():
     parser.add_argument("--boots", type=int, default=5, help="per way of booting the image (default 5)")
     parser.add_argument("--rounds", type=int, default=5, help="per load on the egress gateway (default 5)")
     parser.add_argument("--transfers", type=int, default=9, help="rounds of downloads from a guest (default 9)")
+    parser.add_argument("--neighbours", type=int, default=2000, help="small requests per heavy load (default 2000)")
     parser.add_argument("--placements", type=int, default=200, help="per size of a simulated rack (default 200)")
     arguments = parser.parse_args()
-    if 1 in (arguments.samples, arguments.nested) or min(vars(arguments).values()) < 0:
+    if 1 in (arguments.samples, arguments.nested, arguments.neighbours) or min(vars(arguments).values()) < 0:
         parser.error("percentiles need at least 2 samples; 0 leaves a benchmark out")
 
     print("Guests and the image run under emulation (QEMU without KVM): read the ratios, not the times.\n")
@@ -142,6 +155,7 @@ def main():
         bench_nested: arguments.nested,
         bench_egress: arguments.rounds,
         bench_transfers: arguments.transfers,
+        bench_neighbours: arguments.neighbours,
         bench_rack: arguments.placements,
         bench_boot: arguments.boots,
     }
