@@ -21,6 +21,7 @@ static const char *const harmless_fields[] = {
         "event_types",
         "expires_at",
         "expires_in",
+        "force",
         "memory_mib",
         "mirror",
         "name",

@@ -3,7 +3,8 @@
 
 #include "lib/service/access/credential_set.h"
 
-#define INTERVAL (500 * MSEC)
+/* A request is told in one round and cut in the next, which leaves half of the time for the queries. */
+#define INTERVAL (REVOCATION_DELAY_MAX / 4)
 
 static LIST_HEAD(, RevocationWatch) watches;
 static Task *sleeping_checker;

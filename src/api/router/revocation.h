@@ -1,4 +1,5 @@
-/* revocation.h: ends the open requests of a key or a token that has been revoked, rotated or has expired.
+/* revocation.h: ends the open requests of a key or a token that has been revoked, rotated or has expired, and
+ * those of an organization that has been suspended.
  *
  * Twice a second, while requests are open, one query asks which of their credentials have ended. That covers
  * every cause and every node of a rack, and no notification can be missed. A request is first told, through

@@ -12,6 +12,7 @@
 #include "api/router/activity.h"
 #include "api/router/audit.h"
 #include "api/router/revocation.h"
+#include "lib/service/account/oversight.h"
 #include "lib/service/sandbox/sandboxes.h"
 #include "lib/task/offload.h"
 
@@ -156,6 +157,8 @@ static int serve(const WireFormat *format, Call *call, RouteMatch *match) {
         r = audit_request(call, match->action, r);
         if (r >= 0 && format->before_handler)
                 r = format->before_handler(call);
+        if (r >= 0 && caller->manages_shared && call->sandbox.text[0])
+                r = oversight_enter_sandbox(caller, &call->sandbox);
         if (r >= 0)
                 r = check_ownership(call);
         return r < 0 ? r : call->route->handler(call);

@@ -51,7 +51,10 @@ static void test_the_prefix_decides_the_action(void **) {
                 { "GET", "/templates", ACTION_NONE },
                 { "GET", "/v1/api-keys", ACTION_NONE },
                 { "GET", "/v1/metrics", ACTION_NONE },
-                { "GET", "/admin/api/v1/sandboxes", ACTION_NONE },
+                { "GET", "/admin/api/v1/sandboxes", ACTION_ADMIN_READ },
+                { "POST", "/admin/api/v1/sandboxes", ACTION_NONE },
+                { "POST", "/admin/api/v1/sandboxes/x:stop", ACTION_ADMIN_CHANGE },
+                { "POST", "/admin/api/v1/sandboxes/x/commands", ACTION_NONE },
                 { "GET", "/v1/templates/a%2fb", ACTION_NONE },
         };
 

@@ -2,6 +2,7 @@
 #include "api/native/page.h"
 #include "api/native/sandbox/handlers.h"
 #include "api/native/sse.h"
+#include "lib/service/account/oversight.h"
 #include "lib/service/sandbox/sandboxes.h"
 
 #define HANDLE_WAIT (2 * SEC)
@@ -136,7 +137,9 @@ int reply_with_operation(Call *call, const Uuid *id) {
 int handle_get_operation(Call *call) {
         auto_operation Operation operation = {};
 
-        int r = operation_load(&call->caller, &call->id, &operation);
+        int r = call->caller.manages_shared ? oversight_enter_operation(&call->caller, &call->id) : 0;
+        if (r >= 0)
+                r = operation_load(&call->caller, &call->id, &operation);
         return r < 0 ? r : call_reply(call, render_operation(&operation));
 }
 

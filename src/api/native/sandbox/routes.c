@@ -6,10 +6,11 @@
 #define SANDBOX "/sandboxes/{sandbox_id}"
 
 /* clang-format off */
-#define VERB_ROUTE(verb, tier_, operation_id_, summary_)                                                     \
+#define VERB_ROUTE(verb, tier_, operation_id_, summary_, ...)                                                \
         ROUTE("POST", SANDBOX ":" verb, ACTION_CHANGE_SANDBOXES, handle_sandbox_action,                      \
               .operation_id = (operation_id_), .summary = (summary_),                                        \
-              .status = 202, .response = "OperationHandle", .tier = (tier_), .flags = ROUTE_IDEMPOTENT)
+              .status = 202, .response = "OperationHandle", .tier = (tier_), .flags = ROUTE_IDEMPOTENT,      \
+              __VA_ARGS__)
 
 RouteTable sandbox_routes = {
         ROUTE("POST", "/sandboxes", ACTION_CHANGE_SANDBOXES, handle_create_sandbox,
@@ -18,10 +19,11 @@ RouteTable sandbox_routes = {
               .tier = TIER_SUPPORTED, .flags = ROUTE_IDEMPOTENT),
         ROUTE("GET", "/sandboxes", ACTION_READ_SANDBOXES, handle_list_sandboxes,
               .operation_id = "listSandboxes", .summary = "List sandboxes, newest first",
-              .status = 200, .response = "Sandbox", .tier = TIER_SUPPORTED, .flags = ROUTE_PAGED),
+              .status = 200, .response = "Sandbox", .tier = TIER_SUPPORTED, .flags = ROUTE_PAGED,
+              .operator_action = ACTION_ADMIN_READ),
         ROUTE("GET", SANDBOX, ACTION_READ_SANDBOXES, handle_get_sandbox,
               .operation_id = "getSandbox", .summary = "Get a sandbox",
-              .status = 200, .response = "Sandbox", .tier = TIER_SUPPORTED),
+              .status = 200, .response = "Sandbox", .tier = TIER_SUPPORTED, .operator_action = ACTION_ADMIN_READ),
         ROUTE("PATCH", SANDBOX, ACTION_CHANGE_SANDBOXES, handle_update_sandbox,
               .operation_id = "updateSandbox",
               .summary = "Change a sandbox's metadata, resources or policies",
@@ -88,8 +90,10 @@ RouteTable lifecycle_routes = {
         VERB_ROUTE("resume", TIER_INCUBATING, "resumeSandbox", "Run a paused sandbox"),
         VERB_ROUTE("restore", TIER_INCUBATING, "restoreSandbox", "Run a suspended sandbox"),
         VERB_ROUTE("start", TIER_INCUBATING, "startSandbox", "Boot a stopped sandbox from its disk"),
-        VERB_ROUTE("stop", TIER_INCUBATING, "stopSandbox", "Sync a sandbox's disk, and drop its memory"),
-        VERB_ROUTE("kill", TIER_INCUBATING, "killSandbox", "Drop a sandbox's memory at once"),
+        VERB_ROUTE("stop", TIER_INCUBATING, "stopSandbox", "Sync a sandbox's disk, and drop its memory",
+                   .operator_action = ACTION_ADMIN_CHANGE),
+        VERB_ROUTE("kill", TIER_INCUBATING, "killSandbox", "Drop a sandbox's memory at once",
+                   .operator_action = ACTION_ADMIN_CHANGE),
         ROUTE("POST", SANDBOX ":set_timeout", ACTION_CHANGE_SANDBOXES, handle_set_timeout,
               .operation_id = "setSandboxTimeout",
               .summary = "Change the idle timeout, and restart its clock",
@@ -131,7 +135,7 @@ RouteTable observation_routes = {
 RouteTable operation_routes = {
         ROUTE("GET", "/operations/{operation_id}", ACTION_READ_BASICS, handle_get_operation,
               .operation_id = "getOperation", .summary = "Get an operation",
-              .status = 200, .response = "Operation", .tier = TIER_SUPPORTED),
+              .status = 200, .response = "Operation", .tier = TIER_SUPPORTED, .operator_action = ACTION_ADMIN_READ),
         ROUTE("GET", "/operations/{operation_id}/events", ACTION_READ_BASICS, handle_operation_events,
               .operation_id = "listOperationEvents", .summary = "List or stream its events",
               .status = 200, .response = "OperationEvent", .tier = TIER_INCUBATING,

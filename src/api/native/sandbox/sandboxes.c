@@ -5,6 +5,7 @@
 #include "api/native/sandbox/handlers.h"
 #include "lib/host/jail.h"
 #include "lib/model/idle_policy.h"
+#include "lib/service/account/oversight.h"
 #include "lib/service/network/network_policy.h"
 #include "lib/service/sandbox/listing.h"
 #include "lib/task/offload.h"
@@ -57,8 +58,9 @@ static json_t *render_sandbox(const Sandbox *sandbox) {
         Uuid key = sandbox_bounded_key(sandbox);
 
         /* clang-format off */
-        return json_pack("{so ss? sO ss ss ss ss? so ss ss+ ss? ss so so so sO? so so ss? so? sO? so so so so}",
+        return json_pack("{so so ss? sO ss ss ss ss? so ss ss+ ss? ss so so so sO? so so ss? so? sO? so so so so}",
                 "id", id_to_json("sbx_", sandbox->id.text),
+                "organization_id", id_to_json("org_", sandbox->organization.text),
                 "name", sandbox->name,
                 "metadata", sandbox->metadata,
                 "state", state_name(sandbox->state),
@@ -93,7 +95,23 @@ static json_t *render_listed(const json_t *row) {
         return sandbox_decode(row, &sandbox) < 0 ? NULL : render_sandbox(&sandbox);
 }
 
+static int list_for_operator(Call *call) {
+        const char *named = http_query(call->http, "organization_id");
+        auto_page PageRows page = {};
+        Uuid organization = {};
+        PageRequest request;
+
+        int r = named ? id_parse("org_", named, "organization_id", &organization, &call->caller.fault) : 0;
+        if (r >= 0)
+                r = page_begin(call, BY_ID, &request);
+        if (r >= 0)
+                r = oversight_list_sandboxes(&call->caller, &organization, &request, &page);
+        return r < 0 ? r : page_reply_rows(call, &request, &page, render_listed);
+}
+
 int handle_list_sandboxes(Call *call) {
+        if (call->caller.manages_shared)
+                return list_for_operator(call);
         return page_serve(call, BY_ID, sandboxes_list, render_listed);
 }
 

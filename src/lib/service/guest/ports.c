@@ -132,7 +132,8 @@ int port_access_load(Service *service, const Uuid *sandbox, int port, const Port
                     "  WHEN 'access' THEN hash = $4 "
                     "  ELSE hash IN ($5, $6, $7) AND token.created_at > coalesce(closed_at, '-infinity') "
                     "   AND (token.port IN (0, $2) OR $2 <> $3) END ORDER BY kind LIMIT 1) AS offered ON true "
-                    "WHERE id = $1 AND state <> 'deleted'",
+                    "WHERE id = $1 AND state <> 'deleted' "
+                    " AND organization_is_active(sandboxes.organization_id)",
                     sandbox->text, port, INTERPRETER_PORT, hashes[0].text, hashes[1].text, hashes[2].text,
                     hashes[3].text));
         if (r <= 0)
