@@ -8,17 +8,16 @@
 #include "lib/base/log.h"
 #include "lib/base/text.h"
 #include "lib/egress/sealed.h"
+#include "lib/model/shape.h"
 #include "lib/recipe/expand.h"
 #include "lib/service/network/egress.h"
-
-#define DISK_MIB_DEFAULT 8192
 
 /* A condition on blobs: the uploads of the organization $1 that the steps $2 name. */
 #define OWN_BLOBS                                                                                            \
         " organization_id = $1 AND hash IN (SELECT jsonb_path_query($2, '$[*].blob') #>> '{}' UNION SELECT jsonb_path_query($2, '$[*].archive') #>> '{}') "
 
 int64_t build_disk_mib(const Build *build) {
-        return field_int_or(field(build->row, "resources"), "disk_mib", DISK_MIB_DEFAULT);
+        return field_int_or(field(build->row, "resources"), "disk_mib", DEFAULT_BUILD_DISK_MIB);
 }
 
 json_t *build_variables(const Build *build) {

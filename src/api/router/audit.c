@@ -37,6 +37,7 @@ static const char *const harmless_fields[] = {
         "scopes",
         "size",
         "storage_mib",
+        "records_mib",
         "tag",
         "template",
         "vcpu",

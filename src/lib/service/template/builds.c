@@ -2,6 +2,7 @@
 #include "lib/service/template/builds.h"
 
 #include "lib/egress/sealed.h"
+#include "lib/model/admission.h"
 #include "lib/rack/rack.h"
 #include "lib/service/network/references.h"
 #include "lib/service/template/releases.h"
@@ -35,10 +36,21 @@ int build_create(Caller *caller, const json_t *template, const json_t *tags, con
                       : MIN(r, 0);
 }
 
+/* A build's own disk is not charged, so it may be no larger than the usual one and what is left of the quota.
+ * Each step's result is admitted again when it is stored. */
+static int admit_build(Caller *caller, const NewBuild *build) {
+        int64_t mib = MAX(field_int(build->resources, "disk_mib") - DEFAULT_BUILD_DISK_MIB, 1);
+
+        return admit_storage(caller->service->db, organization_of(caller), rack_own_node(), mib,
+                             &caller->fault);
+}
+
 /* The checks come first, so that a build which they refuse leaves no new template behind. */
 static int prepare(Caller *caller, const NewBuild *build, const json_t *network_policy, json_t **template,
                    Uuid *ret) {
         int r = tags_check(caller, build->tags);
+        if (r >= 0)
+                r = admit_build(caller, build);
         if (r >= 0)
                 r = network_policy_hold_references(caller, network_policy, "network_policy");
         if (r >= 0)
