@@ -1,7 +1,11 @@
 /* pool.c: the verbs for the pool's room, and for its kits, templates, volumes and uploads. */
 #include "hostd/pool/pool.h"
+
+#include <sys/mman.h>
+
 #include "hostd/child.h"
 #include "hostd/pool/blob.h"
+#include "hostd/pool/extents.h"
 #include "hostd/pool/holds.h"
 #include "hostd/verbs/verbs.h"
 #include "lib/host/jail.h"
@@ -78,6 +82,43 @@ int verb_claim_room(void *host, const json_t *parameters, IpcReply *reply, Fault
         return ipc_reply_add_fd(reply, holds_claim(host, &request, fault));
 }
 
+typedef struct Measurement {
+        const json_t *names, *without;
+        int64_t *bytes; /* In memory that is shared with the child. */
+} Measurement;
+
+static int measure_work(const void *userdata) {
+        const Measurement *measurement = userdata;
+
+        return extents_measure(measurement->names, measurement->without, measurement->bytes);
+}
+
+static bool are_measurable(const json_t *names) {
+        for_each_item(name, names)
+                if (!is_measurable(json_string_value(name)))
+                        return false;
+        return true;
+}
+
+int verb_measure(void *, const json_t *parameters, IpcReply *reply, Fault *) {
+        Measurement measurement = { .names = field(parameters, "names"),
+                                    .without = field(parameters, "without") };
+
+        if (!are_measurable(measurement.names) || !are_measurable(measurement.without))
+                return -EINVAL;
+
+        measurement.bytes =
+                mmap(NULL, sizeof(int64_t), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+        if (measurement.bytes == MAP_FAILED)
+                return negative_errno();
+
+        int r = run_in_child(measure_work, &measurement);
+        if (r >= 0)
+                reply->body = json_pack("{sI}", "bytes", (json_int_t) *measurement.bytes);
+        (void) munmap(measurement.bytes, sizeof(int64_t));
+        return r == -ENOENT ? 0 : r;
+}
+
 static int make_volume_work(const void *parameters) {
         return pool_make_volume(field_text(parameters, "id"), field_int(parameters, "size_mib"));
 }
@@ -120,8 +161,9 @@ static int open_blob(const json_t *parameters, bool writes, IpcReply *reply) {
 }
 
 int verb_write_blob(void *, const json_t *parameters, IpcReply *reply, Fault *fault) {
-        int r = room_require(0, fault);
+        int64_t size = field_int(parameters, "size");
 
+        int r = (uint64_t) size <= BLOB_SIZE_MAX ? room_require(size, fault) : -EINVAL;
         return r < 0 ? r : open_blob(parameters, true, reply);
 }
 

@@ -25,6 +25,7 @@ const IpcMethod host_verbs[] = {
         { HOSTD_METHOD("WatchPool"), verb_watch_pool, { WORKER } },
         { HOSTD_METHOD("CheckRoom"), verb_check_room, { WORKER } },
         { HOSTD_METHOD("ClaimRoom"), verb_claim_room, { WORKER } },
+        { HOSTD_METHOD("Measure"), verb_measure, { WORKER } },
         { HOSTD_METHOD("PrepareSave"), verb_prepare_save, { WORKER } },
         { HOSTD_METHOD("DiscardSave"), verb_discard_save, { WORKER } },
         { HOSTD_METHOD("Seal"), verb_seal, { WORKER } },

@@ -67,6 +67,7 @@ VERB(verb_import);
 VERB(verb_prune);
 VERB(verb_check_room);
 VERB(verb_claim_room);
+VERB(verb_measure);
 VERB(verb_make_volume);
 VERB(verb_remove_stored);
 VERB(verb_write_blob);
