@@ -74,7 +74,7 @@ static void prepare_node(void *userdata) {
         r = probe_choose_driver(&startup->worker, startup->hardware);
         if (daemon_starter_start(&startup->worker) < 0 || expiry_start(&startup->worker) < 0 ||
             garbage_start(&startup->worker) < 0 || refill_start(&startup->worker) < 0 ||
-            meter_start(&startup->worker) < 0 || records_start(&startup->worker) < 0 ||
+            pool_meter_start(&startup->worker) < 0 || records_start(&startup->worker) < 0 ||
             member_start(&startup->worker) < 0)
                 sd_event_exit(task_event(), EXIT_FAILURE);
         while (r < 0) {

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include "hostd/child.h"
+#include "hostd/isolation/disks.h"
 #include "hostd/pool/blob.h"
 #include "hostd/pool/extents.h"
 #include "hostd/pool/holds.h"
@@ -18,8 +19,10 @@ int verb_describe(void *userdata, const json_t *, IpcReply *reply, Fault *) {
         if (r < 0)
                 return r;
 
+        auto_json json_t *disks = disks_of_pool();
         reply->body =
-                json_pack("{sI sb sb}", "pool_mib", (json_int_t) (room.size / (int64_t) MIB), "has_kvm",
+                json_pack("{sI sI sb sb}", "pool_mib", (json_int_t) (room.size / (int64_t) MIB), "disks",
+                          (json_int_t) json_array_size(disks), "has_kvm",
                           access("/dev/kvm", R_OK | W_OK) >= 0, "has_controllers", host->has_controllers);
         return 0;
 }

@@ -125,7 +125,7 @@ static int check_crowding(Worker *worker) {
         return r;
 }
 
-int meter_start(Worker *worker) {
+int pool_meter_start(Worker *worker) {
         worker->pool_meter = (RecurringTask) { worker, measure_due, "Cannot measure what the pool holds",
                                                .retry_delay = MINUTE, .interval = METER_INTERVAL };
         worker->crowding_check = (RecurringTask) { worker,

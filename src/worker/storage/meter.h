@@ -6,7 +6,7 @@
 
 /* Starts the tasks that measure whatever has become due, and that look for organizations which crowd the
  * pool. */
-int meter_start(Worker *worker);
+int pool_meter_start(Worker *worker);
 
 /* Measures a new snapshot now, so that its charge counts before its organization can make another. If that
  * fails, the charge stays due. */
