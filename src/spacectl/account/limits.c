@@ -5,7 +5,8 @@
 #include "spacectl/commands.h"
 
 static const char *const names[] = {
-        "sandboxes", "vcpu", "memory_mib", "storage_mib", "requests_per_second", "request_burst", NULL,
+        "sandboxes",           "vcpu",          "memory_mib", "storage_mib", "records_mib",
+        "requests_per_second", "request_burst", NULL,
 };
 
 static int apply_change(json_t *limits, const char *argument) {
@@ -16,7 +17,7 @@ static int apply_change(json_t *limits, const char *argument) {
         if (!value || !str_in_list(name, names))
                 return report(-EINVAL,
                               "'%s' is not NAME=VALUE with one of sandboxes, vcpu, memory_mib, storage_mib, "
-                              "requests_per_second and request_burst",
+                              "records_mib, requests_per_second and request_burst",
                               argument);
         json_object_del(limits, name);
         if (STR_IN_SET(value, "", "none"))
@@ -30,11 +31,15 @@ static int apply_change(json_t *limits, const char *argument) {
 static void print_limits(const json_t *answer) {
         static const Column columns[] = { { "NAME", "name" }, { "USED", "used" }, { "LIMIT", "limit" }, {} };
         auto_json json_t *rows = json_array();
+        const char *part;
+        json_t *mib;
 
         for (const char *const *name = names; *name; name++)
                 json_array_append_new(rows, json_pack("{ss sO* sO*}", "name", *name, "used",
                                                       field(field(answer, "used"), *name), "limit",
                                                       field(field(answer, "limits"), *name)));
+        json_object_foreach(field(field(answer, "used"), "storage"), part, mib)
+                json_array_append_new(rows, json_pack("{ss+ sO}", "name", "storage.", part, "used", mib));
         print_table(columns, rows);
 }
 

@@ -32,7 +32,11 @@ static const struct {
         " ('space_storage_free_bytes', free_mib << 20), "                                                    \
         " ('space_storage_reserve_bytes', reserve_mib << 20), "                                              \
         " ('space_storage_low', is_low::integer::bigint), "                                                  \
-        " ('space_storage_held_vms', held_vms)) AS each (name, value)"
+        " ('space_storage_held_vms', held_vms), "                                                            \
+        " ('space_storage_crowders', coalesce(cardinality(crowded_by), 0)), "                                \
+        " ('space_pool_free_bytes', free_mib << 20), "                                                       \
+        " ('space_state_size_bytes', state_size_mib << 20), "                                                \
+        " ('space_state_free_bytes', state_free_mib << 20)) AS each (name, value) WHERE value IS NOT NULL"
 
 /* The usual states have a series even while no sandbox is in them. */
 #define SANDBOX_SAMPLES                                                                                      \
