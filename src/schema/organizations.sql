@@ -144,7 +144,10 @@ BEGIN
 
     UPDATE volumes SET deleted_at = now() WHERE organization_id = organization AND deleted_at IS NULL;
     RETURN EXISTS (SELECT FROM volumes WHERE organization_id = organization)
-        OR EXISTS (SELECT FROM blobs WHERE organization_id = organization);
+        OR EXISTS (SELECT FROM blobs WHERE organization_id = organization)
+        OR EXISTS (
+            SELECT FROM storage_charges JOIN unused_captures ON unused_captures.id = snapshot_id
+            WHERE organization_id = organization);
 END $$;
 
 -- Returns whether any rows are left. A sandbox takes its whole history with it, so sandboxes go a few at a time.
