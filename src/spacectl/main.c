@@ -289,6 +289,8 @@ static const Command commands[] = {
           command_rack_token, BIT(OPTION_EXPIRES) | BIT(OPTION_USES), 0, REST_NONE },
         { "rack store", "URL ACCESS_KEY", "Keep snapshots in an S3 bucket; it reads the secret key from standard input",
           command_rack_store, BIT(OPTION_REGION) | BIT(OPTION_CA), 2, REST_NONE },
+        { "rack scrub", "", "Check and mend all that is in the store, in the background",
+          command_rack_scrub, 0, 0, REST_NONE },
         { "rack backups", "TIME|now|never", "Back the database up to the store at that interval",
           command_rack_backups, BIT(OPTION_KEEP_LAST), 1, REST_NONE },
         { "rack ca", "", "Print the CA that your own PostgreSQL must trust",
