@@ -4,7 +4,7 @@ import argparse
 import statistics
 import sys
 
-from tests.bench import boot, egress, idle, lifecycle, neighbours, rack, transfer
+from tests.bench import boot, egress, flood, idle, lifecycle, neighbours, rack, scale, transfer
 from tests.harness.client import Client
 from tests.harness.node import REPO, Node
 
@@ -136,6 +136,33 @@ def bench_rack(count):
     return verdict(f"Ratio at most {PLACEMENT_RATIO_MAX}", large / alone <= PLACEMENT_RATIO_MAX)
 
 
+def bench_flood(rounds):
+    with Node("vm") as node:
+        quiet, flooded, rate = flood.measure(node, Client(node, node.admin_key), rounds)
+
+    print(f"{f'Beside a guest that writes {rate:.1f} MiB/s':<40}{'quiet':>11}{'flooded':>11}{'ratio':>8}")
+    ratios = []
+    for name in quiet:
+        for percent in (50, 99):
+            before, during = (flood.percentile(times[name], percent) for times in (quiet, flooded))
+            ratios.append(during / before)
+            print(f"  {f'{name}, p{percent}':<38}{before:8.1f} ms{during:8.1f} ms{ratios[-1]:8.2f}")
+    return verdict(f"Every ratio at most {flood.RATIO_MAX}", max(ratios) <= flood.RATIO_MAX)
+
+
+def bench_scale(count):
+    with Node("container") as node:
+        few, many = scale.measure(node, Client(node, node.admin_key), count)
+
+    print(f"{'Sandboxes, with a SIMULATED driver':<48}{count // 10:>10}{count:>10}{'ratio':>8}")
+    ratios = []
+    for name in few:
+        for clock, before, after in zip(("time", "CPU"), few[name], many[name], strict=True):
+            ratios.append(after / before)
+            print(f"  {f'{name}, {clock}':<46}{before:8.2f} s{after:8.2f} s{ratios[-1]:8.2f}")
+    return verdict(f"Every ratio at most {scale.RATIO_MAX}", max(ratios) <= scale.RATIO_MAX)
+
+
 def main():
     parser = argparse.ArgumentParser(prog="python3 -m tests.bench", description=__doc__)
     parser.add_argument("--samples", type=int, default=100, help="per way of starting a sandbox (default 100)")
@@ -145,6 +172,8 @@ def main():
     parser.add_argument("--transfers", type=int, default=9, help="rounds of downloads from a guest (default 9)")
     parser.add_argument("--neighbours", type=int, default=2000, help="small requests per heavy load (default 2000)")
     parser.add_argument("--placements", type=int, default=200, help="per size of a simulated rack (default 200)")
+    parser.add_argument("--floods", type=int, default=4, help="rounds beside a guest that floods its disk (default 4)")
+    parser.add_argument("--sandboxes", type=int, default=3000, help="on a simulated driver (default 3000)")
     arguments = parser.parse_args()
     if 1 in (arguments.samples, arguments.nested, arguments.neighbours) or min(vars(arguments).values()) < 0:
         parser.error("percentiles need at least 2 samples; 0 leaves a benchmark out")
@@ -157,6 +186,8 @@ def main():
         bench_transfers: arguments.transfers,
         bench_neighbours: arguments.neighbours,
         bench_rack: arguments.placements,
+        bench_flood: arguments.floods,
+        bench_scale: arguments.sandboxes,
         bench_boot: arguments.boots,
     }
     results = [bench(count) for bench, count in counts.items() if count]
