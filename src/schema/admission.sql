@@ -2,16 +2,16 @@
 --
 -- src/lib/model/admission.c decides whether a request fits. It gets its figures from lock_capacity() and
 -- lock_quota(), whose locks last until the request's rows are committed, so two requests never get the same
--- room. Their cost grows with the sandboxes in memory and not with those on disk: CPUs and memory are added
--- up each time, and disks are kept in a counter.
+-- room. Triggers keep counters of what a node has promised, so lock_capacity() costs the same however many
+-- sandboxes it has. lock_quota() adds up the sandboxes of an organization that has a quota.
 
--- The sandboxes that hold CPUs and memory. One that sleeps holds them from the moment that a wake is queued.
-CREATE OR REPLACE VIEW resident_sandboxes AS
-SELECT id, node_id, vcpu, memory_mib FROM sandboxes WHERE is_resident(state)
-UNION ALL
+-- CPUs and memory.
+
+-- A sandbox that sleeps holds them from the moment that a wake is queued.
+CREATE OR REPLACE VIEW waking_sandboxes AS
 SELECT id, node_id, vcpu, memory_mib
 FROM (
-    -- A sandbox that is being created is counted above, so a burst of creates need not be looked up here.
+    -- A sandbox that is being created is in memory already, so a burst of creates need not be looked up here.
     SELECT DISTINCT sandbox_id FROM operations
     WHERE completed_at IS NULL AND verb = ANY (waking_verbs()) AND verb <> 'create'
 ) AS waking, LATERAL (
@@ -19,6 +19,59 @@ FROM (
     SELECT id, node_id, vcpu, memory_mib, state FROM sandboxes WHERE id = sandbox_id OFFSET 0
 ) AS asleep
 WHERE state IN ('suspended', 'stopped');
+
+-- All the sandboxes that hold them.
+CREATE OR REPLACE VIEW resident_sandboxes AS
+SELECT id, node_id, vcpu, memory_mib FROM sandboxes WHERE is_resident(state)
+UNION ALL
+SELECT id, node_id, vcpu, memory_mib FROM waking_sandboxes;
+
+-- Changes any of the node's rows that no other transaction holds. With one row for a node, every suspend and
+-- wake would wait for the commit before it, and could deadlock with an admission.
+CREATE OR REPLACE FUNCTION promise_memory(node uuid, more_vcpu bigint, more_mib bigint) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE promised_memory SET vcpu = vcpu + more_vcpu, memory_mib = memory_mib + more_mib
+    WHERE id = (SELECT id FROM promised_memory WHERE node_id = node LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED);
+    IF NOT FOUND THEN
+        INSERT INTO promised_memory (node_id, vcpu, memory_mib) VALUES (node, more_vcpu, more_mib);
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION count_promised_memory() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = public, pg_temp AS $$
+BEGIN
+    IF is_resident(OLD.state) THEN
+        PERFORM promise_memory(OLD.node_id, -OLD.vcpu, -OLD.memory_mib);
+    END IF;
+    IF is_resident(NEW.state) THEN
+        PERFORM promise_memory(NEW.node_id, NEW.vcpu, NEW.memory_mib);
+    END IF;
+    RETURN NULL;
+END $$;
+
+CREATE OR REPLACE TRIGGER counted_memory AFTER INSERT OR DELETE ON sandboxes
+    FOR EACH ROW EXECUTE FUNCTION count_promised_memory();
+CREATE OR REPLACE TRIGGER recounted_memory AFTER UPDATE OF state, vcpu, memory_mib, node_id ON sandboxes
+    FOR EACH ROW
+    WHEN ((is_resident(OLD.state), OLD.vcpu, OLD.memory_mib, OLD.node_id)
+        <> (is_resident(NEW.state), NEW.vcpu, NEW.memory_mib, NEW.node_id))
+    EXECUTE FUNCTION count_promised_memory();
+
+-- What resident_sandboxes adds up to for a node, but for one sandbox.
+CREATE OR REPLACE FUNCTION resident_use(node uuid, but uuid, OUT vcpu bigint, OUT memory_mib bigint)
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = public, pg_temp AS $$
+BEGIN
+    SELECT coalesce(sum(cpus), 0), coalesce(sum(mib), 0) INTO vcpu, memory_mib FROM (
+        SELECT promised.vcpu, promised.memory_mib FROM promised_memory AS promised WHERE node_id = node
+        UNION ALL
+        SELECT waking.vcpu, waking.memory_mib FROM waking_sandboxes AS waking
+        WHERE node_id = node AND id IS DISTINCT FROM but
+        UNION ALL
+        SELECT -own.vcpu, -own.memory_mib FROM (SELECT * FROM sandboxes WHERE id = but OFFSET 0) AS own
+        WHERE node_id = node AND is_resident(state)
+    ) AS parts (cpus, mib);
+END $$;
 
 -- Disks.
 
@@ -58,11 +111,7 @@ SELECT id, used_vcpu, used_memory_mib, (
     coalesce((SELECT mib FROM promised_disks WHERE node_id = nodes.id), 0)
     + (SELECT coalesce(sum(size_mib), 0) FROM volumes WHERE node_id = nodes.id AND deleted_at IS NULL)
 )::bigint AS used_disk_mib
-FROM nodes, LATERAL (
-    SELECT coalesce(sum(vcpu), 0)::bigint AS used_vcpu,
-        coalesce(sum(memory_mib), 0)::bigint AS used_memory_mib
-    FROM resident_sandboxes WHERE node_id = nodes.id
-) AS used;
+FROM nodes, resident_use(id, NULL) AS used (used_vcpu, used_memory_mib);
 
 CREATE OR REPLACE VIEW node_status AS
 SELECT id, lock_key, generation, ready, driver, driver_reason, vcpu, memory_mib, disk_mib, created_at,
@@ -78,14 +127,14 @@ BEGIN
     FROM nodes WHERE id = node FOR NO KEY UPDATE;
 
     SELECT jsonb_build_object(
-        'vcpu', sum(vcpu),
-        'memory_mib', sum(memory_mib),
+        'vcpu', vcpu,
+        'memory_mib', memory_mib,
         'disk_mib', coalesce((SELECT mib FROM promised_disks WHERE node_id = node), 0)
             - coalesce((SELECT promised_disk(state, disk_mib) FROM sandboxes WHERE id = but), 0)
             + (SELECT coalesce(sum(size_mib), 0) FROM volumes
                 WHERE node_id = node AND id <> but AND deleted_at IS NULL))
     INTO used
-    FROM resident_sandboxes WHERE node_id = node AND id <> but;
+    FROM resident_use(node, but);
 END $$;
 
 -- A create that did not fit may wait for this notification, and then tries again.

@@ -81,17 +81,32 @@ def test_counters_agree_with_the_rows_after_any_changes(db, make, seed):
     }
 
 
-def test_admission_does_not_read_the_sleeping_sandboxes(db, make):
+def test_transactions_that_change_what_is_in_memory_do_not_wait_for_each_other(server, db, make):
+    node = make.node()
+    sandboxes = [make.sandbox(node) for _ in range(3)]
+    workers = [server.connect() for _ in sandboxes]
+    for state, expected in [("suspended", 0), ("running", 3)] * 2:
+        for worker, sandbox in zip(workers, sandboxes, strict=True):
+            worker.run("SET lock_timeout = 100; BEGIN")
+            worker.run("UPDATE sandboxes SET state = $2 WHERE id = $1", sandbox, state)
+        for worker in workers:
+            worker.run("COMMIT")
+        assert used(db, node)[0] == expected
+    assert db.value("SELECT count(*) FROM promised_memory") == len(workers)
+
+
+@pytest.mark.parametrize("state", ["suspended", "running"])
+def test_admission_does_not_read_the_other_sandboxes(db, make, state):
     node = make.node()
     for _ in range(100):
-        make.sandbox(node, "suspended")
+        make.sandbox(node, state)
     make.sandbox(node)
     make.operation(make.sandbox(node, "stopped"), "wake")
 
     fetched = "SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables WHERE relname = 'sandboxes'"
     db.run("ANALYZE; BEGIN")
     before = db.value(fetched)
-    assert used(db, node)[0] == 2
+    assert used(db, node)[0] == (102 if state == "running" else 2)
     assert db.value(fetched) - before < 20
 
 

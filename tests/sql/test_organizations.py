@@ -9,6 +9,7 @@ from tests.sql.rows import LONG_AGO, Rows
 NOT_A_TENANTS = {
     *("migrations", "applied_schema", "sealing", "rack", "backups", "audit_log", "templates", "egress_profiles"),
     *("nodes", "node_templates", "meters", "pool_status", "promised_disks", "spares", "activity_writers"),
+    "promised_memory",
 }
 
 
