@@ -32,6 +32,7 @@ runuser -u postgres -- $bin/pg_ctl reload -D data
 """
 START_STANDBY = """
 runuser -u postgres -- $bin/pg_basebackup -h $PWD/data -p 6543 -D standby -R --no-sync --checkpoint=fast
+rm standby/.s.PGSQL.*.lock
 serve standby 127.0.0.2
 """
 
