@@ -46,7 +46,7 @@ def test_a_breach_is_refused_with_its_line(tmp_path, path, line, reason):
     [
         ("src/api/dispatch.c", '#include "api/e2b/call.h"'),
         ("src/api/e2b/a/b.c", '#include "api/router/call.h"'),
-        ("src/api/main.c", "r = db_new(8, NEVER, &db);"),
+        ("src/api/main.c", "r = db_new(db_pool_size(8), NEVER, &db);"),
         ("src/admin/a.c", '#include "upgrade/backup.h"'),
         ("src/lib/service/a.c", '#include "lib/base/text.h"'),
         ("src/lib/service/a.c", 'query = SQL("SELECT 1");'),
