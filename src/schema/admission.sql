@@ -2,8 +2,8 @@
 --
 -- src/lib/model/admission.c decides whether a request fits. It gets its figures from lock_capacity() and
 -- lock_quota(), whose locks last until the request's rows are committed, so two requests never get the same
--- room. Triggers keep counters of what a node has promised, so lock_capacity() costs the same however many
--- sandboxes it has. lock_quota() adds up the sandboxes of an organization that has a quota.
+-- room. Triggers keep counters of what a node has promised and tallies of what an organization has taken, so both
+-- cost the same however many sandboxes there are.
 
 -- CPUs and memory.
 
@@ -150,33 +150,72 @@ CREATE OR REPLACE TRIGGER freed AFTER UPDATE OF is_low ON pool_status
 
 -- Quotas.
 
--- What an organization has taken, but for one sandbox or volume. Hidden sandboxes count only for their CPUs
--- and their memory. "storage" has the parts of storage_mib, most of which storage.sql keeps as running totals.
-CREATE OR REPLACE FUNCTION organization_use(organization uuid, but uuid) RETURNS jsonb LANGUAGE sql STABLE
-RETURN (
-    SELECT jsonb_build_object(
-        'sandboxes', sandboxes,
+-- What one sandbox takes of its organization's quotas, by the names of their tallies. A hidden one counts only for
+-- its CPUs and its memory.
+CREATE OR REPLACE FUNCTION quota_taken_by(state text, api text, vcpu bigint, memory_mib bigint, disk_mib bigint)
+RETURNS TABLE (name text, amount bigint) LANGUAGE sql IMMUTABLE AS $$
+    VALUES ('sandboxes', (is_visible(api) AND state <> 'deleted')::integer::bigint),
+        ('disks', is_visible(api)::integer * promised_disk(state, disk_mib)),
+        ('vcpu', is_resident(state)::integer * vcpu),
+        ('memory', is_resident(state)::integer * memory_mib)
+$$;
+
+CREATE OR REPLACE FUNCTION tally_sandbox() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = public, pg_temp AS $$
+BEGIN
+    PERFORM tally(coalesce(NEW.organization_id, OLD.organization_id), name, more)
+    FROM quota_taken_by(OLD.state, OLD.api, OLD.vcpu, OLD.memory_mib, OLD.disk_mib) AS was
+        JOIN quota_taken_by(NEW.state, NEW.api, NEW.vcpu, NEW.memory_mib, NEW.disk_mib) AS now USING (name),
+        LATERAL (SELECT coalesce(now.amount, 0) - coalesce(was.amount, 0)) AS change (more)
+    WHERE more <> 0;
+    RETURN NULL;
+END $$;
+
+CREATE OR REPLACE TRIGGER tallied AFTER INSERT OR DELETE ON sandboxes
+    FOR EACH ROW EXECUTE FUNCTION tally_sandbox();
+CREATE OR REPLACE TRIGGER retallied AFTER UPDATE OF state, vcpu, memory_mib, disk_mib ON sandboxes
+    FOR EACH ROW
+    WHEN ((is_resident(OLD.state), OLD.vcpu, OLD.memory_mib, OLD.disk_mib)
+            <> (is_resident(NEW.state), NEW.vcpu, NEW.memory_mib, NEW.disk_mib)
+        OR ARRAY[OLD.state, NEW.state] && '{deleted,failed}')
+    EXECUTE FUNCTION tally_sandbox();
+
+-- What an organization has taken, but for one sandbox or volume. "storage" has the parts of storage_mib.
+CREATE OR REPLACE FUNCTION organization_use(organization uuid, but uuid) RETURNS jsonb
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = public, pg_temp AS $$
+DECLARE
+    totals jsonb;
+    storage jsonb := charged_storage(organization);
+BEGIN
+    SELECT jsonb_object_agg(name, amount) INTO totals FROM (
+        SELECT name, sum(amount) AS amount FROM (
+            SELECT name, amount FROM tallies WHERE organization_id = organization
+            UNION ALL
+            SELECT name, 0 FROM unnest('{sandboxes,disks,vcpu,memory,volumes}'::text[]) AS name
+            UNION ALL
+            SELECT name, amount
+            FROM waking_sandboxes AS waking,
+                LATERAL (VALUES ('vcpu', vcpu), ('memory', memory_mib)) AS each (name, amount)
+            WHERE id IS DISTINCT FROM but
+                AND organization = (SELECT organization_id FROM sandboxes WHERE id = waking.id)
+            UNION ALL
+            SELECT own.name, -amount FROM sandboxes, quota_taken_by(state, api, vcpu, memory_mib, disk_mib) AS own
+            WHERE id = but AND organization_id = organization
+            UNION ALL
+            SELECT 'volumes', size_mib FROM volumes
+            WHERE organization_id = organization AND id IS DISTINCT FROM but AND deleted_at IS NULL
+        ) AS parts GROUP BY name
+    ) AS sums;
+
+    storage := storage || jsonb_build_object('disks_mib', totals->'disks', 'volumes_mib', totals->'volumes');
+    RETURN jsonb_build_object(
+        'sandboxes', totals->'sandboxes',
+        'vcpu', totals->'vcpu',
+        'memory_mib', totals->'memory',
         'storage', storage,
         'storage_mib', (SELECT sum(value::bigint) FROM jsonb_each_text(storage)),
-        'records_mib', whole_mib(records_taken(organization)))
-    FROM (
-        SELECT count(*) AS sandboxes, coalesce(sum(promised_disk(state, disk_mib)), 0) AS disks_mib
-        FROM sandboxes
-        WHERE organization_id = organization AND state <> 'deleted' AND is_visible(api)
-            AND id IS DISTINCT FROM but
-    ) AS own, charged_storage(organization) AS charged, LATERAL (
-        SELECT charged || jsonb_build_object(
-            'disks_mib', disks_mib,
-            'volumes_mib', (charged->>'volumes_mib')::bigint + coalesce(sum(size_mib), 0))
-        FROM volumes WHERE organization_id = organization AND id IS DISTINCT FROM but AND deleted_at IS NULL
-    ) AS parts (storage)
-) || (
-    SELECT jsonb_build_object(
-        'vcpu', coalesce(sum(resident.vcpu), 0),
-        'memory_mib', coalesce(sum(resident.memory_mib), 0))
-    FROM resident_sandboxes AS resident JOIN sandboxes USING (id)
-    WHERE organization_id = organization AND id IS DISTINCT FROM but
-);
+        'records_mib', whole_mib(records_taken(organization)));
+END $$;
 
 -- The same as lock_capacity(), for an organization. One that has no quota is neither locked nor counted.
 CREATE OR REPLACE FUNCTION lock_quota(organization uuid, but uuid, OUT quota jsonb, OUT taken jsonb)

@@ -74,6 +74,13 @@ def test_counters_agree_with_the_rows_after_any_changes(db, make, seed):
         assert used(db, node) == expected
         assert make.get("node_status", node, "used_vcpu", "used_memory_mib", "used_disk_mib") == expected
 
+    taken = db.value("SELECT organization_use($1, NULL)", make.tenant)
+    assert (taken["sandboxes"], taken["vcpu"], taken["storage_mib"]) == (
+        db.value("SELECT count(*) FROM sandboxes WHERE state <> 'deleted'"),
+        sum(row["vcpu"] for row in rows if row["state"] in RESIDENT),
+        sum(row["disk_mib"] for row in rows),
+    )
+
     db.run("SELECT settle_changes(true)")
     assert db.row("SELECT vcpu, storage_mib FROM ledgers") == {
         "vcpu": sum(row["vcpu"] for row in rows if row["state"] == "running"),
@@ -107,6 +114,7 @@ def test_admission_does_not_read_the_other_sandboxes(db, make, state):
     db.run("ANALYZE; BEGIN")
     before = db.value(fetched)
     assert used(db, node)[0] == (102 if state == "running" else 2)
+    assert db.value("SELECT organization_use($1, NULL)", make.tenant)["vcpu"] == (102 if state == "running" else 2)
     assert db.value(fetched) - before < 20
 
 

@@ -202,3 +202,5 @@ def test_upgrade_charges_what_is_stored_already(server, make):
     server.migrate()
     kinds = db.column("SELECT kind FROM storage_charges JOIN due_charges USING (id) ORDER BY snapshot_id")
     assert kinds == ["saved_memory", "checkpoints", "templates", "saved_memory", "volumes"]
+    taken = db.value("SELECT organization_use($1, NULL)", make.tenant)
+    assert [taken[name] for name in ("sandboxes", "vcpu", "memory_mib", "storage_mib")] == [2, 1, 512, 2100]

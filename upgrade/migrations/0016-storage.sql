@@ -8,6 +8,16 @@ CREATE TABLE tallies (
     PRIMARY KEY (organization_id, name, shard)
 ) WITH (fillfactor = 50);
 
+INSERT INTO tallies
+SELECT organization_id, totals.name, 0, sum(amount)
+FROM sandboxes, LATERAL (
+    SELECT api IN ('native', 'e2b'), state NOT IN ('suspended', 'stopped', 'failed')
+) AS facts (is_visible, is_resident), LATERAL (
+    VALUES ('sandboxes', is_visible::integer), ('disks', (is_visible AND state <> 'failed')::integer * disk_mib),
+        ('vcpu', is_resident::integer * vcpu), ('memory', is_resident::integer * memory_mib)
+) AS totals (name, amount)
+WHERE state <> 'deleted' GROUP BY organization_id, totals.name;
+
 CREATE TABLE storage_charges (
     id uuid PRIMARY KEY,
     organization_id uuid NOT NULL,
