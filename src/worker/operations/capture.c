@@ -1,8 +1,10 @@
 /* capture.c: the steps that copy a sandbox as it runs, and that take it back to such a copy. The input of
  * each has the capture's ID in "capture", and "with_memory". */
+#include "lib/model/admission.h"
 #include "worker/operations/job_vm.h"
 #include "worker/operations/steps.h"
 #include "worker/snapshots/save.h"
+#include "worker/storage/meter.h"
 
 static int capture_disk(Job *job, const NewSnapshot *capture) {
         /* An import makes its image on a scratch volume, and it is that drive which is captured. */
@@ -16,7 +18,12 @@ int step_capture(Job *job) {
         bool with_memory = field_bool(job->operation.input, "with_memory");
         Uuid id;
 
+        /* A fork was admitted with its children, who should not wait for its measurement either. */
+        bool is_fork = job->operation.verb == VERB_FORK;
+
         int r = uuid_parse(field_text(job->operation.input, "capture"), &id);
+        if (r >= 0 && !is_fork && !job->is_retry)
+                r = admit_capture(job->worker->db, &job->sandbox, &job->fault);
         if (r >= 0)
                 r = sync_guest(job);
         if (r < 0)
@@ -31,7 +38,11 @@ int step_capture(Job *job) {
         if (r >= 0)
                 r = with_memory ? snapshot_save(job->vm, &capture, ROOM_ABOVE_RESERVE, &job->fault)
                                 : capture_disk(job, &capture);
-        return r < 0 ? r : thaw_guest(job, &job->fault);
+        if (r >= 0)
+                r = thaw_guest(job, &job->fault);
+        if (r >= 0 && !is_fork)
+                meter_snapshot(job->worker, &id);
+        return r;
 }
 
 /* The row is written first, so that it never names memory which is newer than the disk. */
