@@ -190,6 +190,10 @@ static void test_9_a_target_that_is_far_too_long_gets_its_answer(void **) {
         client_await(&client, "HTTP/1.1 414 ");
         client_await_close(&client);
         assert_int_equal(seen.started, 0);
+
+        /* The server lingers until the client has closed too. */
+        client_done(&client);
+        fixture_run_until_idle();
 }
 
 int main(void) {
