@@ -88,7 +88,8 @@ def test_suspension_loses_nothing_and_deletion_leaves_nothing(node, admin, admin
 
     new_credential(api, "a secret of the deleted")
     builds.upload(api, b"an upload of the deleted")
-    ids = [bare(organization), sandbox.uuid, volume, bare(sandbox.checkpoint(snapshot_type="disk"))]
+    plain = api.create()
+    ids = [bare(organization), sandbox.uuid, volume, plain.uuid, bare(plain.checkpoint(snapshot_type="disk"))]
     ids += inside.sql(node, f"SELECT id FROM blobs WHERE organization_id = '{ids[0]}'").split()
     ids += inside.sql(node, f"SELECT id FROM snapshots WHERE sandbox_id = '{sandbox.uuid}'").split()
 
@@ -98,7 +99,7 @@ def test_suspension_loses_nothing_and_deletion_leaves_nothing(node, admin, admin
         return [line[:200] for line in lines if any(each in line for each in ids)]
 
     assert f"volumes/{volume}" in traces()
-    assert "1 sandboxes, 1 volumes and 1 templates" in admin_ctl.failure("org", "rm", organization)
+    assert "2 sandboxes, 1 volumes and 1 templates" in admin_ctl.failure("org", "rm", organization)
     assert api.get("/v1/whoami"), "a deletion that is refused suspends nothing"
     admin_ctl.text("org", "rm", organization, "--erase")
     admin.wait_for(traces, "its last traces to go", until=lambda left: not left, interval=1)

@@ -37,7 +37,7 @@ def over(response, quota="storage_mib"):
 
 
 def status_for_headers(api, path, size):
-    """Declares a body and sends none of it."""
+    """Declares a body and sends none of it. One of up to 2 MiB would be awaited, to keep the connection."""
     with closing(http.client.HTTPConnection(urlsplit(api.node.url).netloc, timeout=api.node.patience)) as connection:
         connection.request("PUT", path, headers={"Authorization": f"Bearer {api.key}", "Content-Length": str(size)})
         return connection.getresponse().status
@@ -58,7 +58,7 @@ def database_mib(node):
 def test_at_its_quota_an_organization_stores_no_more_and_loses_nothing(node, admin, api):
     sandbox = api.create(volume_mounts=[{"size_mib": VOLUME_MIB, "mount": "/data"}])
     plain, e2b = api.create(), Client(node, None)
-    (volume,) = api.items("/v1/volumes")
+    (volume,) = api.get("/v1/volumes")["volumes"]
 
     def e2b_request(method, path, body=None):
         return e2b.request(method, path, body, headers={"X-API-Key": api.key})
@@ -85,7 +85,7 @@ def test_at_its_quota_an_organization_stores_no_more_and_loses_nothing(node, adm
         assert e2b_request("POST", path, body).status_code == 429, path
 
     offer = e2b_request("GET", f"/templates/{template}/files/hash").json()["url"]
-    assert [status_for_headers(api, path, MIB) for path in ("/v1/blobs", urlsplit(offer).path)] == [429, 429]
+    assert [status_for_headers(api, path, 4 * MIB) for path in ("/v1/blobs", urlsplit(offer).path)] == [429, 429]
     over(api.request("PUT", "/v1/blobs", data=iter([b"of no declared size"])))
 
     # The worker begins periodic checkpoints by itself, and this makes one due at once.
@@ -101,7 +101,7 @@ def test_at_its_quota_an_organization_stores_no_more_and_loses_nothing(node, adm
         answer = api.request("POST", "/v1/templates", {"name": unique("large"), "network_policy": large_policy(seed)})
     over(answer, "records_mib")
     for answer in (
-        api.request("PATCH", plain.path, {"network_policy": large_policy("patch")}),
+        api.request("PATCH", plain.path, {"network_policy": {"mode": "set", "policy": large_policy("patch")}}),
         api.request("PATCH", "/v1/templates/offered", {"network_policy": large_policy("patch")}),
         api.request("POST", "/v1/credential-references", {"secret": noise(0, 64)}),
         plain.try_command(["echo", noise(0, 100_000)]),
@@ -177,7 +177,7 @@ def test_with_no_quota_the_last_disks_are_left_to_the_others(admin, api):
 def test_with_no_quota_the_last_of_the_pool_is_left_to_the_others(node, admin, api):
     half_gib, stranger = pool.free_mib(node) // 2048, admin.new_tenant()
     hog, neighbour = api.create(volume_mounts=[{"size_mib": half_gib * 1024, "mount": "/data"}]), stranger.create()
-    (volume,) = api.items("/v1/volumes")
+    (volume,) = api.get("/v1/volumes")["volumes"]
 
     # An emulated guest would take too long to write this much.
     node.run(f"fallocate -l {half_gib}G {inside.POOL}/volumes/{volume['volume_id']}/ballast")
@@ -186,7 +186,7 @@ def test_with_no_quota_the_last_of_the_pool_is_left_to_the_others(node, admin, a
         writer = hog.spawn("until [ -e /dev/shm/stop ]; do head -c 4M /dev/zero >file; sync; sleep 0.2; done")
         api.wait_for(lambda: hog.get()["state_reason"] == "storage_full", "the writer to be held")
         refused(api.try_create(), 503, "capacity_unavailable", reason="storage_share")
-        assert status_for_headers(api, "/v1/blobs", MIB) == 503
+        assert status_for_headers(api, "/v1/blobs", 4 * MIB) == 503
 
         assert neighbour.sh("head -c 16M /dev/zero >file && sync && echo written") == "written"
         neighbour.checkpoint(snapshot_type="disk")
