@@ -23,6 +23,7 @@ foreach file : [
   'storage.sql',
   'records.sql',
   'admission.sql',
+  'crowding.sql',
   'templates.sql',
   'snapshots.sql',
   'egress.sql',

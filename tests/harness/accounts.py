@@ -13,6 +13,11 @@ def set_limits(admin, api, **limits):
     return admin.call("PUT", f"{ADMIN}/organizations/{organization_of(api)}/limits", limits)
 
 
+def let_fill_node(admin, api):
+    """With quotas, the organization need not leave any of a node's memory or CPUs to the others."""
+    set_limits(admin, api, memory_mib=2**20, vcpu=2**10)
+
+
 def new_key(admin, api, **fields):
     """A client with another key of the same organization."""
     body = {"name": unique("key"), "organization_id": organization_of(api), **fields}

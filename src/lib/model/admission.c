@@ -7,6 +7,7 @@
 #include "lib/rack/rack.h"
 
 #define TO_FREE_STORAGE "delete sandboxes, checkpoints, templates, uploads or volumes"
+#define TO_FREE_MEMORY "suspend or delete a sandbox"
 
 static int check_room(const char *name, const char *unit, int64_t wanted, const json_t *capacity,
                       const json_t *used, Fault *fault) {
@@ -39,7 +40,7 @@ static int check_quota(const char *name, const char *unit, int64_t wanted, const
                   quota, unit, taken, wanted,
                   streq(name, "storage_mib") ? TO_FREE_STORAGE
                   : streq(name, "sandboxes") ? "delete a sandbox"
-                                             : "suspend or delete a sandbox");
+                                             : TO_FREE_MEMORY);
         fault_add_detail(fault, "quota", name);
         return FAULTED;
 }
@@ -58,31 +59,56 @@ static int check_node(Shape shape, const json_t *row, Fault *fault) {
         return r < 0 ? r : check_room("disk_mib", "MiB of disk", shape.disk_mib, capacity, used, fault);
 }
 
-static int refuse_crowding(Fault *fault) {
-        fault_set(
-                fault, FAULT_FULL,
-                "the organization has most of the node's storage, and the rest is kept for the others; " TO_FREE_STORAGE
-                ", or ask the operator for a storage quota");
-        fault_add_detail(fault, "reason", "storage_share");
+/* A resource of which an organization with no quota must leave a part to the others. */
+typedef struct Share {
+        const char *resource, *quota, *reason;
+        const char *noun, *remedy;
+} Share;
+
+static const Share storage_share = { "disk_mib", "storage_mib", "storage_share", "storage", TO_FREE_STORAGE },
+                   memory_share = { "memory_mib", "memory_mib", "memory_share", "memory", TO_FREE_MEMORY },
+                   cpu_share = { "vcpu", "vcpu", "cpu_share", "vCPUs", TO_FREE_MEMORY };
+
+static int refuse_crowding(const Share *share, Fault *fault) {
+        fault_set(fault, FAULT_FULL,
+                  "the organization would have most of the node's %s, and the rest is kept for the others; "
+                  "%s, or ask the operator for a quota of %s",
+                  share->noun, share->remedy, share->quota);
+        fault_add_detail(fault, "reason", share->reason);
         return FAULTED;
 }
 
-/* The organization's disks are added up only when so little is left that they could be too many. */
-static int check_share(Db *db, Consumer consumer, int64_t disk_mib, const json_t *row, Fault *fault) {
+/* What the organization has is added up only when so little is left that it could be too much. */
+static int check_share(Db *db, Consumer consumer, const Share *share, int64_t wanted, const json_t *row,
+                       Fault *fault) {
         auto_json json_t *own = NULL;
-        int64_t total = field_int(field(row, "capacity"), "disk_mib"),
-                left = total - field_int(field(row, "used"), "disk_mib") - disk_mib;
+        int64_t total = field_int(field(row, "capacity"), share->resource),
+                left = total - field_int(field(row, "used"), share->resource) - wanted;
 
-        if (field_bool(row, "crowds_pool"))
-                return refuse_crowding(fault);
-        if (!is_crowding(total, total, left))
+        if (wanted == 0 || !is_crowding(total, total, left))
                 return 0;
 
         int r = db_row(db, &own,
-                       SQL("SELECT promised_to($1, $2, $3) AS mib WHERE must_leave_room($1)",
-                           consumer.organization, consumer.node, consumer.id));
-        return r > 0 && is_crowding(field_int(own, "mib") + disk_mib, total, left) ? refuse_crowding(fault)
-                                                                                   : MIN(r, 0);
+                       SQL("SELECT promised_to($1, $2, $3, $4) AS amount WHERE must_leave_room($1, $5)",
+                           consumer.organization, consumer.node, consumer.id, share->resource, share->quota));
+        if (r <= 0)
+                return r;
+
+        /* The rest is kept for one that has nothing yet, so it is judged as if the node were empty. */
+        int64_t held = field_int(own, "amount");
+        return is_crowding(held + wanted, total, held > 0 ? left : total - wanted)
+                       ? refuse_crowding(share, fault)
+                       : 0;
+}
+
+static int check_shares(Db *db, Consumer consumer, Shape shape, const json_t *row, Fault *fault) {
+        if (shape.disk_mib > 0 && field_bool(row, "crowds_pool"))
+                return refuse_crowding(&storage_share, fault);
+
+        int r = check_share(db, consumer, &storage_share, shape.disk_mib, row, fault);
+        if (r >= 0)
+                r = check_share(db, consumer, &memory_share, shape.memory_mib, row, fault);
+        return r < 0 ? r : check_share(db, consumer, &cpu_share, shape.vcpu, row, fault);
 }
 
 int admit_storage(Db *db, const char *organization, const char *node, int64_t mib, Fault *fault) {
@@ -92,7 +118,7 @@ int admit_storage(Db *db, const char *organization, const char *node, int64_t mi
                        SQL("SELECT * FROM lock_quota($1, NULL), crowds_pool($1, $2)", organization, node));
         if (r >= 0)
                 r = check_quota("storage_mib", "MiB of storage", mib, row, fault);
-        return r >= 0 && field_bool(row, "crowds_pool") ? refuse_crowding(fault) : r;
+        return r >= 0 && field_bool(row, "crowds_pool") ? refuse_crowding(&storage_share, fault) : r;
 }
 
 int admit_to_node(Db *db, Consumer consumer, Shape shape, Fault *fault) {
@@ -120,12 +146,12 @@ int admit(Db *db, Consumer consumer, Shape shape, Fault *fault) {
                                 fault);
         if (r >= 0)
                 r = check_node(shape, row, fault);
-        return r < 0 || consumer.is_hidden || shape.disk_mib == 0
+        return r < 0 || consumer.is_hidden || consumer.had_its_share
                        ? r
-                       : check_share(db, consumer, shape.disk_mib, row, fault);
+                       : check_shares(db, consumer, shape, row, fault);
 }
 
-int admit_wake(Db *db, const Sandbox *sandbox, Fault *fault) {
+static int admit_sleeper(Db *db, const Sandbox *sandbox, bool had_its_share, Fault *fault) {
         Consumer consumer = sandbox_as_consumer(sandbox);
         auto_json json_t *home = NULL;
 
@@ -143,5 +169,14 @@ int admit_wake(Db *db, const Sandbox *sandbox, Fault *fault) {
         Shape shape = sandbox->shape;
         shape.disk_mib = 0; /* It never gave its disk up. */
         consumer.node = field_text_or(home, "node", consumer.node);
+        consumer.had_its_share = had_its_share;
         return admit(db, consumer, shape, fault);
+}
+
+int admit_wake(Db *db, const Sandbox *sandbox, Fault *fault) {
+        return admit_sleeper(db, sandbox, false, fault);
+}
+
+int admit_return(Db *db, const Sandbox *sandbox, Fault *fault) {
+        return admit_sleeper(db, sandbox, true, fault);
 }

@@ -9,7 +9,9 @@
 typedef struct Consumer {
         const char *node, *organization, *id;
         bool is_new_sandbox;
-        bool is_hidden; /* See kind_is_hidden(). */
+        bool is_hidden;     /* See kind_is_hidden(). */
+        bool had_its_share; /* It was admitted before, so it need not leave room for other organizations now.
+                             */
 } Consumer;
 
 Consumer sandbox_as_consumer(const Sandbox *sandbox);
@@ -27,7 +29,7 @@ static inline int admit_capture(Db *db, const Sandbox *sandbox, Fault *fault) {
         return admit_storage(db, sandbox->organization.text, sandbox->node.text, 1, fault);
 }
 
-/* Whether an organization with no storage quota leaves the others too little of a node: it may have seven
+/* Whether an organization with no quota for a resource leaves the others too little of it: it may have seven
  * times what is left. One with less than a quarter is not the reason that the node is full, and is left
  * alone. */
 static inline bool is_crowding(int64_t held, int64_t total, int64_t left) {
@@ -40,3 +42,6 @@ int admit_to_node(Db *db, Consumer consumer, Shape shape, Fault *fault);
 /* As admit(), for a locked sandbox that is to be woken or started. One that is in memory has its room
  * already. In a rack, this may give the sandbox another node. */
 int admit_wake(Db *db, const Sandbox *sandbox, Fault *fault);
+
+/* As admit_wake(), for a sandbox that ran until its node shut down or was lost. */
+int admit_return(Db *db, const Sandbox *sandbox, Fault *fault);

@@ -146,7 +146,7 @@ static int queue_wake(void *userdata) {
         if (r <= 0 || sandbox.queue.length > 0)
                 return r;
 
-        r = admit_wake(db, &sandbox, &fault);
+        r = admit_return(db, &sandbox, &fault);
         if (r == FAULTED) {
                 log_warning("The sandbox %s stays suspended: %s", waking->sandbox, fault.message);
                 return 0;

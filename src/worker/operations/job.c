@@ -180,10 +180,12 @@ int job_record_checkpoint_policy(Job *job, const json_t *policy) {
 
 static int admit_again(void *userdata) {
         Job *job = userdata;
+        Consumer consumer = sandbox_as_consumer(&job->sandbox);
         Shape shape = job->sandbox.shape;
 
+        consumer.had_its_share = true;
         shape.disk_mib = 0; /* A sandbox keeps its share of the disk while it is not in memory. */
-        return admit(job->worker->db, sandbox_as_consumer(&job->sandbox), shape, &job->fault);
+        return admit(job->worker->db, consumer, shape, &job->fault);
 }
 
 int job_admit(Job *job) {

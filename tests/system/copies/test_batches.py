@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 import pytest
 
 from tests.harness import inside
+from tests.harness.accounts import let_fill_node
 from tests.harness.client import refused, unknown_id
 from tests.harness.wait import parallel
 
@@ -59,7 +60,8 @@ def test_a_batch_with_one_bad_entry_makes_nothing(node, api):
     assert inside.spares(node) == spares
 
 
-def test_a_create_waits_for_room_in_its_turn(node, api):
+def test_a_create_waits_for_room_in_its_turn(node, admin, api):
+    let_fill_node(admin, api)
     refused(api.try_create(wait_for_capacity="11m"), 400, field="wait_for_capacity")
     with inside.settings(node, SPACE_MEMORY_MIB=1024), ThreadPoolExecutor(2) as pool:
         holders = create_all(api, [SEED] * 2)

@@ -1,8 +1,11 @@
 """A full node says so, and never makes room by harming a sandbox."""
 
+import os
+
 import pytest
 
 from tests.harness import inside
+from tests.harness.accounts import let_fill_node, set_limits
 from tests.harness.client import Sandbox, refused
 from tests.harness.wait import parallel
 
@@ -40,7 +43,8 @@ def test_what_can_never_fit_is_not_worth_retrying(admin, api):
     assert api.sandbox_ids() == []
 
 
-def test_full_node_refuses_every_way_in(node, api):
+def test_full_node_refuses_every_way_in(node, admin, api):
+    let_fill_node(admin, api)
     suspended, stopped = api.create(), api.create()
     suspended.act("suspend")
     stopped.act("kill")
@@ -71,11 +75,40 @@ def test_full_node_refuses_every_way_in(node, api):
         assert suspended.sh("echo admitted") == "admitted"
 
 
-def test_overcommit_stretches_the_capacity(node, api):
+def test_overcommit_stretches_the_capacity(node, admin, api):
+    let_fill_node(admin, api)
     with inside.settings(node, SPACE_MEMORY_MIB=1024, SPACE_MEMORY_OVERCOMMIT=2):
         for _ in range(4):
             api.create()
         assert_full(api.try_create())
+
+
+@pytest.mark.parametrize(
+    ("two_places", "reason"),
+    [
+        ({"SPACE_MEMORY_MIB": 1024, "SPACE_MEMORY_OVERCOMMIT": 1}, "memory_share"),
+        ({"SPACE_CPU_OVERCOMMIT": 2 / len(os.sched_getaffinity(0))}, "cpu_share"),
+    ],
+)
+def test_with_no_quota_the_last_place_is_left_to_the_others(node, admin, api, two_places, reason):
+    sleeper, stranger = api.create(), admin.new_tenant()
+    sleeper.act("suspend")
+
+    with inside.settings(node, **two_places):
+        runner = api.create()
+        for response in (api.try_create(), api.request("POST", f"{runner.path}:fork"), sleeper.try_command()):
+            refused(response, 503, "capacity_unavailable", reason=reason)
+
+        stranger.create().delete()
+
+        # What an organization has already comes back after a reboot, whatever its share.
+        let_fill_node(admin, api)
+        sleeper.act("wake")
+        set_limits(admin, api)
+        for method, state in [("Drain", "suspended"), ("Wake", "running")]:
+            node.run(f"varlinkctl call /run/space/worker.varlink io.space.Worker.{method} '{{}}'")
+            for sandbox in (runner, sleeper):
+                sandbox.wait_state(state)
 
 
 def test_disk_is_admitted_too(admin, api):

@@ -66,9 +66,9 @@ static const struct {
 
 /* Consumes the scopes, which are NULL for a key with no limit. */
 static json_t *key_row(const char *role, json_t *scopes) {
-        return json_pack("{ss ss ss ss so? s{} sn sn sb sb}", "id", KEY, "organization_id", ORGANIZATION, "name",
-                         "a key", "role", role, "scopes", scopes, "limits", "has_expired", "is_suspended", "is_bounded",
-                         false, "allows_public_ports", true);
+        return json_pack("{ss ss ss ss so? s{} sn sn sb sb}", "id", KEY, "organization_id", ORGANIZATION,
+                         "name", "a key", "role", role, "scopes", scopes, "limits", "has_expired",
+                         "is_suspended", "is_bounded", false, "allows_public_ports", true);
 }
 
 static Principal key_with(bool is_admin, json_t *scopes) {

@@ -120,7 +120,7 @@ static int wake_elsewhere(void *userdata) {
         if (r <= 0)
                 return r;
 
-        r = admit_wake(failover->db, &sandbox, &fault);
+        r = admit_return(failover->db, &sandbox, &fault);
         if (r == FAULTED) {
                 log_warning("The sandbox %s stays at rest: %s", sandbox.id.text, fault.message);
                 verb = VERB_ARRIVE;
