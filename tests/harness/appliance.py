@@ -108,6 +108,9 @@ class Appliance(Machine):
         self.flash(release.image)
         self.put_on_esp("space-node.conf", self.settings(**settings).encode())
         self.power_on()
+        if settings.get("encrypt") == "yes":
+            self.console.expect("Recovery key", "Hide them")
+            self.console.type("\r")
         self.console.expect("State")
         self.trust()
         self.wait_ready()

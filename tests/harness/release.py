@@ -46,13 +46,13 @@ def new_update_key(path):
 
 
 class Release:
-    def __init__(self, directory, version, key, **variables):
+    def __init__(self, directory, version, key, tree=REPO, **variables):
         self.version = version
         self.directory = Path(directory) / version
         variables |= {"VERSION": version, "UPDATE_KEY": key, "IMAGE_DIR": self.directory}
         variables["QEMU_ONLY"] = int(not HAS_FIRECRACKER)
         environment = os.environ | {name: str(value) for name, value in variables.items()}
-        subprocess.run([REPO / "scripts/image"], env=environment, check=True)
+        subprocess.run([tree / "scripts/image"], env=environment, check=True)
 
         self.image = self.directory / f"space-node_{version}.raw.zst"
         self.bundle = self.directory / f"space-node_{version}.update"
