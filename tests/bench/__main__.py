@@ -4,7 +4,7 @@ import argparse
 import statistics
 import sys
 
-from tests.bench import boot, egress, flood, idle, lifecycle, neighbours, rack, scale, transfer
+from tests.bench import boot, egress, flood, idle, lifecycle, neighbours, rack, scale, sizes, transfer
 from tests.harness.client import Client
 from tests.harness.node import REPO, Node
 
@@ -126,6 +126,17 @@ def bench_neighbours(count):
     return verdict(f"Every ratio at most {NEIGHBOUR_RATIO_MAX}", max(p99s) <= NEIGHBOUR_RATIO_MAX * p99s[0])
 
 
+def bench_sizes(rounds):
+    print(f"{'The usual size, and ten times that':<36}{'time':>24}{'ratio':>8}{'memory':>22}{'ratio':>8}")
+    ratios = []
+    with Node("container") as node:
+        for name, usual, large in sizes.measure(Client(node, node.admin_key), rounds):
+            ratios += [large.milliseconds / usual.milliseconds, large.mib / usual.mib]
+            times = f"{usual.milliseconds:9.1f} ms{large.milliseconds:9.1f} ms{ratios[-2]:8.2f}"
+            print(f"  {name:<34}{times}{usual.mib:7.1f} MiB{large.mib:7.1f} MiB{ratios[-1]:8.2f}", flush=True)
+    return verdict(f"Every ratio at most {sizes.FACTOR}", max(ratios) <= sizes.FACTOR)
+
+
 def bench_rack(count):
     medians = rack.measure(count)
     alone, *_, large = medians.values()
@@ -171,6 +182,7 @@ def main():
     parser.add_argument("--rounds", type=int, default=5, help="per load on the egress gateway (default 5)")
     parser.add_argument("--transfers", type=int, default=9, help="rounds of downloads from a guest (default 9)")
     parser.add_argument("--neighbours", type=int, default=2000, help="small requests per heavy load (default 2000)")
+    parser.add_argument("--sizes", type=int, default=9, help="rounds for each size of an input (default 9)")
     parser.add_argument("--placements", type=int, default=200, help="per size of a simulated rack (default 200)")
     parser.add_argument("--floods", type=int, default=4, help="rounds beside a guest that floods its disk (default 4)")
     parser.add_argument("--sandboxes", type=int, default=3000, help="on a simulated driver (default 3000)")
@@ -185,6 +197,7 @@ def main():
         bench_egress: arguments.rounds,
         bench_transfers: arguments.transfers,
         bench_neighbours: arguments.neighbours,
+        bench_sizes: arguments.sizes,
         bench_rack: arguments.placements,
         bench_flood: arguments.floods,
         bench_scale: arguments.sandboxes,

@@ -23,13 +23,22 @@ CROWD = 1000
 OK, CREATED, ACCEPTED, OVER_LIMIT, BUSY = 200, 201, 202, 429, 503
 LOADS = {}
 
-SANDBOXES_WITH_METADATA = """
+STOPPED_COPIES = """
 INSERT INTO sandboxes (id, organization_id, node_id, metadata, env, template, template_digest, default_user,
     auto_lifecycle, requested, vcpu, memory_mib, disk_mib, max_processes, state)
 SELECT new_id(), organization_id, node_id, metadata, env, template, template_digest, default_user,
     auto_lifecycle, requested, vcpu, memory_mib, 1, max_processes, 'stopped'
-FROM sandboxes, generate_series(2, 1000) WHERE id = '{model}'
+FROM sandboxes, generate_series(1, {count}) WHERE id = '{model}'
 """
+
+
+def copy_as_stopped(model, count):
+    inside.sql(model.api.node, STOPPED_COPIES.format(model=model.uuid, count=count))
+
+
+def forget_stopped(tenant):
+    organization = bare(organization_of(tenant))
+    inside.sql(tenant.node, f"DELETE FROM sandboxes WHERE organization_id = '{organization}' AND state = 'stopped'")
 
 
 class Connection:
@@ -169,9 +178,8 @@ def create_sandboxes(_, tenant):
 @load("lists of 1000 sandboxes with metadata")
 def list_sandboxes(_, tenant):
     model = tenant.create(metadata={f"key{n}": "x" * 1000 for n in range(15)})
-    inside.sql(tenant.node, SANDBOXES_WITH_METADATA.format(model=model.uuid))
-    forget = f"DELETE FROM sandboxes WHERE organization_id = '{bare(organization_of(tenant))}' AND state = 'stopped'"
-    return repeating("GET", "/v1/sandboxes?limit=1000", tenant.key, clean_up=lambda: inside.sql(tenant.node, forget))
+    copy_as_stopped(model, 999)
+    return repeating("GET", "/v1/sandboxes?limit=1000", tenant.key, clean_up=lambda: forget_stopped(tenant))
 
 
 @load("files:write of 16 MiB")
