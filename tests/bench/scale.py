@@ -10,8 +10,10 @@ from tests.harness.wait import parallel, wait_for
 CLIENTS = 32
 PATIENCE = 1800
 RATIO_MAX = 12
-ROOM = "".join(f"SPACE_{name}_OVERCOMMIT=1000\n" for name in ("MEMORY", "CPU", "DISK"))
 CALL = "varlinkctl --timeout=infinity call /run/space/worker.varlink io.space.Worker.{} '{{}}'"
+
+# No overcommit that can be set gives a small machine so many vCPUs. Each new worker writes the real figures.
+ROOM = "UPDATE nodes SET vcpu = 1e6, memory_mib = 1e9, disk_mib = 1e9"
 
 # The slice has all daemons but PostgreSQL, and keeps the count of one that has been restarted.
 CPU_SECONDS = """
@@ -62,6 +64,7 @@ def restart_worker(node, driver, count):
 
 def costs_with(api, driver, had, count):
     node = api.node
+    inside.sql(node, ROOM)
     create(api, had, count - had)
     inside.sql(node, "VACUUM ANALYZE")
     costs = {
@@ -71,6 +74,7 @@ def costs_with(api, driver, had, count):
     }
     # The new worker looks at each guest's clock, and that must not count towards the burst.
     wait_for(lambda: len(driver.machines["OpenSocket"]) >= count, "the checkups", timeout=PATIENCE)
+    inside.sql(node, ROOM)
     costs["a burst of a third as many creates"] = cost_of(node, lambda: create(api, count, count // 3))
     return costs
 
@@ -79,6 +83,6 @@ def measure(node, admin, count):
     """The costs with a tenth of that many sandboxes, and with all of them."""
     api, few = admin.new_tenant(), count // 10
     with SimulatedDriver(node) as driver:
-        node.run(f"cat >>{inside.SETTINGS}; systemctl start space-worker.service", input=f"\n{ROOM}")
+        node.run("systemctl start space-worker.service")
         node.wait_ready()
         return costs_with(api, driver, 0, few), costs_with(api, driver, few + few // 3, count)
