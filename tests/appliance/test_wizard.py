@@ -61,9 +61,7 @@ def node(new_machine, release):
 
     node.admin_key = node.shown(r"Admin key (e2b_[0-9a-f]{40})")
     node.trust()
-    console.type("\r")
-    console.expect("Hide them for good?")
-    console.type("\t\r")
+    node.hide_secrets()
     console.expect("State")
     node.wait_ready()
     return node

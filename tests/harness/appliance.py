@@ -104,13 +104,19 @@ class Appliance(Machine):
         jsonschema.validate(described, {"$ref": "#/components/schemas/Node", "components": {"schemas": SCHEMAS}})
         return described
 
+    def hide_secrets(self):
+        """Answers the dialog that shows them after the set-up."""
+        self.console.expect("Hide them")
+        self.console.type("\r")
+        self.console.expect("Hide them for good?")
+        self.console.type("\t\r")
+
     def start_unattended(self, release, **settings):
         self.flash(release.image)
         self.put_on_esp("space-node.conf", self.settings(**settings).encode())
         self.power_on()
         if settings.get("encrypt") == "yes":
-            self.console.expect("Recovery key", "Hide them")
-            self.console.type("\r")
+            self.hide_secrets()
         self.console.expect("State")
         self.trust()
         self.wait_ready()
