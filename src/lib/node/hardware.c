@@ -53,6 +53,9 @@ static json_t *check_disk(void) {
         Name disk = system_disk(), min = size_in_words(SYSTEM_DISK_MIN);
         Name size = size_in_words(disk_size(disk.text));
 
+        /* A mirrored node runs on when this disk is gone, and has a warning of its own for that. */
+        if (disk_size(disk.text) <= 0)
+                return NULL;
         return disk_size(disk.text) >= SYSTEM_DISK_MIN
                        ? finding("disk", "ok", FORMAT("The system disk, %s, has %s.", disk.text, size.text))
                        : finding("disk", "problem",

@@ -164,7 +164,8 @@ static int load_mapping(const char *name, const char *table, Fault *fault) {
 }
 
 /* Makes a device that reads the partition whose UUID is this half of the hash from either disk. Nothing ever
- * writes to it, so the two are declared to be in sync. */
+ * writes to it, so the two are declared to be in sync. A failed read goes to the other disk by itself,
+ * whereas "handle_errors" would from then on hold every flush, and with it the shutdown. */
 static int map_both(const char *name, const char *hash_half, const char *const disks[2], Fault *fault) {
         Name legs[2] = {};
         int64_t sectors = 0;
@@ -191,8 +192,8 @@ static int map_both(const char *name, const char *hash_half, const char *const d
                                     "%s lacks the release that the node runs; reboot the node", disks[i]);
         }
         return load_mapping(name,
-                            FORMAT("0 %" PRId64 " mirror core 2 8192 nosync 2 %s 0 %s 0 1 handle_errors",
-                                   sectors, legs[0].text, legs[1].text),
+                            FORMAT("0 %" PRId64 " mirror core 2 8192 nosync 2 %s 0 %s 0", sectors,
+                                   legs[0].text, legs[1].text),
                             fault);
 }
 
