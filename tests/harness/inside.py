@@ -152,7 +152,10 @@ echo "vmms=$(ps -eo comm= | grep -cE '^(qemu|firecracker|jailer)')"
 echo "gateways=$(ps -eo comm= | grep -c '^space-gateway')"
 echo "zombies=$(ps -eo stat= | grep -c '^Z')"
 echo "vm cgroups=$(find {VM_CGROUPS} -name 'vm-*' -o -name 'gateway-*' | wc -l)"
-echo "net namespaces=$(readlink /proc/[0-9]*/ns/net /proc/[0-9]*/fd/* | grep '^net:' | sort -u | wc -l)"
+echo "write guards=$(ps -eo comm= | grep -c '^space-write-gua')"
+# A write guard stays in the namespace of the space-hostd that started it, which may have been restarted since.
+others=$(ps -eo pid=,comm= | awk '$2 !~ /^space-write-gua/ {{ print "/proc/" $1 "/ns/net" }}')
+echo "net namespaces=$(readlink $others /proc/[0-9]*/fd/* | grep '^net:' | sort -u | wc -l)"
 echo "pid namespaces=$(readlink /proc/[0-9]*/ns/pid | sort -u | wc -l)"
 echo "links=$(ip -o link | wc -l)"
 echo "subvolumes=$(btrfs subvolume list {POOL} | wc -l)"
