@@ -203,6 +203,15 @@ class Rack:
         self.await_states({node: "cordoned"}, through)
         (through or self.nodes[0]).ctl("node", "uncordon", node.id)
 
+    def give_up_backups(self):
+        """Deleting their objects gives the backups up, and frees what they kept."""
+        for key in self.store.keys("backups"):
+            self.store.remove(key)
+        self.nodes[0].ctl("rack", "scrub")
+        wait_for(lambda: not self.describe()["kept_backups"], "the scrub to miss them", interval=0.5)
+        held = "SELECT id FROM parcels WHERE state IN ('kept', 'lost', 'doomed')"
+        wait_for(lambda: not self.rows(held), "their parcels to go", interval=0.5)
+
     def leftovers(self):
         """What the pools and the store hold, with no sandbox, volume or template of a user's left."""
         spares = {row["id"] for row in self.rows("SELECT id FROM spares")}

@@ -42,3 +42,4 @@ def test_secrets_are_sealed_once_the_last_node_has_kept_the_release(rack, api):
     assert dump.found_in(dump.take(first), secrets) == []
     assert rack.rows("SELECT id FROM parcels WHERE key <> ''") == []
     first.ctl("rack", "backups", "never")
+    rack.give_up_backups()

@@ -72,13 +72,7 @@ def test_backup_in_the_store_starts_a_new_rack(whole, tmp_path):
         assert Sandbox(Client(new, first.admin_key), sandbox.id).sh("cat /dev/shm/note") == "survives"
 
     whole.await_states(dict.fromkeys(whole.nodes, "ready"))
-
-    # Deleting their objects gives the backups up, and frees what they kept.
-    for key in whole.store.keys("backups"):
-        whole.store.remove(key)
-    first.ctl("rack", "scrub")
-    wait_for(lambda: not whole.describe()["kept_backups"], "the scrub to miss them", interval=0.5)
-    wait_for(lambda: not whole.rows("SELECT id FROM parcels WHERE state IN ('kept', 'lost', 'doomed')"), "the removal")
+    whole.give_up_backups()
 
 
 def test_database_moves_to_the_operators_server_and_a_node_is_removed(whole, tmp_path):
