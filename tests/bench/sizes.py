@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from tests.bench.heavy import MIB, copy_as_stopped, forget_stopped
 from tests.harness import inside
-from tests.harness.client import unique, unknown_id
+from tests.harness.bounded import agent_key
+from tests.harness.client import Client, unique, unknown_id
 from tests.harness.egress import allowing, new_credential, requests_to
 
 FACTOR = 10
@@ -46,6 +47,13 @@ def setting_policy(sandbox, rules):
 @sized("rules in a policy", 400)
 def host_rules(_, sandbox, count):
     return setting_policy(sandbox, [f"host{n}.test" for n in range(count)])
+
+
+@sized("rules under as many in a ceiling", 400)
+def ceiling_rules(api, _, count):
+    rules = [f"host{n}.test" for n in range(count)]
+    agent = agent_key(Client(api.node, api.node.admin_key), api, network=allowing(*rules))
+    return setting_policy(agent.create(), rules)
 
 
 @sized("rules by path", 25)

@@ -268,6 +268,23 @@ static void test_the_rule_that_exceeds_a_ceiling_is_named(void **) {
                       "allow GET,POST a.test /a/b");
 }
 
+static void test_a_host_is_covered_by_its_wildcards_and_its_networks(void **) {
+        const char *ceiling = ONLY("{'wildcard_domain': '*.b.test'}, {'domain': 'c.test', 'port': 443},"
+                                   "{'cidr': '198.51.100.0/25'}");
+
+        expect_excess(ONLY("{'domain': 'x.a.b.test', 'port': 22}, {'wildcard_domain': '*.a.b.test'},"
+                           "{'domain': 'c.test', 'port': 443}, {'ip': '198.51.100.127'},"
+                           "{'cidr': '198.51.100.64/26', 'port': 22}"),
+                      ceiling, "");
+        expect_excess(ONLY("{'domain': 'b.test'}"), ceiling, "allow b.test");
+        expect_excess(ONLY("{'domain': 'ab.test'}"), ceiling, "allow ab.test");
+        expect_excess(ONLY("{'domain': 'c.test'}"), ceiling, "allow c.test");
+        expect_excess(ONLY("{'domain': 'a.c.test', 'port': 443}"), ceiling, "allow a.c.test:443");
+        expect_excess(ONLY("{'ip': '198.51.100.128'}"), ceiling, "allow 198.51.100.128");
+        expect_excess(ONLY("{'cidr': '198.51.100.0/24'}"), ceiling, "allow 198.51.100.0/24");
+        expect_excess(ONLY("{'domain': 'd.test'}"), ONLY("{'cidr': '0.0.0.0/0'}"), "");
+}
+
 /* Random policies. Their parts come from small sets, so that rules often overlap and often match. */
 
 static unsigned seed = 18;
@@ -455,6 +472,7 @@ int main(void) {
                 cmocka_unit_test(test_a_names_rule_does_not_hold_at_another_rules_address),
                 cmocka_unit_test(test_a_credential_rule_widens_a_profile_and_nothing_else),
                 cmocka_unit_test(test_the_rule_that_exceeds_a_ceiling_is_named),
+                cmocka_unit_test(test_a_host_is_covered_by_its_wildcards_and_its_networks),
                 cmocka_unit_test(test_a_request_passes_only_if_the_policy_and_every_ceiling_allow_it),
                 cmocka_unit_test(test_a_policy_within_a_ceiling_allows_nothing_beyond_it),
                 cmocka_unit_test(test_a_stored_policy_fails_closed_and_is_shown_as_it_was_written),
