@@ -14,8 +14,7 @@ int upgrade_check_drain(int64_t *ret_seconds, Fault *fault) {
         Fault of_worker = {};
         Room room;
 
-        /* An upgrade may be what mends a worker or a pool that is down, and no drain could run without them.
-         */
+        /* An upgrade may be what mends a worker or a pool that is down, and a drain needs both. */
         *ret_seconds = 0;
         if (room_measure(&room) < 0 || RUN_INTO(&of_worker, &output, "varlinkctl", "--timeout=60", "call",
                                                 WORKER_ADDRESS, WORKER_METHOD("EstimateDrain"), "{}") < 0) {

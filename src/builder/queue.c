@@ -1,6 +1,5 @@
 /* queue.c: the builds wait in the database, and only one task for each organization waits at the semaphore.
- * That task picks a build when it has got a slot, so a build that is deleted meanwhile leaves nothing here.
- */
+ * That task picks a build when it has got a slot, so one that is deleted meanwhile leaves nothing here. */
 #include "builder/queue.h"
 
 #include "builder/build.h"

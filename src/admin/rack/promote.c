@@ -35,8 +35,7 @@ static int refuse(const json_t *own, const char *reason, Fault *fault) {
                     field_text_or(own, "last_commit_at", "it was started"), reason);
 }
 
-/* Asks each node what it last saw of the primary, as link/witness.h describes. The latest testimony counts.
- */
+/* Asks each node what it last saw of the primary, as link/witness.h describes. The latest counts. */
 static int check_witnesses(const json_t *own, Fault *fault) {
         auto_json json_t *latest = NULL;
 

@@ -30,8 +30,7 @@ static inline size_t pieces_count(const Buffer *pieces) {
         return pieces->size / sizeof(Piece);
 }
 
-/* Whether the text is <area>/<id or digest> or machines/<id>/volume<slot>.img, and so safe to open as root.
- */
+/* Whether the text is <area>/<id or digest> or machines/<id>/volume<slot>.img, which root may open. */
 bool is_measurable(const char *name);
 
 /* Adds up the extents that the named directories and files hold, each once, but for those that any of

@@ -1,5 +1,4 @@
-/* pool_size.c: grows a pool with the machine's CPUs, since each connection is served by a process of its own.
- */
+/* pool_size.c: grows a pool with the machine's CPUs, since each connection has a process of its own. */
 #include "lib/db/pool_size.h"
 
 #include <unistd.h>

@@ -10,8 +10,7 @@ typedef struct Consumer {
         const char *node, *organization, *id;
         bool is_new_sandbox;
         bool is_hidden;     /* See kind_is_hidden(). */
-        bool had_its_share; /* It was admitted before, so it need not leave room for other organizations now.
-                             */
+        bool had_its_share; /* It was admitted before, so it need not leave room for others now. */
 } Consumer;
 
 Consumer sandbox_as_consumer(const Sandbox *sandbox);

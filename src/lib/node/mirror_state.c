@@ -11,10 +11,10 @@
 
 #define ARRAY "/dev/" MIRROR_NAME
 #define ATTRIBUTES "/sys/block/" MIRROR_NAME "/md"
-#define COPY_TIMEOUT                                                                                         \
-        DAY          /* md slows to 1 MB/s on a busy disk, at which the largest state takes this long.       \
-                      */
 #define HALVES_MAX 8 /* Disks that were replaced while they were away may be back. */
+
+/* md slows to 1 MB/s on a busy disk, at which the largest state takes this long. */
+#define COPY_TIMEOUT DAY
 
 /* The array's UUID is the pool's ID, four times over. */
 #define UUID_OPTION(id) FORMAT("--uuid=%s:%s:%s:%s", (id), (id), (id), (id))

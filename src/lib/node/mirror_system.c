@@ -132,8 +132,7 @@ static int copy_slots(const char *own, const char *other, Fault *fault) {
 }
 
 static int copy_disk(const char *own, const char *other, Fault *fault) {
-        /* FAT shows a directory that it cannot read as empty, and the other ESP must not be emptied to match.
-         */
+        /* FAT shows a directory that it cannot read as empty, and the other ESP must not follow suit. */
         if (!is_bootable(ESP))
                 return fail(fault, FAULT_RUNTIME, "the ESP of %s has lost its boot files", own);
 

@@ -99,8 +99,7 @@ int method_estimate_drain(void *userdata, const json_t *, IpcReply *reply, Fault
         if (r < 0)
                 return r;
 
-        /* A save first reserves room for all of the guest's memory, and then gives back what it has not used.
-         */
+        /* A save first reserves room for all of the guest's memory, and then gives back the unused part. */
         for_each_item(row, rows) {
                 int64_t mib = likely_save_mib(worker, row);
 

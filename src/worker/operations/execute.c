@@ -127,8 +127,7 @@ int execute_operation(Job *job) {
                 return execute(job);
 
         /* A shutdown queues a suspend for every sandbox at once. If all guests then synced together, each
-         * would get too little of the disks to finish in time. The organizations need not share anything now.
-         */
+         * would get too little of the disks to finish in time. Organizations need not take turns now. */
         task_set_party(task_current(), NULL);
         (void) semaphore_acquire(&shutdown->turns, NEVER, &turn);
 

@@ -1,8 +1,7 @@
 /* runner.c: the loop that looks after one sandbox.
  *
  * A runner keeps nothing between its turns but the VM's descriptors and its checkups. Each turn reads the
- * sandbox's row afresh, so a notification carries no news of its own, and one that comes twice does no harm.
- */
+ * sandbox's row afresh, so a notification carries no news of its own, and a repeated one does no harm. */
 #include "worker/operations/runner.h"
 
 #include "lib/base/log.h"

@@ -10,11 +10,12 @@
  *            remove, such as a downloaded snapshot, or the machine of a sandbox that has moved away.
  *
  * Who does what
- *   space-worker  decides what to copy, and keeps the rows: upload.c, download.c, scrub.c and upkeep.c. It
- * never sees the bytes. space-store   (src/objstore) is started for each copy. It cuts the stream into parts,
- * or checks and joins them. It can reach the network, and cannot read the pool. space-hostd   packs a
- * directory into the stream, or unpacks it. lib/host/parcel.h has the format, and says why it is not that of
- * "btrfs send".
+ *   space-worker  decides what to copy, and keeps the rows: upload.c, download.c, scrub.c and upkeep.c.
+ *                 It never sees the bytes.
+ *   space-store   (src/objstore) is started for each copy. It cuts the stream into parts, or checks and joins
+ *                 them. It can reach the network, and cannot read the pool.
+ *   space-hostd   packs a directory into the stream, or unpacks it. lib/host/parcel.h has the format, and
+ *                 says why it is not that of "btrfs send".
  *
  * A suspend, from end to end
  *   1. The operation ends as soon as the snapshot is in the pool, and triggers the node's uploader.
@@ -25,7 +26,7 @@
  *   4. That puts the sandbox's previous snapshot in the view old_snapshots, and its runner removes it.
  *   5. The upkeep task marks the parcels that no snapshot and no other parcel needs as 'doomed', and removes
  *      their objects and then their rows. One that a backup refers to is 'kept' until that backup is
- * replaced.
+ *      replaced.
  *
  * The scrub or a download that finds a part missing or changed marks the parcel 'damaged'. A node that still
  * has the directory then puts that part back. If it cannot make the same bytes again, it uploads the

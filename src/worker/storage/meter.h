@@ -1,5 +1,4 @@
-/* meter.h: measures what organizations hold in this node's pool. src/schema/storage.sql says what is charged.
- */
+/* meter.h: measures what organizations hold in the pool. src/schema/storage.sql says what is charged. */
 #pragma once
 
 #include "worker/worker.h"

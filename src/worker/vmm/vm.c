@@ -25,8 +25,7 @@
 #define SAVE_STALL_TIMEOUT (5 * MINUTE)
 #define SAVE_MIBPS_MIN 2
 
-/* Where the VMM limits each drive itself, its cgroup allows this many times as much for all of them together.
- */
+/* Where the VMM limits each drive itself, its cgroup allows this many times as much for them all. */
 #define CGROUP_HEADROOM 2
 
 void vm_done(Vm *vm) {

@@ -128,8 +128,7 @@ static void shared_extents_stay_unless_the_file_holds_more_than_its_size(void **
 
 static int racing_file;
 
-/* This is called after a batch has been read and before it is deduplicated, which is when a write does harm.
- */
+/* This runs after a batch has been read and before it is deduplicated, which is when a write does harm. */
 static int write_meanwhile(size_t) {
         memset(expected + 2 * BLOCK, 'z', BLOCK);
         assert_int_equal(pwrite(racing_file, expected + 2 * BLOCK, BLOCK, 2 * BLOCK), BLOCK);

@@ -24,8 +24,7 @@ static void test_features_agree_with_the_compiler(void **) {
         assert_int_equal(array_has_text(features, "gfni"), __builtin_cpu_supports("gfni") != 0);
 }
 
-/* Suspended sandboxes lose their memory if this text ever changes, so it is put together here a second way.
- */
+/* Suspended sandboxes lose their memory if this text ever changes, so it is built here in a second way. */
 static void test_model_is_spelled_as_in_every_release(void **) {
         int64_t family, model;
         char info[256];

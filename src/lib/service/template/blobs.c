@@ -24,8 +24,7 @@
         "UPDATE blobs SET expires_at = greatest(expires_at, now() + interval '1 day') "                      \
         "WHERE organization_id = $1 AND hash = $2 AND ready AND expires_at > now() "
 
-/* The size goes at once, so that the organization has its quota back before the worker has removed the file.
- */
+/* The size goes at once, so the organization has its quota back before the worker has removed the file. */
 #define DROP_BLOB "UPDATE blobs SET expires_at = now(), size_bytes = 0 WHERE id = $1"
 
 /* An upload that is under way. It is charged for its bytes before they are written. */
