@@ -23,7 +23,7 @@ int extents_list(int fd, Buffer *pieces);
 void pieces_sort(Buffer *pieces);
 
 static inline Piece *pieces_begin(const Buffer *pieces) {
-        return (Piece *) (void *) pieces->memory;
+        return (void *) pieces->memory;
 }
 
 static inline size_t pieces_count(const Buffer *pieces) {

@@ -246,7 +246,7 @@ int disk_read_table(const char *disk, json_t **ret, Fault *fault) {
                         entry,
                         json_pack("{sI sI}", "number", strtoll(suffix + (*suffix == 'p'), NULL, 10),
                                   "size_bytes",
-                                  (json_int_t) (field_int(entry, "size") * field_int(table, "sectorsize"))));
+                                  (json_int_t) field_int(entry, "size") * field_int(table, "sectorsize")));
         }
         *ret = json_incref(field(table, "partitions"));
         return 0;

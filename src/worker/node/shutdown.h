@@ -5,7 +5,7 @@
 #include "lib/ipc/ipc.h"
 
 /* Suspends every sandbox of the node, and returns once none has an operation left. */
-int method_drain(void *worker, const json_t *parameters, IpcReply *reply, Fault *fault);
+int method_drain(void *userdata, const json_t *parameters, IpcReply *reply, Fault *fault);
 
 /* Says what a drain would take, if it began now:
  *
@@ -14,7 +14,7 @@ int method_drain(void *worker, const json_t *parameters, IpcReply *reply, Fault 
  *   most_mib    What it would store if every guest had written to all of its memory.
  *   room_mib    The room that the pool has, with its reserve.
  *   seconds     A rough guess of its time. */
-int method_estimate_drain(void *worker, const json_t *parameters, IpcReply *reply, Fault *fault);
+int method_estimate_drain(void *userdata, const json_t *parameters, IpcReply *reply, Fault *fault);
 
 /* Restores the sandboxes that were running when the node was drained. */
-int method_wake(void *worker, const json_t *parameters, IpcReply *reply, Fault *fault);
+int method_wake(void *userdata, const json_t *parameters, IpcReply *reply, Fault *fault);

@@ -19,4 +19,4 @@ int trial_await_end(Fault *fault);
 /* The handler of CheckSavedMemory. It wakes a copy of a snapshot that was saved before the time in
  * "saved_before". The reply has the ID of the one that woke in "snapshot", or else the reason why none did in
  * "problem", or neither if the node has no such snapshot. */
-int method_check_saved_memory(void *worker, const json_t *parameters, IpcReply *reply, Fault *fault);
+int method_check_saved_memory(void *userdata, const json_t *parameters, IpcReply *reply, Fault *fault);

@@ -37,7 +37,8 @@ static int new_file(const char *directory) {
                 skip();
 
         int fd = open(FORMAT(POOL "/%s/disk.img", directory), O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-        assert_true(fd >= 0);
+        if (fd < 0)
+                abort();
         return fd;
 }
 

@@ -207,10 +207,9 @@ static void test_a_flood_of_events_does_not_starve_the_tasks(void **) {
 
         assert_return_code(sd_event_add_io(task_event(), &source, flood, EPOLLIN, ignore_event, NULL), 0);
         spawn_for("a", set_flag, &has_run, &task);
-        for (int turns = 0; !has_run; turns++) {
-                assert_true(turns < 100000);
+        for (int turns = 0; turns < 100000 && !has_run; turns++)
                 assert_true(sd_event_run(task_event(), 0) > 0);
-        }
+        assert_true(has_run);
 }
 
 static void yield_then_park(void *has_ended) {
