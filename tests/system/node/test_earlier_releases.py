@@ -35,7 +35,7 @@ LISTS = {
 ADMIN_LISTS = {
     f"{ADMIN}/users": None,
     f"{ADMIN}/api-keys": ("id", "organization_id", "name", "role", "prefix", "scopes", "expires_at", "created_at"),
-    f"{ADMIN}/organizations": None,
+    f"{ADMIN}/organizations": ("id", "name", "limits", "created_at"),
 }
 
 
