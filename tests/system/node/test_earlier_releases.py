@@ -83,10 +83,12 @@ def store_one_of_everything(node, directory):
     old.running.sh("echo late | tee file /dev/shm/file; sync")
     old.through_e2b.sh("echo snapshot >/dev/shm/file")
     old.snapshot = api.call("POST", f"/sandboxes/{e2b_id(old.through_e2b)}/snapshots", {}, status=201)["snapshotID"]
-    old.suspended.sh("echo asleep | tee /data/file /dev/shm/file")
     serve_ports(old.suspended)
     old.tokens = Tokens(api, old.suspended, old.volume)
     assert old.tokens.working() == ALL
+
+    # Those calls are answered before their processes start, and a start that the suspend overtook would undo it.
+    old.suspended.sh("echo asleep | tee /data/file /dev/shm/file")
     old.suspended.act("suspend")
 
     old.webhook = api.call(
@@ -95,6 +97,7 @@ def store_one_of_everything(node, directory):
     old.records = records(old)
     spacectl(node).text("node", "backup", old.backup)
     node.wait_ready()
+    assert old.suspended.state == "suspended"
     return old
 
 
