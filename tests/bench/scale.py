@@ -10,7 +10,6 @@ from tests.harness.wait import parallel, wait_for
 CLIENTS = 32
 PATIENCE = 1800
 RATIO_MAX = 12
-CALL = "varlinkctl --timeout=infinity call /run/space/worker.varlink io.space.Worker.{} '{{}}'"
 
 # No overcommit that can be set gives a small machine so many vCPUs. Each new worker writes the real figures.
 ROOM = "UPDATE nodes SET vcpu = 1e6, memory_mib = 1e9, disk_mib = 1e9"
@@ -51,7 +50,7 @@ def create(api, had, count):
 
 
 def call_worker(node, method, state, count):
-    node.run(CALL.format(method), timeout=PATIENCE)
+    inside.call_worker(node, method, timeout=PATIENCE)
     settle(node, state, count)
 
 

@@ -28,6 +28,11 @@ def sql(node, statement):
     return output(node, "cd / && runuser -u postgres -- psql -At -v ON_ERROR_STOP=1 space", input=statement)
 
 
+def call_worker(node, method, timeout=120, **parameters):
+    call = f"varlinkctl --timeout=infinity call /run/space/worker.varlink io.space.Worker.{method}"
+    return json.loads(output(node, f"{call} '{json.dumps(parameters)}'", timeout=timeout) or "{}")
+
+
 def unit(node, name):
     return fields(output(node, f"systemctl show {name}"), "=")
 

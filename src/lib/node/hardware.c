@@ -51,12 +51,13 @@ static json_t *check_memory(void) {
 
 static json_t *check_disk(void) {
         Name disk = system_disk(), min = size_in_words(SYSTEM_DISK_MIN);
-        Name size = size_in_words(disk_size(disk.text));
+        int64_t bytes = disk_size(disk.text);
+        Name size = size_in_words(bytes);
 
         /* A mirrored node runs on when this disk is gone, and has a warning of its own for that. */
-        if (disk_size(disk.text) <= 0)
+        if (bytes <= 0)
                 return NULL;
-        return disk_size(disk.text) >= SYSTEM_DISK_MIN
+        return bytes >= SYSTEM_DISK_MIN
                        ? finding("disk", "ok", FORMAT("The system disk, %s, has %s.", disk.text, size.text))
                        : finding("disk", "problem",
                                  FORMAT("The system disk, %s, has %s; a node needs %s.", disk.text, size.text,

@@ -156,7 +156,7 @@ static void decref_in_turn(void *value) {
         (void) offload_if(true, decref, value);
 }
 
-/* The task takes its turn as one of the party's, which so cannot make garbage faster than it is freed. */
+/* Freeing counts as a turn of the caller's party, so a party cannot make garbage faster than it is freed. */
 void offload_json_decref(json_t *value) {
         Task *task;
 

@@ -12,8 +12,8 @@
 
 static RecurringTask scrub;
 
-/* Returns 1 if the object is whole, and 0 if it is missing or damaged. With no checksum it need only exist.
- */
+/* Returns 1 if the object is whole, and 0 if it is missing or damaged. An object that has no checksum
+ * need only exist. */
 static int verify_object(Worker *worker, const char *key, const char *sha256, Fault *fault) {
         usec_t began = monotonic();
 

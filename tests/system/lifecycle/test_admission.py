@@ -106,7 +106,7 @@ def test_with_no_quota_the_last_place_is_left_to_the_others(node, admin, api, tw
         sleeper.act("wake")
         set_limits(admin, api)
         for method, state in [("Drain", "suspended"), ("Wake", "running")]:
-            node.run(f"varlinkctl call /run/space/worker.varlink io.space.Worker.{method} '{{}}'")
+            inside.call_worker(node, method)
             for sandbox in (runner, sleeper):
                 sandbox.wait_state(state)
 

@@ -1,11 +1,8 @@
 """The drain at shutdown leaves no VM behind."""
 
-import json
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.harness import inside
-
-CALL = "varlinkctl --timeout=infinity call /run/space/worker.varlink io.space.Worker.{} '{{}}'"
 
 
 def test_the_drain_suspends_a_sandbox_whose_rollback_and_wake_is_queued(node, api, sandbox):
@@ -23,7 +20,7 @@ def test_the_drain_suspends_a_sandbox_whose_rollback_and_wake_is_queued(node, ap
             background.submit(inside.sql, node, f"BEGIN; SELECT {queued} FOR UPDATE; SELECT pg_sleep(20); COMMIT")
             api.wait_for(lambda: inside.sql(node, f"SELECT pid {sleeping}"), "the lock")
         try:
-            drain = background.submit(node.run, CALL.format("Drain"))
+            drain = background.submit(inside.call_worker, node, "Drain")
             api.wait_for(
                 lambda: inside.sql(node, draining) == "2" or not inside.sql(node, f"SELECT pid {sleeping}"),
                 "the drain to wait for the sandbox",
@@ -33,17 +30,14 @@ def test_the_drain_suspends_a_sandbox_whose_rollback_and_wake_is_queued(node, ap
             drain.result()
             assert (sandbox.state, inside.vmm_pid(node, sandbox)) == ("suspended", None)
         finally:
-            node.run(CALL.format("Wake"))
+            inside.call_worker(node, "Wake")
     sandbox.wait_state("running")
 
 
 def test_the_estimate_of_a_drain_grows_with_the_sandboxes(node, api):
-    def estimate():
-        return json.loads(inside.output(node, CALL.format("EstimateDrain")))
-
-    before = estimate()
+    before = inside.call_worker(node, "EstimateDrain")
     api.create()
-    after = estimate()
+    after = inside.call_worker(node, "EstimateDrain")
     assert (after["sandboxes"], after["most_mib"]) == (before["sandboxes"] + 1, before["most_mib"] + 512)
     assert 512 <= after["needed_mib"] <= after["most_mib"]
     assert after["seconds"] > 0

@@ -1,15 +1,12 @@
 """What the worker does for saved memory while a release is on trial. The appliance's tests do the real upgrade."""
 
-import json
-
 from tests.harness import inside
 
 FLAG = "/run/space/on-trial"
 
 
 def check_saved_memory(node, saved_before):
-    call = "varlinkctl --timeout=infinity call /run/space/worker.varlink io.space.Worker.CheckSavedMemory"
-    return json.loads(inside.output(node, f"{call} '{json.dumps({'saved_before': saved_before})}'"))
+    return inside.call_worker(node, "CheckSavedMemory", saved_before=saved_before)
 
 
 def test_a_trial_wakes_a_copy_and_leaves_the_sandbox_alone(node, api, sandbox):
