@@ -44,13 +44,22 @@ static void test_1_a_chunked_upload_that_outruns_its_reader_strands_nobody(void 
         client_await(&uploader, "<read>");
 }
 
+/* The pause keeps a fast machine from filling the room for headers before the timeout. */
+static bool trickle_until(Client *client, const char *answer) {
+        if (client_has(client, answer))
+                return true;
+
+        usleep(10 * MSEC);
+        assert_int_equal(client_send_some(client, "a", 1), 1);
+        return false;
+}
+
 static void test_2_headers_that_trickle_get_an_answer(void **) {
         fixture_serve_impatiently(echo_body);
         auto_client Client client = client_connect(ADDRESS);
 
         client_send(&client, "GET / HTTP/1.1\r\nHost: test\r\nSlow: ");
-        RUN_UNTIL(client_has(&client, "HTTP/1.1 408 ") || client_send_some(&client, "a", 1) == 0);
-        assert_true(client_has(&client, "HTTP/1.1 408 "));
+        RUN_UNTIL(trickle_until(&client, "HTTP/1.1 408 "));
         client_await_close(&client);
 }
 
