@@ -1,5 +1,6 @@
 /* main.c: starts space-api: its database connections, its notifications, and an HTTP server on each socket.
  */
+#include <malloc.h>
 #include <systemd/sd-daemon.h>
 
 #include "api/dispatch.h"
@@ -78,5 +79,9 @@ static void stop(void *userdata) {
 
 int main(void) {
         Service service = {};
+
+        /* Fast bins put the work of freeing off until the next large allocation, which may be the loop's. So
+         * a neighbour would pay for the document that a thread has freed. */
+        (void) mallopt(M_MXFAST, 0);
         return daemon_run_with_stop(start, stop, &service);
 }
