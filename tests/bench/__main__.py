@@ -123,7 +123,8 @@ def bench_neighbours(count):
             p99s.append(result.p99)
             figures = f"{result.p50:8.2f} ms{result.p99:8.2f} ms{result.p99 / p99s[0]:8.2f}{result.rounds:8}"
             print(f"  {name:<42}{figures}", flush=True)
-    return verdict(f"Every ratio at most {NEIGHBOUR_RATIO_MAX}", max(p99s) <= NEIGHBOUR_RATIO_MAX * p99s[0])
+    quiet, _control, *loaded = p99s
+    return verdict(f"Every tenant's ratio at most {NEIGHBOUR_RATIO_MAX}", max(loaded) <= NEIGHBOUR_RATIO_MAX * quiet)
 
 
 def bench_sizes(rounds):

@@ -231,7 +231,7 @@ def large_commands(_, tenant):
 def port_requests(_, tenant):
     sandbox = tenant.create()
     sandbox.spawn("cd /tmp && exec python3 -u -m http.server 8000", through="stdout")
-    opened = tenant.call("POST", f"{sandbox.path}/ports/8000/open", {})
+    opened = tenant.call("POST", f"{sandbox.path}/ports/8000/open", {})["exposure"]
     path = urlsplit(opened["path_url"]).path
     return repeating("GET", path, opened["token"], expect=(OK, OVER_LIMIT, 502, BUSY), connections=128)
 

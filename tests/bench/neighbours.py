@@ -9,6 +9,7 @@ import asyncio
 import multiprocessing
 import os
 import statistics
+import subprocess
 import time
 from dataclasses import dataclass
 
@@ -19,6 +20,7 @@ from tests.harness.internet import entered
 
 INTERVAL = 0.005
 QUIET = "nothing"
+CONTROL = "(control: busy loops outside the node)"
 WARM_UP_SAMPLES = 200
 SECONDS_MAX = 300
 
@@ -82,8 +84,20 @@ def sample_under(node, load, connection, request, count):
         client.join()
 
 
+def sample_beside_busy_loops(connection, request, count):
+    """What it costs to wait for a CPU, with no part for the node: the floor for a load that uses every CPU."""
+    command = ["timeout", str(SECONDS_MAX), "sh", "-c", "while :; do :; done"]
+    loops = [subprocess.Popen(command, start_new_session=True) for _ in range(os.process_cpu_count())]
+    try:
+        return Result(sample(connection, request, count))
+    finally:
+        for loop in loops:
+            loop.terminate()
+            loop.wait()
+
+
 def measure(node, admin, count):
-    """Yields the name of each load with its result. The first has no load."""
+    """Yields the name of each load with its result. The first two are the quiet node and the control."""
     neighbour = admin.new_tenant()
     request = request_bytes("GET", neighbour.create().path, neighbour.key)
 
@@ -92,6 +106,7 @@ def measure(node, admin, count):
         inside.stocked(node)
         sample(connection, request, WARM_UP_SAMPLES)
         yield QUIET, Result(sample(connection, request, 2 * count))
+        yield CONTROL, sample_beside_busy_loops(connection, request, count)
 
         for name, prepare in heavy.LOADS.items():
             tenant = admin.new_tenant()
