@@ -34,7 +34,9 @@ def sample(node, neighbour, into):
 
 
 def mib_written(node, sandbox):
-    counters = inside.output(node, f"cat /proc/{inside.vmm_pid(node, sandbox)}/io")
+    pid = inside.vmm_pid(node, sandbox)
+    assert pid, f"the flooding guest has lost its VM\n{node.journal()}"
+    counters = inside.output(node, f"cat /proc/{pid}/io")
     return int(inside.fields(counters, ":")["wchar"]) / 2**20
 
 
