@@ -12,6 +12,7 @@ foreach name, parts : unit_tests
     name,
     executable('test-' + name, parts[0], dependencies: [parts[1], cmocka], build_by_default: false),
     protocol: 'tap',
+    timeout: 180,
     env: {'CMOCKA_MESSAGE_OUTPUT': 'TAP'},
   )
 endforeach

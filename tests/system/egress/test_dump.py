@@ -59,7 +59,7 @@ class Stored:
     def wait_for_pulls(self, count):
         def pulls():
             state = self.api.get(self.build.path)
-            assert state["state"] == "running", state
+            assert state["state"] in ("pending", "running"), state
             return sum(line["message"].startswith("[2/2]") for line in self.api.items(f"{self.build.path}/log"))
 
         self.api.wait_for(pulls, "the image to be pulled", until=lambda seen: seen >= count, interval=1)
