@@ -3,6 +3,7 @@
 #include "objstore/bucket.h"
 
 #include <curl/curl.h>
+#include <sys/socket.h>
 
 #include "lib/base/encoding.h"
 #include "lib/base/text.h"
@@ -34,6 +35,15 @@ static size_t collect(char *data, size_t, size_t size, void *userdata) {
                        : CURL_WRITEFUNC_ERROR;
 }
 
+/* The kernel goes on sending for a socket that is closed. After a partition, the rest of an abandoned PUT could
+ * then arrive when its parcel has been removed, and leave an object that nothing refers to. */
+static int drop_unsent_at_close(void *, curl_socket_t fd, curlsocktype) {
+        struct linger reset = { .l_onoff = true };
+
+        return setsockopt(fd, SOL_SOCKET, SO_LINGER, &reset, sizeof(reset)) < 0 ? CURL_SOCKOPT_ERROR
+                                                                                : CURL_SOCKOPT_OK;
+}
+
 static bool configure(CURL *curl, const json_t *config, const Request *request) {
         const char *url = field_text_or(config, "url", "");
         char *ca = (char *) field_text(config, "ca");
@@ -51,6 +61,7 @@ static bool configure(CURL *curl, const json_t *config, const Request *request) 
                !curl_easy_setopt(curl, CURLOPT_USERNAME, field_text(config, "access_key")) &&
                !curl_easy_setopt(curl, CURLOPT_PASSWORD, field_text(config, "secret_key")) &&
                !curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, CONNECT_SECONDS) &&
+               !curl_easy_setopt(curl, CURLOPT_SOCKOPTFUNCTION, drop_unsent_at_close) &&
                !curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L) &&
                !curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, STALL_SECONDS) &&
                !curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, collect) &&
