@@ -35,8 +35,8 @@ static size_t collect(char *data, size_t, size_t size, void *userdata) {
                        : CURL_WRITEFUNC_ERROR;
 }
 
-/* The kernel goes on sending for a socket that is closed. After a partition, the rest of an abandoned PUT could
- * then arrive when its parcel has been removed, and leave an object that nothing refers to. */
+/* The kernel goes on sending for a socket that is closed. After a partition, the rest of an abandoned PUT
+ * could then arrive when its parcel has been removed, and leave an object that nothing refers to. */
 static int drop_unsent_at_close(void *, curl_socket_t fd, curlsocktype) {
         struct linger reset = { .l_onoff = true };
 

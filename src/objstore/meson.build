@@ -1,6 +1,8 @@
+bucket_source = files('bucket.c')
+
 executable(
   'space-store',
-  'bucket.c',
+  bucket_source,
   'main.c',
   'part.c',
   dependencies: [lib_daemon, dependency('libcurl'), dependency('libzstd')],
