@@ -223,8 +223,11 @@ static int erase_disk(const char *disk, Fault *fault) {
         const char *device = FORMAT("/dev/%s", disk);
 
         int r = erase_partitions(partitions, fault);
-        if (r >= 0)
+        if (r >= 0) {
+                /* A disk that has made room for a system disk has old pool data outside its partitions. */
+                (void) ATTEMPT("blkdiscard", "--force", device);
                 r = device_wipe(device, fault);
+        }
         (void) ATTEMPT("partx", "--delete", device);
         return r;
 }
