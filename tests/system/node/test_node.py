@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from tests.harness import inside
+from tests.harness import inside, pool
 
 KIT_ID = "/usr/lib/space/kit/id"
 
@@ -88,17 +88,14 @@ def test_the_initramfs_leaves_qemus_acpi_tables_their_page(node):
 
 def test_full_pool_refuses_new_work_and_loses_nothing(node, api, sandbox):
     command = sandbox.spawn("sleep 600")
-    filler = f"{inside.POOL}/filler"
-    try:
-        node.run(f"fallocate -l $(($(df -m --output=avail {inside.POOL} | tail -n 1) - 256))M {filler}")
+    with pool.restored(node):
+        pool.leave(node, 256)
         api.wait_for(lambda: inside.spares(node) == {}, "the spares to be given up")
         for handle in (api.begin_create(), sandbox.begin("suspend")):
             operation = api.outcome(handle)
             assert (operation["state"], operation["terminal_error_code"]) == ("failed", "capacity_unavailable")
         assert sandbox.state == "running"
         assert sandbox.sh("echo thawed") == "thawed"
-    finally:
-        node.run(f"rm -f {filler} && btrfs filesystem sync {inside.POOL}")
 
     sandbox.act("suspend")
     assert [process["process_id"] for process in sandbox.processes()] == [command.id]
