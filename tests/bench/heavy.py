@@ -144,7 +144,8 @@ def create_templates(_, tenant):
         await connection.call("POST", "/v1/templates", tenant.key, data, expect=(CREATED,))
         await connection.call("DELETE", "/v1/templates/large", tenant.key)
 
-    return Load(create_and_delete)
+    # The client is killed with a request in flight, so the template may or may not be there.
+    return Load(create_and_delete, clean_up=lambda: tenant.request("DELETE", "/v1/templates/large"))
 
 
 @load("changes of a full policy")

@@ -164,8 +164,7 @@ class Client:
             self.call("DELETE", f"/v1/volumes/{volume['volume_id']}", status=202)
         for template in self.items("/v1/templates"):
             if not template["shared"]:
-                response = self.request("DELETE", f"/v1/templates/{template['name']}")
-                assert response.status_code in (200, 404), response.text
+                self.call("DELETE", f"/v1/templates/{template['name']}")
 
     def node_status(self):
         (status,) = self.get("/v1/status")["nodes"]
