@@ -10,6 +10,7 @@ executable(
   'cleanup/expiry.c',
   'cleanup/garbage.c',
   'guest/apps.c',
+  'guest/call.c',
   'guest/clock.c',
   'guest/guest.c',
   'guest/identity.c',

@@ -2,6 +2,7 @@
 #include "lib/agent/client.h"
 
 #include <arpa/inet.h>
+#include <fcntl.h>
 #include <netinet/tcp.h>
 
 #include "lib/rack/rack.h"
@@ -27,6 +28,30 @@ void agent_link_done(AgentLink *link) {
         link->consumed = 0;
         charge_release(&link->input_charge);
         charge_release(&link->reply_charge);
+        link->vmm_watch = sd_event_source_disable_unref(link->vmm_watch);
+}
+
+static int on_vmm_exit(sd_event_source *source, int, uint32_t, void *userdata) {
+        AgentLink *link = userdata;
+
+        link->vmm_has_exited = true;
+        task_wake(link->task);
+        return sd_event_source_set_enabled(source, SD_EVENT_OFF);
+}
+
+int agent_watch_vmm(AgentLink *link, int pidfd) {
+        /* The loop takes each descriptor once, and several links may watch one VMM. */
+        auto_fd int copy = fcntl(pidfd, F_DUPFD_CLOEXEC, 0);
+        if (copy < 0)
+                return negative_errno();
+
+        int r = sd_event_add_io(task_event(), &link->vmm_watch, copy, EPOLLIN, on_vmm_exit, link);
+        if (r < 0)
+                return r;
+
+        link->task = task_current();
+        (void) TAKE_FD(copy);
+        return sd_event_source_set_io_fd_own(link->vmm_watch, true);
 }
 
 static int open_socket(const char *machine, usec_t deadline) {
@@ -66,6 +91,9 @@ static int try_connect(const AgentLink *link, int fd, usec_t deadline) {
                 if (errno != EINPROGRESS && errno != EALREADY)
                         return negative_errno();
 
+                if (link->vmm_has_exited)
+                        return -ESRCH;
+
                 int r = is_interrupted(link) ? -EINTR : task_wait_fd(fd, EPOLLOUT, deadline);
                 if (r < 0)
                         return r;
@@ -104,7 +132,7 @@ int agent_connect(AgentLink *link, const char *machine, usec_t deadline) {
                         link->fd = TAKE_FD(fd);
                         return 0;
                 }
-                if (r == -EINTR)
+                if (r == -EINTR || r == -ESRCH)
                         return r;
                 if (r != -ETIMEDOUT)
                         task_sleep(span / CONNECT_FIRST_TRY * REFUSED_DELAY);
@@ -140,11 +168,13 @@ int agent_poll(AgentLink *link, usec_t deadline, Frame *ret) {
         if (r == 0) {
                 IN_STAGE(STAGE_GUEST);
 
-                r = task_wait_fd(link->fd, EPOLLIN, deadline);
+                r = link->vmm_has_exited ? 0 : task_wait_fd(link->fd, EPOLLIN, deadline);
                 if (r < 0)
                         return r;
 
                 ssize_t count = buffer_read(&link->input, link->fd, FRAME_OUTPUT_MAX);
+                if (count == -EAGAIN && link->vmm_has_exited)
+                        return -ESRCH;
                 if (count <= 0)
                         return count == -EAGAIN ? 0 : count == 0 ? -ECONNRESET : (int) count;
                 if (link->input.capacity > INPUT_FREE &&

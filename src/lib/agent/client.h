@@ -7,6 +7,7 @@
 #include "lib/base/json.h"
 #include "lib/base/uuid.h"
 #include "lib/task/budget.h"
+#include "lib/task/task.h"
 
 typedef struct AgentLink {
         int fd;
@@ -19,11 +20,20 @@ typedef struct AgentLink {
 
         /* Optional. Once it is true, agent_connect() and agent_receive() give up with -EINTR. */
         const bool *interrupt;
+
+        /* Set by agent_watch_vmm(). */
+        sd_event_source *vmm_watch;
+        Task *task;
+        bool vmm_has_exited;
 } AgentLink;
 
 #define AGENT_LINK_INIT { .fd = -EBADF }
 void agent_link_done(AgentLink *link);
 #define auto_agent_link auto_cleanup(agent_link_done)
+
+/* A VMM that exits takes its guest's connections with it, and nothing closes them. After this call, the
+ * current task's waits on the link end with -ESRCH when that happens. The link must then stay where it is. */
+int agent_watch_vmm(AgentLink *link, int pidfd);
 
 /* Connects to the agent of a machine. -ESRCH if the machine has no VM. A guest that is still booting refuses
  * or drops the attempt, so this keeps trying until the deadline. */

@@ -2,8 +2,8 @@
  * that passes. */
 #include "worker/guest/apps.h"
 
-#include "lib/agent/client.h"
 #include "lib/base/text.h"
+#include "worker/guest/call.h"
 
 #define READY_SECONDS_DEFAULT 300
 #define CHECK_INTERVAL (250 * MSEC)
@@ -34,8 +34,7 @@ static int run_begin(Run *run, Vm *vm, const char *token, const char *id, const 
                          *reply = NULL;
         usec_t deadline = after(vm->worker->guest_timeout);
 
-        int r = arguments ? agent_begin(&run->link, vm->machine.text, token, "attach", arguments, deadline)
-                          : -ENOMEM;
+        int r = arguments ? guest_begin(&run->link, vm, token, "attach", arguments, deadline) : -ENOMEM;
         if (r >= 0)
                 r = agent_receive(&run->link, deadline, &reply);
         return r < 0 ? fail(fault, FAULT_RUNTIME,
@@ -69,7 +68,7 @@ static int follow_check(Run *check, Vm *vm, const char *token, usec_t deadline, 
                 if (check->has_ended || monotonic() >= deadline)
                         return 0;
 
-                int r = agent_call(vm->machine.text, token, "stats", NULL, after(timeout), NULL);
+                int r = guest_call(vm, token, "stats", NULL, after(timeout), NULL);
                 if (r < 0)
                         return fail(fault, FAULT_RUNTIME,
                                     "during the template's ready check, the guest's agent %s",
@@ -106,6 +105,10 @@ static int start_app(Vm *vm, const char *token, const json_t *app, size_t number
                 usec_t next = after(CHECK_INTERVAL);
                 if (field(app, "command"))
                         run_follow(&program, next);
+                if (program.link.vmm_has_exited)
+                        return fail(fault, FAULT_RUNTIME,
+                                    "during the template's start command, the guest's agent %s",
+                                    agent_strerror(-ESRCH));
                 if (program.has_ended && program.exit_code != 0)
                         return explain(&program,
                                        FORMAT("the start command exited with %d", (int) program.exit_code),

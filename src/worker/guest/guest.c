@@ -1,9 +1,9 @@
 /* guest.c: the worker's calls to a guest's agent: activate, freeze, run a command, and read its CPU use. */
 #include "worker/guest/guest.h"
 
-#include "lib/agent/client.h"
 #include "lib/base/log.h"
 #include "lib/base/text.h"
+#include "worker/guest/call.h"
 #include "worker/guest/trust.h"
 
 #define BOOT_TIMEOUT_FACTOR 4
@@ -24,7 +24,7 @@ static int activate_once(Vm *vm, json_t *arguments, const char *token, usec_t de
         auto_agent_link AgentLink link = AGENT_LINK_INIT;
         auto_json json_t *reply = NULL;
 
-        int r = agent_connect(&link, vm->machine.text, deadline);
+        int r = guest_connect(&link, vm, deadline);
         usec_t sent = monotonic();
         if (r >= 0)
                 r = json_object_set_new(arguments, "time_usec", json_integer(wall_clock())) < 0 ? -ENOMEM : 0;
@@ -70,9 +70,17 @@ int guest_activate(Vm *vm, const GuestIdentity *identity, const char *old_token,
         return GUEST_HAS_PROBLEM;
 }
 
-/* The agent becomes unreachable a moment before its VMM is seen to exit, hence the wait. */
-static bool vmm_is_exiting(const Vm *vm) {
-        return vm->pidfd >= 0 && task_wait_exit(vm->pidfd, after(EXIT_TIMEOUT)) >= 0;
+/* For a start that has failed. If that is because the VMM has exited, it logs so and clears the fault. */
+static bool deserves_retry(const Vm *vm, const char *started, Fault *fault) {
+        /* The agent becomes unreachable a moment before its VMM is seen to exit, hence the wait. */
+        if (vm->pidfd < 0 || task_wait_exit(vm->pidfd, after(EXIT_TIMEOUT)) < 0)
+                return false;
+
+        log_warning("The VMM of %s exited as its guest %s; trying again. The failure was: %s",
+                    vm->machine.text, started, fault->message);
+        vm_log_console(vm);
+        *fault = (Fault) {};
+        return true;
 }
 
 int guest_boot(Vm *vm, const GuestIdentity *identity, const char *image, bool for_base, const char *token,
@@ -81,12 +89,21 @@ int guest_boot(Vm *vm, const GuestIdentity *identity, const char *image, bool fo
                 int r = vm_boot(vm, identity->shape, image, for_base, fault);
                 if (r >= 0)
                         r = guest_activate(vm, identity, NULL, token, fault);
-                if (r >= 0 || !may_retry || !vmm_is_exiting(vm))
+                if (r >= 0 || !may_retry || !deserves_retry(vm, "booted", fault))
+                        return r;
+        }
+}
+
+int guest_restore(Vm *vm, const GuestIdentity *identity, const Snapshot *snapshot, const char *token,
+                  Fault *fault) {
+        for (bool may_retry = true;; may_retry = false) {
+                int r = vm_restore(vm, snapshot, identity->shape.disk_mib, fault);
+                if (r < 0)
                         return r;
 
-                log_warning("The VMM of %s exited as its guest booted; booting it again", vm->machine.text);
-                vm_log_console(vm);
-                *fault = (Fault) {};
+                r = guest_activate(vm, identity, snapshot->agent_token, token, fault);
+                if (r >= 0 || !may_retry || !deserves_retry(vm, "was restored", fault))
+                        return r;
         }
 }
 
@@ -96,7 +113,7 @@ int guest_freeze(Vm *vm, const char *token, bool sync, json_t **ret_reclaimable)
                          *reply = NULL;
         auto_agent_link AgentLink link = AGENT_LINK_INIT;
 
-        int r = agent_begin(&link, vm->machine.text, token, "freeze", arguments, after(FREEZE_TIMEOUT));
+        int r = guest_begin(&link, vm, token, "freeze", arguments, after(FREEZE_TIMEOUT));
         if (r >= 0)
                 r = agent_receive(&link, after(FREEZE_TIMEOUT + sync_timeout), &reply);
         if (r < 0)
@@ -112,8 +129,7 @@ int guest_run(Vm *vm, const char *token, const json_t *start, const char *purpos
         auto_agent_link AgentLink link = AGENT_LINK_INIT;
         usec_t deadline = after(vm->worker->guest_timeout * BOOT_TIMEOUT_FACTOR);
 
-        int r = arguments ? agent_begin(&link, vm->machine.text, token, "attach", arguments, deadline)
-                          : -ENOMEM;
+        int r = arguments ? guest_begin(&link, vm, token, "attach", arguments, deadline) : -ENOMEM;
 
         while (r >= 0) {
                 Frame frame;

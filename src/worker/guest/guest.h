@@ -17,6 +17,11 @@ int guest_activate(Vm *vm, const GuestIdentity *identity, const char *old_token,
 int guest_boot(Vm *vm, const GuestIdentity *identity, const char *image, bool for_base, const char *token,
                Fault *fault);
 
+/* vm_restore(), then guest_activate(). It tries a second time if the VMM takes the snapshot and then exits.
+ */
+int guest_restore(Vm *vm, const GuestIdentity *identity, const Snapshot *snapshot, const char *token,
+                  Fault *fault);
+
 /* Stops users' processes and, if asked, syncs the disk. A guest may refuse, so callers that must get on
  * ignore the result. ret_reclaimable, which may be NULL, gets the numbers of the drives that have much free
  * space to give back. */

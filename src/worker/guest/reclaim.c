@@ -5,8 +5,8 @@
  * it needs no other check: a guest that lies about its free space harms only its own files. */
 #include "worker/guest/reclaim.h"
 
-#include "lib/agent/client.h"
 #include "lib/base/log.h"
+#include "worker/guest/call.h"
 #include "worker/guest/guest.h"
 
 #define BATCHES_MAX 64
@@ -47,7 +47,7 @@ static int add_extent(Report *report, const json_t *item) {
 static void receive_report(Vm *vm, const char *token, int64_t drive, usec_t deadline, Report *report) {
         auto_json json_t *arguments = json_pack("{sI}", "drive", (json_int_t) drive);
 
-        int r = agent_begin(&report->link, vm->machine.text, token, "free_space", arguments, deadline);
+        int r = guest_begin(&report->link, vm, token, "free_space", arguments, deadline);
         for (int batches = 0; r >= 0 && batches < BATCHES_MAX; batches++) {
                 auto_json json_t *reply = NULL;
 

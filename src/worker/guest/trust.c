@@ -1,10 +1,10 @@
 /* trust.c: sends a guest the CA files that space-egress has prepared, unless it has them already. */
 #include "worker/guest/trust.h"
 
-#include "lib/agent/client.h"
 #include "lib/base/log.h"
 #include "lib/base/text.h"
 #include "lib/egress/trust.h"
+#include "worker/guest/call.h"
 
 json_t *trust_environment(void) {
         /* clang-format off */
@@ -34,7 +34,9 @@ int trust_install(Vm *vm, const char *token, const json_t *activated, Fault *fau
         if (field_is(activated, "installed", worker->trust_id))
                 return 0;
 
-        r = agent_call(vm->machine.text, token, "install", trust.body, after(worker->guest_timeout), &reply);
+        r = guest_call(vm, token, "install", trust.body, after(worker->guest_timeout), &reply);
+        if (r == -ESRCH)
+                return fail(fault, FAULT_RUNTIME, "the guest's agent %s", agent_strerror(r));
         if (r < 0)
                 log_warning("The guest of %s may not trust the interception CA: %.200s", vm->machine.text,
                             field_text_or(reply, "message", agent_strerror(r)));

@@ -30,7 +30,7 @@ static int create_from_spare(Job *job, const json_t *spare) {
          * no sandbox, and so has no policy. */
         if (r >= 0 && stage == SPARE_RESTORED)
                 r = refresh_gateway(job);
-        return r < 0 ? r : activate_new_vm(job, job->sandbox.agent_token);
+        return r < 0 ? r : activate_spare(job);
 }
 
 static int create_by_booting(Job *job) {

@@ -29,11 +29,19 @@ static int finish_activation(Job *job, const Secret *token, int result) {
         return result == GUEST_HAS_PROBLEM ? tolerate_guest_problem(job) : 0;
 }
 
-int activate_new_vm(Job *job, const char *old_token) {
+int activate_spare(Job *job) {
         GuestIdentity identity = identity_of_sandbox(&job->sandbox);
         Secret token = secret_new();
 
-        int r = guest_activate(job->vm, &identity, old_token, token.text, &job->fault);
+        int r = guest_activate(job->vm, &identity, job->sandbox.agent_token, token.text, &job->fault);
+        return finish_activation(job, &token, r);
+}
+
+static int restore_and_activate(Job *job, const Snapshot *snapshot) {
+        GuestIdentity identity = identity_of_sandbox(&job->sandbox);
+        Secret token = secret_new();
+
+        int r = guest_restore(job->vm, &identity, snapshot, token.text, &job->fault);
         return finish_activation(job, &token, r);
 }
 
@@ -45,9 +53,7 @@ int restore_from(Job *job, const Snapshot *snapshot) {
                         : snapshot_ensure_local(job->worker, snapshot->id.text, &job->fault);
         if (r >= 0)
                 r = job_record_vm(job, snapshot->kit, &snapshot->id);
-        if (r >= 0)
-                r = vm_restore(job->vm, snapshot, job->sandbox.shape.disk_mib, &job->fault);
-        return r < 0 ? r : activate_new_vm(job, snapshot->agent_token);
+        return r < 0 ? r : restore_and_activate(job, snapshot);
 }
 
 int require_working_driver(Job *job) {

@@ -12,8 +12,8 @@ int require_working_driver(Job *job);
 int restore_from(Job *job, const Snapshot *snapshot);
 int boot_from_disk(Job *job);
 
-/* Gives a guest that came from a snapshot the sandbox's identity and a new token, in place of the old one. */
-int activate_new_vm(Job *job, const char *old_token);
+/* Gives the guest of the sandbox's spare its identity and a new token, in place of the old one. */
+int activate_spare(Job *job);
 
 /* Freezes the guest and gets its writes onto its disk. A paused guest runs for this, but its users' processes
  * stay frozen. A guest that does not do it in time is no failure, and the job's message says so. -ENOSPC if a

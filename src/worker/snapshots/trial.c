@@ -62,9 +62,7 @@ static int wake_copy(Worker *worker, const Snapshot *snapshot, Fault *fault) {
 
         int r = snapshot->kind == SNAPSHOT_BASE ? 0 : snapshot_ensure_local(worker, snapshot->id.text, fault);
         if (r >= 0)
-                r = vm_restore(&vm, snapshot, snapshot->shape.disk_mib, fault);
-        if (r >= 0)
-                r = guest_activate(&vm, &identity, snapshot->agent_token, token.text, fault);
+                r = guest_restore(&vm, &identity, snapshot, token.text, fault);
         if (r < 0)
                 vm_log_console(&vm);
         (void) vm_remove(&vm, &(Fault) {});

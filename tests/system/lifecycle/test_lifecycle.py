@@ -15,6 +15,10 @@ pytestmark = pytest.mark.vm
 COUNTER = "i=0; while [ $i -lt 9999 ]; do i=$((i + 1)); echo $i >> count; sleep 0.3; done"
 
 AWAIT_VMM = "until read -r pid < {procs} || ((SECONDS > 60)); do sleep 0.005; done 2>/dev/null; "
+STOP_ONCE_CONNECTED = """
+until [[ $(</proc/$pid/net/tcp) == *":C33E 01 "* ]] || ((SECONDS > 60)); do :; done
+kill -STOP "$pid"; echo "$pid"
+"""  # C33E is the agent's port, and 01 is ESTABLISHED.
 STUTTER = 'for ((i = 0; i < 1000; i++)); do kill -STOP "$pid"; sleep 0.002; kill -CONT "$pid"; sleep 0.002; done'
 
 
@@ -148,6 +152,30 @@ def test_boot_whose_vmm_dies_is_tried_again(node, sandbox):
     boot_disturbed(node, sandbox, 'sleep 1; kill -KILL "$pid"')
     assert sandbox.sh("cat file") == "kept"
     assert f"{sandbox.uuid} exited as its guest booted" in inside.output(node, "journalctl -o cat -u space-worker")
+
+
+def test_restore_whose_vmm_dies_during_a_call_to_the_agent_is_tried_again_at_once(node, api, sandbox):
+    counter = sandbox.spawn(COUNTER)
+    script = AWAIT_VMM.format(procs=f"{inside.cgroup(sandbox)}/cgroup.procs") + STOP_ONCE_CONNECTED
+
+    def wake_with_a_stopped_vmm():
+        sandbox.act("suspend")
+        steps = [lambda: inside.output(node, script), lambda: (time.sleep(1), sandbox.begin("wake"))[1]]
+        pid, handle = parallel(lambda step: step(), steps)
+        time.sleep(2)
+        if sandbox.state == "restoring":
+            return pid, handle
+        node.run(f"kill -CONT {pid}")  # The agent had answered already.
+        return None
+
+    pid, handle = api.wait_for(wake_with_a_stopped_vmm, "a wake to be caught")
+    node.run(f"kill -KILL {pid}")
+    api.complete(handle)
+
+    assert [process["process_id"] for process in sandbox.processes()] == [counter.id]
+    assert_counter_advances(sandbox)
+    retry = f"{sandbox.uuid} exited as its guest was restored; trying again. The failure was: the guest's agent is gone"
+    assert retry in inside.output(node, "journalctl -o cat -u space-worker")
 
 
 def test_no_timer_tick_can_reach_a_booting_guest_as_an_exception(sandbox):
