@@ -47,28 +47,52 @@ int page_reply_items(Call *call, json_t *items, const char *last) {
                                           last ? cursor_encode(call->route->path, last) : json_null()));
 }
 
-int page_reply_rows(Call *call, const PageRequest *request, const PageRows *page, RenderRow render) {
-        auto_json json_t *items = json_array();
-        size_t count = 0, size = 0;
+/* Each item is written out and freed before the next is rendered, since a whole page as a tree takes many
+ * times the memory of its text. Returns how many of the rows fit. */
+static ssize_t write_items(Buffer *text, const json_t *rows, RenderRow render) {
+        size_t count = 0;
 
-        for (; count < json_array_size(page->rows); count++) {
-                auto_json json_t *item = render(json_array_get(page->rows, count));
-                size += offload_json_size(item);
-                if (count > 0 && size > PAGE_SIZE_MAX)
-                        break;
-                if (json_array_append(items, item) < 0)
+        for (; count < json_array_size(rows); count++) {
+                auto_large_json json_t *item = render(json_array_get(rows, count));
+                size_t size_before = text->size;
+
+                if (!item || buffer_append_text(text, count > 0 ? "," : "") < 0 ||
+                    offload_buffer_append_json(text, item) < 0)
                         return -ENOMEM;
+                if (count > 0 && text->size > PAGE_SIZE_MAX) {
+                        text->size = size_before;
+                        break;
+                }
                 task_yield();
         }
+        return (ssize_t) count;
+}
 
-        if (!page->has_more && count == json_array_size(page->rows))
-                return page_reply_items(call, TAKE_PTR(items), NULL);
+static json_t *cursor_after(const Call *call, PageOrder order, const json_t *row) {
+        return cursor_encode(call->route->path, order == BY_SEQUENCE
+                                                        ? FORMAT("%" PRId64, field_int(row, "sequence"))
+                                                        : field_text(row, order == BY_ID ? "id" : "name"));
+}
 
-        const json_t *last = json_array_get(page->rows, count - 1);
-        return page_reply_items(call, TAKE_PTR(items),
-                                request->order == BY_SEQUENCE
-                                        ? FORMAT("%" PRId64, field_int(last, "sequence"))
-                                        : field_text(last, request->order == BY_ID ? "id" : "name"));
+int page_reply_rows(Call *call, const PageRequest *request, const PageRows *page, RenderRow render) {
+        auto_buffer Buffer text = {};
+
+        ssize_t count = buffer_append_text(&text, "{\"data\":[") < 0 ? -ENOMEM
+                                                                     : write_items(&text, page->rows, render);
+        if (count < 0)
+                return (int) count;
+
+        bool is_last = !page->has_more && (size_t) count == json_array_size(page->rows);
+        auto_json json_t *cursor =
+                is_last ? json_null()
+                        : cursor_after(call, request->order, json_array_get(page->rows, (size_t) count - 1));
+
+        if (buffer_append_text(&text, "],\"next_cursor\":") < 0 || buffer_append_json(&text, cursor) < 0 ||
+            buffer_append_text(&text, "}") < 0)
+                return -ENOMEM;
+
+        request_add_timing(call->http);
+        return http_respond_text_within_budget(call->http, call->route->status, &text);
 }
 
 int page_serve(Call *call, PageOrder order, int (*list)(Caller *, const PageRequest *, PageRows *),

@@ -90,14 +90,17 @@ void http_respond(HttpRequest *request, unsigned status, const json_t *body) {
 }
 
 int http_respond_within_budget(HttpRequest *request, unsigned status, const json_t *body) {
-        int r = offload_buffer_append_json(&request->output, body);
+        auto_buffer Buffer text = {};
+
+        int r = offload_buffer_append_json(&text, body);
+        return r < 0 ? r : http_respond_text_within_budget(request, status, &text);
+}
+
+int http_respond_text_within_budget(HttpRequest *request, unsigned status, Buffer *json) {
+        int r = charge_resize(&request->reply_charge, json->size);
 
         if (r >= 0)
-                r = charge_resize(&request->reply_charge, request->output.size);
-        if (r < 0)
-                buffer_done(&request->output);
-        else
-                respond(request, status, "application/json");
+                http_respond_text(request, status, "application/json", json);
         return r;
 }
 

@@ -74,6 +74,8 @@ void http_respond(HttpRequest *request, unsigned status, const json_t *body);
 /* For a body that can be large, and is then charged to the request's account until the client has read it.
  * Fails with -ENOBUFS, and answers nothing, if the account has no room. It may park (see offload.h). */
 int http_respond_within_budget(HttpRequest *request, unsigned status, const json_t *body);
+/* The same for a body that is JSON text already, which it takes. */
+int http_respond_text_within_budget(HttpRequest *request, unsigned status, Buffer *json);
 /* Takes the text, and leaves the buffer empty. */
 void http_respond_text(HttpRequest *request, unsigned status, const char *type, Buffer *text);
 void http_respond_empty(HttpRequest *request);

@@ -117,20 +117,6 @@ int offload_sha256_of_json(const json_t *value, Digest *ret) {
         return offload_if(json_is_large(value), hash_json, &(Conversion) { value, ret });
 }
 
-static int measure_json(void *userdata) {
-        const Conversion *work = userdata;
-
-        *(size_t *) work->out = json_dumpb(work->value, NULL, 0, JSON_COMPACT | JSON_ENCODE_ANY);
-        return 0;
-}
-
-size_t offload_json_size(const json_t *value) {
-        size_t size = 0;
-
-        (void) offload_if(json_is_large(value), measure_json, &(Conversion) { value, &size });
-        return size;
-}
-
 typedef struct Decoding {
         const char *text;
         size_t length;

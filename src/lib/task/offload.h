@@ -27,9 +27,6 @@ int offload_buffer_append_json(Buffer *buffer, const json_t *value);
 int offload_sha256_of_json(const json_t *value, Digest *ret);
 int offload_base64_decode(const char *text, size_t length, Buffer *out);
 
-/* The size of the value as compact text. */
-size_t offload_json_size(const json_t *value);
-
 /* Gives up a reference. It never parks: a large value is freed a little later. */
 void offload_json_decref(json_t *value);
 DEFINE_CLEANUP(json_t *, offload_json_decref)
