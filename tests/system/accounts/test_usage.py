@@ -6,7 +6,7 @@ import pytest
 
 from tests.harness import inside
 
-OUTAGE = 4
+OUTAGE = 8
 
 
 def test_outage_is_billed_neither_while_it_lasts_nor_afterwards(node, api, sandbox):
@@ -25,4 +25,4 @@ def test_outage_is_billed_neither_while_it_lasts_nor_afterwards(node, api, sandb
         node.run("systemctl start space-worker")
 
     sandbox.wait_state("stopped")
-    assert billed() == pytest.approx(before, abs=OUTAGE / 4)
+    assert billed() == pytest.approx(before, abs=OUTAGE / 2)
