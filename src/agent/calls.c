@@ -131,6 +131,17 @@ static bool is_authorized(const Agent *agent, const json_t *request) {
         return secret_equal(field_text(request, "token"), token);
 }
 
+HelperWork call_find_file_work(const Agent *agent, const json_t *request) {
+        if (field_int(request, "version") != AGENT_PROTOCOL_VERSION || !is_authorized(agent, request) ||
+            !is_file_call(field_text(request, "call"), request))
+                return NULL;
+
+        for (size_t i = 0; i < ELEMENTSOF(calls); i++)
+                if (field_is(request, "call", calls[i].name))
+                        return calls[i].work;
+        return NULL;
+}
+
 static json_t *answer(Connection *connection, json_t *request) {
         if (field_int(request, "version") != AGENT_PROTOCOL_VERSION)
                 return call_error("unsupported_version", "this agent speaks version %d",
@@ -148,8 +159,6 @@ static json_t *answer(Connection *connection, json_t *request) {
 void call_dispatch(Connection *connection, json_t *request) {
         json_t *reply = answer(connection, request);
 
-        if (!connection->refill && !connection->complete) {
-                connection_put(connection, reply);
-                connection->complete = true;
-        }
+        if (!connection->refill && !connection->complete)
+                connection_finish(connection, reply);
 }

@@ -1,9 +1,12 @@
 /* calls.h: the calls of the agent protocol. */
 #pragma once
 
-#include "agent/server.h"
+#include "agent/helper.h"
 
 void call_dispatch(Connection *connection, json_t *request);
+
+/* For a request that comes to a helper which was kept. NULL if that helper may not serve it. */
+HelperWork call_find_file_work(const Agent *agent, const json_t *request);
 
 /* A handler returns the reply, or NULL after it has made the connection a stream or given it away. */
 json_t *call_activate(Connection *connection, json_t *request);

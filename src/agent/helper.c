@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 
 #include "agent/calls.h"
+#include "agent/files/files.h"
 #include "agent/process/cgroup.h"
 #include "lib/base/file.h"
 #include "lib/base/text.h"
@@ -80,8 +81,23 @@ int helper_send(Helper *helper, json_t *message) {
         auto_json json_t *owned = message;
         auto_buffer Buffer frame = {};
 
+        helper->has_answered = true;
         int r = owned ? frame_append_json(&frame, owned) : -ENOMEM;
         return r < 0 ? r : write_all(helper->fd, buffer_data(&frame), frame.size);
+}
+
+/* Consumes the reply. After a failure in mid-call, the host may have more data on its way. */
+static int send_last_reply(Helper *helper, json_t *reply) {
+        bool is_ready = helper->is_kept && !(helper->has_answered && field(reply, "error"));
+
+        int r = helper_send(helper,
+                            is_ready ? json_merge(reply, json_pack("{ss}", "ready", READY_FOR_FILES)) : reply);
+        helper->is_ready = is_ready && r >= 0;
+        return r;
+}
+
+int helper_send_size(Helper *helper, int64_t size) {
+        return send_last_reply(helper, json_pack("{sI}", "size", (json_int_t) size));
 }
 
 ssize_t helper_send_data(void *userdata, const void *data, size_t size) {
@@ -160,21 +176,14 @@ static json_t *take_identity(Helper *helper, const json_t *activation) {
          * belongs to the user. */
         if ((field_bool(helper->request, "privileged") &&
              prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP) < 0) ||
-            become_user(user) < 0)
+            join_groups_of(user) < 0 || setresuid(user->pw_uid, user->pw_uid, helper->is_kept ? 0 : user->pw_uid) < 0)
                 return helper_failure(negative_errno(), "become", name);
         return NULL;
 }
 
-static _Noreturn void run_child(Helper *helper, const json_t *activation, uint64_t group, HelperWork work) {
-        (void) signal(SIGPIPE, SIG_IGN);
-        umask(022);
-        close_all_but(helper->fd, helper->extra_fd < 0 ? helper->fd : helper->extra_fd);
-
-        int r = checked(fcntl(helper->fd, F_SETFL, 0));
-        if (r >= 0 && group != GROUP_NONE)
-                r = cgroup_enter(group);
-
-        json_t *reply = r < 0                              ? helper_failure(r, "enter", "the sandbox")
+/* Sends the whole answer. The failure is that of the helper's own start, or NULL. */
+static int serve_call(Helper *helper, const json_t *activation, HelperWork work, json_t *failure) {
+        json_t *reply = failure                            ? failure
                         : field(helper->request, "volume") ? enter_volume(helper)
                         : field(helper->request, "path")   ? take_identity(helper, activation)
                                                            : NULL;
@@ -185,10 +194,66 @@ static _Noreturn void run_child(Helper *helper, const json_t *activation, uint64
         if (field(helper->request, "volume") && field_bool(helper->request, "sync") && reply &&
             !field(reply, "error") && syncfs(helper->extra_fd) < 0)
                 reply = helper_failure(negative_errno(), "sync", "the volume");
-        if (reply && helper_flush_items(helper) >= 0 && helper_send(helper, reply) >= 0)
-                /* Leaving data unread would reset the connection, and take the reply with it. */
-                while (buffer_read(&helper->input, helper->fd, FRAME_OUTPUT_MAX) > 0)
-                        buffer_consume(&helper->input, helper->input.size);
+
+        int r = reply ? helper_flush_items(helper) : -ENODATA;
+        return r < 0 ? r : send_last_reply(helper, reply);
+}
+
+/* Between calls the helper is root again. So each call gets its user's groups as they are then, and a helper that
+ * waits is no process of that user's, which would make usermod refuse its work. */
+static json_t *await_next_request(Helper *helper) {
+        Frame frame;
+        int r;
+
+        if (setresuid(0, 0, 0) < 0 || prctl(PR_SET_SECUREBITS, 0) < 0)
+                return NULL;
+
+        forget_owners();
+        buffer_consume(&helper->input, helper->input.size);
+        while ((r = frame_parse(&helper->input, FRAME_REQUEST_MAX, &frame)) == 0)
+                if (buffer_read(&helper->input, helper->fd, 16 * KIB) <= 0)
+                        return NULL;
+
+        json_t *request = r > 0 ? frame_to_json(&frame) : NULL;
+        buffer_consume(&helper->input, helper->input.size);
+        return request;
+}
+
+static void serve_further_calls(Helper *helper, const Agent *agent) {
+        while (helper->is_ready) {
+                auto_json json_t *request = await_next_request(helper);
+                HelperWork work = call_find_file_work(agent, request);
+                if (!work)
+                        _exit(EXIT_SUCCESS);
+
+                helper->request = request;
+                helper->consumed = 0;
+                helper->seq = 0;
+                helper->has_answered = helper->is_ready = false;
+                if (serve_call(helper, agent->activation, work, NULL) < 0 && !helper->is_ready)
+                        _exit(EXIT_SUCCESS);
+        }
+}
+
+static _Noreturn void run_child(Helper *helper, const Agent *agent, uint64_t group, HelperWork work) {
+        (void) signal(SIGPIPE, SIG_IGN);
+        umask(022);
+        close_all_but(helper->fd, helper->extra_fd < 0 ? helper->fd : helper->extra_fd);
+
+        int r = checked(fcntl(helper->fd, F_SETFL, 0));
+        if (r >= 0 && group != GROUP_NONE)
+                r = cgroup_enter(group);
+
+        helper->is_kept = r >= 0 && field_bool(helper->request, "keep") &&
+                          is_file_call(field_text(helper->request, "call"), helper->request);
+        r = serve_call(helper, agent->activation, work, r < 0 ? helper_failure(r, "enter", "the sandbox") : NULL);
+        if (r < 0 && !helper->is_ready)
+                _exit(EXIT_SUCCESS);
+        serve_further_calls(helper, agent);
+
+        /* Leaving data unread would reset the connection, and take the reply with it. */
+        while (buffer_read(&helper->input, helper->fd, FRAME_OUTPUT_MAX) > 0)
+                buffer_consume(&helper->input, helper->input.size);
         _exit(EXIT_SUCCESS);
 }
 
@@ -197,7 +262,7 @@ int helper_start(Connection *connection, const json_t *request, uint64_t group, 
 
         if (pid == 0)
                 run_child(&(Helper) { .fd = fd, .extra_fd = keep, .request = request },
-                          connection->agent->activation, group, work);
+                          connection->agent, group, work);
         connection->complete = pid > 0;
         return pid;
 }

@@ -1,4 +1,5 @@
-/* helper.h: a helper is a child of the agent that serves one call.
+/* helper.h: a helper is a child of the agent that serves one call, or the calls on files that come one after another
+ * on one connection.
  *
  * Calls that touch what users control may block for ever, for example on a FIFO or a frozen file system. So
  * the agent forks, and the child takes the connection with it and uses plain blocking code. It runs in the
@@ -21,6 +22,10 @@ typedef struct Helper {
         int64_t seq;
         json_t *batch;
         size_t batch_size;
+
+        bool is_kept;      /* It will take another call, if this one ends cleanly. */
+        bool has_answered; /* It has sent a frame of this call. */
+        bool is_ready;     /* It has sent all of the call's answer, which says that it takes another. */
 } Helper;
 
 /* Returns the call's last reply, or NULL if it has none. */
@@ -39,6 +44,8 @@ json_t *unknown_user(const char *name);
 
 /* Consumes the message. */
 int helper_send(Helper *helper, json_t *message);
+/* For a last reply that raw bytes follow. Whoever cannot send them all must clear is_ready. */
+int helper_send_size(Helper *helper, int64_t size);
 ssize_t helper_send_data(void *userdata, const void *data, size_t size);
 /* Returns the size of the next piece, 0 after the last, or -errno if the host has gone before that. */
 ssize_t helper_receive_data(void *userdata, const void **ret_data);

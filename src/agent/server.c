@@ -1,4 +1,4 @@
-/* server.c: accepts the host's connections, reads one request from each, and sends the reply without ever
+/* server.c: accepts the host's connections, reads their requests, and sends the replies without ever
  * blocking. Connections from any other address are closed, so the guest's own processes cannot make calls. */
 #include "agent/server.h"
 
@@ -34,8 +34,28 @@ void connection_put(Connection *connection, json_t *message) {
         auto_json json_t *owned = message;
 
         /* If memory is short, closing the connection tells the host to try again. */
-        if (!owned || frame_append_json(&connection->output, owned) < 0)
+        if (!owned || frame_append_json(&connection->output, owned) < 0) {
                 connection->complete = true;
+                connection->is_wanted_again = false;
+        }
+}
+
+void connection_finish(Connection *connection, json_t *message) {
+        /* The message may be one that the agent holds on to. */
+        auto_json json_t *owned = message;
+
+        connection_put(connection, connection->is_wanted_again
+                                           ? json_merge(json_copy(owned), json_pack("{ss}", "ready", READY_FOR_ANY))
+                                           : TAKE_PTR(owned));
+        connection->is_kept = connection->is_wanted_again;
+        connection->complete = true;
+}
+
+static void await_next_request(Connection *connection) {
+        process_detach(&connection->reader);
+        buffer_done(&connection->output);
+        *connection = (Connection) { connection->link, connection->agent, .socket = connection->socket };
+        sd_event_source_set_io_events(connection->socket, EPOLLIN);
 }
 
 void connection_flush(Connection *connection) {
@@ -46,7 +66,9 @@ void connection_flush(Connection *connection) {
          * connections. */
         bool had_output = connection->output.size > 0;
         int r = buffer_send(&connection->output, sd_event_source_get_io_fd(connection->socket));
-        if ((r < 0 && r != -EAGAIN) || (r == 0 && connection->complete))
+        if (r == 0 && connection->is_kept)
+                await_next_request(connection);
+        else if ((r < 0 && r != -EAGAIN) || (r == 0 && connection->complete))
                 connection_free(connection);
         else
                 sd_event_source_set_io_events(connection->socket, EPOLLIN | (had_output ? EPOLLOUT : 0));
@@ -70,6 +92,7 @@ static int receive_request(Connection *connection, int fd) {
 
         buffer_done(&connection->input);
         connection->requested = true;
+        connection->is_wanted_again = field_bool(request, "keep");
         call_dispatch(connection, request);
         return 0;
 }

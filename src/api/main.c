@@ -9,10 +9,14 @@
 #include "lib/base/log.h"
 #include "lib/base/paths.h"
 #include "lib/base/setting.h"
+#include "lib/db/cache.h"
 #include "lib/db/pool_size.h"
 #include "lib/service/access/tokens.h"
 #include "lib/service/activity/recorder.h"
+#include "lib/service/guest/idle_clocks.h"
+#include "lib/service/guest/link_pool.h"
 #include "lib/task/daemon.h"
+#include "lib/task/stack.h"
 
 #define ACTIVITY_DAYS_DEFAULT 30
 #define ACTIVITY_MIB_DEFAULT 2048
@@ -23,12 +27,36 @@
 static void on_notification(const char *channel, const char *subject, void *userdata) {
         Service *service = userdata;
 
+        if (!channel || STR_IN_SET(channel, CACHE_CHANNEL, "sandbox_changed"))
+                db_cache_forget(service->db, subject);
         if (!channel || streq(channel, "tokens_inherited"))
                 tokens_seal_inherited(service);
-        if (!STR_IN_SET(channel, "capacity_freed", "tokens_inherited"))
+        if (!STR_IN_SET(channel, CACHE_CHANNEL, "capacity_freed", "tokens_inherited"))
                 wait_list_signal(&service->watchers, subject);
         if (!channel || streq(channel, "capacity_freed"))
                 wait_list_signal_first(&service->capacity_waiters, FOR_CAPACITY);
+}
+
+static int start_database(Service *service) {
+        DbListener *listener;
+
+        int r = db_new(db_pool_size(DATABASE_CONNECTIONS), DATABASE_TIMEOUT, &service->db);
+        if (r < 0)
+                return r;
+
+        db_limit_results(service->db, RESULT_SIZE_MAX);
+        r = db_listen("LISTEN sandbox_changed; LISTEN capacity_freed; LISTEN event; LISTEN tokens_inherited; "
+                      "LISTEN " CACHE_CHANNEL,
+                      on_notification, service, &listener);
+        return r < 0 ? r : db_cache_start(service->db, listener);
+}
+
+static int start_data_path(Service *service) {
+        int r = idle_clocks_start(service->db, &service->idle_clocks);
+
+        if (r >= 0)
+                r = link_pool_new(&service->links);
+        return r < 0 ? r : stacks_keep_warm();
 }
 
 static int start(void *userdata) {
@@ -54,13 +82,9 @@ static int start(void *userdata) {
         if (r < 0)
                 return r;
 
-        r = schemas() ? db_new(db_pool_size(DATABASE_CONNECTIONS), DATABASE_TIMEOUT, &service->db) : -ENOMEM;
+        r = schemas() ? start_database(service) : -ENOMEM;
         if (r >= 0)
-                db_limit_results(service->db, RESULT_SIZE_MAX);
-        if (r >= 0)
-                r = db_listen(
-                        "LISTEN sandbox_changed; LISTEN capacity_freed; LISTEN event; LISTEN tokens_inherited",
-                        on_notification, service);
+                r = start_data_path(service);
         if (r >= 0)
                 r = revocation_start(service);
         if (r >= 0)

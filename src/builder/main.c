@@ -4,6 +4,7 @@
 #include "lib/base/setting.h"
 #include "lib/rack/rack.h"
 #include "lib/service/sandbox/sandboxes.h"
+#include "lib/db/listener.h"
 #include "lib/task/daemon.h"
 
 #define DATABASE_CONNECTIONS 2
@@ -52,7 +53,7 @@ static int start(void *userdata) {
         if (r >= 0)
                 r = db_new(DATABASE_CONNECTIONS, NEVER, &builder->service.db);
         if (r >= 0)
-                r = db_listen("LISTEN sandbox_changed", on_sandbox_changed, &builder->service);
+                r = db_listen("LISTEN sandbox_changed", on_sandbox_changed, &builder->service, NULL);
         if (r >= 0)
                 r = delete_leftovers(&builder->service);
         if (r >= 0)

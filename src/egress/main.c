@@ -10,6 +10,7 @@
 #include "lib/base/text.h"
 #include "lib/db/pool_size.h"
 #include "lib/egress/gateway.h"
+#include "lib/db/listener.h"
 #include "lib/task/daemon.h"
 
 #define DATABASE_CONNECTIONS 3
@@ -58,7 +59,7 @@ static int start(void *userdata) {
         int listener = find_gateway_socket();
         int r = listener < 0 ? listener : db_new(db_pool_size(DATABASE_CONNECTIONS), NEVER, &egress->db);
         if (r >= 0)
-                r = db_listen("LISTEN egress_changed", on_change, egress);
+                r = db_listen("LISTEN egress_changed", on_change, egress, NULL);
         if (r >= 0)
                 r = gateways_listen(egress, listener);
         if (r >= 0)

@@ -15,6 +15,7 @@ number = 10
 foreach file : [
   'basics.sql',
   'locks.sql',
+  'idempotency.sql',
   'sandboxes.sql',
   'operations.sql',
   'sessions.sql',
@@ -29,6 +30,7 @@ foreach file : [
   'egress.sql',
   'tokens.sql',
   'keys.sql',
+  'caches.sql',
   'events.sql',
   'metering.sql',
   'activity.sql',

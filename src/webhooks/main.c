@@ -8,6 +8,7 @@
 #include "lib/egress/sealed.h"
 #include "lib/ipc/ipc.h"
 #include "lib/model/event.h"
+#include "lib/db/listener.h"
 #include "lib/task/daemon.h"
 #include "lib/task/task.h"
 #include "webhooks/post.h"
@@ -162,7 +163,7 @@ static int start(void *userdata) {
         if (r >= 0)
                 r = task_spawn(serve_queue, sender, &sender->queue);
         if (r >= 0)
-                r = db_listen("LISTEN event", on_event, sender);
+                r = db_listen("LISTEN event", on_event, sender, NULL);
         if (r >= 0)
                 r = ipc_serve(methods, sender);
         return r < 0 ? log_errno(r, "Cannot serve") : 0;

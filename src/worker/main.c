@@ -4,6 +4,7 @@
 #include "lib/base/text.h"
 #include "lib/db/pool_size.h"
 #include "lib/rack/rack.h"
+#include "lib/db/listener.h"
 #include "lib/task/daemon.h"
 #include "worker/account/meter.h"
 #include "worker/account/wind_down.h"
@@ -113,7 +114,7 @@ static int start(void *userdata) {
         if (r >= 0)
                 r = wind_down_start(worker);
         if (r >= 0)
-                r = db_listen(startup->listen, on_notification, worker);
+                r = db_listen(startup->listen, on_notification, worker, NULL);
         if (r >= 0)
                 r = task_spawn(prepare_node, startup, NULL);
         if (r >= 0)

@@ -16,22 +16,26 @@ static const char *type_of(mode_t mode) {
         return S_ISREG(mode) ? "file" : S_ISDIR(mode) ? "directory" : S_ISLNK(mode) ? "symlink" : "other";
 }
 
-/* The last answer is kept, since a directory's files mostly have one owner. */
-static json_t *owners_of(const struct stat *status) {
-        static json_t *known;
+/* The last answer of owners_of(), since a directory's files mostly have one owner. */
+static json_t *last_owners;
 
-        if (field_int_or(known, "uid", -1) == status->st_uid && field_int(known, "gid") == status->st_gid)
-                return json_incref(known);
+void forget_owners(void) {
+        json_decref(TAKE_PTR(last_owners));
+}
+
+static json_t *owners_of(const struct stat *status) {
+        if (field_int_or(last_owners, "uid", -1) == status->st_uid && field_int(last_owners, "gid") == status->st_gid)
+                return json_incref(last_owners);
 
         const struct passwd *user = find_account(FORMAT("%u", status->st_uid));
         const struct group *group = find_group(FORMAT("%u", status->st_gid));
 
-        json_decref(known);
-        known = json_pack("{sI sI so so}", "uid", (json_int_t) status->st_uid, "gid",
+        json_decref(last_owners);
+        last_owners = json_pack("{sI sI so so}", "uid", (json_int_t) status->st_uid, "gid",
                           (json_int_t) status->st_gid, "owner",
                           name_to_json(user ? user->pw_name : FORMAT("%u", status->st_uid)), "group",
                           name_to_json(group ? group->gr_name : FORMAT("%u", status->st_gid)));
-        return json_incref(known);
+        return json_incref(last_owners);
 }
 
 static json_t *metadata_of(const char *path) {

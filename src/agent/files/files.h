@@ -24,6 +24,8 @@ bool is_directory(const char *path);
 
 /* Describes a file. For a symbolic link it describes the link, and adds where that leads. */
 int describe_path(const char *path, json_t **ret);
+/* Makes it look up the names of owners anew. */
+void forget_owners(void);
 json_t *reply_with_entry(const char *path, json_t *more);
 /* Makes the directories that lead to the path's last name. */
 int make_parents(const char *path);

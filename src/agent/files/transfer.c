@@ -9,11 +9,12 @@
 #include "lib/tar/tar.h"
 
 static json_t *send_exactly(Helper *helper, int fd, off_t offset, int64_t size) {
-        ssize_t count = helper_send(helper, json_pack("{sI}", "size", (json_int_t) size)) < 0 ? -1 : 1;
+        ssize_t count = helper_send_size(helper, size) < 0 ? -1 : 1;
 
         /* If the file shrinks meanwhile, the host sees the connection end too soon. */
         for (; size > 0 && count > 0; size -= count)
                 count = sendfile(helper->fd, fd, &offset, (size_t) size);
+        helper->is_ready &= count > 0;
         return NULL;
 }
 

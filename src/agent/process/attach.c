@@ -45,12 +45,10 @@ static void refill(Connection *connection) {
         }
         process_update_flow(process);
 
-        if (process->state == PROCESS_EXITED && reader->seq == process->output.last_seq) {
-                connection_put(connection, json_merge(json_pack("{ss sb}", "event", "exited", "truncated",
+        if (process->state == PROCESS_EXITED && reader->seq == process->output.last_seq)
+                connection_finish(connection, json_merge(json_pack("{ss sb}", "event", "exited", "truncated",
                                                                 connection->truncated),
                                                       process_result(process)));
-                connection->complete = true;
-        }
 }
 
 static void on_process_changed(Reader *reader) {

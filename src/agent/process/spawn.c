@@ -70,7 +70,7 @@ const struct passwd *find_user(const char *name) {
         return &user;
 }
 
-int become_user(const struct passwd *user) {
+int join_groups_of(const struct passwd *user) {
         gid_t groups[GROUPS_MAX] = { user->pw_gid };
         size_t count = 1;
         auto_file FILE *file = fopen("/etc/group", "re");
@@ -79,7 +79,11 @@ int become_user(const struct passwd *user) {
                 if (count < GROUPS_MAX && str_in_list(user->pw_name, (const char *const *) group->gr_mem))
                         groups[count++] = group->gr_gid;
 
-        return setgroups(count, groups) < 0 || setgid(user->pw_gid) < 0 ? -1 : setuid(user->pw_uid);
+        return setgroups(count, groups) < 0 ? -1 : setgid(user->pw_gid);
+}
+
+static int become_user(const struct passwd *user) {
+        return join_groups_of(user) < 0 ? -1 : setuid(user->pw_uid);
 }
 
 void close_all_but(int fd, int other) {

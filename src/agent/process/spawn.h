@@ -30,7 +30,7 @@ const struct group *find_group(const char *name);
 /* Looks up a user as a Dockerfile names one: an account or any UID, and perhaps ":" and a group or any
  * GID. */
 const struct passwd *find_user(const char *name);
-int become_user(const struct passwd *user);
+int join_groups_of(const struct passwd *user);
 
 /* Closes all descriptors but these two and the standard streams. */
 void close_all_but(int fd, int other);

@@ -2,6 +2,7 @@ api_sources += files(
   'cell.c',
   'contexts.c',
   'guest_tls.c',
+  'keep_alive.c',
   'ports.c',
   'proxy.c',
   'tunnel.c',

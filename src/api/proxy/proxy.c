@@ -1,12 +1,13 @@
-/* proxy.c: rewrites a request's head for the guest, and the response's head for the client. Each request has
- * a connection of its own to the guest, and both heads are written anew from parsed fields, so neither side
- * sees the other's framing. */
+/* proxy.c: rewrites a request's head for the guest, and the response's head for the client. Both heads are
+ * written anew from parsed fields, so neither side sees the other's framing. keep_alive.h says when the connection
+ * to the guest is used again. */
 #include "api/proxy/proxy.h"
 
 #include <inttypes.h>
 
 #include "api/proxy/cell.h"
 #include "api/proxy/guest_tls.h"
+#include "api/proxy/keep_alive.h"
 #include "api/proxy/tunnel.h"
 #include "api/router/request.h"
 #include "lib/http/response.h"
@@ -36,14 +37,18 @@ typedef struct Proxy {
         Channel channel;
         Reply reply;
         Cell cell;
+        KeepAlive keep_alive;
         Buffer input, body;
         char host[300];
         bool upgrades;
+        bool is_broken; /* The connection to the server has ended, or did not carry HTTP. */
         unsigned reads;
 } Proxy;
 
 static void proxy_done(Proxy *proxy) {
         cell_done(&proxy->cell);
+        keep_alive_end(&proxy->keep_alive, proxy->reply.is_complete && proxy->reply.keeps_connection &&
+                                                   !proxy->is_broken && proxy->input.size == 0);
         channel_done(&proxy->channel);
         reply_done(&proxy->reply);
         buffer_done(&proxy->input);
@@ -142,7 +147,7 @@ static int send_head(Proxy *proxy) {
 
         int r = buffer_printf(&head, "%s %s HTTP/1.1\r\nHost: %s\r\nX-Space-Host: %s\r\nConnection: %s\r\n",
                               http_method(http), proxy->forward->target, proxy->host, request_host(http),
-                              proxy->upgrades ? "Upgrade" : "close");
+                              proxy->upgrades ? "Upgrade" : proxy->keep_alive.is_wanted ? "keep-alive" : "close");
         if (r >= 0 && proxy->upgrades)
                 r = buffer_printf(&head, "Upgrade: %s\r\n", http_header(http, "upgrade"));
         if (r >= 0 && length == INT64_MAX)
@@ -153,7 +158,12 @@ static int send_head(Proxy *proxy) {
                 r = r < 0 ? r : append_line(proxy, &head, line_name(line), line_value(line));
         if (r >= 0)
                 r = buffer_append_text(&head, "\r\n");
-        return r < 0 ? r : channel_send(&proxy->channel, &head);
+        if (r < 0)
+                return r;
+
+        r = channel_send(&proxy->channel, &head);
+        proxy->is_broken = r < 0;
+        return r;
 }
 
 static int send_text(Proxy *proxy, const char *text) {
@@ -203,7 +213,7 @@ static int wait_once(Proxy *proxy, uint32_t events) {
         const Forward *forward = proxy->forward;
         bool has_changed = proxy->channel.watcher.signalled;
 
-        int r = http_client_gone(proxy->http) ? -ECONNRESET : channel_wait(&proxy->channel, events, NEVER);
+        int r = http_client_gone(proxy->http) ? -ECONNRESET : keep_alive_wait(&proxy->keep_alive, events);
         if (r >= 0 && has_changed && !forward->is_allowed(forward->userdata))
                 return fail(&forward->caller->fault, FAULT_FORBIDDEN, "the port was closed");
         return r;
@@ -224,8 +234,9 @@ static int receive_some(Proxy *proxy) {
                 return wait_once(proxy, EPOLLIN);
 
         size_t had = proxy->reply.body->size;
-        if (count < 0 ||
-            (count > 0 ? reply_parse(&proxy->reply, &proxy->input) : reply_end(&proxy->reply)) < 0)
+        proxy->is_broken = count < 0 ||
+            (count > 0 ? reply_parse(&proxy->reply, &proxy->input) : reply_end(&proxy->reply)) < 0;
+        if (proxy->is_broken)
                 return fail(&proxy->forward->caller->fault, FAULT_UPSTREAM, "the server on port %d %s",
                             proxy->forward->port,
                             count > 0 ? "did not answer in HTTP" : "closed the connection");
@@ -366,7 +377,25 @@ int proxy_dial(Channel *channel, const Forward *forward) {
         return r;
 }
 
-int proxy_forward(const Forward *forward) {
+/* Takes a connection to the guest's server. A tunnel has neither TLS nor a request. */
+static int connect_server(Proxy *proxy, bool may_reuse, bool is_tunnel) {
+        const Forward *forward = proxy->forward;
+
+        keep_alive_prepare(&proxy->keep_alive, &proxy->channel, forward, proxy->host, may_reuse);
+        int r = proxy_dial(&proxy->channel, forward);
+        if (r < 0)
+                return r;
+
+        keep_alive_begin(&proxy->keep_alive);
+        if (forward->uses_tls && !is_tunnel && !proxy->channel.call.resumes_stream &&
+            guest_tls_begin(&proxy->channel, proxy->host) < 0)
+                return fail(&forward->caller->fault, FAULT_UPSTREAM,
+                            "the server on port %d did not answer in TLS", forward->port);
+        return 0;
+}
+
+/* Returns 1, with nothing answered, if a connection that had been kept was no longer good. */
+static int forward_once(const Forward *forward, bool may_reuse) {
         HttpRequest *http = forward->http;
         auto_cleanup(proxy_done) Proxy proxy = { forward, http, .channel = CHANNEL_INIT };
 
@@ -375,18 +404,13 @@ int proxy_forward(const Forward *forward) {
         proxy.upgrades = http_header_lists(http, "connection", "upgrade") && http_header(http, "upgrade") &&
                          !http_header_lists(http, "upgrade", "h2c");
 
-        if (forward->port == AGENT_PORT)
-                return fail(&forward->caller->fault, FAULT_FORBIDDEN, "port %d is the guest's agent",
-                            AGENT_PORT);
-
-        int r = proxy_dial(&proxy.channel, forward);
-        if (r >= 0 && proxy.upgrades && http_header_lists(http, "upgrade", "tcp")) {
+        bool is_tunnel = proxy.upgrades && http_header_lists(http, "upgrade", "tcp");
+        int r = connect_server(&proxy, may_reuse, is_tunnel);
+        if (r >= 0 && is_tunnel) {
                 activity_record_tunnel(forward->caller, &proxy.channel.sandbox, forward->port);
+                keep_alive_note_answer(&proxy.keep_alive);
                 return run_tunnel(&proxy, "tcp");
         }
-        if (r >= 0 && forward->uses_tls && guest_tls_begin(&proxy.channel, proxy.host) < 0)
-                return fail(&forward->caller->fault, FAULT_UPSTREAM,
-                            "the server on port %d did not answer in TLS", forward->port);
 
         if (r >= 0)
                 r = send_request(&proxy);
@@ -395,11 +419,25 @@ int proxy_forward(const Forward *forward) {
         while (r >= 0 && proxy.reply.status == 0)
                 r = receive_some(&proxy);
         if (r < 0)
-                return r;
+                return proxy.is_broken && proxy.channel.call.resumes_stream ? 1 : r;
 
+        keep_alive_note_answer(&proxy.keep_alive);
         cell_take_status(&proxy.cell, proxy.reply.status);
         if (proxy.reply.status == 101)
                 return relay_upgrade(&proxy);
         return forward->debugger_url && startswith(forward->target, "/json") ? relay_debugger_document(&proxy)
                                                                              : relay_response(&proxy);
+}
+
+int proxy_forward(const Forward *forward) {
+        if (forward->port == AGENT_PORT)
+                return fail(&forward->caller->fault, FAULT_FORBIDDEN, "port %d is the guest's agent",
+                            AGENT_PORT);
+
+        int r = forward_once(forward, true);
+        if (r <= 0)
+                return r;
+
+        forward->caller->fault = (Fault) {};
+        return forward_once(forward, false);
 }

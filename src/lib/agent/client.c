@@ -26,6 +26,7 @@ void agent_link_done(AgentLink *link) {
         fd_close(&link->fd);
         buffer_done(&link->input);
         link->consumed = 0;
+        link->ready_for = NULL;
         charge_release(&link->input_charge);
         charge_release(&link->reply_charge);
         link->vmm_watch = sd_event_source_disable_unref(link->vmm_watch);
@@ -144,7 +145,8 @@ int agent_connect(AgentLink *link, const char *machine, usec_t deadline) {
 int agent_send(AgentLink *link, const char *token, const char *call, const json_t *arguments,
                usec_t deadline) {
         auto_json json_t *request =
-                json_pack("{si ss? ss}", "version", AGENT_PROTOCOL_VERSION, "token", token, "call", call);
+                json_pack("{si ss? ss so*}", "version", AGENT_PROTOCOL_VERSION, "token", token, "call", call,
+                          "keep", link->asks_to_keep ? json_true() : NULL);
         if (!request || (arguments && json_object_update(request, (json_t *) arguments) < 0))
                 return -ENOMEM;
 
@@ -203,10 +205,14 @@ static int parse(void *userdata) {
         return 0;
 }
 
-json_t *agent_parse_reply(const Frame *frame) {
+json_t *agent_parse_reply(AgentLink *link, const Frame *frame) {
         Parsing parsing = { .frame = frame };
 
         (void) offload_if(frame->type == FRAME_JSON && frame->size > OFFLOAD_SIZE, parse, &parsing);
+        link->ready_for = field_is(parsing.message, "ready", READY_FOR_ANY)     ? READY_FOR_ANY
+                          : field_is(parsing.message, "ready", READY_FOR_FILES) ? READY_FOR_FILES
+                                                                                : NULL;
+        link->raw_left = MAX(field_int(parsing.message, "size"), 0);
         return parsing.message;
 }
 
@@ -220,7 +226,7 @@ int agent_receive(AgentLink *link, usec_t deadline, json_t **ret) {
         if (r < 0)
                 return r;
 
-        auto_json json_t *reply = agent_parse_reply(&frame);
+        auto_json json_t *reply = agent_parse_reply(link, &frame);
         if (!reply)
                 return -EBADMSG;
 

@@ -18,6 +18,10 @@ typedef struct AgentLink {
 
         Uuid node; /* Where the machine is. Empty for this node. */
 
+        bool asks_to_keep; /* Its requests ask the agent to keep the connection open. */
+        const char *ready_for; /* What the last reply has said to that: a READY_FOR_ text, or NULL. */
+        int64_t raw_left;      /* The raw bytes that are still to follow that reply. */
+
         /* Optional. Once it is true, agent_connect() and agent_receive() give up with -EINTR. */
         const bool *interrupt;
 
@@ -61,5 +65,11 @@ int agent_call(const char *machine, const char *token, const char *call, const j
 /* Why a call failed, in words that can follow "the guest's agent". */
 const char *agent_strerror(int error);
 
-/* As frame_to_json(), but it parks while a thread parses a large reply. */
-json_t *agent_parse_reply(const Frame *frame);
+/* As frame_to_json(), but it notes whether the reply ends its call, and parks while a thread parses a large
+ * one. */
+json_t *agent_parse_reply(AgentLink *link, const Frame *frame);
+
+/* Whether all that has come from the guest has been handed out. */
+static inline bool agent_link_is_drained(const AgentLink *link) {
+        return link->input.size == link->consumed;
+}

@@ -71,3 +71,8 @@ int frame_append_output(Buffer *buffer, FrameType type, int64_t seq, const void 
         uint64_t prefix = htobe64((uint64_t) seq);
         return append_frame(buffer, type, &prefix, sizeof(prefix), data, size);
 }
+
+bool is_file_call(const char *call, const json_t *arguments) {
+        return STR_IN_SET(call, "read", "write", "stat", "list_directory", "mkdir", "remove", "rename", "change") &&
+               field_text(arguments, "path") && !field(arguments, "volume");
+}

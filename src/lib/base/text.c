@@ -64,6 +64,15 @@ char *hex_encode(const void *data, size_t size, char *out) {
         return out;
 }
 
+/* FNV-1a. */
+uint32_t text_hash(const char *text) {
+        uint32_t hash = 2166136261U;
+
+        for (; *text; text++)
+                hash = (hash ^ (uint8_t) *text) * 16777619U;
+        return hash;
+}
+
 bool secret_equal(const char *a, const char *b) {
         if (!a || !b || strlen(a) != strlen(b))
                 return false;

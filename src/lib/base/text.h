@@ -30,6 +30,9 @@ int parse_decimal(const char *text, int64_t max, int64_t *ret);
 /* out needs 2 * size + 1 bytes. */
 char *hex_encode(const void *data, size_t size, char *out);
 
+/* For hash tables whose keys no client can choose freely. */
+uint32_t text_hash(const char *text);
+
 /* Compares in time that does not depend on where the two differ. */
 bool secret_equal(const char *a, const char *b);
 

@@ -20,12 +20,15 @@
 #define CONNECTION_OPTIONS(directory)                                                                                \
         "host=" directory " dbname=space sslmode=disable gssencmode=disable client_encoding=UTF8 "                   \
         "options='-c timezone=UTC -c datestyle=ISO -c client_min_messages=warning -c enable_seqscan=off -c jit=off " \
-        " -c tcp_keepalives_idle=4 -c tcp_keepalives_interval=2 -c tcp_keepalives_count=3 -c tcp_user_timeout=10000'"
+        " -c space.reports_stale=on -c tcp_keepalives_idle=4 -c tcp_keepalives_interval=2 -c tcp_keepalives_count=3 -c tcp_user_timeout=10000'"
+#define RECONNECT_DELAY_MAX (500 * MSEC)
 #define CONNECT_TIMEOUT (10 * SEC)
 #define STATEMENT_TIMEOUT (60 * SEC)
 #define RESULT_TYPE_CHANGED "0A000"
 #define BECAME_A_STANDBY "25006"
 #define RECORDS_OVER_QUOTA "SP001" /* Raised by src/schema/records.sql. */
+#define MADE_STATE_STALE "SP002" /* These two by src/schema/caches.sql. */
+#define MADE_ACCESS_STALE "SP003"
 
 /* From pg_type; libpq has no header for them. */
 enum {
@@ -46,6 +49,23 @@ void connection_done(Connection *connection) {
         PQfinish(TAKE_PTR(connection->server));
         json_decref(TAKE_PTR(connection->prepared));
         connection->n_queued = 0;
+}
+
+void connection_back_off(usec_t *delay) {
+        task_sleep(*delay);
+        *delay = MIN(*delay * 2, RECONNECT_DELAY_MAX);
+}
+
+static void on_notice(void *userdata, const PGresult *notice) {
+        const char *state = PQresultErrorField(notice, PG_DIAG_SQLSTATE);
+        Connection *connection = userdata;
+
+        if (streq(state, MADE_ACCESS_STALE))
+                connection->staleness = STALE_ACCESS;
+        else if (streq(state, MADE_STATE_STALE))
+                connection->staleness = MAX(connection->staleness, STALE_STATE);
+        else
+                log_warning("PostgreSQL: %s", PQresultErrorField(notice, PG_DIAG_MESSAGE_PRIMARY));
 }
 
 int connection_open(Connection *ret) {
@@ -70,6 +90,7 @@ int connection_open_with(const char *options, usec_t deadline, Connection *ret) 
                 return -ENOLINK;
 
         *ret = (Connection) { .server = TAKE_PTR(connection), .prepared = json_object() };
+        PQsetNoticeReceiver(ret->server, on_notice, ret);
         return 0;
 }
 

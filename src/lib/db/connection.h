@@ -9,11 +9,22 @@
 
 #define QUEUED_STATEMENTS_MAX 8
 
+#define RECONNECT_DELAY_FIRST (10 * MSEC)
+
+/* What a connection's own statements have done to the rows that daemons cache. See cache.h. */
+typedef enum Staleness {
+        STALE_NOTHING,
+        STALE_STATE,
+        STALE_ACCESS, /* They may have taken some away. */
+} Staleness;
+
+/* It must not move while it is open. */
 typedef struct Connection {
         PGconn *server;
         json_t *prepared; /* The names of statements, by their text. */
         const char *queued[QUEUED_STATEMENTS_MAX];
         size_t n_queued;
+        Staleness staleness; /* The worst since its owner last cleared this. */
 } Connection;
 
 /* Set the limit, and leave the rest zero. */
@@ -28,6 +39,9 @@ void connection_done(Connection *connection);
 /* All give -ENOLINK when the server cannot be reached; the connection is then of no more use. */
 int connection_open(Connection *ret);
 int connection_open_with(const char *options, usec_t deadline, Connection *ret);
+
+/* Sleeps for the delay, and makes it longer for the next time. */
+void connection_back_off(usec_t *delay);
 
 /* The statement goes out with the next one that is run, which fails if this one does. Its text must last
  * until then. */

@@ -1,27 +1,9 @@
-/* db.c: the pool of connections, retries, transactions and notifications. */
+/* db.c: the pool of connections, retries and transactions. */
 #include "lib/db/db.h"
 
-#include "lib/db/connection.h"
+#include "lib/db/internal.h"
 #include "lib/task/offload.h"
-#include "lib/task/semaphore.h"
 #include "lib/task/stopwatch.h"
-
-#define RETRY_FIRST (10 * MSEC)
-#define RETRY_MAX (500 * MSEC)
-
-typedef struct Slot {
-        Connection connection;
-        Task *owner;
-        Name party; /* The one that had it last. */
-} Slot;
-
-struct Db {
-        usec_t timeout;
-        size_t result_size_max;
-        Semaphore free_slots, anonymous_turns;
-        size_t n_slots;
-        Slot slots[];
-};
 
 int db_new(size_t max_connections, usec_t timeout, Db **ret) {
         Db *db = calloc(1, sizeof(Db) + max_connections * sizeof(Slot));
@@ -50,9 +32,8 @@ static Slot *find_slot(Db *db, const Task *owner) {
         return NULL;
 }
 
-static void back_off(usec_t *delay) {
-        task_sleep(*delay);
-        *delay = MIN(*delay * 2, RETRY_MAX);
+bool db_is_in_transaction(Db *db) {
+        return find_slot(db, task_current());
 }
 
 typedef int (*Work)(Connection *connection, void *userdata);
@@ -73,7 +54,7 @@ static Slot *choose_free_slot(Db *db, const char *party) {
         return open ?: find_slot(db, NULL);
 }
 
-static int work_in_free_slot(Db *db, Work work, void *userdata) {
+static int work_in_free_slot(Db *db, Work work, void *userdata, Staleness *staleness) {
         Slot *slot = choose_free_slot(db, task_party());
 
         slot->owner = task_current();
@@ -81,6 +62,8 @@ static int work_in_free_slot(Db *db, Work work, void *userdata) {
         int r = slot->connection.server ? 0 : connection_open(&slot->connection);
         if (r >= 0)
                 r = work(&slot->connection, userdata);
+        *staleness = MAX(*staleness, slot->connection.staleness);
+        slot->connection.staleness = STALE_NOTHING;
         if (r == -ENOLINK || PQtransactionStatus(slot->connection.server) != PQTRANS_IDLE)
                 connection_done(&slot->connection);
         slot->owner = NULL;
@@ -88,10 +71,10 @@ static int work_in_free_slot(Db *db, Work work, void *userdata) {
 }
 
 /* Runs the work with a connection of this task's own, again and again while the server is away. */
-static int with_connection(Db *db, Work work, void *userdata) {
+static int work_until_answered(Db *db, Work work, void *userdata, Staleness *staleness) {
         usec_t deadline = after(db->timeout);
 
-        for (usec_t delay = RETRY_FIRST;; back_off(&delay)) {
+        for (usec_t delay = RECONNECT_DELAY_FIRST;; connection_back_off(&delay)) {
                 auto_permit Permit anonymous = {}, slot = {};
 
                 if ((task_anonymous_client() &&
@@ -99,10 +82,18 @@ static int with_connection(Db *db, Work work, void *userdata) {
                     semaphore_acquire(&db->free_slots, deadline, &slot) < 0)
                         return -ENOLINK;
 
-                int r = work_in_free_slot(db, work, userdata);
+                int r = work_in_free_slot(db, work, userdata, staleness);
                 if (r != -ENOLINK || monotonic() >= deadline)
                         return r;
         }
+}
+
+static int with_connection(Db *db, Work work, void *userdata) {
+        Staleness staleness = STALE_NOTHING;
+
+        int r = work_until_answered(db, work, userdata, &staleness);
+        cache_settle(db->cache, staleness);
+        return r;
 }
 
 typedef struct Statement {
@@ -200,51 +191,9 @@ static int run_transaction(Connection *connection, void *userdata) {
 }
 
 int db_transact(Db *db, int (*body)(void *userdata), void *userdata) {
-        if (find_slot(db, task_current()))
+        if (db_is_in_transaction(db))
                 return body(userdata);
 
         IN_STAGE(STAGE_DATABASE);
         return with_connection(db, run_transaction, &(Transaction) { body, userdata });
-}
-
-typedef struct Listener {
-        const char *statement;
-        DbNotify notify;
-        void *userdata;
-} Listener;
-
-static void relay_notifications(const Listener *listener, PGconn *connection) {
-        listener->notify(NULL, NULL, listener->userdata);
-        do
-                for (PGnotify *n = PQnotifies(connection); n; n = PQnotifies(connection)) {
-                        listener->notify(n->relname, n->extra, listener->userdata);
-                        PQfreemem(n);
-                }
-        while (task_wait_fd(PQsocket(connection), EPOLLIN, NEVER) >= 0 && PQconsumeInput(connection));
-}
-
-static void listen_forever(void *userdata) {
-        auto_free Listener *listener = userdata;
-
-        for (usec_t delay = RETRY_FIRST;; back_off(&delay)) {
-                auto_cleanup(connection_done) Connection connection = {};
-                if (connection_open(&connection) < 0 ||
-                    connection_run(&connection, SQL(listener->statement), NULL) < 0)
-                        continue;
-
-                relay_notifications(listener, connection.server);
-                delay = RETRY_FIRST;
-        }
-}
-
-int db_listen(const char *statement, DbNotify notify, void *userdata) {
-        Listener *listener = malloc(sizeof(Listener));
-        if (!listener)
-                return -ENOMEM;
-
-        *listener = (Listener) { statement, notify, userdata };
-        int r = task_spawn(listen_forever, listener, NULL);
-        if (r < 0)
-                free(listener);
-        return r;
 }

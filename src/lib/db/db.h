@@ -41,8 +41,3 @@ int db_first_rows(Db *db, json_t **rows, bool *ret_has_more, const Query *query)
 /* Commits if the body returns zero or more, which is passed on. The body's queries, and those of a nested
  * call, join the transaction. It should wait for nothing but the database. */
 int db_transact(Db *db, int (*body)(void *userdata), void *userdata);
-
-/* Calls back, from a task of its own, for each notification on the channels of a LISTEN statement. After each
- * (re)connect it calls back with NULL for both, since notifications may have been missed. */
-typedef void (*DbNotify)(const char *channel, const char *payload, void *userdata);
-int db_listen(const char *statement, DbNotify notify, void *userdata);

@@ -1,7 +1,10 @@
 db_sources = files(
+  'cache.c',
   'connection.c',
   'db.c',
+  'listener.c',
   'pool_size.c',
+  'row_store.c',
 )
 
 needs = [lib_rack, dependency('libpq')]

@@ -45,6 +45,10 @@ static struct MHD_Response *make_response(Connection *connection, HttpRequest *r
 }
 
 enum MHD_Result respond_queue(Connection *connection, HttpRequest *request) {
+        /* A stream that is whole already goes out with its head, in one write. */
+        if (request->stream_size > 0 && request->output.size == (size_t) request->stream_size && !request->task)
+                request->is_stream = false;
+
         struct MHD_Response *response = make_response(connection, request);
         if (!response)
                 return MHD_NO;

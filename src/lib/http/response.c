@@ -51,6 +51,10 @@ static int on_head(llhttp_t *parser) {
         reply->length = parser->flags & F_CONTENT_LENGTH ? (int64_t) parser->content_length : -1;
         reply->is_complete =
                 reply->is_to_head || status == 101 || status == 204 || status == 304 || reply->length == 0;
+
+        /* A careless server sends the body that its headers announce even where there must be none. */
+        reply->keeps_connection = llhttp_should_keep_alive(parser) && status != 101 &&
+                                  !(reply->is_complete && (reply->length > 0 || (parser->flags & F_CHUNKED)));
         return HPE_PAUSED;
 }
 

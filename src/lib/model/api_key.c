@@ -4,6 +4,7 @@
 #include "lib/base/encoding.h"
 #include "lib/base/text.h"
 #include "lib/base/uuid.h"
+#include "lib/db/cache.h"
 
 /* Earlier releases stored the hash of a key that has scopes or an expiry with this in front, and a node that
  * is rolled back does so again. They find a key in either form, so new keys are stored without it. */
@@ -47,13 +48,14 @@ int key_create(Db *db, const NewKey *wanted, json_t **row) {
 int key_find(Db *db, const char *key, json_t **row) {
         Digest hash = sha256_hex(key, strlen(key));
 
-        return db_row(
+        return db_cached_row(
                 db, row,
                 SQL("SELECT api_keys.id, organization_id, api_keys.name, role, scopes, limits, "
                     " expires_at <= now() AS has_expired, lineage IS NOT NULL AS is_bounded, "
                     " CASE WHEN lineage IS NULL THEN true ELSE bounds_allow_public_ports(lineage) END "
                     "  AS allows_public_ports, lineage[1] AS root_key_id, "
-                    " suspended_at IS NOT NULL AS is_suspended "
+                    " suspended_at IS NOT NULL AS is_suspended, "
+                    " CASE WHEN suspended_at IS NULL THEN key_cache_msec(api_keys.id) END AS cache_msec "
                     "FROM api_keys JOIN organizations ON organizations.id = organization_id "
                     "WHERE key_hash IN (" FORMS_OF_HASH("") ", " FORMS_OF_HASH(SUSPENDED_HASH_PREFIX) ")",
                     hash.text));

@@ -2,7 +2,9 @@
 #include "lib/service/service.h"
 
 /* Each bounded key has idempotency keys of its own, so it can neither replay nor block another's request. */
-static Digest stored_key(const Caller *caller) {
+Digest idempotency_stored_key(const Caller *caller) {
+        if (!caller->is_idempotent)
+                return (Digest) {};
         if (!caller->principal.is_bounded)
                 return caller->idempotency_key;
 
@@ -10,25 +12,26 @@ static Digest stored_key(const Caller *caller) {
         return sha256_hex(salted, strlen(salted));
 }
 
-int idempotency_claim(Caller *caller, Uuid *id) {
+static int claim(Caller *caller, Uuid *id, bool needs_flush) {
         auto_json json_t *earlier = NULL;
         if (!caller->is_idempotent)
                 return 0;
 
-        Digest key = stored_key(caller);
-        int r = db_exec(
-                caller->service->db,
-                SQL("INSERT INTO idempotency_keys (organization_id, key_hash, request_hash, resource_id) "
-                    "VALUES ($1, $2, $3, $4) ON CONFLICT (organization_id, key_hash) DO UPDATE "
-                    " SET request_hash = $3, resource_id = $4, result = NULL, created_at = now() "
-                    " WHERE idempotency_keys.created_at < now() - interval '24 hours'",
-                    organization_of(caller), key.text, caller->request.text, id->text));
+        Digest key = idempotency_stored_key(caller);
+        int r = db_exec(caller->service->db,
+                        SQL("SELECT CASE WHEN NOT $5 THEN set_config('synchronous_commit', 'off', true) END "
+                            "WHERE claim_idempotency_key($1, $2, $3, $4)",
+                            organization_of(caller), key.text, caller->request.text, id->text, needs_flush));
         if (r != 0)
                 return MIN(r, 0);
 
         r = db_row(caller->service->db, &earlier,
                    SQL("SELECT * FROM idempotency_keys WHERE organization_id = $1 AND key_hash = $2",
                        organization_of(caller), key.text));
+
+        /* Outside a transaction, an earlier request that has failed may have given the key back since. */
+        if (r == 0)
+                return fail(&caller->fault, FAULT_NOT_READY, "the Idempotency-Key was in use; try again");
         if (r < 0)
                 return r;
         if (!field_is(earlier, "request_hash", caller->request.text))
@@ -39,25 +42,23 @@ int idempotency_claim(Caller *caller, Uuid *id) {
         return r < 0 ? r : 1;
 }
 
-/* A crash of the database may lose the claim, which costs no more than a crash just before it. */
-static int claim_without_flush(void *userdata) {
-        Caller *caller = userdata;
-        Uuid unused = uuid_new();
-
-        int r = db_exec(caller->service->db, SQL("SET LOCAL synchronous_commit = off"));
-        return r < 0 ? r : idempotency_claim(caller, &unused);
+int idempotency_claim(Caller *caller, Uuid *id) {
+        return claim(caller, id, true);
 }
 
 int idempotency_run_once(Caller *caller, int (*work)(void *userdata, json_t **ret_answer), void *userdata,
                          json_t **ret_answer) {
-        Digest stored = stored_key(caller);
+        Digest stored = idempotency_stored_key(caller);
         const char *key = stored.text;
         Db *db = caller->service->db;
         auto_json json_t *earlier = NULL, *answer = NULL;
         auto_waiter Waiter lock = {};
 
         waiter_lock(&lock, &caller->service->locks, key);
-        int r = db_transact(db, claim_without_flush, caller);
+
+        /* A crash of the database may lose the claim, which costs no more than a crash just before it. */
+        Uuid unused = uuid_new();
+        int r = claim(caller, &unused, false);
         if (r > 0)
                 r = db_row(
                         db, &earlier,

@@ -13,7 +13,7 @@
 #include "lib/base/encoding.h"
 #include "lib/base/fault.h"
 #include "lib/base/text.h"
-#include "lib/db/db.h"
+#include "lib/db/cache.h"
 #include "lib/service/access/principal.h"
 #include "lib/task/wait_list.h"
 
@@ -33,8 +33,12 @@ typedef struct Service {
         WaitList unproven_sockets; /* By session: WebSockets that are still to show a token. */
         WaitList capacity_waiters; /* Creates that wait for room. Signalled when some is freed. */
         WaitList locks;            /* Locks within this process, by any name. */
+        WaitList slow_dials; /* By link_name(): new connections to a port that is slow to answer. */
 
-        struct Recorder *recorder; /* Writes the activity record. Only space-api has one. */
+        /* Only space-api has these. */
+        struct Recorder *recorder; /* Writes the activity record. */
+        struct IdleClocks *idle_clocks;
+        struct LinkPool *links;
 
         uint8_t token_key[32]; /* Seals tokens. tokens.c fetches it at its first use. */
         bool has_token_key;
@@ -91,6 +95,9 @@ static inline Caller internal_caller(const Caller *caller) {
 /* Inside a transaction: claims the caller's idempotency key for a new resource. If an earlier request has it,
  * returns 1 and that request's resource in *id. A concurrent one is waited for. */
 int idempotency_claim(Caller *caller, Uuid *id);
+
+/* The key as the schema's claim_idempotency_key() takes it, for a statement that makes the claim itself. */
+Digest idempotency_stored_key(const Caller *caller);
 
 /* For work in a guest, which no transaction can hold. A repeated request gets the first one's answer, and one
  * that fails gives its key back. */

@@ -7,17 +7,13 @@
 #include "lib/task/task.h"
 
 #include <assert.h>
-#include <sys/mman.h>
 #include <ucontext.h>
 
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 #include "lib/task/run_queue.h"
+#include "lib/task/stack.h"
 #include "lib/task/stopwatch.h"
-
-/* This is address space and not memory: a task pays only for the pages that it touches. */
-#define STACK_SIZE (512 * KIB)
-#define GUARD_SIZE (64 * KIB)
 
 /* AddressSanitizer must be told of each change of stack. */
 #ifdef __SANITIZE_ADDRESS__
@@ -38,7 +34,7 @@ struct Task {
         void (*function)(void *userdata);
         void *userdata;
         ucontext_t context, loop_context;
-        char *mapping;
+        char *stack;
         const void *loop_stack;
         size_t loop_stack_size;
         sd_event_source *wake;
@@ -102,8 +98,7 @@ sd_event *task_event(void) {
 static void task_free(Task *task) {
         fair_queue_leave(&task->turn);
         sd_event_source_disable_unref(task->wake);
-        if (task->mapping != MAP_FAILED)
-                munmap(task->mapping, GUARD_SIZE + STACK_SIZE);
+        stack_release(task->stack);
         free(task);
 }
 
@@ -126,7 +121,7 @@ void task_resume(Task *task) {
         fair_queue_leave(&task->turn);
         task->resumed_at = monotonic();
         current = task;
-        switch_begin(&frames, task->mapping + GUARD_SIZE, STACK_SIZE);
+        switch_begin(&frames, task->stack, STACK_SIZE);
         swapcontext(&task->loop_context, &task->context);
         switch_end(frames, NULL, NULL);
         current = NULL;
@@ -167,7 +162,7 @@ static int prepare_context(Task *task) {
         if (getcontext(&task->context) < 0)
                 return negative_errno();
 
-        task->context.uc_stack = (stack_t) { .ss_sp = task->mapping + GUARD_SIZE, .ss_size = STACK_SIZE };
+        task->context.uc_stack = (stack_t) { .ss_sp = task->stack, .ss_size = STACK_SIZE };
         task->context.uc_link = &task->loop_context;
         makecontext(&task->context, task_main, 0);
         return 0;
@@ -181,10 +176,9 @@ int task_spawn(void (*function)(void *userdata), void *userdata, Task **ret) {
         task->function = function;
         task->userdata = userdata;
         task->stopwatch.since = monotonic();
-        task->mapping = mmap(NULL, GUARD_SIZE + STACK_SIZE, PROT_READ | PROT_WRITE,
-                             MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK | MAP_NORESERVE, -1, 0);
-        if (task->mapping == MAP_FAILED || mprotect(task->mapping, GUARD_SIZE, PROT_NONE) < 0)
-                return negative_errno();
+        task->stack = stack_acquire();
+        if (!task->stack)
+                return -ENOMEM;
 
         int r = prepare_context(task);
         if (r >= 0)

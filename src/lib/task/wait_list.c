@@ -1,17 +1,23 @@
-/* wait_list.c: one unsorted list for all keys. The newest waiter is at its head. */
+/* wait_list.c: a hash table of waiters by key. The newest waiter is at the head of its bucket. */
 #include "lib/task/wait_list.h"
+
+#include "lib/base/text.h"
+
+#define BUCKET_OF(list, key) (&(list)->buckets[text_hash(key) % WAIT_LIST_BUCKETS])
 
 void waiter_join(Waiter *waiter, WaitList *list, const char *key) {
         *waiter = (Waiter) { .list = list, .key = key, .task = task_current() };
-        LIST_INSERT_HEAD(list, waiter, link);
+        struct WaitBucket *bucket = BUCKET_OF(list, key);
+
+        LIST_INSERT_HEAD(bucket, waiter, link);
 }
 
 /* A party has at most one waiter in each round. A newcomer gets into the round that is being served. */
-static uint64_t next_round(const WaitList *list, const char *party) {
+static uint64_t next_round(const struct WaitBucket *bucket, const char *party) {
         const Waiter *waiter;
         uint64_t round = 0;
 
-        LIST_FOREACH(waiter, list, link) {
+        LIST_FOREACH(waiter, bucket, link) {
                 if (streq(waiter->party, party))
                         return waiter->round + 1;
                 round = waiter->round;
@@ -20,10 +26,11 @@ static uint64_t next_round(const WaitList *list, const char *party) {
 }
 
 void waiter_join_in_turn(Waiter *waiter, WaitList *list, const char *key) {
-        uint64_t round = next_round(list, task_party());
+        struct WaitBucket *bucket = BUCKET_OF(list, key);
+        uint64_t round = next_round(bucket, task_party());
         Waiter *later = NULL;
 
-        for (Waiter *each = LIST_FIRST(list); each && each->round > round; each = LIST_NEXT(each, link))
+        for (Waiter *each = LIST_FIRST(bucket); each && each->round > round; each = LIST_NEXT(each, link))
                 later = each;
 
         *waiter = (Waiter) {
@@ -32,7 +39,7 @@ void waiter_join_in_turn(Waiter *waiter, WaitList *list, const char *key) {
         if (later)
                 LIST_INSERT_AFTER(later, waiter, link);
         else
-                LIST_INSERT_HEAD(list, waiter, link);
+                LIST_INSERT_HEAD(bucket, waiter, link);
 }
 
 void waiter_leave(Waiter *waiter) {
@@ -54,23 +61,30 @@ static size_t count_from(const Waiter *waiter, const char *key) {
 }
 
 size_t wait_list_count(const WaitList *list, const char *key) {
-        return count_from(LIST_FIRST(list), key);
+        return count_from(LIST_FIRST(BUCKET_OF(list, key)), key);
 }
 
-void wait_list_signal(WaitList *list, const char *key) {
+static void signal_bucket(const struct WaitBucket *bucket, const char *key) {
         Waiter *waiter;
 
-        LIST_FOREACH(waiter, list, link)
+        LIST_FOREACH(waiter, bucket, link)
                 if (!key || streq(waiter->key, key)) {
                         waiter->signalled = true;
                         task_wake(waiter->task);
                 }
 }
 
+void wait_list_signal(WaitList *list, const char *key) {
+        if (key)
+                signal_bucket(BUCKET_OF(list, key), key);
+        for (size_t i = 0; !key && i < WAIT_LIST_BUCKETS; i++)
+                signal_bucket(&list->buckets[i], NULL);
+}
+
 static void signal_oldest_before(WaitList *list, const char *key, const Waiter *end) {
         Waiter *oldest = NULL;
 
-        for (Waiter *waiter = LIST_FIRST(list); waiter != end; waiter = LIST_NEXT(waiter, link))
+        for (Waiter *waiter = LIST_FIRST(BUCKET_OF(list, key)); waiter != end; waiter = LIST_NEXT(waiter, link))
                 if (streq(waiter->key, key))
                         oldest = waiter;
         if (oldest) {

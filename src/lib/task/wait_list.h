@@ -5,8 +5,12 @@
 
 #include "lib/task/task.h"
 
+#define WAIT_LIST_BUCKETS 256
+
 /* Zero-initialised, it is empty. */
-typedef LIST_HEAD(WaitList, Waiter) WaitList;
+typedef struct WaitList {
+        LIST_HEAD(WaitBucket, Waiter) buckets[WAIT_LIST_BUCKETS];
+} WaitList;
 
 typedef struct Waiter {
         LIST_ENTRY(Waiter) link;
@@ -22,7 +26,7 @@ typedef struct Waiter {
 
 void waiter_join(Waiter *waiter, WaitList *list, const char *key);
 
-/* For a list whose waiters all join in this way, and in which parties (see task.h) take turns. The waiter
+/* For a list whose waiters all join in this way and with one key, and in which parties (see task.h) take turns. The waiter
  * counts as having joined before all but the first of each other party, if it is the first of its own. */
 void waiter_join_in_turn(Waiter *waiter, WaitList *list, const char *key);
 

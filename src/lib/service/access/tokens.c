@@ -131,9 +131,10 @@ int token_find(Service *service, TokenKind kind, const char *token, const char *
                 return 0;
 
         Digest hash = sha256_hex(token, strlen(token));
-        return db_row(
+        return db_cached_row(
                 service->db, row,
-                SQL("SELECT hash, organization_id, key_id, root_key(key_id) AS root_key_id, subject "
+                SQL("SELECT hash, organization_id, key_id, root_key(key_id) AS root_key_id, subject, "
+                    " subject AS cache_subject, key_cache_msec(key_id) AS cache_msec "
                     "FROM live_tokens WHERE hash = $1 AND kind = $2 AND subject = coalesce($3, subject)",
                     hash.text, kinds[kind].name, subject));
 }

@@ -63,7 +63,7 @@ static int ask_about(const Sandbox *sandbox, const char *process_id, usec_t dead
         auto_json json_t *arguments = json_pack("{ss}", "process_id", process_id), *reply = NULL;
         auto_agent_link AgentLink link = AGENT_LINK_INIT;
 
-        int r = arguments ? guest_send(&link, sandbox, "get", arguments, deadline) : -ENOMEM;
+        int r = arguments ? guest_send(NULL, &link, sandbox, "get", arguments, deadline) : -ENOMEM;
         if (r >= 0)
                 r = agent_receive(&link, deadline, &reply);
         if (r >= 0)

@@ -65,7 +65,7 @@ int channel_check(Channel *channel) {
         if (!IS_ONE_OF(sandbox->state, STATE_RUNNING, STATE_PAUSING, STATE_PAUSED, STATE_RESUMING,
                        STATE_SUSPENDING))
                 return refuse_not_running(caller, &channel->sandbox_id, sandbox->state);
-        if (sandbox->generation != channel->call.generation)
+        if (sandbox->generation != channel->call.target.generation)
                 return refuse_not_running(caller, &channel->sandbox_id, STATE_SUSPENDED);
         return 0;
 }
@@ -95,7 +95,7 @@ int channel_poll(Channel *channel, usec_t deadline, Frame *ret) {
                 return 1;
 
         json_decref(channel->call.reply);
-        channel->call.reply = agent_parse_reply(ret);
+        channel->call.reply = agent_parse_reply(&channel->call.link, ret);
         if (!channel->call.reply || field(channel->call.reply, "error"))
                 return guest_explain(channel->caller, channel->call.reply ? -EREMOTE : -EBADMSG,
                                      channel->call.reply);
@@ -205,9 +205,7 @@ int channel_finish(Channel *channel) {
         return r;
 }
 
-ssize_t channel_read(Channel *channel, Buffer *out, size_t max) {
-        AgentLink *link = &channel->call.link;
-
+static ssize_t read_raw(AgentLink *link, Buffer *out, size_t max) {
         buffer_consume(&link->input, link->consumed);
         link->consumed = 0;
         if (link->input.size == 0) {
@@ -219,6 +217,13 @@ ssize_t channel_read(Channel *channel, Buffer *out, size_t max) {
         int r = buffer_append(out, buffer_data(&link->input), size);
         link->consumed = size;
         return r < 0 ? r : (ssize_t) size;
+}
+
+ssize_t channel_read(Channel *channel, Buffer *out, size_t max) {
+        ssize_t count = read_raw(&channel->call.link, out, max);
+
+        channel->call.link.raw_left -= MAX(count, 0);
+        return count;
 }
 
 static int collect_frames(Channel *channel, size_t enough, Buffer *out) {

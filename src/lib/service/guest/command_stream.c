@@ -9,6 +9,7 @@
 #include "lib/service/activity/exits.h"
 #include "lib/service/guest/guest_call.h"
 
+#define OPEN_DELAY (100 * MSEC)
 #define RENEW_INTERVAL (15 * SEC)
 #define FAILURES_MAX 5
 #define RECONNECT_DELAY (100 * MSEC)
@@ -18,7 +19,8 @@ static const char *const start_failures[] = {
 };
 
 void command_stream_done(CommandStream *command) {
-        agent_link_done(&command->link);
+        guest_link_release(command->caller ? command->caller->service->links : NULL, &command->link,
+                           &(LinkTarget) { command->sandbox_id, command->link_generation });
         if (command->attachment.list)
                 (void) session_detach(command->caller, &command->session_id, command->outcome);
         lease_done(&command->lease);
@@ -36,7 +38,7 @@ static int connect_link(CommandStream *command, const json_t *more, json_t **ret
                                      "after", (json_int_t) command->seq, "from_now", !is_known),
                            more ? json_incref((json_t *) more) : json_object());
 
-        int r = arguments ? guest_send(&command->link, &command->sandbox, "attach", arguments, deadline)
+        int r = arguments ? guest_send(command->caller->service->links, &command->link, &command->sandbox, "attach", arguments, deadline)
                           : -ENOMEM;
         if (r >= 0)
                 r = agent_receive(&command->link, deadline, ret_reply);
@@ -173,12 +175,17 @@ int command_stream_open(CommandStream *command, Caller *caller, const Uuid *sand
         return begin(command, field(arguments, "start") ? USE_COMMAND : USE_ACCESS, NULL, arguments);
 }
 
-/* The first call makes the session open, after the client has been told of the start.
+/* The session is open from the first call, when the client has been told of the start. That is written a moment
+ * later, so that a short command's output does not wait for it.
+ *
  * A database that is away must not end a stream that does not need it, so its errors are ignored. */
 static void refresh(CommandStream *command) {
         if (!command->session_id.text[0]) {
                 lease_keep(&command->lease);
                 command->renew_at = command->lease.renew_at;
+        } else if (command->renew_at == 0) {
+                command->outcome = SESSION_OPEN;
+                command->renew_at = after(OPEN_DELAY);
         } else if (monotonic() >= command->renew_at) {
                 (void) session_keep_open(command->caller, &command->session_id);
                 command->renew_at = after(RENEW_INTERVAL);
@@ -236,7 +243,7 @@ static int interpret(CommandStream *command, const Frame *frame, CommandEvent *r
                 return 0;
         }
 
-        auto_json json_t *message = frame_to_json(frame);
+        auto_json json_t *message = agent_parse_reply(&command->link, frame);
         if (field_is(message, "event", "gap")) {
                 int64_t seq = field_int(message, "seq");
                 if (seq < 0 || seq > FRAME_SEQ_MAX || (seq <= command->seq && !may_rewind))

@@ -24,10 +24,31 @@ int stream_reserve(Caller *caller, const char *owner, Waiter *entry) {
         return 0;
 }
 
-int guest_send(AgentLink *link, const Sandbox *sandbox, const char *name, const json_t *arguments,
-               usec_t deadline) {
+static int take_link(LinkPool *pool, const Sandbox *sandbox, const char *use) {
+        Name name = link_name(&(LinkTarget) { sandbox->id, sandbox->generation }, use);
+
+        return link_pool_take(pool, &name);
+}
+
+int guest_send(LinkPool *pool, AgentLink *link, const Sandbox *sandbox, const char *name,
+               const json_t *arguments, usec_t deadline) {
+        int fd = is_file_call(name, arguments) ? take_link(pool, sandbox, READY_FOR_FILES) : -ENOENT;
+
+        link->fd = fd >= 0 ? fd : take_link(pool, sandbox, READY_FOR_ANY);
         link->node = sandbox->node;
-        return agent_begin(link, sandbox->id.text, sandbox->agent_token, name, arguments, deadline);
+        link->asks_to_keep = pool;
+
+        int r = link->fd >= 0 ? 0 : agent_connect(link, sandbox->id.text, deadline);
+        return r < 0 ? r : agent_send(link, sandbox->agent_token, name, arguments, deadline);
+}
+
+void guest_link_release(LinkPool *pool, AgentLink *link, const LinkTarget *target) {
+        if (link->ready_for && link->raw_left == 0 && agent_link_is_drained(link)) {
+                Name name = link_name(target, link->ready_for);
+
+                link_pool_put(pool, &name, &link->fd);
+        }
+        agent_link_done(link);
 }
 
 int guest_explain(Caller *caller, int error, const json_t *reply) {
@@ -73,13 +94,13 @@ int guest_explain(Caller *caller, int error, const json_t *reply) {
 
 void guest_call_done(GuestCall *call) {
         open_entry_done(&call->entry);
-        agent_link_done(&call->link);
+        guest_link_release(call->pool, &call->link, &call->target);
         json_decref(call->reply);
 }
 
 /* Sends the request again only if its VM is gone and left no reply, so that a signal is not repeated. */
 static int advance_call(GuestCall *call, const Sandbox *sandbox, usec_t guest_timeout) {
-        if (call->link.fd >= 0 && call->generation != sandbox->generation) {
+        if (call->link.fd >= 0 && call->target.generation != sandbox->generation) {
                 const bool *interrupt = TAKE_PTR(call->link.interrupt);
                 int r = agent_receive(&call->link, after(LAST_REPLY_TIMEOUT), &call->reply);
 
@@ -90,10 +111,14 @@ static int advance_call(GuestCall *call, const Sandbox *sandbox, usec_t guest_ti
         }
 
         if (call->link.fd < 0) {
-                call->generation = sandbox->generation;
+                call->target = (LinkTarget) { sandbox->id, sandbox->generation };
                 call->was_sent = true;
+                call->link.fd = call->stream_use ? take_link(call->pool, sandbox, call->stream_use) : -EBADF;
+                call->resumes_stream = call->link.fd >= 0;
+                if (call->resumes_stream)
+                        return 0;
 
-                int r = guest_send(&call->link, sandbox, call->name, call->arguments, after(guest_timeout));
+                int r = guest_send(call->pool, &call->link, sandbox, call->name, call->arguments, after(guest_timeout));
                 if (r < 0)
                         return r;
         }
@@ -105,6 +130,7 @@ static int await_and_call(Caller *caller, const Uuid *id, Use use, GuestCall *ca
         auto_waiter Waiter watcher;
         int r = -EINTR;
 
+        call->pool = caller->service->links;
         waiter_join(&watcher, &caller->service->watchers, id->text);
         for (int tries = 0; r == -EINTR; tries++) {
                 watcher.signalled = false;

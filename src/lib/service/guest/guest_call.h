@@ -3,6 +3,7 @@
 
 #include "lib/agent/client.h"
 #include "lib/service/activity/guest_entries.h"
+#include "lib/service/guest/link_pool.h"
 #include "lib/service/guest/wake.h"
 
 /* A pause or a suspend may slip in after the sandbox was found running, and the guest would then never
@@ -18,16 +19,28 @@ bool stream_has_room(const Caller *caller, const char *owner);
 /* Takes one of its streams, or fails. The owner's ID must outlive the entry. */
 int stream_reserve(Caller *caller, const char *owner, Waiter *entry);
 
-/* Connects to the agent of a sandbox that runs, and sends a call. Returns an error of the agent's client. */
-int guest_send(AgentLink *link, const Sandbox *sandbox, const char *name, const json_t *arguments,
-               usec_t deadline);
+/* Sends a call to the agent of a sandbox that runs, on a connection from the pool or else on a new one. Returns
+ * an error of the agent's client. */
+int guest_send(LinkPool *pool, AgentLink *link, const Sandbox *sandbox, const char *name,
+               const json_t *arguments, usec_t deadline);
+
+/* In place of agent_link_done(). If the call has ended and the agent waits for another, the pool gets the
+ * connection. */
+void guest_link_release(LinkPool *pool, AgentLink *link, const LinkTarget *target);
 
 typedef struct GuestCall {
         const char *name;
         const json_t *arguments;
         usec_t timeout; /* For the reply. */
         AgentLink link;
-        int64_t generation; /* Of the VM that the link leads to. */
+        LinkPool *pool;
+        LinkTarget target;
+
+        /* For a call that turns its connection into a stream. If the pool has a connection with this use, no
+         * call is sent, and that stream goes on. */
+        const char *stream_use;
+        bool resumes_stream;
+
         json_t *reply;
         bool was_sent;
         OpenEntry entry; /* In the activity record, until the call's data has ended. */

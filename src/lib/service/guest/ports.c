@@ -2,6 +2,7 @@
 #include "lib/service/guest/ports.h"
 
 #include "lib/agent/protocol.h"
+#include "lib/model/api_key.h"
 #include "lib/service/access/action.h"
 #include "lib/service/access/tokens.h"
 #include "lib/service/activity/admission.h"
@@ -110,8 +111,17 @@ static Exposure exposure_of(const json_t *row, int port) {
         return port == INTERPRETER_PORT ? PORT_PUBLIC_FOR_CONTEXTS : PORT_PUBLIC;
 }
 
+/* Every token is a secret, with or without a short prefix. This leaves out API keys, and most of the tokens that
+ * a guest's own application takes. */
+static bool may_be_token(const char *text) {
+        size_t length = text ? strlen(text) : 0, digits = sizeof(Secret) - 1;
+
+        return length >= digits && length <= digits + strlen(TOKEN_PREFIX) && !startswith(text, KEY_PREFIX);
+}
+
 /* An access token opens every port. Any other token must be younger than the port's last closing, and the
- * token of one port does not open the interpreter, which runs code. */
+ * token of one port does not open the interpreter, which runs code. A row is not cached for a token that is
+ * wrong, or a stranger could fill the cache. */
 int port_access_load(Service *service, const Uuid *sandbox, int port, const PortCredentials *credentials,
                      PortAccess *access) {
         const char *offers[] = { credentials->access_token, credentials->tokens[0], credentials->tokens[1],
@@ -120,13 +130,16 @@ int port_access_load(Service *service, const Uuid *sandbox, int port, const Port
         json_t *row = NULL;
 
         for (size_t i = 0; i < ELEMENTSOF(offers); i++)
-                if (offers[i])
+                if (may_be_token(offers[i]))
                         hashes[i] = sha256_hex(offers[i], strlen(offers[i]));
 
-        int r = db_row(
+        int r = db_cached_row(
                 service->db, &row,
                 SQL("SELECT sandboxes.organization_id, api, e2b_network, memory_mib, visibility, desired_state, "
-                    " keep_host, hash, key_id, root_key(key_id) AS root_key_id, owner_keys[1] AS root_owner_id "
+                    " keep_host, hash, key_id, root_key(key_id) AS root_key_id, owner_keys[1] AS root_owner_id, "
+                    " id AS cache_subject, CASE WHEN hash IS NOT NULL THEN key_cache_msec(key_id) "
+                    "  WHEN $4::text || $5::text || $6::text || $7::text = '' AND (desired_state = 'open' OR api = 'e2b') "
+                    "  THEN " CACHE_MSEC " END AS cache_msec "
                     "FROM sandboxes LEFT JOIN port_exposures ON sandbox_id = id AND port = $2 LEFT JOIN LATERAL ("
                     " SELECT hash, key_id FROM live_tokens AS token WHERE subject = id AND CASE kind "
                     "  WHEN 'access' THEN hash = $4 "

@@ -187,55 +187,99 @@ static int require_room(Caller *caller, const Uuid *sandbox) {
                     UNSTARTED_MAX);
 }
 
-static int create(void *userdata) {
+static bool has_process(SessionKind kind) {
+        return IS_ONE_OF(kind, SESSION_PROCESS, SESSION_TERMINAL);
+}
+
+static Use use_of(SessionKind kind) {
+        return has_process(kind) ? USE_COMMAND : USE_ACCESS;
+}
+
+static int admit_to_record(const Creation *creation) {
+        if (creation->kind == SESSION_FILE_WATCH)
+                return 0;
+        return (has_process(creation->kind) ? activity_admit_command : activity_admit_change)(creation->caller,
+                                                                                              creation->sandbox);
+}
+
+/* A statement that stands alone holds no lock. It claims the idempotency key itself, and gives no row unless the
+ * key is new, the sandbox runs, and there is so much room that concurrent creates cannot use it up. An attached
+ * session takes the sandbox. */
+static int insert_row(const Creation *creation, bool attaches, bool stands_alone, Sandbox *sandbox) {
+        Caller *caller = creation->caller;
+        Session *session = creation->session;
+        const json_t *request = has_process(creation->kind) ? creation->details : NULL;
+        Digest key = idempotency_stored_key(caller);
+        Token token = token_new();
+
+        int r = session_fetch(
+                caller->service->db, session,
+                SQL("INSERT INTO sessions (id, sandbox_id, kind, request, target, token_hash, token_expires_at, "
+                    " state, attach_count, first_attached_at, attached_until, key_id) "
+                    "SELECT $1::uuid, $2::uuid, $3, $4, $5, $6, now() + " TOKEN_LIFETIME ", "
+                    " CASE WHEN $7 THEN 'attaching' ELSE 'pending' END, $7::integer, CASE WHEN $7 THEN now() END, "
+                    " CASE WHEN $7 THEN now() + " LEASE " END, $8 "
+                    "WHERE CASE WHEN NOT $9 THEN true "
+                    " WHEN EXISTS (SELECT FROM sandboxes WHERE id = $2 AND state = 'running') AND ($7 OR $10 > "
+                    "  (SELECT count(*) FROM sessions WHERE sandbox_id = $2 AND state = 'pending')) "
+                    " THEN claim_idempotency_key($11, $12, $13, $1) END RETURNING *",
+                    creation->id.text, creation->sandbox->text, kinds[creation->kind], request,
+                    request ? NULL : creation->details, token.hash.text, attaches, caller->principal.key.text,
+                    stands_alone, UNSTARTED_MAX / 2, organization_of(caller), key.text, caller->request.text));
+        if (r <= 0)
+                return r;
+
+        text_set(session->token, "%s", token.text);
+        session->is_attached = attaches;
+        if (attaches) {
+                session->running = *sandbox;
+                *sandbox = (Sandbox) {};
+        }
+        return 1;
+}
+
+static int create_under_lock(void *userdata) {
         Creation *creation = userdata;
         Caller *caller = creation->caller;
-        bool has_process = IS_ONE_OF(creation->kind, SESSION_PROCESS, SESSION_TERMINAL);
         auto_sandbox Sandbox sandbox = {};
-        Token token = token_new();
 
         int r = idempotency_claim(caller, &creation->id);
         if (r > 0)
                 return session_renew(caller, creation->sandbox, &creation->id, creation->session);
         if (r >= 0)
-                r = sandbox_admit_guest_use(caller, creation->sandbox, has_process ? USE_COMMAND : USE_ACCESS,
-                                            &sandbox);
-        if (r >= 0 && creation->kind != SESSION_FILE_WATCH)
-                r = (has_process ? activity_admit_command : activity_admit_change)(caller, creation->sandbox);
+                r = sandbox_admit_guest_use(caller, creation->sandbox, use_of(creation->kind), &sandbox);
+        if (r >= 0)
+                r = admit_to_record(creation);
 
         bool attaches = r >= 0 && creation->attaches && sandbox_takes_calls(&sandbox);
         if (r >= 0 && !attaches)
                 r = require_room(caller, creation->sandbox);
-        if (r >= 0)
-                r = session_fetch(
-                        caller->service->db, creation->session,
-                        SQL("INSERT INTO sessions (id, sandbox_id, kind, request, target, token_hash, token_expires_at, "
-                            " state, attach_count, first_attached_at, attached_until, key_id) "
-                            "VALUES ($1, $2, $3, $4, $5, $6, now() + " TOKEN_LIFETIME
-                            ", CASE WHEN $7 THEN 'attaching' ELSE 'pending' END, "
-                            " $7::integer, CASE WHEN $7 THEN now() END, CASE WHEN $7 THEN now() + " LEASE
-                            " END, $8) RETURNING *",
-                            creation->id.text, creation->sandbox->text, kinds[creation->kind],
-                            has_process ? creation->details : NULL, has_process ? NULL : creation->details,
-                            token.hash.text, attaches, caller->principal.key.text));
-        if (r < 0)
-                return r;
+        return r < 0 ? r : insert_row(creation, attaches, false, &sandbox);
+}
 
-        text_set(creation->session->token, "%s", token.text);
-        creation->session->is_attached = attaches;
-        if (attaches) {
-                creation->session->running = sandbox;
-                sandbox = (Sandbox) {};
+/* The usual create is one statement. A repeated request may succeed where a new one would not, so every refusal
+ * is left to the transaction. */
+static int create(Creation *creation) {
+        Caller *caller = creation->caller;
+        auto_sandbox Sandbox sandbox = {};
+
+        int r = admit_to_record(creation);
+        if (r >= 0)
+                r = sandbox_use_at_once(caller, creation->sandbox, use_of(creation->kind), &sandbox);
+        if (r > 0)
+                r = insert_row(creation, creation->attaches, true, &sandbox);
+        if (r == 0 || r == FAULTED) {
+                caller->fault = (Fault) {};
+                r = db_transact(caller->service->db, create_under_lock, creation);
         }
-        return 0;
+        return MIN(r, 0);
 }
 
 int session_create(Caller *caller, const Uuid *sandbox, SessionKind kind, const json_t *details,
                    Session *session) {
-        int r = db_transact(caller->service->db, create,
-                            &(Creation) { caller, sandbox, kind, details, false, uuid_new(), session });
+        int r = create(&(Creation) { caller, sandbox, kind, details, false, uuid_new(), session });
 
-        if (r >= 0 && IS_ONE_OF(kind, SESSION_PROCESS, SESSION_TERMINAL))
+        if (r >= 0 && has_process(kind))
                 activity_pass_over(caller);
         return r;
 }
@@ -244,8 +288,7 @@ int session_create_attached(Caller *caller, const Uuid *sandbox, const json_t *c
         auto_waiter Waiter watcher;
         waiter_join(&watcher, &caller->service->watchers, sandbox->text);
 
-        int r = db_transact(caller->service->db, create,
-                            &(Creation) { caller, sandbox, SESSION_PROCESS, command,
+        int r = create(&(Creation) { caller, sandbox, SESSION_PROCESS, command,
                                           stream_has_room(caller, sandbox->text), uuid_new(), session });
         if (watcher.signalled)
                 sandbox_done(&session->running);
@@ -355,20 +398,15 @@ int session_keep_open(Caller *caller, const Uuid *id) {
 int session_detach(Caller *caller, const Uuid *id, SessionState outcome) {
         bool is_last = wait_list_count(&caller->service->attachments, id->text) <= 1;
 
-        /* The clocks first, or the sandbox would look idle between the two. */
-        int r = db_exec(caller->service->db,
-                        SQL("UPDATE sandboxes SET accessed_at = now(), commanded_at = now() "
-                            "WHERE id = (SELECT sandbox_id FROM sessions WHERE id = $1)" WITHOUT_FLUSH,
-                            id->text));
-        if (r < 0)
-                return r;
-
+        /* The sandbox's row is locked first, as in every other transaction. */
         return db_exec(
                 caller->service->db,
-                SQL("UPDATE sessions SET attached_until = CASE WHEN NOT $3 THEN attached_until END, "
+                SQL("WITH touched AS (UPDATE sandboxes SET accessed_at = now(), commanded_at = now() "
+                    " WHERE id = (SELECT sandbox_id FROM sessions WHERE id = $1) RETURNING id) "
+                    "UPDATE sessions SET attached_until = CASE WHEN NOT $3 THEN attached_until END, "
                     " state = CASE WHEN state IN ('attaching', 'open') THEN coalesce($2, state) ELSE state END, "
                     " request = CASE WHEN $2 IS NULL THEN request END, "
                     " updated_at = CASE WHEN state IN ('attaching', 'open') THEN now() ELSE updated_at END "
-                    "WHERE id = $1" WITHOUT_FLUSH,
+                    "WHERE id = $1 AND sandbox_id = (TABLE touched)" WITHOUT_FLUSH,
                     id->text, states[outcome], is_last));
 }

@@ -4,6 +4,7 @@
 #include "lib/host/jail.h"
 #include "lib/model/admission.h"
 #include "lib/model/idle_policy.h"
+#include "lib/service/guest/idle_clocks.h"
 
 #define WAKE_TIMEOUT (3 * MINUTE)
 #define WAKES_MAX 3
@@ -122,6 +123,14 @@ static int report_failed_wake(Caller *caller, const Uuid *id) {
                              field_text(row, "error_message"));
 }
 
+int sandbox_use_at_once(Caller *caller, const Uuid *id, Use use, Sandbox *sandbox) {
+        int r = sandbox_load_for_guest(caller, id, sandbox);
+
+        return r < 0 ? r
+                     : sandbox_takes_calls(sandbox) &&
+                               idle_clocks_restart_soon(caller->service->idle_clocks, sandbox, use == USE_COMMAND);
+}
+
 int sandbox_await_running(Caller *caller, const Uuid *id, Use use, Sandbox *sandbox) {
         if (use == USE_LOOK)
                 return require_running(caller, id, sandbox);
@@ -130,8 +139,12 @@ int sandbox_await_running(Caller *caller, const Uuid *id, Use use, Sandbox *sand
         auto_waiter Waiter watcher;
         waiter_join(&watcher, &caller->service->watchers, id->text);
 
-        /* The usual case takes no flush to disk: losing this touch in a crash costs nothing. */
-        int r = db_exec(caller->service->db,
+        int r = sandbox_use_at_once(caller, id, use, sandbox);
+        if (r != 0)
+                return MIN(r, 0);
+
+        /* This takes no flush to disk: losing the touch in a crash costs nothing. */
+        r = db_exec(caller->service->db,
                         SQL(TOUCH_SANDBOX
                             "AND state = 'running' RETURNING set_config('synchronous_commit', 'off', true)",
                             id->text, CALLER_SCOPE(caller), use == USE_COMMAND));

@@ -14,6 +14,9 @@
 #define FROM_OWN_RECORD " FROM sandboxes WHERE id = $1 AND" SANDBOX_IN_SCOPE(2, 3)
 #define FROM_OWN_SANDBOX FROM_OWN_RECORD "AND state <> 'deleted' AND (is_visible(api) OR $4)"
 
+/* The columns with which db_cached_row() keeps a row of sandboxes. The row must have organization_id too. */
+#define CACHED_WHILE_RUNNING " id AS cache_subject, sandbox_cache_msec(id, state, held_since) AS cache_msec"
+
 static int require_found(Caller *caller, int count) {
         return count == 0 ? fail(&caller->fault, FAULT_NOT_FOUND, "there is no such sandbox") : MIN(count, 0);
 }
@@ -25,21 +28,31 @@ int sandbox_load(Caller *caller, const Uuid *id, Sandbox *sandbox) {
 }
 
 int sandbox_load_for_guest(Caller *caller, const Uuid *id, Sandbox *sandbox) {
-        return require_found(caller, sandbox_fetch(caller->service->db, sandbox,
-                                                   SQL("SELECT " SANDBOX_SUMMARY_WITHOUT_ENV
-                                                       ", env, " PENDING_VERBS FROM_OWN_SANDBOX,
-                                                       id->text, CALLER_SCOPE(caller), caller->is_internal)));
+        auto_json json_t *row = NULL;
+
+        int r = db_cached_row(caller->service->db, &row,
+                              SQL("SELECT " SANDBOX_SUMMARY_WITHOUT_ENV ", env, " PENDING_VERBS
+                                  "," CACHED_WHILE_RUNNING FROM_OWN_SANDBOX,
+                                  id->text, CALLER_SCOPE(caller), caller->is_internal));
+        return r > 0 ? sandbox_decode(row, sandbox) : require_found(caller, r);
 }
 
 int sandbox_require(Caller *caller, const Uuid *id) {
+        auto_json json_t *row = NULL;
+
         return require_found(caller,
-                             db_exec(caller->service->db, SQL("SELECT" FROM_OWN_SANDBOX, id->text,
-                                                              CALLER_SCOPE(caller), caller->is_internal)));
+                             db_cached_row(caller->service->db, &row,
+                                           SQL("SELECT organization_id," CACHED_WHILE_RUNNING FROM_OWN_SANDBOX,
+                                               id->text, CALLER_SCOPE(caller), caller->is_internal)));
 }
 
 int sandbox_require_record(Caller *caller, const Uuid *id) {
-        return require_found(caller, db_exec(caller->service->db,
-                                             SQL("SELECT" FROM_OWN_RECORD, id->text, CALLER_SCOPE(caller))));
+        auto_json json_t *row = NULL;
+
+        return require_found(caller,
+                             db_cached_row(caller->service->db, &row,
+                                           SQL("SELECT organization_id," CACHED_WHILE_RUNNING FROM_OWN_RECORD,
+                                               id->text, CALLER_SCOPE(caller))));
 }
 
 int sandbox_refresh(Caller *caller, Sandbox *sandbox) {
@@ -55,8 +68,8 @@ int sandbox_refresh(Caller *caller, Sandbox *sandbox) {
 int sandbox_find_organization(Service *service, const char *id, Uuid *ret_id, Uuid *ret_organization) {
         auto_json json_t *row = NULL;
 
-        int r = db_row(service->db, &row,
-                       SQL("SELECT id, organization_id FROM sandboxes "
+        int r = db_cached_row(service->db, &row,
+                       SQL("SELECT id, organization_id," CACHED_WHILE_RUNNING " FROM sandboxes "
                            "WHERE id = $1 AND state <> 'deleted' AND is_visible(api)",
                            id));
         if (r <= 0)
