@@ -90,8 +90,8 @@ int helper_send(Helper *helper, json_t *message) {
 static int send_last_reply(Helper *helper, json_t *reply) {
         bool is_ready = helper->is_kept && !(helper->has_answered && field(reply, "error"));
 
-        int r = helper_send(helper,
-                            is_ready ? json_merge(reply, json_pack("{ss}", "ready", READY_FOR_FILES)) : reply);
+        int r = helper_send(helper, is_ready ? json_merge(reply, json_pack("{ss}", "ready", READY_FOR_FILES))
+                                             : reply);
         helper->is_ready = is_ready && r >= 0;
         return r;
 }
@@ -176,7 +176,8 @@ static json_t *take_identity(Helper *helper, const json_t *activation) {
          * belongs to the user. */
         if ((field_bool(helper->request, "privileged") &&
              prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP) < 0) ||
-            join_groups_of(user) < 0 || setresuid(user->pw_uid, user->pw_uid, helper->is_kept ? 0 : user->pw_uid) < 0)
+            join_groups_of(user) < 0 ||
+            setresuid(user->pw_uid, user->pw_uid, helper->is_kept ? 0 : user->pw_uid) < 0)
                 return helper_failure(negative_errno(), "become", name);
         return NULL;
 }
@@ -199,8 +200,8 @@ static int serve_call(Helper *helper, const json_t *activation, HelperWork work,
         return r < 0 ? r : send_last_reply(helper, reply);
 }
 
-/* Between calls the helper is root again. So each call gets its user's groups as they are then, and a helper that
- * waits is no process of that user's, which would make usermod refuse its work. */
+/* Between calls the helper is root again. So each call gets its user's groups as they are then, and a helper
+ * that waits is no process of that user's, which would make usermod refuse its work. */
 static json_t *await_next_request(Helper *helper) {
         Frame frame;
         int r;
@@ -246,7 +247,8 @@ static _Noreturn void run_child(Helper *helper, const Agent *agent, uint64_t gro
 
         helper->is_kept = r >= 0 && field_bool(helper->request, "keep") &&
                           is_file_call(field_text(helper->request, "call"), helper->request);
-        r = serve_call(helper, agent->activation, work, r < 0 ? helper_failure(r, "enter", "the sandbox") : NULL);
+        r = serve_call(helper, agent->activation, work,
+                       r < 0 ? helper_failure(r, "enter", "the sandbox") : NULL);
         if (r < 0 && !helper->is_ready)
                 _exit(EXIT_SUCCESS);
         serve_further_calls(helper, agent);
@@ -261,8 +263,8 @@ int helper_start(Connection *connection, const json_t *request, uint64_t group, 
         int fd = sd_event_source_get_io_fd(connection->socket), pid = checked(fork());
 
         if (pid == 0)
-                run_child(&(Helper) { .fd = fd, .extra_fd = keep, .request = request },
-                          connection->agent, group, work);
+                run_child(&(Helper) { .fd = fd, .extra_fd = keep, .request = request }, connection->agent,
+                          group, work);
         connection->complete = pid > 0;
         return pid;
 }

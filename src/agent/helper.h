@@ -1,5 +1,5 @@
-/* helper.h: a helper is a child of the agent that serves one call, or the calls on files that come one after another
- * on one connection.
+/* helper.h: a helper is a child of the agent that serves one call, or the calls on files that come one after
+ * another on one connection.
  *
  * Calls that touch what users control may block for ever, for example on a FIFO or a frozen file system. So
  * the agent forks, and the child takes the connection with it and uses plain blocking code. It runs in the

@@ -44,9 +44,10 @@ void connection_finish(Connection *connection, json_t *message) {
         /* The message may be one that the agent holds on to. */
         auto_json json_t *owned = message;
 
-        connection_put(connection, connection->is_wanted_again
-                                           ? json_merge(json_copy(owned), json_pack("{ss}", "ready", READY_FOR_ANY))
-                                           : TAKE_PTR(owned));
+        connection_put(connection,
+                       connection->is_wanted_again
+                               ? json_merge(json_copy(owned), json_pack("{ss}", "ready", READY_FOR_ANY))
+                               : TAKE_PTR(owned));
         connection->is_kept = connection->is_wanted_again;
         connection->complete = true;
 }

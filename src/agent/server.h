@@ -11,7 +11,8 @@ struct Connection {
         Buffer input, output;
         bool requested; /* The request has come. */
         bool complete;  /* Nothing follows what is in the output. */
-        bool is_wanted_again, is_kept; /* The request has asked to keep the connection; the reply has agreed. */
+        bool is_wanted_again,
+                is_kept; /* The request has asked to keep the connection; the reply has agreed. */
 
         /* If the reply is a stream, this adds more to the output once all of it has been sent. */
         void (*refill)(Connection *connection);

@@ -2,9 +2,9 @@
 #include "builder/queue.h"
 #include "lib/base/log.h"
 #include "lib/base/setting.h"
+#include "lib/db/listener.h"
 #include "lib/rack/rack.h"
 #include "lib/service/sandbox/sandboxes.h"
-#include "lib/db/listener.h"
 #include "lib/task/daemon.h"
 
 #define DATABASE_CONNECTIONS 2

@@ -8,9 +8,9 @@
 #include "egress/trust.h"
 #include "lib/base/log.h"
 #include "lib/base/text.h"
+#include "lib/db/listener.h"
 #include "lib/db/pool_size.h"
 #include "lib/egress/gateway.h"
-#include "lib/db/listener.h"
 #include "lib/task/daemon.h"
 
 #define DATABASE_CONNECTIONS 3

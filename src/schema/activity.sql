@@ -25,12 +25,14 @@ RETURN mib::bigint * 1024 * 1024 / days / 16
 -- A key may have three times as much as is still free, so some is always left for the organization's others.
 -- What they use makes it smaller, and what they overdraw does not.
 CREATE OR REPLACE FUNCTION key_activity_allowance(organization uuid, its_class text, key uuid, days integer, mib integer)
-RETURNS bigint LANGUAGE sql STABLE AS $$
-    SELECT (organization_activity_allowance(its_class, days, mib) - coalesce(sum(bytes), 0)::bigint) * 3 / 4
-    FROM activity_charges
-    WHERE (organization_id, day, class, is_key) = (organization, (now() AT TIME ZONE 'UTC')::date, its_class, true)
-        AND payer <> key
-$$;
+RETURNS bigint LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (
+        SELECT (organization_activity_allowance(its_class, days, mib) - coalesce(sum(bytes), 0)::bigint) * 3 / 4
+        FROM activity_charges
+        WHERE (organization_id, day, class, is_key) = (organization, (now() AT TIME ZONE 'UTC')::date, its_class, true)
+            AND payer <> key);
+END $$;
 
 -- The key whose share of its organization's allowance an entry uses. A minted key uses that of the key at the
 -- root of its lineage. If it has been revoked since, its sandbox still knows that key.
@@ -43,14 +45,18 @@ BEGIN
         '00000000-0000-0000-0000-000000000000');
 END $$;
 
--- Charges the entry's size and returns null, or returns the allowance that has no room for it. The entry's right to
--- an overdraft is as src/lib/service/activity/recorder.h describes it. What overdraws a sandbox is still charged to
--- the key, so new sandboxes bring it no more room.
+CREATE OR REPLACE FUNCTION activity_size(entry activity) RETURNS bigint LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    RETURN 400 + coalesce(octet_length(entry.subject), 0) + octet_length(entry.details::text);
+END $$;
+
+-- Charges that size to the entry's sandbox and key and returns null, or returns the allowance that has no room for it.
+-- The right to an overdraft is as src/lib/service/activity/recorder.h describes it. What overdraws a sandbox is still
+-- charged to the key, so new sandboxes bring it no more room.
 CREATE OR REPLACE FUNCTION charge_activity(
-    entry activity, organization uuid, its_class text, its_overdraft text, days integer, mib integer)
+    entry activity, size bigint, organization uuid, its_class text, its_overdraft text, days integer, mib integer)
 RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
-    size bigint := 400 + coalesce(octet_length(entry.subject), 0) + octet_length(entry.details::text);
     today date := now() AT TIME ZONE 'UTC';
     key uuid := activity_payer(entry.key_id, entry.sandbox_id);
     sandbox_is_short boolean;
@@ -86,21 +92,24 @@ END $$;
 -- The sandboxes and the root keys that are overdrawn today, by class, and the second at which that ends:
 -- {"renews_at": 1893542400, "spent": {"ID commands": true}}. One that a larger setting has given room is left out.
 CREATE OR REPLACE FUNCTION spent_activity_allowances(days integer, mib integer) RETURNS jsonb
-LANGUAGE sql STABLE AS $$
-    SELECT jsonb_build_object(
-        'renews_at', extract(epoch FROM (now() AT TIME ZONE 'UTC')::date + 1)::bigint,
-        'spent', coalesce(jsonb_object_agg(payer || ' ' || class, true), '{}'))
-    FROM activity_charges
-    WHERE day = (now() AT TIME ZONE 'UTC')::date AND overdraft > 0
-        AND bytes + overdraft > CASE WHEN is_key THEN key_activity_allowance(organization_id, class, payer, days, mib)
-            ELSE sandbox_activity_allowance(mib) END
-$$;
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (
+        SELECT jsonb_build_object(
+            'renews_at', extract(epoch FROM (now() AT TIME ZONE 'UTC')::date + 1)::bigint,
+            'spent', coalesce(jsonb_object_agg(payer || ' ' || class, true), '{}'))
+        FROM activity_charges
+        WHERE day = (now() AT TIME ZONE 'UTC')::date AND overdraft > 0
+            AND bytes + overdraft > CASE WHEN is_key THEN key_activity_allowance(organization_id, class, payer, days, mib)
+                ELSE sandbox_activity_allowance(mib) END);
+END $$;
 
 -- Writing.
 
 -- A sandbox has one such entry a day for each class and cause. It names the key whose entry was lost first.
 CREATE OR REPLACE FUNCTION count_lost_activity(first activity, class text, cause text, lost bigint)
-RETURNS void LANGUAGE sql AS $$
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
     INSERT INTO activity AS had
         (sandbox_id, id, time, kind, action, subject, outcome, ended_at, key_id, key_name, details)
     SELECT first.sandbox_id, left(encode(sha256(convert_to(name, 'UTF8')), 'hex'), 32)::uuid, first.time, 'loss',
@@ -108,34 +117,66 @@ RETURNS void LANGUAGE sql AS $$
     FROM concat((now() AT TIME ZONE 'UTC')::date, class, cause) AS name
     ON CONFLICT (sandbox_id, id) DO UPDATE
     SET ended_at = greatest(had.ended_at, first.time),
-        details = jsonb_build_object('count', (had.details->>'count')::bigint + lost)
-$$;
+        details = jsonb_build_object('count', (had.details->>'count')::bigint + lost);
+END $$;
 
 -- An end that is known replaces the guess that it never will be.
-CREATE OR REPLACE FUNCTION end_activity(ending activity) RETURNS void LANGUAGE sql AS $$
+CREATE OR REPLACE FUNCTION end_activity(ending activity) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
     UPDATE activity
     SET outcome = ending.outcome, exit_code = ending.exit_code, writer = NULL, check_at = NULL,
         ended_at = CASE WHEN ending.outcome <> 'unknown' THEN greatest(time, ending.ended_at) END,
         details = (details - 'reason') || ending.details
     WHERE sandbox_id = ending.sandbox_id AND id = ending.id
-        AND (outcome = 'running' OR (outcome = 'unknown' AND ending.outcome <> 'unknown'))
-$$;
+        AND (outcome = 'running' OR (outcome = 'unknown' AND ending.outcome <> 'unknown'));
+END $$;
 
-CREATE OR REPLACE FUNCTION add_activity(
-    entry activity, organization uuid, class text, overdraft text, days integer, mib integer)
+-- Adds entries that have one sandbox, key, class and right to an overdraft. If they all fit, they are charged and
+-- inserted together. If one is refused, so is any later one that is no smaller, with no look at the allowances.
+CREATE OR REPLACE FUNCTION add_activities(
+    entries activity[], organization uuid, class text, overdraft text, days integer, mib integer)
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
+    fresh activity[];
+    size bigint;
+    entry activity;
+    refused activity;
+    refused_size bigint;
     shortage text;
+    cause text;
+    uncounted bigint := 0;
 BEGIN
-    IF EXISTS (SELECT FROM activity WHERE sandbox_id = entry.sandbox_id AND id = entry.id) THEN
+    SELECT array_agg(entries[place] ORDER BY place), sum(activity_size(entries[place])) INTO fresh, size
+    FROM (SELECT min(place) FROM generate_subscripts(entries, 1) AS place GROUP BY (entries[place]).id) AS one (place)
+    WHERE NOT EXISTS (
+        SELECT FROM activity WHERE sandbox_id = (entries[1]).sandbox_id AND id = (entries[place]).id OFFSET 0);
+    IF fresh IS NULL THEN
+        RETURN;
+    ELSIF charge_activity(fresh[1], size, organization, class, NULL, days, mib) IS NULL THEN
+        INSERT INTO activity SELECT * FROM unnest(fresh);
         RETURN;
     END IF;
 
-    shortage := charge_activity(entry, organization, class, overdraft, days, mib);
-    IF shortage IS NULL THEN
-        INSERT INTO activity SELECT entry.*;
-    ELSE
-        PERFORM count_lost_activity(entry, class, shortage, 1);
+    FOREACH entry IN ARRAY fresh LOOP
+        size := activity_size(entry);
+        IF size >= refused_size THEN
+            refused := entry;
+            uncounted := uncounted + 1;
+            CONTINUE;
+        END IF;
+
+        shortage := charge_activity(entry, size, organization, class, overdraft, days, mib);
+        IF shortage IS NULL THEN
+            INSERT INTO activity SELECT entry.*;
+        ELSE
+            PERFORM count_lost_activity(entry, class, shortage, 1);
+            cause := shortage;
+            refused_size := size;
+        END IF;
+    END LOOP;
+
+    IF uncounted > 0 THEN
+        PERFORM count_lost_activity(refused, class, cause, uncounted);
     END IF;
 END $$;
 
@@ -143,10 +184,14 @@ END $$;
 -- sandbox that is hidden, or is not its organization's, is passed over: a stranger cannot write to a record.
 -- So is the refusal of a call that came after the sandbox was deleted. Returns spent_activity_allowances().
 CREATE OR REPLACE FUNCTION store_activity(its_writer text, items jsonb, days integer, mib integer) RETURNS jsonb
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = public, pg_temp AS $$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = public, pg_temp SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     given record;
     entry activity;
+    run activity[] := '{}'; -- Entries in a row that add_activities() can take together.
+    run_kind text[];
+    its_kind text[];
+    endings activity[] := '{}';
 BEGIN
     PERFORM lock_activity();
     UPDATE activity_writers SET written_at = now() WHERE writer = its_writer;
@@ -171,7 +216,9 @@ BEGIN
 
         entry.sandbox_id := given.id;
         entry.details := coalesce(entry.details, '{}');
-        entry.key_name := coalesce(entry.key_name, (SELECT name FROM api_keys WHERE id = entry.key_id));
+        IF entry.key_name IS NULL AND entry.key_id IS NOT NULL THEN
+            entry.key_name := (SELECT name FROM api_keys WHERE id = entry.key_id);
+        END IF;
         entry.action := coalesce(given.verb, entry.action);
         IF given.verb <> 'update' OR (given.verb = 'update' AND entry.kind <> 'policy') THEN
             entry.kind := 'lifecycle';
@@ -184,10 +231,24 @@ BEGIN
         IF given.item ? 'lost' THEN
             PERFORM count_lost_activity(entry, given.class, 'backlog', (given.item->>'lost')::bigint);
         ELSIF given.class IS NULL THEN
-            PERFORM end_activity(entry);
+            endings := endings || entry;
         ELSE
-            PERFORM add_activity(entry, given.organization_id, given.class, given.item->>'overdraft', days, mib);
+            its_kind := ARRAY[
+                given.organization_id::text, given.class, given.item->>'overdraft', given.id::text, entry.key_id::text];
+            IF its_kind <> run_kind THEN
+                PERFORM add_activities(run, run_kind[1]::uuid, run_kind[2], run_kind[3], days, mib);
+                run := '{}';
+            END IF;
+            run := run || entry;
+            run_kind := its_kind;
         END IF;
+    END LOOP;
+
+    IF run_kind IS NOT NULL THEN
+        PERFORM add_activities(run, run_kind[1]::uuid, run_kind[2], run_kind[3], days, mib);
+    END IF;
+    FOREACH entry IN ARRAY endings LOOP
+        PERFORM end_activity(entry);
     END LOOP;
     RETURN spent_activity_allowances(days, mib);
 END $$;

@@ -101,8 +101,10 @@ CREATE OR REPLACE TRIGGER recounted AFTER UPDATE OF state, disk_mib, node_id ON 
     EXECUTE FUNCTION count_promised_disk();
 
 -- Disks are thin, so a pool can run low although less has been promised than the node may promise.
-CREATE OR REPLACE FUNCTION pool_is_low(node uuid) RETURNS boolean LANGUAGE sql STABLE
-RETURN EXISTS (SELECT FROM pool_status WHERE node_id = node AND is_low);
+CREATE OR REPLACE FUNCTION pool_is_low(node uuid) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN EXISTS (SELECT FROM pool_status WHERE node_id = node AND is_low);
+END $$;
 
 -- Nodes.
 
@@ -163,11 +165,13 @@ $$;
 CREATE OR REPLACE FUNCTION tally_sandbox() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = public, pg_temp AS $$
 BEGIN
-    PERFORM tally(coalesce(NEW.organization_id, OLD.organization_id), name, more)
+    INSERT INTO tallies
+    SELECT coalesce(NEW.organization_id, OLD.organization_id), name, pg_backend_pid(), more
     FROM quota_taken_by(OLD.state, OLD.api, OLD.vcpu, OLD.memory_mib, OLD.disk_mib) AS was
         JOIN quota_taken_by(NEW.state, NEW.api, NEW.vcpu, NEW.memory_mib, NEW.disk_mib) AS now USING (name),
         LATERAL (SELECT coalesce(now.amount, 0) - coalesce(was.amount, 0)) AS change (more)
-    WHERE more <> 0;
+    WHERE more <> 0
+    ON CONFLICT (organization_id, name, shard) DO UPDATE SET amount = tallies.amount + excluded.amount;
     RETURN NULL;
 END $$;
 

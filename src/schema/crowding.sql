@@ -25,8 +25,10 @@ RETURN CASE resource WHEN 'disk_mib' THEN (
 -- Disks are thin, so the rule also goes by the room that an organization really holds in the pool.
 
 -- The node may be null on a node that is in no rack.
-CREATE OR REPLACE FUNCTION crowds_pool(organization uuid, node uuid) RETURNS boolean LANGUAGE sql STABLE
-RETURN EXISTS (SELECT FROM pool_status WHERE node_id = coalesce(node, node_id) AND organization = ANY (crowded_by));
+CREATE OR REPLACE FUNCTION crowds_pool(organization uuid, node uuid) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN EXISTS (SELECT FROM pool_status WHERE node_id = coalesce(node, node_id) AND organization = ANY (crowded_by));
+END $$;
 
 -- The organizations that could hold a quarter of a node's pool, with what to measure to find out.
 CREATE OR REPLACE FUNCTION possible_crowders(node uuid, total_mib bigint)

@@ -6,6 +6,20 @@ CREATE OR REPLACE VIEW sandbox_usage AS
 SELECT id, node_id, vcpu, memory_mib, disk_mib, id IN (SELECT id FROM resident_sandboxes) AS resident
 FROM sandboxes WHERE state <> 'deleted' AND state <> 'failed';
 
+-- With this, an earlier space-api ends a create that has taken an active spare. New code calls add_sandbox().
+CREATE OR REPLACE FUNCTION finish_warm_create(sandbox uuid, operation uuid) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = public, pg_temp AS $$
+BEGIN
+    UPDATE operations SET state = 'running', started_at = now() WHERE id = operation;
+
+    UPDATE sandboxes SET state = 'running', idle_check_at = now() + interval '1 second'
+    WHERE id = sandbox AND state = 'creating';
+
+    UPDATE operations
+    SET state = 'succeeded', result_state = 'running', input = NULL, completed_at = clock_timestamp()
+    WHERE id = operation;
+END $$;
+
 -- Secrets stay in the clear until no earlier release needs them. src/setup/seal.c decides when that is.
 CREATE OR REPLACE FUNCTION keeps_clear_secrets() RETURNS boolean LANGUAGE sql STABLE SECURITY DEFINER
 RETURN NOT EXISTS (SELECT FROM sealing);

@@ -3,14 +3,16 @@
 -- The gateways of an earlier release know nothing of a key's network ceiling. So a bounded sandbox's policy is stored
 -- as one that allows nothing, with the fields that would allow something set aside under "withheld", where such a
 -- release does not look. "withheld" is null for a sandbox that has no policy of its own.
-CREATE OR REPLACE FUNCTION withhold_egress(policy jsonb) RETURNS jsonb LANGUAGE sql IMMUTABLE
-RETURN CASE WHEN policy ? 'withheld' THEN policy ELSE
-    (coalesce(policy, '{}') - '{profiles,uses_default_egress}'::text[]) || jsonb_build_object(
-        'egress', jsonb '{"default_action": "deny", "allow": [], "deny": []}',
-        'withheld', (
-            SELECT jsonb_object_agg(key, value) FROM jsonb_each(policy)
-            WHERE key IN ('egress', 'profiles', 'uses_default_egress')))
-END;
+CREATE OR REPLACE FUNCTION withhold_egress(policy jsonb) RETURNS jsonb LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    RETURN CASE WHEN policy ? 'withheld' THEN policy ELSE
+        (coalesce(policy, '{}') - '{profiles,uses_default_egress}'::text[]) || jsonb_build_object(
+            'egress', jsonb '{"default_action": "deny", "allow": [], "deny": []}',
+            'withheld', (
+                SELECT jsonb_object_agg(key, value) FROM jsonb_each(policy)
+                WHERE key IN ('egress', 'profiles', 'uses_default_egress')))
+    END;
+END $$;
 
 -- Undoes that, as sandbox_decode() does in C.
 CREATE OR REPLACE FUNCTION restore_egress(policy jsonb) RETURNS jsonb LANGUAGE sql IMMUTABLE

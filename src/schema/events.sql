@@ -22,21 +22,29 @@ RETURN CASE WHEN is_visible(api) THEN promised_disk(state, disk_mib) ELSE 0 END;
 CREATE OR REPLACE FUNCTION record_sandbox_change() RETURNS trigger LANGUAGE plpgsql AS $$
 DECLARE
     is_event boolean := is_visible(NEW.api) AND OLD.state IS DISTINCT FROM NEW.state;
+    states text[] := states_passed(OLD.state, NEW.state, NEW.state_operation_id);
+    before text;
+    after text;
 BEGIN
-    INSERT INTO changes (organization_id, type, data, vcpu, memory_mib, storage_mib) VALUES (
-        coalesce(NEW.organization_id, OLD.organization_id),
-        CASE WHEN is_event THEN 'sandbox.' || NEW.state END,
-        CASE WHEN is_event THEN jsonb_build_object(
-            'sandbox_id', 'sbx_' || NEW.id,
-            'name', NEW.name,
-            'state', NEW.state,
-            'previous_state', OLD.state,
-            'reason', NEW.state_reason,
-            'message', NEW.state_message,
-            'operation_id', 'op_' || NEW.state_operation_id) END,
-        billed_vcpu(NEW.state, NEW.vcpu) - billed_vcpu(OLD.state, OLD.vcpu),
-        billed_memory(NEW.state, NEW.memory_mib) - billed_memory(OLD.state, OLD.memory_mib),
-        billed_storage(NEW.state, NEW.api, NEW.disk_mib) - billed_storage(OLD.state, OLD.api, OLD.disk_mib));
+    FOR step IN 2..cardinality(states) LOOP
+        before := states[step - 1];
+        after := states[step];
+        INSERT INTO changes (organization_id, type, data, vcpu, memory_mib, storage_mib) VALUES (
+            coalesce(NEW.organization_id, OLD.organization_id),
+            CASE WHEN is_event THEN 'sandbox.' || after END,
+            CASE WHEN is_event THEN jsonb_build_object(
+                'sandbox_id', 'sbx_' || NEW.id,
+                'name', NEW.name,
+                'state', after,
+                'previous_state', before,
+                'reason', NEW.state_reason,
+                'message', NEW.state_message,
+                'operation_id', 'op_' || NEW.state_operation_id) END,
+            billed_vcpu(after, NEW.vcpu) - billed_vcpu(before, OLD.vcpu),
+            billed_memory(after, NEW.memory_mib) - billed_memory(before, OLD.memory_mib),
+            billed_storage(after, NEW.api, NEW.disk_mib) - billed_storage(before, OLD.api, OLD.disk_mib));
+        OLD := NEW;
+    END LOOP;
 
     IF is_event THEN
         PERFORM pg_notify('event', NEW.organization_id::text);

@@ -18,14 +18,19 @@ BEGIN
 END $$;
 
 -- The bounds that hold for a lineage, the oldest key's first.
-CREATE OR REPLACE FUNCTION bounds_of(lineage uuid[]) RETURNS jsonb LANGUAGE sql STABLE
-RETURN (
-    SELECT jsonb_agg(bounds ORDER BY array_position(lineage, key_id)) FROM key_bounds WHERE key_id = ANY (lineage));
+CREATE OR REPLACE FUNCTION bounds_of(lineage uuid[]) RETURNS jsonb LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (
+        SELECT jsonb_agg(bounds ORDER BY array_position(lineage, key_id)) FROM key_bounds WHERE key_id = ANY (lineage));
+END $$;
 
 -- Whether the bound "templates", "secrets" or "volumes" of every key in a lineage has that item.
-CREATE OR REPLACE FUNCTION bounds_allow(lineage uuid[], bound text, item text) RETURNS boolean LANGUAGE sql STABLE
-RETURN NOT EXISTS (
-    SELECT FROM key_bounds WHERE key_id = ANY (lineage) AND NOT bounds->bound ?| ARRAY[item, '*']);
+CREATE OR REPLACE FUNCTION bounds_allow(lineage uuid[], bound text, item text) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN NOT EXISTS (
+        SELECT FROM key_bounds WHERE key_id = ANY (lineage) AND NOT bounds->bound ?| ARRAY[item, '*']);
+END $$;
 
 -- The same for a caller, whose key is as in key_owns(). A key that has just been revoked may use nothing.
 CREATE OR REPLACE FUNCTION key_may_use(key uuid, bound text, item text) RETURNS boolean
@@ -37,8 +42,10 @@ BEGIN
     RETURN EXISTS (SELECT FROM api_keys WHERE id = key AND bounds_allow(lineage, bound, item));
 END $$;
 
-CREATE OR REPLACE FUNCTION bounds_allow_public_ports(lineage uuid[]) RETURNS boolean LANGUAGE sql STABLE
-RETURN NOT EXISTS (SELECT FROM key_bounds WHERE key_id = ANY (lineage) AND bounds->'public_ports' <> 'true');
+CREATE OR REPLACE FUNCTION bounds_allow_public_ports(lineage uuid[]) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN NOT EXISTS (SELECT FROM key_bounds WHERE key_id = ANY (lineage) AND bounds->'public_ports' <> 'true');
+END $$;
 
 -- Until the transaction ends, keeps a key's lineage from being revoked or narrowed, and from getting other
 -- sandboxes. Gives no row if the key has ended. full_at is the max_sandboxes of a key that has no room for one more.

@@ -40,6 +40,7 @@ foreach file : [
   'rack/placement.sql',
   'rack/moving.sql',
   'rack/fencing.sql',
+  'creates.sql',
   'organizations.sql',
   'earlier-releases.sql',
   'retired.sql',

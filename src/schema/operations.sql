@@ -2,17 +2,24 @@
 
 CREATE OR REPLACE FUNCTION record_operation_event() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
-    INSERT INTO operation_events (operation_id, sequence, event_type, state)
-    SELECT NEW.id, coalesce(max(sequence), 0) + 1,
-        'operation.' || CASE
-            WHEN TG_OP = 'INSERT' THEN 'created'
-            WHEN NEW.state = 'queued' THEN 'requeued'
-            WHEN NEW.state = 'running' THEN 'claimed'
-            WHEN NEW.state = 'succeeded' THEN 'completed'
-            ELSE NEW.state
-        END,
-        NEW.state
-    FROM operation_events WHERE operation_id = NEW.id;
+    -- A create that add_sandbox() has ended at once gets the history of any other.
+    IF TG_OP = 'INSERT' AND NEW.verb = 'create' AND NEW.state = 'succeeded' AND NEW.sandbox_id IS NOT NULL THEN
+        INSERT INTO operation_events (operation_id, sequence, event_type, state)
+        VALUES (NEW.id, 1, 'operation.created', 'queued'), (NEW.id, 2, 'operation.claimed', 'running'),
+            (NEW.id, 3, 'operation.completed', 'succeeded');
+    ELSE
+        INSERT INTO operation_events (operation_id, sequence, event_type, state)
+        SELECT NEW.id, coalesce(max(sequence), 0) + 1,
+            'operation.' || CASE
+                WHEN TG_OP = 'INSERT' THEN 'created'
+                WHEN NEW.state = 'queued' THEN 'requeued'
+                WHEN NEW.state = 'running' THEN 'claimed'
+                WHEN NEW.state = 'succeeded' THEN 'completed'
+                ELSE NEW.state
+            END,
+            NEW.state
+        FROM operation_events WHERE operation_id = NEW.id;
+    END IF;
 
     PERFORM pg_notify('sandbox_changed', NEW.sandbox_id::text);
     IF TG_OP = 'INSERT' THEN
@@ -47,19 +54,3 @@ END $$;
 
 CREATE OR REPLACE TRIGGER forked AFTER UPDATE OF completed_at ON operations
     FOR EACH ROW WHEN (NEW.verb = 'fork') EXECUTE FUNCTION notify_fork_children();
-
--- A create that takes an active spare, and asks for nothing that the spare lacks, leaves the worker nothing
--- to do. space-api, which may not otherwise write a sandbox's state, ends such a create as it accepts it. The
--- operation still passes through 'running', so that its history looks like any other's.
-CREATE OR REPLACE FUNCTION finish_warm_create(sandbox uuid, operation uuid) RETURNS void
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = public, pg_temp AS $$
-BEGIN
-    UPDATE operations SET state = 'running', started_at = now() WHERE id = operation;
-
-    UPDATE sandboxes SET state = 'running', idle_check_at = now() + interval '1 second'
-    WHERE id = sandbox AND state = 'creating';
-
-    UPDATE operations
-    SET state = 'succeeded', result_state = 'running', input = NULL, completed_at = clock_timestamp()
-    WHERE id = operation;
-END $$;

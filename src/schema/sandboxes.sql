@@ -17,10 +17,21 @@ RETURN coalesce((SELECT created_at FROM sandboxes WHERE id = sandbox), uuid_time
 
 -- The history of states.
 
+-- The changes of state that one write stands for. add_sandbox() can insert a sandbox that runs already, and that
+-- gets the history of any other.
+CREATE OR REPLACE FUNCTION states_passed(old_state text, new_state text, operation uuid) RETURNS text[]
+LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN old_state IS NULL AND new_state = 'running' AND operation IS NOT NULL
+    THEN ARRAY[NULL, 'creating', new_state] ELSE ARRAY[old_state, new_state] END;
+
 CREATE OR REPLACE FUNCTION record_transition() RETURNS trigger LANGUAGE plpgsql AS $$
+DECLARE
+    states text[] := states_passed(OLD.state, NEW.state, NEW.state_operation_id);
 BEGIN
-    INSERT INTO sandbox_transitions (sandbox_id, from_state, to_state, reason, message, operation_id)
-    VALUES (NEW.id, OLD.state, NEW.state, NEW.state_reason, NEW.state_message, NEW.state_operation_id);
+    FOR step IN 2..cardinality(states) LOOP
+        INSERT INTO sandbox_transitions (sandbox_id, from_state, to_state, reason, message, operation_id)
+        VALUES (NEW.id, states[step - 1], states[step], NEW.state_reason, NEW.state_message, NEW.state_operation_id);
+    END LOOP;
     PERFORM pg_notify('sandbox_changed', NEW.id::text);
     RETURN NULL;
 END $$;

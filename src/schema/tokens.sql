@@ -65,13 +65,17 @@ CREATE OR REPLACE TRIGGER revoked AFTER DELETE ON users
 -- What is still valid. A revoked key takes its tokens' rows with it. A key that has expired does not, and neither
 -- does one whose organization is suspended, so those tokens work again when the organization is resumed.
 
-CREATE OR REPLACE FUNCTION organization_is_active(organization uuid) RETURNS boolean LANGUAGE sql STABLE
-RETURN EXISTS (SELECT FROM organizations WHERE id = organization AND suspended_at IS NULL);
+CREATE OR REPLACE FUNCTION organization_is_active(organization uuid) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN EXISTS (SELECT FROM organizations WHERE id = organization AND suspended_at IS NULL);
+END $$;
 
-CREATE OR REPLACE FUNCTION key_is_live(key uuid) RETURNS boolean LANGUAGE sql STABLE
-RETURN EXISTS (
-    SELECT FROM api_keys JOIN organizations ON organizations.id = organization_id
-    WHERE api_keys.id = key AND coalesce(expires_at > now(), true) AND suspended_at IS NULL);
+CREATE OR REPLACE FUNCTION key_is_live(key uuid) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN EXISTS (
+        SELECT FROM api_keys JOIN organizations ON organizations.id = organization_id
+        WHERE api_keys.id = key AND coalesce(expires_at > now(), true) AND suspended_at IS NULL);
+END $$;
 
 -- The key is null for an inherited token.
 CREATE OR REPLACE FUNCTION owner_is_live(key uuid, organization uuid, kind text, issued_at timestamptz)

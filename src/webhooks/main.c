@@ -5,10 +5,10 @@
  * trusts the database and space-egress, and no URL or receiver. It runs in the node's network, so the
  * firewall holds it to the same limits as the gateways. */
 #include "lib/base/log.h"
+#include "lib/db/listener.h"
 #include "lib/egress/sealed.h"
 #include "lib/ipc/ipc.h"
 #include "lib/model/event.h"
-#include "lib/db/listener.h"
 #include "lib/task/daemon.h"
 #include "lib/task/task.h"
 #include "webhooks/post.h"

@@ -24,7 +24,8 @@ void forget_owners(void) {
 }
 
 static json_t *owners_of(const struct stat *status) {
-        if (field_int_or(last_owners, "uid", -1) == status->st_uid && field_int(last_owners, "gid") == status->st_gid)
+        if (field_int_or(last_owners, "uid", -1) == status->st_uid &&
+            field_int(last_owners, "gid") == status->st_gid)
                 return json_incref(last_owners);
 
         const struct passwd *user = find_account(FORMAT("%u", status->st_uid));
@@ -32,9 +33,9 @@ static json_t *owners_of(const struct stat *status) {
 
         json_decref(last_owners);
         last_owners = json_pack("{sI sI so so}", "uid", (json_int_t) status->st_uid, "gid",
-                          (json_int_t) status->st_gid, "owner",
-                          name_to_json(user ? user->pw_name : FORMAT("%u", status->st_uid)), "group",
-                          name_to_json(group ? group->gr_name : FORMAT("%u", status->st_gid)));
+                                (json_int_t) status->st_gid, "owner",
+                                name_to_json(user ? user->pw_name : FORMAT("%u", status->st_uid)), "group",
+                                name_to_json(group ? group->gr_name : FORMAT("%u", status->st_gid)));
         return json_incref(last_owners);
 }
 

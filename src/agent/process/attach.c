@@ -47,8 +47,8 @@ static void refill(Connection *connection) {
 
         if (process->state == PROCESS_EXITED && reader->seq == process->output.last_seq)
                 connection_finish(connection, json_merge(json_pack("{ss sb}", "event", "exited", "truncated",
-                                                                connection->truncated),
-                                                      process_result(process)));
+                                                                   connection->truncated),
+                                                         process_result(process)));
 }
 
 static void on_process_changed(Reader *reader) {

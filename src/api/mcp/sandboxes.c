@@ -83,7 +83,6 @@ int tool_create_sandbox(const ToolCall *tool, json_t **ret) {
         auto_operation Operation operation = {};
         auto_spec SandboxSpec spec = {};
         Caller *caller = tool->workspace.caller;
-        Uuid id;
 
         /* That schema has the bounds of a specification's fields, which tools.json does not repeat. */
         int r = document ? schema_check_body(field(schemas(), "CreateSandbox"), document, &caller->fault)
@@ -91,9 +90,9 @@ int tool_create_sandbox(const ToolCall *tool, json_t **ret) {
         if (r >= 0)
                 r = spec_decode(caller, document, &spec);
         if (r >= 0)
-                r = sandbox_create(caller, &spec, NULL, &id);
+                r = sandbox_create(caller, &spec, NULL, &operation);
         if (r >= 0)
-                r = await_operation(tool, &id, &operation);
+                r = await_operation(tool, &operation.id, &operation);
         if (r >= 0)
                 *ret = mark_unfinished(
                         json_pack("{so}", "sandbox_id", id_to_json("sbx_", operation.sandbox.text)),

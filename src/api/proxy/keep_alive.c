@@ -1,4 +1,5 @@
-/* keep_alive.c: decides which connections to guests' servers go to the pool of links. keep_alive.h says why. */
+/* keep_alive.c: decides which connections to guests' servers go to the pool of links. keep_alive.h says why.
+ */
 #include "api/proxy/keep_alive.h"
 
 #define SLOW_ANSWER (250 * MSEC)

@@ -1,11 +1,11 @@
 /* keep_alive.h: uses a connection to a guest's server for one request after another.
  *
- * A server may close an idle connection just as a request goes out, and nothing then tells whether it has acted on
- * that request. So only a plain GET goes out on a kept connection, and it is sent again on a new one if it gets no
- * answer. Every other request has a connection of its own.
+ * A server may close an idle connection just as a request goes out, and nothing then tells whether it has
+ * acted on that request. So only a plain GET goes out on a kept connection, and it is sent again on a new one
+ * if it gets no answer. Every other request has a connection of its own.
  *
- * Some servers take one connection at a time, and a kept one would shut all others out. So while a new connection
- * is left waiting for its answer, none is kept to that port. */
+ * Some servers take one connection at a time, and a kept one would shut all others out. So while a new
+ * connection is left waiting for its answer, none is kept to that port. */
 #pragma once
 
 #include "api/proxy/proxy.h"

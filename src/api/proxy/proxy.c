@@ -1,6 +1,6 @@
 /* proxy.c: rewrites a request's head for the guest, and the response's head for the client. Both heads are
- * written anew from parsed fields, so neither side sees the other's framing. keep_alive.h says when the connection
- * to the guest is used again. */
+ * written anew from parsed fields, so neither side sees the other's framing. keep_alive.h says when the
+ * connection to the guest is used again. */
 #include "api/proxy/proxy.h"
 
 #include <inttypes.h>
@@ -147,7 +147,9 @@ static int send_head(Proxy *proxy) {
 
         int r = buffer_printf(&head, "%s %s HTTP/1.1\r\nHost: %s\r\nX-Space-Host: %s\r\nConnection: %s\r\n",
                               http_method(http), proxy->forward->target, proxy->host, request_host(http),
-                              proxy->upgrades ? "Upgrade" : proxy->keep_alive.is_wanted ? "keep-alive" : "close");
+                              proxy->upgrades               ? "Upgrade"
+                              : proxy->keep_alive.is_wanted ? "keep-alive"
+                                                            : "close");
         if (r >= 0 && proxy->upgrades)
                 r = buffer_printf(&head, "Upgrade: %s\r\n", http_header(http, "upgrade"));
         if (r >= 0 && length == INT64_MAX)
@@ -234,8 +236,8 @@ static int receive_some(Proxy *proxy) {
                 return wait_once(proxy, EPOLLIN);
 
         size_t had = proxy->reply.body->size;
-        proxy->is_broken = count < 0 ||
-            (count > 0 ? reply_parse(&proxy->reply, &proxy->input) : reply_end(&proxy->reply)) < 0;
+        proxy->is_broken = count < 0 || (count > 0 ? reply_parse(&proxy->reply, &proxy->input)
+                                                   : reply_end(&proxy->reply)) < 0;
         if (proxy->is_broken)
                 return fail(&proxy->forward->caller->fault, FAULT_UPSTREAM, "the server on port %d %s",
                             proxy->forward->port,

@@ -18,7 +18,7 @@ typedef struct AgentLink {
 
         Uuid node; /* Where the machine is. Empty for this node. */
 
-        bool asks_to_keep; /* Its requests ask the agent to keep the connection open. */
+        bool asks_to_keep;     /* Its requests ask the agent to keep the connection open. */
         const char *ready_for; /* What the last reply has said to that: a READY_FOR_ text, or NULL. */
         int64_t raw_left;      /* The raw bytes that are still to follow that reply. */
 

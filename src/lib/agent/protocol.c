@@ -73,6 +73,7 @@ int frame_append_output(Buffer *buffer, FrameType type, int64_t seq, const void 
 }
 
 bool is_file_call(const char *call, const json_t *arguments) {
-        return STR_IN_SET(call, "read", "write", "stat", "list_directory", "mkdir", "remove", "rename", "change") &&
+        return STR_IN_SET(call, "read", "write", "stat", "list_directory", "mkdir", "remove", "rename",
+                          "change") &&
                field_text(arguments, "path") && !field(arguments, "volume");
 }

@@ -26,8 +26,9 @@
 /* Sequence numbers become event IDs, which clients keep in doubles. */
 #define FRAME_SEQ_MAX ((INT64_C(1) << 53) - 1)
 
-/* A request with "keep" asks that its connection stay open for another. An agent that agrees says in the "ready" of
- * the call's last reply which calls it will take there: any, or those for which is_file_call() is true. */
+/* A request with "keep" asks that its connection stay open for another. An agent that agrees says in the
+ * "ready" of the call's last reply which calls it will take there: any, or those for which is_file_call() is
+ * true. */
 #define READY_FOR_ANY "any"
 #define READY_FOR_FILES "files"
 

@@ -96,7 +96,8 @@ int db_cached_row(Db *db, json_t **row, const Query *query) {
         if (!cache || db_is_in_transaction(db) || name_query(query, &name) < 0)
                 return db_row(db, row, query);
 
-        json_t *known = hold_lease(cache, time) ? row_store_find(&cache->rows, buffer_data(&name), time) : NULL;
+        json_t *known =
+                hold_lease(cache, time) ? row_store_find(&cache->rows, buffer_data(&name), time) : NULL;
         metric_count("space_cache_lookups_total", known ? "result=\"hit\"" : "result=\"miss\"", 1);
         if (known) {
                 json_decref(*row);

@@ -1,4 +1,5 @@
-/* cache.h: answers repeated queries from memory, so that commands, files and ports do not wait for PostgreSQL.
+/* cache.h: answers repeated queries from memory, so that commands, files and ports do not wait for
+ * PostgreSQL.
  *
  * A query opts in by giving these columns:
  *
@@ -9,8 +10,8 @@
  *
  * The triggers in src/schema/caches.sql report those changes. Three rules keep the cache from outliving them:
  *
- *   1. It is used only for a short time, its lease, after the listener last proved that it has missed nothing.
- *      So a daemon that has lost touch with the database stops trusting what it knows.
+ *   1. It is used only for a short time, its lease, after the listener last proved that it has missed
+ * nothing. So a daemon that has lost touch with the database stops trusting what it knows.
  *   2. A change that this daemon commits returns only once its own cache has heard of it.
  *   3. In a rack, a change that takes access away also waits for the length of a lease. By then every other
  *      node has either heard of it or stopped using its cache, and no node has to answer for that. */
@@ -25,8 +26,8 @@
 /* The most that a query should give as cache_msec. It only bounds how long an unused row takes memory. */
 #define CACHE_MSEC "60000"
 
-/* From now on db_cached_row() keeps rows. The listener must listen on CACHE_CHANNEL, and its callback must hand
- * those notifications, and its reconnects, to db_cache_forget(). */
+/* From now on db_cached_row() keeps rows. The listener must listen on CACHE_CHANNEL, and its callback must
+ * hand those notifications, and its reconnects, to db_cache_forget(). */
 int db_cache_start(Db *db, DbListener *listener);
 
 /* With NULL, it forgets everything. */

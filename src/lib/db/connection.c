@@ -13,6 +13,7 @@
 #include "lib/base/text.h"
 #include "lib/rack/rack.h"
 #include "lib/task/offload.h"
+#include "lib/task/stopwatch.h"
 #include "lib/task/task.h"
 
 /* No sequential scans, since a plan that was made for a small table is kept while the table grows. The
@@ -27,7 +28,7 @@
 #define RESULT_TYPE_CHANGED "0A000"
 #define BECAME_A_STANDBY "25006"
 #define RECORDS_OVER_QUOTA "SP001" /* Raised by src/schema/records.sql. */
-#define MADE_STATE_STALE "SP002" /* These two by src/schema/caches.sql. */
+#define MADE_STATE_STALE "SP002"   /* These two by src/schema/caches.sql. */
 #define MADE_ACCESS_STALE "SP003"
 
 /* From pg_type; libpq has no header for them. */
@@ -278,6 +279,7 @@ static int flush_queue(Connection *connection, Rows *rows) {
         if (count == 0)
                 return 0;
         connection->n_queued = 0;
+        task_stopwatch()->round_trips++;
         if (!PQpipelineSync(server))
                 return -ENOLINK;
 

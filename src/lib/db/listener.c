@@ -97,8 +97,8 @@ void listener_catch_up(DbListener *listener) {
 void listener_await_catch_up(DbListener *listener, usec_t deadline) {
         listener_catch_up(listener);
 
-        for (usec_t wanted = listener->wanted_until;
-             listener->heard_until > 0 && listener->heard_until < wanted &&
-             wait_queue_wait(&listener->progress, deadline) >= 0;)
+        for (usec_t wanted = listener->wanted_until; listener->heard_until > 0 &&
+                                                     listener->heard_until < wanted &&
+                                                     wait_queue_wait(&listener->progress, deadline) >= 0;)
                 continue;
 }

@@ -1,5 +1,5 @@
-/* row_store.c: two tables of entries. Rows go into the newer, and so does one that is found in the older. When
- * the newer is full, the older is dropped.
+/* row_store.c: two tables of entries. Rows go into the newer, and so does one that is found in the older.
+ * When the newer is full, the older is dropped.
  *
  * A change visits no entry. It stamps its subject's bucket, and an entry is judged when it is looked up. */
 #include "lib/db/row_store.h"

@@ -1,5 +1,5 @@
-/* row_store.h: the memory of a cache: rows by name, each of which is forgotten when one of its subjects changes
- * or its time is up. It does no I/O. cache.h says how it is used. */
+/* row_store.h: the memory of a cache: rows by name, each of which is forgotten when one of its subjects
+ * changes or its time is up. It does no I/O. cache.h says how it is used. */
 #pragma once
 
 #include "lib/base/clock.h"
@@ -31,8 +31,8 @@ static inline RowTicket row_store_ticket(const RowStore *store, usec_t time) {
         return (RowTicket) { store->version, time };
 }
 
-/* Keeps a row whose "cache_msec" is above zero, for that long after the ticket's time. Its subjects are in its
- * "organization_id" and its "cache_subject". */
+/* Keeps a row whose "cache_msec" is above zero, for that long after the ticket's time. Its subjects are in
+ * its "organization_id" and its "cache_subject". */
 void row_store_add(RowStore *store, const char *name, RowTicket ticket, json_t *row);
 
 /* The row is borrowed. NULL if there is none that is still good at that time. */

@@ -8,6 +8,7 @@
 
 #include "lib/http/internal.h"
 #include "lib/task/offload.h"
+#include "lib/task/stopwatch.h"
 
 /* For a body that nobody wants. If it is larger, the connection is not worth keeping. */
 #define DISCARD_MAX (2 * MIB)
@@ -46,7 +47,8 @@ static struct MHD_Response *make_response(Connection *connection, HttpRequest *r
 
 enum MHD_Result respond_queue(Connection *connection, HttpRequest *request) {
         /* A stream that is whole already goes out with its head, in one write. */
-        if (request->stream_size > 0 && request->output.size == (size_t) request->stream_size && !request->task)
+        if (request->stream_size > 0 && request->output.size == (size_t) request->stream_size &&
+            !request->task)
                 request->is_stream = false;
 
         struct MHD_Response *response = make_response(connection, request);
@@ -76,6 +78,7 @@ void http_add_header(HttpRequest *request, const char *name, const char *value) 
 
 static void respond(HttpRequest *request, unsigned status, const char *type) {
         request->status = status;
+        stopwatch_note_answer();
         http_add_header(request, "Content-Type", type);
         if (!request->connection)
                 return;

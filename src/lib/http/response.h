@@ -15,7 +15,7 @@ typedef struct Reply {
         int64_t length; /* The Content-Length, or -1. */
         bool is_complete;
         bool keeps_connection; /* Its end is certain, and the server will take another request after it. */
-        Buffer *body; /* Where the body goes; the caller may change it between pieces. */
+        Buffer *body;          /* Where the body goes; the caller may change it between pieces. */
 
         Buffer name, value;
         size_t head_size;

@@ -3,6 +3,7 @@
  * A stream's task appends to the request's output, and libmicrohttpd pulls from it whenever the socket has
  * room. When the output runs dry the connection is suspended, until the task flushes or returns. */
 #include "lib/http/internal.h"
+#include "lib/task/stopwatch.h"
 
 #define CHUNK_SIZE (4 * KIB)
 #define SIZED_BLOCK (256 * KIB)
@@ -46,6 +47,7 @@ void http_stream_begin(HttpRequest *request, unsigned status) {
 
 void http_stream_begin_sized(HttpRequest *request, unsigned status, int64_t size) {
         request->status = status;
+        stopwatch_note_answer();
         request->is_stream = true;
         request->stream_size = size;
         body_want(request);

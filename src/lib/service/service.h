@@ -33,7 +33,7 @@ typedef struct Service {
         WaitList unproven_sockets; /* By session: WebSockets that are still to show a token. */
         WaitList capacity_waiters; /* Creates that wait for room. Signalled when some is freed. */
         WaitList locks;            /* Locks within this process, by any name. */
-        WaitList slow_dials; /* By link_name(): new connections to a port that is slow to answer. */
+        WaitList slow_dials;       /* By link_name(): new connections to a port that is slow to answer. */
 
         /* Only space-api has these. */
         struct Recorder *recorder; /* Writes the activity record. */

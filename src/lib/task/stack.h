@@ -11,6 +11,6 @@ char *stack_acquire(void);
 /* Accepts NULL. */
 void stack_release(char *stack);
 
-/* For a daemon that starts a task for each request. From now on a stack stays mapped for a second or two after
- * its task has ended, and the next task saves the system calls and the page faults. */
+/* For a daemon that starts a task for each request. From now on a stack stays mapped for a second or two
+ * after its task has ended, and the next task saves the system calls and the page faults. */
 int stacks_keep_warm(void);

@@ -2,6 +2,7 @@
  * header. */
 #include "lib/task/stopwatch.h"
 
+#include "lib/base/metrics.h"
 #include "lib/base/text.h"
 
 static const char *const names[STAGE_COUNT] = { "api", "worker", "database", "host", "vmm", "guest" };
@@ -25,6 +26,10 @@ Stage stage_enter(Stage stage) {
 
         watch->stage = stage;
         return outer;
+}
+
+void stopwatch_note_answer(void) {
+        metric_count("space_awaited_round_trips_total", "", task_stopwatch()->round_trips);
 }
 
 json_t *stopwatch_to_json(void) {

@@ -18,6 +18,7 @@ typedef enum Stage {
 typedef struct Stopwatch {
         usec_t spent[STAGE_COUNT], since;
         Stage stage;
+        int64_t round_trips; /* To the database. */
 } Stopwatch;
 
 /* The current task's, which runs from when the task was spawned. */
@@ -35,6 +36,10 @@ static inline void stage_return(const Stage *stage) {
 /* Puts the task in the stage until the enclosing block ends. */
 #define IN_STAGE(stage)                                                                                      \
         auto_cleanup(stage_return) __attribute__((unused)) Stage outer_stage = stage_enter(stage)
+
+/* For a request's task, when its answer begins. Adds the round trips that its client has waited for to a
+ * metric. */
+void stopwatch_note_answer(void);
 
 /* Microseconds by the stage's name. */
 json_t *stopwatch_to_json(void);

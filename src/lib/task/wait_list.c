@@ -84,7 +84,8 @@ void wait_list_signal(WaitList *list, const char *key) {
 static void signal_oldest_before(WaitList *list, const char *key, const Waiter *end) {
         Waiter *oldest = NULL;
 
-        for (Waiter *waiter = LIST_FIRST(BUCKET_OF(list, key)); waiter != end; waiter = LIST_NEXT(waiter, link))
+        for (Waiter *waiter = LIST_FIRST(BUCKET_OF(list, key)); waiter != end;
+             waiter = LIST_NEXT(waiter, link))
                 if (streq(waiter->key, key))
                         oldest = waiter;
         if (oldest) {

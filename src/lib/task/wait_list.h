@@ -26,8 +26,9 @@ typedef struct Waiter {
 
 void waiter_join(Waiter *waiter, WaitList *list, const char *key);
 
-/* For a list whose waiters all join in this way and with one key, and in which parties (see task.h) take turns. The waiter
- * counts as having joined before all but the first of each other party, if it is the first of its own. */
+/* For a list whose waiters all join in this way and with one key, and in which parties (see task.h) take
+ * turns. The waiter counts as having joined before all but the first of each other party, if it is the first
+ * of its own. */
 void waiter_join_in_turn(Waiter *waiter, WaitList *list, const char *key);
 
 /* Also releases the lock, if the waiter holds it. Accepts a waiter that is zero, or has left already. */

@@ -165,13 +165,12 @@ def test_the_bench_gives_percentiles_and_stages(node, admin, api):
 
 
 def test_a_create_whose_last_statement_fails_keeps_the_spare(node, api):
-    """That statement goes to the database together with the commit."""
     spares = inside.stocked(node)
-    inside.sql(node, 'REVOKE EXECUTE ON FUNCTION finish_warm_create FROM "space-api"')
+    inside.sql(node, 'REVOKE INSERT ON operations FROM "space-api"')
     try:
         refused(api.try_create(), 500)
     finally:
-        inside.sql(node, 'GRANT EXECUTE ON FUNCTION finish_warm_create TO "space-api"')
+        inside.sql(node, 'GRANT INSERT ON operations TO "space-api"')
     assert api.sandbox_ids() == []
     assert inside.spares(node) == spares
     assert api.create().sh("echo made") == "made"

@@ -58,9 +58,10 @@ static json_t *await_child(Call *call, const json_t *create) {
         Caller *caller = &call->caller;
         auto_sandbox Sandbox sandbox = {};
         auto_json json_t *connection = NULL;
-        Uuid operation, child;
+        auto_operation Operation operation = {};
+        Uuid child;
 
-        int r = uuid_parse(field_text(create, "id"), &operation);
+        int r = uuid_parse(field_text(create, "id"), &operation.id);
         if (r >= 0)
                 r = sandbox_await_create(caller, &operation, &child);
         if (r >= 0)

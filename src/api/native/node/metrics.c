@@ -38,6 +38,7 @@ static const struct {
         { "space_egress_decisions_total",     "counter",   "What the gateways allowed, denied, or failed to reach." },
         { "space_egress_bytes_total",         "counter",   "Bytes that the gateways carried, both ways." },
         { "space_http_requests_total",        "counter",   "Requests to the APIs." },
+        { "space_awaited_round_trips_total",  "counter",   "Round trips to the database that requests made before their answers began." },
         { "space_cache_lookups_total",        "counter",   "Lookups of keys, tokens and sandboxes, by whether memory answered them." },
         { "space_api_errors_total",           "counter",   "Requests that were refused or failed, by error code." },
         { "space_activity_dropped_total",     "counter",   "Entries of the activity record that could not be queued or stored." },

@@ -51,15 +51,17 @@ static int take_capacity_wait(Call *call, CapacityWait *ret) {
 
 int handle_create_sandbox(Call *call) {
         auto_spec SandboxSpec spec = {};
+        auto_operation Operation operation = {};
         CapacityWait wait;
-        Uuid operation;
 
         int r = take_spec(call, call->body, &spec);
         if (r >= 0)
                 r = take_capacity_wait(call, &wait);
         if (r >= 0)
                 r = sandbox_create(&call->caller, &spec, &wait, &operation);
-        return r < 0 ? r : reply_with_handle(call, &operation);
+        if (r >= 0)
+                r = operation_await(&call->caller, &operation.id, handle_deadline(call), &operation);
+        return r < 0 ? r : call_reply(call, render_handle(&operation));
 }
 
 typedef struct Batch {

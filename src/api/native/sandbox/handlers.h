@@ -39,6 +39,7 @@ int handle_stream_stats(Call *call);
 usec_t handle_deadline(const Call *call);
 int await_handle(Call *call, const Uuid *id, usec_t deadline, json_t **ret);
 int await_handles(Call *call, const Uuid *group, usec_t deadline, json_t **ret);
+json_t *render_handle(const Operation *operation);
 int reply_with_handle(Call *call, const Uuid *operation);
 int reply_with_operation(Call *call, const Uuid *id);
 int handle_get_operation(Call *call);

@@ -94,7 +94,7 @@ usec_t handle_deadline(const Call *call) {
         return after(MIN(seconds, HANDLE_WAIT_SECONDS_MAX) * SEC);
 }
 
-static json_t *render_handle(const Operation *operation) {
+json_t *render_handle(const Operation *operation) {
         return json_merge(name_operation(operation->id.text, uuid_or_null(&operation->sandbox)),
                           json_pack("{so*}", "operation",
                                     operation_has_ended(operation) ? render_operation(operation) : NULL));

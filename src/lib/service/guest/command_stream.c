@@ -38,7 +38,8 @@ static int connect_link(CommandStream *command, const json_t *more, json_t **ret
                                      "after", (json_int_t) command->seq, "from_now", !is_known),
                            more ? json_incref((json_t *) more) : json_object());
 
-        int r = arguments ? guest_send(command->caller->service->links, &command->link, &command->sandbox, "attach", arguments, deadline)
+        int r = arguments ? guest_send(command->caller->service->links, &command->link, &command->sandbox,
+                                       "attach", arguments, deadline)
                           : -ENOMEM;
         if (r >= 0)
                 r = agent_receive(&command->link, deadline, ret_reply);
@@ -175,8 +176,8 @@ int command_stream_open(CommandStream *command, Caller *caller, const Uuid *sand
         return begin(command, field(arguments, "start") ? USE_COMMAND : USE_ACCESS, NULL, arguments);
 }
 
-/* The session is open from the first call, when the client has been told of the start. That is written a moment
- * later, so that a short command's output does not wait for it.
+/* The session is open from the first call, when the client has been told of the start. That is written a
+ * moment later, so that a short command's output does not wait for it.
  *
  * A database that is away must not end a stream that does not need it, so its errors are ignored. */
 static void refresh(CommandStream *command) {

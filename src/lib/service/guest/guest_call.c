@@ -118,7 +118,8 @@ static int advance_call(GuestCall *call, const Sandbox *sandbox, usec_t guest_ti
                 if (call->resumes_stream)
                         return 0;
 
-                int r = guest_send(call->pool, &call->link, sandbox, call->name, call->arguments, after(guest_timeout));
+                int r = guest_send(call->pool, &call->link, sandbox, call->name, call->arguments,
+                                   after(guest_timeout));
                 if (r < 0)
                         return r;
         }

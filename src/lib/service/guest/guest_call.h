@@ -19,8 +19,8 @@ bool stream_has_room(const Caller *caller, const char *owner);
 /* Takes one of its streams, or fails. The owner's ID must outlive the entry. */
 int stream_reserve(Caller *caller, const char *owner, Waiter *entry);
 
-/* Sends a call to the agent of a sandbox that runs, on a connection from the pool or else on a new one. Returns
- * an error of the agent's client. */
+/* Sends a call to the agent of a sandbox that runs, on a connection from the pool or else on a new one.
+ * Returns an error of the agent's client. */
 int guest_send(LinkPool *pool, AgentLink *link, const Sandbox *sandbox, const char *name,
                const json_t *arguments, usec_t deadline);
 

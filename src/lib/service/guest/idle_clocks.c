@@ -31,15 +31,16 @@ static void write_uses(IdleClocks *clocks) {
         const char *sandbox;
         json_t *is_command;
 
-        int r = db_rows(clocks->db, &left,
-                        SQL("WITH wanted AS (SELECT jsonb_object_keys($1)::uuid AS id), written AS ("
-                            " UPDATE sandboxes SET accessed_at = now(), "
-                            "  commanded_at = CASE WHEN ($1->id::text)::boolean THEN now() ELSE commanded_at END "
-                            " WHERE id IN (SELECT id FROM sandboxes WHERE id IN (TABLE wanted) "
-                            "  FOR NO KEY UPDATE SKIP LOCKED) "
-                            " RETURNING id, set_config('synchronous_commit', 'off', true)) "
-                            "SELECT id FROM sandboxes WHERE id IN (TABLE wanted EXCEPT SELECT id FROM written)",
-                            used));
+        int r = db_rows(
+                clocks->db, &left,
+                SQL("WITH wanted AS (SELECT jsonb_object_keys($1)::uuid AS id), written AS ("
+                    " UPDATE sandboxes SET accessed_at = now(), "
+                    "  commanded_at = CASE WHEN ($1->id::text)::boolean THEN now() ELSE commanded_at END "
+                    " WHERE id IN (SELECT id FROM sandboxes WHERE id IN (TABLE wanted) "
+                    "  FOR NO KEY UPDATE SKIP LOCKED) "
+                    " RETURNING id, set_config('synchronous_commit', 'off', true)) "
+                    "SELECT id FROM sandboxes WHERE id IN (TABLE wanted EXCEPT SELECT id FROM written)",
+                    used));
         if (r < 0)
                 json_object_foreach(used, sandbox, is_command)
                         (void) note_use(clocks, sandbox, json_is_true(is_command));

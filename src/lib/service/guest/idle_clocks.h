@@ -1,7 +1,7 @@
 /* idle_clocks.h: restarts sandboxes' idle clocks a moment after their use, so that the use need not wait.
  *
- * The worker reads the clocks when a deadline comes. A late write could lose against that, so it is allowed only
- * while the sandbox's next deadline is far off. */
+ * The worker reads the clocks when a deadline comes. A late write could lose against that, so it is allowed
+ * only while the sandbox's next deadline is far off. */
 #pragma once
 
 #include "lib/model/sandbox.h"

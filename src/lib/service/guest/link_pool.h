@@ -1,5 +1,5 @@
-/* link_pool.h: connections into guests that are kept for a moment after a call, so that the next call needs no
- * new socket from space-hostd, no handshake and no new process in the guest.
+/* link_pool.h: connections into guests that are kept for a moment after a call, so that the next call needs
+ * no new socket from space-hostd, no handshake and no new process in the guest.
  *
  * A connection leads to one VM, and is good for one use: the agent itself, a helper that serves files, or a
  * server on a port. Every function accepts a NULL pool, which keeps nothing. */

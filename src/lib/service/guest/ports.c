@@ -111,8 +111,8 @@ static Exposure exposure_of(const json_t *row, int port) {
         return port == INTERPRETER_PORT ? PORT_PUBLIC_FOR_CONTEXTS : PORT_PUBLIC;
 }
 
-/* Every token is a secret, with or without a short prefix. This leaves out API keys, and most of the tokens that
- * a guest's own application takes. */
+/* Every token is a secret, with or without a short prefix. This leaves out API keys, and most of the tokens
+ * that a guest's own application takes. */
 static bool may_be_token(const char *text) {
         size_t length = text ? strlen(text) : 0, digits = sizeof(Secret) - 1;
 

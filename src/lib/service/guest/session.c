@@ -198,13 +198,13 @@ static Use use_of(SessionKind kind) {
 static int admit_to_record(const Creation *creation) {
         if (creation->kind == SESSION_FILE_WATCH)
                 return 0;
-        return (has_process(creation->kind) ? activity_admit_command : activity_admit_change)(creation->caller,
-                                                                                              creation->sandbox);
+        return (has_process(creation->kind) ? activity_admit_command
+                                            : activity_admit_change)(creation->caller, creation->sandbox);
 }
 
-/* A statement that stands alone holds no lock. It claims the idempotency key itself, and gives no row unless the
- * key is new, the sandbox runs, and there is so much room that concurrent creates cannot use it up. An attached
- * session takes the sandbox. */
+/* A statement that stands alone holds no lock. It claims the idempotency key itself, and gives no row unless
+ * the key is new, the sandbox runs, and there is so much room that concurrent creates cannot use it up. An
+ * attached session takes the sandbox. */
 static int insert_row(const Creation *creation, bool attaches, bool stands_alone, Sandbox *sandbox) {
         Caller *caller = creation->caller;
         Session *session = creation->session;
@@ -225,7 +225,8 @@ static int insert_row(const Creation *creation, bool attaches, bool stands_alone
                     " THEN claim_idempotency_key($11, $12, $13, $1) END RETURNING *",
                     creation->id.text, creation->sandbox->text, kinds[creation->kind], request,
                     request ? NULL : creation->details, token.hash.text, attaches, caller->principal.key.text,
-                    stands_alone, UNSTARTED_MAX / 2, organization_of(caller), key.text, caller->request.text));
+                    stands_alone, UNSTARTED_MAX / 2, organization_of(caller), key.text,
+                    caller->request.text));
         if (r <= 0)
                 return r;
 
@@ -257,8 +258,8 @@ static int create_under_lock(void *userdata) {
         return r < 0 ? r : insert_row(creation, attaches, false, &sandbox);
 }
 
-/* The usual create is one statement. A repeated request may succeed where a new one would not, so every refusal
- * is left to the transaction. */
+/* The usual create is one statement. A repeated request may succeed where a new one would not, so every
+ * refusal is left to the transaction. */
 static int create(Creation *creation) {
         Caller *caller = creation->caller;
         auto_sandbox Sandbox sandbox = {};
@@ -289,7 +290,7 @@ int session_create_attached(Caller *caller, const Uuid *sandbox, const json_t *c
         waiter_join(&watcher, &caller->service->watchers, sandbox->text);
 
         int r = create(&(Creation) { caller, sandbox, SESSION_PROCESS, command,
-                                          stream_has_room(caller, sandbox->text), uuid_new(), session });
+                                     stream_has_room(caller, sandbox->text), uuid_new(), session });
         if (watcher.signalled)
                 sandbox_done(&session->running);
         return r;

@@ -127,8 +127,8 @@ int sandbox_use_at_once(Caller *caller, const Uuid *id, Use use, Sandbox *sandbo
         int r = sandbox_load_for_guest(caller, id, sandbox);
 
         return r < 0 ? r
-                     : sandbox_takes_calls(sandbox) &&
-                               idle_clocks_restart_soon(caller->service->idle_clocks, sandbox, use == USE_COMMAND);
+                     : sandbox_takes_calls(sandbox) && idle_clocks_restart_soon(caller->service->idle_clocks,
+                                                                                sandbox, use == USE_COMMAND);
 }
 
 int sandbox_await_running(Caller *caller, const Uuid *id, Use use, Sandbox *sandbox) {
@@ -145,9 +145,9 @@ int sandbox_await_running(Caller *caller, const Uuid *id, Use use, Sandbox *sand
 
         /* This takes no flush to disk: losing the touch in a crash costs nothing. */
         r = db_exec(caller->service->db,
-                        SQL(TOUCH_SANDBOX
-                            "AND state = 'running' RETURNING set_config('synchronous_commit', 'off', true)",
-                            id->text, CALLER_SCOPE(caller), use == USE_COMMAND));
+                    SQL(TOUCH_SANDBOX
+                        "AND state = 'running' RETURNING set_config('synchronous_commit', 'off', true)",
+                        id->text, CALLER_SCOPE(caller), use == USE_COMMAND));
 
         for (int wakes = 0; r >= 0;) {
                 r = sandbox_load_for_guest(caller, id, sandbox);

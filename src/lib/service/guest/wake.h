@@ -13,8 +13,8 @@ typedef enum Use {
 /* Whether the sandbox runs, is not held, and has nothing queued that would interrupt its guest. */
 bool sandbox_takes_calls(const Sandbox *sandbox);
 
-/* The usual case, which mostly needs no trip to the database. Returns 1 if the sandbox takes calls and the use
- * is noted. With 0, nothing is noted, and the caller must go on with one of the functions below. */
+/* The usual case, which mostly needs no trip to the database. Returns 1 if the sandbox takes calls and the
+ * use is noted. With 0, nothing is noted, and the caller must go on with one of the functions below. */
 int sandbox_use_at_once(Caller *caller, const Uuid *id, Use use, Sandbox *sandbox);
 
 /* Succeeds if the sandbox runs or is on its way there, and returns 1 if it had to queue a wake for that. A

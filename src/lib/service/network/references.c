@@ -85,12 +85,16 @@ static int add_hosts(Caller *caller, const json_t *credential) {
         return r;
 }
 
+bool network_policy_binds_credentials(const json_t *policy) {
+        return json_array_size(field(policy, "network_credential_rules")) > 0 ||
+               json_array_size(field(policy, "header_transforms")) > 0;
+}
+
 /* Makes sure that each credential which the policy binds may be sent to the hosts that it is bound to. */
 static int bind_credentials(Caller *caller, const json_t *policy, bool may_add_hosts) {
         auto_json json_t *lacking = NULL;
 
-        if (json_array_size(field(policy, "network_credential_rules")) == 0 &&
-            json_array_size(field(policy, "header_transforms")) == 0)
+        if (!network_policy_binds_credentials(policy))
                 return 0;
 
         /* No lock is needed against a host being removed meanwhile, since the gateway checks each request. */

@@ -15,3 +15,6 @@ int network_policy_hold_references(Caller *caller, const json_t *policy, const c
 /* The same for a policy that a sandbox takes from its parent or its template. This adds no host, whoever the
  * caller is. Otherwise a fork would silently give back a host that was taken from a credential. */
 int network_policy_hold_inherited(Caller *caller, const json_t *policy);
+
+/* Without that, profiles are all that a policy can refer to. */
+bool network_policy_binds_credentials(const json_t *policy);

@@ -2,8 +2,8 @@
  *
  * add_sandbox() is the whole of it: check the key's bounds, resolve the origin, reserve the volumes, choose a
  * node, admit the shape there, insert the row and queue a create, which the node's worker then carries out
- * (step_create()). If the node has a spare VM of the right kind, the sandbox takes that VM's ID. If that
- * spare needs nothing more, the create ends in the same commit, and the worker is not on its path at all. */
+ * (step_create()). src/schema/creates.sql says how it takes a spare VM. A single create tries quick_create()
+ * first, which does the same in one statement if nothing is unusual. */
 #include "lib/service/sandbox/create.h"
 
 #include "lib/base/metrics.h"
@@ -13,9 +13,9 @@
 #include "lib/service/activity/admission.h"
 #include "lib/service/network/references.h"
 #include "lib/service/sandbox/capture.h"
+#include "lib/service/sandbox/new_sandbox.h"
 #include "lib/service/sandbox/origin.h"
 #include "lib/service/sandbox/placement.h"
-#include "lib/service/sandbox/within_bounds.h"
 #include "lib/service/volume/mounts.h"
 #include "lib/task/stopwatch.h"
 
@@ -30,70 +30,25 @@ typedef struct Creation {
         size_t finished; /* How many of its creates end with the transaction. */
 } Creation;
 
-/* A sandbox whose row is about to be inserted. */
-typedef struct NewSandbox {
-        SandboxSpec spec; /* With its origin resolved. */
-        Uuid id, node, operation;
-        Creator creator;
-        Shape shape;
-        json_t *mounts; /* The column "volumes". */
-        json_t *spare;  /* The row of spares that it has taken. */
-} NewSandbox;
+/* Gives the sandbox the ID that it has got, which is its spare's if it has one. Returns 1 if the create has
+ * ended with that, and -EALREADY if an earlier try of the transaction has committed. */
+static int insert_rows(Caller *caller, NewSandbox *sandbox, const Uuid *group, bool may_take_spare) {
+        auto_json json_t *document = new_sandbox_to_json(caller, sandbox);
+        auto_operation Operation operation = {};
+        if (!document)
+                return -ENOMEM;
 
-static void new_sandbox_done(NewSandbox *sandbox) {
-        spec_done(&sandbox->spec);
-        creator_done(&sandbox->creator);
-        json_decref(sandbox->mounts);
-        json_decref(sandbox->spare);
-}
+        int r = operation_fetch(
+                caller->service->db, &operation,
+                SQL("SELECT * FROM add_sandbox(jsonb_populate_record(NULL::sandboxes, $1), $2, $3, $4) "
+                    "WHERE NOT EXISTS (SELECT FROM operations WHERE id = $5)",
+                    document, uuid_or_null(group), may_take_spare ? spare_stages_for(&sandbox->spec) : "{}",
+                    spec_needs_activation(&sandbox->spec), sandbox->operation.text));
+        if (r <= 0)
+                return r < 0 ? r : -EALREADY;
 
-/* Only from a worker that lives, and so holds its lock: after a reboot the rows outlast their VMs. */
-static int take_spare(Db *db, NewSandbox *sandbox) {
-        int r = db_row(
-                db, &sandbox->spare,
-                SQL("DELETE FROM spares WHERE id = (SELECT id FROM spares "
-                    " WHERE node_id = $1 AND template_digest = $2 AND vcpu = $3 AND memory_mib = $4 "
-                    "  AND disk_mib <= $5 AND (stage = 'prestarted' OR ($6 AND stage IN ('restored', 'active'))) "
-                    " ORDER BY stage = 'prestarted', disk_mib DESC, id LIMIT 1 FOR UPDATE SKIP LOCKED) "
-                    "AND worker_is_alive((SELECT lock_key FROM nodes WHERE id = $1)) RETURNING *",
-                    sandbox->node.text, sandbox->spec.template_digest, sandbox->shape.vcpu,
-                    sandbox->shape.memory_mib, sandbox->shape.disk_mib, !sandbox->spec.skips_warm_pool));
-        return r <= 0 ? r : uuid_parse(field_text(sandbox->spare, "id"), &sandbox->id);
-}
-
-/* Whether the spare's guest has all that the worker would give it. */
-static bool spare_is_ready(const NewSandbox *sandbox) {
-        const SandboxSpec *spec = &sandbox->spec;
-
-        return field_is(sandbox->spare, "stage", "active") &&
-               field_int(sandbox->spare, "disk_mib") == sandbox->shape.disk_mib &&
-               spec->kind == SANDBOX_NATIVE && json_object_size(spec->env) == 0 &&
-               !field(spec->resources, "max_processes");
-}
-
-static int insert_row(Caller *caller, const NewSandbox *sandbox) {
-        const SandboxSpec *spec = &sandbox->spec;
-
-        return db_queue(
-                caller->service->db,
-                SQL("INSERT INTO sandboxes (id, organization_id, node_id, api, name, metadata, env, "
-                    " template, template_digest, manifest, default_user, "
-                    " requested, vcpu, memory_mib, disk_mib, max_processes, volumes, "
-                    " network_policy, e2b_network, auto_lifecycle, lifetime, state_operation_id, "
-                    " generation, driver, kit, snapshot_id, agent_token, has_unused_tokens, owner_keys) "
-                    "VALUES ($1, $2, $3, $4, $5, coalesce($6::jsonb, '{}'), coalesce($7::jsonb, '{}'), "
-                    " $8, $9, $10, $10::jsonb->>'user', "
-                    " coalesce($11::jsonb, '{}'), $12, $13, $14, $15, $16, "
-                    " $17, $18, $19, $20, $21, "
-                    " ($22::jsonb IS NOT NULL)::integer, $22->>'driver', $22->>'kit', ($22->>'snapshot_id')::uuid, "
-                    " $22->>'agent_token', true, $23)",
-                    sandbox->id.text, organization_of(caller), sandbox->node.text,
-                    sandbox_kind_names.names[spec->kind], spec->name, spec->metadata, spec->env,
-                    spec->template, spec->template_digest, spec->manifest, spec->resources,
-                    sandbox->shape.vcpu, sandbox->shape.memory_mib, sandbox->shape.disk_mib,
-                    field_int_or(spec->resources, "max_processes", default_max_processes(sandbox->shape)),
-                    sandbox->mounts, spec->network_policy, spec->e2b_network, spec->auto_lifecycle,
-                    spec->lifetime, sandbox->operation.text, sandbox->spare, sandbox->creator.owner_keys));
+        sandbox->id = operation.sandbox;
+        return operation_has_ended(&operation);
 }
 
 /* An E2B sandbox's ports are public unless a row says otherwise, and a fork's child runs its parent's
@@ -104,23 +59,6 @@ static int inherit_restricted_ports(Db *db, const Uuid *parent, const Uuid *chil
                         "SELECT $2, port, visibility, desired_state, keep_host FROM port_exposures "
                         "WHERE sandbox_id = $1 AND (desired_state, visibility) <> ('open', 'public')",
                         parent->text, child->text));
-}
-
-/* Returns 1 if the create has ended with it. -EALREADY if an earlier try of the transaction has committed. */
-static int queue_create(Db *db, const NewSandbox *sandbox, const Uuid *group) {
-        auto_json json_t *input =
-                sandbox->spare ? json_pack("{so}", "spare", json_pick(sandbox->spare, "stage", "disk_mib"))
-                               : NULL;
-
-        int r = operation_queue(db, &(NewOperation) { sandbox->operation, &sandbox->id, VERB_CREATE,
-                                                      REASON_REQUESTED, input, group });
-        if (r <= 0)
-                return r < 0 ? r : -EALREADY;
-        if (!spare_is_ready(sandbox))
-                return 0;
-
-        r = db_queue(db, SQL("SELECT finish_warm_create($1, $2)", sandbox->id.text, sandbox->operation.text));
-        return r < 0 ? r : 1;
 }
 
 /* Resolves the origin, within the bounds of the caller's key. */
@@ -141,13 +79,11 @@ static int resolve_spec(Caller *caller, const SandboxSpec *asked, NewSandbox *sa
 
 static int add_sandbox(Caller *caller, Creation *creation, const SandboxSpec *given, const Uuid *group,
                        Uuid operation) {
-        auto_cleanup(new_sandbox_done)
-                NewSandbox sandbox = { *given, .id = uuid_new(), .operation = operation };
+        auto_new_sandbox NewSandbox sandbox = new_sandbox_begin(given, operation);
         const SandboxSpec *asked = creation->parent ? creation->specs : given;
         SandboxSpec *spec = &sandbox.spec;
         Db *db = caller->service->db;
 
-        spec->owned = NULL; /* The given spec keeps what it owns. */
         int r = activity_admit_change(caller, NULL);
         if (r >= 0)
                 r = resolve_spec(caller, asked, &sandbox);
@@ -170,18 +106,15 @@ static int add_sandbox(Caller *caller, Creation *creation, const SandboxSpec *gi
                           sandbox.shape, &caller->fault);
 
         /* A capture keeps its template's digest, but is not what that template's spares hold. */
-        if (r >= 0 && !caller->is_internal && !sandbox.mounts && !given->manifest &&
-            !given->checkpoint.text[0])
-                r = take_spare(db, &sandbox);
+        bool may_take_spare =
+                !caller->is_internal && !sandbox.mounts && !given->manifest && !given->checkpoint.text[0];
         if (r >= 0)
-                r = insert_row(caller, &sandbox);
+                r = insert_rows(caller, &sandbox, group, may_take_spare);
+        creation->finished += r > 0;
         if (r >= 0)
                 r = volumes_assign(caller, &sandbox.id, sandbox.mounts);
         if (r >= 0 && creation->parent && spec->kind == SANDBOX_E2B)
                 r = inherit_restricted_ports(db, creation->parent, &sandbox.id);
-        if (r >= 0)
-                r = queue_create(db, &sandbox, group);
-        creation->finished += r > 0;
         return r;
 }
 
@@ -250,6 +183,10 @@ static int queue_fork(Caller *caller, const Uuid *id, void *userdata) {
         return r;
 }
 
+static void observe_finished_create(usec_t began) {
+        metric_observe("space_operation_duration_seconds", "action=\"create\"", monotonic() - began);
+}
+
 static int submit(Caller *caller, Creation *creation, Uuid *ret) {
         int r = 0;
 
@@ -270,7 +207,7 @@ static int submit(Caller *caller, Creation *creation, Uuid *ret) {
         }
 
         for (size_t i = 0; r >= 0 && i < creation->finished; i++)
-                metric_observe("space_operation_duration_seconds", "action=\"create\"", monotonic() - began);
+                observe_finished_create(began);
         return r == -EALREADY ? 0 : r;
 }
 
@@ -304,8 +241,17 @@ static int submit_when_it_fits(Caller *caller, Creation *creation, const Capacit
         }
 }
 
-int sandbox_create(Caller *caller, const SandboxSpec *spec, const CapacityWait *wait, Uuid *ret_operation) {
-        return submit_when_it_fits(caller, &(Creation) { spec, 1, .queue = queue_one }, wait, ret_operation);
+int sandbox_create(Caller *caller, const SandboxSpec *spec, const CapacityWait *wait, Operation *operation) {
+        usec_t began = monotonic();
+
+        int r = quick_create(caller, spec, operation);
+        if (r > 0 && operation_has_ended(operation))
+                observe_finished_create(began);
+        if (r != 0)
+                return MIN(r, 0);
+
+        operation_done(operation);
+        return submit_when_it_fits(caller, &(Creation) { spec, 1, .queue = queue_one }, wait, &operation->id);
 }
 
 int sandboxes_create(Caller *caller, const SandboxSpec *specs, size_t count, const CapacityWait *wait,
@@ -322,24 +268,22 @@ int sandbox_fork(Caller *caller, const Uuid *parent, size_t count, const Sandbox
                 ret_operation);
 }
 
-int sandbox_await_create(Caller *caller, const Uuid *operation_id, Uuid *ret_sandbox) {
-        auto_operation Operation operation = {};
-
-        int r = operation_await_success(caller, operation_id, &operation);
-        if (!operation.sandbox.text[0])
+int sandbox_await_create(Caller *caller, Operation *operation, Uuid *ret_sandbox) {
+        int r = operation_await_success(caller, &operation->id, operation);
+        if (!operation->sandbox.text[0])
                 return r < 0 ? r : -EPROTO;
         if (r >= 0) {
-                *ret_sandbox = operation.sandbox;
+                *ret_sandbox = operation->sandbox;
                 return 0;
         }
 
         Caller node = internal_caller(caller);
-        (void) sandbox_perform(&node, &operation.sandbox, VERB_DELETE, NULL);
+        (void) sandbox_perform(&node, &operation->sandbox, VERB_DELETE, NULL);
         return r;
 }
 
 int sandbox_create_and_wait(Caller *caller, const SandboxSpec *spec, Uuid *ret_sandbox) {
-        Uuid operation;
+        auto_operation Operation operation = {};
 
         int r = sandbox_create(caller, spec, NULL, &operation);
         return r < 0 ? r : sandbox_await_create(caller, &operation, ret_sandbox);

@@ -14,7 +14,8 @@ typedef struct CapacityWait {
         void *userdata;
 } CapacityWait;
 
-int sandbox_create(Caller *caller, const SandboxSpec *spec, const CapacityWait *wait, Uuid *ret_operation);
+/* The operation may have only its ID. Hand it on to operation_await(). */
+int sandbox_create(Caller *caller, const SandboxSpec *spec, const CapacityWait *wait, Operation *operation);
 
 int sandboxes_create(Caller *caller, const SandboxSpec *specs, size_t count, const CapacityWait *wait,
                      Uuid *ret_group);
@@ -24,6 +25,7 @@ int sandboxes_create(Caller *caller, const SandboxSpec *specs, size_t count, con
 int sandbox_fork(Caller *caller, const Uuid *parent, size_t count, const SandboxSpec *changes,
                  const CapacityWait *wait, Uuid *ret_operation);
 
-/* Both return when the create has ended, and fail with it. One that fails leaves no sandbox. */
-int sandbox_await_create(Caller *caller, const Uuid *operation, Uuid *ret_sandbox);
+/* Both return when the create has ended, and fail with it. One that fails leaves no sandbox. The operation
+ * needs only its ID. */
+int sandbox_await_create(Caller *caller, Operation *operation, Uuid *ret_sandbox);
 int sandbox_create_and_wait(Caller *caller, const SandboxSpec *spec, Uuid *ret_sandbox);

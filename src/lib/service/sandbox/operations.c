@@ -77,7 +77,8 @@ int await_worker(Waiter *watcher, usec_t deadline) {
 }
 
 int operation_await(Caller *caller, const Uuid *id, usec_t deadline, Operation *operation) {
-        int r = operation_load(caller, id, operation);
+        int r = operation->row && streq(operation->id.text, id->text) ? 0
+                                                                      : operation_load(caller, id, operation);
         if (r < 0 || !operation->sandbox.text[0])
                 return r;
 

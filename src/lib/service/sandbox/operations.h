@@ -22,7 +22,8 @@ static inline json_t *operation_children(const Operation *operation) {
         return field(operation->row, "children");
 }
 
-/* Gives the operation when it has ended, or as it is at the deadline. */
+/* Gives the operation when it has ended, or as it is at the deadline. One that the caller has loaded already
+ * is not read again if it has ended. */
 int operation_await(Caller *caller, const Uuid *id, usec_t deadline, Operation *operation);
 
 /* The same for each of a group's operations, which take() is handed in order. It stops at the first error. */

@@ -8,17 +8,10 @@
 
 #define INHERITED_ENTRIES_MAX 1024 /* Or each fork of a fork could add more. */
 
-static int use_template(Caller *caller, SandboxSpec *spec) {
-        json_t *release = NULL;
-
-        int r = template_resolve(caller, spec->template, &release);
-        if (release && !spec_own(spec, release))
+/* Consumes the release, and changes it. */
+static int use_release(SandboxSpec *spec, json_t *release) {
+        if (!spec_own(spec, release))
                 return -ENOMEM;
-        if (r >= 0 && field(release, "build_id"))
-                r = db_queue(caller->service->db, SQL("SELECT FROM builds WHERE id = $1 FOR KEY SHARE",
-                                                      field_text(release, "build_id")));
-        if (r < 0)
-                return r;
 
         spec->manifest = field(release, "manifest");
         spec->template_digest = field_text(release, "digest");
@@ -31,6 +24,16 @@ static int use_template(Caller *caller, SandboxSpec *spec) {
                 spec->env = spec_own(spec, json_incref(source_env));
         json_object_del(spec->manifest, "source_env");
         return 0;
+}
+
+static int use_template(Caller *caller, SandboxSpec *spec) {
+        auto_json json_t *release = NULL;
+
+        int r = template_resolve(caller, spec->template, &release);
+        if (r >= 0 && field(release, "build_id"))
+                r = db_queue(caller->service->db, SQL("SELECT FROM builds WHERE id = $1 FOR KEY SHARE",
+                                                      field_text(release, "build_id")));
+        return r < 0 ? r : use_release(spec, TAKE_PTR(release));
 }
 
 static void use_capture(SandboxSpec *spec, const Sandbox *source, const Uuid *capture, bool with_memory) {
@@ -60,20 +63,26 @@ static int use_checkpoint(Caller *caller, SandboxSpec *spec) {
         return 0;
 }
 
-int spec_resolve_origin(Caller *caller, SandboxSpec *spec) {
-        if (!spec->manifest) {
-                int r = spec->checkpoint.text[0] ? use_checkpoint(caller, spec) : use_template(caller, spec);
-                if (r < 0)
-                        return r;
-
-                const json_t *defaults = field(spec->manifest, "defaults");
-                spec->network_policy = spec->network_policy ?: field(defaults, "network_policy");
-                spec->auto_lifecycle = spec->auto_lifecycle ?: field(defaults, "auto_lifecycle");
-        }
-
+static int fill_in_defaults(SandboxSpec *spec, const json_t *defaults) {
+        spec->network_policy = spec->network_policy ?: field(defaults, "network_policy");
+        spec->auto_lifecycle = spec->auto_lifecycle ?: field(defaults, "auto_lifecycle");
         if (!spec->auto_lifecycle)
                 spec->auto_lifecycle = spec_own(spec, idle_policy_default());
         return spec->is_out_of_memory ? -ENOMEM : 0;
+}
+
+int spec_resolve_origin(Caller *caller, SandboxSpec *spec) {
+        if (spec->manifest)
+                return fill_in_defaults(spec, NULL);
+
+        int r = spec->checkpoint.text[0] ? use_checkpoint(caller, spec) : use_template(caller, spec);
+        return r < 0 ? r : fill_in_defaults(spec, field(spec->manifest, "defaults"));
+}
+
+int spec_resolve_release(SandboxSpec *spec, json_t *release) {
+        int r = use_release(spec, release);
+
+        return r < 0 ? r : fill_in_defaults(spec, field(spec->manifest, "defaults"));
 }
 
 static int inherit_map(SandboxSpec *spec, const char *name, json_t *parents, json_t *more, json_t **ret,

@@ -40,10 +40,10 @@ int sandbox_load_for_guest(Caller *caller, const Uuid *id, Sandbox *sandbox) {
 int sandbox_require(Caller *caller, const Uuid *id) {
         auto_json json_t *row = NULL;
 
-        return require_found(caller,
-                             db_cached_row(caller->service->db, &row,
-                                           SQL("SELECT organization_id," CACHED_WHILE_RUNNING FROM_OWN_SANDBOX,
-                                               id->text, CALLER_SCOPE(caller), caller->is_internal)));
+        return require_found(
+                caller, db_cached_row(caller->service->db, &row,
+                                      SQL("SELECT organization_id," CACHED_WHILE_RUNNING FROM_OWN_SANDBOX,
+                                          id->text, CALLER_SCOPE(caller), caller->is_internal)));
 }
 
 int sandbox_require_record(Caller *caller, const Uuid *id) {
@@ -69,9 +69,9 @@ int sandbox_find_organization(Service *service, const char *id, Uuid *ret_id, Uu
         auto_json json_t *row = NULL;
 
         int r = db_cached_row(service->db, &row,
-                       SQL("SELECT id, organization_id," CACHED_WHILE_RUNNING " FROM sandboxes "
-                           "WHERE id = $1 AND state <> 'deleted' AND is_visible(api)",
-                           id));
+                              SQL("SELECT id, organization_id," CACHED_WHILE_RUNNING " FROM sandboxes "
+                                  "WHERE id = $1 AND state <> 'deleted' AND is_visible(api)",
+                                  id));
         if (r <= 0)
                 return r;
 

@@ -68,6 +68,27 @@ void creator_done(Creator *creator) {
         *creator = (Creator) {};
 }
 
+static int take_lineage(Creator *creator) {
+        creator->owner_keys = field_text(creator->row, "owners");
+        return bounds_combine(field(creator->row, "documents"), &creator->bounds);
+}
+
+static int refuse_ended_key(Caller *caller) {
+        return fail(&caller->fault, FAULT_UNAUTHORIZED, "the API key was revoked or has expired");
+}
+
+int creator_recall(Caller *caller, Creator *creator) {
+        if (!caller->principal.is_bounded)
+                return bounds_combine(NULL, &creator->bounds);
+
+        int r = db_cached_row(
+                caller->service->db, &creator->row,
+                SQL("SELECT organization_id, lineage::text AS owners, bounds_of(lineage) AS documents, "
+                    " key_cache_msec(id) AS cache_msec FROM api_keys WHERE id = $1",
+                    bounded_key_of(caller)));
+        return r < 0 ? r : r == 0 ? refuse_ended_key(caller) : take_lineage(creator);
+}
+
 int creator_lock(Caller *caller, Creator *creator) {
         if (!caller->principal.is_bounded)
                 return bounds_combine(NULL, &creator->bounds);
@@ -75,18 +96,14 @@ int creator_lock(Caller *caller, Creator *creator) {
         int r = db_row(caller->service->db, &creator->row,
                        SQL("SELECT * FROM lock_bounds($1)", bounded_key_of(caller)));
         if (r <= 0)
-                return r < 0 ? r
-                             : fail(&caller->fault, FAULT_UNAUTHORIZED,
-                                    "the API key was revoked or has expired");
+                return r < 0 ? r : refuse_ended_key(caller);
         if (field(creator->row, "full_at"))
                 return refuse_past_bound(&caller->fault, "max_sandboxes",
                                          FORMAT("it allows %" JSON_INTEGER_FORMAT
                                                 " at once, in any state and with "
                                                 "those of minted keys; delete one",
                                                 json_integer_value(field(creator->row, "full_at"))));
-
-        creator->owner_keys = field_text(creator->row, "owners");
-        return bounds_combine(field(creator->row, "documents"), &creator->bounds);
+        return take_lineage(creator);
 }
 
 int creator_check_request(Caller *caller, const Creator *creator, const SandboxSpec *asked) {

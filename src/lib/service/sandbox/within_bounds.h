@@ -23,6 +23,9 @@ void creator_done(Creator *creator);
  * unless there is room for one more sandbox. */
 int creator_lock(Caller *caller, Creator *creator);
 
+/* The same from the cache, with no lock and no count. */
+int creator_recall(Caller *caller, Creator *creator);
+
 /* Checks what the caller asked for: a spec before its origin is resolved, or the changes of a fork. */
 int creator_check_request(Caller *caller, const Creator *creator, const SandboxSpec *asked);
 

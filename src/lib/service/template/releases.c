@@ -37,6 +37,23 @@ int template_resolve(Caller *caller, const char *reference, json_t **release) {
         return MIN(r, 0);
 }
 
+int template_recall(Caller *caller, const char *reference, json_t **release) {
+        int r = is_reference(reference)
+                        ? db_cached_row(
+                                  caller->service->db, release,
+                                  SQL("SELECT name, digest, manifest, defaults, $1::uuid AS organization_id, "
+                                      " $1::uuid || $2::text AS cache_subject, " CACHE_MSEC " AS cache_msec "
+                                      "FROM find_release($1, $2)",
+                                      organization_of(caller), reference))
+                        : 0;
+
+        return r == 0 ? fail(&caller->fault, FAULT_NOT_FOUND, "there is no such template") : MIN(r, 0);
+}
+
+void template_forget(Caller *caller, const char *reference) {
+        db_cache_forget(caller->service->db, FORMAT("%s%s", organization_of(caller), reference));
+}
+
 int release_find_template(Caller *caller, const char *name, const char *tag, json_t **row) {
         int r = db_row(caller->service->db, row,
                        SQL("SELECT name, template_id, organization_id FROM releases "

@@ -9,6 +9,11 @@
  * templates finds no organization's. */
 int template_resolve(Caller *caller, const char *reference, json_t **release);
 
+/* Its name, digest, manifest and defaults, from the cache. Nothing reports a change of a template to that, so
+ * the caller must have the database check them, and forget the reference if they were wrong. */
+int template_recall(Caller *caller, const char *reference, json_t **release);
+void template_forget(Caller *caller, const char *reference);
+
 /* Gives the name, template_id and organization_id of the template that a name or an alias means, if that has
  * a release with the tag. With no tag, any release will do. */
 int release_find_template(Caller *caller, const char *name, const char *tag, json_t **row);

@@ -141,11 +141,10 @@ static int start_helper(Comparison *comparison, const SandboxSpec *spec) {
         Workspace *helper = &comparison->before.workspace;
         auto_operation Operation operation = {};
         Caller *node = &comparison->node;
-        Uuid id;
 
-        int r = sandbox_create(node, spec, NULL, &id);
+        int r = sandbox_create(node, spec, NULL, &operation);
         if (r >= 0)
-                r = operation_await(node, &id, helper->deadline, &operation);
+                r = operation_await(node, &operation.id, helper->deadline, &operation);
         if (r < 0)
                 return r;
 

@@ -1,0 +1,146 @@
+-- New sandboxes. src/lib/service/sandbox/create.c has the transaction that every create can take, and
+-- quick_create.c says when one statement does instead.
+
+-- Inserts a sandbox that has been admitted, with its create, whose ID is in state_operation_id. The stages are those
+-- of the spares that it may take, and it then has that VM's ID. If the spare is active, has the right disk and needs
+-- no activation for this sandbox, the create has ended when this returns, and the worker is not on its path at all.
+CREATE OR REPLACE FUNCTION add_sandbox(wanted sandboxes, its_group uuid, stages text[], needs_activation boolean)
+RETURNS SETOF operations LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    spare spares;
+    is_done boolean;
+    sandbox uuid;
+BEGIN
+    -- Only from a worker that lives, and so holds its lock: after a reboot the rows outlast their VMs.
+    IF stages <> '{}' THEN
+        DELETE FROM spares WHERE id = (
+            SELECT id FROM spares
+            WHERE node_id = wanted.node_id AND template_digest = wanted.template_digest AND vcpu = wanted.vcpu
+                AND memory_mib = wanted.memory_mib AND disk_mib <= wanted.disk_mib AND stage = ANY (stages)
+            ORDER BY stage = 'prestarted', disk_mib DESC, id LIMIT 1 FOR UPDATE SKIP LOCKED)
+        AND worker_is_alive((SELECT lock_key FROM nodes WHERE id = wanted.node_id))
+        RETURNING * INTO spare;
+    END IF;
+    sandbox := coalesce(spare.id, wanted.id);
+    is_done := coalesce(spare.stage = 'active' AND spare.disk_mib = wanted.disk_mib AND NOT needs_activation, false);
+
+    INSERT INTO sandboxes (
+        id, organization_id, node_id, api, name, metadata, env, template, template_digest, manifest, default_user,
+        requested, vcpu, memory_mib, disk_mib, max_processes, volumes, network_policy, e2b_network, auto_lifecycle,
+        lifetime, owner_keys, state_operation_id, generation, driver, kit, snapshot_id, agent_token, state,
+        idle_check_at, has_unused_tokens)
+    VALUES (
+        sandbox, wanted.organization_id, wanted.node_id, wanted.api, wanted.name, coalesce(wanted.metadata, '{}'),
+        coalesce(wanted.env, '{}'), wanted.template, wanted.template_digest, wanted.manifest, wanted.manifest->>'user',
+        coalesce(wanted.requested, '{}'), wanted.vcpu, wanted.memory_mib, wanted.disk_mib, wanted.max_processes,
+        wanted.volumes, wanted.network_policy, wanted.e2b_network, wanted.auto_lifecycle, wanted.lifetime,
+        wanted.owner_keys, wanted.state_operation_id, (spare.id IS NOT NULL)::integer, spare.driver, spare.kit,
+        spare.snapshot_id, spare.agent_token, CASE WHEN is_done THEN 'running' ELSE 'creating' END,
+        CASE WHEN is_done THEN now() + interval '1 second' END, true);
+
+    RETURN QUERY
+    INSERT INTO operations (
+        id, organization_id, sandbox_id, verb, reason, group_id, input, state, result_state, started_at, completed_at)
+    VALUES (
+        wanted.state_operation_id, wanted.organization_id, sandbox, 'create', 'requested', its_group,
+        CASE WHEN spare.id IS NOT NULL AND NOT is_done THEN
+            jsonb_build_object('spare', jsonb_build_object('stage', spare.stage, 'disk_mib', spare.disk_mib)) END,
+        CASE WHEN is_done THEN 'succeeded' ELSE 'queued' END, CASE WHEN is_done THEN 'running' END,
+        CASE WHEN is_done THEN now() END, CASE WHEN is_done THEN clock_timestamp() END)
+    RETURNING *;
+END $$;
+
+-- Whether admit() in src/lib/model/admission.c is sure to let a new sandbox in. That holds while it is within its
+-- quotas and leaves an eighth of the node free, since nobody is crowding then. It takes admission's locks.
+CREATE OR REPLACE FUNCTION is_plainly_admitted(wanted sandboxes) RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    node record := lock_capacity(wanted.node_id, wanted.id);
+    own record := lock_quota(wanted.organization_id, wanted.id);
+    of_node jsonb := jsonb_build_object(
+        'vcpu', wanted.vcpu, 'memory_mib', wanted.memory_mib, 'disk_mib', wanted.disk_mib);
+    of_quota jsonb := of_node || jsonb_build_object('sandboxes', 1, 'storage_mib', wanted.disk_mib);
+    name text;
+BEGIN
+    FOREACH name IN ARRAY '{vcpu,memory_mib,disk_mib}'::text[] LOOP
+        IF (8 * ((node.used->name)::bigint + (of_node->name)::bigint) <= 7 * (node.capacity->name)::bigint) IS NOT TRUE
+        THEN
+            RETURN false;
+        END IF;
+    END LOOP;
+
+    FOREACH name IN ARRAY '{sandboxes,vcpu,memory_mib,storage_mib}'::text[] LOOP
+        IF (own.taken->name)::bigint + (of_quota->name)::bigint > (own.quota->>name)::bigint THEN
+            RETURN false;
+        END IF;
+    END LOOP;
+    RETURN NOT crowds_pool(wanted.organization_id, wanted.node_id);
+END $$;
+
+-- Whether what space-api has made the sandbox from is still so, and then holds that until the commit. "assumed" has
+-- the name of the template, and for a bounded key its "key" and the "bounds" of its lineage.
+CREATE OR REPLACE FUNCTION hold_assumptions(wanted sandboxes, assumed jsonb) RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    build uuid;
+    profiles jsonb := wanted.network_policy->'profiles';
+BEGIN
+    IF assumed ? 'key' THEN
+        PERFORM FROM lock_bounds((assumed->>'key')::uuid) WHERE documents = assumed->'bounds' AND full_at IS NULL;
+        IF NOT FOUND THEN
+            RETURN false;
+        END IF;
+    END IF;
+
+    SELECT build_id INTO build FROM find_release(wanted.organization_id, wanted.template)
+    WHERE name = assumed->>'template' AND digest = wanted.template_digest
+        AND (manifest - 'source_env') || jsonb_build_object('defaults', defaults) = wanted.manifest;
+    IF FOUND AND build IS NOT NULL THEN
+        PERFORM FROM builds WHERE id = build FOR KEY SHARE;
+    END IF;
+    IF NOT FOUND OR coalesce(profiles, '[]') = '[]' THEN
+        RETURN FOUND;
+    END IF;
+
+    RETURN profiles <@ (
+        SELECT coalesce(jsonb_agg(name), '[]')
+        FROM (SELECT name FROM egress_profiles WHERE profiles ? name FOR KEY SHARE) AS held);
+END $$;
+
+-- Gives null where a node of the rack ships another release of a stock template, which placement.c deals with.
+CREATE OR REPLACE FUNCTION plain_placement(wanted sandboxes) RETURNS uuid LANGUAGE plpgsql AS $$
+DECLARE
+    image text := wanted.manifest->>'image';
+    node uuid := choose_node(jsonb_build_object(
+        'vcpu', wanted.vcpu, 'memory_mib', wanted.memory_mib, 'disk_mib', wanted.disk_mib,
+        'digest', wanted.template_digest, 'capture', CASE WHEN pg_input_is_valid(image, 'uuid') THEN image END));
+BEGIN
+    PERFORM FROM node_templates
+    WHERE node_id = node AND name = wanted.manifest->>'name' AND digest <> wanted.template_digest;
+    RETURN CASE WHEN NOT FOUND THEN node END;
+END $$;
+
+-- A whole create in one statement. Wherever anything is in doubt, it changes nothing and gives no row, and the
+-- transaction then decides, and words the refusal. The key is claimed last, so that it need not be given back.
+CREATE OR REPLACE FUNCTION create_at_once(
+    document jsonb, stages text[], needs_activation boolean, assumed jsonb, in_rack boolean, key text, request text)
+RETURNS SETOF operations LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    wanted sandboxes := jsonb_populate_record(NULL::sandboxes, document);
+BEGIN
+    -- The statement is sent again if its answer was lost.
+    RETURN QUERY SELECT * FROM operations WHERE id = wanted.state_operation_id;
+    IF FOUND OR NOT hold_assumptions(wanted, assumed) THEN
+        RETURN;
+    END IF;
+
+    IF in_rack THEN
+        wanted.node_id := plain_placement(wanted);
+    ELSE
+        SELECT id INTO wanted.node_id FROM nodes ORDER BY id LIMIT 1;
+    END IF;
+
+    IF is_plainly_admitted(wanted)
+        AND claim_idempotency_key(wanted.organization_id, key, request, wanted.state_operation_id)
+    THEN
+        RETURN QUERY SELECT * FROM add_sandbox(wanted, NULL, stages, needs_activation);
+    END IF;
+END $$;
