@@ -14,8 +14,8 @@
 #include "lib/service/access/tokens.h"
 #include "lib/service/activity/recorder.h"
 #include "lib/service/guest/idle_clocks.h"
-#include "lib/service/guest/link_pool.h"
 #include "lib/task/daemon.h"
+#include "lib/task/socket_pool.h"
 #include "lib/task/stack.h"
 
 #define ACTIVITY_DAYS_DEFAULT 30
@@ -55,7 +55,7 @@ static int start_data_path(Service *service) {
         int r = idle_clocks_start(service->db, &service->idle_clocks);
 
         if (r >= 0)
-                r = link_pool_new(&service->links);
+                r = socket_pool_new(&service->links);
         return r < 0 ? r : stacks_keep_warm();
 }
 

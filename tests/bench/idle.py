@@ -26,7 +26,7 @@ def context_switches(node, pid):
 def measure(node):
     inside.stocked(node)
     time.sleep(SETTLE)
-    pids = inside.daemon_pids(node)
+    pids = inside.daemon_processes(node)
     before = {name: (context_switches(node, pid), time.monotonic()) for name, pid in pids.items()}
     time.sleep(WINDOW)
 

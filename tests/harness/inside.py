@@ -46,6 +46,23 @@ def daemon_pids(node):
     return dict(zip(DAEMONS, map(int, pids), strict=True))
 
 
+def processes_of(node, name):
+    """A unit's processes, the main one first."""
+    main = main_pid(node, name)
+    listed = output(node, f"cat /sys/fs/cgroup$(systemctl show -P ControlGroup {name})/cgroup.procs").split()
+    return [main, *sorted({*map(int, listed)} - {main})]
+
+
+def daemon_processes(node):
+    """As daemon_pids(), with the other processes of the ingress under numbered names."""
+    others = processes_of(node, "space-ingress")[1:]
+    return daemon_pids(node) | {f"space-ingress {number}": pid for number, pid in enumerate(others, 2)}
+
+
+def descriptors(node, name):
+    return sum(int(output(node, f"ls /proc/{pid}/fd | wc -l")) for pid in processes_of(node, name))
+
+
 def status(node, pid):
     return fields(output(node, f"cat /proc/{pid}/status"), ":")
 
@@ -67,7 +84,8 @@ def cpu_ticks_during(node, pid, seconds):
 
 def spins(node, name):
     """Whether a daemon that has nothing to do takes a twentieth of a CPU or more."""
-    return cpu_ticks_during(node, main_pid(node, name), seconds=2) >= 10
+    pids = processes_of(node, name) if name == "space-ingress" else [main_pid(node, name)]
+    return any(cpu_ticks_during(node, pid, seconds=2) >= 10 for pid in pids)
 
 
 def clock(node):
@@ -101,13 +119,13 @@ def exists(node, path):
 @contextmanager
 def memory_growth(node):
     """Yields a dict that, on leaving, holds how many MiB each daemon's peak lay above its starting size."""
-    pids = daemon_pids(node)
+    pids = daemon_processes(node)
     # 5 resets the peak that the kernel keeps, so no sampling can miss one.
     node.run(" && ".join(f"echo 5 > /proc/{pid}/clear_refs" for pid in pids.values()))
     before = {name: kib(status(node, pid)["VmRSS"]) for name, pid in pids.items()}
     growth = {}
     yield growth
-    assert daemon_pids(node) == pids, "a daemon restarted"
+    assert daemon_processes(node) == pids, "a daemon restarted"
     for name, pid in pids.items():
         growth[name] = (kib(status(node, pid)["VmHWM"]) - before[name]) / 1024
 

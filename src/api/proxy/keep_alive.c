@@ -25,7 +25,7 @@ static void make_way(KeepAlive *keep) {
 
         keep->slow_at = NEVER;
         waiter_join(&keep->slow_dial, &service->slow_dials, keep->name.text);
-        link_pool_close(service->links, &keep->name);
+        socket_pool_close(service->links, &keep->name);
 }
 
 void keep_alive_begin(KeepAlive *keep) {
@@ -64,5 +64,5 @@ void keep_alive_end(KeepAlive *keep, bool is_clean) {
         GuestCall *call = &keep->channel->call;
         if (agent_link_is_drained(&call->link) &&
             wait_list_count(&keep->channel->caller->service->slow_dials, keep->name.text) == 0)
-                link_pool_put(call->pool, &keep->name, &call->link.fd);
+                socket_pool_put(call->pool, &keep->name, &call->link.fd);
 }

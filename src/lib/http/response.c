@@ -13,7 +13,7 @@ static int add_to_head(llhttp_t *parser, Buffer *part, const char *data, size_t 
         Reply *reply = parser->data;
 
         reply->head_size += size;
-        return reply->head_size > HEAD_SIZE_MAX || buffer_append(part, data, size) < 0 ? -1 : 0;
+        return reply->head_size > reply->head_size_max || buffer_append(part, data, size) < 0 ? -1 : 0;
 }
 
 static int on_name(llhttp_t *parser, const char *data, size_t size) {
@@ -39,7 +39,7 @@ static int on_head(llhttp_t *parser) {
         unsigned status = parser->status_code;
 
         reply->head_size += LINE_OVERHEAD;
-        if (status < 100 || reply->head_size > HEAD_SIZE_MAX ||
+        if (status < 100 || reply->head_size > reply->head_size_max ||
             ((parser->flags & F_CONTENT_LENGTH) && parser->content_length > INT64_MAX))
                 return -1;
         if (status < 200 && status != 101) {
@@ -79,7 +79,9 @@ void reply_init(Reply *reply, Buffer *body, bool is_to_head) {
                 .on_message_complete = on_complete,
         };
 
-        *reply = (Reply) { .is_to_head = is_to_head, .lines = json_array(), .body = body };
+        *reply = (Reply) {
+                .is_to_head = is_to_head, .lines = json_array(), .body = body, .head_size_max = HEAD_SIZE_MAX
+        };
         llhttp_init(&reply->parser, HTTP_RESPONSE, &settings);
         reply->parser.data = reply;
         /* Servers that people write in a line of shell. The response is written anew, so nothing can be

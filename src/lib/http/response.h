@@ -1,4 +1,4 @@
-/* response.h: reads the HTTP response of a server in a guest, through llhttp. Hostile input. */
+/* response.h: reads the HTTP response of a server, through llhttp. A guest's is hostile input. */
 #pragma once
 
 #include <llhttp.h>
@@ -18,8 +18,8 @@ typedef struct Reply {
         Buffer *body;          /* Where the body goes; the caller may change it between pieces. */
 
         Buffer name, value;
-        size_t head_size;
-        size_t framing_size; /* All that has come since the last byte of the body. */
+        size_t head_size, head_size_max; /* The caller may change the limit before the first byte. */
+        size_t framing_size;             /* All that has come since the last byte of the body. */
 } Reply;
 
 void reply_init(Reply *reply, Buffer *body, bool is_to_head);

@@ -39,8 +39,7 @@ static void relay_done(Relay *relay) {
         buffer_done(&relay->down);
 }
 
-/* Returns the events that OpenSSL waits for, or zero if the call has failed for good. */
-static uint32_t tls_awaits(SSL *tls, int result) {
+uint32_t relay_tls_awaits(SSL *tls, int result) {
         int error = SSL_get_error(tls, result);
 
         /* The queue is the thread's, and what is left in it would be taken for another connection's error. */
@@ -56,7 +55,7 @@ void relay_configure(SSL_CTX *context) {
 }
 
 int relay_await(SSL *tls, int result, usec_t deadline) {
-        uint32_t events = tls_awaits(tls, result);
+        uint32_t events = relay_tls_awaits(tls, result);
 
         return events ? task_wait_fd(SSL_get_fd(tls), events, deadline) : -EPROTO;
 }
@@ -76,7 +75,7 @@ static void carry_up(Relay *relay) {
                 int count = SSL_read(relay->tls, record, sizeof(record));
 
                 if (count <= 0) {
-                        uint32_t events = tls_awaits(relay->tls, count);
+                        uint32_t events = relay_tls_awaits(relay->tls, count);
                         relay->secure.awaited |= events;
                         relay->secure.has_ended = events == 0;
                         break;
@@ -112,7 +111,7 @@ static void carry_down(Relay *relay) {
         while (relay->down.size > 0) {
                 int count = SSL_write(relay->tls, buffer_data(&relay->down), (int) relay->down.size);
                 if (count <= 0) {
-                        uint32_t events = tls_awaits(relay->tls, count);
+                        uint32_t events = relay_tls_awaits(relay->tls, count);
                         relay->secure.awaited |= events;
                         relay->is_broken |= events == 0;
                         return;
@@ -162,7 +161,7 @@ static bool has_finished(Relay *relay) {
                 return has_sent_all;
         if (has_sent_all && !relay->has_said_end) {
                 int result = SSL_shutdown(relay->tls);
-                uint32_t events = result < 0 ? tls_awaits(relay->tls, result) : 0;
+                uint32_t events = result < 0 ? relay_tls_awaits(relay->tls, result) : 0;
 
                 relay->secure.awaited |= events;
                 relay->has_said_end = events == 0;

@@ -24,3 +24,6 @@ void relay_run_duplex(SSL *tls, int plain);
 /* Takes the result of an OpenSSL call that did not complete, and waits until the call is worth another
  * try. */
 int relay_await(SSL *tls, int result, usec_t deadline);
+
+/* The events that such a call waits for, or zero if it has failed for good. */
+uint32_t relay_tls_awaits(SSL *tls, int result);

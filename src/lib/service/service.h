@@ -38,7 +38,7 @@ typedef struct Service {
         /* Only space-api has these. */
         struct Recorder *recorder; /* Writes the activity record. */
         struct IdleClocks *idle_clocks;
-        struct LinkPool *links;
+        struct SocketPool *links; /* Idle connections into guests, by link_name(). */
 
         uint8_t token_key[32]; /* Seals tokens. tokens.c fetches it at its first use. */
         bool has_token_key;

@@ -6,6 +6,7 @@ task_sources = files(
   'offload.c',
   'run_queue.c',
   'semaphore.c',
+  'socket_pool.c',
   'stack.c',
   'stopwatch.c',
   'task.c',

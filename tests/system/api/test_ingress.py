@@ -38,10 +38,6 @@ def shake_hands(tls, name="localhost", context=None):
     return context.wrap_socket(dial(tls), server_hostname=name)
 
 
-def descriptors(node):
-    return int(inside.output(node, f"ls /proc/{inside.main_pid(node, 'space-ingress')}/fd | wc -l"))
-
-
 def test_large_output_and_large_bodies_pass_whole(tls, api):
     sandbox = Client(tls, api.key).create()
     assert sandbox.run("seq 600000").stdout == "".join(f"{n}\n" for n in range(1, 600001)).encode()
@@ -51,15 +47,37 @@ def test_large_output_and_large_bodies_pass_whole(tls, api):
 
 def test_slow_reader_costs_no_memory_and_leaves_nothing(node, tls, api):
     sandbox = Client(tls, api.key).create()
-    pid, before = inside.main_pid(node, "space-ingress"), descriptors(node)
-    size = inside.kib(inside.status(node, pid)["VmRSS"])
+    before = inside.descriptors(node, "space-ingress")
 
-    with sandbox.command("cat /dev/zero").attach() as stream:
+    with inside.memory_growth(node) as growth, sandbox.command("cat /dev/zero").attach() as stream:
         stream.through("stdout")
         time.sleep(3)
-        assert inside.cpu_ticks_during(node, pid, seconds=2) < 50, "it spins while it waits"
-        assert inside.kib(inside.status(node, pid)["VmRSS"]) - size < 4096
-    wait_for(lambda: descriptors(node) <= before, "its sockets to close")
+        assert not inside.spins(node, "space-ingress"), "it spins while it waits"
+    assert max(mib for name, mib in growth.items() if "ingress" in name) < 4
+    wait_for(lambda: inside.descriptors(node, "space-ingress") <= before, "its sockets to close")
+
+
+def test_any_process_resumes_a_session_and_all_come_back_when_one_dies(node, tls):
+    def visit(session=None):
+        with context.wrap_socket(dial(tls), server_hostname="localhost", session=session) as connection:
+            connection.sendall(b"GET /ca.crt HTTP/1.1\r\nHost: x\r\n\r\n")
+            assert connection.recv(12) == b"HTTP/1.1 200"
+            return connection.session, connection.session_reused
+
+    context = ssl.create_default_context(cafile=tls.ca_file)
+    pids = inside.processes_of(node, "space-ingress")
+    if len(pids) == 1:
+        pytest.skip("the node has one CPU")
+
+    with inside.stopped_process(node, " ".join(map(str, pids[1:]))):
+        session, _ = visit()
+    with inside.stopped_process(node, pids[0]):
+        assert visit(session)[1]
+
+    node.run(f"kill -9 {pids[1]}")
+    wait_for(lambda: inside.main_pid(node, "space-ingress") not in (0, pids[0]), "a restart")
+    visit()
+    assert len(inside.processes_of(node, "space-ingress")) == len(pids)
 
 
 def test_what_is_not_tls_is_dropped_and_harms_nobody(node, tls):

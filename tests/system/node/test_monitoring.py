@@ -3,7 +3,7 @@
 import json
 import subprocess
 
-from tests.harness import inside
+from tests.harness import inside, metrics
 from tests.harness.accounts import organization_of
 from tests.harness.client import Client, refused, unique
 from tests.harness.egress import logged
@@ -14,10 +14,7 @@ def scrape(admin):
     assert response.status_code == 200
     check = subprocess.run(["promtool", "check", "metrics"], input=response.text, text=True, capture_output=True)
     assert (check.returncode, check.stdout + check.stderr) == (0, "")
-    return {
-        name: float(value)
-        for name, _, value in (line.rpartition(" ") for line in response.text.splitlines() if line[0] != "#")
-    }
+    return metrics.parse(response.text)
 
 
 def total(samples, name, *labels):

@@ -1,6 +1,8 @@
 /* guest_call.c: sends calls to agents through pauses and suspends, and words what the agents refuse. */
 #include "lib/service/guest/guest_call.h"
 
+#include <inttypes.h>
+
 #include "lib/service/activity/exits.h"
 
 #define GUEST_CALLS_MAX 64
@@ -24,13 +26,20 @@ int stream_reserve(Caller *caller, const char *owner, Waiter *entry) {
         return 0;
 }
 
-static int take_link(LinkPool *pool, const Sandbox *sandbox, const char *use) {
-        Name name = link_name(&(LinkTarget) { sandbox->id, sandbox->generation }, use);
+Name link_name(const LinkTarget *target, const char *use) {
+        Name name;
 
-        return link_pool_take(pool, &name);
+        text_set(name.text, "%s %" PRId64 " %s", target->sandbox.text, target->generation, use);
+        return name;
 }
 
-int guest_send(LinkPool *pool, AgentLink *link, const Sandbox *sandbox, const char *name,
+static int take_link(SocketPool *pool, const Sandbox *sandbox, const char *use) {
+        Name name = link_name(&(LinkTarget) { sandbox->id, sandbox->generation }, use);
+
+        return socket_pool_take(pool, &name);
+}
+
+int guest_send(SocketPool *pool, AgentLink *link, const Sandbox *sandbox, const char *name,
                const json_t *arguments, usec_t deadline) {
         int fd = is_file_call(name, arguments) ? take_link(pool, sandbox, READY_FOR_FILES) : -ENOENT;
 
@@ -42,11 +51,11 @@ int guest_send(LinkPool *pool, AgentLink *link, const Sandbox *sandbox, const ch
         return r < 0 ? r : agent_send(link, sandbox->agent_token, name, arguments, deadline);
 }
 
-void guest_link_release(LinkPool *pool, AgentLink *link, const LinkTarget *target) {
+void guest_link_release(SocketPool *pool, AgentLink *link, const LinkTarget *target) {
         if (link->ready_for && link->raw_left == 0 && agent_link_is_drained(link)) {
                 Name name = link_name(target, link->ready_for);
 
-                link_pool_put(pool, &name, &link->fd);
+                socket_pool_put(pool, &name, &link->fd);
         }
         agent_link_done(link);
 }

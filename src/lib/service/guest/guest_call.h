@@ -3,8 +3,8 @@
 
 #include "lib/agent/client.h"
 #include "lib/service/activity/guest_entries.h"
-#include "lib/service/guest/link_pool.h"
 #include "lib/service/guest/wake.h"
+#include "lib/task/socket_pool.h"
 
 /* A pause or a suspend may slip in after the sandbox was found running, and the guest would then never
  * answer. So whoever waits for the agent also watches the sandbox, and starts over when it changes, up to
@@ -19,21 +19,31 @@ bool stream_has_room(const Caller *caller, const char *owner);
 /* Takes one of its streams, or fails. The owner's ID must outlive the entry. */
 int stream_reserve(Caller *caller, const char *owner, Waiter *entry);
 
+/* The VM that a connection leads to. */
+typedef struct LinkTarget {
+        Uuid sandbox;
+        int64_t generation;
+} LinkTarget;
+
+/* Names a connection in the pool, which saves a call its socket from space-hostd, its handshake and its
+ * process in the guest. The use is the agent itself, a helper that serves files, or a server on a port. */
+Name link_name(const LinkTarget *target, const char *use);
+
 /* Sends a call to the agent of a sandbox that runs, on a connection from the pool or else on a new one.
  * Returns an error of the agent's client. */
-int guest_send(LinkPool *pool, AgentLink *link, const Sandbox *sandbox, const char *name,
+int guest_send(SocketPool *pool, AgentLink *link, const Sandbox *sandbox, const char *name,
                const json_t *arguments, usec_t deadline);
 
 /* In place of agent_link_done(). If the call has ended and the agent waits for another, the pool gets the
  * connection. */
-void guest_link_release(LinkPool *pool, AgentLink *link, const LinkTarget *target);
+void guest_link_release(SocketPool *pool, AgentLink *link, const LinkTarget *target);
 
 typedef struct GuestCall {
         const char *name;
         const json_t *arguments;
         usec_t timeout; /* For the reply. */
         AgentLink link;
-        LinkPool *pool;
+        SocketPool *pool;
         LinkTarget target;
 
         /* For a call that turns its connection into a stream. If the pool has a connection with this use, no

@@ -6,7 +6,6 @@ service_sources += files(
   'idle_clocks.c',
   'input.c',
   'lease.c',
-  'link_pool.c',
   'ports.c',
   'session.c',
   'wake.c',
