@@ -4,15 +4,32 @@ import argparse
 import statistics
 import sys
 
-from tests.bench import boot, egress, flood, idle, lifecycle, neighbours, rack, scale, sizes, transfer
+from tests.bench import (
+    boot,
+    connections,
+    egress,
+    flood,
+    idle,
+    lifecycle,
+    neighbours,
+    overhead,
+    rack,
+    scale,
+    sizes,
+    transfer,
+)
 from tests.harness.client import Client
 from tests.harness.node import REPO, Node
+from tests.harness.release import built_from_history
 
 BOOT_RATIO_MAX = 1.1
 MEMORY_MAX_MIB = 30
 WAKE_UPS_BELOW = 1
 GATEWAY_MEMORY_MAX_MIB = 2
-TRANSFER_RATIO_MIN = 0.8
+TRANSFER_RATIOS_MIN = {"MiB/s": 0.8, "requests/s": 0.7}
+SHARE_RATIO_MAX = 0.35
+CONNECTIONS_RATIO_MIN = 0.9
+CORES_GAIN_MIN = 1.6
 PLACEMENT_RATIO_MAX = 1.5
 NEIGHBOUR_RATIO_MAX = 3
 
@@ -105,14 +122,55 @@ def report_transfers(rates, rounds):
             # Within a round, so that both sides of a ratio had the same other load.
             ratio = statistics.median(ours / theirs for ours, theirs in zip(by_way[way], by_way["nginx"], strict=True))
             print(f"{statistics.median(by_way[way]):10.0f}{ratio:8.2f}", end="")
-            judged += [ratio] if unit == "MiB/s" else []
+            judged.append(ratio >= TRANSFER_RATIOS_MIN[unit])
         print()
-    return verdict(f"Every ratio of MiB/s at least {TRANSFER_RATIO_MIN}", min(judged) >= TRANSFER_RATIO_MIN)
+    return verdict(" and ".join(f"{unit} at least {least}" for unit, least in TRANSFER_RATIOS_MIN.items()), all(judged))
 
 
 def bench_transfers(rounds):
     with Node("container") as node:
         return report_transfers(transfer.measure(node, Client(node, node.admin_key), rounds), rounds)
+
+
+def bench_overhead(rounds):
+    with Node("container") as node:
+        print(f"{'Round trips to the database that a client waits for':<52}{'median':>8}{'at most':>9}")
+        met = []
+        for name, count, most in overhead.round_trips(node, Client(node, node.admin_key)):
+            met.append(count <= most)
+            print(f"  {name:<50}{count:8.0f}{most:9}")
+        is_direct = verdict("Every count", all(met))
+
+        with Node("container", tree=built_from_history(overhead.BASELINE)) as baseline:
+            shares = overhead.shares([node, baseline], rounds)
+
+    print(f"{f'Our share, median of {rounds}':<32}{'now':>11}{overhead.BASELINE:>11}{'ratio':>8}")
+    for name, (ours, theirs) in shares.items():
+        print(f"  {name:<30}{ours:8.2f} ms{theirs:8.2f} ms{ours / theirs:8.2f}")
+    is_quick = all(ours <= SHARE_RATIO_MAX * theirs for ours, theirs in shares.values())
+    return verdict(f"Every ratio at most {SHARE_RATIO_MAX}", is_quick) and is_direct
+
+
+def bench_connections(rounds):
+    with Node("container") as node:
+        sandbox = Client(node, node.admin_key).new_tenant().create()
+        rates = connections.rates(node, sandbox, rounds)
+        protocols = {"HTTP/1.1": "--h1", "HTTP/2": "-m4"}
+        gains = {
+            name: connections.gain_from_two_cores(node, sandbox.api, rounds, how) for name, how in protocols.items()
+        }
+
+    print(f"{f'GET of a sandbox, {rounds} rounds':<32}{'requests/s':>12}{'ratio':>8}")
+    ratios = []
+    for count, rate in rates.items():
+        ratios.append(statistics.median(ours / few for ours, few in zip(rate, rates[min(rates)], strict=True)))
+        print(f"  {f'{count} connections':<30}{statistics.median(rate):12.0f}{ratios[-1]:8.2f}")
+    is_flat = verdict(f"Every ratio at least {CONNECTIONS_RATIO_MIN}", min(ratios) >= CONNECTIONS_RATIO_MIN)
+
+    print("TLS requests with two cores / with one, from the daemons' CPU time")
+    for name, gain in gains.items():
+        print(f"  {name:<30}{gain:20.2f}")
+    return verdict(f"Every ratio at least {CORES_GAIN_MIN}", min(gains.values()) >= CORES_GAIN_MIN) and is_flat
 
 
 def bench_neighbours(count):
@@ -182,6 +240,8 @@ def main():
     parser.add_argument("--boots", type=int, default=5, help="per way of booting the image (default 5)")
     parser.add_argument("--rounds", type=int, default=5, help="per load on the egress gateway (default 5)")
     parser.add_argument("--transfers", type=int, default=9, help="rounds of downloads from a guest (default 9)")
+    parser.add_argument("--shares", type=int, default=40, help="creates and commands beside deef50d's (default 40)")
+    parser.add_argument("--connections", type=int, default=5, help="rounds for each number of them (default 5)")
     parser.add_argument("--neighbours", type=int, default=2000, help="small requests per heavy load (default 2000)")
     parser.add_argument("--sizes", type=int, default=9, help="rounds for each size of an input (default 9)")
     parser.add_argument("--placements", type=int, default=200, help="per size of a simulated rack (default 200)")
@@ -197,6 +257,8 @@ def main():
         bench_nested: arguments.nested,
         bench_egress: arguments.rounds,
         bench_transfers: arguments.transfers,
+        bench_overhead: arguments.shares,
+        bench_connections: arguments.connections,
         bench_neighbours: arguments.neighbours,
         bench_sizes: arguments.sizes,
         bench_rack: arguments.placements,

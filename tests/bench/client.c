@@ -10,7 +10,6 @@ static int create(Api *api, const char *text, json_t *sample, Id *ret_id) {
         auto_json json_t *spec = json_loads(text, 0, NULL);
 
         int r = trial_start(api, spec, sample, ret_id);
-        json_object_set_new(sample, "before_command", json_deep_copy(sample));
         return r < 0 ? r : trial_command(api, ret_id, sample);
 }
 

@@ -4,11 +4,11 @@ import re
 import statistics
 import time
 
-from tests.bench.probes import COMMIT
 from tests.harness import inside
 
 RATIO_MAX = 3
 SAMPLES = 50
+COMMIT = "SELECT pg_logical_emit_message(true, 'bench', '');\n"
 
 # A stream of large writes, and beside it small ones that are each flushed.
 FLOOD = """

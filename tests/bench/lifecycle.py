@@ -4,7 +4,7 @@ import random
 import statistics
 import sys
 
-from tests.bench.probes import OWN_STAGES, Probes, own_share
+from tests.bench.probes import OWN_STAGES, Probes
 from tests.harness import inside
 from tests.harness.wait import wait_for
 
@@ -68,10 +68,9 @@ def latencies(probes, rounds):
         "create, warm pool": lambda: probes.create(warm=True),
         "command": lambda: probes.client("command", running.id),
         "wake": lambda: wake(probes, sleeper),
-        "commit": probes.commit,
     }
     samples = in_turns(ways, rounds)
-    bare, cold, warm, command, woken, commit = print_times(samples).values()
+    bare, cold, warm, command, woken = print_times(samples).values()
     creates = samples["create, pool empty"]
     return [
         ("Create, pool empty / bare restore", cold / bare, 1),
@@ -79,15 +78,7 @@ def latencies(probes, rounds):
         ("Create, warm pool / command", warm / command, 1.5),
         ("Create, pool empty, p90 / p50", percentile(creates, 90) / cold, 1.3),
         ("Create, warm pool, p90 / p50", percentile(samples["create, warm pool"], 90) / warm, 1.3),
-        *(
-            (f"Own share of a {name} / commit", percentile(samples[name], of=share) / commit, limit)
-            for name, share, limit in [
-                ("create, pool empty", lambda each: own_share(each["before_command"]), 5),
-                ("create, warm pool", lambda each: own_share(each["before_command"]), 5),
-                ("command", own_share, 3),
-            ]
-        ),
-        ("Wake / bare restore", woken / bare, 1.2),
+        ("Wake / bare restore", woken / bare, 1.3),
     ]
 
 

@@ -3,9 +3,7 @@
 import base64
 import gzip
 import json
-import re
 import shlex
-import statistics
 import subprocess
 import sys
 
@@ -15,7 +13,6 @@ from tests.harness.node import REPO
 HOME = "/var/tmp/bench"
 BARE_TRIES = 3
 OWN_STAGES = ("api", "database", "worker", "host")
-COMMIT = "SELECT pg_logical_emit_message(true, 'bench', '');\n"
 
 # What the kernel and all programs but the VMMs and the probes hold, in KiB.
 MEMORY = r"""
@@ -83,10 +80,6 @@ class Probes:
         # Server-Timing has only the stages that its request waited for, and in a crowd the wait can begin late.
         assert count > 1 or ("vmm" in samples[0]) != warm, "the pool was not used as intended"
         return samples
-
-    def commit(self):
-        times = re.findall(r"Time: ([\d.]+) ms", inside.sql(self.node, "\\timing on\n" + COMMIT * 6))
-        return [{"total": statistics.median(map(float, times[1:]))}]
 
     def kib_each(self, way, count):
         """How much more memory is held for each of that many idle VMs."""

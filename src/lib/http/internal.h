@@ -11,6 +11,9 @@
 /* A stream that has more than this waiting to be sent is congested. */
 #define STREAM_BACKLOG (64 * KIB)
 
+/* From this many connections on, the server batches the answers that are late. */
+#define CROWD_SIZE 128
+
 #define TRANSFER_TIMEOUT (2 * MINUTE)
 /* This is longer than clients keep an idle connection, so that they are the ones to close it. */
 #define KEEP_ALIVE_TIMEOUT (330 * SEC)
@@ -33,6 +36,8 @@ typedef struct Server {
         void *userdata;
         ServerLimits limits;
         size_t n_connections;
+        LIST_HEAD(, Connection) late_answers; /* They are resumed together, when the timer below fires. */
+        sd_event_source *late_answers_timer;
         /* Anonymous connections by address. Each line has the idle ones first, then the others from the
          * oldest. */
         FairQueue anonymous;
@@ -51,6 +56,8 @@ typedef struct Connection {
         char *target;          /* Of the request whose headers are coming. */
         sd_event_source *timer, *hangup;
         bool suspended;
+        bool is_late;
+        LIST_ENTRY(Connection) late_link;
         bool awaits_headers; /* A timeout now is the client's stall, and gets an answer. */
         bool refused;        /* It is as good as closed, and what still comes is thrown away. */
 } Connection;
@@ -77,6 +84,7 @@ struct HttpRequest {
         char *method, *path, *target;
         json_t *headers, *header_lines, *query, *response_headers;
         bool stalled, path_invalid;
+        usec_t began;
 
         Name peer;
         Digest credentials; /* Empty if it has none. */
@@ -144,6 +152,7 @@ void stream_after_handler(HttpRequest *request);
 /* workarounds.c, which explains each of them. */
 void connection_suspend(Connection *connection);
 void connection_resume(Connection *connection); /* Accepts NULL. */
+void connection_resume_for_answer(Connection *connection, const HttpRequest *request);
 int connection_start_timer(Connection *connection);
 void connection_set_timeout(Connection *connection, usec_t deadline);
 void connection_watch_hangup(Connection *connection);

@@ -68,6 +68,7 @@ HttpRequest *request_begin(Connection *connection, const char *method, const cha
                 .peer = connection->peer,
                 .client.address = request->peer.text,
                 .file = -EBADF,
+                .began = monotonic(),
         };
         connection->request = request;
         connection->awaits_headers = false;

@@ -86,6 +86,8 @@ static void respond(HttpRequest *request, unsigned status, const char *type) {
         if (request->body_state != BODY_COMPLETE &&
             (request->body_error < 0 || http_body_length(request) > (int64_t) DISCARD_MAX))
                 connection_refuse_directly(request->connection, request);
+        else if (request->body_state == BODY_COMPLETE)
+                connection_resume_for_answer(request->connection, request);
         else
                 body_want(request);
 }

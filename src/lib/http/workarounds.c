@@ -22,7 +22,9 @@ void connection_suspend(Connection *connection) {
 
 void connection_resume(Connection *connection) {
         if (connection && connection->suspended) {
-                connection->suspended = false;
+                if (connection->is_late)
+                        LIST_REMOVE(connection, late_link);
+                connection->suspended = connection->is_late = false;
                 MHD_resume_connection(connection->mhd);
         }
 }
@@ -177,4 +179,36 @@ void connection_linger(const Connection *connection) {
                 *TAKE_PTR(socket) = TAKE_FD(copy);
                 n_lingering++;
         }
+}
+
+/* 10. To resume any connection, the library walks the list of all that are suspended. With a crowd of
+ * requests waiting their turn, each answer would cost more the larger the crowd is. So answers that are late
+ * already wait a little longer, and share one walk. */
+
+#define LATE_ANSWER (20 * MSEC)
+#define LATE_ANSWER_DELAY (2 * MSEC)
+
+static int resume_late_answers(sd_event_source *, uint64_t, void *userdata) {
+        Server *server = userdata;
+
+        while (!LIST_EMPTY(&server->late_answers))
+                connection_resume(LIST_FIRST(&server->late_answers));
+        server->late_answers_timer = sd_event_source_disable_unref(server->late_answers_timer);
+        return 0;
+}
+
+void connection_resume_for_answer(Connection *connection, const HttpRequest *request) {
+        Server *server = connection->server;
+
+        if (!connection->suspended || server->n_connections < CROWD_SIZE ||
+            monotonic() - request->began < LATE_ANSWER ||
+            (!server->late_answers_timer &&
+             sd_event_add_time(task_event(), &server->late_answers_timer, CLOCK_MONOTONIC,
+                               (uint64_t) after(LATE_ANSWER_DELAY), 1, resume_late_answers, server) < 0)) {
+                connection_resume(connection);
+                return;
+        }
+
+        connection->is_late = true;
+        LIST_INSERT_HEAD(&server->late_answers, connection, late_link);
 }

@@ -205,6 +205,41 @@ static void test_9_a_target_that_is_far_too_long_gets_its_answer(void **) {
         fixture_run_until_idle();
 }
 
+static Task *crowd_tasks[CROWD_SIZE];
+static size_t n_held_back;
+
+static void answer_when_woken(HttpRequest *request) {
+        http_admit(request, "organization");
+        crowd_tasks[seen.started - 1] = task_current();
+        while (!seen.may_go_on)
+                (void) task_park(NEVER);
+
+        reply_with(request, 200, "late");
+        n_held_back += request->connection->suspended;
+}
+
+static void test_10_the_late_answers_of_a_crowd_are_resumed_together(void **) {
+        Client clients[CROWD_SIZE];
+
+        fixture_serve(answer_when_woken);
+        for (int i = 0; i < CROWD_SIZE; i++) {
+                clients[i] = client_connect(ADDRESS);
+                client_send(&clients[i], GET("/"));
+                RUN_UNTIL(seen.started == i + 1);
+        }
+        fixture_run_until_idle();
+        usleep(30 * MSEC);
+
+        seen.may_go_on = true;
+        for (int i = 0; i < CROWD_SIZE; i++)
+                task_wake(crowd_tasks[i]);
+        for (int i = 0; i < CROWD_SIZE; i++)
+                client_await(&clients[i], "<late>");
+        assert_int_equal(n_held_back, CROWD_SIZE);
+        for (int i = 0; i < CROWD_SIZE; i++)
+                client_done(&clients[i]);
+}
+
 int main(void) {
         const struct CMUnitTest tests[] = {
                 cmocka_unit_test(test_1_a_chunked_upload_that_outruns_its_reader_strands_nobody),
@@ -216,6 +251,7 @@ int main(void) {
                 cmocka_unit_test(test_7_escapes_are_decoded_once_and_hide_nothing),
                 cmocka_unit_test(test_8_a_form_has_the_same_parts_wherever_it_is_cut),
                 cmocka_unit_test(test_9_a_target_that_is_far_too_long_gets_its_answer),
+                cmocka_unit_test(test_10_the_late_answers_of_a_crowd_are_resumed_together),
         };
         return cmocka_run_group_tests(tests, NULL, NULL);
 }
