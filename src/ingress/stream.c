@@ -16,7 +16,7 @@
  * server has taken some of its body. */
 #define WIDE_WINDOW (2 * MIB)
 #define WIDE_AFTER (128 * KIB)
-#define WIDE_STREAMS_MAX 128
+#define WIDE_STREAMS_MAX 32
 
 /* How long the client has to take the rest of a response, and then to stop sending. */
 #define DRAIN_TIMEOUT (2 * MINUTE)

@@ -50,7 +50,7 @@ def history(db, operation):
 
 
 def test_a_create_that_ends_at_once_has_the_history_of_any_other(db, make, creates):
-    spares = [make.spare(creates.node) for _ in range(2)]
+    spares = [make.spare(creates.node, snapshot_id=make.snapshot(creates.node)) for _ in range(2)]
     quick, slow = creates.send(creates.document()), creates.send(creates.document(), needs_activation=True)
     assert [(each["sandbox_id"], each["state"]) for each in (quick, slow)] == [
         *zip(spares, ("succeeded", "queued"), strict=True)

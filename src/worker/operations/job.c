@@ -29,6 +29,10 @@
 /* Without this delay, an idle action that fails would be tried again at once, without end. */
 #define IDLE_RETRY_DELAY MINUTE
 
+/* space-api writes a use a moment late while the sandbox's deadline is far off, and an update can bring that
+ * deadline close. */
+#define IDLE_DELAY_AFTER_UPDATE SEC
+
 void job_done(Job *job) {
         job->vm->volumes = NULL;
         sandbox_done(&job->sandbox);
@@ -239,6 +243,8 @@ static usec_t next_idle_check(const Job *job) {
 
         if (has_failed(job) && job->operation.reason == REASON_IDLE)
                 next = MAX(next, time + IDLE_RETRY_DELAY);
+        if (job->operation.verb == VERB_UPDATE)
+                next = MAX(next, time + IDLE_DELAY_AFTER_UPDATE);
         return MIN(next, checkpoint_due_at(&job->sandbox));
 }
 

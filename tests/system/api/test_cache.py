@@ -52,6 +52,14 @@ def test_a_use_that_is_written_behind_still_restarts_the_idle_clocks(node, sandb
     sandbox.api.wait_for(lambda: ages() == "t|t", "the clock of commands")
 
 
+def test_a_read_shows_the_use_that_came_just_before_it(api, sandbox):
+    deadlines = []
+    for read in (sandbox.get, lambda: api.items("/v1/sandboxes")[0]) * 3:
+        assert reads(sandbox, api) == 200
+        deadlines.append(read()["expires_at"])
+    assert deadlines == sorted(set(deadlines))
+
+
 def test_what_is_taken_away_is_gone_when_the_answer_comes(admin, box):
     for _ in range(10):
         leaked, token = new_key(admin, box.api), open_port(box)

@@ -66,7 +66,8 @@ static void test_locks_are_per_key_and_first_come_first_served(void **) {
         wait_list_signal(&scene.locks, "release");
         play(&scene);
         assert_string_equal(scene.trace, "acbd");
-        assert_true(LIST_EMPTY(&scene.locks));
+        for (size_t i = 0; i < WAIT_LIST_BUCKETS; i++)
+                assert_true(LIST_EMPTY(&scene.locks.buckets[i]));
 }
 
 static void pass_signal_on(void *userdata) {

@@ -9,25 +9,39 @@
 /* The first write keeps out of the way of the use itself, and a busy sandbox costs a few writes a second. */
 #define GATHER_TIME (200 * MSEC)
 
+#define FLUSH_TIMEOUT (2 * SEC)
+
+/* Both are NULL if there are none. */
+typedef struct Uses {
+        json_t *sandboxes; /* By ID: whether one of its uses was a command. */
+        json_t *organizations;
+} Uses;
+
 struct IdleClocks {
         Db *db;
-        json_t *used; /* By sandbox: whether one of its uses was a command. */
+        Uses gathered, being_written;
         Task *task;
+        bool is_awaited; /* Someone waits for what has gathered. */
+        uint64_t rounds_ended;
+        WaitQueue progress;
 };
 
 static bool note_use(IdleClocks *clocks, const char *sandbox, bool is_command) {
-        if (!clocks->used) {
-                clocks->used = json_object();
+        Uses *uses = &clocks->gathered;
+
+        if (!uses->sandboxes) {
+                *uses = (Uses) { json_object(), uses->organizations ?: json_object() };
                 task_wake(clocks->task);
         }
-        return json_object_set_new(clocks->used, sandbox,
-                                   json_boolean(is_command || field_bool(clocks->used, sandbox))) >= 0;
+        return json_object_set_new(uses->sandboxes, sandbox,
+                                   json_boolean(is_command || field_bool(uses->sandboxes, sandbox))) >= 0;
 }
 
 /* A row that is locked is left for the next round, so that this statement can be in no deadlock. Losing it in
  * a crash of the database costs nothing. */
 static void write_uses(IdleClocks *clocks) {
-        auto_json json_t *used = TAKE_PTR(clocks->used), *left = NULL;
+        json_t *used = clocks->being_written.sandboxes;
+        auto_json json_t *left = NULL;
         const char *sandbox;
         json_t *is_command;
 
@@ -52,10 +66,20 @@ static void write_forever(void *userdata) {
         IdleClocks *clocks = userdata;
 
         for (;;) {
-                while (!clocks->used)
+                while (!clocks->gathered.sandboxes)
                         (void) task_park(NEVER);
-                task_sleep(GATHER_TIME);
+                for (usec_t until = after(GATHER_TIME); !clocks->is_awaited && task_park(until) >= 0;)
+                        continue;
+
+                clocks->being_written = clocks->gathered;
+                clocks->gathered = (Uses) {};
+                clocks->is_awaited = false;
                 write_uses(clocks);
+
+                json_decref(TAKE_PTR(clocks->being_written.sandboxes));
+                json_decref(TAKE_PTR(clocks->being_written.organizations));
+                clocks->rounds_ended++;
+                wait_queue_wake(&clocks->progress);
         }
 }
 
@@ -74,5 +98,27 @@ bool idle_clocks_restart_soon(IdleClocks *clocks, const Sandbox *sandbox, bool i
         /* The clocks in a cached row may be old. They only move forward, so the deadline errs on the early
          * side. */
         return clocks && idle_next_event(sandbox, false, time).at > time + DEADLINE_MARGIN &&
-               note_use(clocks, sandbox->id.text, is_command);
+               note_use(clocks, sandbox->id.text, is_command) &&
+               json_object_set_new(clocks->gathered.organizations, sandbox->organization.text, json_true()) >=
+                       0;
+}
+
+static bool has_use_of(const Uses *uses, const char *id) {
+        return json_object_get(uses->sandboxes, id) || json_object_get(uses->organizations, id);
+}
+
+void idle_clocks_flush(IdleClocks *clocks, const char *id) {
+        if (!clocks)
+                return;
+
+        uint64_t round = clocks->rounds_ended + has_use_of(&clocks->being_written, id);
+        if (has_use_of(&clocks->gathered, id)) {
+                round = clocks->rounds_ended + (clocks->being_written.sandboxes ? 2 : 1);
+                clocks->is_awaited = true;
+                task_wake(clocks->task);
+        }
+
+        for (usec_t deadline = after(FLUSH_TIMEOUT);
+             clocks->rounds_ended < round && wait_queue_wait(&clocks->progress, deadline) >= 0;)
+                continue;
 }

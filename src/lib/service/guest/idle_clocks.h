@@ -13,3 +13,7 @@ int idle_clocks_start(Db *db, IdleClocks **ret);
 /* Returns false if the caller must write the clocks itself, before the use. That includes a daemon whose
  * clocks are NULL. */
 bool idle_clocks_restart_soon(IdleClocks *clocks, const Sandbox *sandbox, bool is_command);
+
+/* For a reader of the clocks: waits until the uses of that sandbox, or of that organization's, are written.
+ */
+void idle_clocks_flush(IdleClocks *clocks, const char *id);

@@ -3,8 +3,10 @@
 #include "lib/service/sandbox/listing.h"
 
 #include "lib/rack/rack.h"
+#include "lib/service/guest/idle_clocks.h"
 
 int sandboxes_list(Caller *caller, const PageRequest *request, PageRows *ret) {
+        idle_clocks_flush(caller->service->idle_clocks, organization_of(caller));
         return page_fetch(
                 caller, request,
                 SQL("SELECT " SANDBOX_SUMMARY ", CASE WHEN $5 THEN rack_conditions(id) END AS in_rack "
@@ -17,6 +19,8 @@ int sandboxes_list(Caller *caller, const PageRequest *request, PageRows *ret) {
 }
 
 int sandbox_describe(Caller *caller, const Uuid *id, Sandbox *sandbox) {
+        idle_clocks_flush(caller->service->idle_clocks, id->text);
+
         int r = sandbox_fetch(caller->service->db, sandbox,
                               SQL("SELECT " SANDBOX_SUMMARY
                                   ", CASE WHEN $4 THEN rack_conditions(id) END AS in_rack "
