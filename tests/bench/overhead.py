@@ -70,6 +70,7 @@ def shares(nodes, rounds):
 
     for _ in range(WARM_UP + rounds):
         for index in dice.sample(range(len(nodes)), len(nodes)):
+            inside.stocked(nodes[index])
             made, taken = warm_create(boxes[index].api)
             made.delete()
             inside.stocked(nodes[index])

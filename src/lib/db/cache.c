@@ -12,30 +12,37 @@
 /* All nodes of a rack must agree on the first, whatever their releases: it may be shortened for a reader, but
  * the wait of a writer must stay as long as the longest lease of a release that can run beside it. */
 #define RACK_LEASE (250 * MSEC)
-#define LONE_LEASE (5 * SEC)
+#define LONE_LEASE (10 * SEC)
 
 /* For clocks that run at slightly different rates. */
 #define LEASE_MARGIN (5 * MSEC)
 
-#define AGE_INTERVAL MINUTE
+/* While it has rows, a node that stands alone keeps its lease up, so that a client who calls now and then
+ * finds it.
+ */
+#define HEARTBEAT (8 * SEC)
+#define HEARTBEATS_FOR_AGING 8
 
 struct Cache {
         DbListener *listener;
         usec_t lease, renewal_asked_at;
-        Task *sleeping_ager;
+        Task *sleeping_task;
         RowStore rows;
 };
 
-static void age_forever(void *userdata) {
+static void tend_forever(void *userdata) {
         Cache *cache = userdata;
 
-        for (;;) {
+        for (unsigned beats = 1;; beats++) {
                 while (row_store_is_empty(&cache->rows)) {
-                        cache->sleeping_ager = task_current();
+                        cache->sleeping_task = task_current();
                         (void) task_park(NEVER);
                 }
-                task_sleep(AGE_INTERVAL);
-                row_store_age(&cache->rows);
+                task_sleep(HEARTBEAT);
+                if (cache->lease > HEARTBEAT)
+                        listener_catch_up(cache->listener);
+                if (beats % HEARTBEATS_FOR_AGING == 0)
+                        row_store_age(&cache->rows);
         }
 }
 
@@ -46,7 +53,7 @@ int db_cache_start(Db *db, DbListener *listener) {
 
         cache->listener = listener;
         cache->lease = rack_own_node() ? RACK_LEASE : LONE_LEASE;
-        return task_spawn(age_forever, cache, NULL);
+        return task_spawn(tend_forever, cache, NULL);
 }
 
 void db_cache_forget(Db *db, const char *subject) {
@@ -54,11 +61,12 @@ void db_cache_forget(Db *db, const char *subject) {
                 row_store_note_change(&db->cache->rows, subject);
 }
 
-/* The lease is renewed only while the cache is in use, so an idle daemon stays asleep. */
+/* A short lease is renewed only by lookups, so an idle daemon stays asleep. */
 static bool hold_lease(Cache *cache, usec_t time) {
         usec_t heard_until = listener_heard_until(cache->listener);
+        usec_t renews_after = cache->lease > HEARTBEAT ? HEARTBEAT : cache->lease / 3;
 
-        if (time - MAX(heard_until, cache->renewal_asked_at) > cache->lease / 3) {
+        if (time - MAX(heard_until, cache->renewal_asked_at) > renews_after) {
                 cache->renewal_asked_at = time;
                 listener_catch_up(cache->listener);
         }
@@ -109,7 +117,7 @@ int db_cached_row(Db *db, json_t **row, const Query *query) {
         int r = db_row(db, row, query);
         if (r > 0) {
                 row_store_add(&cache->rows, buffer_data(&name), ticket, *row);
-                task_wake(TAKE_PTR(cache->sleeping_ager));
+                task_wake(TAKE_PTR(cache->sleeping_task));
         }
         return r;
 }

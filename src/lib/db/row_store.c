@@ -44,10 +44,13 @@ void row_store_add(RowStore *store, const char *name, RowTicket ticket, json_t *
         usec_t span = field_int(row, "cache_msec") * MSEC;
         size_t size = span > 0 ? estimate_size(row) : SIZE_MAX;
 
-        if (size <= STORED_ROW_SIZE_MAX)
-                put(store, name,
-                    json_pack("{sO sI sI sI}", "row", row, "version", (json_int_t) ticket.version, "until",
-                              (json_int_t) ticket.time + span, "size", (json_int_t) (size + strlen(name))));
+        if (size > STORED_ROW_SIZE_MAX)
+                return;
+
+        size += strlen(name);
+        put(store, name,
+            json_pack("{sO sI sI sI}", "row", row, "version", (json_int_t) ticket.version, "until",
+                      (json_int_t) ticket.time + span, "size", (json_int_t) size));
 }
 
 static bool is_good(const RowStore *store, const json_t *entry, usec_t time) {

@@ -90,7 +90,7 @@ def test_a_daemon_that_hears_nothing_stops_trusting_what_it_knows(node, admin, b
     assert reads(box, leaked) == 200
     with deaf_caches(node):
         inside.sql(node, f"DELETE FROM api_keys WHERE id = '{key}'")
-        # A cached row is good for a minute, and the lease for five seconds.
+        # A cached row is good for a minute, and the lease for ten seconds.
         wait_for(lambda: reads(box, leaked) == 401, "the lease to end", timeout=30)
 
 

@@ -41,7 +41,7 @@ def hostile(api):
     sandbox = api.create()
     e2b_id = sandbox.uuid.replace("-", "")
     token = api.get(f"/sandboxes/{e2b_id}")["envdAccessToken"]
-    sandbox.sh(guest.python("verbose_agent.py"), user="root")
+    guest.replace_agent(sandbox, "verbose_agent.py")
     yield sandbox, {"Authorization": None, "E2b-Sandbox-Id": e2b_id, "X-Access-Token": token}
     sandbox.act("kill")
 

@@ -58,7 +58,7 @@ def test_mock_agent_harms_only_its_own_sandbox(node, api):
     def subvert(case):
         sandbox = api.create()
         assert sandbox.processes() == []
-        sandbox.sh(guest.python("mock_agent.py", case[0]), user="root")
+        guest.replace_agent(sandbox, "mock_agent.py", case[0])
         return sandbox
 
     def torment(sandbox, case):
