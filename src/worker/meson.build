@@ -1,4 +1,5 @@
 cpu_source = files('node/cpu.c')
+demand_source = files('warm/demand.c')
 driver_sources = files('vmm/firecracker.c', 'vmm/qemu.c')
 
 executable(
@@ -51,6 +52,7 @@ executable(
   'warm/refill.c',
   'warm/spare.c',
   cpu_source,
+  demand_source,
   driver_sources,
   dependencies: [lib_daemon, dependency('libllhttp')],
   install: true,

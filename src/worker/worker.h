@@ -23,6 +23,7 @@
 #include "lib/task/wait_list.h"
 #include "worker/recurring_task.h"
 #include "worker/vmm/driver.h"
+#include "worker/warm/demand.h"
 
 /* See node/shutdown.c. */
 typedef struct Shutdown {
@@ -60,6 +61,7 @@ typedef struct Worker {
         usec_t idle_check_at; /* When that task next looks for idle sandboxes, on the wall clock. */
 
         LIST_HEAD(, Spare) spares;
+        Demands demands;
         Task *refill_task;
         usec_t refill_at; /* When that task next counts the spares, on the monotonic clock. */
 

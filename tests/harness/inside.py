@@ -150,6 +150,12 @@ def settings(node, **values):
         apply(original, lambda now: now["capacity"]["memory_mib"] == capacity["memory_mib"])
 
 
+def keep_pools_fixed(node):
+    line = "SPACE_WARM_DEMAND_PERCENT=0"
+    node.run(f"grep -qsx {line} {SETTINGS} || {{ echo {line} >> {SETTINGS} && systemctl restart space-worker; }}")
+    node.wait_ready()
+
+
 def spares(node):
     """The stage of each VM that no tenant has, by its UUID."""
     return json.loads(sql(node, "SELECT coalesce(jsonb_object_agg(id, stage), '{}') FROM spares"))

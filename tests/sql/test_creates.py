@@ -84,7 +84,8 @@ def test_a_used_idempotency_key_is_left_to_the_transaction_and_a_refusal_uses_no
         "DELETE FROM egress_profiles WHERE name = 'npm'",
         "UPDATE key_bounds SET bounds = bounds || '{\"max_vcpu\": 3}'",
         "UPDATE api_keys SET expires_at = now()",
-        "INSERT INTO sandboxes SELECT (jsonb_populate_record(s, jsonb_build_object('id', new_id()))).* FROM sandboxes s",
+        "INSERT INTO sandboxes SELECT (jsonb_populate_record(s, jsonb_build_object('id', new_id()))).* "
+        "FROM sandboxes s",
     ],
 )
 def test_nothing_is_made_from_what_is_no_longer_so(db, make, creates, change):

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.harness import inside
 from tests.harness.client import Client
 from tests.harness.registry import running
 from tests.harness.spacectl import Spacectl
@@ -9,6 +10,8 @@ from tests.harness.spacectl import Spacectl
 
 @pytest.fixture(scope="session")
 def admin(node):
+    """Many tests count the node's VMs, so none may come or go because of what an earlier test created."""
+    inside.keep_pools_fixed(node)
     return Client(node, node.admin_key)
 
 

@@ -7,7 +7,7 @@ typedef enum SpareStage {
 
         /* A create may take a spare in any of these three. Each leaves it less to do than the one before. */
         SPARE_PRESTARTED, /* The VMM waits in its jail and its namespace, with a snapshot's files at hand. */
-        SPARE_RESTORED,   /* The guest runs, and the template's processes are still frozen. */
+        SPARE_RESTORED,   /* The guest is loaded and paused, and the template's processes are frozen. */
         SPARE_ACTIVE,     /* The guest has no such processes, and has its identity, clock and entropy. */
 
         SPARE_RETIRED, /* The worker is removing it. */

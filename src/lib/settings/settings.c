@@ -37,6 +37,7 @@ const Setting settings_table[] = {
         { "sandbox_disk_iops",    SETTING_NUMBER, SETTING_DAEMON | SETTING_WHOLE, .min = 100, .max = 1e8 },
         { "prestarted_vmms",      SETTING_NUMBER, SETTING_DAEMON | SETTING_WHOLE, .min = 0, .max = 1000 },
         { "warm_reserve_mib",     SETTING_NUMBER, SETTING_DAEMON | SETTING_WHOLE, .min = 0, .max = 1 << 30 },
+        { "warm_demand_percent",  SETTING_NUMBER, SETTING_DAEMON | SETTING_WHOLE, .min = 0, .max = 100 },
         { "guest_timeout",        SETTING_NUMBER, SETTING_DAEMON, .min = 1, .max = 3600 },
         { "activity_days",        SETTING_NUMBER, SETTING_DAEMON | SETTING_WHOLE, .min = 1, .max = 3650 },
         { "activity_mib",         SETTING_NUMBER, SETTING_DAEMON | SETTING_WHOLE, .min = 1, .max = 1 << 30 },

@@ -15,6 +15,7 @@
 #include "worker/operations/steps.h"
 #include "worker/snapshots/base.h"
 #include "worker/snapshots/image.h"
+#include "worker/warm/refill.h"
 
 /* space-api has given the sandbox the spare's ID, snapshot and token. The operation's input has the rest: the
  * spare's stage and disk_mib. */
@@ -22,7 +23,9 @@ static int create_from_spare(Job *job, const json_t *spare) {
         SpareStage stage = spare_stage_parse(field_text(spare, "stage"));
         int64_t disk_mib = job->sandbox.shape.disk_mib;
 
-        int r = stage == SPARE_PRESTARTED ? vm_load(job->vm, &job->fault) : 0;
+        int r = stage == SPARE_PRESTARTED ? vm_load(job->vm, &job->fault)
+                : stage == SPARE_RESTORED ? vm_resume(job->vm, &job->fault)
+                                          : 0;
         if (r >= 0 && disk_mib > field_int(spare, "disk_mib"))
                 r = vm_grow(job->vm, 0, disk_mib, &job->fault);
 
@@ -42,6 +45,15 @@ static int create_by_booting(Job *job) {
         return r < 0 ? r : boot_from_disk(job);
 }
 
+/* No spare can serve a fork's child, a hidden sandbox or one with volumes. A create that had a spare has been
+ * counted. */
+static int create_by_restoring(Job *job, const Snapshot *snapshot) {
+        if (!job->fork.row && !kind_is_hidden(job->sandbox.kind) && !job->sandbox.volumes &&
+            !field(job->operation.input, "spare"))
+                refill_note_create(job->worker, &snapshot->id, false);
+        return restore_from(job, snapshot);
+}
+
 /* A template's own memory fits one shape and one VMM, and has no slots for volumes. */
 static int create_from_capture(Job *job) {
         auto_snapshot Snapshot capture = {};
@@ -50,7 +62,7 @@ static int create_from_capture(Job *job) {
         if (r < 0)
                 return r;
 
-        r = r > 0 && !job->sandbox.volumes ? restore_from(job, &capture) : -ENOEXEC;
+        r = r > 0 && !job->sandbox.volumes ? create_by_restoring(job, &capture) : -ENOEXEC;
         if (r != -ENOEXEC)
                 return r;
 
@@ -72,7 +84,7 @@ static int create_from_base(Job *job) {
                 if (r < 0)
                         return r;
 
-                r = restore_from(job, &base);
+                r = create_by_restoring(job, &base);
                 if (r != -ENOEXEC || !may_retry)
                         return r;
 

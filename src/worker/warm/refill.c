@@ -20,6 +20,10 @@
 #define PRESTARTED_MAX 32
 #define PRESTARTED_SNAPSHOTS 4
 
+/* What a demand cannot have as warm VMs it gets as waiting VMMs, up to this many times the usual number. */
+#define PRESTARTED_GROWTH_MAX 4
+#define DEMAND_PERCENT 25
+
 #define RESERVE_MIB_MIN 512
 #define RESERVE_SHARE 20
 #define SLOTS_FOR_EACH_START 8
@@ -36,9 +40,10 @@ typedef struct Target {
 typedef struct Targets {
         Target *items;
         size_t count;
+        int64_t room_mib; /* The memory that is promised neither to a sandbox nor to a target. */
 } Targets;
 
-static double prestarted_vmms, reserve_mib;
+static double prestarted_vmms, reserve_mib, demand_percent = DEMAND_PERCENT;
 
 static int64_t memory_mib(const char *key) {
         int64_t kib = 0;
@@ -54,6 +59,8 @@ int refill_check_settings(void) {
         prestarted_vmms = (double) CLAMP(vmms, PRESTARTED_MIN, PRESTARTED_MAX);
         reserve_mib = (double) MAX(RESERVE_MIB_MIN, share);
         int r = setting_number("SPACE_PRESTARTED_VMMS", 0, 1000, &prestarted_vmms);
+        if (r >= 0)
+                r = setting_number("SPACE_WARM_DEMAND_PERCENT", 0, 100, &demand_percent);
         return r < 0 ? r : setting_number("SPACE_WARM_RESERVE_MIB", 0, 1 << 30, &reserve_mib);
 }
 
@@ -79,35 +86,10 @@ static Target *add_target(Targets *targets, json_t *row) {
         return &items[targets->count++];
 }
 
-/* The candidates are the bases of current templates, and the captures of templates that have memory. */
-static int add_prestarted_targets(Worker *worker, Targets *targets) {
-        auto_json json_t *rows = NULL;
-
-        int r = db_rows(
-                worker->db, &rows,
-                SQL("SELECT snapshots.*, digest FROM snapshots JOIN ("
-                    " SELECT id, template_digest AS digest FROM snapshots "
-                    " WHERE kind = 'base' AND kit = $3 AND template_digest IN ("
-                    "  SELECT digest FROM templates UNION ALL SELECT digest FROM builds) "
-                    " UNION "
-                    " SELECT (manifest->>'image')::uuid, digest FROM builds "
-                    " WHERE state = 'ready' AND manifest @> '{\"has_memory\": true}'"
-                    ") AS origins USING (id) "
-                    "WHERE node_id = $1 AND driver = $2 AND cpu = $4 AND ready AND NOT has_volume_slots "
-                    " AND coalesce(cpu_features <@ $6, true) ORDER BY used_at DESC LIMIT $5",
-                    worker->node.text, worker->driver->name, worker->kit, worker->cpu, PRESTARTED_SNAPSHOTS,
-                    worker->cpu_features));
-        for_each_item(row, rows) {
-                Target *target = add_target(targets, row);
-
-                r = target ? snapshot_decode(row, &target->spec.snapshot) : -ENOMEM;
-                if (r < 0)
-                        return r;
-
-                target->spec.shape = target->spec.snapshot.shape;
-                target->missing = (int64_t) prestarted_vmms;
-        }
-        return r;
+/* A guest whose template has processes of its own cannot be activated beforehand: they would run, with no
+ * tenant's environment and no network policy. */
+static SpareStage furthest_stage(const json_t *manifest) {
+        return field(manifest, "apps") || field_bool(manifest, "has_memory") ? SPARE_RESTORED : SPARE_ACTIVE;
 }
 
 /* The warm pools share the memory that the node has promised to no sandbox, in the order of their names. A
@@ -126,7 +108,7 @@ static int add_warm_pool_targets(Worker *worker, Targets *targets) {
                                 "ORDER BY name",
                                 0));
 
-        int64_t room = MAX(field_int(node, "room"), 0);
+        targets->room_mib = MAX(field_int(node, "room"), 0);
         for_each_item(row, rows) {
                 Target *target = add_target(targets, row);
                 if (!target)
@@ -136,8 +118,83 @@ static int add_warm_pool_targets(Worker *worker, Targets *targets) {
                 spec->pool = field_text(row, "name");
                 spec->manifest = field(row, "manifest");
                 spec->shape = shape_wanted(field(row, "resources"), spec->manifest);
-                target->missing = MIN(field_int(row, "size"), room / spec->shape.memory_mib);
-                room -= target->missing * spec->shape.memory_mib;
+                spec->stage = furthest_stage(spec->manifest);
+                target->missing = MIN(field_int(row, "size"), targets->room_mib / spec->shape.memory_mib);
+                targets->room_mib -= target->missing * spec->shape.memory_mib;
+        }
+        return r;
+}
+
+/* Gives the snapshots that are in demand, with their templates' manifests, and then those that were used
+ * last. The candidates are the bases of current templates, and the captures of templates that have memory. */
+static int list_snapshots(Worker *worker, json_t **rows) {
+        auto_json json_t *demanded = json_array();
+
+        for (size_t i = 0; i < DEMANDS_MAX; i++)
+                if (worker->demands.all[i].size > 0)
+                        json_array_append_new(demanded, json_string(worker->demands.all[i].snapshot.text));
+
+        return db_rows(
+                worker->db, rows,
+                SQL("SELECT snapshots.*, digest, manifest, is_shared FROM snapshots JOIN ("
+                    " SELECT id, template_digest AS digest FROM snapshots "
+                    " WHERE kind = 'base' AND kit = $3 AND template_digest IN ("
+                    "  SELECT digest FROM templates UNION ALL SELECT digest FROM builds) "
+                    " UNION "
+                    " SELECT (manifest->>'image')::uuid, digest FROM builds "
+                    " WHERE state = 'ready' AND manifest @> '{\"has_memory\": true}'"
+                    ") AS origins USING (id) LEFT JOIN LATERAL ("
+                    " SELECT manifest, organization_id IS NULL AS is_shared FROM releases "
+                    " WHERE $7::jsonb ? origins.id::text AND digest = origins.digest ORDER BY is_shared DESC LIMIT 1"
+                    ") AS demanded ON true "
+                    "WHERE node_id = $1 AND driver = $2 AND cpu = $4 AND ready AND NOT has_volume_slots "
+                    " AND coalesce(cpu_features <@ $6, true) ORDER BY manifest IS NULL, used_at DESC LIMIT $5",
+                    worker->node.text, worker->driver->name, worker->kit, worker->cpu,
+                    PRESTARTED_SNAPSHOTS + (int64_t) json_array_size(demanded), worker->cpu_features,
+                    demanded));
+}
+
+static int add_snapshot_target(Targets *targets, json_t *row, SpareStage stage, int64_t size) {
+        Target *target = add_target(targets, row);
+
+        int r = target ? snapshot_decode(row, &target->spec.snapshot) : -ENOMEM;
+        if (r < 0)
+                return r;
+
+        target->spec.shape = target->spec.snapshot.shape;
+        target->spec.stage = stage;
+        target->spec.manifest = stage == SPARE_PRESTARTED ? NULL : field(row, "manifest");
+        target->missing = size;
+        return 0;
+}
+
+/* The activation runs a template's programs, so only an operator's pool takes a tenant's template that far.
+ */
+static int add_snapshot_targets(Worker *worker, Targets *targets) {
+        Claim claims[PRESTARTED_SNAPSHOTS + DEMANDS_MAX];
+        auto_json json_t *rows = NULL;
+
+        int r = list_snapshots(worker, &rows);
+        size_t count = MIN(json_array_size(rows), ELEMENTSOF(claims));
+        for (size_t i = 0; i < count; i++) {
+                const json_t *row = json_array_get(rows, i);
+
+                claims[i] = (Claim) { .memory_mib = field_int(row, "memory_mib") };
+                if (field(row, "manifest"))
+                        claims[i].wanted = demands_size(&worker->demands, field_text(row, "id"));
+        }
+        claims_settle(claims, count, targets->room_mib * (int64_t) demand_percent / 100);
+
+        for (size_t i = 0; r >= 0 && i < count; i++) {
+                json_t *row = json_array_get(rows, i);
+                SpareStage stage = field_bool(row, "is_shared") ? furthest_stage(field(row, "manifest"))
+                                                                : SPARE_RESTORED;
+                int64_t usual = (int64_t) prestarted_vmms, unmet = claims[i].wanted - claims[i].granted;
+
+                r = add_snapshot_target(targets, row, SPARE_PRESTARTED,
+                                        CLAMP(unmet, usual, PRESTARTED_GROWTH_MAX * usual));
+                if (r >= 0 && claims[i].granted > 0)
+                        r = add_snapshot_target(targets, row, stage, claims[i].granted);
         }
         return r;
 }
@@ -191,28 +248,41 @@ static bool may_start(const Worker *worker) {
                !pool_is_low(worker);
 }
 
-/* Returns 1 if some spares are still missing. */
+/* This and refill() return 1 if some spares are still missing. */
+static int start_missing(Worker *worker, const Targets *targets, bool prestarted) {
+        for (size_t n = 0; n < targets->count; n++) {
+                const Target *target = &targets->items[n];
+
+                if ((target->spec.stage == SPARE_PRESTARTED) != prestarted ||
+                    has_failed_lately(worker, &target->spec))
+                        continue;
+
+                for (int64_t i = 0; i < target->missing; i++) {
+                        if (!may_start(worker))
+                                return 1;
+
+                        int r = spare_start(worker, &target->spec);
+                        if (r < 0)
+                                return r;
+                }
+        }
+        return 0;
+}
+
 static int refill(Worker *worker) {
         auto_cleanup(targets_done) Targets targets = {};
-        bool is_short = false;
 
         /* A node that cannot boot a guest has no targets. */
-        int r = worker->boot_failure[0] ? 0 : add_prestarted_targets(worker, &targets);
+        int r = worker->boot_failure[0] ? 0 : add_warm_pool_targets(worker, &targets);
         if (r >= 0 && !worker->boot_failure[0])
-                r = add_warm_pool_targets(worker, &targets);
+                r = add_snapshot_targets(worker, &targets);
         if (r < 0)
                 return r;
 
+        /* Waiting VMMs are quick to make, so they go first. */
         count_spares(worker, &targets);
-        for (size_t i = 0; i < targets.count; i++) {
-                const SpareSpec *spec = &targets.items[i].spec;
-                int64_t missing = has_failed_lately(worker, spec) ? 0 : targets.items[i].missing;
-
-                for (; r >= 0 && missing > 0 && may_start(worker); missing--)
-                        r = spare_start(worker, spec);
-                is_short |= missing > 0;
-        }
-        return r < 0 ? r : is_short;
+        r = start_missing(worker, &targets, true);
+        return r == 0 ? start_missing(worker, &targets, false) : r;
 }
 
 /* Dismisses every spare if memory or storage is short: a spare would let a create past the check of the pool
@@ -224,7 +294,7 @@ static void dismiss_unfit_spares(Worker *worker) {
         Spare *spare;
 
         LIST_FOREACH(spare, &worker->spares, link) {
-                bool has_clock = spare->spec.pool && spare->status == SPARE_IS_READY;
+                bool has_clock = spare->spec.stage == SPARE_ACTIVE && spare->status == SPARE_IS_READY;
                 bool is_old = has_clock && may_renew && time - spare->ready_at > AGE_MAX;
 
                 may_renew &= !is_old;
@@ -238,7 +308,7 @@ static void run(void *userdata) {
 
         for (;;) {
                 if (monotonic() >= worker->refill_at) {
-                        worker->refill_at = NEVER;
+                        worker->refill_at = demands_age(&worker->demands, monotonic());
 
                         int r = refill(worker);
                         if (r < 0)
@@ -272,4 +342,21 @@ void refill_soon(Worker *worker) {
 
 void refill_now(Worker *worker) {
         refill_by(worker, 0);
+}
+
+/* A create that passes a warm VM over, as it may ask to, has not missed one. */
+static bool has_warm_spare(const Worker *worker, const Uuid *snapshot) {
+        const Spare *spare;
+
+        LIST_FOREACH(spare, &worker->spares, link)
+                if (spare->status == SPARE_IS_READY && !spare->is_taken && !spare->is_dismissed &&
+                    spare->spec.stage != SPARE_PRESTARTED && streq(spare->snapshot.text, snapshot->text))
+                        return true;
+        return false;
+}
+
+void refill_note_create(Worker *worker, const Uuid *snapshot, bool is_warm) {
+        if (demand_percent > 0)
+                demands_note_create(&worker->demands, snapshot, !is_warm && !has_warm_spare(worker, snapshot),
+                                    monotonic());
 }

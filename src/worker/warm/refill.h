@@ -1,6 +1,6 @@
-/* refill.h: keeps the right spare VMs: those of the warm pools, and prestarted VMMs for the snapshots that
- * were used last. They are made while the node has nothing better to do, and only in memory that no sandbox
- * needs. */
+/* refill.h: keeps the right spare VMs: those of the warm pools, more for the snapshots that are in demand,
+ * and prestarted VMMs for those that were used last. They are made while the node has nothing better to do,
+ * and only in memory that no sandbox needs. */
 #pragma once
 
 #include "worker/worker.h"
@@ -12,3 +12,6 @@ int refill_start(Worker *worker);
  * can finish before its replacement starts. */
 void refill_soon(Worker *worker);
 void refill_now(Worker *worker);
+
+/* Counts a create from a template's snapshot towards its demand. is_warm says that it took a warm VM. */
+void refill_note_create(Worker *worker, const Uuid *snapshot, bool is_warm);

@@ -9,7 +9,6 @@
 #include "lib/base/file.h"
 #include "lib/base/log.h"
 #include "lib/base/metrics.h"
-#include "lib/model/spare.h"
 #include "worker/cleanup/garbage.h"
 #include "worker/guest/guest.h"
 #include "worker/rack/download.h"
@@ -35,16 +34,8 @@ static SpareSpec spare_spec_copy(const SpareSpec *spec) {
 bool spare_spec_equal(const SpareSpec *a, const SpareSpec *b) {
         return streq(a->digest, b->digest) && a->shape.vcpu == b->shape.vcpu &&
                a->shape.memory_mib == b->shape.memory_mib && a->shape.disk_mib == b->shape.disk_mib &&
+               a->stage == b->stage &&
                (a->pool ? streq(a->pool, b->pool) : streq(a->snapshot.id.text, b->snapshot.id.text));
-}
-
-/* A guest whose template has processes of its own cannot be activated beforehand: they would run, with no
- * tenant's environment and no network policy. */
-static SpareStage final_stage(const SpareSpec *spec) {
-        if (!spec->pool)
-                return SPARE_PRESTARTED;
-        return field(spec->manifest, "apps") || field_bool(spec->manifest, "has_memory") ? SPARE_RESTORED
-                                                                                         : SPARE_ACTIVE;
 }
 
 static int find_snapshot(Worker *worker, const SpareSpec *spec, Snapshot *ret, Fault *fault) {
@@ -96,12 +87,13 @@ static int activate(Spare *spare, const char *old_token, const char *token, Faul
 
 static int prepare(Spare *spare, Fault *fault) {
         const SpareSpec *spec = &spare->spec;
-        SpareStage stage = final_stage(spec);
+        SpareStage stage = spec->stage;
         auto_snapshot Snapshot snapshot = {};
         Secret token = secret_new();
         Vm *vm = &spare->vm;
 
         int r = find_snapshot(vm->worker, spec, &snapshot, fault);
+        spare->snapshot = snapshot.id;
         if (r >= 0)
                 r = insert_row(spare, &snapshot);
         if (r >= 0 && snapshot.kind != SNAPSHOT_BASE)
@@ -113,6 +105,10 @@ static int prepare(Spare *spare, Fault *fault) {
                 r = activate(spare, snapshot.agent_token, token.text, fault);
         if (r >= 0 && stage == SPARE_RESTORED && guest_freeze(vm, snapshot.agent_token, false, NULL) < 0)
                 r = fail(fault, FAULT_RUNTIME, "the guest's agent did not answer");
+
+        /* Whoever built the template may have had a hand in its kernel, and nobody pays for a spare. */
+        if (r >= 0 && stage == SPARE_RESTORED)
+                r = vm_pause(vm, fault);
 
         vm->is_background = false;
         if (r >= 0)
@@ -216,12 +212,15 @@ bool spare_hand_over(Vm *vm) {
 
         LIST_FOREACH(spare, &vm->worker->spares, link)
                 if (streq(spare->vm.machine.text, vm->machine.text)) {
+                        bool is_warm = spare->spec.stage != SPARE_PRESTARTED;
+
                         /* These are duplicates, since the spare's task may still be waiting on its own. */
                         vm->pidfd = fcntl(spare->vm.pidfd, F_DUPFD_CLOEXEC, 0);
                         vm->console = fcntl(spare->vm.console, F_DUPFD_CLOEXEC, 0);
                         spare->is_taken = true;
                         metric_count("space_creates_total",
-                                     spare->spec.pool ? "start=\"warm\"" : "start=\"prestarted\"", 1);
+                                     is_warm ? "start=\"warm\"" : "start=\"prestarted\"", 1);
+                        refill_note_create(vm->worker, &spare->snapshot, is_warm);
                         task_wake(spare->task);
                         return true;
                 }

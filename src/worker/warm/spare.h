@@ -4,16 +4,17 @@
  * Invariant: nothing makes a sandbox a spare again. */
 #pragma once
 
+#include "lib/model/spare.h"
 #include "worker/vmm/vm.h"
 
-/* A kind of spare: either a warm pool's, which has a pool and a manifest, or a prestarted VMM, which has a
- * snapshot. */
+/* A kind of spare. One of an operator's warm pool has a pool, and any other has a snapshot. */
 typedef struct SpareSpec {
         json_t *row; /* Owns the texts and the manifest. */
         const char *digest;
         Shape shape;
+        SpareStage stage; /* The one in which it waits. */
         const char *pool;
-        const json_t *manifest;
+        const json_t *manifest; /* A prestarted VMM has none. */
         Snapshot snapshot;
 } SpareSpec;
 
@@ -32,6 +33,7 @@ typedef struct Spare {
         Task *task;
         SpareSpec spec;
         SpareStatus status;
+        Uuid snapshot; /* Empty until it has been found. */
         bool is_taken, is_dismissed;
         usec_t ready_at;     /* On the monotonic clock. */
         usec_t clock_offset; /* How far the wall clock was ahead of the monotonic one at its start. */
