@@ -49,7 +49,11 @@ BEGIN
                         IF NOT all_can_retry THEN
                             RAISE;
                         END IF;
+
+                        -- PostgreSQL warns of a holder that has ended by itself meanwhile, which is no fault.
+                        SET LOCAL client_min_messages = error;
                         PERFORM pg_terminate_backend(pid) FROM unnest(holders) AS pid;
+                        SET LOCAL client_min_messages TO DEFAULT;
                     END;
                 END LOOP;
                 SET LOCAL lock_timeout = '20ms';
