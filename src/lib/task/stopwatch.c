@@ -4,6 +4,7 @@
 
 #include "lib/base/metrics.h"
 #include "lib/base/text.h"
+#include "lib/task/task.h"
 
 static const char *const names[STAGE_COUNT] = { "api", "worker", "database", "host", "vmm", "guest" };
 
@@ -29,7 +30,9 @@ Stage stage_enter(Stage stage) {
 }
 
 void stopwatch_note_answer(void) {
-        metric_count("space_awaited_round_trips_total", "", task_stopwatch()->round_trips);
+        /* A timer can begin an answer too, as for the progress of an MCP call. */
+        if (task_current())
+                metric_count("space_awaited_round_trips_total", "", task_stopwatch()->round_trips);
 }
 
 json_t *stopwatch_to_json(void) {
