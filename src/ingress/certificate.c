@@ -12,11 +12,14 @@
 
 DEFINE_CLEANUP(SSL_CTX *, SSL_CTX_free)
 
+/* The client's order decides. Python's httpx, under older E2B SDKs, puts HTTP/1.1 first, and is better served
+ * so: in HTTP/2 it abandons a response without resetting the stream, and a cell that timed out would run on.
+ */
 static int choose_protocol(SSL *, const uint8_t **out, uint8_t *out_size, const uint8_t *offered,
                            unsigned size, void *) {
         static const uint8_t ours[] = "\x02h2\x08http/1.1";
 
-        return SSL_select_next_proto((uint8_t **) out, out_size, ours, sizeof(ours) - 1, offered, size) ==
+        return SSL_select_next_proto((uint8_t **) out, out_size, offered, size, ours, sizeof(ours) - 1) ==
                                OPENSSL_NPN_NEGOTIATED
                        ? SSL_TLSEXT_ERR_OK
                        : SSL_TLSEXT_ERR_NOACK;

@@ -101,6 +101,18 @@ class Peer:
         return self.ends[stream]
 
 
+@pytest.mark.parametrize(
+    ("offered", "chosen"),
+    [(["h2", "http/1.1"], "h2"), (["http/1.1", "h2"], "http/1.1"), (["spdy/3", "h2"], "h2"), (["spdy/3"], None)],
+)
+def test_the_client_gets_the_first_protocol_that_both_speak(tls, offered, chosen):
+    context, address = ssl.create_default_context(cafile=tls.ca_file), urlsplit(tls.url)
+    context.set_alpn_protocols(offered)
+    plain = socket.create_connection((address.hostname, address.port), timeout=tls.patience)
+    with context.wrap_socket(plain, server_hostname=address.hostname) as connection:
+        assert connection.selected_alpn_protocol() == chosen
+
+
 def test_bodies_pass_whole_with_and_without_a_length(tls, box, tmp_path):
     content, key = os.urandom(6_000_000), box.api.key
     (tmp_path / "file").write_bytes(content)
