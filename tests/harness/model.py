@@ -19,9 +19,11 @@ from tests.harness.client import SETTLED, TERMINAL, Client, Sandbox, unique
 PATIENCE = 600
 SANDBOXES_EACH = 2
 EMPTY = "none"
-# A command whose stream was cut may still be running when the next one starts, so they take turns.
+# A command whose stream was cut may still be running when the next one starts, so they take turns. One that a
+# snapshot caught at its start runs again after a rollback, and must not write if the next has overtaken it.
 SWAP = """
 exec 9>/dev/shm/turn && flock 9
+[ ! -e /dev/shm/n ] || [ $(cat /dev/shm/n) -le {0} ] || exit
 echo $(hostname) $(cat /dev/shm/n || echo none) $(cat n || echo none)
 echo {0} >/dev/shm/next && mv /dev/shm/next /dev/shm/n && echo {0} >next && sync next && mv next n && sync .
 """
