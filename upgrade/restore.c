@@ -83,17 +83,11 @@ int restore_receive(int fd, const char *passphrase, Fault *fault) {
         return r;
 }
 
-/* Copies one area of the pool into place. Each entry but a machine becomes a subvolume. */
+/* Copies one area of the pool into place. */
 static int commit_area(const char *area, Fault *fault) {
-        auto_json json_t *names = directory_names(FORMAT(SOURCE "/pool/%s", area), ARGV(""));
         const char *target = FORMAT(POOL "/%s", area);
 
         int r = checked(mkdir(target, 0700));
-        for_each_text(name, names)
-                if (r >= 0 && !streq(area, "machines") &&
-                    btrfs_util_create_subvolume(FORMAT("%s/%s", target, name), 0, NULL, NULL) !=
-                            BTRFS_UTIL_OK)
-                        r = negative_errno();
         return r < 0 ? r
                      : RUN(fault, "cp", "--archive", "--reflink=always", FORMAT(SOURCE "/pool/%s/.", area),
                            target);

@@ -187,7 +187,6 @@ others=$(ps -eo pid=,comm= | awk '$2 !~ /^space-write-gua/ {{ print "/proc/" $1 
 echo "net namespaces=$(readlink $others /proc/[0-9]*/fd/* | grep '^net:' | sort -u | wc -l)"
 echo "pid namespaces=$(readlink /proc/[0-9]*/ns/pid | sort -u | wc -l)"
 echo "links=$(ip -o link | wc -l)"
-echo "subvolumes=$(btrfs subvolume list {POOL} | wc -l)"
 echo "pool files=$(find {POOL} -maxdepth 3 | wc -l)"
 echo "runtime files=$(find /run/space* | wc -l)"
 echo "mounts=$(wc -l < /proc/1/mountinfo)"

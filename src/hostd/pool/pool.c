@@ -105,10 +105,7 @@ static const char *next_name(DIR *directory) {
         return NULL;
 }
 
-int pool_remove(const char *path) {
-        if (btrfs_util_is_subvolume(path) == BTRFS_UTIL_OK)
-                return btrfs_util_delete_subvolume(path, 0) == BTRFS_UTIL_OK ? 0 : negative_errno();
-
+static int remove_directory(const char *path) {
         auto_dir DIR *directory = opendir(path);
         if (!directory)
                 return errno == ENOENT ? 0 : negative_errno();
@@ -119,12 +116,23 @@ int pool_remove(const char *path) {
         return checked(rmdir(path));
 }
 
-int pool_make_subvolume(const char *path) {
-        int r = pool_remove(path);
-        if (r < 0)
-                return r;
+int pool_remove(const char *path) {
+        const char *doomed = FORMAT("%s.doomed", path);
 
-        return btrfs_util_create_subvolume(path, 0, NULL, NULL) == BTRFS_UTIL_OK ? 0 : negative_errno();
+        /* What earlier releases stored is in subvolumes. */
+        if (btrfs_util_is_subvolume(path) == BTRFS_UTIL_OK)
+                return btrfs_util_delete_subvolume(path, 0) == BTRFS_UTIL_OK ? 0 : negative_errno();
+
+        /* A directory counts as whole while it has its name, so it loses that first. */
+        int r = remove_directory(doomed);
+        if (r >= 0 && rename(path, doomed) < 0)
+                return errno == ENOENT ? 0 : negative_errno();
+        return r < 0 ? r : remove_directory(doomed);
+}
+
+int pool_make_directory(const char *path) {
+        int r = pool_remove(path);
+        return r < 0 ? r : checked(mkdir(path, 0700));
 }
 
 int pool_import(const char *source, const char *destination) {
@@ -136,7 +144,7 @@ int pool_import(const char *source, const char *destination) {
                 return negative_errno();
 
         const char *partial = FORMAT("%s.partial", destination);
-        int r = pool_make_subvolume(partial);
+        int r = pool_make_directory(partial);
         for (const char *name = next_name(directory); r >= 0 && name; name = next_name(directory))
                 r = copy_sparse(FORMAT("%s/%s", source, name),
                                 FORMAT("%s/%s", partial, streq(name, "root.img") ? "disk.img" : name));
@@ -294,12 +302,12 @@ static int seal_file(const char *from, const char *to) {
         return r < 0 ? r : pool_sync(to);
 }
 
+/* The directories need no sync, since btrfs logs a new file together with its new ancestors. Syncing
+ * snapshots/ would commit the whole file system whenever an entry has lately been removed from it. */
 static int finish_seal(const char *snapshot, int result) {
-        int r = result < 0 ? result : pool_sync(POOL "/snapshots");
-
-        if (r < 0)
+        if (result < 0)
                 (void) pool_remove(POOL_PATH("snapshots", snapshot, ""));
-        return r;
+        return result;
 }
 
 int pool_seal(const char *machine, const Slots *slots, const char *snapshot, bool with_memory) {
@@ -309,7 +317,7 @@ int pool_seal(const char *machine, const Slots *slots, const char *snapshot, boo
                 { JAIL_SAVED_VMSTATE, JAIL_VMSTATE },
         };
 
-        int r = pool_make_subvolume(POOL_PATH("snapshots", snapshot, ""));
+        int r = pool_make_directory(POOL_PATH("snapshots", snapshot, ""));
         for (size_t i = 0; r >= 0 && i < (with_memory ? ELEMENTSOF(files) : 1); i++)
                 r = seal_file(POOL_PATH("machines", machine, files[i][0]),
                               POOL_PATH("snapshots", snapshot, files[i][1]));
@@ -325,7 +333,7 @@ int pool_seal(const char *machine, const Slots *slots, const char *snapshot, boo
 }
 
 int pool_seal_drive(const char *path, const char *snapshot) {
-        int r = pool_make_subvolume(POOL_PATH("snapshots", snapshot, ""));
+        int r = pool_make_directory(POOL_PATH("snapshots", snapshot, ""));
 
         if (r >= 0)
                 r = seal_file(path, POOL_PATH("snapshots", snapshot, JAIL_DISK));

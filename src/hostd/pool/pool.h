@@ -7,8 +7,7 @@
  *   volumes/<id>/         disk.img
  *   blobs/<id>/           data: an upload, for builds
  *
- * The first three are subvolumes. A machine is a plain directory, because making a subvolume would put a
- * btrfs commit on the path of every create. */
+ * All are plain directories. The first sync in a new subvolume would commit the whole file system. */
 #pragma once
 
 #include "hostd/host.h"
@@ -65,8 +64,8 @@ int pool_flush_machine(const char *machine);
 int pool_reset_disk(const char *machine, const Slots *slots, const char *snapshot);
 int pool_reset_volume(const char *volume, const char *origin);
 
-/* Makes an empty subvolume, in place of whatever an interrupted try has left there. */
-int pool_make_subvolume(const char *path);
+/* Makes an empty directory, in place of whatever an interrupted try has left there. */
+int pool_make_directory(const char *path);
 
 /* Removes a directory or a subvolume of plain files, if it exists. */
 int pool_remove(const char *path);

@@ -57,7 +57,7 @@ static int receive_parcel(const char *path, int parent) {
 
         int r = require_room(0);
         if (r >= 0)
-                r = pool_make_subvolume(partial);
+                r = pool_make_directory(partial);
 
         auto_fd int directory = r < 0 ? r : open_directory(partial);
 

@@ -7,7 +7,7 @@
  *   - Its receiver must have got the parent through "btrfs receive", since it finds the parent by a
  *     subvolume's UUID. The parent here is often a stock template, which each node imports by itself.
  *     A parcel needs only a parent with the same bytes.
- *   - The pool's snapshots are not btrfs snapshots of their parents. They are new subvolumes, whose files
+ *   - The pool's snapshots are not btrfs snapshots of their parents. They are directories, whose files
  *     are reflinks.
  *   - A stream is unpacked as root. One of btrfs can make any path, link, device or attribute. This one
  *     can only make a few plain files in one directory, and its parser is small enough to fuzz.
