@@ -71,6 +71,7 @@ typedef struct LaunchSpec {
         bool firecracker, emulated;
         const char *kit;
         const char *snapshot; /* The snapshot to restore, or NULL for a cold boot. */
+        Uuid base;            /* If not empty, a snapshot whose memory that one may share. */
         const char *template; /* The template for a machine that has no disk yet, or NULL. */
         Uuid image;           /* If not empty, the snapshot that replaces that template. */
         Slots slots;
@@ -82,5 +83,6 @@ typedef struct LaunchSpec {
 
         /* The launch fills these in. */
         uid_t uid;
-        bool has_vmstate, has_memory_file;
+        int overlay; /* With a base, a file in memory for the plan of vmm/overlay.h. */
+        bool has_vmstate, has_memory_file, shares_base;
 } LaunchSpec;

@@ -19,6 +19,7 @@ lib_hostd = declare_dependency(
     'pool/extents.c',
     'pool/holds.c',
     'pool/pool.c',
+    'pool/ranges.c',
     'verbs/arguments.c',
     'verbs/drives.c',
     'verbs/pool.c',
@@ -29,6 +30,8 @@ lib_hostd = declare_dependency(
     'vmm/guard.c',
     'vmm/jail.c',
     'vmm/launch.c',
+    'vmm/memory.c',
+    'vmm/overlay.c',
     'vmm/tsc.c',
     'vmm/usage.c',
     dependencies: hostd_dependencies,
@@ -42,6 +45,7 @@ executable('space-hostd', 'main.c', dependencies: lib_hostd, install: true, inst
 if get_option('b_sanitize') == 'none' and not get_option('fuzz')
   executable(
     'space-write-guard',
+    'vmm/overlay.c',
     'vmm/write_guard.c',
     include_directories: sources,
     dependencies: [jansson.partial_dependency(compile_args: true)],

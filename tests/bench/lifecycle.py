@@ -11,7 +11,20 @@ from tests.harness.wait import wait_for
 CLIENTS = 20
 CHILDREN = 10
 RECORDS = 10_000
+AGE = 50
 ROOM = {"SPACE_MEMORY_OVERCOMMIT": 100, "SPACE_CPU_OVERCOMMIT": 100, "SPACE_DISK_OVERCOMMIT": 100}
+
+WRITE = "head -c 256K /dev/urandom | tee /dev/shm/{turn} >~/{turn}"
+
+# Firecracker's own program is read again, since it is no part of a snapshot.
+DROP_CACHES = f"sync; echo 1 >/proc/sys/vm/drop_caches; cat {inside.POOL}/kits/*/{{firecracker,jailer}} >/dev/null"
+
+# What KVM has mapped is what the guest has touched. The VMM's own page tables also have the neighbours of those pages.
+READ_AND_TOUCHED = """
+mountpoint -q /sys/kernel/debug || mount -t debugfs none /sys/kernel/debug
+sed -n 's/^read_bytes: //p' /proc/{pid}/io
+echo $(($(cat /sys/kernel/debug/kvm/{pid}-*/pages_4k) * 4096))
+"""
 
 ADD_RECORDS = """
 INSERT INTO sandboxes (id, organization_id, node_id, name, metadata, env, template, template_digest, default_user,
@@ -140,11 +153,55 @@ def dirty_pages(probes, rounds):
     ]
 
 
+def wake_costs(probes, rounds):
+    node, sleeper = probes.node, probes.api.create()
+
+    def held_mib(sandbox):
+        return int(inside.output(node, f"sleep 5; cat {inside.cgroup(sandbox)}/memory.current")) / 2**20
+
+    def costs():
+        fresh = probes.api.create(use_warm_pool=False)
+        fresh.sh("echo hello")
+        new = held_mib(fresh)
+        fresh.act("suspend")
+        probes.client("wake", fresh.id)
+        woken = held_mib(fresh)
+        fresh.delete()
+
+        sleeper.act("suspend")
+        node.run(DROP_CACHES)
+        probes.client("wake", sleeper.id)
+        read, touched = inside.output(node, READ_AND_TOUCHED.format(pid=inside.vmm_pid(node, sleeper))).split()
+        return new, woken, int(read) / 2**20, int(touched) / 2**20
+
+    new, woken, read, touched = map(statistics.median, zip(*(costs() for _ in range(rounds)), strict=True))
+    print(f"MiB that a sandbox holds: new {new:.1f}, woken {woken:.1f}")
+    print(f"MiB of a wake from a cold cache: read {read:.1f}, touched {touched:.1f}")
+    return [
+        ("Bytes read by a cold wake / bytes touched", read / touched, 1.5),
+        ("Memory of a woken idle sandbox / of a new one", woken / new, 1.3),
+    ]
+
+
+def ageing(probes, rounds):
+    def aged(count):
+        sandbox = probes.api.create()
+        for turn in range(count):
+            sandbox.sh(WRITE.format(turn=turn))
+            sandbox.act("suspend")
+        return sandbox
+
+    young, old = aged(1), aged(AGE)
+    ways = {"wake after one round": lambda: wake(probes, young), f"wake after {AGE}": lambda: wake(probes, old)}
+    after_one, after_many = print_times(in_turns(ways, rounds)).values()
+    return [(f"Wake after {AGE} rounds with writes / after one", after_many / after_one, 1.2)]
+
+
 def measure(node, admin, rounds):
     """Yields the ratios of each part: a name, a value and the most that it may be."""
     parts = [(latencies, rounds), (records, rounds)]
     if admin.node_status()["driver"] == "firecracker":
-        parts.append((dirty_pages, rounds))
+        parts += [(dirty_pages, rounds), (wake_costs, min(rounds, 3)), (ageing, rounds)]
     parts += [(idle_memory, min(rounds, CLIENTS)), (crowds, max(rounds // CLIENTS, 2))]
 
     with inside.settings(node, **ROOM):

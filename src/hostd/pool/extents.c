@@ -1,4 +1,4 @@
-/* extents.c: reads files' extents from their subvolume's tree, and adds them up. */
+/* extents.c: reads files' extents from their subvolume's tree, adds them up and compares them. */
 #include "hostd/pool/extents.h"
 
 #include <endian.h>
@@ -26,7 +26,7 @@ static int add_piece(Buffer *pieces, uint64_t offset, const char *data, size_t s
                 return 0;
 
         Piece piece = { le64toh(item.disk_bytenr), le64toh(item.disk_num_bytes), offset,
-                        le64toh(item.num_bytes) };
+                        le64toh(item.num_bytes), le64toh(item.offset) };
         return buffer_append(pieces, &piece, sizeof(piece));
 }
 
@@ -64,6 +64,58 @@ int extents_list(int fd, Buffer *pieces) {
                         offset = header.offset + 1;
                 }
         }
+}
+
+/* The rest of the piece or the hole that the offset is in. A hole has no extent. The index passes over the
+ * pieces before it, so offsets must rise from call to call. */
+static Piece piece_from(const Buffer *pieces, size_t *index, uint64_t offset, uint64_t file_size) {
+        const Piece *all = pieces_begin(pieces);
+
+        while (*index < pieces_count(pieces) && all[*index].offset + all[*index].size <= offset)
+                ++*index;
+        if (*index == pieces_count(pieces))
+                return (Piece) { .size = file_size - offset };
+
+        Piece piece = all[*index];
+        if (piece.offset > offset)
+                return (Piece) { .size = MIN(piece.offset, file_size) - offset };
+
+        piece.offset_in_extent += offset - piece.offset;
+        piece.size = MIN(piece.offset + piece.size, file_size) - offset;
+        return piece;
+}
+
+/* Data that has not been written back has no extent yet, and would pass for a hole or for older data. */
+static int list_synced(int fd, Buffer *pieces, uint64_t *ret_size) {
+        struct stat status;
+
+        if (fdatasync(fd) < 0 || fstat(fd, &status) < 0)
+                return negative_errno();
+
+        *ret_size = (uint64_t) status.st_size;
+        return extents_list(fd, pieces);
+}
+
+int extents_in_common(int fd, int other, Buffer *ranges) {
+        auto_buffer Buffer ours = {}, theirs = {};
+        uint64_t size = 0, other_size = 0;
+        size_t our_index = 0, their_index = 0;
+
+        int r = list_synced(fd, &ours, &size);
+        if (r >= 0)
+                r = list_synced(other, &theirs, &other_size);
+        if (r >= 0 && size != other_size)
+                r = -EINVAL;
+
+        for (FileRange range = {}; r >= 0 && range.offset < size; range.offset += range.size) {
+                Piece a = piece_from(&ours, &our_index, range.offset, size),
+                      b = piece_from(&theirs, &their_index, range.offset, size);
+
+                range.size = MIN(a.size, b.size);
+                if (a.extent == b.extent && a.offset_in_extent == b.offset_in_extent)
+                        r = ranges_append(ranges, range);
+        }
+        return r;
 }
 
 static int compare_extents(const void *left, const void *right) {

@@ -6,13 +6,14 @@
  * and that can be thousands of times its size. stat() and FIEMAP report only the pieces. */
 #pragma once
 
-#include "lib/base/buffer.h"
+#include "hostd/pool/ranges.h"
 #include "lib/base/json.h"
 
 /* A run of a file that lies in one extent. */
 typedef struct Piece {
         uint64_t extent, extent_size; /* The extent's address in the pool, and the room that it takes. */
         uint64_t offset, size;        /* Where the piece is in the file. */
+        uint64_t offset_in_extent;
 } Piece;
 
 /* Appends the file's pieces to an array of Piece. Holes have none, nor has data that is only in the page
@@ -29,6 +30,10 @@ static inline Piece *pieces_begin(const Buffer *pieces) {
 static inline size_t pieces_count(const Buffer *pieces) {
         return pieces->size / sizeof(Piece);
 }
+
+/* Appends the ranges in which two files have the same blocks of the pool or both have a hole, and therefore
+ * the same bytes. No data is read. The files must be of one size, and nobody may be writing to them. */
+int extents_in_common(int fd, int other, Buffer *ranges);
 
 /* Whether the text is <area>/<id or digest> or machines/<id>/volume<slot>.img, which root may open. */
 bool is_measurable(const char *name);

@@ -162,6 +162,8 @@ static int remove_saved_files(const char *machine) {
         if (r >= 0)
                 r = remove_file(POOL_PATH("machines", machine, SAVING_MARK));
         if (r >= 0)
+                r = remove_file(POOL_PATH("machines", machine, WORKING_SET_FILE));
+        if (r >= 0)
                 r = remove_file(POOL_PATH("machines", machine, JAIL_SAVED_MEMORY));
         return r < 0 ? r : remove_file(POOL_PATH("machines", machine, JAIL_SAVED_VMSTATE));
 }
@@ -325,6 +327,9 @@ int pool_seal(const char *machine, const Slots *slots, const char *snapshot, boo
                 if (slots->all[i].volume.text[0])
                         r = seal_file(DRIVE_PATH(machine, slots, i + 1),
                                       POOL_PATH("snapshots", snapshot, FORMAT(JAIL_VOLUME, i)));
+        if (r >= 0 && with_memory && file_exists(POOL_PATH("machines", machine, WORKING_SET_FILE)))
+                r = clone_file(POOL_PATH("machines", machine, WORKING_SET_FILE),
+                               POOL_PATH("snapshots", snapshot, WORKING_SET_FILE), 0444);
         if (r >= 0 && with_memory)
                 r = checked(access(POOL_PATH("snapshots", snapshot, JAIL_VMSTATE), F_OK));
 

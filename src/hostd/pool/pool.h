@@ -2,7 +2,7 @@
  *
  *   kits/<digest>/        kernel, initramfs, modules and Firecracker, kept while a snapshot needs them
  *   templates/<digest>/   disk.img
- *   snapshots/<id>/       disk.img, vmstate and perhaps memory: all that a restore needs, and never changed
+ *   snapshots/<id>/       disk.img, vmstate, and perhaps memory and working-set. Never changed
  *   machines/<id>/        disk.img, and the files into which its VMM saves
  *   volumes/<id>/         disk.img
  *   blobs/<id>/           data: an upload, for builds
@@ -16,6 +16,9 @@
 #include "lib/base/text.h"
 
 #define POOL_PATH(area, id, file) FORMAT(POOL "/" area "/%s%s", (id), (file))
+
+/* An array of FileRange, which vmm/memory.h describes. It is only a hint, and so is never synced. */
+#define WORKING_SET_FILE "/working-set"
 
 /* Makes the pool's directories, and returns it open. */
 int pool_open(void);

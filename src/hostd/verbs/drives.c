@@ -4,13 +4,18 @@
 #include "hostd/pool/pool.h"
 #include "hostd/verbs/verbs.h"
 #include "hostd/vmm/jail.h"
+#include "hostd/vmm/memory.h"
 #include "lib/host/jail.h"
 
 static int begin_save_work(const void *userdata) {
         const Arguments *arguments = userdata;
 
-        return pool_begin_save(arguments->machine.text,
-                               field(arguments->all, "snapshot") ? arguments->snapshot.text : NULL);
+        if (!field(arguments->all, "snapshot"))
+                return pool_begin_save(arguments->machine.text, NULL);
+
+        /* A save without it is whole all the same, and kernels before 6.7 cannot tell it. */
+        (void) memory_record_working_set(arguments->machine.text, arguments->vmm);
+        return pool_begin_save(arguments->machine.text, arguments->snapshot.text);
 }
 
 /* Replies whether the VMM must save all of its memory, and not only what changed. */
@@ -23,6 +28,10 @@ int verb_prepare_save(void *userdata, const json_t *parameters, IpcReply *reply,
 
         auto_waiter Waiter lock;
         waiter_lock(&lock, &host->locks, arguments.machine.text);
+
+        /* A VMM that has exited is left for the caller to find. */
+        int vmm = cgroup_open_vmm(host, arguments.machine.text, &arguments.vmm);
+        fd_close(&vmm);
         reply->body = json_pack("{sb}", "is_full", pool_has_unfinished_save(arguments.machine.text));
         return reply->body ? run_in_child(begin_save_work, &arguments) : -ENOMEM;
 }

@@ -37,6 +37,7 @@ int verb_launch(void *userdata, const json_t *parameters, IpcReply *reply, Fault
         };
         if (!STR_IN_SET(field_text(parameters, "driver"), DRIVER_FIRECRACKER, DRIVER_QEMU_KVM, DRIVER_QEMU) ||
             !is_digest(spec.kit) ||
+            (field(parameters, "base") && uuid_parse(field_text(parameters, "base"), &spec.base) < 0) ||
             (spec.template && !is_digest(spec.template) && uuid_parse(spec.template, &spec.image) < 0) ||
             !is_within(spec.vcpu, VCPU_MAX) || !is_within(spec.memory_mib, MEMORY_MIB_MAX) ||
             !is_within(spec.disk_mib, DISK_MIB_MAX) || parse_write_limits(parameters, &spec.write_limits) < 0)

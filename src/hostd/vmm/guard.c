@@ -12,6 +12,7 @@
 
 #include "hostd/child.h"
 #include "hostd/isolation/cgroup.h"
+#include "hostd/vmm/overlay.h"
 #include "lib/base/log.h"
 
 /* Firecracker also uses write() for its eventfds and its console, very often, and never for more than this.
@@ -22,7 +23,7 @@
 #define RETURN_FOR(call, action)                                                                             \
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, (call), 0, 1), BPF_STMT(BPF_RET | BPF_K, (action))
 
-int guard_submit(int ready) {
+int guard_submit(const LaunchSpec *spec, int ready) {
         struct sock_filter filter[] = {
                 LOAD(nr),
                 RETURN_FOR(SYS_pwrite64, SECCOMP_RET_TRACE),
@@ -33,6 +34,10 @@ int guard_submit(int ready) {
                 RETURN_FOR(SYS_fdatasync, SECCOMP_RET_TRACE),
                 /* The VMM inherits the daemon's filter, which allows ptrace only because guards need it. */
                 RETURN_FOR(SYS_ptrace, SECCOMP_RET_ERRNO | EPERM),
+                BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_mmap, 0, 4),
+                LOAD(args[3]),
+                RETURN_FOR(MEMORY_MAP_FLAGS, spec->shares_base ? SECCOMP_RET_TRACE : SECCOMP_RET_ALLOW),
+                BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
                 BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_write, 0, 3),
                 LOAD(args[2]),
                 BPF_JUMP(BPF_JMP | BPF_JGT | BPF_K, SIGNAL_SIZE_MAX, 0, 1),
@@ -49,12 +54,16 @@ int guard_submit(int ready) {
 }
 
 static int become_guard(const LaunchSpec *spec, pid_t vmm, int freezer, int ready) {
-        /* Both are first copied to higher numbers, since one may have the number that the other must get. */
-        freezer = fcntl(freezer, F_DUPFD_CLOEXEC, GUARD_READY_FD + 1);
-        ready = fcntl(ready, F_DUPFD_CLOEXEC, GUARD_READY_FD + 1);
-        if (freezer < 0 || ready < 0 || dup2(freezer, GUARD_FREEZER_FD) < 0 ||
-            dup2(ready, GUARD_READY_FD) < 0 || close_range(GUARD_READY_FD + 1, UINT_MAX, 0) < 0 ||
-            setsid() < 0)
+        int kept[] = { freezer, ready, spec->overlay };
+        int count = spec->overlay >= 0 ? 3 : 2;
+
+        /* All are first copied to higher numbers, since one may have the number that another must get. */
+        for (int i = 0; i < count; i++)
+                kept[i] = fcntl(kept[i], F_DUPFD_CLOEXEC, GUARD_OVERLAY_FD + 1);
+        for (int i = 0; i < count; i++)
+                if (dup2(kept[i], GUARD_FREEZER_FD + i) < 0)
+                        return negative_errno();
+        if (close_range((unsigned) (GUARD_FREEZER_FD + count), UINT_MAX, 0) < 0 || setsid() < 0)
                 return negative_errno();
 
         return checked(execle(GUARD_PROGRAM, "space-write-guard", spec->machine.text, FORMAT("%d", vmm),

@@ -18,14 +18,18 @@
 
 #define GUARD_PROGRAM "/usr/lib/space/space-write-guard"
 
-/* The descriptors that the guard inherits: its VM's cgroup.freeze, and a pipe to which it writes one byte
- * once it traces the VMM. */
+/* The descriptors that the guard inherits: its VM's cgroup.freeze, a pipe to which it writes one byte
+ * once it traces the VMM, and for a VM with a base the plan of overlay.h. */
 #define GUARD_FREEZER_FD 3
 #define GUARD_READY_FD 4
+#define GUARD_OVERLAY_FD 5
+
+#define SYSCALL_INSTRUCTION_SIZE 2
+#define SYSCALL_STOP (SIGTRAP | 0x80)
 
 /* Starts the guard. The daemon calls this while the child that will become the VMM is still preparing. */
 int guard_start(const Host *host, const LaunchSpec *spec, pid_t vmm, int vmm_pidfd, int ready);
 
 /* That child calls this. It waits until the guard has attached, and then installs the seccomp filter that
- * stops the child at the calls that write. */
-int guard_submit(int ready);
+ * stops the child at the calls that write, and at the mapping of memory that it shares with its base. */
+int guard_submit(const LaunchSpec *spec, int ready);

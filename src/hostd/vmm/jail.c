@@ -26,6 +26,7 @@
 #include "hostd/network/network.h"
 #include "hostd/pool/pool.h"
 #include "hostd/vmm/guard.h"
+#include "hostd/vmm/memory.h"
 #include "lib/base/file.h"
 #include "lib/host/jail.h"
 
@@ -46,6 +47,13 @@ int jail_make_root(uid_t uid) {
                 return negative_errno();
 
         return checked(fsmount(context, FSMOUNT_CLOEXEC, MOUNT_ATTR_NOSUID));
+}
+
+/* A base can be removed at any moment. The guard then ends the VMM, and the worker tries without it. */
+static int expose_base(const LaunchSpec *spec) {
+        int r = confine_expose(POOL_PATH("snapshots", spec->base.text, JAIL_MEMORY), JAIL_BASE_MEMORY,
+                               S_IFREG, MOUNT_ATTR_NOEXEC | MOUNT_ATTR_RDONLY);
+        return r == -ENOENT ? 0 : r;
 }
 
 static int expose_files(const LaunchSpec *spec) {
@@ -77,7 +85,7 @@ static int expose_files(const LaunchSpec *spec) {
                         return r;
         }
 
-        int r = 0;
+        int r = spec->shares_base ? expose_base(spec) : 0;
         for (size_t i = 0; r >= 0 && i < spec->slots.count; i++)
                 r = confine_expose(DRIVE_PATH(spec->machine.text, &spec->slots, i + 1),
                                    FORMAT(JAIL_VOLUME, i), S_IFREG, MOUNT_ATTR_NOEXEC);
@@ -203,12 +211,14 @@ _Noreturn void jail_run(LaunchSpec *spec, int root, int console, int report, int
                 spec->has_memory_file =
                         access(POOL_PATH("snapshots", spec->snapshot, JAIL_MEMORY), F_OK) >= 0;
         }
+        if (spec->firecracker && spec->has_memory_file)
+                memory_prepare(spec);
 
         check(report, "prepare its disk", pool_prepare_machine(spec));
         check(report, "reset its process", reset_process(spec, console));
         int tap = check(report, "make its network", network_enter_new(spec->uid, spec->firecracker));
         check(report, "mount its jail", mount_root(spec, root));
-        check(report, "get its write guard", guard_submit(guard));
+        check(report, "get its write guard", guard_submit(spec, guard));
         if (!spec->firecracker && !spec->emulated)
                 check(report, "give it KVM", provide_kvm(spec->uid));
         if (!spec->firecracker)

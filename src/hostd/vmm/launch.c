@@ -169,6 +169,12 @@ static int start_vmm(Host *host, LaunchSpec *spec, int console, Fault *fault) {
         if (root < 0)
                 return root;
 
+        /* The child writes the plan, and the guard reads it. */
+        auto_fd int overlay = spec->overlay =
+                spec->base.text[0] ? memfd_create("overlay", MFD_CLOEXEC) : -EBADF;
+        if (spec->base.text[0] && overlay < 0)
+                return negative_errno();
+
         auto_fd int pidfd = spawn(host, spec, root, console, deadline, fault);
         if (pidfd < 0)
                 return pidfd;

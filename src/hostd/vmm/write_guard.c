@@ -1,7 +1,7 @@
 /* write_guard.c: space-write-guard MACHINE PID UID, the tracer of one VMM. guard.h explains the mechanism.
  *
  * It gives up all privileges before the VMM is executed. It trusts nothing of the VMM: it reads its registers
- * and the names of its open files, and never its memory. */
+ * and the names of its open files, and never its memory. It also makes the mappings of overlay.h. */
 #include <grp.h>
 #include <signal.h>
 #include <stdio.h>
@@ -12,9 +12,8 @@
 
 #include "hostd/isolation/uid.h"
 #include "hostd/vmm/guard.h"
-
-#define SYSCALL_INSTRUCTION_SIZE 2
-#define SYSCALL_STOP (SIGTRAP | 0x80)
+#include "hostd/vmm/overlay.h"
+#include "lib/host/jail.h"
 
 static const char *machine;
 
@@ -24,13 +23,24 @@ static _Noreturn void end_vm(const char *why) {
         _exit(EXIT_FAILURE);
 }
 
-/* Only drives are guarded. The VMM's other files are those of a save, which should fail instead of
- * waiting. */
-static bool is_drive(pid_t thread, unsigned long long fd) {
+/* Returns 1 if the name of the thread's open file has that part. */
+static int name_has(pid_t thread, unsigned long long fd, const char *part) {
         char link[64], name[256] = {};
 
         (void) snprintf(link, sizeof(link), "/proc/%d/fd/%u", thread, (unsigned) fd);
-        return readlink(link, name, sizeof(name) - 1) < 0 || strstr(name, ".img");
+        return readlink(link, name, sizeof(name) - 1) < 0 ? negative_errno() : strstr(name, part) != NULL;
+}
+
+/* Only drives are guarded. The VMM's other files are those of a save, which should fail instead of
+ * waiting. */
+static bool may_be_drive(pid_t thread, unsigned long long fd) {
+        return name_has(thread, fd, ".img") != 0;
+}
+
+static void inspect_mapping(pid_t thread, const struct user_regs_struct *registers) {
+        if ((long long) registers->rax > 0 && name_has(thread, registers->r8, JAIL_MEMORY) > 0 &&
+            overlay_base(thread, registers, GUARD_OVERLAY_FD) < 0)
+                end_vm("the memory of its base could not be mapped");
 }
 
 static void inspect_result(pid_t thread) {
@@ -39,8 +49,13 @@ static void inspect_result(pid_t thread) {
         if (ptrace(PTRACE_GETREGS, thread, NULL, &registers) < 0)
                 return; /* It is being killed. */
 
+        if (registers.orig_rax == SYS_mmap) {
+                inspect_mapping(thread, &registers);
+                return;
+        }
+
         long long result = (long long) registers.rax;
-        if ((result != -ENOSPC && result != -EDQUOT) || !is_drive(thread, registers.rdi))
+        if ((result != -ENOSPC && result != -EDQUOT) || !may_be_drive(thread, registers.rdi))
                 return;
 
         /* btrfs reserves room for data and metadata when it accepts a write, so a flush should never lack

@@ -17,6 +17,7 @@
 #define JAIL_KERNEL "/vmlinux"
 #define JAIL_INITRAMFS "/initramfs"
 #define JAIL_MEMORY "/memory"
+#define JAIL_BASE_MEMORY "/base-memory"
 #define JAIL_VMSTATE "/vmstate"
 #define JAIL_SAVED_MEMORY "/saved-memory"
 #define JAIL_SAVED_VMSTATE "/saved-vmstate"

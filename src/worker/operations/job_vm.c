@@ -6,6 +6,7 @@
 #include "worker/guest/guest.h"
 #include "worker/guest/reclaim.h"
 #include "worker/rack/download.h"
+#include "worker/snapshots/base.h"
 #include "worker/snapshots/image.h"
 
 /* For a guest that runs but has a problem, such as a drive that did not mount or an app that did not start.
@@ -51,6 +52,8 @@ int restore_from(Job *job, const Snapshot *snapshot) {
         int r = snapshot->kind == SNAPSHOT_BASE
                         ? 0
                         : snapshot_ensure_local(job->worker, snapshot->id.text, &job->fault);
+        if (r >= 0)
+                r = base_behind(job->worker, &job->sandbox, snapshot, &job->vm->base);
         if (r >= 0)
                 r = job_record_vm(job, snapshot->kit, &snapshot->id);
         return r < 0 ? r : restore_and_activate(job, snapshot);

@@ -115,6 +115,30 @@ int base_acquire(Worker *worker, const Driver *driver, const BaseKey *wanted, Sn
         return r == 0 ? -ENOENT : MIN(r, 0);
 }
 
+int base_behind(Worker *worker, const Sandbox *sandbox, const Snapshot *snapshot, Uuid *ret) {
+        auto_json json_t *row = NULL;
+
+        *ret = (Uuid) {};
+        if (snapshot->kind == SNAPSHOT_BASE || driver_by_name(snapshot->driver) != &firecracker_driver)
+                return 0;
+
+        /* A long line of ancestors leaves the base out, so the newest that is older is the guess then. */
+        int r = db_row(worker->db, &row,
+                       SQL("SELECT base.id FROM snapshots AS own JOIN snapshots AS base "
+                           " USING (template_digest, vcpu, memory_mib, has_volume_slots, driver, kit) "
+                           "WHERE own.id = $1 AND base.kind = 'base' AND base.ready AND base.id < own.id "
+                           "ORDER BY own.ancestors ? ('snapshots/' || base.id) DESC, base.node_id = $2 DESC, "
+                           " base.id DESC LIMIT 1",
+                           snapshot->id.text, worker->node.text));
+        if (r != 0)
+                return r < 0 ? r : uuid_parse(field_text(row, "id"), ret);
+
+        return field_bool(sandbox->manifest, "has_memory") &&
+                               !streq(sandbox_image(sandbox), snapshot->id.text)
+                       ? uuid_parse(sandbox_image(sandbox), ret)
+                       : 0;
+}
+
 int base_retire(Worker *worker, const Snapshot *base) {
         return db_exec(worker->db, SQL("UPDATE snapshots SET cpu = '' WHERE id = $1", base->id.text));
 }

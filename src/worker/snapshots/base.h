@@ -15,6 +15,11 @@ typedef struct BaseKey {
 /* Gives the base, after building it if need be. Its disk may be smaller than the shape's, never larger. */
 int base_acquire(Worker *worker, const Driver *driver, const BaseKey *wanted, Snapshot *base, Fault *fault);
 
+/* Gives a snapshot with which the one that the sandbox is about to restore may share memory, or an empty ID.
+ * The VMM can read all of it, so it is only ever a base of the sandbox's template, or the capture that the
+ * sandbox was created from. */
+int base_behind(Worker *worker, const Sandbox *sandbox, const Snapshot *snapshot, Uuid *ret);
+
 /* Takes a base out of use, so that the next create builds another. */
 int base_retire(Worker *worker, const Snapshot *base);
 

@@ -241,7 +241,9 @@ static int launch_on(Vm *vm, const Snapshot *snapshot, int64_t disk_mib, Fault *
         Shape shape = snapshot->shape;
 
         shape.disk_mib = disk_mib;
-        return launch(vm, snapshot->kit, shape, json_pack("{ss}", "snapshot", snapshot->id.text), fault);
+        return launch(vm, snapshot->kit, shape,
+                      json_pack("{ss ss*}", "snapshot", snapshot->id.text, "base", uuid_or_null(&vm->base)),
+                      fault);
 }
 
 static int load(Vm *vm, Control *control, Fault *fault) {
@@ -273,9 +275,7 @@ int vm_load(Vm *vm, Fault *fault) {
         return load(vm, &control, fault);
 }
 
-int vm_restore(Vm *vm, const Snapshot *snapshot, int64_t disk_mib, Fault *fault) {
-        HOLD_SLOT(&vm->worker->slots);
-
+static int restore_once(Vm *vm, const Snapshot *snapshot, int64_t disk_mib, Fault *fault) {
         int r = launch_on(vm, snapshot, disk_mib, fault);
         if (r < 0)
                 return r;
@@ -287,6 +287,21 @@ int vm_restore(Vm *vm, const Snapshot *snapshot, int64_t disk_mib, Fault *fault)
         for (size_t i = 0; r >= 0 && i < json_array_size(vm->volumes); i++)
                 r = announce(vm, &control, i + 1, field_int(json_array_get(vm->volumes, i), "size_mib"));
         return explain(r, "restoring", fault);
+}
+
+int vm_restore(Vm *vm, const Snapshot *snapshot, int64_t disk_mib, Fault *fault) {
+        HOLD_SLOT(&vm->worker->slots);
+
+        int r = restore_once(vm, snapshot, disk_mib, fault);
+        if (r != -ENOEXEC || !vm->base.text[0])
+                return r;
+
+        /* The snapshot is whole by itself, and must not be given up for a fault of its base. */
+        log_warning("Restoring %s again, without its base. The failure was: %s", vm->machine.text,
+                    fault->message);
+        vm->base = (Uuid) {};
+        *fault = (Fault) {};
+        return restore_once(vm, snapshot, disk_mib, fault);
 }
 
 int vm_pause(Vm *vm, Fault *fault) {

@@ -10,6 +10,7 @@ typedef struct Vm {
         Uuid machine;
         const Driver *driver;
         const json_t *volumes; /* Borrowed from the sandbox's row. NULL for a VM with no slots. */
+        Uuid base;             /* If not empty, the snapshot whose memory the next restore may share. */
         bool is_background;    /* Nobody waits for it, as for a spare, so it yields the CPU. */
         int pidfd, console;
         int64_t io_bytes;     /* As of the last vm_makes_progress(). */

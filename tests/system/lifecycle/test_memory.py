@@ -40,6 +40,48 @@ def test_children_share_what_they_have_not_changed(node, sandbox):
         assert private_mib(node, child) < 50
 
 
+def mib_from_base(node, sandbox):
+    lines = inside.output(node, f"cat /proc/{inside.vmm_pid(node, sandbox)}/maps").splitlines()
+    bounds = [line.split()[0].split("-") for line in lines if "/base-memory" in line]
+    return sum(int(end, 16) - int(start, 16) for start, end in bounds) / 2**20
+
+
+@pytest.mark.parametrize("memory_mib", [512, 4096])
+def test_a_woken_sandbox_maps_what_it_has_not_changed_from_its_base(node, api, memory_mib):
+    """Firecracker maps the larger memory in two regions."""
+    sandbox = api.create(resources={"memory_mib": memory_mib})
+    digests = ""
+    for turn in range(3):
+        digests += sandbox.sh(f"head -c 8M /dev/urandom >/dev/shm/{turn}; cksum /dev/shm/{turn}")
+        sandbox.act("suspend")
+        assert sandbox.sh("cksum /dev/shm/?") == digests
+        assert 0.7 * memory_mib < mib_from_base(node, sandbox) <= memory_mib - 8 * (turn + 1)
+
+    (child,) = sandbox.fork(count=1)
+    assert child.sh("cksum /dev/shm/?") == digests
+    assert mib_from_base(node, child) > 0.7 * memory_mib
+
+
+def test_a_wake_needs_neither_its_base_nor_its_working_set(node, api):
+    sandbox = api.create(resources={"memory_mib": 384})
+    origin = f"SELECT snapshot_id FROM sandboxes WHERE id = '{sandbox.uuid}'"
+    base = inside.sql(node, origin)
+    digest = sandbox.sh("head -c 8M /dev/urandom | tee /dev/shm/file | cksum")
+    sandbox.act("suspend")
+
+    working_set = f"{inside.POOL}/snapshots/{inside.sql(node, origin)}/working-set"
+    node.run(f"test -s {working_set} && head -c 4099 /dev/urandom >{working_set}")
+    assert sandbox.sh("cksum </dev/shm/file") == digest
+
+    # The base goes while the VM maps it.
+    inside.sql(node, f"UPDATE snapshots SET cpu = '' WHERE id = '{base}'")
+    node.run(f"rm -r {inside.POOL}/snapshots/{base}")
+    assert sandbox.sh("cksum </dev/shm/file") == digest
+    sandbox.act("suspend")
+    assert sandbox.sh("cksum </dev/shm/file") == digest
+    assert mib_from_base(node, sandbox) == 0
+
+
 def stored_mib(node, snapshots):
     """The room that their memory files take together, with what they share counted once."""
     copies = f"{inside.POOL}/copies"

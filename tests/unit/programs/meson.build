@@ -4,6 +4,7 @@ endforeach
 unit_tests += {'turns': [files('test-turns.c'), [lib_task]]}
 unit_tests += {'interfaces': [files('test-interfaces.c'), [lib_admin, lib_hostd]]}
 unit_tests += {'extents': [files('test-extents.c'), [lib_hostd]]}
+unit_tests += {'snapshots': [files('test-snapshots.c'), [lib_hostd]]}
 unit_tests += {'machine': [files('test-machine.c') + cpu_source, [lib_base]]}
 unit_tests += {'bucket': [files('test-bucket.c') + bucket_source, [lib_base, dependency('libcurl')]]}
 unit_tests += {'row-store': [files('test-row-store.c'), [lib_db]]}

@@ -1,17 +1,13 @@
-/* test-extents.c: the measuring and the compaction of files, on a btrfs of its own. That takes root and a
- * loop device, and without them the tests that need it are skipped. */
+/* test-extents.c: the measuring, comparing and compacting of files. */
 #include "unit.h"
 
 #include <fcntl.h>
 #include <linux/fs.h>
-#include <sched.h>
 #include <sys/ioctl.h>
-#include <sys/mount.h>
 
 #include "hostd/pool/compact.h"
 #include "hostd/pool/extents.h"
-#include "lib/base/paths.h"
-#include "lib/base/program.h"
+#include "scratch-pool.h"
 
 #define ID "01900000-0000-7000-8000-000000000001"
 #define BLOCK ((size_t) 4096)
@@ -19,27 +15,10 @@
 #define DRIVE "volumes/" ID
 #define CLONE "snapshots/" ID
 
-static bool has_pool;
 static char expected[SIZE], found[SIZE];
 
-/* The mounts are in a namespace of this process's own, and the loop device goes with them. */
-static int make_pool(void **) {
-        has_pool = unshare(CLONE_NEWNS) >= 0 && mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) >= 0 &&
-                   mount("tmpfs", "/var/lib", "tmpfs", 0, NULL) >= 0 &&
-                   ATTEMPT("sh", "-ec",
-                           "mkdir -p " POOL "; truncate -s 1G /var/lib/image; mkfs.btrfs -q /var/lib/image;"
-                           "mount -o loop /var/lib/image " POOL "; cd " POOL "; mkdir -p " DRIVE " " CLONE);
-        return 0;
-}
-
 static int new_file(const char *directory) {
-        if (!has_pool)
-                skip();
-
-        int fd = open(FORMAT(POOL "/%s/disk.img", directory), O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-        if (fd < 0)
-                abort();
-        return fd;
+        return new_pool_file(FORMAT("%s/disk.img", directory));
 }
 
 static void put(int fd, size_t offset, size_t size, int byte) {
@@ -159,6 +138,67 @@ static void random_overwrites_stay_within_the_bound(void **) {
         assert_contents(fd);
 }
 
+static size_t random_block(unsigned *seed) {
+        return (size_t) rand_r(seed) % (SIZE / BLOCK - 64) * BLOCK;
+}
+
+/* Writes, frees, or moves a part of an extent to another offset, where its address alone would mislead. */
+static void change_at_random(int fd, int origin, unsigned *seed, bool *is_changed) {
+        size_t offset = random_block(seed), size = ((size_t) rand_r(seed) % 63 + 1) * BLOCK;
+        struct file_clone_range moved = { origin, offset + BLOCK, size, offset };
+        int how = rand_r(seed) % 3;
+
+        for (size_t i = 0; i < size; i++)
+                expected[i] = (char) rand_r(seed);
+        if (how == 0)
+                assert_int_equal(pwrite(fd, expected, size, (off_t) offset), size);
+        else if (how == 1)
+                assert_int_equal(fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t) offset,
+                                           (off_t) size),
+                                 0);
+        else
+                assert_int_equal(ioctl(fd, FICLONERANGE, &moved), 0);
+        memset(is_changed + offset / BLOCK, true, size / BLOCK);
+}
+
+static void ranges_in_common_have_the_same_bytes_and_all_that_is_unchanged(void **) {
+        for (unsigned round = 0, seed = 1; round < 10; round++) {
+                auto_fd int base = new_file(DRIVE), clone = new_file(CLONE), ones = new_pool_file("ones");
+                bool is_changed[SIZE / BLOCK] = {}, is_common[SIZE / BLOCK] = {};
+                auto_buffer Buffer ranges = {};
+
+                put(ones, 0, SIZE, 1);
+                assert_int_equal(ftruncate(base, SIZE), 0);
+                for (int i = 0; i < 100; i++)
+                        change_at_random(base, ones, &seed, (bool[SIZE / BLOCK]){});
+                assert_int_equal(ioctl(clone, FICLONE, base), 0);
+                for (unsigned i = 0; i < 10 * round; i++)
+                        change_at_random(clone, base, &seed, is_changed);
+
+                assert_int_equal(extents_in_common(clone, base, &ranges), 0);
+                assert_int_equal(pread(base, expected, SIZE, 0), SIZE);
+                assert_int_equal(pread(clone, found, SIZE, 0), SIZE);
+                for (size_t i = 0; i < ranges_count(&ranges); i++) {
+                        FileRange range = ranges_begin(&ranges)[i];
+
+                        assert_int_equal(memcmp(found + range.offset, expected + range.offset, range.size),
+                                         0);
+                        memset(is_common + range.offset / BLOCK, true, range.size / BLOCK);
+                }
+                for (size_t i = 0; i < SIZE / BLOCK; i++)
+                        assert_true(is_common[i] || is_changed[i]);
+        }
+}
+
+static void files_of_different_sizes_have_nothing_in_common(void **) {
+        auto_fd int fd = new_file(DRIVE), other = new_file(CLONE);
+        auto_buffer Buffer ranges = {};
+
+        assert_int_equal(ftruncate(fd, SIZE), 0);
+        assert_int_equal(extents_in_common(fd, other, &ranges), -EINVAL);
+        assert_int_equal(ranges.size, 0);
+}
+
 static void only_names_in_the_pool_are_measurable(void **) {
         static const char *const good[] = { DRIVE, CLONE, "blobs/" ID, "machines/" ID,
                                             "machines/" ID "/volume3.img" };
@@ -191,6 +231,8 @@ int main(void) {
                 cmocka_unit_test(shared_extents_stay_unless_the_file_holds_more_than_its_size),
                 cmocka_unit_test(write_during_compaction_is_kept),
                 cmocka_unit_test(random_overwrites_stay_within_the_bound),
+                cmocka_unit_test(ranges_in_common_have_the_same_bytes_and_all_that_is_unchanged),
+                cmocka_unit_test(files_of_different_sizes_have_nothing_in_common),
                 cmocka_unit_test(only_names_in_the_pool_are_measurable),
         };
 
