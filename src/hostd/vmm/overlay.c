@@ -14,6 +14,8 @@
 /* A function may use this much below the stack pointer. */
 #define RED_ZONE 128
 
+#define LONG_RUN_MIN MIB
+
 typedef struct user_regs_struct Registers;
 
 static int await_syscall_stop(pid_t thread) {
@@ -54,23 +56,54 @@ static int open_base(pid_t thread, Registers registers, long long *ret_fd) {
         return call(thread, registers, SYS_open, ret_fd);
 }
 
-/* Firecracker maps the file in several regions if the memory is large, so the range is cut to this one. */
-static int map_range(pid_t thread, Registers registers, long long fd, FileRange range) {
-        FileRange region = { registers.r9, registers.rsi };
+/* Firecracker maps the file in several regions if the memory is large. This sets a call's first two arguments
+ * to the range's part of this region, and returns that part. */
+static FileRange aim_at(FileRange range, Registers *registers) {
+        FileRange region = { registers->r9, registers->rsi };
         uint64_t offset = MAX(range.offset, region.offset), end = MIN(range_end(range), range_end(region));
-        long long result;
 
-        if (offset >= end)
-                return 0;
+        registers->rdi = registers->rax + (offset - region.offset);
+        registers->rsi = offset < end ? end - offset : 0;
+        return (FileRange) { offset, registers->rsi };
+}
 
-        registers.rdi = registers.rax + (offset - region.offset);
-        registers.rsi = end - offset;
+static int map_range(pid_t thread, Registers registers, long long fd, FileRange range) {
+        FileRange part = aim_at(range, &registers);
+        long long result = 0;
+
         registers.r10 |= MAP_FIXED;
         registers.r8 = (unsigned long long) fd;
-        registers.r9 = offset;
+        registers.r9 = part.offset;
 
-        int r = call(thread, registers, SYS_mmap, &result);
+        int r = part.size > 0 ? call(thread, registers, SYS_mmap, &result) : 0;
         return r < 0 ? r : (int) MIN(result, 0);
+}
+
+static int advise(pid_t thread, Registers registers, FileRange range, unsigned advice) {
+        FileRange part = aim_at(range, &registers);
+
+        registers.rdx = advice;
+        return part.size > 0 ? call(thread, registers, SYS_madvise, &(long long) { 0 }) : 0;
+}
+
+/* What lies between two shared ranges stays the snapshot's own. Around a short run of that, the file has
+ * little but pages that are mapped from the base, so the kernel reads around a fault only in the long ones.
+ */
+static int map_ranges(pid_t thread, const Registers *registers, long long fd, const FileRange *ranges,
+                      size_t count) {
+        const FileRange all = { 0, registers->r9 + registers->rsi };
+
+        int r = advise(thread, *registers, all, MADV_RANDOM);
+        for (size_t i = 0; r >= 0 && i <= count; i++) {
+                uint64_t from = i > 0 ? range_end(ranges[i - 1]) : 0,
+                         to = i < count ? ranges[i].offset : all.size;
+
+                if (to >= from + LONG_RUN_MIN)
+                        r = advise(thread, *registers, (FileRange) { from, to - from }, MADV_NORMAL);
+                if (r >= 0 && i < count)
+                        r = map_range(thread, *registers, fd, ranges[i]);
+        }
+        return r;
 }
 
 int overlay_base(pid_t thread, const Registers *registers, int plan) {
@@ -83,9 +116,7 @@ int overlay_base(pid_t thread, const Registers *registers, int plan) {
         if (r < 0 || fd < 0)
                 return r < 0 ? r : (int) fd;
 
-        for (size_t i = 0; r >= 0 && i < (size_t) size / sizeof(FileRange); i++)
-                r = map_range(thread, *registers, fd, ranges[i]);
-
+        r = map_ranges(thread, registers, fd, ranges, (size_t) size / sizeof(FileRange));
         closing.rdi = (unsigned long long) fd;
         if (r >= 0)
                 r = call(thread, closing, SYS_close, &fd);

@@ -50,20 +50,20 @@ def mib_from_base(node, sandbox):
 def test_a_woken_sandbox_maps_what_it_has_not_changed_from_its_base(node, api, memory_mib):
     """Firecracker maps the larger memory in two regions."""
     sandbox = api.create(resources={"memory_mib": memory_mib})
-    digests = ""
+    digests = []
     for turn in range(3):
-        digests += sandbox.sh(f"head -c 8M /dev/urandom >/dev/shm/{turn}; cksum /dev/shm/{turn}")
+        digests += sandbox.sh(f"head -c 8M /dev/urandom >/dev/shm/{turn}; cksum /dev/shm/{turn}").split()
         sandbox.act("suspend")
-        assert sandbox.sh("cksum /dev/shm/?") == digests
+        assert sandbox.sh("cksum /dev/shm/?").split() == digests
         assert 0.7 * memory_mib < mib_from_base(node, sandbox) <= memory_mib - 8 * (turn + 1)
 
     (child,) = sandbox.fork(count=1)
-    assert child.sh("cksum /dev/shm/?") == digests
+    assert child.sh("cksum /dev/shm/?").split() == digests
     assert mib_from_base(node, child) > 0.7 * memory_mib
 
 
 def test_a_wake_needs_neither_its_base_nor_its_working_set(node, api):
-    sandbox = api.create(resources={"memory_mib": 384})
+    sandbox = api.create(resources={"memory_mib": 640})
     origin = f"SELECT snapshot_id FROM sandboxes WHERE id = '{sandbox.uuid}'"
     base = inside.sql(node, origin)
     digest = sandbox.sh("head -c 8M /dev/urandom | tee /dev/shm/file | cksum")
