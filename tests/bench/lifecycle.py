@@ -154,27 +154,33 @@ def dirty_pages(probes, rounds):
 
 
 def wake_costs(probes, rounds):
-    node, sleeper = probes.node, probes.api.create()
+    node = probes.node
 
     def held_mib(sandbox):
         return int(inside.output(node, f"sleep 5; cat {inside.cgroup(sandbox)}/memory.current")) / 2**20
 
-    def costs():
-        fresh = probes.api.create(use_warm_pool=False)
-        fresh.sh("echo hello")
-        new = held_mib(fresh)
-        fresh.act("suspend")
-        probes.client("wake", fresh.id)
-        woken = held_mib(fresh)
-        fresh.delete()
+    def new_and_woken():
+        sandbox = probes.api.create(use_warm_pool=False)
+        probes.client("command", sandbox.id)
+        new = held_mib(sandbox)
+        wake(probes, sandbox)
+        return new, held_mib(sandbox)
 
+    def read_and_touched():
         sleeper.act("suspend")
         node.run(DROP_CACHES)
         probes.client("wake", sleeper.id)
-        read, touched = inside.output(node, READ_AND_TOUCHED.format(pid=inside.vmm_pid(node, sleeper))).split()
-        return new, woken, int(read) / 2**20, int(touched) / 2**20
+        counts = inside.output(node, READ_AND_TOUCHED.format(pid=inside.vmm_pid(node, sleeper)))
+        return [int(count) / 2**20 for count in counts.split()]
 
-    new, woken, read, touched = map(statistics.median, zip(*(costs() for _ in range(rounds)), strict=True))
+    def medians(way):
+        return map(statistics.median, zip(*(way() for _ in range(rounds)), strict=True))
+
+    # The first VM to read a page of the base is charged for it. So one goes before, and the cache is dropped last.
+    sleeper = probes.api.create(use_warm_pool=False)
+    wake(probes, sleeper)
+    new, woken = medians(new_and_woken)
+    read, touched = medians(read_and_touched)
     print(f"MiB that a sandbox holds: new {new:.1f}, woken {woken:.1f}")
     print(f"MiB of a wake from a cold cache: read {read:.1f}, touched {touched:.1f}")
     return [
@@ -201,7 +207,7 @@ def measure(node, admin, rounds):
     """Yields the ratios of each part: a name, a value and the most that it may be."""
     parts = [(latencies, rounds), (records, rounds)]
     if admin.node_status()["driver"] == "firecracker":
-        parts += [(dirty_pages, rounds), (wake_costs, min(rounds, 3)), (ageing, rounds)]
+        parts += [(dirty_pages, rounds), (ageing, rounds), (wake_costs, min(rounds, 3))]
     parts += [(idle_memory, min(rounds, CLIENTS)), (crowds, max(rounds // CLIENTS, 2))]
 
     with inside.settings(node, **ROOM):

@@ -44,9 +44,10 @@ static int call(pid_t thread, Registers registers, unsigned long long number, lo
 
 static int open_base(pid_t thread, Registers registers, long long *ret_fd) {
         static const union {
-                char text[sizeof(JAIL_BASE_MEMORY)];
-                long words[sizeof(JAIL_BASE_MEMORY) / sizeof(long) + 1];
+                char text[2 * sizeof(long)];
+                long words[2];
         } path = { JAIL_BASE_MEMORY };
+        static_assert(sizeof(JAIL_BASE_MEMORY) <= sizeof(path));
 
         registers.rdi = registers.rsp - RED_ZONE - sizeof(path);
         registers.rsi = O_RDONLY | O_CLOEXEC;

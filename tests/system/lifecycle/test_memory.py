@@ -20,6 +20,12 @@ def private_mib(node, sandbox):
     return inside.kib(inside.status(node, inside.vmm_pid(node, sandbox))["RssAnon"]) / 1024
 
 
+def mib_from_base(node, sandbox):
+    lines = inside.output(node, f"cat /proc/{inside.vmm_pid(node, sandbox)}/maps").splitlines()
+    bounds = [line.split()[0].split("-") for line in lines if "/base-memory" in line]
+    return sum(int(end, 16) - int(start, 16) for start, end in bounds) / 2**20
+
+
 def test_freed_memory_goes_back_to_the_host(node, api, sandbox):
     idle = private_mib(node, sandbox)
     sandbox.sh(FILL)
@@ -38,12 +44,7 @@ def test_children_share_what_they_have_not_changed(node, sandbox):
     for child in sandbox.fork(count=2):
         assert child.sh("tr -d x </dev/shm/file | wc -c; stat -c %s /dev/shm/file").split() == ["0", str(128 << 20)]
         assert private_mib(node, child) < 50
-
-
-def mib_from_base(node, sandbox):
-    lines = inside.output(node, f"cat /proc/{inside.vmm_pid(node, sandbox)}/maps").splitlines()
-    bounds = [line.split()[0].split("-") for line in lines if "/base-memory" in line]
-    return sum(int(end, 16) - int(start, 16) for start, end in bounds) / 2**20
+        assert 256 < mib_from_base(node, child) <= 512 - 128
 
 
 @pytest.mark.parametrize("memory_mib", [512, 4096])
@@ -56,10 +57,6 @@ def test_a_woken_sandbox_maps_what_it_has_not_changed_from_its_base(node, api, m
         sandbox.act("suspend")
         assert sandbox.sh("cksum /dev/shm/?").split() == digests
         assert 0.7 * memory_mib < mib_from_base(node, sandbox) <= memory_mib - 8 * (turn + 1)
-
-    (child,) = sandbox.fork(count=1)
-    assert child.sh("cksum /dev/shm/?").split() == digests
-    assert mib_from_base(node, child) > 0.7 * memory_mib
 
 
 def test_a_wake_needs_neither_its_base_nor_its_working_set(node, api):
