@@ -5,9 +5,9 @@
 -- room. Triggers keep counters of what a node has promised and tallies of what an organization has taken, so both
 -- cost the same however many sandboxes there are.
 
--- CPUs and memory.
+-- Promises.
 
--- A sandbox that sleeps holds them from the moment that a wake is queued.
+-- A sandbox that sleeps holds its CPUs and its memory from the moment that a wake is queued.
 CREATE OR REPLACE VIEW waking_sandboxes AS
 SELECT id, node_id, vcpu, memory_mib
 FROM (
@@ -26,79 +26,69 @@ SELECT id, node_id, vcpu, memory_mib FROM sandboxes WHERE is_resident(state)
 UNION ALL
 SELECT id, node_id, vcpu, memory_mib FROM waking_sandboxes;
 
--- Changes any of the node's rows that no other transaction holds. With one row for a node, every suspend and
--- wake would wait for the commit before it, and could deadlock with an admission.
-CREATE OR REPLACE FUNCTION promise_memory(node uuid, more_vcpu bigint, more_mib bigint) RETURNS void
-LANGUAGE plpgsql AS $$
-BEGIN
-    UPDATE promised_memory SET vcpu = vcpu + more_vcpu, memory_mib = memory_mib + more_mib
-    WHERE id = (SELECT id FROM promised_memory WHERE node_id = node LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED);
-    IF NOT FOUND THEN
-        INSERT INTO promised_memory (node_id, vcpu, memory_mib) VALUES (node, more_vcpu, more_mib);
-    END IF;
-END $$;
-
-CREATE OR REPLACE FUNCTION count_promised_memory() RETURNS trigger
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = public, pg_temp AS $$
-BEGIN
-    IF is_resident(OLD.state) THEN
-        PERFORM promise_memory(OLD.node_id, -OLD.vcpu, -OLD.memory_mib);
-    END IF;
-    IF is_resident(NEW.state) THEN
-        PERFORM promise_memory(NEW.node_id, NEW.vcpu, NEW.memory_mib);
-    END IF;
-    RETURN NULL;
-END $$;
-
-CREATE OR REPLACE TRIGGER counted_memory AFTER INSERT OR DELETE ON sandboxes
-    FOR EACH ROW EXECUTE FUNCTION count_promised_memory();
-CREATE OR REPLACE TRIGGER recounted_memory AFTER UPDATE OF state, vcpu, memory_mib, node_id ON sandboxes
-    FOR EACH ROW
-    WHEN ((is_resident(OLD.state), OLD.vcpu, OLD.memory_mib, OLD.node_id)
-        <> (is_resident(NEW.state), NEW.vcpu, NEW.memory_mib, NEW.node_id))
-    EXECUTE FUNCTION count_promised_memory();
-
--- What resident_sandboxes adds up to for a node, but for one sandbox.
-CREATE OR REPLACE FUNCTION resident_use(node uuid, but uuid, OUT vcpu bigint, OUT memory_mib bigint)
-LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = public, pg_temp AS $$
-BEGIN
-    SELECT coalesce(sum(cpus), 0), coalesce(sum(mib), 0) INTO vcpu, memory_mib FROM (
-        SELECT promised.vcpu, promised.memory_mib FROM promised_memory AS promised WHERE node_id = node
-        UNION ALL
-        SELECT waking.vcpu, waking.memory_mib FROM waking_sandboxes AS waking
-        WHERE node_id = node AND id IS DISTINCT FROM but
-        UNION ALL
-        SELECT -own.vcpu, -own.memory_mib FROM (SELECT * FROM sandboxes WHERE id = but OFFSET 0) AS own
-        WHERE node_id = node AND is_resident(state)
-    ) AS parts (cpus, mib);
-END $$;
-
--- Disks.
-
 CREATE OR REPLACE FUNCTION promised_disk(state text, disk_mib bigint) RETURNS bigint LANGUAGE sql IMMUTABLE
 RETURN CASE WHEN state IN ('deleted', 'failed') THEN 0 ELSE disk_mib END;
 
--- Only this writes promised_disks, in the transaction of the change that it counts, so the sum cannot drift.
-CREATE OR REPLACE FUNCTION count_promised_disk() RETURNS trigger
+-- Adds a sandbox to its node's promises, or with a sign of -1 takes it off. It changes any of the node's rows that no
+-- other transaction holds. With one row for a node, every create, suspend and wake would wait for the commit before it.
+CREATE OR REPLACE FUNCTION promise(node uuid, sign integer, state text, cpus bigint, memory bigint, disk bigint)
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    more_vcpu bigint := sign * is_resident(state)::integer * cpus;
+    more_memory bigint := sign * is_resident(state)::integer * memory;
+    more_disk bigint := sign * promised_disk(state, disk);
+BEGIN
+    IF (more_vcpu, more_memory, more_disk) = (0, 0, 0) THEN
+        RETURN;
+    END IF;
+
+    UPDATE promises SET vcpu = vcpu + more_vcpu, memory_mib = memory_mib + more_memory, disk_mib = disk_mib + more_disk
+    WHERE id = (SELECT id FROM promises WHERE node_id = node LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED);
+    IF NOT FOUND THEN
+        INSERT INTO promises (node_id, vcpu, memory_mib, disk_mib) VALUES (node, more_vcpu, more_memory, more_disk);
+    END IF;
+END $$;
+
+-- Only this writes promises, in the transaction of the change that it counts, so the sums cannot drift.
+CREATE OR REPLACE FUNCTION count_promises() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = public, pg_temp AS $$
 BEGIN
-    IF promised_disk(OLD.state, OLD.disk_mib) > 0 THEN
-        UPDATE promised_disks SET mib = mib - OLD.disk_mib WHERE node_id = OLD.node_id;
+    IF TG_OP <> 'INSERT' THEN
+        PERFORM promise(OLD.node_id, -1, OLD.state, OLD.vcpu, OLD.memory_mib, OLD.disk_mib);
     END IF;
-    IF promised_disk(NEW.state, NEW.disk_mib) > 0 THEN
-        INSERT INTO promised_disks VALUES (NEW.node_id, NEW.disk_mib)
-        ON CONFLICT (node_id) DO UPDATE SET mib = promised_disks.mib + excluded.mib;
+    IF TG_OP <> 'DELETE' THEN
+        PERFORM promise(NEW.node_id, 1, NEW.state, NEW.vcpu, NEW.memory_mib, NEW.disk_mib);
     END IF;
     RETURN NULL;
 END $$;
 
 CREATE OR REPLACE TRIGGER counted AFTER INSERT OR DELETE ON sandboxes
-    FOR EACH ROW EXECUTE FUNCTION count_promised_disk();
-CREATE OR REPLACE TRIGGER recounted AFTER UPDATE OF state, disk_mib, node_id ON sandboxes
+    FOR EACH ROW EXECUTE FUNCTION count_promises();
+CREATE OR REPLACE TRIGGER recounted AFTER UPDATE OF state, vcpu, memory_mib, disk_mib, node_id ON sandboxes
     FOR EACH ROW
-    WHEN (promised_disk(OLD.state, OLD.disk_mib) <> promised_disk(NEW.state, NEW.disk_mib)
-        OR OLD.node_id <> NEW.node_id)
-    EXECUTE FUNCTION count_promised_disk();
+    WHEN ((is_resident(OLD.state), OLD.vcpu, OLD.memory_mib, promised_disk(OLD.state, OLD.disk_mib), OLD.node_id)
+        <> (is_resident(NEW.state), NEW.vcpu, NEW.memory_mib, promised_disk(NEW.state, NEW.disk_mib), NEW.node_id))
+    EXECUTE FUNCTION count_promises();
+
+-- What a node has promised to all but one sandbox or volume.
+CREATE OR REPLACE FUNCTION promised_by(node uuid, but uuid, OUT vcpu bigint, OUT memory_mib bigint, OUT disk_mib bigint)
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = public, pg_temp SET plan_cache_mode = force_generic_plan
+AS $$
+BEGIN
+    SELECT coalesce(sum(cpus), 0), coalesce(sum(memory), 0), coalesce(sum(disk), 0) INTO vcpu, memory_mib, disk_mib
+    FROM (
+        SELECT promises.vcpu, promises.memory_mib, promises.disk_mib FROM promises WHERE node_id = node
+        UNION ALL
+        SELECT waking.vcpu, waking.memory_mib, 0 FROM waking_sandboxes AS waking
+        WHERE node_id = node AND id IS DISTINCT FROM but
+        UNION ALL
+        SELECT 0, 0, size_mib FROM volumes WHERE node_id = node AND id IS DISTINCT FROM but AND deleted_at IS NULL
+        UNION ALL
+        SELECT -is_resident(state)::integer * own.vcpu, -is_resident(state)::integer * own.memory_mib,
+            -promised_disk(state, own.disk_mib)
+        FROM (SELECT * FROM sandboxes WHERE id = but OFFSET 0) AS own WHERE node_id = node
+    ) AS parts (cpus, memory, disk);
+END $$;
 
 -- Disks are thin, so a pool can run low although less has been promised than the node may promise.
 CREATE OR REPLACE FUNCTION pool_is_low(node uuid) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
@@ -109,34 +99,26 @@ END $$;
 -- Nodes.
 
 CREATE OR REPLACE VIEW node_use AS
-SELECT id, used_vcpu, used_memory_mib, (
-    coalesce((SELECT mib FROM promised_disks WHERE node_id = nodes.id), 0)
-    + (SELECT coalesce(sum(size_mib), 0) FROM volumes WHERE node_id = nodes.id AND deleted_at IS NULL)
-)::bigint AS used_disk_mib
-FROM nodes, resident_use(id, NULL) AS used (used_vcpu, used_memory_mib);
+SELECT id, used_vcpu, used_memory_mib, used_disk_mib
+FROM nodes, promised_by(id, NULL) AS used (used_vcpu, used_memory_mib, used_disk_mib);
 
 CREATE OR REPLACE VIEW node_status AS
 SELECT id, lock_key, generation, ready, driver, driver_reason, vcpu, memory_mib, disk_mib, created_at,
     used_vcpu, used_memory_mib, used_disk_mib, lock_key IN (SELECT lock_key FROM worker_locks) AS alive
 FROM nodes JOIN node_use USING (id) WHERE removed_at IS NULL;
 
--- Locks the node, and gives its capacity and what it has promised to all but one sandbox or volume. It takes
--- two statements, so that the second sees what the lock's last holder committed.
+-- Locks the node, and gives its capacity and what it has promised to all but one sandbox or volume. The sums are
+-- a statement of their own, so that they see what the lock's last holder committed.
 CREATE OR REPLACE FUNCTION lock_capacity(node uuid, but uuid, OUT capacity jsonb, OUT used jsonb)
 LANGUAGE plpgsql AS $$
+DECLARE
+    key integer;
 BEGIN
-    SELECT jsonb_build_object('vcpu', vcpu, 'memory_mib', memory_mib, 'disk_mib', disk_mib) INTO capacity
-    FROM nodes WHERE id = node FOR NO KEY UPDATE;
+    SELECT jsonb_build_object('vcpu', vcpu, 'memory_mib', memory_mib, 'disk_mib', disk_mib), lock_key
+    INTO capacity, key FROM nodes WHERE id = node FOR NO KEY UPDATE;
 
-    SELECT jsonb_build_object(
-        'vcpu', vcpu,
-        'memory_mib', memory_mib,
-        'disk_mib', coalesce((SELECT mib FROM promised_disks WHERE node_id = node), 0)
-            - coalesce((SELECT promised_disk(state, disk_mib) FROM sandboxes WHERE id = but), 0)
-            + (SELECT coalesce(sum(size_mib), 0) FROM volumes
-                WHERE node_id = node AND id <> but AND deleted_at IS NULL))
-    INTO used
-    FROM resident_use(node, but);
+    PERFORM lock_admission(key);
+    SELECT to_jsonb(promised) INTO used FROM promised_by(node, but) AS promised;
 END $$;
 
 -- A create that did not fit may wait for this notification, and then tries again.

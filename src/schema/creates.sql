@@ -24,11 +24,17 @@ BEGIN
     sandbox := coalesce(spare.id, wanted.id);
     is_done := coalesce(spare.stage = 'active' AND spare.disk_mib = wanted.disk_mib AND NOT needs_activation, false);
 
+    -- The guest gets its variables with its first command, and an earlier release's space-api would not send them.
+    IF is_done AND (wanted.api <> 'native' OR wanted.env <> '{}') THEN
+        is_done := NOT EXISTS (
+            SELECT FROM nodes WHERE id <> wanted.node_id AND removed_at IS NULL AND kit IS DISTINCT FROM spare.kit);
+    END IF;
+
     INSERT INTO sandboxes (
         id, organization_id, node_id, api, name, metadata, env, template, template_digest, manifest, default_user,
         requested, vcpu, memory_mib, disk_mib, max_processes, volumes, network_policy, e2b_network, auto_lifecycle,
         lifetime, owner_keys, state_operation_id, generation, driver, kit, snapshot_id, agent_token, state,
-        idle_check_at, has_unused_tokens)
+        idle_check_at, has_unused_tokens, started_at, ends_at)
     VALUES (
         sandbox, wanted.organization_id, wanted.node_id, wanted.api, wanted.name, coalesce(wanted.metadata, '{}'),
         coalesce(wanted.env, '{}'), wanted.template, wanted.template_digest, wanted.manifest, wanted.manifest->>'user',
@@ -36,7 +42,9 @@ BEGIN
         wanted.volumes, wanted.network_policy, wanted.e2b_network, wanted.auto_lifecycle, wanted.lifetime,
         wanted.owner_keys, wanted.state_operation_id, (spare.id IS NOT NULL)::integer, spare.driver, spare.kit,
         spare.snapshot_id, spare.agent_token, CASE WHEN is_done THEN 'running' ELSE 'creating' END,
-        CASE WHEN is_done THEN now() + interval '1 second' END, true);
+        CASE WHEN is_done THEN now() + interval '1 second' END, true,
+        CASE WHEN is_done AND wanted.lifetime IS NOT NULL THEN now() END,
+        CASE WHEN is_done THEN now() + (wanted.lifetime->>'seconds')::bigint * interval '1 second' END);
 
     RETURN QUERY
     INSERT INTO operations (
@@ -50,24 +58,58 @@ BEGIN
     RETURNING *;
 END $$;
 
+-- Whether a node would still have so many eighths of each resource free with the sandbox.
+CREATE OR REPLACE FUNCTION leaves_free(node nodes, wanted sandboxes, eighths integer) RETURNS boolean
+LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN (
+        SELECT 8 * (node.vcpu - vcpu - wanted.vcpu) >= eighths * node.vcpu
+            AND 8 * (node.memory_mib - memory_mib - wanted.memory_mib) >= eighths * node.memory_mib
+            AND 8 * (node.disk_mib - disk_mib - wanted.disk_mib) >= eighths * node.disk_mib
+        FROM promised_by(node.id, NULL));
+END $$;
+
+-- Whether a new sandbox leaves an eighth of its node free. If so, that stays true until the commit.
+--
+-- Creates that are small for their node do not wait for each other while a quarter of it is free. None of them
+-- sees the others, but there are only so many seats, and all of those together take at most an eighth.
+CREATE OR REPLACE FUNCTION hold_room(wanted sandboxes) RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    node nodes;
+    parts CONSTANT bigint := 8 * admission_seats();
+BEGIN
+    SELECT * INTO node FROM nodes WHERE id = wanted.node_id;
+    IF NOT FOUND THEN
+        RETURN false;
+    END IF;
+
+    -- Who shares the lock cannot go on to take it alone, so the sums are read before it too.
+    IF parts * wanted.vcpu <= node.vcpu AND parts * wanted.memory_mib <= node.memory_mib
+        AND parts * wanted.disk_mib <= node.disk_mib AND leaves_free(node, wanted, 2)
+    THEN
+        PERFORM share_admission(node.lock_key);
+        RETURN leaves_free(node, wanted, 2);
+    END IF;
+
+    SELECT * INTO node FROM nodes WHERE id = wanted.node_id FOR NO KEY UPDATE;
+    PERFORM lock_admission(node.lock_key);
+    RETURN leaves_free(node, wanted, 1);
+END $$;
+
 -- Whether admit() in src/lib/model/admission.c is sure to let a new sandbox in. That holds while it is within its
 -- quotas and leaves an eighth of the node free, since nobody is crowding then. It takes admission's locks.
 CREATE OR REPLACE FUNCTION is_plainly_admitted(wanted sandboxes) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
-    node record := lock_capacity(wanted.node_id, wanted.id);
-    own record := lock_quota(wanted.organization_id, wanted.id);
-    of_node jsonb := jsonb_build_object(
-        'vcpu', wanted.vcpu, 'memory_mib', wanted.memory_mib, 'disk_mib', wanted.disk_mib);
-    of_quota jsonb := of_node || jsonb_build_object('sandboxes', 1, 'storage_mib', wanted.disk_mib);
+    own record;
+    of_quota jsonb := jsonb_build_object(
+        'vcpu', wanted.vcpu, 'memory_mib', wanted.memory_mib, 'sandboxes', 1, 'storage_mib', wanted.disk_mib);
     name text;
 BEGIN
-    FOREACH name IN ARRAY '{vcpu,memory_mib,disk_mib}'::text[] LOOP
-        IF (8 * ((node.used->name)::bigint + (of_node->name)::bigint) <= 7 * (node.capacity->name)::bigint) IS NOT TRUE
-        THEN
-            RETURN false;
-        END IF;
-    END LOOP;
+    IF hold_room(wanted) IS NOT TRUE THEN
+        RETURN false;
+    END IF;
 
+    own := lock_quota(wanted.organization_id, wanted.id);
     FOREACH name IN ARRAY '{sandboxes,vcpu,memory_mib,storage_mib}'::text[] LOOP
         IF (own.taken->name)::bigint + (of_quota->name)::bigint > (own.quota->>name)::bigint THEN
             RETURN false;

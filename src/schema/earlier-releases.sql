@@ -6,6 +6,9 @@ CREATE OR REPLACE VIEW sandbox_usage AS
 SELECT id, node_id, vcpu, memory_mib, disk_mib, id IN (SELECT id FROM resident_sandboxes) AS resident
 FROM sandboxes WHERE state <> 'deleted' AND state <> 'failed';
 
+-- Earlier releases have this as a table, which their daemons may read.
+CREATE OR REPLACE VIEW promised_disks AS SELECT node_id, sum(disk_mib)::bigint AS mib FROM promises GROUP BY node_id;
+
 -- With this, an earlier space-api ends a create that has taken an active spare. New code calls add_sandbox().
 CREATE OR REPLACE FUNCTION finish_warm_create(sandbox uuid, operation uuid) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = public, pg_temp AS $$

@@ -7,6 +7,8 @@
 --   (0, 4)         Someone is deciding which parcels the object store keeps.
 --   (0, 5)         Someone is writing the activity record.
 --   (1, lock_key)  The worker of the node with that nodes.lock_key is alive.
+--   (2, lock_key)  Someone is admitting to that node. Small creates share this lock.
+--   (3, n)         One of those creates is in a node's seat: n is the lock_key times 16, plus the seat's number.
 
 -- The rows that expire are the whole rack's, so a worker that does not get this lock has nothing to do.
 CREATE OR REPLACE FUNCTION try_lock_janitor() RETURNS boolean LANGUAGE sql
@@ -23,6 +25,27 @@ RETURN pg_advisory_xact_lock(0, 4);
 -- The nodes of a rack charge the same allowances, each in an order of its own, so they take turns.
 CREATE OR REPLACE FUNCTION lock_activity() RETURNS void LANGUAGE sql
 RETURN pg_advisory_xact_lock(0, 5);
+
+CREATE OR REPLACE FUNCTION lock_admission(lock_key integer) RETURNS void LANGUAGE sql
+RETURN pg_advisory_xact_lock(2, lock_key);
+
+-- So many transactions at most can share a node's admission.
+CREATE OR REPLACE FUNCTION admission_seats() RETURNS integer LANGUAGE sql IMMUTABLE
+RETURN 16;
+
+-- Takes a free seat, or else waits for one.
+CREATE OR REPLACE FUNCTION share_admission(lock_key integer) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    first integer := lock_key * admission_seats();
+BEGIN
+    PERFORM pg_advisory_xact_lock_shared(2, lock_key);
+    FOR seat IN first..first + admission_seats() - 1 LOOP
+        IF pg_try_advisory_xact_lock(3, seat) THEN
+            RETURN;
+        END IF;
+    END LOOP;
+    PERFORM pg_advisory_xact_lock(3, first + pg_backend_pid() % admission_seats());
+END $$;
 
 -- A worker calls this on the connection on which it listens. The lock ends with that connection, so a node
 -- needs no heartbeat: it is alive for exactly as long as the database can reach its worker.

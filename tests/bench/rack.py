@@ -28,9 +28,8 @@ INSERT INTO sandboxes (id, organization_id, node_id, metadata, env, template, te
 SELECT new_id(), (SELECT id FROM organizations), nodes.id, '{{}}', '{{}}', 'seed', '', 'user', '{{}}', '{{}}',
     1, 512, 4096, 1, CASE WHEN n <= {running} THEN 'running' ELSE 'suspended' END
 FROM generate_series(1, {each}) AS n, nodes WHERE NOT is_cordoned;
-INSERT INTO promised_disks SELECT node_id, sum(disk_mib) FROM sandboxes GROUP BY node_id ON CONFLICT DO NOTHING;
-INSERT INTO promised_memory (node_id, vcpu, memory_mib)
-SELECT node_id, sum(vcpu), sum(memory_mib) FROM sandboxes WHERE state = 'running' GROUP BY node_id;
+INSERT INTO promises (node_id, vcpu, memory_mib, disk_mib)
+SELECT node_id, {running}, {running} * 512, sum(disk_mib) FROM sandboxes GROUP BY node_id;
 VACUUM ANALYZE;
 CHECKPOINT;
 """

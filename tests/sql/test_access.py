@@ -18,7 +18,7 @@ ONLY_FOR = {
     "SELECT sealed_key FROM parcels": {"worker"},
     "SELECT agent_token FROM snapshots": {"worker"},
     "UPDATE sandboxes SET state = 'running'": {"worker"},
-    "UPDATE promised_disks SET mib = 0": set(),
+    "UPDATE promises SET disk_mib = 0": set(),
     "UPDATE audit_log SET record = '{}'": set(),
     "DELETE FROM applied_schema": set(),
     "CREATE TABLE own ()": set(),

@@ -99,7 +99,7 @@ def test_transactions_that_change_what_is_in_memory_do_not_wait_for_each_other(s
         for worker in workers:
             worker.run("COMMIT")
         assert used(db, node)[0] == expected
-    assert db.value("SELECT count(*) FROM promised_memory") == len(workers)
+    assert db.value("SELECT count(*) FROM promises") == len(workers)
 
 
 @pytest.mark.parametrize("state", ["suspended", "running"])

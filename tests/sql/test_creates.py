@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from tests.sql.libpq import DatabaseError
 from tests.sql.rows import SHAPE
 
 MANIFEST = {"image": "digest", "user": "user", "name": "seed"}
@@ -123,3 +124,70 @@ def test_it_takes_exactly_what_is_within_the_quotas_and_leaves_an_eighth(db, mak
         assert bool(creates.send(creates.document(**shape))) == fits, (taken, shape, quota)
         taken += [shape] * fits
     assert 0 < creates.count() == len(taken) < 30
+
+
+SEATS = 16
+
+
+def begin_create(server, creates, **columns):
+    """Leaves its transaction open. Waiting for another is an error."""
+    creates.api = server.connect("space-api")
+    creates.api.run("BEGIN; SET LOCAL lock_timeout = 50")
+    return creates.api, creates.send(creates.document(**columns))
+
+
+@pytest.fixture
+def large(make, creates):
+    """A node of which a sandbox of the usual shape takes a 128th."""
+    make.set("nodes", creates.node, **{name: 128 * amount for name, amount in SHAPE.items()})
+    return creates
+
+
+def test_small_creates_wait_only_for_a_seat_and_other_admissions_wait_for_them(server, large):
+    opened = [begin_create(server, large) for _ in range(SEATS)]
+    assert all(operation for _, operation in opened)
+    for columns in ({}, {"vcpu": 2}):
+        with pytest.raises(DatabaseError, match="lock timeout"):
+            begin_create(server, large, **columns)
+    with pytest.raises(DatabaseError, match="lock timeout"):
+        server.connect("space-api").run(f"SET lock_timeout = 50; SELECT lock_capacity('{large.node}', NULL)")
+
+    for connection, _ in opened:
+        connection.run("COMMIT")
+    assert large.db.value("SELECT used FROM lock_capacity($1, NULL)", large.node) == {
+        name: SEATS * amount for name, amount in SHAPE.items()
+    }
+
+
+def test_creates_that_do_not_see_each_other_still_leave_an_eighth(server, make, large):
+    make.sandbox(large.node, vcpu=95)
+    for connection, _ in [begin_create(server, large) for _ in range(SEATS)]:
+        connection.run("COMMIT")
+
+    first, operation = begin_create(server, large)
+    with pytest.raises(DatabaseError, match="lock timeout"):
+        begin_create(server, large)
+    first.run("COMMIT")
+    assert operation
+    assert begin_create(server, large)[1] is None
+    assert make.get("node_status", large.node, "used_vcpu") == 112
+
+
+@pytest.mark.parametrize("columns", [{"env": {"OWNER": "me"}}, {"api": "e2b"}])
+def test_a_create_with_variables_ends_at_once_unless_another_release_is_in_the_rack(make, creates, columns):
+    spares = [make.spare(creates.node, snapshot_id=make.snapshot(creates.node), kit="new") for _ in range(2)]
+    make.node(kit="new")
+    quick = creates.send(creates.document(**columns))
+    make.node(kit="old")
+    slow = creates.send(creates.document(**columns))
+    assert [(each["sandbox_id"], each["state"]) for each in (quick, slow)] == [
+        *zip(spares, ("succeeded", "queued"), strict=True)
+    ]
+
+
+def test_a_create_that_ends_at_once_starts_its_lifetime(db, make, creates):
+    make.spare(creates.node, snapshot_id=make.snapshot(creates.node))
+    for expected in (300, None):
+        made = creates.send(creates.document(api="e2b", lifetime={"seconds": 300, "action": "delete"}))
+        left = "SELECT extract(epoch FROM ends_at - started_at)::integer FROM sandboxes WHERE id = $1"
+        assert db.value(left, made["sandbox_id"]) == expected

@@ -8,8 +8,7 @@ from tests.sql.rows import LONG_AGO, Rows
 # A table that is not named here must get a row from furnish(), and lose it when the organization is deleted.
 NOT_A_TENANTS = {
     *("migrations", "applied_schema", "sealing", "rack", "backups", "audit_log", "templates", "egress_profiles"),
-    *("nodes", "node_templates", "meters", "pool_status", "promised_disks", "spares", "activity_writers"),
-    "promised_memory",
+    *("nodes", "node_templates", "meters", "pool_status", "promises", "spares", "activity_writers"),
 }
 
 

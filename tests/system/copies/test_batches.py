@@ -14,7 +14,7 @@ from tests.harness.wait import parallel
 CREATE, DELETE = "/v1/sandboxes:batch_create", "/v1/sandboxes:batch_delete"
 SEED = {"template": "seed"}
 MISCOUNT = """
-SELECT (SELECT sum(mib) FROM promised_disks) - coalesce(sum(disk_mib), 0) FROM sandboxes
+SELECT (SELECT sum(disk_mib) FROM promises) - coalesce(sum(disk_mib), 0) FROM sandboxes
 WHERE state NOT IN ('deleted', 'failed')
 """
 

@@ -171,7 +171,7 @@ static int remove_node(void *userdata) {
         Db *db = caller->service->db;
         auto_json json_t *node = NULL;
 
-        int r = db_queue(db, SQL("SELECT FROM nodes WHERE id = $1 FOR NO KEY UPDATE", id));
+        int r = db_queue(db, SQL("SELECT lock_capacity($1, NULL)", id));
         if (r >= 0)
                 r = load_node(caller, removal->node, &node);
         if (r >= 0)
