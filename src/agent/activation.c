@@ -91,6 +91,18 @@ json_t *call_activate(Connection *connection, json_t *request) {
                      : json_pack("{ss sO*}", "installed", agent->installed, "problem", problem);
 }
 
+void activation_add_tenancy(Agent *agent, const json_t *tenancy) {
+        if (!tenancy || !field_bool(agent->activation, "awaits_tenancy"))
+                return;
+
+        json_object_update(field(agent->activation, "env"), field(tenancy, "env"));
+        json_object_set(agent->activation, "sample_metrics", field(tenancy, "sample_metrics"));
+        json_object_del(agent->activation, "awaits_tenancy");
+        if (field_bool(tenancy, "sample_metrics"))
+                metrics_restart(agent, true);
+        publish_identity(agent);
+}
+
 /* The sync runs in a child because it can hang, for example on a frozen file system. */
 static int sync_with_deadline(usec_t timeout) {
         int ends[2];

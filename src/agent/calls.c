@@ -149,6 +149,7 @@ static json_t *answer(Connection *connection, json_t *request) {
         if (!is_authorized(connection->agent, request))
                 return call_error("unauthorized", "the token is not that of the current activation");
 
+        activation_add_tenancy(connection->agent, field(request, "tenancy"));
         for (size_t i = 0; i < ELEMENTSOF(calls); i++)
                 if (field_is(request, "call", calls[i].name))
                         return calls[i].handler ? calls[i].handler(connection, request)

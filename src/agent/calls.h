@@ -21,6 +21,9 @@ json_t *call_record(Connection *connection, json_t *request);
 json_t *call_recorded(Connection *connection, json_t *request);
 json_t *call_stop_recording(Connection *connection, json_t *request);
 
+/* Completes the activation of a spare. Any other agent ignores it, and so does this one from then on. */
+void activation_add_tenancy(Agent *agent, const json_t *tenancy);
+
 int clock_set(usec_t time);
 
 /* Drops the samples so far. If sampling is wanted, it starts the timer that takes new ones. */

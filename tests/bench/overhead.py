@@ -43,6 +43,8 @@ def round_trips(node, admin):
     token = api.call("POST", f"{box.path}/ports/{EVERYWHERE}/open")["exposure"]["token"]
     ways = {
         "Warm create": (lambda: warm_create(api), 1),
+        "Warm create with variables": (lambda: warm_create(api, env={"OWNER": "me"}), 1),
+        "Warm create through E2B": (lambda: api.call("POST", "/sandboxes", {"templateID": "seed"}, status=201), 1),
         "Command": (lambda: command(box), 1),
         "Small download": (lambda: Files(box).download("/etc/passwd"), 0),
         "Small upload": (lambda: Files(box).upload("small", bytes(1024)), 0),

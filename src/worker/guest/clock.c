@@ -3,6 +3,7 @@
 #include "worker/guest/clock.h"
 
 #include "lib/agent/client.h"
+#include "lib/model/tenancy.h"
 
 #define CALL_TIMEOUT (5 * SEC)
 #define ERROR_TOLERATED (2 * MSEC)
@@ -33,10 +34,12 @@ static int call_clock(Vm *vm, const char *token, const json_t *arguments, const 
         return 0;
 }
 
-int guest_correct_clock(Vm *vm, const char *token, const bool *interrupt) {
+int guest_correct_clock(Vm *vm, const Sandbox *sandbox, const bool *interrupt) {
+        auto_json json_t *first = arguments_with_tenancy(sandbox, NULL);
+        const char *token = sandbox->agent_token;
         Reading reading;
 
-        int r = call_clock(vm, token, NULL, interrupt, &reading);
+        int r = call_clock(vm, token, first, interrupt, &reading);
         if (r < 0 || llabs(reading.error) <= MAX(reading.round_trip, ERROR_TOLERATED))
                 return r;
 

@@ -4,4 +4,4 @@
 #include "worker/vmm/vm.h"
 
 /* Fails with -EOPNOTSUPP for an agent that is too old, and with -EINTR once *interrupt is true. */
-int guest_correct_clock(Vm *vm, const char *token, const bool *interrupt);
+int guest_correct_clock(Vm *vm, const Sandbox *sandbox, const bool *interrupt);

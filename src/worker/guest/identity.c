@@ -1,7 +1,7 @@
-/* identity.c: puts together a guest's host name, user, environment and limits. This is the only place in the
- * worker that treats a sandbox of the E2B API differently. */
+/* identity.c: puts together a guest's host name, user, environment and limits. */
 #include "worker/guest/identity.h"
 
+#include "lib/model/tenancy.h"
 #include "worker/guest/trust.h"
 
 GuestIdentity identity_of_sandbox(const Sandbox *sandbox) {
@@ -30,25 +30,20 @@ static json_t *environment(const GuestIdentity *identity) {
         json_t *env = trust_environment();
 
         json_object_update(env, field(identity->manifest, "env"));
-        if (identity->tenant)
-                json_object_update(env, identity->tenant->env);
-        env = json_merge(env, json_pack("{ss+}", "SPACE_SANDBOX_ID", "sbx_", identity->id->text));
-        if (!is_e2b(identity))
-                return env;
-
-        Uuid compact = uuid_compact(identity->id->text);
-        return json_merge(env, json_pack("{ss ss ss}", "E2B_SANDBOX", "true", "E2B_SANDBOX_ID", compact.text,
-                                         "E2B_TEMPLATE_ID", identity->tenant->template));
+        return json_merge(env, identity->tenant
+                                       ? sandbox_environment(identity->tenant)
+                                       : json_pack("{ss+}", "SPACE_SANDBOX_ID", "sbx_", identity->id->text));
 }
 
 json_t *identity_to_arguments(const GuestIdentity *identity) {
         /* clang-format off */
-        return json_pack("{ss+ so ss sO* sb sI sI sO?}",
+        return json_pack("{ss+ so ss sO* sb sb sI sI sO?}",
                 "hostname", "sbx-", identity->id->text,
                 "env", environment(identity),
                 "user", identity->user,
                 "workdir", field(identity->manifest, "workdir"),
                 "sample_metrics", is_e2b(identity),
+                "awaits_tenancy", !identity->tenant,
                 "max_processes", (json_int_t) identity->max_processes,
                 "disk_mib", (json_int_t) identity->shape.disk_mib,
                 "volumes", identity->tenant ? identity->tenant->volumes : NULL);

@@ -26,7 +26,7 @@ void checkup_schedule(const Worker *worker, Checkups *checkups) {
 
 /* Returns 0 if the guest has answered, whatever it said. */
 static int correct_clock(Job *job, Checkups *checkups, const bool *interrupt) {
-        int r = guest_correct_clock(job->vm, job->sandbox.agent_token, interrupt);
+        int r = guest_correct_clock(job->vm, &job->sandbox, interrupt);
 
         /* The agents of earlier releases take the time only with an activation, which steps their clocks. */
         if (r == -EOPNOTSUPP && monotonic() >= checkups->activate_at) {

@@ -5,8 +5,8 @@
  *   3. From a base snapshot, which is built the first time that a template and a shape need one.
  *   4. By a cold boot, for a template that asks for one, or whose memory does not fit.
  *
- * A create that takes an active spare and asks for nothing more never gets here: add_sandbox() in the schema
- * ends it in the transaction that accepts it. */
+ * A create that takes an active spare and needs no more than its tenancy never gets here: add_sandbox() in
+ * the schema ends it in the transaction that accepts it. */
 #include "lib/base/log.h"
 #include "lib/base/metrics.h"
 #include "lib/base/text.h"

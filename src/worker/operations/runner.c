@@ -5,6 +5,7 @@
 #include "worker/operations/runner.h"
 
 #include "lib/base/log.h"
+#include "lib/model/tenancy.h"
 #include "lib/task/stopwatch.h"
 #include "worker/operations/checkup.h"
 #include "worker/operations/execute.h"
@@ -23,6 +24,7 @@ typedef struct Runner {
         Checkups checkups;
         Task *task;
         bool is_notified; /* Since its turn began. */
+        bool took_spare;  /* And has not had a turn since. */
 } Runner;
 
 /* One round trip gets all that a turn needs: the sandbox, the head of its queue, and the fork that this is a
@@ -96,6 +98,12 @@ static int take_turn(Runner *runner) {
         vm->driver = driver_by_name(job.sandbox.driver);
         vm->volumes = job.sandbox.volumes;
         task_set_party(task_current(), job.sandbox.organization.text);
+
+        /* A guest that gets no command must not be without its tenancy for long, or it would sample no
+         * metrics. */
+        if (runner->took_spare && !operation && tenancy_may_be_owed(&job.sandbox))
+                runner->checkups.due_at = after(SEC);
+        runner->took_spare = false;
 
         if (IS_ONE_OF(job.sandbox.state, STATE_RUNNING, STATE_PAUSED)) {
                 r = check_vm(&job);
@@ -177,7 +185,8 @@ static Runner *notify(Worker *worker, const char *sandbox) {
         checkup_schedule(worker, &runner->checkups);
 
         /* A create that took an active spare has ended without a job, so nothing has set the idle timer. */
-        if (spare_hand_over(&runner->vm))
+        runner->took_spare = spare_hand_over(&runner->vm);
+        if (runner->took_spare)
                 idle_check_by(worker, wall_clock() + SEC);
         return runner;
 }

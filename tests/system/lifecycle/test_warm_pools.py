@@ -3,6 +3,7 @@
 import json
 import time
 from concurrent.futures import ThreadPoolExecutor
+from uuid import UUID
 
 import pytest
 
@@ -78,6 +79,38 @@ def test_a_warm_vm_takes_on_what_the_create_asks_for(node, admin, api):
     assert plain.uuid in ready
     plain.wait_state("suspended")
     assert plain.sh("echo woken") == "woken"
+
+
+@pytest.mark.vm
+@pytest.mark.parametrize(("size", "ends_at_once"), [(10, True), (8192, False)])
+def test_a_warm_vm_has_its_variables_from_its_first_command_on(node, admin, api, size, ends_at_once):
+    """The worker is held up, so that only the command can have brought them."""
+    env = {"OWNER": "x" * size, "SPACE_SANDBOX_ID": "mine"}
+    show = "echo ${#OWNER} $SPACE_SANDBOX_ID"
+    full_pool(node, admin)
+    with inside.stopped_process(node, inside.main_pid(node, "space-worker")):
+        accepted = api.request("POST", "/v1/sandboxes", {"template": "seed", "env": env}).json()
+        sandbox = Sandbox(api, accepted["sandbox_id"])
+        assert (sandbox.get()["state"] == "running") == ends_at_once
+        assert not ends_at_once or sandbox.sh(show) == f"{size} {sandbox.id}"
+
+    sandbox.wait_state("running")
+    assert sandbox.sh(show) == f"{size} {sandbox.id}"
+    sandbox.act("suspend")
+    assert sandbox.sh(show) == f"{size} {sandbox.id}"
+
+
+def test_a_warm_vm_of_e2b_samples_its_metrics_before_any_command(node, admin, api):
+    ready = full_pool(node, admin)
+    made = api.call("POST", "/sandboxes", {"templateID": "seed", "envVars": {"OWNER": "me"}}, status=201)["sandboxID"]
+    sandbox = Sandbox(api, f"sbx_{UUID(made)}")
+    assert sandbox.uuid in ready
+
+    # A request takes a sample of its own only if the last is over ten seconds old.
+    path = f"/sandboxes/{made}/metrics"
+    samples = api.wait_for(lambda: api.call("GET", path), "three samples", until=lambda found: len(found) >= 3)
+    assert samples[2]["timestampUnix"] - samples[1]["timestampUnix"] < 10
+    assert sandbox.sh("echo $OWNER $E2B_SANDBOX_ID") == f"me {made}"
 
 
 @pytest.mark.vm

@@ -17,7 +17,8 @@ int e2b_set_retention(Call *call);
 int e2b_set_network(Call *call);
 
 /* listing.c */
-int e2b_render_connection(Call *call, const Sandbox *sandbox, json_t **ret);
+/* The access token is NULL, unless the caller has been issued it just now. */
+int e2b_render_connection(Call *call, const Sandbox *sandbox, json_t *token, json_t **ret);
 int e2b_get_sandbox(Call *call);
 int e2b_list_sandboxes(Call *call);
 int e2b_list_running_sandboxes(Call *call);

@@ -27,12 +27,12 @@ static json_t *render_identity(const Sandbox *sandbox) {
                          ENVD_VERSION);
 }
 
-int e2b_render_connection(Call *call, const Sandbox *sandbox, json_t **ret) {
+int e2b_render_connection(Call *call, const Sandbox *sandbox, json_t *token, json_t **ret) {
         bool is_private = sandbox->kind != SANDBOX_E2B ||
                           json_is_false(field(sandbox->e2b_network, "allowPublicTraffic"));
         auto_json json_t *access = json_pack("{ss}", "id", sandbox->id.text), *traffic = json_copy(access);
 
-        int r = token_issue(&call->caller, TOKEN_ACCESS, access);
+        int r = token ? 0 : token_issue(&call->caller, TOKEN_ACCESS, access);
         if (r >= 0 && is_private)
                 r = token_issue(&call->caller, TOKEN_TRAFFIC, traffic);
         if (r < 0)
@@ -40,7 +40,8 @@ int e2b_render_connection(Call *call, const Sandbox *sandbox, json_t **ret) {
 
         *ret = json_merge(render_identity(sandbox),
                           json_pack("{so sO* sO?}", "domain", domain_for(call), "envdAccessToken",
-                                    field(access, "token"), "trafficAccessToken", field(traffic, "token")));
+                                    token ?: field(access, "token"), "trafficAccessToken",
+                                    field(traffic, "token")));
         return *ret ? 0 : -ENOMEM;
 }
 
@@ -84,7 +85,7 @@ int e2b_get_sandbox(Call *call) {
         if (r >= 0)
                 r = e2b_open_rules(call, sandbox.row);
         if (r >= 0)
-                r = e2b_render_connection(call, &sandbox, &connection);
+                r = e2b_render_connection(call, &sandbox, NULL, &connection);
         if (r < 0)
                 return r;
 

@@ -29,19 +29,44 @@ static int load_running(Call *call, FaultKind otherwise, Sandbox *sandbox) {
                        : fail(&call->caller.fault, otherwise, "the sandbox is paused");
 }
 
-static int reply_with_connection(Call *call, unsigned status) {
-        auto_sandbox Sandbox sandbox = {};
+static int reply_with(Call *call, unsigned status, const Sandbox *sandbox, json_t *token) {
         auto_json json_t *body = NULL;
 
-        int r = sandbox_load(&call->caller, &call->sandbox, &sandbox);
-        if (r >= 0)
-                r = e2b_render_connection(call, &sandbox, &body);
+        int r = e2b_render_connection(call, sandbox, token, &body);
         if (r < 0)
                 return r;
 
         request_add_timing(call->http);
         http_respond(call->http, status, body);
         return 0;
+}
+
+static int reply_with_connection(Call *call, unsigned status) {
+        auto_sandbox Sandbox sandbox = {};
+
+        int r = sandbox_load(&call->caller, &call->sandbox, &sandbox);
+        return r < 0 ? r : reply_with(call, status, &sandbox, NULL);
+}
+
+/* A create that has issued the token was no replay, so the request says all that the reply needs. */
+static int create_and_reply(Call *call, const SandboxSpec *spec) {
+        auto_operation Operation operation = {};
+        auto_json json_t *token = NULL;
+
+        int r = sandbox_create(&call->caller, spec, NULL, &operation);
+        if (r >= 0)
+                r = sandbox_token_of_create(&call->caller, &operation, &token);
+        if (r >= 0)
+                r = sandbox_await_create(&call->caller, &operation, &call->sandbox);
+        if (r < 0 || !token)
+                return r < 0 ? r : reply_with_connection(call, 201);
+
+        return reply_with(call, 201,
+                          &(Sandbox) { .id = call->sandbox,
+                                       .kind = spec->kind,
+                                       .template = spec->template,
+                                       .e2b_network = spec->e2b_network },
+                          token);
 }
 
 static json_t *wanted_resources(const json_t *body) {
@@ -107,9 +132,7 @@ int e2b_create_sandbox(Call *call) {
         if (r >= 0 && http_header(call->http, "idempotency-key"))
                 r = request_take_key(caller, call->http, json_pack("[ss]", "e2b", "create"),
                                      e2b_salted_body(call));
-        if (r >= 0)
-                r = sandbox_create_and_wait(caller, &spec, &call->sandbox);
-        return r < 0 ? r : reply_with_connection(call, 201);
+        return r < 0 ? r : create_and_reply(call, &spec);
 }
 
 /* Saved memory fixes the size, so only a boot can change it. */

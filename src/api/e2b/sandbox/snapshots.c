@@ -67,7 +67,7 @@ static json_t *await_child(Call *call, const json_t *create) {
         if (r >= 0)
                 r = sandbox_load(caller, &child, &sandbox);
         if (r >= 0)
-                r = e2b_render_connection(call, &sandbox, &connection);
+                r = e2b_render_connection(call, &sandbox, NULL, &connection);
         if (r >= 0)
                 return json_pack("{sO}", "sandbox", connection);
 

@@ -80,13 +80,35 @@ static int unseal(Caller *caller, const char *sealed, TokenText *ret) {
         return MIN(r, 0);
 }
 
-static int add_offer(Caller *caller, const json_t *row, json_t *offers) {
-        json_t *offer =
-                json_pack("{sO sI}", "id", field(row, "id"), "port", (json_int_t) field_int(row, "port"));
+int token_offer(Caller *caller, TokenKind kind, json_t **ret) {
+        if (!is_authorized(&caller->principal, kinds[kind].action))
+                return 0;
 
-        return json_array_append_new(offers, offer) < 0
-                       ? -ENOMEM
-                       : seal(caller, FORMAT(TOKEN_PREFIX "%s", secret_new().text), offer);
+        *ret = json_pack("{si}", "port", 0);
+        return seal(caller, FORMAT(TOKEN_PREFIX "%s", secret_new().text), *ret);
+}
+
+int token_unseal(Caller *caller, const char *sealed, json_t **ret) {
+        TokenText token;
+
+        int r = sealed ? unseal(caller, sealed, &token)
+                       : fail(&caller->fault, FAULT_NOT_READY, "the tokens are being rotated; try again");
+        if (r < 0)
+                return r;
+
+        *ret = json_string(token.text);
+        return *ret ? 0 : -ENOMEM;
+}
+
+static int add_offer(Caller *caller, TokenKind kind, const json_t *row, json_t *offers) {
+        auto_json json_t *offer = NULL;
+
+        int r = token_offer(caller, kind, &offer);
+        if (r >= 0 && (json_object_update_new(offer, json_pack("{sO sI}", "id", field(row, "id"), "port",
+                                                               (json_int_t) field_int(row, "port"))) < 0 ||
+                       json_array_append(offers, offer) < 0))
+                return -ENOMEM;
+        return r;
 }
 
 int tokens_issue(Caller *caller, TokenKind kind, const json_t *rows) {
@@ -99,7 +121,7 @@ int tokens_issue(Caller *caller, TokenKind kind, const json_t *rows) {
                 return 0;
 
         for_each_item(row, rows)
-                r = r < 0 ? r : add_offer(caller, row, offers);
+                r = r < 0 ? r : add_offer(caller, kind, row, offers);
         if (r >= 0)
                 r = db_rows(caller->service->db, &issued,
                             SQL("SELECT * FROM issue_tokens($1, $2, $3, $4)", caller->principal.key.text,
@@ -108,13 +130,10 @@ int tokens_issue(Caller *caller, TokenKind kind, const json_t *rows) {
                 return fail(&caller->fault, FAULT_UNAUTHORIZED, "the API key was revoked");
 
         for (size_t i = 0; r >= 0 && i < json_array_size(issued); i++) {
-                const char *sealed = field_text(json_array_get(issued, i), "sealed_token");
-                TokenText token;
+                json_t *token = NULL;
 
-                r = sealed ? unseal(caller, sealed, &token)
-                           : fail(&caller->fault, FAULT_NOT_READY, "the tokens are being rotated; try again");
-                if (r >= 0 &&
-                    json_object_set_new(json_array_get(rows, i), "token", json_string(token.text)) < 0)
+                r = token_unseal(caller, field_text(json_array_get(issued, i), "sealed_token"), &token);
+                if (r >= 0 && json_object_set_new(json_array_get(rows, i), "token", token) < 0)
                         r = -ENOMEM;
         }
         return MIN(r, 0);

@@ -29,6 +29,12 @@ int tokens_issue(Caller *caller, TokenKind kind, const json_t *rows);
 /* The same for one object. */
 int token_issue(Caller *caller, TokenKind kind, json_t *row);
 
+/* For a statement that makes a subject and issues its token at once. The first gives an element of
+ * issue_tokens()'s array that lacks its "id", or NULL where token_issue() would give null. The second opens
+ * the result. */
+int token_offer(Caller *caller, TokenKind kind, json_t **ret);
+int token_unseal(Caller *caller, const char *sealed, json_t **ret);
+
 /* Returns 1 and the row of a live token of that kind, or 0. The token and the subject may be NULL. */
 int token_find(Service *service, TokenKind kind, const char *token, const char *subject, json_t **row);
 

@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "lib/model/tenancy.h"
 #include "lib/service/activity/exits.h"
 
 #define GUEST_CALLS_MAX 64
@@ -47,8 +48,13 @@ int guest_send(SocketPool *pool, AgentLink *link, const Sandbox *sandbox, const 
         link->node = sandbox->node;
         link->asks_to_keep = pool;
 
+        bool needs_tenancy = streq(name, "attach") && field(arguments, "start");
+        auto_json json_t *more = needs_tenancy ? arguments_with_tenancy(sandbox, arguments) : NULL;
+        if (needs_tenancy && !more)
+                return -ENOMEM;
+
         int r = link->fd >= 0 ? 0 : agent_connect(link, sandbox->id.text, deadline);
-        return r < 0 ? r : agent_send(link, sandbox->agent_token, name, arguments, deadline);
+        return r < 0 ? r : agent_send(link, sandbox->agent_token, name, more ?: arguments, deadline);
 }
 
 void guest_link_release(SocketPool *pool, AgentLink *link, const LinkTarget *target) {

@@ -5,6 +5,7 @@
  * (step_create()). src/schema/creates.sql says how it takes a spare VM. A single create tries quick_create()
  * first, which does the same in one statement if nothing is unusual. */
 #include "lib/service/sandbox/create.h"
+#include "lib/service/access/tokens.h"
 
 #include "lib/base/metrics.h"
 #include "lib/model/admission.h"
@@ -266,6 +267,12 @@ int sandbox_fork(Caller *caller, const Uuid *parent, size_t count, const Sandbox
         return submit_when_it_fits(
                 caller, &(Creation) { changes, count, parent, .is_group = true, .queue = queue_fork }, wait,
                 ret_operation);
+}
+
+int sandbox_token_of_create(Caller *caller, const Operation *operation, json_t **ret) {
+        const char *sealed = field_text(operation->row, "sealed_token");
+
+        return sealed ? token_unseal(caller, sealed, ret) : 0;
 }
 
 int sandbox_await_create(Caller *caller, Operation *operation, Uuid *ret_sandbox) {

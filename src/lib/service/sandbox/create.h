@@ -25,6 +25,10 @@ int sandboxes_create(Caller *caller, const SandboxSpec *specs, size_t count, con
 int sandbox_fork(Caller *caller, const Uuid *parent, size_t count, const SandboxSpec *changes,
                  const CapacityWait *wait, Uuid *ret_operation);
 
+/* After sandbox_create() and before a wait: the sandbox's TOKEN_ACCESS, if the create has issued it. Else the
+ * result stays NULL. */
+int sandbox_token_of_create(Caller *caller, const Operation *operation, json_t **ret);
+
 /* Both return when the create has ended, and fail with it. One that fails leaves no sandbox. The operation
  * needs only its ID. */
 int sandbox_await_create(Caller *caller, Operation *operation, Uuid *ret_sandbox);

@@ -1,6 +1,8 @@
 /* new_sandbox.c: turns a resolved spec into the row of a sandbox, and says which spare VMs will do for it. */
 #include "lib/service/sandbox/new_sandbox.h"
 
+#include "lib/model/tenancy.h"
+
 NewSandbox new_sandbox_begin(const SandboxSpec *given, Uuid operation) {
         NewSandbox sandbox = { *given, .id = uuid_new(), .operation = operation };
 
@@ -48,8 +50,8 @@ const char *spare_stages_for(const SandboxSpec *spec) {
         return spec->skips_warm_pool ? "{prestarted}" : "{prestarted,restored,active}";
 }
 
-/* Whether the worker has anything to tell a guest that is active already. */
+/* Whether a guest that is active already must be told more than its tenancy. */
 bool spec_needs_activation(const SandboxSpec *spec) {
-        return spec->kind != SANDBOX_NATIVE || json_object_size(spec->env) > 0 ||
+        return kind_is_hidden(spec->kind) || !tenancy_can_carry(spec->env) ||
                field(spec->resources, "max_processes");
 }

@@ -5,6 +5,7 @@
  * It takes only a sandbox that plainly fits. So this file refuses nothing: whatever fails here is done again
  * by the transaction in create.c, which has the last word. */
 #include "lib/rack/rack.h"
+#include "lib/service/access/tokens.h"
 #include "lib/service/activity/activity.h"
 #include "lib/service/activity/admission.h"
 #include "lib/service/network/references.h"
@@ -45,16 +46,26 @@ static int assemble(Caller *caller, const SandboxSpec *asked, NewSandbox *sandbo
         return *ret_assumed ? 1 : -ENOMEM;
 }
 
+/* The reply to a create of the E2B API has a token, so the same statement issues that. Not for a bounded key:
+ * a trigger may make its sandbox private, and only the row tells that a second token is needed. */
 static int submit(Caller *caller, const NewSandbox *sandbox, const json_t *assumed, Operation *operation) {
-        auto_json json_t *document = new_sandbox_to_json(caller, sandbox);
+        auto_json json_t *document = new_sandbox_to_json(caller, sandbox), *offer = NULL;
         Digest key = idempotency_stored_key(caller);
 
-        return document ? operation_fetch(caller->service->db, operation,
-                                          SQL("SELECT * FROM create_at_once($1, $2, $3, $4, $5, $6, $7)",
-                                              document, spare_stages_for(&sandbox->spec),
-                                              spec_needs_activation(&sandbox->spec), assumed,
-                                              rack_own_node() != NULL, key.text, caller->request.text))
-                        : -ENOMEM;
+        bool issues_token = sandbox->spec.kind == SANDBOX_E2B && !sandbox->creator.owner_keys;
+
+        int r = !document ? -ENOMEM : issues_token ? token_offer(caller, TOKEN_ACCESS, &offer) : 0;
+        if (r < 0)
+                return r;
+
+        return operation_fetch(
+                caller->service->db, operation,
+                SQL("SELECT *, CASE WHEN $9::jsonb IS NOT NULL THEN (SELECT sealed_token FROM issue_tokens("
+                    " $8, organization_id, 'access', jsonb_build_array($9 || jsonb_build_object('id', sandbox_id)))) "
+                    " END AS sealed_token FROM create_at_once($1, $2, $3, $4, $5, $6, $7)",
+                    document, spare_stages_for(&sandbox->spec), spec_needs_activation(&sandbox->spec),
+                    assumed, rack_own_node() != NULL, key.text, caller->request.text,
+                    uuid_or_null(&caller->principal.key), offer));
 }
 
 int quick_create(Caller *caller, const SandboxSpec *spec, Operation *operation) {
