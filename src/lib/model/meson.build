@@ -12,7 +12,7 @@ model_sources = files(
   'shape.c',
   'snapshot.c',
   'spare.c',
-    'tenancy.c',
+  'tenancy.c',
 )
 
 needs = [lib_db]

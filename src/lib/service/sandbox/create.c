@@ -5,12 +5,12 @@
  * (step_create()). src/schema/creates.sql says how it takes a spare VM. A single create tries quick_create()
  * first, which does the same in one statement if nothing is unusual. */
 #include "lib/service/sandbox/create.h"
-#include "lib/service/access/tokens.h"
 
 #include "lib/base/metrics.h"
 #include "lib/model/admission.h"
 #include "lib/model/egress_config.h"
 #include "lib/rack/rack.h"
+#include "lib/service/access/tokens.h"
 #include "lib/service/activity/admission.h"
 #include "lib/service/network/references.h"
 #include "lib/service/sandbox/capture.h"
