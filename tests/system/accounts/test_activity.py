@@ -169,6 +169,7 @@ def test_an_exit_is_recorded_with_no_reader_across_a_restart_and_wakes_nothing(n
     waiting(7), waiting(8)
     node.run("systemctl restart space-api")
     sandbox.api.insist("POST", f"{sandbox.path}/files:mkdir", {"path": "/tmp/7"})
+    sandbox.get()  # A read waits until the use before it has been written.
     clocks = f"SELECT accessed_at, commanded_at FROM sandboxes WHERE id = '{sandbox.uuid}'"
     before = inside.sql(node, clocks)
     recorded(sandbox, outcome="exited", exit_code=7)

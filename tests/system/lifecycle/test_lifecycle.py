@@ -274,7 +274,7 @@ def test_unusable_snapshot_boots_from_the_disk_and_says_so(node, sandbox):
     sandbox.act("suspend")
     snapshot = inside.sql(node, f"SELECT snapshot_id FROM sandboxes WHERE id = '{sandbox.uuid}'")
     path = f"{inside.POOL}/snapshots/{snapshot}"
-    node.run(f"test -s {path}/vmstate && btrfs property set {path} ro false && echo junk > {path}/vmstate")
+    node.run(f"test -s {path}/vmstate && echo junk > {path}/vmstate")
 
     sandbox.act("wake")
     assert sandbox.get()["state_reason"] == "memory_not_restored"

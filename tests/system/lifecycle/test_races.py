@@ -57,6 +57,7 @@ def call_in_flight(node, sandbox, call):
 
     # The end of a stream counts as access too.
     sandbox.api.wait_for(lambda: inside.sql(node, f"SELECT EXISTS ({attached})") == "f", "its streams to end")
+    sandbox.get()  # A read waits until the uses before it have been written.
     before = inside.sql(node, accessed_at)
     send_frames_to(node, sandbox, NOBODYS_MAC)
     with ThreadPoolExecutor() as pool:
