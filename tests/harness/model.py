@@ -45,6 +45,9 @@ class Model:
     def path(self):
         return f"/v1/sandboxes/{self.id}"
 
+    def note_contents(self):
+        self.saved.append((set(self.memory), set(self.disk)))
+
 
 class Tenant:
     def __init__(self, rack, faults, key, seed):
@@ -118,6 +121,9 @@ class Tenant:
             if step["reason"] == "node_lost" and "back at its snapshot" in step["message"]:
                 assert self.faults.since(model.checked_at) & {"node loss", "partition", "failover"}, step
                 self.counts["rollbacks after a fence"] += 1
+                if self.may_have_been_drained(model):
+                    model.note_contents()
+                assert model.saved, f"{model} went back to a snapshot that nothing made"
                 model.memory = set().union(*(memory for memory, _ in model.saved))
                 model.disk = set().union(*(disk for _, disk in model.saved))
             elif step["to_state"] == "stopped" or step["reason"] == "memory_not_restored":
@@ -161,21 +167,25 @@ class Tenant:
         if (action, state) in [("pause", "suspended"), ("pause", "stopped"), ("suspend", "stopped")]:
             action = "wake"
         if action == "suspend":
-            model.saved.append((set(model.memory), set(model.disk)))
+            model.note_contents()
         _, operation = self.perform("POST", f"{model.path}:{action}")
         if operation["state"] == "succeeded":
             assert operation["result"]["state"] == RESULTS[action], operation
 
+    def may_have_been_drained(self, model):
+        """A drain suspends a sandbox too, and its client is not told."""
+        return "drain" in self.faults.since(model.checked_at - PATIENCE)
+
     def note_saved(self, model):
-        """A drain suspends it too. Once the API says that it is stored, nothing older may come back."""
+        """Once the API says that it is stored, nothing older may come back."""
         record = self.get(model.path)
         is_stored = {"condition_type": "stored", "status": "true"}.items()
         self.catch_up(model)
         if any(is_stored <= each.items() for each in record["conditions"]):
             model.saved.clear()
-        elif not self.faults.since(model.checked_at - PATIENCE) & {"drain"}:
+        elif not self.may_have_been_drained(model):
             return
-        model.saved.append((set(model.memory), set(model.disk)))
+        model.note_contents()
 
     def adopt(self, handle, **contents):
         """A create that fails leaves a failed sandbox, which is deleted."""
