@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import functools
 import json
 import secrets
 import shutil
@@ -13,6 +14,7 @@ from pathlib import Path
 
 import pyte
 
+from tests.harness.node import REPO
 from tests.harness.wait import wait_for
 
 OVMF = Path("/usr/share/OVMF")
@@ -33,6 +35,11 @@ JOURNAL_CREDENTIALS = {
     ),
     "systemd.unit-dropin.sysinit.target": "[Unit]\nWants=serial-journal.service\n",
 }
+
+
+@functools.cache
+def emulator():
+    return Path(subprocess.check_output(REPO / "scripts/layers/emulator", text=True).strip()) / "qemu-system-x86_64"
 
 
 def free_port():
@@ -210,7 +217,7 @@ class Machine:
             (self.directory / "tpm.socket").unlink(missing_ok=True)
             self._spawn("swtpm", "socket", "--tpm2", "--tpmstate", "dir=tpm", "--ctrl", "type=unixio,path=tpm.socket")
             wait_for((self.directory / "tpm.socket").exists, "swtpm")
-        self._spawn("qemu-system-x86_64", *self._arguments(network))
+        self._spawn(emulator(), *self._arguments(network))
         self.console = Console(self.directory / "serial")
         with connect(self.directory / "monitor") as monitor:
             self._monitor = monitor.makefile("rw")
