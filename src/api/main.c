@@ -1,4 +1,5 @@
-/* main.c: starts space-api: its database connections, its notifications, and an HTTP server on each socket.
+/* main.c: starts space-api: its database connections, its notifications, its event loops, and an HTTP server
+ * on each socket.
  */
 #include <malloc.h>
 #include <systemd/sd-daemon.h>
@@ -7,6 +8,7 @@
 #include "api/router/revocation.h"
 #include "api/router/schema.h"
 #include "lib/base/log.h"
+#include "lib/base/monitor.h"
 #include "lib/base/paths.h"
 #include "lib/base/setting.h"
 #include "lib/db/cache.h"
@@ -15,11 +17,14 @@
 #include "lib/service/activity/recorder.h"
 #include "lib/service/guest/idle_clocks.h"
 #include "lib/task/daemon.h"
+#include "lib/task/loop.h"
 #include "lib/task/socket_pool.h"
 #include "lib/task/stack.h"
 
 #define ACTIVITY_DAYS_DEFAULT 30
 #define ACTIVITY_MIB_DEFAULT 2048
+#define CPUS_FOR_EACH_LOOP 8
+#define LOOPS_DEFAULT_MAX 8
 #define DATABASE_CONNECTIONS 4
 #define RESULT_SIZE_MAX (24 * MIB)
 #define DATABASE_TIMEOUT (10 * SEC) /* Enough to ride out a restart of PostgreSQL. */
@@ -54,9 +59,21 @@ static int start_database(Service *service) {
 static int start_data_path(Service *service) {
         int r = idle_clocks_start(service->db, &service->idle_clocks);
 
-        if (r >= 0)
-                r = socket_pool_new(&service->links);
-        return r < 0 ? r : stacks_keep_warm();
+        return r < 0 ? r : socket_pool_new(&service->links);
+}
+
+static int prepare_loop(void *service) {
+        int r = stacks_keep_warm();
+
+        return r < 0 ? r : revocation_start(service);
+}
+
+static int start_loops(Service *service, size_t count) {
+        int r = loops_start(count);
+
+        for (size_t i = 0; r >= 0 && i < count; i++)
+                r = loop_call(loop_at(i), prepare_loop, service);
+        return r;
 }
 
 static int start(void *userdata) {
@@ -74,11 +91,15 @@ static int start(void *userdata) {
                 return log_errno(-ENOTSOCK, "systemd passed no socket");
 
         double activity_days = ACTIVITY_DAYS_DEFAULT, activity_mib = ACTIVITY_MIB_DEFAULT;
+        double loops =
+                (double) CLAMP(sysconf(_SC_NPROCESSORS_ONLN) / CPUS_FOR_EACH_LOOP, 1, LOOPS_DEFAULT_MAX);
         int r = setting_guest_timeout(&service->guest_timeout);
         if (r >= 0)
                 r = setting_number("SPACE_ACTIVITY_DAYS", 1, 3650, &activity_days);
         if (r >= 0)
                 r = setting_number("SPACE_ACTIVITY_MIB", 1, 1 << 30, &activity_mib);
+        if (r >= 0)
+                r = setting_number("SPACE_API_THREADS", 1, LOOPS_MAX, &loops);
         if (r < 0)
                 return r;
 
@@ -86,7 +107,7 @@ static int start(void *userdata) {
         if (r >= 0)
                 r = start_data_path(service);
         if (r >= 0)
-                r = revocation_start(service);
+                r = start_loops(service, (size_t) loops);
         if (r >= 0)
                 r = recorder_start(service, (int) activity_days, (int) activity_mib);
         for (int fd = SD_LISTEN_FDS_START; r >= 0 && fd < SD_LISTEN_FDS_START + count; fd++)
@@ -97,15 +118,19 @@ static int start(void *userdata) {
         return r < 0 ? log_errno(r, "Cannot serve") : 0;
 }
 
+/* The monitor is never left, so no other loop can add to the record once that has been closed. */
 static void stop(void *userdata) {
+        (void) monitor_enter();
         recorder_stop(((Service *) userdata)->recorder);
 }
 
 int main(void) {
-        Service service = {};
+        static Service service;
 
         /* Fast bins put the work of freeing off until the next large allocation, which may be the loop's. So
          * a neighbour would pay for the document that a thread has freed. */
         (void) mallopt(M_MXFAST, 0);
-        return daemon_run_with_stop(start, stop, &service);
+
+        /* exit() would free what the libraries hold, while the other loops still use it. */
+        _exit(daemon_run_with_stop(start, stop, &service));
 }

@@ -159,6 +159,7 @@ def bench_connections(rounds):
         gains = {
             name: connections.gain_from_two_cores(node, sandbox.api, rounds, how) for name, how in protocols.items()
         }
+        threads = {count: connections.api_threads(node, sandbox.api, rounds, count) for count in (1, 2, 4)}
 
     print(f"{f'GET of a sandbox, {rounds} rounds':<32}{'requests/s':>12}{'ratio':>8}")
     ratios = []
@@ -170,7 +171,12 @@ def bench_connections(rounds):
     print("TLS requests with two cores / with one, from the daemons' CPU time")
     for name, gain in gains.items():
         print(f"  {name:<30}{gain:20.2f}")
-    return verdict(f"Every ratio at least {CORES_GAIN_MIN}", min(gains.values()) >= CORES_GAIN_MIN) and is_flat
+
+    print(f"{'Threads of the API':<20}{'requests/s':>12}{'for a second of the busiest':>30}{'ratio':>8}")
+    for count, (rate, ceiling) in threads.items():
+        print(f"  {count:<18}{rate:12.0f}{ceiling:30.0f}{ceiling / threads[1][1]:8.2f}")
+    least = min(*gains.values(), threads[2][1] / threads[1][1])
+    return verdict(f"Every gain from a second core at least {CORES_GAIN_MIN}", least >= CORES_GAIN_MIN) and is_flat
 
 
 def bench_neighbours(count):

@@ -34,16 +34,36 @@ def rates(node, sandbox, rounds):
     return found
 
 
+def load_and_time(node, pids, key, url, *options):
+    """Also returns the nanoseconds that each thread of those processes ran meanwhile."""
+
+    def times():
+        return {thread: time for pid in pids for thread, time in inside.thread_times(node, pid).items()}
+
+    before = times()
+    answered = load(node, key, url, *options)
+    return answered, [time - before.get(thread, 0) for thread, time in times().items()]
+
+
+def api_threads(node, api, rounds, count):
+    """The medians of requests a second, and of those for each second that the API's busiest thread ran."""
+    with inside.api_threads(node, count):
+        pids = [inside.main_pid(node, "space-api")]
+        runs = [load_and_time(node, pids, api.key, f"{PLAIN}/v1/whoami", "--h1", "-c64") for _ in range(rounds)]
+    return (
+        statistics.median(answered / SECONDS for answered, _ in runs),
+        statistics.median(answered / max(spent) * 1e9 for answered, spent in runs),
+    )
+
+
 def gain_from_two_cores(node, api, rounds, *options):
     """The client takes one of this machine's cores, so the gain is worked out from the daemons' CPU time.
 
-    On one core the work takes the sum of those times. On two it takes half of that, or the time of the busiest process.
+    On one core the work takes the sum of those times. On two it takes half of that, or the time of the busiest thread.
     """
     pids = [inside.main_pid(node, "space-api"), *inside.processes_of(node, "space-ingress")]
     gains = []
     for _ in range(rounds):
-        before = [inside.cpu_ticks(node, pid) for pid in pids]
-        load(node, api.key, f"{TLS}/v1/whoami", "-c64", *options)
-        spent = [inside.cpu_ticks(node, pid) - ticks for pid, ticks in zip(pids, before, strict=True)]
+        _, spent = load_and_time(node, pids, api.key, f"{TLS}/v1/whoami", "-c64", *options)
         gains.append(sum(spent) / max(sum(spent) / 2, *spent))
     return statistics.median(gains)

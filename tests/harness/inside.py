@@ -76,6 +76,12 @@ def cpu_ticks(node, pid):
     return int(after_name[11]) + int(after_name[12])
 
 
+def thread_times(node, pid):
+    """The nanoseconds that each of the process's threads has run, by its ID."""
+    lines = output(node, f"cd /proc/{pid}/task && grep -H . */schedstat").splitlines()
+    return {int(line.partition("/")[0]): int(line.partition(":")[2].split()[0]) for line in lines}
+
+
 def cpu_ticks_during(node, pid, seconds):
     before = cpu_ticks(node, pid)
     time.sleep(seconds)
@@ -148,6 +154,22 @@ def settings(node, **values):
         yield
     finally:
         apply(original, lambda now: now["capacity"]["memory_mib"] == capacity["memory_mib"])
+
+
+@contextmanager
+def api_threads(node, count):
+    """Runs the API with that many threads. The last line for a setting is the one that counts."""
+
+    def restart_after(edit):
+        node.run(f"{edit} && systemctl reset-failed space-api && systemctl restart space-api")
+        node.wait_ready()
+
+    line = f"SPACE_API_THREADS={count}"
+    restart_after(f"echo {line} >> {SETTINGS}")
+    try:
+        yield
+    finally:
+        restart_after(f"sed -i '/^{line}$/d' {SETTINGS}")
 
 
 def keep_pools_fixed(node):

@@ -3,6 +3,7 @@
 
 #include "api/router/id.h"
 #include "api/router/schema.h"
+#include "lib/base/monitor.h"
 
 #define DESCRIPTIONS "/usr/share/space/mcp-tools.json"
 
@@ -38,6 +39,7 @@ static void add_shared_schemas(json_t *properties, json_t *shared) {
 
 const json_t *tools_describe(void) {
         static json_t *loaded;
+        IN_MONITOR;
 
         if (loaded)
                 return loaded;

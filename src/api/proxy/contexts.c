@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "lib/base/monitor.h"
 #include "lib/http/response.h"
 #include "lib/service/guest/ports.h"
 
@@ -77,6 +78,17 @@ static int count_contexts(const Forward *forward) {
                                               "the interpreter did not list its contexts");
 }
 
+/* Creates take turns, so that each counts those before it. */
+static int await_turn(Caller *caller, const char *name, Waiter *turn) {
+        IN_MONITOR;
+        if (wait_list_count(&caller->service->locks, name) >= CREATES_AT_ONCE)
+                return fail(&caller->fault, FAULT_RATE_LIMITED, "%d contexts are being created already",
+                            CREATES_AT_ONCE);
+
+        waiter_lock(turn, &caller->service->locks, name);
+        return 0;
+}
+
 int context_call_forward(const Forward *forward, int64_t sandbox_memory_mib) {
         const char *name = FORMAT("contexts %s", forward->sandbox.text), *method = http_method(forward->http);
         int64_t most = MAX(sandbox_memory_mib / MIB_PER_CONTEXT, 4);
@@ -91,13 +103,9 @@ int context_call_forward(const Forward *forward, int64_t sandbox_memory_mib) {
         if (r < 0 || !streq(method, "POST") || !streq(forward->target, PATH))
                 return r < 0 ? r : proxy_forward(forward);
 
-        /* Creates take turns, so that each counts those before it. */
-        if (wait_list_count(&caller->service->locks, name) >= CREATES_AT_ONCE)
-                return fail(&caller->fault, FAULT_RATE_LIMITED, "%d contexts are being created already",
-                            CREATES_AT_ONCE);
-        waiter_lock(&turn, &caller->service->locks, name);
-
-        r = count_contexts(forward);
+        r = await_turn(caller, name, &turn);
+        if (r >= 0)
+                r = count_contexts(forward);
         if (r >= most)
                 return fail(&caller->fault, FAULT_RATE_LIMITED,
                             "the sandbox has %d contexts, and a call with no token may make %" PRId64

@@ -22,7 +22,7 @@ static void wrapping_free(Wrapping *wrapping) {
 DEFINE_CLEANUP(Wrapping *, wrapping_free)
 
 static SSL *new_client(int fd, const char *host) {
-        static SSL_CTX *context;
+        static thread_local SSL_CTX *context;
 
         if (!context) {
                 context = SSL_CTX_new(TLS_client_method());

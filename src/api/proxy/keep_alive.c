@@ -2,6 +2,8 @@
  */
 #include "api/proxy/keep_alive.h"
 
+#include "lib/base/monitor.h"
+
 #define SLOW_ANSWER (250 * MSEC)
 
 void keep_alive_prepare(KeepAlive *keep, Channel *channel, const Forward *forward, const char *host,
@@ -62,7 +64,10 @@ void keep_alive_end(KeepAlive *keep, bool is_clean) {
                 return;
 
         GuestCall *call = &keep->channel->call;
-        if (agent_link_is_drained(&call->link) &&
-            wait_list_count(&keep->channel->caller->service->slow_dials, keep->name.text) == 0)
+        if (!agent_link_is_drained(&call->link))
+                return;
+
+        IN_MONITOR;
+        if (wait_list_count(&keep->channel->caller->service->slow_dials, keep->name.text) == 0)
                 socket_pool_put(call->pool, &keep->name, &call->link.fd);
 }

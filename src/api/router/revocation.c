@@ -6,8 +6,9 @@
 /* A request is told in one round and cut in the next, which leaves half of the time for the queries. */
 #define INTERVAL (REVOCATION_DELAY_MAX / 4)
 
-static LIST_HEAD(, RevocationWatch) watches;
-static Task *sleeping_checker;
+/* Each loop looks after its own requests. */
+static thread_local LIST_HEAD(, RevocationWatch) watches;
+static thread_local Task *sleeping_checker;
 
 void revocation_watch(RevocationWatch *watch, Caller *caller, HttpRequest *http) {
         *watch = (RevocationWatch) { .caller = caller, .http = http, .task = task_current() };

@@ -7,6 +7,7 @@
 #include <inttypes.h>
 #include <regex.h>
 
+#include "lib/base/monitor.h"
 #include "lib/base/text.h"
 #include "lib/task/offload.h"
 #include "lib/task/task.h"
@@ -38,6 +39,8 @@ static const json_t *find_schema(const char *name) {
 
         if (!startswith(name, "E2b"))
                 return field(schemas(), name);
+
+        IN_MONITOR;
         if (!of_e2b)
                 of_e2b = json_loads(e2b_schemas_text, JSON_REJECT_DUPLICATES, NULL);
         return field(of_e2b, name);
@@ -94,8 +97,8 @@ static int check_bounds(const json_t *schema, const char *min_key, const char *m
 
 static bool matches(const char *pattern, const char *text) {
         /* The last one is kept, since a map's keys come one after another. */
-        static const char *compiled_pattern;
-        static regex_t compiled;
+        static thread_local const char *compiled_pattern;
+        static thread_local regex_t compiled;
 
         if (compiled_pattern != pattern) {
                 if (compiled_pattern)

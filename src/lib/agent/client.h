@@ -1,6 +1,8 @@
 /* client.h: the host's side of the agent protocol, for tasks. Whatever comes back is hostile input. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "lib/agent/protocol.h"
 #include "lib/base/clock.h"
 #include "lib/base/fault.h"
@@ -23,7 +25,7 @@ typedef struct AgentLink {
         int64_t raw_left;      /* The raw bytes that are still to follow that reply. */
 
         /* Optional. Once it is true, agent_connect() and agent_receive() give up with -EINTR. */
-        const bool *interrupt;
+        const atomic_bool *interrupt;
 
         /* Set by agent_watch_vmm(). */
         sd_event_source *vmm_watch;

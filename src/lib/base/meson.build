@@ -9,6 +9,7 @@ base_sources = files(
   'json.c',
   'log.c',
   'metrics.c',
+  'monitor.c',
   'peer.c',
   'program.c',
   'recent.c',

@@ -6,16 +6,23 @@
 #include <stdlib.h>
 
 #include "lib/base/clock.h"
+#include "lib/base/monitor.h"
 #include "lib/base/text.h"
 
-Uuid uuid_new(void) {
-        /* Milliseconds, then 12 bits of their fraction (RFC 9562, section 6.2, method 3). */
+/* Milliseconds, then 12 bits of their fraction (RFC 9562, section 6.2, method 3). */
+static uint64_t next_tick(void) {
         static uint64_t last_tick;
         usec_t time = wall_clock();
         uint64_t tick = (uint64_t) (time / MSEC) << 12 | (uint64_t) (time % MSEC * 4096 / MSEC);
-        last_tick = tick = MAX(tick, last_tick + 1);
 
-        uint64_t random;
+        IN_MONITOR;
+        last_tick = MAX(tick, last_tick + 1);
+        return last_tick;
+}
+
+Uuid uuid_new(void) {
+        uint64_t tick = next_tick(), random;
+
         arc4random_buf(&random, sizeof(random));
         uint64_t halves[] = { htobe64((tick >> 12) << 16 | 0x7000 | (tick & 0xfff)),
                               htobe64(UINT64_C(1) << 63 | random >> 2) };

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "lib/base/metrics.h"
+#include "lib/base/monitor.h"
 #include "lib/db/internal.h"
 #include "lib/db/row_store.h"
 #include "lib/rack/rack.h"
@@ -31,6 +32,7 @@ struct Cache {
 };
 
 static void tend_forever(void *userdata) {
+        IN_MONITOR;
         Cache *cache = userdata;
 
         for (unsigned beats = 1;; beats++) {
@@ -57,6 +59,7 @@ int db_cache_start(Db *db, DbListener *listener) {
 }
 
 void db_cache_forget(Db *db, const char *subject) {
+        IN_MONITOR;
         if (db->cache)
                 row_store_note_change(&db->cache->rows, subject);
 }
@@ -96,26 +99,35 @@ static int name_query(const Query *query, Buffer *ret) {
         return r;
 }
 
+/* Returns a new reference to the row, or NULL and the ticket with which it can be stored. */
+static json_t *look_up(Cache *cache, const char *name, RowTicket *ret_ticket) {
+        IN_MONITOR;
+        usec_t time = monotonic();
+        json_t *known = hold_lease(cache, time) ? row_store_find(&cache->rows, name, time) : NULL;
+
+        metric_count("space_cache_lookups_total", known ? "result=\"hit\"" : "result=\"miss\"", 1);
+        *ret_ticket = row_store_ticket(&cache->rows, time);
+        return json_incref(known);
+}
+
 int db_cached_row(Db *db, json_t **row, const Query *query) {
         Cache *cache = db->cache;
         auto_buffer Buffer name = {};
-        usec_t time = monotonic();
+        RowTicket ticket;
 
         if (!cache || db_is_in_transaction(db) || name_query(query, &name) < 0)
                 return db_row(db, row, query);
 
-        json_t *known =
-                hold_lease(cache, time) ? row_store_find(&cache->rows, buffer_data(&name), time) : NULL;
-        metric_count("space_cache_lookups_total", known ? "result=\"hit\"" : "result=\"miss\"", 1);
+        json_t *known = look_up(cache, buffer_data(&name), &ticket);
         if (known) {
                 json_decref(*row);
-                *row = json_incref(known);
+                *row = known;
                 return 1;
         }
 
-        RowTicket ticket = row_store_ticket(&cache->rows, time);
         int r = db_row(db, row, query);
         if (r > 0) {
+                IN_MONITOR;
                 row_store_add(&cache->rows, buffer_data(&name), ticket, *row);
                 task_wake(TAKE_PTR(cache->sleeping_task));
         }

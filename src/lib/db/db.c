@@ -1,6 +1,7 @@
 /* db.c: the pool of connections, retries and transactions. */
 #include "lib/db/db.h"
 
+#include "lib/base/monitor.h"
 #include "lib/db/internal.h"
 #include "lib/task/offload.h"
 #include "lib/task/stopwatch.h"
@@ -26,6 +27,7 @@ void db_limit_results(Db *db, size_t size_max) {
 }
 
 static Slot *find_slot(Db *db, const Task *owner) {
+        IN_MONITOR;
         for (size_t i = 0; i < db->n_slots; i++)
                 if (db->slots[i].owner == owner)
                         return &db->slots[i];
@@ -54,11 +56,18 @@ static Slot *choose_free_slot(Db *db, const char *party) {
         return open ?: find_slot(db, NULL);
 }
 
-static int work_in_free_slot(Db *db, Work work, void *userdata, Staleness *staleness) {
+static Slot *take_free_slot(Db *db) {
+        IN_MONITOR;
         Slot *slot = choose_free_slot(db, task_party());
 
         slot->owner = task_current();
         text_set(slot->party.text, "%s", task_party());
+        return slot;
+}
+
+static int work_in_free_slot(Db *db, Work work, void *userdata, Staleness *staleness) {
+        Slot *slot = take_free_slot(db);
+
         int r = slot->connection.server ? 0 : connection_open(&slot->connection);
         if (r >= 0)
                 r = work(&slot->connection, userdata);
@@ -66,6 +75,8 @@ static int work_in_free_slot(Db *db, Work work, void *userdata, Staleness *stale
         slot->connection.staleness = STALE_NOTHING;
         if (r == -ENOLINK || PQtransactionStatus(slot->connection.server) != PQTRANS_IDLE)
                 connection_done(&slot->connection);
+
+        IN_MONITOR;
         slot->owner = NULL;
         return r;
 }

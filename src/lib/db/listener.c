@@ -5,6 +5,7 @@
  * notifications of all commits before its start have arrived. */
 #include "lib/db/listener.h"
 
+#include "lib/base/monitor.h"
 #include "lib/db/connection.h"
 #include "lib/task/task.h"
 
@@ -25,14 +26,20 @@ static void relay_notifications(const DbListener *listener, PGconn *server) {
 }
 
 static void set_heard_until(DbListener *listener, usec_t time) {
+        IN_MONITOR;
         listener->heard_until = time;
         wait_queue_wake(&listener->progress);
+}
+
+static bool is_behind(const DbListener *listener) {
+        IN_MONITOR;
+        return listener->wanted_until > listener->heard_until;
 }
 
 static int listen_once(DbListener *listener, Connection *connection) {
         usec_t time = monotonic();
 
-        if (listener->wanted_until <= listener->heard_until)
+        if (!is_behind(listener))
                 return task_wait_fd(PQsocket(connection->server), EPOLLIN, NEVER) >= 0 &&
                                        PQconsumeInput(connection->server)
                                ? 0
@@ -85,16 +92,19 @@ int db_listen(const char *statement, DbNotify notify, void *userdata, DbListener
 }
 
 usec_t listener_heard_until(const DbListener *listener) {
+        IN_MONITOR;
         return listener->heard_until;
 }
 
 void listener_catch_up(DbListener *listener) {
+        IN_MONITOR;
         listener->wanted_until = monotonic();
         if (listener->heard_until > 0)
                 task_wake(listener->task);
 }
 
 void listener_await_catch_up(DbListener *listener, usec_t deadline) {
+        IN_MONITOR;
         listener_catch_up(listener);
 
         for (usec_t wanted = listener->wanted_until; listener->heard_until > 0 &&

@@ -8,6 +8,7 @@
  *
  * Memory is shared out in the same spirit, with one budget for all anonymous clients, by address, and one for
  * all organizations. For the loop's time and the semaphores, each organization is a party (see task.h). */
+#include "lib/base/monitor.h"
 #include "lib/base/recent.h"
 #include "lib/http/internal.h"
 
@@ -19,7 +20,7 @@
 /* Addresses are cheap, so all of them together get one share of the loop. */
 #define ANONYMOUS_PARTY "anonymous"
 
-/* All listeners share these. */
+/* All listeners and loops share these. */
 static Budget organizations_budget = { .size = ORGANIZATIONS_BUDGET },
               anonymous_budget = { .size = ANONYMOUS_BUDGET };
 
@@ -99,6 +100,8 @@ static Digest hash_credentials(const HttpRequest *request) {
 /* The task has its party before it starts, so that a burst of requests waits for its turns like all else. */
 void admission_on_headers(HttpRequest *request) {
         request->credentials = hash_credentials(request);
+
+        IN_MONITOR;
         task_set_party(request->task,
                        recent_note(&familiar_credentials, request->credentials.text) ?: ANONYMOUS_PARTY);
 }
@@ -106,14 +109,18 @@ void admission_on_headers(HttpRequest *request) {
 void admission_before_handler(HttpRequest *request) {
         request->account = (Account) { &anonymous_budget, request->peer };
         task_set_account(request->task, &request->account);
+
+        IN_MONITOR;
         if (!recent_has(&familiar_credentials, request->credentials.text))
                 task_set_anonymous_client(request->task, &request->client);
 }
 
 void admission_after_handler(HttpRequest *request) {
         if (!request->is_admitted &&
-            (request->status == MHD_HTTP_UNAUTHORIZED || request->status == MHD_HTTP_FORBIDDEN))
+            (request->status == MHD_HTTP_UNAUTHORIZED || request->status == MHD_HTTP_FORBIDDEN)) {
+                IN_MONITOR;
                 recent_remove(&familiar_credentials, request->credentials.text);
+        }
         if (request->upgraded) {
                 fair_queue_leave(&request->upgraded->anonymous);
                 fair_queue_leave(&request->upgraded->admitted);
@@ -128,8 +135,10 @@ void http_admit(HttpRequest *request, const char *organization) {
         text_set(request->account.owner.text, "%s", organization);
         task_set_anonymous_client(request->task, NULL);
         task_set_party(request->task, organization);
-        if (request->credentials.text[0])
+        if (request->credentials.text[0]) {
+                IN_MONITOR;
                 recent_add_with_note(&familiar_credentials, request->credentials.text, organization);
+        }
         if (connection) {
                 fair_queue_leave(&connection->anonymous);
                 (void) fair_queue_join(&request->server->admitted, &connection->admitted, organization,

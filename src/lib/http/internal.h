@@ -7,6 +7,7 @@
 #include "lib/http/server.h"
 #include "lib/task/budget.h"
 #include "lib/task/fair_queue.h"
+#include "lib/task/loop.h"
 
 /* A stream that has more than this waiting to be sent is congested. */
 #define STREAM_BACKLOG (64 * KIB)
@@ -35,7 +36,9 @@ typedef struct Server {
         HttpHandler handler;
         void *userdata;
         ServerLimits limits;
-        size_t n_connections;
+        /* The loop that accepts reads both. The first counts those that it has sent and that are not here
+         * yet. */
+        _Atomic size_t n_arriving, n_connections;
         LIST_HEAD(, Connection) late_answers; /* They are resumed together, when the timer below fires. */
         sd_event_source *late_answers_timer;
         /* Anonymous connections by address. Each line has the idle ones first, then the others from the
@@ -111,8 +114,12 @@ struct HttpRequest {
         Connection *upgraded;
 };
 
-/* server.c */
-int server_start(int listener, const ServerLimits *limits, HttpHandler handler, void *userdata);
+/* accept.c */
+int http_serve_within(int listener, const ServerLimits *limits, HttpHandler handler, void *userdata);
+
+/* server.c, for the server's own loop. The first takes a Server that has its handler and its limits. */
+int server_start(void *userdata);
+void server_take(Server *server, int fd, const struct sockaddr *address, socklen_t size);
 
 /* request.c */
 HttpRequest *request_begin(Connection *connection, const char *method, const char *url);

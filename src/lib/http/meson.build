@@ -1,4 +1,5 @@
 http_sources = files(
+  'accept.c',
   'admission.c',
   'body.c',
   'form.c',

@@ -5,8 +5,8 @@
  * in its own time, so the connection is suspended whenever the next move is the task's, and the task resumes
  * it.
  *
- * The rest of the server is in request.c, body.c, form.c, respond.c, stream.c and admission.c. What is needed
- * only because of the library's ways is in workarounds.c. */
+ * The rest of the server is in accept.c, request.c, body.c, form.c, respond.c, stream.c and admission.c. What
+ * is needed only because of the library's ways is in workarounds.c. */
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 
@@ -14,13 +14,6 @@
 #include "lib/http/internal.h"
 
 #define CONNECTION_MEMORY (32 * KIB) /* Also bounds the headers. */
-
-static const ServerLimits default_limits = {
-        .stall_timeout = 10 * SEC,
-        .anonymous_max = 2048,
-        .anonymous_kept_alive_max = 128,
-        .connections_max = 8192,
-};
 
 static Connection *connection_of(struct MHD_Connection *mhd) {
         return MHD_get_connection_info(mhd, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
@@ -166,18 +159,20 @@ static int on_daemon_timer(sd_event_source *, uint64_t, void *server) {
         return run_daemon(server);
 }
 
-int server_start(int listener, const ServerLimits *limits, HttpHandler handler, void *userdata) {
-        /* A server lives as long as the process. */
-        Server *server = malloc(sizeof(Server));
-        if (!server)
-                return -ENOMEM;
+void server_take(Server *server, int fd, const struct sockaddr *address, socklen_t size) {
+        /* The library closes the socket if it fails, and otherwise reports the connection at its next run. */
+        (void) MHD_add_connection(server->daemon, fd, address, size);
+        run_daemon(server);
+}
 
-        *server = (Server) { .handler = handler, .userdata = userdata, .limits = *limits };
+int server_start(void *userdata) {
+        Server *server = userdata;
+
         /* clang-format off */
         server->daemon = MHD_start_daemon(
-                MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | MHD_ALLOW_UPGRADE, 0, NULL, NULL, on_request, NULL,
-                MHD_OPTION_LISTEN_SOCKET, listener,
-                MHD_OPTION_CONNECTION_LIMIT, (unsigned) limits->connections_max,
+                MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET | MHD_ALLOW_SUSPEND_RESUME | MHD_ALLOW_UPGRADE,
+                0, NULL, NULL, on_request, NULL,
+                MHD_OPTION_CONNECTION_LIMIT, (unsigned) server->limits.connections_max,
                 MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_MEMORY,
                 MHD_OPTION_CLIENT_DISCIPLINE_LVL, 1,
                 MHD_OPTION_NOTIFY_CONNECTION, on_connection, server,
@@ -186,10 +181,8 @@ int server_start(int listener, const ServerLimits *limits, HttpHandler handler, 
                 MHD_OPTION_UNESCAPE_CALLBACK, keep_escaped, NULL,
                 MHD_OPTION_END);
         /* clang-format on */
-        if (!server->daemon) {
-                free(server);
+        if (!server->daemon)
                 return -EIO;
-        }
 
         int r = sd_event_add_time(task_event(), &server->timer, CLOCK_MONOTONIC, 0, 1, on_daemon_timer,
                                   server);
@@ -198,8 +191,4 @@ int server_start(int listener, const ServerLimits *limits, HttpHandler handler, 
         return sd_event_add_io(task_event(), NULL,
                                MHD_get_daemon_info(server->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd,
                                EPOLLIN, on_daemon_ready, server);
-}
-
-int http_serve(int listener, HttpHandler handler, void *userdata) {
-        return server_start(listener, &default_limits, handler, userdata);
 }

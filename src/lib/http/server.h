@@ -17,6 +17,7 @@ typedef struct HttpRequest HttpRequest;
 /* A handler must respond or begin a stream. A stream ends when it returns. */
 typedef void (*HttpHandler)(HttpRequest *request, void *userdata);
 
+/* Serves on all of the loops that the process has by now. A request stays on the loop of its connection. */
 int http_serve(int listener, HttpHandler handler, void *userdata);
 
 /* True if the client never finished its headers. Such a request has an empty method and path. */
@@ -32,7 +33,7 @@ void http_admit(HttpRequest *request, const char *organization);
 bool http_is_admitted(const HttpRequest *request);
 
 /* Ends the request's connection at once, also an upgraded one, and wakes its task, which finds the client
- * gone. Another task may call this for as long as the request's handler has not returned. */
+ * gone. Another task on its loop may call this for as long as the request's handler has not returned. */
 void http_cut(HttpRequest *request);
 bool http_is_cut(const HttpRequest *request);
 

@@ -151,7 +151,7 @@ bool form_part_is_new(const Form *form, const char *name, const char *filename, 
 #define LINGERING_READS_MAX 256
 #define LINGERING_READ_SIZE (16 * KIB)
 
-static size_t n_lingering;
+static thread_local size_t n_lingering;
 
 static void linger(void *userdata) {
         auto_free int *socket = userdata;

@@ -165,7 +165,7 @@ static int serve(const IpcMethod *methods, void *userdata, bool exit_on_idle) {
 }
 
 int ipc_method_get_metrics(void *, const json_t *, IpcReply *reply, Fault *) {
-        reply->body = json_deep_copy(metrics_so_far());
+        reply->body = metrics_so_far();
         return reply->body ? 0 : -ENOMEM;
 }
 

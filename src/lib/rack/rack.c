@@ -1,17 +1,22 @@
 /* rack.c: reads this node's ID in its rack, and calls space-link to reach the other nodes. */
 #include "lib/rack/rack.h"
 
+#include <threads.h>
+
 #include "lib/base/file.h"
 #include "lib/base/uuid.h"
 
-const char *rack_own_node(void) {
-        static bool is_known;
-        static Uuid node;
+static Uuid own_node;
 
-        if (!is_known)
-                (void) file_read_line(AT_FDCWD, MEMBER_ID_FILE, node.text, sizeof(node.text));
-        is_known = true;
-        return node.text[0] ? node.text : NULL;
+static void read_own_node(void) {
+        (void) file_read_line(AT_FDCWD, MEMBER_ID_FILE, own_node.text, sizeof(own_node.text));
+}
+
+const char *rack_own_node(void) {
+        static once_flag once = ONCE_FLAG_INIT;
+
+        call_once(&once, read_own_node);
+        return own_node.text[0] ? own_node.text : NULL;
 }
 
 bool rack_is_remote(const char *node) {

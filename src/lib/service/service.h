@@ -20,6 +20,13 @@
 /* The one key in Service.capacity_waiters. */
 #define FOR_CAPACITY "capacity"
 
+/* Seals tokens. */
+typedef struct TokenKey {
+        uint8_t bytes[32];
+        bool is_known;
+} TokenKey;
+
+/* All event loops of a process share this. */
 typedef struct Service {
         Db *db;
         usec_t guest_timeout;
@@ -40,8 +47,7 @@ typedef struct Service {
         struct IdleClocks *idle_clocks;
         struct SocketPool *links; /* Idle connections into guests, by link_name(). */
 
-        uint8_t token_key[32]; /* Seals tokens. tokens.c fetches it at its first use. */
-        bool has_token_key;
+        TokenKey token_key; /* tokens.c fetches it at its first use. */
 } Service;
 
 typedef struct Caller {

@@ -39,6 +39,7 @@ const Setting settings_table[] = {
         { "warm_reserve_mib",     SETTING_NUMBER, SETTING_DAEMON | SETTING_WHOLE, .min = 0, .max = 1 << 30 },
         { "warm_demand_percent",  SETTING_NUMBER, SETTING_DAEMON | SETTING_WHOLE, .min = 0, .max = 100 },
         { "guest_timeout",        SETTING_NUMBER, SETTING_DAEMON, .min = 1, .max = 3600 },
+        { "api_threads",          SETTING_NUMBER, SETTING_DAEMON | SETTING_WHOLE, .min = 1, .max = 16 },
         { "activity_days",        SETTING_NUMBER, SETTING_DAEMON | SETTING_WHOLE, .min = 1, .max = 3650 },
         { "activity_mib",         SETTING_NUMBER, SETTING_DAEMON | SETTING_WHOLE, .min = 1, .max = 1 << 30 },
         { "pool_disks",           SETTING_LIST,   SETUP | SETTING_KEEPS_CASE, complain_disk, .alias = "pool_disk" },

@@ -1,6 +1,7 @@
 /* budget.c: keeps each owner's total, and refuses a charge that is more than its share. */
 #include "lib/task/budget.h"
 
+#include "lib/base/monitor.h"
 #include "lib/task/task.h"
 
 static size_t counted(size_t size) {
@@ -8,6 +9,7 @@ static size_t counted(size_t size) {
 }
 
 static int replace_amount(const Account *account, size_t before, size_t now) {
+        IN_MONITOR;
         Budget *budget = account->budget;
         const char *owner = account->owner.text;
 

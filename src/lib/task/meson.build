@@ -3,6 +3,7 @@ task_sources = files(
   'daemon.c',
   'fair_queue.c',
   'journal.c',
+  'loop.c',
   'offload.c',
   'run_queue.c',
   'semaphore.c',

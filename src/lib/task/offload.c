@@ -4,6 +4,7 @@
 
 #include <sys/resource.h>
 
+#include "lib/base/monitor.h"
 #include "lib/task/semaphore.h"
 #include "lib/task/thread.h"
 
@@ -50,6 +51,7 @@ static void run_job(void *userdata) {
 /* One party can have half of the processors. */
 static Semaphore *threads(void) {
         static Semaphore semaphore = { .reserved = 1 };
+        IN_MONITOR;
 
         if (semaphore.limit == 0)
                 semaphore.limit = (size_t) MAX(sysconf(_SC_NPROCESSORS_ONLN) / 2, 1) + semaphore.reserved;

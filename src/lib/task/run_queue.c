@@ -9,9 +9,9 @@
 /* A party that has been busy for long waits about this long for another to catch up. */
 #define LOAD_HALF_LIFE (10 * MSEC)
 
-static FairQueue ready;
-static sd_event_source *source;
-static usec_t waiting_since, halved_at;
+static thread_local FairQueue ready;
+static thread_local sd_event_source *source;
+static thread_local usec_t waiting_since, halved_at;
 
 static bool is_overdue(void) {
         return monotonic() - waiting_since > TIME_SLICE;

@@ -2,6 +2,8 @@
  * is a permit that it may have, so a newcomer that takes one overtakes nobody. */
 #include "lib/task/semaphore.h"
 
+#include "lib/base/monitor.h"
+
 typedef struct Applicant {
         Task *task;
         const char *party;
@@ -36,6 +38,7 @@ static int await_hand_over(Semaphore *semaphore, const char *party, usec_t deadl
 }
 
 int semaphore_acquire(Semaphore *semaphore, usec_t deadline, Permit *ret) {
+        IN_MONITOR;
         const AnonymousClient *client = task_anonymous_client();
         Name party;
 
@@ -67,6 +70,7 @@ void permit_release(Permit *permit) {
         if (!semaphore)
                 return;
 
+        IN_MONITOR;
         semaphore->taken--;
         if (permit->party.text[0])
                 (void) fair_queue_add_load(&semaphore->waiting, permit->party.text, -1);

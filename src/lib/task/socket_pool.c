@@ -1,15 +1,16 @@
-/* socket_pool.c: a hash table of idle connections, and one timer that closes them in the order of their age.
+/* socket_pool.c: a hash table of idle connections, and one task that closes them in the order of their age.
  */
 #include "lib/task/socket_pool.h"
 
 #include <sys/socket.h>
 
+#include "lib/base/monitor.h"
 #include "lib/task/task.h"
 
 /* This is short, because an idle connection into a guest holds a process there, keeps the network namespace
  * of a VM that has gone, and blocks a server that takes one connection at a time. */
 #define IDLE_TIMEOUT (2 * SEC)
-#define TIMER_ACCURACY (250 * MSEC)
+#define BATCH_TIME (250 * MSEC) /* Those that expire within it are closed together. */
 #define SOCKETS_MAX 4096
 #define BUCKETS 1024
 
@@ -25,7 +26,7 @@ struct SocketPool {
         LIST_HEAD(Bucket, IdleSocket) buckets[BUCKETS]; /* Each has its newest first. */
         TAILQ_HEAD(, IdleSocket) all;                   /* The oldest first. */
         size_t count;
-        sd_event_source *timer; /* On while there are sockets. */
+        Task *sleeping_task; /* While there are no sockets. */
 };
 
 static struct Bucket *bucket_of(SocketPool *pool, const Name *name) {
@@ -42,22 +43,21 @@ static int remove_socket(SocketPool *pool, IdleSocket *idle) {
         return owned->fd;
 }
 
-static int arm_timer(SocketPool *pool, usec_t time) {
-        int r = sd_event_source_set_time(pool->timer, (uint64_t) time);
-
-        return r < 0 ? r : sd_event_source_set_enabled(pool->timer, SD_EVENT_ONESHOT);
-}
-
-static int on_timer(sd_event_source *, uint64_t, void *userdata) {
+static void close_old_forever(void *userdata) {
         SocketPool *pool = userdata;
+        IN_MONITOR;
 
-        for (IdleSocket *next, *idle = TAILQ_FIRST(&pool->all); idle; idle = next) {
-                next = TAILQ_NEXT(idle, by_age);
-                if (idle->closes_at > monotonic())
-                        return arm_timer(pool, idle->closes_at);
-                close(remove_socket(pool, idle));
+        for (;;) {
+                IdleSocket *oldest = TAILQ_FIRST(&pool->all);
+
+                if (!oldest) {
+                        pool->sleeping_task = task_current();
+                        (void) task_park(NEVER);
+                } else if (oldest->closes_at > monotonic())
+                        (void) task_park(oldest->closes_at + BATCH_TIME);
+                else
+                        close(remove_socket(pool, oldest));
         }
-        return 0;
 }
 
 int socket_pool_new(SocketPool **ret) {
@@ -66,8 +66,7 @@ int socket_pool_new(SocketPool **ret) {
                 return -ENOMEM;
 
         TAILQ_INIT(&pool->all);
-        return sd_event_add_time(task_event(), &pool->timer, CLOCK_MONOTONIC, 0, TIMER_ACCURACY, on_timer,
-                                 pool);
+        return task_spawn(close_old_forever, pool, NULL);
 }
 
 void socket_pool_put(SocketPool *pool, const Name *name, int *fd) {
@@ -76,27 +75,31 @@ void socket_pool_put(SocketPool *pool, const Name *name, int *fd) {
                 return;
 
         *idle = (IdleSocket) { .name = *name, .fd = TAKE_FD(*fd), .closes_at = after(IDLE_TIMEOUT) };
+
+        IN_MONITOR;
         if (pool->count == SOCKETS_MAX)
                 close(remove_socket(pool, TAILQ_FIRST(&pool->all)));
-        if (sd_event_source_get_enabled(pool->timer, NULL) == 0)
-                (void) arm_timer(pool, idle->closes_at);
+        task_wake(TAKE_PTR(pool->sleeping_task));
 
         LIST_INSERT_HEAD(bucket_of(pool, name), idle, in_bucket);
         TAILQ_INSERT_TAIL(&pool->all, idle, by_age);
         pool->count++;
 }
 
-int socket_pool_take(SocketPool *pool, const Name *name) {
-        for (IdleSocket *next, *idle = pool ? LIST_FIRST(bucket_of(pool, name)) : NULL; idle; idle = next) {
-                next = LIST_NEXT(idle, in_bucket);
-                if (!streq(idle->name.text, name->text))
-                        continue;
+static int take_newest(SocketPool *pool, const Name *name) {
+        IN_MONITOR;
+        IdleSocket *idle;
 
-                auto_fd int fd = remove_socket(pool, idle);
-                char byte;
-                if (recv(fd, &byte, 1, MSG_PEEK | MSG_DONTWAIT) < 0 && errno == EAGAIN)
-                        return TAKE_FD(fd);
-        }
+        LIST_FOREACH(idle, bucket_of(pool, name), in_bucket)
+                if (streq(idle->name.text, name->text))
+                        return remove_socket(pool, idle);
+        return -ENOENT;
+}
+
+int socket_pool_take(SocketPool *pool, const Name *name) {
+        for (int fd; pool && (fd = take_newest(pool, name)) >= 0; close(fd))
+                if (recv(fd, &(char) {}, 1, MSG_PEEK | MSG_DONTWAIT) < 0 && errno == EAGAIN)
+                        return fd;
         return -ENOENT;
 }
 

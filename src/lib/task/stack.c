@@ -9,10 +9,10 @@
 #define FREE_STACKS_MAX 2048
 #define TRIM_INTERVAL SEC
 
-static char *free_stacks[FREE_STACKS_MAX];
-static size_t n_free;
-static size_t n_unneeded; /* The fewest that were free since the last trim. */
-static sd_event_source *trim_timer;
+static thread_local char *free_stacks[FREE_STACKS_MAX];
+static thread_local size_t n_free;
+static thread_local size_t n_unneeded; /* The fewest that were free since the last trim. */
+static thread_local sd_event_source *trim_timer;
 
 static void unmap(char *stack) {
         munmap(stack - GUARD_SIZE, GUARD_SIZE + STACK_SIZE);

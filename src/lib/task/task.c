@@ -10,7 +10,9 @@
 #include <ucontext.h>
 
 #include "lib/base/file.h"
+#include "lib/base/monitor.h"
 #include "lib/base/text.h"
+#include "lib/task/loop.h"
 #include "lib/task/run_queue.h"
 #include "lib/task/stack.h"
 #include "lib/task/stopwatch.h"
@@ -37,7 +39,9 @@ struct Task {
         char *stack;
         const void *loop_stack;
         size_t loop_stack_size;
+        Loop *loop;
         sd_event_source *wake;
+        Errand wake_from_afar; /* For a wake that comes from another loop. */
         Name party;
         FairEntry turn; /* Its place in the run queue. */
         usec_t resumed_at;
@@ -88,7 +92,7 @@ const struct Account *task_account(void) {
 }
 
 sd_event *task_event(void) {
-        static sd_event *event;
+        static thread_local sd_event *event;
 
         if (!event && sd_event_default(&event) < 0)
                 abort();
@@ -96,6 +100,7 @@ sd_event *task_event(void) {
 }
 
 static void task_free(Task *task) {
+        errand_cancel(&task->wake_from_afar);
         fair_queue_leave(&task->turn);
         sd_event_source_disable_unref(task->wake);
         stack_release(task->stack);
@@ -168,6 +173,10 @@ static int prepare_context(Task *task) {
         return 0;
 }
 
+static void wake_on_own_loop(void *task) {
+        task_wake(task);
+}
+
 int task_spawn(void (*function)(void *userdata), void *userdata, Task **ret) {
         auto_cleanup(task_freep) Task *task = calloc(1, sizeof(Task));
         if (!task)
@@ -175,6 +184,8 @@ int task_spawn(void (*function)(void *userdata), void *userdata, Task **ret) {
 
         task->function = function;
         task->userdata = userdata;
+        task->loop = loop_current();
+        task->wake_from_afar = (Errand) { wake_on_own_loop, .userdata = task };
         task->stopwatch.since = monotonic();
         task->stack = stack_acquire();
         if (!task->stack)
@@ -193,7 +204,9 @@ int task_spawn(void (*function)(void *userdata), void *userdata, Task **ret) {
 }
 
 void task_wake(Task *task) {
-        if (task && !queue_for_turn(task))
+        if (task && task->loop != loop_current())
+                loop_post(task->loop, &task->wake_from_afar);
+        else if (task && !queue_for_turn(task))
                 sd_event_source_set_enabled(task->wake, SD_EVENT_ONESHOT);
 }
 
@@ -225,10 +238,12 @@ int task_park(usec_t deadline) {
                         return r;
         }
 
+        unsigned monitor_depth = monitor_suspend();
         void *frames = NULL;
         switch_begin(&frames, task->loop_stack, task->loop_stack_size);
         swapcontext(&task->context, &task->loop_context);
         switch_end(frames, &task->loop_stack, &task->loop_stack_size);
+        monitor_resume(monitor_depth);
 
         return deadline <= monotonic() ? -ETIMEDOUT : 0;
 }
@@ -293,6 +308,7 @@ int task_send(int fd, Buffer *buffer, usec_t deadline) {
 }
 
 int wait_queue_wait(WaitQueue *queue, usec_t deadline) {
+        IN_MONITOR;
         QueuedTask entry = { .task = current };
 
         LIST_INSERT_HEAD(queue, &entry, link);
@@ -302,6 +318,7 @@ int wait_queue_wait(WaitQueue *queue, usec_t deadline) {
 }
 
 void wait_queue_wake(WaitQueue *queue) {
+        IN_MONITOR;
         QueuedTask *entry;
 
         LIST_FOREACH(entry, queue, link)

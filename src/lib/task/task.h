@@ -2,7 +2,8 @@
  *
  * A task is a function with a stack of its own. Where a thread would block, it parks, and the loop runs
  * something else. So a request or a lifecycle step reads from top to bottom, with scope cleanup, and nothing
- * needs a mutex: other code runs only during the calls below and the functions built on them.
+ * needs a mutex: other code runs only during the calls below and the functions built on them. In a process
+ * with several loops (loop.h), that holds for what they share only within the monitor.
  *
  * A parked task may be woken early. Every wait belongs in a loop that checks what it waits for. */
 #pragma once
@@ -28,7 +29,8 @@ int task_wait_fd(int fd, uint32_t events, usec_t deadline);
 /* Waits for the process to end, and does not reap it. A wake does not end the wait. */
 int task_wait_exit(int pidfd, usec_t deadline);
 
-/* Has a parked task run on a later turn of the loop. Accepts NULL. */
+/* Has a parked task run on a later turn of its loop. Accepts NULL. A task of another loop may end at
+ * any time, so find it and wake it within one stay in the monitor. */
 void task_wake(Task *task);
 
 void task_sleep(usec_t span);

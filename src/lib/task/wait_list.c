@@ -1,15 +1,26 @@
 /* wait_list.c: a hash table of waiters by key. The newest waiter is at the head of its bucket. */
 #include "lib/task/wait_list.h"
 
+#include "lib/base/monitor.h"
 #include "lib/base/text.h"
 
 #define BUCKET_OF(list, key) (&(list)->buckets[text_hash(key) % WAIT_LIST_BUCKETS])
 
 void waiter_join(Waiter *waiter, WaitList *list, const char *key) {
+        IN_MONITOR;
         *waiter = (Waiter) { .list = list, .key = key, .task = task_current() };
         struct WaitBucket *bucket = BUCKET_OF(list, key);
 
         LIST_INSERT_HEAD(bucket, waiter, link);
+}
+
+bool waiter_join_within(Waiter *waiter, WaitList *list, const char *key, size_t max) {
+        IN_MONITOR;
+        bool has_room = wait_list_count(list, key) < max;
+
+        if (has_room)
+                waiter_join(waiter, list, key);
+        return has_room;
 }
 
 /* A party has at most one waiter in each round. A newcomer gets into the round that is being served. */
@@ -26,6 +37,7 @@ static uint64_t next_round(const struct WaitBucket *bucket, const char *party) {
 }
 
 void waiter_join_in_turn(Waiter *waiter, WaitList *list, const char *key) {
+        IN_MONITOR;
         struct WaitBucket *bucket = BUCKET_OF(list, key);
         uint64_t round = next_round(bucket, task_party());
         Waiter *later = NULL;
@@ -46,6 +58,7 @@ void waiter_leave(Waiter *waiter) {
         if (!waiter->list)
                 return;
 
+        IN_MONITOR;
         LIST_REMOVE(waiter, link);
         if (waiter->holds_lock)
                 wait_list_signal_first(waiter->list, waiter->key);
@@ -61,6 +74,7 @@ static size_t count_from(const Waiter *waiter, const char *key) {
 }
 
 size_t wait_list_count(const WaitList *list, const char *key) {
+        IN_MONITOR;
         return count_from(LIST_FIRST(BUCKET_OF(list, key)), key);
 }
 
@@ -75,6 +89,7 @@ static void signal_bucket(const struct WaitBucket *bucket, const char *key) {
 }
 
 void wait_list_signal(WaitList *list, const char *key) {
+        IN_MONITOR;
         if (key)
                 signal_bucket(BUCKET_OF(list, key), key);
         for (size_t i = 0; !key && i < WAIT_LIST_BUCKETS; i++)
@@ -95,24 +110,26 @@ static void signal_oldest_before(WaitList *list, const char *key, const Waiter *
 }
 
 void wait_list_signal_first(WaitList *list, const char *key) {
+        IN_MONITOR;
         signal_oldest_before(list, key, NULL);
 }
 
 void waiter_signal_next(const Waiter *waiter) {
+        IN_MONITOR;
         signal_oldest_before(waiter->list, waiter->key, waiter);
 }
 
 int waiter_wait(Waiter *waiter, usec_t deadline) {
-        while (!waiter->signalled) {
+        while (!atomic_exchange(&waiter->signalled, false)) {
                 int r = task_park(deadline);
                 if (r < 0)
                         return r;
         }
-        waiter->signalled = false;
         return 0;
 }
 
 void waiter_lock(Waiter *waiter, WaitList *list, const char *key) {
+        IN_MONITOR;
         waiter_join(waiter, list, key);
         while (count_from(LIST_NEXT(waiter, link), key) > 0)
                 (void) waiter_wait(waiter, NEVER);

@@ -3,6 +3,8 @@
  * its own stack, and joins the list with it. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "lib/task/task.h"
 
 #define WAIT_LIST_BUCKETS 256
@@ -17,7 +19,8 @@ typedef struct Waiter {
         WaitList *list;
         const char *key; /* Borrowed, so it must outlive the waiter. */
         Task *task;
-        bool signalled, holds_lock;
+        atomic_bool signalled; /* Clear it before looking at what has changed, never after. */
+        bool holds_lock;
 
         /* For waiter_join_in_turn(). */
         const char *party;
@@ -25,6 +28,9 @@ typedef struct Waiter {
 } Waiter;
 
 void waiter_join(Waiter *waiter, WaitList *list, const char *key);
+
+/* Joins unless the key has that many waiters already. */
+bool waiter_join_within(Waiter *waiter, WaitList *list, const char *key, size_t max);
 
 /* For a list whose waiters all join in this way and with one key, and in which parties (see task.h) take
  * turns. The waiter counts as having joined before all but the first of each other party, if it is the first

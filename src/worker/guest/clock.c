@@ -13,7 +13,7 @@ typedef struct Reading {
         usec_t round_trip; /* The error may be wrong by half of this. */
 } Reading;
 
-static int call_clock(Vm *vm, const char *token, const json_t *arguments, const bool *interrupt,
+static int call_clock(Vm *vm, const char *token, const json_t *arguments, const atomic_bool *interrupt,
                       Reading *ret) {
         auto_agent_link AgentLink link = AGENT_LINK_INIT;
         auto_json json_t *reply = NULL;
@@ -34,7 +34,7 @@ static int call_clock(Vm *vm, const char *token, const json_t *arguments, const 
         return 0;
 }
 
-int guest_correct_clock(Vm *vm, const Sandbox *sandbox, const bool *interrupt) {
+int guest_correct_clock(Vm *vm, const Sandbox *sandbox, const atomic_bool *interrupt) {
         auto_json json_t *first = arguments_with_tenancy(sandbox, NULL);
         const char *token = sandbox->agent_token;
         Reading reading;

@@ -25,7 +25,7 @@ void checkup_schedule(const Worker *worker, Checkups *checkups) {
 }
 
 /* Returns 0 if the guest has answered, whatever it said. */
-static int correct_clock(Job *job, Checkups *checkups, const bool *interrupt) {
+static int correct_clock(Job *job, Checkups *checkups, const atomic_bool *interrupt) {
         int r = guest_correct_clock(job->vm, &job->sandbox, interrupt);
 
         /* The agents of earlier releases take the time only with an activation, which steps their clocks. */
@@ -44,7 +44,7 @@ static bool vmm_is_silent(Vm *vm) {
         return r == -ETIMEDOUT || r == -EAGAIN;
 }
 
-int checkup_run(Job *job, Checkups *checkups, const bool *interrupt) {
+int checkup_run(Job *job, Checkups *checkups, const atomic_bool *interrupt) {
         usec_t timeout = job->worker->guest_timeout;
 
         if (checkups->generation != job->sandbox.generation)

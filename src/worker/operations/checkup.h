@@ -2,6 +2,8 @@
  * guest's clock, and ends a VMM that hangs. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "worker/operations/job.h"
 
 /* What a runner keeps from one checkup to the next. The times are on the monotonic clock. */
@@ -17,4 +19,4 @@ void checkup_schedule(const Worker *worker, Checkups *checkups);
 
 /* Returns 1 if it has stopped the sandbox. Once *interrupt is true it stops waiting for the guest, and the
  * checkup stays due. */
-int checkup_run(Job *job, Checkups *checkups, const bool *interrupt);
+int checkup_run(Job *job, Checkups *checkups, const atomic_bool *interrupt);

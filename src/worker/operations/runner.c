@@ -23,8 +23,8 @@ typedef struct Runner {
         Vm vm;
         Checkups checkups;
         Task *task;
-        bool is_notified; /* Since its turn began. */
-        bool took_spare;  /* And has not had a turn since. */
+        atomic_bool is_notified; /* Since its turn began. */
+        bool took_spare;         /* And has not had a turn since. */
 } Runner;
 
 /* One round trip gets all that a turn needs: the sandbox, the head of its queue, and the fork that this is a

@@ -37,7 +37,7 @@ static void serve(void (*handler)(HttpRequest *request), usec_t stall_timeout) {
                     uuid_new().text);
         assert_true(fd >= 0 && bind(fd, (struct sockaddr *) &server_address, sizeof(server_address)) == 0 &&
                     listen(fd, SOMAXCONN) == 0);
-        assert_int_equal(server_start(fd, &limits, run_handler, handler), 0);
+        assert_int_equal(http_serve_within(fd, &limits, run_handler, handler), 0);
 }
 
 void fixture_serve(void (*handler)(HttpRequest *request)) {

@@ -2,6 +2,7 @@ foreach name : ['agent', 'base', 'bundle', 'gateway', 'http1', 'ignore', 'parcel
   unit_tests += {name: [files('test-@0@.c'.format(name)) + [agent_output, spacectl_parsers], [lib_gateway, lib_upgrade]]}
 endforeach
 unit_tests += {'turns': [files('test-turns.c'), [lib_task]]}
+unit_tests += {'loops': [files('test-loops.c'), [lib_task]]}
 unit_tests += {'interfaces': [files('test-interfaces.c'), [lib_admin, lib_hostd]]}
 unit_tests += {'extents': [files('test-extents.c'), [lib_hostd]]}
 unit_tests += {'snapshots': [files('test-snapshots.c'), [lib_hostd]]}

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "lib/base/json.h"
+#include "lib/base/monitor.h"
 #include "lib/base/text.h"
 
 #define SWEEP_INTERVAL MINUTE
@@ -26,6 +27,7 @@ static void sweep(usec_t now) {
 }
 
 usec_t rate_take(const char *name, Rate rate, usec_t now) {
+        IN_MONITOR;
         if (!full_at)
                 full_at = json_object();
         sweep(now);
@@ -40,6 +42,7 @@ usec_t rate_take(const char *name, Rate rate, usec_t now) {
 }
 
 void rate_refund(const char *name, Rate rate) {
+        IN_MONITOR;
         usec_t then = field_int(full_at, name) - rate.interval;
 
         /* Otherwise requests that are refused by another limit could fill the table with names. */
@@ -50,6 +53,7 @@ void rate_refund(const char *name, Rate rate) {
 }
 
 void rate_forget(const char *name) {
+        IN_MONITOR;
         json_object_del(full_at, name);
 }
 

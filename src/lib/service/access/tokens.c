@@ -4,6 +4,7 @@
 #include <openssl/evp.h>
 
 #include "lib/base/log.h"
+#include "lib/base/monitor.h"
 #include "lib/service/access/action.h"
 #include "lib/service/network/egress.h"
 #include "lib/service/sandbox/sandboxes.h"
@@ -31,25 +32,42 @@ bool token_may_exist(Service *service, const char *token) {
                        SQL("SELECT FROM tokens WHERE hash = $1", sha256_hex(token, strlen(token)).text)) != 0;
 }
 
+static int get_token_key(Caller *caller, TokenKey *ret) {
+        IN_MONITOR;
+        Service *service = caller->service;
+
+        *ret = service->token_key;
+        if (ret->is_known)
+                return 0;
+
+        int r = egress_token_key(caller, ret->bytes);
+        ret->is_known = r >= 0;
+        service->token_key = *ret;
+        return r;
+}
+
 /* AES key wrap (RFC 5649), in either direction. Returns the size of the output. */
 static int wrap(Caller *caller, bool seals, const void *input, size_t size, TokenText *ret) {
-        Service *service = caller->service;
+        TokenKey key;
         int length = 0;
 
-        int r = service->has_token_key ? 0 : egress_token_key(caller, service->token_key);
+        int r = get_token_key(caller, &key);
         if (r < 0)
                 return r;
 
         EVP_CIPHER_CTX *context = EVP_CIPHER_CTX_new();
         *ret = (TokenText) {};
-        service->has_token_key =
-                context && size + 16 < sizeof(ret->text) &&
-                EVP_CipherInit_ex2(context, EVP_aes_256_wrap_pad(), service->token_key, NULL, seals, NULL) &&
-                EVP_CipherUpdate(context, (uint8_t *) ret->text, &length, input, (int) size) > 0;
+        bool is_done = context && size + 16 < sizeof(ret->text) &&
+                       EVP_CipherInit_ex2(context, EVP_aes_256_wrap_pad(), key.bytes, NULL, seals, NULL) &&
+                       EVP_CipherUpdate(context, (uint8_t *) ret->text, &length, input, (int) size) > 0;
         EVP_CIPHER_CTX_free(context);
+        if (is_done)
+                return length;
 
         /* After a failure the key is fetched again, in case a restore has replaced it. */
-        return service->has_token_key ? length : -EBADMSG;
+        IN_MONITOR;
+        caller->service->token_key.is_known = false;
+        return -EBADMSG;
 }
 
 /* Sets the object's "hash" and "sealed". */

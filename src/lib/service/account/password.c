@@ -1,6 +1,7 @@
 /* password.c: hashes and checks passwords, and limits how fast they can be guessed. */
 #include "lib/service/account/password.h"
 
+#include "lib/base/monitor.h"
 #include "lib/base/recent.h"
 #include "lib/service/access/rate.h"
 #include "lib/task/budget.h"
@@ -67,6 +68,7 @@ static int count_guess(const Limit *limits, size_t count, Fault *fault) {
 
 int password_check(Caller *caller, const char *account, const char *password, const char *hash) {
         static RecentSet signed_in;
+        IN_MONITOR;
         /* A caller who has shown no key is known by its address, which owns its task's memory account. */
         const char *source =
                 caller->principal.key.text[0] ? caller->principal.key.text : task_account()->owner.text;

@@ -42,7 +42,8 @@ int activity_admit(Caller *caller, const Uuid *sandbox, const char *class) {
         if (!caller->activity || !root_key->text[0])
                 return 0;
 
-        const json_t *allowances = recorder_allowances(caller->service->recorder, organization_of(caller));
+        auto_json json_t *allowances =
+                recorder_allowances(caller->service->recorder, organization_of(caller));
         return allowances_check(allowances, root_key, sandbox, class, wall_clock(), &caller->fault);
 }
 

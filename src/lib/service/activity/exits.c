@@ -19,7 +19,8 @@ static struct {
         Service *service;
         Db *db;
         Task *task;
-        usec_t busy_until, sessions_due;
+        _Atomic usec_t busy_until; /* The only member that other loops change. */
+        usec_t sessions_due;
         size_t visits;
 } watcher;
 
@@ -150,7 +151,6 @@ int exits_start(Service *service, Db *db) {
 }
 
 void exits_expect(void) {
-        if (monotonic() >= watcher.busy_until)
+        if (atomic_exchange(&watcher.busy_until, after(BUSY_TIME)) <= monotonic())
                 task_wake(watcher.task);
-        watcher.busy_until = after(BUSY_TIME);
 }

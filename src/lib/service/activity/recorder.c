@@ -1,6 +1,7 @@
 /* recorder.c: the task that moves the backlog into the database, and the one that prunes the record. */
 #include "lib/service/activity/recorder.h"
 
+#include "lib/base/monitor.h"
 #include "lib/rack/rack.h"
 #include "lib/service/activity/backlog.h"
 #include "lib/service/activity/exits.h"
@@ -34,9 +35,13 @@ static int store_batch(Recorder *recorder, const json_t *items, size_t first) {
         for (size_t i = first; i < end; i++)
                 json_array_append(batch, json_array_get(items, i));
 
+        /* Writing the batch as text takes too long to hold the other loops up. */
+        unsigned monitor_depth = monitor_suspend();
         int r = db_row(recorder->db, &row,
                        SQL("SELECT store_activity($1, $2, $3, $4) AS allowances", recorder->writer, batch,
                            recorder->days, recorder->mib));
+        monitor_resume(monitor_depth);
+
         json_decref(recorder->stored);
         recorder->stored = TAKE_PTR(row);
         for (size_t i = first; i < end; i++)
@@ -63,6 +68,7 @@ static bool is_awaited(const Recorder *recorder) {
 }
 
 static void write_forever(void *userdata) {
+        IN_MONITOR;
         Recorder *recorder = userdata;
 
         (void) db_exec(recorder->db, SQL("SELECT open_activity_writer($1)", recorder->writer));
@@ -118,20 +124,26 @@ static void await_round(Recorder *recorder, uint64_t round) {
                 continue;
 }
 
-const json_t *recorder_allowances(Recorder *recorder, const char *organization) {
+json_t *recorder_allowances(Recorder *recorder, const char *organization) {
+        IN_MONITOR;
         await_round(recorder, 1);
-        return backlog_has_room(&recorder->backlog, organization) ? field(recorder->stored, "allowances")
-                                                                  : NULL;
+        return backlog_has_room(&recorder->backlog, organization)
+                       ? json_incref(field(recorder->stored, "allowances"))
+                       : NULL;
 }
 
 static bool add_with(Recorder *recorder, json_t *item, bool (*add)(Backlog *, json_t *)) {
         auto_json json_t *owned = item;
-        if (!recorder || !owned)
+
+        /* Parts of the item may belong to a request too, which could change them while they are written. */
+        auto_json json_t *copy = recorder ? json_deep_copy(owned) : NULL;
+        if (!copy)
                 return false;
 
+        IN_MONITOR;
         if (backlog_is_empty(&recorder->backlog))
                 task_wake(recorder->task);
-        return add(&recorder->backlog, owned);
+        return add(&recorder->backlog, copy);
 }
 
 bool recorder_add(Recorder *recorder, json_t *item) {
@@ -143,6 +155,7 @@ void recorder_add_end(Recorder *recorder, json_t *item) {
 }
 
 void recorder_flush(Recorder *recorder) {
+        IN_MONITOR;
         if (!recorder || backlog_is_empty(&recorder->backlog))
                 return;
 
@@ -152,6 +165,7 @@ void recorder_flush(Recorder *recorder) {
 }
 
 void recorder_stop(Recorder *recorder) {
+        IN_MONITOR;
         if (!recorder)
                 return;
 

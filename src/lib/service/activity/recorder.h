@@ -21,10 +21,10 @@ typedef struct Recorder Recorder;
  */
 int recorder_start(Service *service, int days, int mib);
 
-/* What spent_activity_allowances() gave at the last write, borrowed until the task next waits. It is NULL if
+/* A new reference to what spent_activity_allowances() gave at the last write. It is NULL if
  * the organization's backlog is full or the last write failed. It waits only for the process's first write.
  */
-const json_t *recorder_allowances(Recorder *recorder, const char *organization);
+json_t *recorder_allowances(Recorder *recorder, const char *organization);
 
 /* Both consume the item, which may be NULL, and never wait. The second is for the one end of an entry that
  * the first has accepted, and always has room. */

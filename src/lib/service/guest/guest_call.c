@@ -19,11 +19,9 @@ bool stream_has_room(const Caller *caller, const char *owner) {
 }
 
 int stream_reserve(Caller *caller, const char *owner, Waiter *entry) {
-        if (!stream_has_room(caller, owner))
+        if (!waiter_join_within(entry, &caller->service->streams, owner, STREAMS_MAX))
                 return fail(&caller->fault, FAULT_RATE_LIMITED, "there are %d such streams open already",
                             STREAMS_MAX);
-
-        waiter_join(entry, &caller->service->streams, owner);
         return 0;
 }
 
@@ -116,7 +114,7 @@ void guest_call_done(GuestCall *call) {
 /* Sends the request again only if its VM is gone and left no reply, so that a signal is not repeated. */
 static int advance_call(GuestCall *call, const Sandbox *sandbox, usec_t guest_timeout) {
         if (call->link.fd >= 0 && call->target.generation != sandbox->generation) {
-                const bool *interrupt = TAKE_PTR(call->link.interrupt);
+                const atomic_bool *interrupt = TAKE_PTR(call->link.interrupt);
                 int r = agent_receive(&call->link, after(LAST_REPLY_TIMEOUT), &call->reply);
 
                 call->link.interrupt = interrupt;
@@ -159,12 +157,10 @@ static int await_and_call(Caller *caller, const Uuid *id, Use use, GuestCall *ca
 
                 /* The call is counted only once the sandbox is known to be the caller's, or another
                  * organization could use up its calls. */
-                if (turn && !turn->list) {
-                        if (wait_list_count(&caller->service->guest_calls, id->text) >= GUEST_CALLS_MAX)
-                                return fail(&caller->fault, FAULT_RATE_LIMITED,
-                                            "the sandbox is serving %d calls already", GUEST_CALLS_MAX);
-                        waiter_join(turn, &caller->service->guest_calls, id->text);
-                }
+                if (turn && !turn->list &&
+                    !waiter_join_within(turn, &caller->service->guest_calls, id->text, GUEST_CALLS_MAX))
+                        return fail(&caller->fault, FAULT_RATE_LIMITED,
+                                    "the sandbox is serving %d calls already", GUEST_CALLS_MAX);
 
                 call->link.interrupt = &watcher.signalled;
                 r = advance_call(call, sandbox, caller->service->guest_timeout);

@@ -1,6 +1,7 @@
 /* idle_clocks.c: gathers the uses of sandboxes, and writes them all in one statement. */
 #include "lib/service/guest/idle_clocks.h"
 
+#include "lib/base/monitor.h"
 #include "lib/model/idle_policy.h"
 #include "lib/task/task.h"
 
@@ -63,6 +64,7 @@ static void write_uses(IdleClocks *clocks) {
 }
 
 static void write_forever(void *userdata) {
+        IN_MONITOR;
         IdleClocks *clocks = userdata;
 
         for (;;) {
@@ -97,8 +99,11 @@ bool idle_clocks_restart_soon(IdleClocks *clocks, const Sandbox *sandbox, bool i
 
         /* The clocks in a cached row may be old. They only move forward, so the deadline errs on the early
          * side. */
-        return clocks && idle_next_event(sandbox, false, time).at > time + DEADLINE_MARGIN &&
-               note_use(clocks, sandbox->id.text, is_command) &&
+        if (!clocks || idle_next_event(sandbox, false, time).at <= time + DEADLINE_MARGIN)
+                return false;
+
+        IN_MONITOR;
+        return note_use(clocks, sandbox->id.text, is_command) &&
                json_object_set_new(clocks->gathered.organizations, sandbox->organization.text, json_true()) >=
                        0;
 }
@@ -108,6 +113,7 @@ static bool has_use_of(const Uses *uses, const char *id) {
 }
 
 void idle_clocks_flush(IdleClocks *clocks, const char *id) {
+        IN_MONITOR;
         if (!clocks)
                 return;
 

@@ -353,10 +353,8 @@ int session_expect_token(Caller *caller, const Uuid *id, Waiter *entry) {
         int r = db_exec(caller->service->db, SQL("SELECT FROM sessions WHERE id = $1", id->text));
         if (r <= 0)
                 return r < 0 ? r : fail(&caller->fault, FAULT_NOT_FOUND, "there is no such session");
-        if (wait_list_count(sockets, id->text) >= UNPROVEN_SOCKETS_MAX)
+        if (!waiter_join_within(entry, sockets, id->text, UNPROVEN_SOCKETS_MAX))
                 return fail(&caller->fault, FAULT_RATE_LIMITED, "too many sockets have shown no token yet");
-
-        waiter_join(entry, sockets, id->text);
         return 0;
 }
 

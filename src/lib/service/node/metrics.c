@@ -65,7 +65,7 @@ static const struct {
 
 json_t *metrics_gather(Service *service) {
         auto_json json_t *row = NULL;
-        json_t *sources = json_pack("{sO}", "api", metrics_so_far());
+        json_t *sources = json_pack("{so}", "api", metrics_so_far());
 
         int r = db_row(service->db, &row, SQL(SELECT_GAUGES));
         json_t *up = json_pack("{si}", "daemon=\"postgresql\"", r > 0);

@@ -221,9 +221,8 @@ static int submit_when_it_fits(Caller *caller, Creation *creation, const Capacit
         auto_waiter Waiter turn;
         waiter_join_in_turn(&turn, &caller->service->capacity_waiters, FOR_CAPACITY);
         for (usec_t deadline = after(wait->timeout);; caller->fault = (Fault) {}) {
-                bool had_turn = turn.signalled;
+                bool had_turn = atomic_exchange(&turn.signalled, false);
 
-                turn.signalled = false;
                 int r = submit(caller, creation, ret);
                 bool is_full = r < 0 && caller->fault.kind == FAULT_FULL;
 
