@@ -51,11 +51,11 @@ int run_in_child(int (*function)(const void *userdata), const void *userdata) {
 }
 
 /* The child is born in its cgroup, because moving it there later would wait for an RCU grace period. */
-static int clone_with(uint64_t namespaces, int group, int *ret_pidfd) {
+static int clone_with(uint64_t flags, uint64_t exit_signal, int group, int *ret_pidfd) {
         struct clone_args arguments = {
-                .flags = CLONE_INTO_CGROUP | CLONE_PIDFD | namespaces,
+                .flags = CLONE_INTO_CGROUP | CLONE_PIDFD | flags,
                 .pidfd = (uintptr_t) ret_pidfd,
-                .exit_signal = SIGCHLD,
+                .exit_signal = exit_signal,
                 .cgroup = (uint64_t) group,
         };
 
@@ -63,13 +63,13 @@ static int clone_with(uint64_t namespaces, int group, int *ret_pidfd) {
         return checked(syscall(SYS_clone3, &arguments, sizeof(arguments)));
 }
 
-int fork_into(int group, int *ret_pidfd) {
-        return clone_with(0, group, ret_pidfd);
+int clone_into(int group, uint64_t namespaces, int *ret_pidfd) {
+        return clone_with(namespaces, SIGCHLD, group, ret_pidfd);
 }
 
-int clone_into(int group, int *ret_pidfd) {
-        return clone_with(CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP, group,
-                          ret_pidfd);
+/* A sibling has its maker's exit signal, and the kernel refuses to be given one. */
+int clone_sibling_into(int group, uint64_t namespaces, int *ret_pidfd) {
+        return clone_with(namespaces | CLONE_PARENT, 0, group, ret_pidfd);
 }
 
 static int on_exit_of_child(sd_event_source *source, int pidfd, uint32_t, void *) {

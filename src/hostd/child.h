@@ -2,6 +2,7 @@
  * blocks. */
 #pragma once
 
+#include <sched.h>
 #include <systemd/sd-event.h>
 
 #include "lib/base/clock.h"
@@ -21,8 +22,10 @@ int reap_later(pid_t pid);
 /* Waits for the process to end, and reaps it if it is ours. Returns its exit code, or -errno. */
 int await_exit(int pidfd, usec_t deadline);
 
-/* Like fork(), but the child is born in the cgroup. */
-int fork_into(int group, int *ret_pidfd);
+#define JAIL_NAMESPACES (CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP)
 
-/* Like fork_into(), but the child also gets new PID, mount, IPC, UTS and cgroup namespaces. */
-int clone_into(int group, int *ret_pidfd);
+/* Like fork(), but the child is born in the cgroup, and in new namespaces of those kinds. */
+int clone_into(int group, uint64_t namespaces, int *ret_pidfd);
+
+/* The same for a launcher (launcher.h). The new process is a child of the daemon. */
+int clone_sibling_into(int group, uint64_t namespaces, int *ret_pidfd);

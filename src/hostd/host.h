@@ -38,6 +38,8 @@ typedef struct Holds {
         Task *task;
 } Holds;
 
+typedef struct Launchers Launchers;
+
 typedef struct Host {
         int pool, cgroups, own_network, node_network, inotify;
         bool has_controllers, has_io_controller;
@@ -47,6 +49,7 @@ typedef struct Host {
         LIST_HEAD(, Tproxy) tproxies;
         UuidIndex tproxy_of_machine;
         Holds holds;
+        Launchers *launchers;
 } Host;
 
 /* A snapshot fixes a VM's devices for good. So a VM has either no volume slots or all of them, of which some

@@ -4,6 +4,7 @@
 
 #include "hostd/isolation/cgroup.h"
 #include "hostd/isolation/uid.h"
+#include "hostd/launcher.h"
 #include "hostd/network/network.h"
 #include "hostd/pool/holds.h"
 #include "hostd/pool/pool.h"
@@ -36,7 +37,9 @@ static int start(void *userdata) {
         if (r < 0)
                 return log_errno(r, "Cannot measure the pool");
 
-        r = uid_scan(host);
+        r = launchers_start(host);
+        if (r >= 0)
+                r = uid_scan(host);
         if (r >= 0)
                 r = launch_setup(host);
         if (r >= 0)

@@ -21,7 +21,7 @@ def cut(path, text, stand_in="0"):
 
 def unshared(flag):
     namespaces = "CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWIPC"
-    return cut("hostd/child.c", namespaces, namespaces.replace(flag, "0"))
+    return cut("hostd/child.h", namespaces, namespaces.replace(flag, "0"))
 
 
 # The node's root stays in the jail as /node. With no pivot at all, the worker would miss the VMM's socket and kill it.
@@ -152,7 +152,7 @@ OF_THE_VMM = [
             'check(report, "mount its jail"',
             'setns(open("/proc/1/ns/net", O_RDONLY | O_CLOEXEC), CLONE_NEWNET);\ncheck(report, "mount its jail"',
         )
-        + cut("hostd/vmm/launch.c", "tproxy_open(host, spec->machine.text, pidfd)"),
+        + cut("hostd/vmm/launch.c", "tproxy_open(host, spec->machine.text, spawned->vmm)"),
         "reads node-port",
     ),
     Defence(

@@ -53,10 +53,18 @@ def processes_of(node, name):
     return [main, *sorted({*map(int, listed)} - {main})]
 
 
+def launchers(node):
+    """A launcher's children have its name until they execute a program, but they are in other cgroups."""
+    named = {int(pid) for pid in output(node, "pgrep -x space-launcher").split()}
+    return [pid for pid in processes_of(node, "space-hostd") if pid in named]
+
+
 def daemon_processes(node):
-    """As daemon_pids(), with the other processes of the ingress under numbered names."""
-    others = processes_of(node, "space-ingress")[1:]
-    return daemon_pids(node) | {f"space-ingress {number}": pid for number, pid in enumerate(others, 2)}
+    """As daemon_pids(), with the launchers and the other processes of the ingress under numbered names."""
+    others = {"space-ingress": processes_of(node, "space-ingress")[1:], "space-hostd": launchers(node)}
+    return daemon_pids(node) | {
+        f"{name} {number}": pid for name, pids in others.items() for number, pid in enumerate(pids, 2)
+    }
 
 
 def descriptors(node, name):

@@ -11,6 +11,7 @@
 #include "hostd/child.h"
 #include "hostd/isolation/cgroup.h"
 #include "hostd/isolation/uid.h"
+#include "hostd/launcher.h"
 #include "lib/base/file.h"
 #include "lib/base/log.h"
 #include "lib/base/text.h"
@@ -148,11 +149,30 @@ static int tproxy_new(Host *host, const char *machine, int vmm_pidfd, Tproxy **r
         return sd_event_add_io(task_event(), &tproxy->vmm_exit, tproxy->vmm, EPOLLIN, on_vmm_exit, tproxy);
 }
 
+/* For a launcher. It gets the VMM's pidfd, and gives the sockets in its place. */
+static int open_sockets(const Host *host, void *, LauncherFds *fds) {
+        auto_fd int vmm = TAKE_FD(fds->all[0]);
+        GuestSockets sockets = GUEST_SOCKETS_INIT;
+
+        int r = network_open_guest_sockets(host, vmm, &sockets);
+        *fds = (LauncherFds) { { sockets.tcp, sockets.udp, sockets.raw, -EBADF, -EBADF } };
+        return r;
+}
+
 int tproxy_open(Host *host, const char *machine, int vmm_pidfd) {
+        auto_launcher_fds LauncherFds fds = LAUNCHER_FDS_INIT;
         Tproxy *tproxy;
 
-        int r = tproxy_new(host, machine, vmm_pidfd, &tproxy);
-        return r < 0 ? r : watch(tproxy);
+        int r = fds.all[0] = checked(fcntl(vmm_pidfd, F_DUPFD_CLOEXEC, 0));
+        if (r >= 0)
+                r = launcher_call(host, open_sockets, NULL, 0, &fds);
+        if (r >= 0)
+                r = tproxy_new(host, machine, vmm_pidfd, &tproxy);
+        if (r < 0)
+                return r;
+
+        tproxy->sockets = (GuestSockets) { TAKE_FD(fds.all[0]), TAKE_FD(fds.all[1]), TAKE_FD(fds.all[2]) };
+        return watch(tproxy);
 }
 
 int tproxy_adopt_all(Host *host) {

@@ -80,22 +80,26 @@ static int on_guard_exit(sd_event_source *source, int pidfd, uint32_t, void *use
         return 0;
 }
 
-int guard_start(const Host *host, const LaunchSpec *spec, pid_t vmm, int vmm_pidfd, int ready) {
-        auto_fd int freezer = cgroup_open_freezer(host, spec->machine.text), group = cgroup_open_guards(host),
-                    copy = checked(fcntl(vmm_pidfd, F_DUPFD_CLOEXEC, 0)), pidfd = -EBADF;
-        if (freezer < 0 || group < 0 || copy < 0)
-                return MIN(freezer, MIN(group, copy));
+int guard_follow(int pidfd, int vmm_pidfd) {
+        auto_fd int copy = checked(fcntl(vmm_pidfd, F_DUPFD_CLOEXEC, 0));
 
-        int r = fork_into(group, &pidfd);
+        /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+        int r = copy < 0 ? copy : watch_exit(pidfd, on_guard_exit, (void *) (intptr_t) copy);
+        if (r >= 0)
+                TAKE_FD(copy);
+        return r;
+}
+
+int guard_start(const Host *host, const LaunchSpec *spec, pid_t vmm, int ready, int *ret_pidfd) {
+        auto_fd int freezer = cgroup_open_freezer(host, spec->machine.text), group = cgroup_open_guards(host);
+        if (freezer < 0 || group < 0)
+                return MIN(freezer, group);
+
+        int r = clone_sibling_into(group, 0, ret_pidfd);
         if (r == 0) {
                 log_errno(become_guard(spec, vmm, freezer, ready), "Cannot start the write guard of %s",
                           spec->machine.text);
                 _exit(EXIT_FAILURE);
         }
-        if (r >= 0)
-                r = watch_exit(pidfd, on_guard_exit,
-                               (void *) (intptr_t) copy); /* NOLINT(performance-no-int-to-ptr) */
-        if (r >= 0)
-                TAKE_FD(copy);
-        return r;
+        return MIN(r, 0);
 }

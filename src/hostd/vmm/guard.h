@@ -27,8 +27,11 @@
 #define SYSCALL_INSTRUCTION_SIZE 2
 #define SYSCALL_STOP (SIGTRAP | 0x80)
 
-/* Starts the guard. The daemon calls this while the child that will become the VMM is still preparing. */
-int guard_start(const Host *host, const LaunchSpec *spec, pid_t vmm, int vmm_pidfd, int ready);
+/* Starts the guard. A launcher calls this while the child that will become the VMM is still preparing. */
+int guard_start(const Host *host, const LaunchSpec *spec, pid_t vmm, int ready, int *ret_pidfd);
+
+/* Has the daemon reap the guard when it ends, and then its VMM. */
+int guard_follow(int pidfd, int vmm_pidfd);
 
 /* That child calls this. It waits until the guard has attached, and then installs the seccomp filter that
  * stops the child at the calls that write, and at the mapping of memory that it shares with its base. */

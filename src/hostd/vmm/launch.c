@@ -1,15 +1,14 @@
 /* launch.c: the daemon's side of a launch. jail.c is the child's side.
  *
- * The daemon picks a UID, makes the jail's root and the cgroup, and clones a child into them. The child
- * reports a failure on a pipe, which its exec() closes if all goes well. The daemon then installs the
- * network's rules and waits until the VMM takes connections. The guest does not run yet: space-worker starts
- * it through the VMM's API. */
+ * The daemon picks a UID. A launcher makes the jail's root and the cgroup, and clones a child into them
+ * (spawn.c). The child reports a failure on a pipe, which its exec() closes if all goes well. The daemon then
+ * has the network's rules installed, and waits until the VMM takes connections. The guest does not run yet:
+ * space-worker starts it through the VMM's API. */
 #include "hostd/vmm/launch.h"
 
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/inotify.h>
-#include <sys/mman.h>
 #include <sys/pidfd.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -22,6 +21,7 @@
 #include "hostd/network/network.h"
 #include "hostd/vmm/guard.h"
 #include "hostd/vmm/jail.h"
+#include "hostd/vmm/spawn.h"
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 #include "lib/host/jail.h"
@@ -55,15 +55,6 @@ int end_vmm(Host *host, const char *machine) {
         return r;
 }
 
-/* A guest decides how much its console prints. A file that cannot grow bounds that, and needs no reader. */
-static int make_console(void) {
-        auto_fd int fd = memfd_create("console", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-        if (fd < 0 || ftruncate(fd, CONSOLE_SIZE) < 0 ||
-            fcntl(fd, F_ADD_SEALS, F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL) < 0)
-                return negative_errno();
-        return TAKE_FD(fd);
-}
-
 static int on_vmm_exit(sd_event_source *source, int pidfd, uint32_t, void *host) {
         (void) waitid(P_PIDFD, (id_t) pidfd, &(siginfo_t) {}, WEXITED | WNOHANG);
         wait_queue_wake(&((Host *) host)->jail_events);
@@ -71,41 +62,21 @@ static int on_vmm_exit(sd_event_source *source, int pidfd, uint32_t, void *host)
         return 0;
 }
 
-/* Starts the child that becomes the VMM, and its write guard. */
-static int fork_guarded(Host *host, LaunchSpec *spec, int root, int console, int report, int *ret_pidfd) {
-        int ends[2];
+/* Whatever has been started must be reaped, even if the rest has failed. */
+static int start_child(Host *host, const LaunchSpec *spec, Spawned *ret) {
+        int r = spawn_vmm(host, spec, ret);
+        int vmm_watch = ret->vmm >= 0 ? watch_exit(ret->vmm, on_vmm_exit, host) : 0;
+        int guard_watch = ret->guard >= 0 ? guard_follow(ret->guard, ret->vmm) : 0;
 
-        auto_fd int group = cgroup_create(host, spec);
-        if (group < 0 || pipe2(ends, O_CLOEXEC) < 0)
-                return group < 0 ? group : negative_errno();
-
-        auto_fd int await_guard = ends[0], guard_ready = ends[1];
-        pid_t pid = clone_into(group, ret_pidfd);
-        if (pid == 0) {
-                fd_close(&guard_ready);
-                jail_run(spec, root, console, report, await_guard);
-        }
-
-        int r = pid < 0 ? pid : watch_exit(*ret_pidfd, on_vmm_exit, host);
-        return r < 0 ? r : guard_start(host, spec, pid, *ret_pidfd, guard_ready);
+        return r < 0 ? r : MIN(vmm_watch, guard_watch);
 }
 
-/* Returns the VMM's pidfd once it has been executed. */
-static int spawn(Host *host, LaunchSpec *spec, int root, int console, usec_t deadline, Fault *fault) {
-        int ends[2];
-        if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
-                return negative_errno();
-
-        auto_fd int report = ends[0], pidfd = -EBADF;
-        int r = fork_guarded(host, spec, root, console, ends[1], &pidfd);
-        fd_close(&ends[1]);
-        if (r < 0)
-                return r;
-
+static int await_exec(int report, usec_t deadline, Fault *fault) {
         auto_buffer Buffer message = {};
-        r = task_read(report, &message, sizeof(JailFailure), deadline);
+
+        int r = task_read(report, &message, sizeof(JailFailure), deadline);
         if (r == -ECONNRESET)
-                return TAKE_FD(pidfd);
+                return 0;
         if (r < 0 || message.size != sizeof(JailFailure))
                 return r < 0 ? r : -EPROTO;
 
@@ -158,54 +129,42 @@ static int await_firecracker(Host *host, int root, int pidfd, usec_t deadline) {
         return r;
 }
 
-static int start_vmm(Host *host, LaunchSpec *spec, int console, Fault *fault) {
+static int start_vmm(Host *host, LaunchSpec *spec, Spawned *spawned, Fault *fault) {
         usec_t deadline = after(LAUNCH_TIMEOUT);
 
         int r = uid_acquire(host, spec->machine.text, &spec->uid);
+        if (r >= 0)
+                r = start_child(host, spec, spawned);
+        if (r >= 0)
+                r = await_exec(spawned->report, deadline, fault);
         if (r < 0)
                 return r;
 
-        auto_fd int root = jail_make_root(spec->uid);
-        if (root < 0)
-                return root;
-
-        /* The child writes the plan, and the guard reads it. */
-        auto_fd int overlay = spec->overlay =
-                spec->base.text[0] ? memfd_create("overlay", MFD_CLOEXEC) : -EBADF;
-        if (spec->base.text[0] && overlay < 0)
-                return negative_errno();
-
-        auto_fd int pidfd = spawn(host, spec, root, console, deadline, fault);
-        if (pidfd < 0)
-                return pidfd;
-
         /* A VMM that has exited counts as launched: the caller finds that out, and reads why on the console.
          */
-        r = tproxy_open(host, spec->machine.text, pidfd);
+        r = tproxy_open(host, spec->machine.text, spawned->vmm);
         if (r < 0 && r != -ESRCH)
                 fault_set(fault, FAULT_RUNTIME, "the VM could not get its network: %s", strerror(-r));
         if (r >= 0 && spec->firecracker)
-                r = await_firecracker(host, root, pidfd, deadline);
-        return r < 0 && r != -ESRCH ? r : TAKE_FD(pidfd);
+                r = await_firecracker(host, spawned->root, spawned->vmm, deadline);
+        return r == -ESRCH ? 0 : r;
 }
 
 int launch_vmm(Host *host, LaunchSpec *spec, int *ret_pidfd, int *ret_console, Fault *fault) {
+        auto_cleanup(spawned_done) Spawned spawned = { -EBADF, -EBADF, -EBADF, -EBADF, -EBADF };
+
         int r = end_vmm(host, spec->machine.text);
         if (r < 0)
                 return r;
 
-        auto_fd int console = make_console();
-        if (console < 0)
-                return console;
-
-        int pidfd = start_vmm(host, spec, console, fault);
-        if (pidfd < 0) {
+        r = start_vmm(host, spec, &spawned, fault);
+        if (r < 0) {
                 (void) end_vmm(host, spec->machine.text);
-                return pidfd;
+                return r;
         }
 
-        *ret_pidfd = pidfd;
-        *ret_console = TAKE_FD(console);
+        *ret_pidfd = TAKE_FD(spawned.vmm);
+        *ret_console = TAKE_FD(spawned.console);
         return 0;
 }
 
