@@ -11,10 +11,7 @@ def test_a_launch_that_is_held_up_delays_no_other(node, api):
         sandbox.act("suspend")
     inside.stocked(node)
 
-    # With all of them stopped, each wake takes a launcher of its own. Then they go on one by one.
-    def running():
-        return sum(inside.vmm_pid(node, sandbox) is not None for sandbox in sandboxes)
-
+    # With all of them stopped, each wake takes a launcher of its own. Then all but one go on.
     with ExitStack() as everything:
         holds = [everything.enter_context(ExitStack()) for _ in inside.launchers(node)]
         for hold, pid in zip(holds, inside.launchers(node), strict=True):
@@ -23,7 +20,7 @@ def test_a_launch_that_is_held_up_delays_no_other(node, api):
             sandbox.begin("wake")
         for sandbox in sandboxes:
             api.wait_for(lambda sandbox=sandbox: sandbox.state != "suspended", "the wake to begin")
-        assert running() == 0
+        assert [inside.vmm_pid(node, sandbox) for sandbox in sandboxes] == [None, None]
 
         for hold in holds[1:]:
             hold.close()
