@@ -24,6 +24,7 @@ static const ServerLimits default_limits = {
 /* It lives as long as the process. */
 typedef struct Acceptor {
         int listener;
+        sd_event_source *listening, *retry;
         size_t last_chosen;
         Server servers[LOOPS_MAX];
 } Acceptor;
@@ -90,17 +91,32 @@ static int accept_one(Acceptor *acceptor) {
         return 0;
 }
 
-static void accept_forever(void *userdata) {
+/* This is no task, because the library's callbacks must not be able to park. */
+static int on_listener(sd_event_source *source, int, uint32_t, void *userdata) {
         Acceptor *acceptor = userdata;
+        int r = 0;
 
-        for (;;) {
-                int r = task_wait_fd(acceptor->listener, EPOLLIN, NEVER);
+        for (int i = 0; r >= 0 && i < ACCEPTS_IN_A_TURN; i++)
+                r = accept_one(acceptor);
+        if (r >= 0 || r == -EAGAIN || r == -ECONNABORTED)
+                return 0;
 
-                for (int i = 0; r >= 0 && i < ACCEPTS_IN_A_TURN; i++)
-                        r = accept_one(acceptor);
-                if (r < 0 && r != -EAGAIN && r != -ECONNABORTED)
-                        task_sleep(RETRY_DELAY);
-        }
+        sd_event_source_set_time(acceptor->retry, (uint64_t) after(RETRY_DELAY));
+        sd_event_source_set_enabled(acceptor->retry, SD_EVENT_ONESHOT);
+        return sd_event_source_set_enabled(source, SD_EVENT_OFF);
+}
+
+static int on_retry(sd_event_source *, uint64_t, void *listening) {
+        return sd_event_source_set_enabled(listening, SD_EVENT_ON);
+}
+
+static int start_accepting(Acceptor *acceptor) {
+        int r = sd_event_add_io(task_event(), &acceptor->listening, acceptor->listener, EPOLLIN, on_listener,
+                                acceptor);
+
+        return r < 0 ? r
+                     : sd_event_add_time(task_event(), &acceptor->retry, CLOCK_MONOTONIC, UINT64_MAX, MSEC,
+                                         on_retry, acceptor->listening);
 }
 
 int http_serve_within(int listener, const ServerLimits *limits, HttpHandler handler, void *userdata) {
@@ -118,7 +134,7 @@ int http_serve_within(int listener, const ServerLimits *limits, HttpHandler hand
                 acceptor->servers[i] = (Server) { .handler = handler, .userdata = userdata, .limits = part };
                 r = loop_call(loop_at(i), server_start, &acceptor->servers[i]);
         }
-        return r < 0 ? r : task_spawn(accept_forever, acceptor, NULL);
+        return r < 0 ? r : start_accepting(acceptor);
 }
 
 int http_serve(int listener, HttpHandler handler, void *userdata) {

@@ -132,9 +132,10 @@ static void wake_a_task_that_is_ending(Crowd *crowd, size_t index) {
         crowd->overfull += loop_call(loop_at((index + 1) % LOOPS), spawn_brief_task, (void *) &task) < 0;
 
         IN_MONITOR;
-        for (; task; (void) task_park(NEVER)) {
+        while (task) { /* NOLINT(bugprone-infinite-loop): the task clears this when it ends. */
                 task_wake(task);
                 task_wake(task_current());
+                (void) task_park(NEVER);
         }
         crowd->count++;
 }
