@@ -134,8 +134,7 @@ static void wake_a_task_that_is_ending(Crowd *crowd, size_t index) {
         IN_MONITOR;
         while (task) { /* NOLINT(bugprone-infinite-loop): the task clears this when it ends. */
                 task_wake(task);
-                task_wake(task_current());
-                (void) task_park(NEVER);
+                task_sleep(MSEC / 10);
         }
         crowd->count++;
 }
