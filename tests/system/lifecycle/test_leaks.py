@@ -66,6 +66,9 @@ def crash_amid_creates(node, api):
 
 
 def test_200_sandboxes_and_a_crash_leave_nothing_behind(node, api):
+    # space-hostd holds fewer descriptors for a VM that an earlier one launched. A new worker replaces all such spares.
+    node.run("systemctl reset-failed space-worker; systemctl restart space-worker")
+    node.wait_ready()
     churn(api, range(8))
     baseline = inside.settled_census(node)
     assert baseline["vmms"] == baseline["vm cgroups"] == len(inside.spares(node))
