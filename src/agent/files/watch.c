@@ -5,6 +5,7 @@
 #include <fnmatch.h>
 #include <poll.h>
 #include <sys/inotify.h>
+#include <sys/ioctl.h>
 
 #include "agent/files/files.h"
 #include "lib/base/text.h"
@@ -28,6 +29,8 @@ static char *path_join(char out[PATH_MAX], const char *directory, const char *na
                            directory[0] && name[0] && !streq(directory, "/") ? "/" : "", name);
 }
 
+#define FOUND_KEY(descriptor, name) FORMAT("%d/%s", (descriptor), (name))
+
 /* A new directory may be filled before it is watched, so what is found in it counts as created. */
 static int add_directory(Watch *watch, const char *root, const char *path, bool is_new) {
         auto_free char *whole = malloc(PATH_MAX), *below = malloc(PATH_MAX);
@@ -39,17 +42,21 @@ static int add_directory(Watch *watch, const char *root, const char *path, bool 
                                           EVENTS | (path[0] ? IN_DONT_FOLLOW : 0)));
         if (r < 0)
                 return r;
+
+        int descriptor = r;
         json_object_set_new(
-                watch->directories, FORMAT("%d", r),
+                watch->directories, FORMAT("%d", descriptor),
                 json_pack("{so so}", "root", json_string_nocheck(root), "path", json_string_nocheck(path)));
 
         auto_dir DIR *directory = watch->recursive ? opendir(whole) : NULL;
         for (const struct dirent *entry; directory && r != -ENOSPC && (entry = readdir(directory));) {
-                if (!is_entry(entry) ||
+                if (!is_entry(entry) || startswith(entry->d_name, REPLACEMENT_PREFIX) ||
                     path_matches_any(path_join(below, path, entry->d_name), watch->excluded))
                         continue;
-                if (is_new)
+                if (is_new) {
+                        json_object_set_new_nocheck(watch->found, FOUND_KEY(descriptor, entry->d_name), json_true());
                         watch->report(watch, root, below, "created");
+                }
                 if (entry->d_type == DT_DIR)
                         r = add_directory(watch, root, below, is_new);
         }
@@ -59,6 +66,7 @@ static int add_directory(Watch *watch, const char *root, const char *path, bool 
 int watch_add_root(Watch *watch, const char *root) {
         if (!watch->directories) {
                 watch->directories = json_object();
+                watch->found = json_object();
                 watch->fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
         }
         return watch->fd < 0 ? negative_errno() : add_directory(watch, root, "", false);
@@ -102,6 +110,12 @@ static bool is_about_nameless_file(const struct inotify_event *event, const char
                faccessat(AT_FDCWD, path_join(whole, root, path), F_OK, AT_SYMLINK_NOFOLLOW) < 0;
 }
 
+/* What is made after its directory is watched and before it is listed is both found and queued. The first
+ * event on a name says which it was: after any other than its creation, a creation is a new one. */
+static bool was_found(Watch *watch, const struct inotify_event *event) {
+        return json_object_del(watch->found, FOUND_KEY(event->wd, event->name)) == 0 && (event->mask & IN_CREATE);
+}
+
 static void handle(Watch *watch, const struct inotify_event *event) {
         auto_json json_t *directory = json_incref(field(watch->directories, FORMAT("%d", event->wd)));
         const char *root = field_text(directory, "root");
@@ -113,7 +127,7 @@ static void handle(Watch *watch, const struct inotify_event *event) {
                 json_object_del(watch->directories, FORMAT("%d", event->wd));
         if (!directory || event->len == 0 ||
             path_matches_any(path_join(path, field_text(directory, "path"), event->name), watch->excluded) ||
-            is_about_nameless_file(event, root, path))
+            is_about_nameless_file(event, root, path) || was_found(watch, event))
                 return;
         if (startswith(event->name, REPLACEMENT_PREFIX)) {
                 watch->hidden_move = event->cookie;
@@ -140,6 +154,10 @@ void watch_drain(Watch *watch) {
                 handle(watch, event);
                 next += sizeof(*event) + event->len;
         }
+
+        int queued;
+        if (ioctl(watch->fd, FIONREAD, &queued) >= 0 && queued == 0)
+                json_object_clear(watch->found);
 }
 
 static void send_event(Watch *watch, const char *root, const char *path, const char *kind) {

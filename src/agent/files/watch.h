@@ -13,6 +13,7 @@ typedef struct Watch {
 
         int fd;
         json_t *directories; /* By watch descriptor: the root, and the path below it. */
+        json_t *found;       /* What was reported on being found, and may still be in inotify's queue. */
         uint32_t hidden_move;
 } Watch;
 
