@@ -7,6 +7,7 @@
 #include "api/dispatch.h"
 #include "api/router/revocation.h"
 #include "api/router/schema.h"
+#include "lib/base/cpus.h"
 #include "lib/base/log.h"
 #include "lib/base/monitor.h"
 #include "lib/base/paths.h"
@@ -23,7 +24,6 @@
 
 #define ACTIVITY_DAYS_DEFAULT 30
 #define ACTIVITY_MIB_DEFAULT 2048
-#define CPUS_FOR_EACH_LOOP 8
 #define LOOPS_DEFAULT_MAX 8
 #define DATABASE_CONNECTIONS 4
 #define RESULT_SIZE_MAX (24 * MIB)
@@ -91,8 +91,7 @@ static int start(void *userdata) {
                 return log_errno(-ENOTSOCK, "systemd passed no socket");
 
         double activity_days = ACTIVITY_DAYS_DEFAULT, activity_mib = ACTIVITY_MIB_DEFAULT;
-        double loops =
-                (double) CLAMP(sysconf(_SC_NPROCESSORS_ONLN) / CPUS_FOR_EACH_LOOP, 1, LOOPS_DEFAULT_MAX);
+        double loops = (double) cpus_for_daemon(1, LOOPS_DEFAULT_MAX);
         int r = setting_guest_timeout(&service->guest_timeout);
         if (r >= 0)
                 r = setting_number("SPACE_ACTIVITY_DAYS", 1, 3650, &activity_days);

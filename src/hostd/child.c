@@ -63,8 +63,8 @@ static int clone_with(uint64_t flags, uint64_t exit_signal, int group, int *ret_
         return checked(syscall(SYS_clone3, &arguments, sizeof(arguments)));
 }
 
-int clone_into(int group, uint64_t namespaces, int *ret_pidfd) {
-        return clone_with(namespaces, SIGCHLD, group, ret_pidfd);
+int clone_into(int group, int *ret_pidfd) {
+        return clone_with(JAIL_NAMESPACES, SIGCHLD, group, ret_pidfd);
 }
 
 /* A sibling has its maker's exit signal, and the kernel refuses to be given one. */

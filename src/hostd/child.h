@@ -24,8 +24,9 @@ int await_exit(int pidfd, usec_t deadline);
 
 #define JAIL_NAMESPACES (CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP)
 
-/* Like fork(), but the child is born in the cgroup, and in new namespaces of those kinds. */
-int clone_into(int group, uint64_t namespaces, int *ret_pidfd);
+/* Like fork(), but the child is born in the cgroup, and in a jail's namespaces. */
+int clone_into(int group, int *ret_pidfd);
 
-/* The same for a launcher (launcher.h). The new process is a child of the daemon. */
+/* The same for a launcher (launcher.h), with the namespaces that it names. The new process is a child of the
+ * daemon. */
 int clone_sibling_into(int group, uint64_t namespaces, int *ret_pidfd);

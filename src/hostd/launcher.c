@@ -6,10 +6,10 @@
 #include <sys/prctl.h>
 #include <sys/socket.h>
 
+#include "lib/base/cpus.h"
 #include "lib/base/log.h"
 #include "lib/task/semaphore.h"
 
-#define CPUS_FOR_EACH_LAUNCHER 8
 #define LAUNCHERS_MIN 2
 #define LAUNCHERS_MAX 16
 #define CALL_TIMEOUT (5 * MINUTE)
@@ -125,8 +125,7 @@ int launchers_start(Host *host) {
         if (!launchers)
                 return -ENOMEM;
 
-        launchers->turns.limit = (size_t) CLAMP(sysconf(_SC_NPROCESSORS_ONLN) / CPUS_FOR_EACH_LAUNCHER,
-                                                LAUNCHERS_MIN, LAUNCHERS_MAX);
+        launchers->turns.limit = cpus_for_daemon(LAUNCHERS_MIN, LAUNCHERS_MAX);
         while (launchers->n_idle < launchers->turns.limit) {
                 int socket = fork_launcher(host);
                 if (socket < 0)

@@ -3,7 +3,6 @@
  * TLS takes most of its time, so it runs as several equal processes that share nothing but the listening
  * socket. The first is the one that systemd knows. If another ends, so does the first, and systemd starts
  * them all again. */
-#include <sched.h>
 #include <signal.h>
 #include <sys/pidfd.h>
 #include <sys/prctl.h>
@@ -11,12 +10,12 @@
 #include <systemd/sd-daemon.h>
 
 #include "ingress/ingress.h"
+#include "lib/base/cpus.h"
 #include "lib/base/log.h"
 #include "lib/task/daemon.h"
 #include "lib/task/stack.h"
 #include "lib/task/task.h"
 
-#define CPUS_FOR_EACH_PROCESS 8
 #define PROCESSES_MIN 2
 #define PROCESSES_MAX 8
 
@@ -24,10 +23,7 @@ static pid_t children[PROCESSES_MAX];
 static size_t n_children;
 
 static size_t count_processes(void) {
-        cpu_set_t allowed;
-        int cpus = sched_getaffinity(0, sizeof(allowed), &allowed) < 0 ? CPU_SETSIZE : CPU_COUNT(&allowed);
-
-        return (size_t) MIN(cpus, CLAMP(cpus / CPUS_FOR_EACH_PROCESS, PROCESSES_MIN, PROCESSES_MAX));
+        return MIN(cpus_usable(), cpus_for_daemon(PROCESSES_MIN, PROCESSES_MAX));
 }
 
 /* Returns in each process. An event loop cannot be inherited, so this comes before there is one. */

@@ -99,7 +99,7 @@ int gateway_start(const Host *host, const char *machine, const GuestSockets *soc
                 return r;
 
         auto_fd int group = cgroup_create_for_gateway(host, machine);
-        r = group < 0 ? group : clone_into(group, JAIL_NAMESPACES, &pidfd);
+        r = group < 0 ? group : clone_into(group, &pidfd);
         if (r != 0)
                 return r < 0 ? r : pidfd;
 

@@ -2,6 +2,7 @@ base_sources = files(
   'buffer.c',
   'clock.c',
   'cmdline.c',
+  'cpus.c',
   'csv.c',
   'encoding.c',
   'fault.c',
