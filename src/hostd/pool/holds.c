@@ -8,7 +8,7 @@
 
 #include "hostd/child.h"
 #include "hostd/isolation/cgroup.h"
-#include "hostd/pool/compact.h"
+#include "hostd/pool/compactor.h"
 #include "lib/base/file.h"
 #include "lib/base/log.h"
 #include "lib/base/paths.h"

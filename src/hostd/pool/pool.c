@@ -13,6 +13,9 @@
 #include <sys/stat.h>
 #include <sys/statfs.h>
 
+#include "hostd/pool/merge.h"
+#include "hostd/pool/replica.h"
+#include "lib/base/cpus.h"
 #include "lib/base/file.h"
 #include "lib/base/program.h"
 #include "lib/host/jail.h"
@@ -25,9 +28,16 @@
 /* Holes smaller than this are filled, because the cost of a clone grows with the number of extents. */
 #define COPY_BLOCK MIB
 
+/* Clones of different sources still share one tree of btrfs, so more would gain little. */
+#define CLONE_SOURCES_MAX 8
+
+/* The VM is paused while a seal merges the pieces of its files. */
+#define MERGED_BY_SEAL (32 * (uint64_t) MIB)
+#define MERGED_FOR_EACH_WRITTEN 16
+
 int pool_open(void) {
         static const char *const areas[] = { "kits",    "templates", "snapshots", "machines",
-                                             "volumes", "blobs",     "jail" };
+                                             "volumes", "blobs",     "replicas",  "jail" };
         struct statfs filesystem;
 
         auto_fd int pool = directory_ensure(AT_FDCWD, POOL, 0700);
@@ -41,7 +51,9 @@ int pool_open(void) {
         for (size_t i = 0; i < ELEMENTSOF(areas); i++)
                 if (mkdirat(pool, areas[i], 0700) < 0 && errno != EEXIST)
                         return negative_errno();
-        return TAKE_FD(pool);
+
+        int r = replicas_remove();
+        return r < 0 ? r : TAKE_FD(pool);
 }
 
 int pool_sync(const char *path) {
@@ -60,7 +72,12 @@ static int clone_file(const char *from, const char *to, mode_t mode) {
                 return negative_errno();
 
         auto_fd int target = open(to, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, mode);
-        return target < 0 ? negative_errno() : checked(ioctl(target, FICLONE, source));
+        if (target < 0)
+                return negative_errno();
+
+        bool never_changes = startswith(from, POOL "/snapshots/") || startswith(from, POOL "/templates/");
+        return never_changes ? clone_side_by_side(source, target, MIN(cpus_usable(), CLONE_SOURCES_MAX))
+                             : checked(ioctl(target, FICLONE, source));
 }
 
 static int copy_sparse(const char *from, const char *to) {
@@ -292,6 +309,16 @@ int pool_discard_save(const char *machine) {
         return r < 0 ? r : checked(truncate(POOL_PATH("machines", machine, JAIL_SAVED_VMSTATE), 0));
 }
 
+/* Nothing depends on the outcome. A restore can share with its base what stays of the memory. */
+static void merge_before_seal(const char *path) {
+        auto_fd int fd = open(path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+        bool is_memory = streq(strrchr(path, '/'), JAIL_SAVED_MEMORY);
+
+        if (fd >= 0)
+                (void) merge_pieces(fd, (MergeLimits) { is_memory ? SHARED_RANGE_MIN : LARGE_PIECE_OF_DRIVE,
+                                                        MERGED_BY_SEAL, MERGED_FOR_EACH_WRITTEN });
+}
+
 static int seal_file(const char *from, const char *to) {
         struct stat status;
 
@@ -299,6 +326,8 @@ static int seal_file(const char *from, const char *to) {
                 return negative_errno();
         if (status.st_size == 0)
                 return 0; /* QEMU puts a clone's memory in vmstate. */
+
+        merge_before_seal(from);
 
         int r = clone_file(from, to, 0444);
         return r < 0 ? r : pool_sync(to);

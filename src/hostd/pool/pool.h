@@ -6,6 +6,7 @@
  *   machines/<id>/        disk.img, and the files into which its VMM saves
  *   volumes/<id>/         disk.img
  *   blobs/<id>/           data: an upload, for builds
+ *   replicas/             see replica.h
  *
  * All are plain directories. The first sync in a new subvolume would commit the whole file system. */
 #pragma once
@@ -19,6 +20,9 @@
 
 /* An array of FileRange, which vmm/memory.h describes. It is only a hint, and so is never synced. */
 #define WORKING_SET_FILE "/working-set"
+
+/* The least of its base's memory for which a restore makes a mapping of its own. */
+#define SHARED_RANGE_MIN (32 * (uint64_t) KIB)
 
 /* Makes the pool's directories, and returns it open. */
 int pool_open(void);

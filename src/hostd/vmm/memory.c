@@ -24,9 +24,6 @@
 /* The kernel cuts a larger request short. */
 #define READ_AHEAD_MAX (2 * (uint64_t) MIB)
 
-/* Less than this is not worth a mapping of its own. */
-#define SHARED_RANGE_MIN (32 * (uint64_t) KIB)
-
 typedef struct Mapping {
         uint64_t start, end, offset;
 } Mapping;

@@ -2,11 +2,17 @@
 #include "unit.h"
 
 #include <fcntl.h>
+#include <glob.h>
 #include <linux/fs.h>
+#include <sys/file.h>
 #include <sys/ioctl.h>
+#include <sys/wait.h>
 
 #include "hostd/pool/compact.h"
 #include "hostd/pool/extents.h"
+#include "hostd/pool/merge.h"
+#include "hostd/pool/pool.h"
+#include "hostd/pool/replica.h"
 #include "scratch-pool.h"
 
 #define ID "01900000-0000-7000-8000-000000000001"
@@ -138,6 +144,105 @@ static void random_overwrites_stay_within_the_bound(void **) {
         assert_contents(fd);
 }
 
+static size_t count_pieces(int fd) {
+        auto_buffer Buffer pieces = {};
+
+        assert_int_equal(fdatasync(fd), 0);
+        assert_int_equal(extents_list(fd, &pieces), 0);
+        return pieces_count(&pieces);
+}
+
+static void scatter(int fd, unsigned *seed, int count) {
+        for (int i = 0; i < count; i++) {
+                size_t offset = (size_t) rand_r(seed) % (SIZE / BLOCK) * BLOCK;
+
+                memset(expected + offset, rand_r(seed), BLOCK);
+                assert_int_equal(pwrite(fd, expected + offset, BLOCK, (off_t) offset), BLOCK);
+        }
+        assert_int_equal(fdatasync(fd), 0);
+}
+
+static int merge(int fd, uint64_t copied_max) {
+        return merge_pieces(fd, (MergeLimits) { LARGE_PIECE_OF_DRIVE, copied_max, 16 });
+}
+
+/* Without merging, these rounds leave some 2,500 pieces. */
+static void pieces_do_not_pile_up_over_seals(void **) {
+        auto_fd int fd = new_file("machines/" ID), pool = pool_open();
+        unsigned seed = 1;
+
+        assert_true(pool >= 0);
+        put(fd, 0, SIZE, 0);
+        for (int round = 0; round < 40; round++) {
+                scatter(fd, &seed, 50);
+                assert_int_equal(pool_seal(ID, &(Slots) {}, FORMAT("%d", round), false), 0);
+                assert_in_range(count_pieces(fd), 1, 1200);
+        }
+        assert_contents(fd);
+}
+
+static void merging_copies_no_more_than_it_may_and_nothing_of_a_mere_clone(void **) {
+        auto_fd int fd = new_file(DRIVE), clone = new_file(CLONE);
+        unsigned seed = 1;
+
+        put(fd, 0, SIZE, 0);
+        scatter(fd, &seed, 3000);
+        size_t before = count_pieces(fd);
+        assert_int_equal(ioctl(clone, FICLONE, fd), 0);
+        assert_int_equal(merge(clone, SIZE), 0);
+        assert_int_equal(count_pieces(clone), before);
+        assert_int_equal(held(CLONE, DRIVE), 0);
+
+        assert_int_equal(ftruncate(clone, 0), 0);
+        assert_int_equal(merge(fd, 2 * MIB), 0);
+        assert_in_range(count_pieces(fd), before * 3 / 4, before * 15 / 16);
+        assert_int_equal(merge(fd, SIZE), 0);
+        assert_in_range(count_pieces(fd), 1, before / 10);
+        assert_contents(fd);
+}
+
+static size_t count_replicas(void) {
+        auto_cleanup(globfree) glob_t files = {};
+
+        (void) glob(POOL "/replicas/*", 0, NULL, &files);
+        return files.gl_pathc;
+}
+
+static void clone_that_had_to_wait_leaves_a_replica_for_the_next(void **) {
+        auto_fd int source = new_file(CLONE), first = new_file(DRIVE), second = new_pool_file("second");
+        auto_fd int pool = pool_open(), busy = open(POOL "/" CLONE "/disk.img", O_RDONLY | O_CLOEXEC);
+        unsigned seed = 1;
+
+        put(source, 0, SIZE, 0);
+        scatter(source, &seed, 100);
+        assert_true(pool >= 0);
+        assert_int_equal(flock(busy, LOCK_EX), 0);
+
+        /* A holder that never lets go delays a clone, and does not fail it. */
+        assert_int_equal(clone_side_by_side(source, first, 2), 0);
+        assert_int_equal(count_replicas(), 0);
+        assert_contents(first);
+        assert_int_equal(ftruncate(first, 0), 0);
+
+        pid_t holder = fork();
+        if (holder == 0)
+                _exit(usleep(300 * MSEC));
+        fd_close(&busy);
+        assert_int_equal(clone_side_by_side(source, first, 2), 0);
+        assert_int_equal(waitpid(holder, NULL, 0), holder);
+        assert_int_equal(count_replicas(), 1);
+        assert_contents(first);
+
+        /* The source is emptied here only to show where the next clone comes from. */
+        busy = open(POOL "/" CLONE "/disk.img", O_RDONLY | O_CLOEXEC);
+        assert_int_equal(flock(busy, LOCK_EX), 0);
+        assert_int_equal(ftruncate(source, 0), 0);
+        assert_int_equal(clone_side_by_side(source, second, 2), 0);
+        assert_int_equal(replicas_remove(), 0);
+        assert_int_equal(count_replicas(), 0);
+        assert_contents(second);
+}
+
 static size_t random_block(unsigned *seed) {
         return (size_t) rand_r(seed) % (SIZE / BLOCK - 64) * BLOCK;
 }
@@ -231,6 +336,9 @@ int main(void) {
                 cmocka_unit_test(shared_extents_stay_unless_the_file_holds_more_than_its_size),
                 cmocka_unit_test(write_during_compaction_is_kept),
                 cmocka_unit_test(random_overwrites_stay_within_the_bound),
+                cmocka_unit_test(pieces_do_not_pile_up_over_seals),
+                cmocka_unit_test(merging_copies_no_more_than_it_may_and_nothing_of_a_mere_clone),
+                cmocka_unit_test(clone_that_had_to_wait_leaves_a_replica_for_the_next),
                 cmocka_unit_test(ranges_in_common_have_the_same_bytes_and_all_that_is_unchanged),
                 cmocka_unit_test(files_of_different_sizes_have_nothing_in_common),
                 cmocka_unit_test(only_names_in_the_pool_are_measurable),
