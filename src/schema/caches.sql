@@ -34,6 +34,17 @@ CREATE OR REPLACE TRIGGER stale AFTER DELETE ON tokens
 CREATE OR REPLACE TRIGGER stale AFTER INSERT OR UPDATE OR DELETE ON port_exposures
     FOR EACH ROW EXECUTE FUNCTION report_withdrawal('sandbox_id');
 
+-- Of the sessions, only a port's is cached, since each request to the port shows its token.
+CREATE OR REPLACE FUNCTION session_is_cached(state text, target jsonb) RETURNS boolean LANGUAGE sql IMMUTABLE
+RETURN state = 'open' AND target ? 'port';
+
+CREATE OR REPLACE TRIGGER stale AFTER UPDATE OF state, token_hash, expires_at, token_expires_at ON sessions
+    FOR EACH ROW
+    WHEN (session_is_cached(OLD.state, OLD.target)
+        AND (OLD.state, OLD.token_hash, OLD.expires_at, OLD.token_expires_at)
+            <> (NEW.state, NEW.token_hash, NEW.expires_at, NEW.token_expires_at))
+    EXECUTE FUNCTION report_withdrawal('sandbox_id');
+
 -- Sandboxes. One is cached only while it runs with an empty queue, so an operation makes it stale when it is
 -- queued, and whatever the operation then writes needs no trigger.
 
@@ -74,4 +85,14 @@ BEGIN
     RETURN (
         SELECT greatest(least(floor(extract(epoch FROM expires_at - now()) * 1000), 60000), 0)
         FROM api_keys WHERE id = key);
+END $$;
+
+CREATE OR REPLACE FUNCTION session_cache_msec(session sessions) RETURNS integer LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF session_is_cached(session.state, session.target) AND session.expires_at > now() + interval '1 minute'
+        AND key_is_live(session.key_id)
+    THEN
+        RETURN key_cache_msec(session.key_id);
+    END IF;
+    RETURN NULL;
 END $$;

@@ -5,7 +5,7 @@ import pytest
 from tests.harness import inside
 from tests.harness.accounts import new_key
 from tests.harness.cache import deaf_caches
-from tests.harness.client import bare, refused
+from tests.harness.client import Client, bare, refused
 from tests.harness.metrics import counting_round_trips
 from tests.harness.tokens import revoke, visit
 from tests.harness.wait import wait_for
@@ -101,3 +101,33 @@ def test_a_cached_key_ends_at_its_time(node, admin, box):
     has_ended = f"SELECT expires_at < now() FROM api_keys WHERE id = '{key}'"
     wait_for(lambda: (reads(box, brief), inside.sql(node, has_ended))[1] == "t", "its time")
     refused(brief.request("GET", "/v1/whoami"), 401)
+
+
+def test_a_port_session_waits_for_no_round_trip_and_ends_at_once(node, admin, box):
+    def open_session(client):
+        made = client.call("POST", f"{box.path}/port-sessions", {"port": EVERYWHERE, "protocol": "http"}, status=201)
+        assert [through(made), through(made)] == [200, 200]
+        return made
+
+    def through(session):
+        attach = session["attach"]
+        return Client(node, attach["token"]).request("GET", attach["url"]).status_code
+
+    first = open_session(box.api)
+    with counting_round_trips(admin) as counted:
+        assert {through(first) for _ in range(REQUESTS)} == {200}
+    assert counted[0] < REQUESTS / 2
+
+    renewed = box.api.call("POST", f"{box.path}/sessions/{first['id']}:attach")
+    assert (through(first), through(renewed)) == (401, 200)
+    box.api.call("DELETE", f"{box.path}/sessions/{first['id']}")
+    assert through(renewed) == 401
+
+    rotated = open_session(box.api)
+    box.api.call("POST", f"{box.path}:rotate_tokens")
+    assert through(rotated) == 401
+
+    leaked = new_key(admin, box.api)
+    theirs = open_session(leaked)
+    revoke(admin, leaked)
+    assert through(theirs) == 401

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "lib/base/text.h"
+#include "lib/db/cache.h"
 #include "lib/service/activity/admission.h"
 #include "lib/service/guest/guest_call.h"
 
@@ -315,20 +316,26 @@ int session_authenticate(Caller *caller, const Uuid *id, const char *token, Sess
                         "this route takes the session's attach token (dpt_ and 64 hex digits), not an API key");
 
         /* A token's five minutes are for starting the command. After that it lasts as long as the process. */
-        int r = session_fetch(
-                caller->service->db, session,
+        Digest hash = sha256_hex(token, strlen(token));
+        auto_json json_t *row = NULL;
+
+        int r = db_cached_row(
+                caller->service->db, &row,
                 SQL("SELECT sessions.*, organization_id, token_expires_at > now() "
                     " OR (sessions.state IN ('attaching', 'open') AND (target IS NULL OR expires_at > now())) "
                     " OR (sessions.state = 'closed' "
                     "  AND sessions.updated_at > now() - interval '15 minutes') AS token_is_live, "
                     " owner_is_live(key_id, organization_id, 'session', sessions.created_at) AS key_is_live, "
-                    " root_key(key_id) AS root_key_id "
+                    " root_key(key_id) AS root_key_id, sandbox_id AS cache_subject, "
+                    " CASE WHEN token_hash = $2 THEN session_cache_msec(sessions) END AS cache_msec "
                     "FROM sessions JOIN sandboxes ON sandboxes.id = sandbox_id WHERE sessions.id = $1",
-                    id->text));
+                    id->text, hash.text));
         if (r <= 0)
                 return r < 0 ? r : fail(&caller->fault, FAULT_NOT_FOUND, "there is no such session");
 
-        Digest hash = sha256_hex(token, strlen(token));
+        r = session_decode(row, session);
+        if (r < 0)
+                return r;
         if (!secret_equal(hash.text, field_text(session->row, "token_hash")))
                 return fail(&caller->fault, FAULT_UNAUTHORIZED,
                             "that is not this session's current attach token");
