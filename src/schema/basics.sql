@@ -21,3 +21,18 @@ BEGIN
     PERFORM pg_notify(TG_ARGV[0], '');
     RETURN NULL;
 END $$;
+
+-- PostgreSQL commits the transactions that notify one at a time, each with its flush to the disk. A caller that sets
+-- space.deferred_notifications to an array gets the notifications added to that instead, and must send them itself
+-- after its commit. The triggers that a create fires therefore notify through this.
+CREATE OR REPLACE FUNCTION notify_or_defer(channel text, payload text) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    deferred text := current_setting('space.deferred_notifications', true);
+BEGIN
+    IF deferred <> '' THEN
+        deferred := deferred::text[] || ARRAY[[channel, payload]];
+        deferred := set_config('space.deferred_notifications', deferred, true);
+    ELSE
+        PERFORM pg_notify(channel, payload);
+    END IF;
+END $$;

@@ -186,3 +186,44 @@ BEGIN
         RETURN QUERY SELECT * FROM add_sandbox(wanted, NULL, stages, needs_activation);
     END IF;
 END $$;
+
+-- Commits create_at_once(), and then notifies in a transaction that has nothing to flush, so that creates share their
+-- flushes and do not wait for each other's. The server does both without a word from the caller, so the caller's death
+-- loses nothing. After a restart of the server, every daemon looks for what it has missed.
+--
+-- With an offer, as issue_tokens() takes one, the API key also gets its access token for the sandbox. The answer is the
+-- operation's row with its sealed_token, or null.
+CREATE OR REPLACE PROCEDURE create_and_notify(
+    document jsonb, stages text[], needs_activation boolean, assumed jsonb, in_rack boolean, key text, request text,
+    api_key uuid, offer jsonb, OUT answer jsonb)
+LANGUAGE plpgsql AS $$
+DECLARE
+    made operations;
+    token text;
+    deferred text[] := set_config('space.deferred_notifications', '{}', true);
+    notification text[];
+BEGIN
+    SELECT * INTO made FROM create_at_once(document, stages, needs_activation, assumed, in_rack, key, request);
+    IF NOT FOUND THEN
+        RETURN;
+    END IF;
+
+    IF offer IS NOT NULL THEN
+        SELECT sealed_token INTO token FROM issue_tokens(
+            api_key, made.organization_id, 'access',
+            jsonb_build_array(offer || jsonb_build_object('id', made.sandbox_id)));
+    END IF;
+    answer := to_jsonb(made) || jsonb_build_object('sealed_token', token);
+    deferred := current_setting('space.deferred_notifications');
+    COMMIT;
+
+    -- The statement was sent again, so the first try may have been ended right here.
+    IF deferred = '{}' THEN
+        PERFORM notify_worker(made.sandbox_id), pg_notify('event', made.organization_id::text);
+        RETURN;
+    END IF;
+
+    FOREACH notification SLICE 1 IN ARRAY deferred LOOP
+        PERFORM pg_notify(notification[1], notification[2]);
+    END LOOP;
+END $$;

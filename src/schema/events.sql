@@ -47,7 +47,7 @@ BEGIN
     END LOOP;
 
     IF is_event THEN
-        PERFORM pg_notify('event', NEW.organization_id::text);
+        PERFORM notify_or_defer('event', NEW.organization_id::text);
     END IF;
     RETURN NULL;
 END $$;

@@ -21,9 +21,9 @@ BEGIN
         FROM operation_events WHERE operation_id = NEW.id;
     END IF;
 
-    PERFORM pg_notify('sandbox_changed', NEW.sandbox_id::text);
+    PERFORM notify_or_defer('sandbox_changed', NEW.sandbox_id::text);
     IF TG_OP = 'INSERT' THEN
-        PERFORM pg_notify('operation_queued', NEW.sandbox_id::text);
+        PERFORM notify_or_defer('operation_queued', NEW.sandbox_id::text);
     END IF;
     RETURN NULL;
 END $$;

@@ -54,7 +54,7 @@ BEGIN
 
     PERFORM tally(organization, 'written', size);
     IF written + size >= least(quota / 8, quota - measured) THEN
-        PERFORM pg_notify('records_due', '');
+        PERFORM notify_or_defer('records_due', '');
     END IF;
     RETURN (measured + written)::float8 / quota;
 END $$;

@@ -32,7 +32,7 @@ BEGIN
         INSERT INTO sandbox_transitions (sandbox_id, from_state, to_state, reason, message, operation_id)
         VALUES (NEW.id, states[step - 1], states[step], NEW.state_reason, NEW.state_message, NEW.state_operation_id);
     END LOOP;
-    PERFORM pg_notify('sandbox_changed', NEW.id::text);
+    PERFORM notify_or_defer('sandbox_changed', NEW.id::text);
     RETURN NULL;
 END $$;
 

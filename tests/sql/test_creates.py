@@ -27,6 +27,10 @@ class Creates:
         rows = self.api.rows("SELECT * FROM create_at_once($1, $2, $3, $4, $5, $6, 'request')", *arguments)
         return rows[0] if rows else None
 
+    def call(self, document):
+        text = "CALL create_and_notify($1, $2, false, $3, false, '', 'request', NULL, NULL, NULL)"
+        return self.api.value(text, document, ANY_SPARE, {"template": "seed"})
+
     def count(self):
         return self.db.value("SELECT count(*) FROM sandboxes")
 
@@ -68,6 +72,42 @@ def test_a_statement_that_is_sent_twice_makes_one_sandbox(creates, in_rack):
     document = creates.document()
     assert creates.send(document, in_rack=in_rack)["id"] == creates.send(document, in_rack=in_rack)["id"]
     assert creates.count() == 1
+
+
+def listen_to_all(db, node):
+    channels = ["sandbox_changed", "operation_queued", "event", "records_due", "cache_stale", "idle_changed"]
+    own = db.value("SELECT 'operation_queued_' || lock_key FROM nodes WHERE id = $1", node)
+    db.run("ALTER TABLE operations ENABLE TRIGGER routed; " + "".join(f"LISTEN {name};" for name in [*channels, own]))
+
+
+@pytest.mark.parametrize("is_warm", [False, True])
+def test_a_create_commits_without_notifying_and_then_sends_the_same_notifications(db, make, creates, is_warm):
+    for _ in range(3 * is_warm):
+        make.spare(creates.node, snapshot_id=make.snapshot(creates.node))
+    listen_to_all(db, creates.node)
+
+    def heard(operation):
+        return {(channel, payload.replace(operation["sandbox_id"], "it")) for channel, payload in db.notifications()}
+
+    usual = heard(creates.send(creates.document()))
+    assert len(usual) == 4
+    assert heard(creates.call(creates.document())) == usual
+
+    creates.api.run("BEGIN; SET LOCAL space.deferred_notifications = '{}'")
+    silent = creates.send(creates.document())
+    creates.api.run("COMMIT")
+    assert heard(silent) == set()
+    assert heard(creates.send(creates.document())) == usual
+
+
+def test_a_create_whose_notifications_were_lost_tells_its_worker_when_it_is_sent_again(db, creates):
+    document = creates.document()
+    first = creates.send(document)
+    listen_to_all(db, creates.node)
+    assert creates.call(document)["id"] == first["id"]
+    assert first["sandbox_id"] in [payload for channel, payload in db.notifications() if "operation_queued" in channel]
+    assert creates.call(creates.document(vcpu=100)) is None
+    assert (creates.count(), db.notifications()) == (1, [])
 
 
 def test_a_used_idempotency_key_is_left_to_the_transaction_and_a_refusal_uses_none(creates):

@@ -54,7 +54,8 @@ static int add_directory(Watch *watch, const char *root, const char *path, bool 
                     path_matches_any(path_join(below, path, entry->d_name), watch->excluded))
                         continue;
                 if (is_new) {
-                        json_object_set_new_nocheck(watch->found, FOUND_KEY(descriptor, entry->d_name), json_true());
+                        json_object_set_new_nocheck(watch->found, FOUND_KEY(descriptor, entry->d_name),
+                                                    json_true());
                         watch->report(watch, root, below, "created");
                 }
                 if (entry->d_type == DT_DIR)
@@ -113,7 +114,8 @@ static bool is_about_nameless_file(const struct inotify_event *event, const char
 /* What is made after its directory is watched and before it is listed is both found and queued. The first
  * event on a name says which it was: after any other than its creation, a creation is a new one. */
 static bool was_found(Watch *watch, const struct inotify_event *event) {
-        return json_object_del(watch->found, FOUND_KEY(event->wd, event->name)) == 0 && (event->mask & IN_CREATE);
+        return json_object_del(watch->found, FOUND_KEY(event->wd, event->name)) == 0 &&
+               (event->mask & IN_CREATE);
 }
 
 static void handle(Watch *watch, const struct inotify_event *event) {

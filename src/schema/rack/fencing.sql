@@ -32,7 +32,7 @@ BEGIN
     FROM sandboxes JOIN nodes ON nodes.id = node_id WHERE sandboxes.id = NEW.sandbox_id;
 
     IF home.fenced_at IS NULL THEN
-        PERFORM pg_notify('operation_queued_' || home.lock_key, NEW.sandbox_id::text) WHERE home.id IS NOT NULL;
+        PERFORM notify_or_defer('operation_queued_' || home.lock_key, NEW.sandbox_id::text) WHERE home.id IS NOT NULL;
     ELSIF NEW.verb = 'delete' THEN
         PERFORM move_sandbox(NEW.sandbox_id, coalesce(choose_node('{}'), home.id), NULL);
     ELSIF NEW.verb <> 'arrive' THEN

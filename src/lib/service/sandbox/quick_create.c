@@ -49,7 +49,7 @@ static int assemble(Caller *caller, const SandboxSpec *asked, NewSandbox *sandbo
 /* The reply to a create of the E2B API has a token, so the same statement issues that. Not for a bounded key:
  * a trigger may make its sandbox private, and only the row tells that a second token is needed. */
 static int submit(Caller *caller, const NewSandbox *sandbox, const json_t *assumed, Operation *operation) {
-        auto_json json_t *document = new_sandbox_to_json(caller, sandbox), *offer = NULL;
+        auto_json json_t *document = new_sandbox_to_json(caller, sandbox), *offer = NULL, *row = NULL;
         Digest key = idempotency_stored_key(caller);
 
         bool issues_token = sandbox->spec.kind == SANDBOX_E2B && !sandbox->creator.owner_keys;
@@ -58,14 +58,16 @@ static int submit(Caller *caller, const NewSandbox *sandbox, const json_t *assum
         if (r < 0)
                 return r;
 
-        return operation_fetch(
-                caller->service->db, operation,
-                SQL("SELECT *, CASE WHEN $9::jsonb IS NOT NULL THEN (SELECT sealed_token FROM issue_tokens("
-                    " $8, organization_id, 'access', jsonb_build_array($9 || jsonb_build_object('id', sandbox_id)))) "
-                    " END AS sealed_token FROM create_at_once($1, $2, $3, $4, $5, $6, $7)",
-                    document, spare_stages_for(&sandbox->spec), spec_needs_activation(&sandbox->spec),
-                    assumed, rack_own_node() != NULL, key.text, caller->request.text,
-                    uuid_or_null(&caller->principal.key), offer));
+        r = db_row(caller->service->db, &row,
+                   SQL("CALL create_and_notify($1, $2, $3, $4, $5, $6, $7, $8, $9, NULL)", document,
+                       spare_stages_for(&sandbox->spec), spec_needs_activation(&sandbox->spec), assumed,
+                       rack_own_node() != NULL, key.text, caller->request.text,
+                       uuid_or_null(&caller->principal.key), offer));
+        if (r < 0 || !field(row, "answer"))
+                return MIN(r, 0);
+
+        r = operation_decode(field(row, "answer"), operation);
+        return r < 0 ? r : 1;
 }
 
 int quick_create(Caller *caller, const SandboxSpec *spec, Operation *operation) {
