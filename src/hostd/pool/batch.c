@@ -52,11 +52,12 @@ int batch_flush(Batch *batch) {
         return r;
 }
 
-int batch_move(Batch *batch, Piece rest) {
+int batch_move(Batch *batch, Piece piece) {
         int r = 0;
 
-        while (r >= 0 && rest.size > 0) {
-                Piece part = { .offset = rest.offset, .size = MIN(rest.size, BATCH_SIZE - batch->data.size) };
+        while (r >= 0 && piece.size > 0) {
+                Piece part = { .offset = piece.offset,
+                               .size = MIN(piece.size, BATCH_SIZE - batch->data.size) };
                 char *out = buffer_reserve(&batch->data, part.size);
 
                 /* A file that has been emptied meanwhile has nothing left to move. */
@@ -65,8 +66,8 @@ int batch_move(Batch *batch, Piece rest) {
                         return size < 0 ? negative_errno() : 0;
 
                 batch->data.size += part.size;
-                rest.offset += part.size;
-                rest.size -= part.size;
+                piece.offset += part.size;
+                piece.size -= part.size;
                 r = buffer_append(&batch->pieces, &part, sizeof(part));
                 if (r >= 0 && batch->data.size == BATCH_SIZE)
                         r = batch_flush(batch);
