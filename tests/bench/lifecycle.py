@@ -26,6 +26,8 @@ sed -n 's/^read_bytes: //p' /proc/{pid}/io
 echo $(($(cat /sys/kernel/debug/kvm/{pid}-*/pages_4k) * 4096))
 """
 
+# The records come and go without their triggers, which would take an emulated database many minutes.
+CLEAR_RECORDS = "SET session_replication_role = replica; DELETE FROM sandboxes WHERE name = 'record';"
 ADD_RECORDS = """
 INSERT INTO sandboxes (id, organization_id, node_id, name, metadata, env, template, template_digest, default_user,
     auto_lifecycle, requested, vcpu, memory_mib, disk_mib, max_processes, state)
@@ -123,14 +125,12 @@ def records(probes, rounds):
     model = probes.api.create()
     samples = {}
     for count in (10, RECORDS, RECORDS, 10) * 2:
-        clear = "DELETE FROM sandboxes WHERE name = 'record';"
-        inside.sql(
-            probes.node, clear + ADD_RECORDS.format(count=count - 1, model=model.uuid) + "VACUUM ANALYZE; CHECKPOINT;"
-        )
+        add = ADD_RECORDS.format(count=count - 1, model=model.uuid)
+        inside.sql(probes.node, f"{CLEAR_RECORDS} {add} VACUUM ANALYZE; CHECKPOINT;")
         ways = {"create": lambda: probes.create(warm=True), "list": lambda: probes.client("list", "-")}
         for name, taken in in_turns(ways, max(rounds // 4, 1)).items():
             samples.setdefault(f"{name}, {count} records", []).extend(taken)
-    inside.sql(probes.node, clear)
+    inside.sql(probes.node, CLEAR_RECORDS)
     create_few, list_few, create_many, list_many = print_times(samples).values()
     return [
         (f"Create with {RECORDS} records / with 10", create_many / create_few, 1.2),
