@@ -70,12 +70,19 @@ static int compact_changed(const void *since) {
         return result;
 }
 
+/* The rest ends with one of the pool's checks, so that it costs an idle node no wake-up of its own. */
+static void take_rest(Holds *holds, usec_t span) {
+        for (usec_t end = after(span); monotonic() < end;)
+                (void) wait_queue_wait(&holds->changes, end + REST_MIN);
+}
+
 /* The first pass looks at every drive. A pool whose room has not changed of late needs no pass at all. */
 static void keep_compacting(void *userdata) {
-        const Room *room = &((Host *) userdata)->holds.room;
+        Holds *holds = &((Host *) userdata)->holds;
+        const Room *room = &holds->room;
         usec_t since = 0, quiet_at = 0, rest = 0;
 
-        for (int64_t last_free = -1;; task_sleep(CLAMP(rest, REST_MIN, REST_MAX))) {
+        for (int64_t last_free = -1;; take_rest(holds, CLAMP(rest, REST_MIN, REST_MAX))) {
                 if (room->free != last_free)
                         quiet_at = after(WRITEBACK_DELAY + REST_MAX);
                 last_free = room->free;

@@ -78,6 +78,7 @@ static int follow_once(Worker *worker) {
                 refill_now(worker);
 
         r = record_pool(worker);
+        recurring_task_trigger(&worker->crowding_check);
         return r < 0 ? r : record_holds(worker);
 }
 

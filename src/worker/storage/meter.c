@@ -99,7 +99,7 @@ static int find_crowders(Worker *worker, int64_t total_mib, int64_t left_mib, js
 }
 
 /* Disks are thin, so only a measurement can tell who has filled the pool. None is made until so little is
- * left that somebody could be crowding it. */
+ * left that somebody could be crowding it, and until then only news of the pool starts a check. */
 static int check_crowding(Worker *worker) {
         auto_json json_t *crowders = json_array();
         int64_t reserve_mib = field_int(worker->pool, "reserve_mib"),
@@ -109,9 +109,10 @@ static int check_crowding(Worker *worker) {
         if (!worker->pool)
                 return 0;
 
-        int r = is_crowding(total_mib, total_mib, left_mib)
-                        ? find_crowders(worker, total_mib, left_mib, crowders)
-                        : 0;
+        bool may_be_crowded = is_crowding(total_mib, total_mib, left_mib);
+        worker->crowding_check.interval = may_be_crowded ? CROWDING_INTERVAL : HOUR;
+
+        int r = may_be_crowded ? find_crowders(worker, total_mib, left_mib, crowders) : 0;
         if (r >= 0)
                 r = db_exec(
                         worker->db,
