@@ -12,13 +12,15 @@ lib_firstboot = declare_dependency(
   dependencies: lib_upgrade,
 )
 
+dialog_source = files('console/dialog.c')
+dialog_libraries = [dependency('libnewt'), dependency('slang')]
 executable(
   'space-console',
-  'console/dialog.c',
+  dialog_source,
   'console/main.c',
   'console/screens.c',
   'console/wizard.c',
-  dependencies: [lib_firstboot, lib_daemon, dependency('libnewt')],
+  dependencies: [lib_firstboot, lib_daemon, dialog_libraries],
   install: true,
   install_dir: program_directory,
 )

@@ -1,6 +1,8 @@
 /* dialog.c: builds and runs the console's windows with newt. */
 #include "firstboot/console/dialog.h"
 
+#include <slang.h>
+
 #include "lib/base/clock.h"
 
 #define LABEL_WIDTH 21
@@ -56,6 +58,12 @@ void dialog_open(Dialog *dialog, const char *title, const char *first_button, co
         dialog->is_open = true;
 }
 
+/* newtSuspend() would also leave raw mode, and an Enter typed during the repaint would be lost. */
+static void repaint(void) {
+        (void) SLsmg_suspend_smg();
+        (void) SLsmg_resume_smg();
+}
+
 Answer dialog_run(Dialog *dialog, int seconds) {
         static usec_t repaint_at;
         struct newtExitStruct exit;
@@ -63,8 +71,7 @@ Answer dialog_run(Dialog *dialog, int seconds) {
         newtFormSetTimer(dialog->form, seconds * 1000);
         if (seconds > 0 && monotonic() > repaint_at) {
                 repaint_at = after(REPAINT_INTERVAL);
-                newtSuspend();
-                newtResume();
+                repaint();
         }
 
         newtFormRun(dialog->form, &exit);

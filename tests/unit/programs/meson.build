@@ -11,3 +11,4 @@ unit_tests += {'machine': [files('test-machine.c') + cpu_source, [lib_base]]}
 unit_tests += {'bucket': [files('test-bucket.c') + bucket_source, [lib_base, dependency('libcurl')]]}
 unit_tests += {'row-store': [files('test-row-store.c'), [lib_db]]}
 unit_tests += {'demand': [files('test-demand.c') + demand_source, [lib_base]]}
+unit_tests += {'dialog': [files('test-dialog.c') + dialog_source, [lib_firstboot, dialog_libraries]]}
