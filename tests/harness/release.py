@@ -9,7 +9,8 @@ import pytest
 
 from tests.harness.node import REPO
 
-HAS_FIRECRACKER = (REPO / "build/stage/usr/lib/space/kit/firecracker").exists()
+FIRECRACKER = "build/stage/usr/lib/space/kit/firecracker"
+HAS_FIRECRACKER = (REPO / FIRECRACKER).exists()
 DRIVER = "firecracker" if HAS_FIRECRACKER else "qemu-kvm"
 
 # The commit of each release whose stored data this tree must open, and which may run on this tree's database.
@@ -33,9 +34,9 @@ def sources_from_history(commit):
 
 
 def built_from_history(commit):
-    """That checkout after `make`."""
+    """That checkout after `make`, with Firecracker if this tree has it."""
     tree = sources_from_history(commit)
-    if not (tree / "build/spacectl").exists():
+    if not (tree / "build/spacectl").exists() or (HAS_FIRECRACKER and not (tree / FIRECRACKER).exists()):
         subprocess.run([tree / "scripts/build"], check=True, stdout=subprocess.DEVNULL)
     return tree
 
