@@ -48,6 +48,7 @@ def round_trips(node, admin):
         "Command": (lambda: command(box), 1),
         "Small download": (lambda: Files(box).download("/etc/passwd"), 0),
         "Small upload": (lambda: Files(box).upload("small", bytes(1024)), 0),
+        "Small write with an Idempotency-Key": (lambda: Files(box).write("small", bytes(1024)), 0),
         "Request to a port": (lambda: visit(box, EVERYWHERE, token).raise_for_status(), 0),
     }
     for name, (way, most) in ways.items():

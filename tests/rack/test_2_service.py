@@ -4,6 +4,7 @@ import io
 import os
 import tarfile
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor, wait
 
 from tests.harness import builds, inside
 from tests.harness.accounts import new_key
@@ -39,6 +40,23 @@ def test_created_through_one_run_on_another_and_streamed_through_a_third(rack, a
 
     tenant = rack.nodes[0].admin.new_tenant()
     refused(tenant.try_create(node_id=b.id), 403, field="node_id")
+
+
+def test_a_repeat_through_another_node_waits_for_the_first_request(rack, api):
+    a, b, c = rack.nodes
+    sandbox = api.create(node_id=b.id)
+    key = {"Idempotency-Key": "append"}
+
+    def append(node):
+        return Files(through(node, sandbox)).write("log", b"once", append=True, headers=key)
+
+    with ThreadPoolExecutor() as pool:
+        with inside.stopped_process(b, inside.vmm_pid(b, sandbox)):
+            at_once = [pool.submit(append, node) for node in (a, c)]
+            assert not wait(at_once, timeout=2).done
+        assert [each.result() for each in at_once] == [{"bytes_written": 4}] * 2
+    assert append(b) == {"bytes_written": 4}
+    assert Files(sandbox).download("log") == b"once"
 
 
 def test_tokens_work_on_every_node_and_end_on_all_with_their_key(rack, api):

@@ -1,5 +1,10 @@
-/* idempotency.c: makes a repeated request harmless. A key is kept for a day, with a hash of its request. */
-#include "lib/service/service.h"
+/* idempotency.c: claims keys in the table idempotency_keys, and keeps the answers of work in guests. */
+#include "lib/service/idempotency.h"
+
+#include "lib/rack/rack.h"
+
+#define POLL_INTERVAL (100 * MSEC)
+#define ABANDONED_FACTOR 10 /* Times the guest timeout, which is as long as a call on files may take. */
 
 /* Each bounded key has idempotency keys of its own, so it can neither replay nor block another's request. */
 Digest idempotency_stored_key(const Caller *caller) {
@@ -46,44 +51,72 @@ int idempotency_claim(Caller *caller, Uuid *id) {
         return claim(caller, id, true);
 }
 
-int idempotency_run_once(Caller *caller, int (*work)(void *userdata, json_t **ret_answer), void *userdata,
-                         json_t **ret_answer) {
-        Digest stored = idempotency_stored_key(caller);
-        const char *key = stored.text;
-        Db *db = caller->service->db;
-        auto_json json_t *earlier = NULL, *answer = NULL;
-        auto_waiter Waiter lock = {};
+/* Work in a guest makes no resource, so its claim names the node that does the work in place of one. */
+static Uuid claimant(void) {
+        Uuid node = uuid_new();
 
-        waiter_lock(&lock, &caller->service->locks, key);
+        if (rack_own_node())
+                (void) uuid_parse(rack_own_node(), &node);
+        return node;
+}
+
+/* Returns 1 unless another node may still be working on the request. This node cannot be, since the caller
+ * has the key's lock. */
+static int take_over(Caller *caller, const KeyClaim *held) {
+        return db_exec(
+                caller->service->db,
+                SQL("UPDATE idempotency_keys SET resource_id = $3, created_at = now() "
+                    "WHERE organization_id = $1 AND key_hash = $2 AND result IS NULL AND (resource_id = $3 "
+                    " OR created_at < now() - $4 * interval '1 microsecond' "
+                    " OR resource_id NOT IN (SELECT id FROM node_status WHERE alive))",
+                    organization_of(caller), held->key.text, claimant().text,
+                    ABANDONED_FACTOR * caller->service->guest_timeout));
+}
+
+/* Returns 0 if the caller has to wait. */
+static int try_begin(Caller *caller, const KeyClaim *held, json_t **ret_answer) {
+        auto_json json_t *earlier = NULL;
+        Uuid node = claimant();
 
         /* A crash of the database may lose the claim, which costs no more than a crash just before it. */
-        Uuid unused = uuid_new();
-        int r = claim(caller, &unused, false);
-        if (r > 0)
-                r = db_row(
-                        db, &earlier,
-                        SQL("SELECT result FROM idempotency_keys WHERE organization_id = $1 AND key_hash = $2",
-                            organization_of(caller), key));
-        if (r < 0)
-                return r;
-        if (field(earlier, "result")) {
-                *ret_answer = json_incref(field(earlier, "result"));
-                return 0;
-        }
+        int r = claim(caller, &node, false);
+        if (r <= 0)
+                return r < 0 ? r : 1;
 
-        r = work(userdata, &answer);
-        if (r < 0) {
-                (void) db_exec(
-                        db, SQL("DELETE FROM idempotency_keys WHERE organization_id = $1 AND key_hash = $2",
-                                organization_of(caller), key));
+        r = db_row(caller->service->db, &earlier,
+                   SQL("SELECT result FROM idempotency_keys WHERE organization_id = $1 AND key_hash = $2",
+                       organization_of(caller), held->key.text));
+        if (r <= 0)
                 return r;
-        }
 
+        *ret_answer = json_incref(field(earlier, "result"));
+        return *ret_answer ? 1 : take_over(caller, held);
+}
+
+int idempotency_begin(Caller *caller, KeyClaim *held, json_t **ret_answer) {
+        held->key = idempotency_stored_key(caller);
+        waiter_lock(&held->lock, &caller->service->locks, held->key.text);
+
+        for (usec_t deadline = after(caller->service->guest_timeout); monotonic() < deadline;
+             task_sleep(POLL_INTERVAL)) {
+                int r = try_begin(caller, held, ret_answer);
+                if (r != 0)
+                        return MIN(r, 0);
+        }
+        return fail(&caller->fault, FAULT_NOT_READY,
+                    "an earlier request with this Idempotency-Key is still under way; try again");
+}
+
+void idempotency_keep_answer(Caller *caller, const KeyClaim *held, const json_t *answer) {
         (void) db_exec(
-                db,
+                caller->service->db,
                 SQL("UPDATE idempotency_keys SET result = $3 WHERE organization_id = $1 AND key_hash = $2 "
                     "RETURNING set_config('synchronous_commit', 'off', true)",
-                    organization_of(caller), key, answer));
-        *ret_answer = TAKE_PTR(answer);
-        return 0;
+                    organization_of(caller), held->key.text, answer));
+}
+
+void idempotency_give_back(Caller *caller, const KeyClaim *held) {
+        (void) db_exec(caller->service->db,
+                       SQL("DELETE FROM idempotency_keys WHERE organization_id = $1 AND key_hash = $2",
+                           organization_of(caller), held->key.text));
 }

@@ -97,15 +97,3 @@ static inline Caller internal_caller(const Caller *caller) {
         return (Caller) { caller->service, .principal.organization = caller->principal.organization,
                           .is_internal = true };
 }
-
-/* Inside a transaction: claims the caller's idempotency key for a new resource. If an earlier request has it,
- * returns 1 and that request's resource in *id. A concurrent one is waited for. */
-int idempotency_claim(Caller *caller, Uuid *id);
-
-/* The key as the schema's claim_idempotency_key() takes it, for a statement that makes the claim itself. */
-Digest idempotency_stored_key(const Caller *caller);
-
-/* For work in a guest, which no transaction can hold. A repeated request gets the first one's answer, and one
- * that fails gives its key back. */
-int idempotency_run_once(Caller *caller, int (*work)(void *userdata, json_t **ret_answer), void *userdata,
-                         json_t **ret_answer);

@@ -37,6 +37,13 @@ def test_files_and_ports_wait_for_no_round_trip(admin, box):
     assert counted[0] < REQUESTS / 2
 
 
+def test_a_write_waits_only_for_the_claim_of_its_key(admin, box):
+    with counting_round_trips(admin) as counted:
+        for _ in range(REQUESTS):
+            Files(box).write("note", b"x")
+    assert REQUESTS <= counted[0] < REQUESTS * 1.5
+
+
 def test_a_use_that_is_written_behind_still_restarts_the_idle_clocks(node, sandbox):
     def ages():
         both = "now() - accessed_at < '1 hour', now() - commanded_at < '1 hour'"

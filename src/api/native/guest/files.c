@@ -6,6 +6,7 @@
 #include "api/native/routes.h"
 #include "api/transfer/files.h"
 #include "lib/service/guest/files.h"
+#include "lib/service/idempotency.h"
 #include "lib/task/offload.h"
 
 #define LISTED_MAX 10000
@@ -85,24 +86,29 @@ int handle_read_file(Call *call) {
                                       "application/octet-stream");
 }
 
-typedef struct Work {
-        Call *call;
-        int (*run)(Call *call, json_t **ret_answer);
-} Work;
-
-static int run_work(void *userdata, json_t **ret_answer) {
-        const Work *work = userdata;
-
-        return work->run(work->call, ret_answer);
-}
-
 int run_once(Call *call, int (*work)(Call *call, json_t **ret_answer)) {
-        json_t *answer = NULL;
+        auto_json json_t *answer = NULL;
+        auto_key_claim KeyClaim held = {};
+        Caller *caller = &call->caller;
 
-        int r = sandbox_require(&call->caller, &call->sandbox);
+        int r = sandbox_require(caller, &call->sandbox);
         if (r >= 0)
-                r = idempotency_run_once(&call->caller, run_work, &(Work) { call, work }, &answer);
-        return r < 0 ? r : call_reply(call, answer);
+                r = idempotency_begin(caller, &held, &answer);
+        if (r < 0)
+                return r;
+        if (answer)
+                return call_reply(call, TAKE_PTR(answer));
+
+        r = work(call, &answer);
+        if (r < 0) {
+                idempotency_give_back(caller, &held);
+                return r;
+        }
+
+        /* The client does not wait for the answer to be stored. A repeat of its request does. */
+        r = call_reply(call, json_incref(answer));
+        idempotency_keep_answer(caller, &held, answer);
+        return r;
 }
 
 static int decode(Call *call, const json_t *entry, Buffer *out) {

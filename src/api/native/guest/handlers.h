@@ -31,7 +31,8 @@ int handle_session_attach(Call *call);
 /* watch.c */
 int stream_watch(FrameWriter *writer, const Session *session, int64_t position);
 
-/* files.c. run_once() replies with the answer of idempotency_run_once(). */
+/* files.c. run_once() replies with the work's answer, or with that of an earlier request with the same key.
+ */
 int run_once(Call *call, int (*work)(Call *call, json_t **ret_answer));
 int handle_stat_file(Call *call);
 int handle_list_files(Call *call);

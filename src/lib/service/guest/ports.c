@@ -6,6 +6,7 @@
 #include "lib/service/access/action.h"
 #include "lib/service/access/tokens.h"
 #include "lib/service/activity/admission.h"
+#include "lib/service/idempotency.h"
 #include "lib/service/sandbox/within_bounds.h"
 
 /* tokens_issue() wants the sandbox as "id". */

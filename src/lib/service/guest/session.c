@@ -7,6 +7,7 @@
 #include "lib/db/cache.h"
 #include "lib/service/activity/admission.h"
 #include "lib/service/guest/guest_call.h"
+#include "lib/service/idempotency.h"
 
 #define TOKEN_LIFETIME "interval '5 minutes'"
 #define UNSTARTED_MAX 1024 /* Each holds its request, of up to 330 KiB, in the database. */

@@ -2,6 +2,7 @@
 #include "lib/service/sandbox/operations.h"
 
 #include "lib/service/activity/activity.h"
+#include "lib/service/idempotency.h"
 #include "lib/task/stopwatch.h"
 
 #define OPERATION_TIMEOUT HOUR

@@ -8,6 +8,7 @@
 #include "lib/service/access/tokens.h"
 #include "lib/service/activity/activity.h"
 #include "lib/service/activity/admission.h"
+#include "lib/service/idempotency.h"
 #include "lib/service/network/references.h"
 #include "lib/service/sandbox/new_sandbox.h"
 #include "lib/service/sandbox/origin.h"

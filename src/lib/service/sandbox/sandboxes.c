@@ -6,6 +6,7 @@
 #include "lib/model/admission.h"
 #include "lib/model/idle_policy.h"
 #include "lib/service/activity/admission.h"
+#include "lib/service/idempotency.h"
 #include "lib/service/network/references.h"
 #include "lib/service/sandbox/within_bounds.h"
 
