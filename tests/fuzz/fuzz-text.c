@@ -9,6 +9,7 @@
 #include "lib/base/text.h"
 #include "lib/base/uuid.h"
 #include "lib/egress/http.h"
+#include "lib/http/download.h"
 #include "lib/rack/endpoint.h"
 
 /* The gateway reads as much as it is told into SOCKS_REPLY_MAX bytes. */
@@ -19,6 +20,15 @@ static void check_socks_reply(SocksStep step, const uint8_t *data, size_t size) 
                 taken += (size_t) lacking;
                 require(taken <= SOCKS_REPLY_MAX);
         }
+}
+
+static void check_download_headers(const char *text, int64_t size) {
+        auto_buffer Buffer disposition = {};
+        ByteRange range;
+
+        require(byte_range_parse(text, size, &range) <= 0 ||
+                (range.offset >= 0 && range.length > 0 && range.length <= size - range.offset));
+        require(disposition_format(text, &disposition) >= 0 && !strpbrk(buffer_data(&disposition), "\r\n"));
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
@@ -34,6 +44,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         require(!path_match("/s/{a}/p/{b}:kill", text, &match) || match.count == 2);
         (void) cursor_decode("/sandboxes", text, position);
         (void) timestamp_parse(text, &time);
+
+        check_download_headers(text, (int64_t) size);
 
         Endpoint endpoint = endpoint_parse(text, LINK_PORT);
         require(endpoint.port >= 0 && endpoint.port <= UINT16_MAX && strstr(text, endpoint.host));

@@ -11,6 +11,10 @@ int files_call(Caller *caller, const Uuid *sandbox, const char *name, json_t *ar
 int files_download(Caller *caller, const Uuid *sandbox, const char *name, json_t *arguments,
                    HttpRequest *http, const char *type);
 
+/* Answers a GET of one file: with its name, and with the part that a Range asks for. Consumes the arguments
+ * of the "read". */
+int files_serve(Caller *caller, const Uuid *sandbox, json_t *arguments, HttpRequest *http);
+
 /* Sends the request's body, inflated if it is gzip-encoded, into a "write" or an "unpack" that is open. */
 int files_upload(Channel *channel, HttpRequest *http);
 

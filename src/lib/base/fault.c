@@ -23,6 +23,7 @@ static const struct {
         [FAULT_PRECONDITION] = { "failed_precondition", 412, false },
         [FAULT_TOO_LARGE] = { "invalid_request", 413, false },
         [FAULT_MEDIA_TYPE] = { "invalid_request", 415, false },
+        [FAULT_RANGE] = { "invalid_request", 416, false },
         [FAULT_SHAPE] = { "invalid_request", 422, false },
         [FAULT_RATE_LIMITED] = { "rate_limited", 429, true },
         [FAULT_INTERNAL] = { "internal", 500, true },

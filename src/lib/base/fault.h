@@ -17,6 +17,7 @@ typedef enum FaultKind {
         FAULT_PRECONDITION,
         FAULT_TOO_LARGE,
         FAULT_MEDIA_TYPE,
+        FAULT_RANGE,
         FAULT_SHAPE,
         FAULT_RATE_LIMITED,
         FAULT_INTERNAL,

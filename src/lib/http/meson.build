@@ -2,6 +2,7 @@ http_sources = files(
   'accept.c',
   'admission.c',
   'body.c',
+  'download.c',
   'form.c',
   'request.c',
   'respond.c',

@@ -125,6 +125,24 @@ def test_signed_urls(box):
     assert expired.json() == {"code": 401, "message": "signature is already expired"}
 
 
+def test_a_download_has_its_name_and_ranges(box):
+    box.files.write("/tmp/é.pdf", "0123456789")
+    box.commands.run("ln -s é.pdf /tmp/link")
+
+    def get(path, wanted, **headers):
+        response = httpx.get(box.download_url(path), headers={"Range": wanted} | headers)
+        return response.status_code, response.headers.get("Content-Range"), response.text
+
+    assert httpx.get(box.download_url("/tmp/é.pdf")).headers["Content-Disposition"].endswith("''%C3%A9.pdf")
+    assert get("/tmp/é.pdf", "bytes=2-4") == (206, "bytes 2-4/10", "234")
+    assert get("/tmp/link", "bytes=-3") == (206, "bytes 7-9/10", "789")
+    assert get("/tmp/é.pdf", "bytes=10-")[:2] == (416, "bytes */10")
+    assert get("/tmp/é.pdf", "bytes=2-", **{"If-Range": '"old"'}) == (200, None, "0123456789")
+    assert get("/proc/sys/kernel/ostype", "bytes=1-") == (200, None, "Linux\n")
+    assert get("/sys/class/net/lo/mtu", "bytes=1-") == (200, None, "65536\n")
+    assert get("/tmp/missing", "bytes=1-")[0] == 404
+
+
 def test_git(box):
     box.git.init("origin", initial_branch="main")
     box.files.write("origin/file", "text")

@@ -6,3 +6,4 @@ endforeach
 foreach name : ['http-server', 'http-workarounds']
   unit_tests += {name: [files('test-@0@.c'.format(name), 'http-fixture.c'), [lib_http]]}
 endforeach
+unit_tests += {'download': [files('test-download.c'), [lib_http]]}

@@ -38,9 +38,8 @@ int e2b_download(Call *call) {
 
         int r = e2b_check_path(call, path);
         return r < 0 ? r
-                     : files_download(&call->caller, &call->sandbox, "read",
-                                      envd_file_arguments(call, path, json_object()), call->http,
-                                      "application/octet-stream");
+                     : files_serve(&call->caller, &call->sandbox,
+                                   envd_file_arguments(call, path, json_object()), call->http);
 }
 
 static int take_metadata(Upload *upload) {

@@ -204,8 +204,8 @@ int e2b_read_in_volume(Call *call) {
 
         int r = open_volume(call, &visit, json_object());
         return r < 0 ? r
-                     : files_download(&call->caller, &visit.access.sandbox, "read",
-                                      json_incref(visit.arguments), call->http, "application/octet-stream");
+                     : files_serve(&call->caller, &visit.access.sandbox, json_incref(visit.arguments),
+                                   call->http);
 }
 
 int e2b_write_in_volume(Call *call) {

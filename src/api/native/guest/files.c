@@ -244,6 +244,8 @@ int handle_download(Call *call) {
         int r = take_query(call, &arguments);
         if (r < 0)
                 return r;
-        return files_download(&call->caller, &call->sandbox, r > 0 ? "pack" : "read", TAKE_PTR(arguments),
-                              call->http, r > 0 ? "application/x-tar" : "application/octet-stream");
+        if (r == 0)
+                return files_serve(&call->caller, &call->sandbox, TAKE_PTR(arguments), call->http);
+        return files_download(&call->caller, &call->sandbox, "pack", TAKE_PTR(arguments), call->http,
+                              "application/x-tar");
 }
