@@ -4,6 +4,7 @@
 
 #include "api/console.h"
 #include "api/e2b/call.h"
+#include "api/e2b/cors.h"
 #include "api/e2b/format.h"
 #include "api/mcp/server.h"
 #include "api/native/format.h"
@@ -40,6 +41,17 @@ static const WireFormat *choose_format(const HttpRequest *http, const PortAddres
         return &native_format;
 }
 
+static void serve_api(HttpRequest *http, const Listener *listener, const PortAddress *address) {
+        const WireFormat *format = choose_format(http, address);
+
+        /* A preflight has none of the marks of an SDK's request, so its route alone tells. */
+        if (cors_answer_preflight(format == &envd_format ? format : &e2b_format, http))
+                return;
+        if (format == &envd_format || format == &e2b_format)
+                cors_allow(http);
+        router_serve(format, http, listener, address);
+}
+
 void dispatch_request(HttpRequest *http, void *userdata) {
         const Listener *listener = userdata;
         PortAddress found;
@@ -48,5 +60,5 @@ void dispatch_request(HttpRequest *http, void *userdata) {
         if (address && (address->port != ENVD_PORT || address->routing == ROUTED_BY_PATH))
                 serve_port(http, listener, address);
         else if (address || !console_serve(http))
-                router_serve(choose_format(http, address), http, listener, address);
+                serve_api(http, listener, address);
 }

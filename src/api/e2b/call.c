@@ -46,6 +46,11 @@ void e2b_reply_fault(HttpRequest *http, Fault *fault, int error) {
                         FORMAT("the sandbox was not found running: it is %s", fault_detail(fault, "state")));
         else if (streq(fault_detail(fault, "reason"), "no_space"))
                 e2b_reply_error(http, 507, fault->message);
+        /* At these words, harnesses such as Harbor wait for a sandbox to end, and do not fail the trial. */
+        else if (streq(fault_detail(fault, "reason"), "taken_by_sandboxes"))
+                e2b_reply_error(
+                        http, 429,
+                        FORMAT("the maximum number of concurrent sandboxes is reached: %s", fault->message));
         else
                 e2b_reply_error(http, fault->kind == FAULT_SHAPE ? 400 : fault_status(fault), fault->message);
 }

@@ -1,6 +1,7 @@
 api_sources += files(
   'call.c',
   'connect.c',
+  'cors.c',
   'format.c',
   'logs.c',
   'routes.c',

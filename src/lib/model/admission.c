@@ -42,6 +42,8 @@ static int check_quota(const char *name, const char *unit, int64_t wanted, const
                   : streq(name, "sandboxes") ? "delete a sandbox"
                                              : TO_FREE_MEMORY);
         fault_add_detail(fault, "quota", name);
+        if (wanted <= quota && !streq(name, "storage_mib"))
+                fault_add_detail(fault, "reason", "taken_by_sandboxes");
         return FAULTED;
 }
 

@@ -81,7 +81,7 @@ BAD_CREATES = [
     ({"resources": {"vcpu": 0}}, 400, "resources.vcpu"),
     ({"resources": {"vcpu": 33}}, 400, "resources.vcpu"),
     ({"resources": {"vcpu": 2**32 + 1}}, 400, "resources.vcpu"),
-    ({"resources": {"memory_mib": 511}}, 400, "resources.memory_mib"),
+    ({"resources": {"memory_mib": 127}}, 400, "resources.memory_mib"),
     ({"resources": {"memory_mib": 4194305}}, 400, "resources.memory_mib"),
     ({"resources": {"disk_mib": -1}}, 400, "resources.disk_mib"),
     ({"resources": {"max_processes": 63}}, 400, "resources.max_processes"),

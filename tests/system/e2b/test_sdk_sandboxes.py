@@ -3,12 +3,16 @@
 import asyncio
 import datetime
 import os
+import uuid
 
 import e2b
 import httpx
 import pytest
 from e2b import AsyncSandbox, Sandbox, SandboxQuery, SandboxState
+from e2b.exceptions import RateLimitException
 
+from tests.harness import inside
+from tests.harness.accounts import set_limits
 from tests.harness.client import Sandbox as NativeSandbox
 from tests.harness.client import bare
 from tests.harness.wait import parallel
@@ -165,6 +169,54 @@ def test_refusals_have_e2bs_shape(method, path, body, status, words):
     assert response.status_code == response.json()["code"] == status
     assert words in response.json()["message"]
     assert response.headers["Should-Retry"] == "false"
+
+
+@pytest.mark.parametrize(("method", "path"), [("POST", "/v2/sandboxes"), ("POST", "/process.Process/Start")])
+def test_a_page_of_any_origin_may_call_and_read_the_answer(method, path):
+    url, origin = os.environ["E2B_API_URL"] + path, {"Origin": "https://app.test"}
+    preflight = httpx.options(url, headers=origin | {"Access-Control-Request-Method": method})
+    assert (preflight.status_code, preflight.headers["Access-Control-Allow-Headers"]) == (204, "*, Authorization")
+    for response in (preflight, httpx.request(method, url, headers=origin)):
+        assert response.headers["Access-Control-Allow-Origin"] == "*"
+        assert "Access-Control-Allow-Credentials" not in response.headers
+
+
+def test_no_page_of_another_origin_may_call_the_native_api():
+    for method in ("OPTIONS", "GET"):
+        response = api(method, "/v1/sandboxes", Origin="https://app.test", Access_Control_Request_Method="GET")
+        assert "Access-Control-Allow-Origin" not in response.headers
+
+
+@pytest.mark.any_sdk
+def test_a_quota_that_a_sandboxs_end_would_free_has_the_words_that_harnesses_wait_on(admin):
+    tenant = admin.new_tenant()
+    set_limits(admin, tenant, sandboxes=1, memory_mib=1024)
+    too_large = api("POST", "/v2/sandboxes", {"templateID": "base", "memoryMB": 2048}, X_API_Key=tenant.key)
+    assert too_large.status_code == 429 and "concurrent" not in too_large.json()["message"]
+
+    with Sandbox.create(api_key=tenant.key), pytest.raises(RateLimitException, match="maximum number of concurrent"):
+        Sandbox.create(api_key=tenant.key)
+
+
+@pytest.mark.current_sdk
+def test_a_command_learns_that_its_sandbox_was_killed():
+    sandbox = Sandbox.create()
+    command = sandbox.commands.run("sleep 600", background=True)
+    sandbox.kill()
+    for attempt in (command.wait, lambda: sandbox.commands.run("true"), lambda: sandbox.files.read("/etc/passwd")):
+        with pytest.raises(e2b.SandboxNotRunningException):
+            attempt()
+
+
+@pytest.mark.current_sdk
+def test_a_strict_pause_is_refused_while_the_agent_does_not_answer(node, e2b_tenant):
+    with Sandbox.create() as sandbox:
+        native = NativeSandbox(e2b_tenant, f"sbx_{uuid.UUID(sandbox.sandbox_id)}")
+        sandbox.commands.run("true")
+        with inside.stopped_process(node, inside.vmm_pid(node, native)), pytest.raises(e2b.ServiceBusyException):
+            sandbox.pause(strict=True, retries=0)
+        assert native.state == "running"
+        assert sandbox.pause(strict=True) and native.state == "suspended"
 
 
 def test_an_idempotency_key_makes_one_sandbox():

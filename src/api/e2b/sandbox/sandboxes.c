@@ -197,8 +197,12 @@ int e2b_kill_sandbox(Call *call) {
 
 int e2b_pause_sandbox(Call *call) {
         auto_sandbox Sandbox sandbox = {};
+        auto_json json_t *stats = NULL;
 
         int r = load_running(call, FAULT_CONFLICT, &sandbox);
+        /* Saved memory would bring back an agent that hangs. */
+        if (r >= 0 && field_bool(call->body, "requireHealthyGuest") && sandbox.state == STATE_RUNNING)
+                r = guest_call(&call->caller, &call->sandbox, USE_LOOK, "stats", NULL, &sandbox, &stats);
         if (r >= 0)
                 r = sandbox_perform(&call->caller, &call->sandbox,
                                     json_is_false(field(call->body, "memory")) ? VERB_STOP : VERB_SUSPEND,

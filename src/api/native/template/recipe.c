@@ -227,7 +227,7 @@ int recipe_from_request(json_t *body, json_t **ret_recipe, json_t **ret_resource
         *ret_recipe = json_merge(TAKE_PTR(recipe), json_pick(body, "force", "login", "network_policy"));
         *ret_resources =
                 json_pack("{sO* so* so*}", "vcpu", field(config, "vcpu"), "memory_mib",
-                          in_mib(config, "memory_bytes", 512), "disk_mib", in_mib(config, "disk_bytes", 1));
+                          in_mib(config, "memory_bytes", 128), "disk_mib", in_mib(config, "disk_bytes", 1));
         json_object_update(*ret_resources, field(body, "resources"));
         return *ret_recipe && *ret_resources ? 0 : -ENOMEM;
 }
