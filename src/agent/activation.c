@@ -36,17 +36,6 @@ static int reseed(const char *hex) {
         return 0;
 }
 
-/* Writes the host name and the variables to a file, for a server that was started before the snapshot and so
- * has an older environment. */
-static void publish_identity(const Agent *agent) {
-        auto_json json_t *identity = json_pick(agent->activation, "hostname", "env");
-        auto_buffer Buffer text = {};
-
-        if (buffer_append_json(&text, identity) >= 0 &&
-            pwrite(agent->identity_file, buffer_data(&text), text.size, 0) >= 0)
-                (void) !ftruncate(agent->identity_file, (off_t) text.size);
-}
-
 json_t *call_activate(Connection *connection, json_t *request) {
         Agent *agent = connection->agent;
         const char *hostname = field_text(request, "hostname"), *token = field_text(request, "new_token");
@@ -84,7 +73,7 @@ json_t *call_activate(Connection *connection, json_t *request) {
 
         json_decref(agent->activation);
         agent->activation = json_incref(request);
-        publish_identity(agent);
+        identity_publish(&agent->identity, agent->activation);
 
         r = cgroup_thaw();
         return r < 0 ? call_error("failed", "cannot thaw: %s", strerror(-r))
@@ -100,7 +89,7 @@ void activation_add_tenancy(Agent *agent, const json_t *tenancy) {
         json_object_del(agent->activation, "awaits_tenancy");
         if (field_bool(tenancy, "sample_metrics"))
                 metrics_restart(agent, true);
-        publish_identity(agent);
+        identity_publish(&agent->identity, agent->activation);
 }
 
 /* The sync runs in a child because it can hang, for example on a frozen file system. */

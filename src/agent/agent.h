@@ -6,6 +6,7 @@
  *   boot/          from the initramfs to a system with a root disk and a network
  *   server.c       the host's connections, whose requests calls.c dispatches
  *   activation.c   freezing the guest before a snapshot, and giving it its identity after a restore
+ *   identity.c     that identity, in files for the programs that are not commands
  *   clock.c        keeping the clock right between activations
  *   process/       users' commands, with their input, output and cgroups
  *   files/         the calls on files, which run in helpers (helper.h)
@@ -19,6 +20,7 @@
 #include <systemd/sd-event.h>
 
 #include "agent/drives.h"
+#include "agent/identity.h"
 #include "lib/base/clock.h"
 #include "lib/base/json.h"
 
@@ -35,7 +37,7 @@ typedef struct Metrics {
 typedef struct Agent {
         sd_event *event;
         Drives drives;
-        int identity_file;
+        IdentityFiles identity;
 
         /* The last activation: token, host name, environment, default user, limits. NULL before the first. */
         json_t *activation;

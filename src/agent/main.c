@@ -20,10 +20,11 @@ static int run(Agent *agent) {
         /* The kernel boots quietly, so these two lines are what tells how far a boot that hangs has come. */
         log_info("Kernel booted.");
 
-        int r = boot_guest(&agent->drives, &agent->identity_file);
+        int r = boot_guest(&agent->drives);
         if (r < 0)
                 return r;
 
+        agent->identity = identity_open();
         r = cgroup_setup();
         if (r < 0)
                 return log_errno(r, "Cannot set up cgroups");

@@ -122,6 +122,13 @@ static int open_login(Build *build) {
         return r;
 }
 
+static int provision(Build *build) {
+        auto_json json_t *step = json_pack("{ss}", "type", "provision");
+
+        build_log(build, "info", "Opening /home/user, /usr/local and /code to the user");
+        return step_take(build, step);
+}
+
 static int take_steps(Build *build) {
         const json_t *steps = field(build->recipe, "steps");
 
@@ -136,8 +143,12 @@ static int take_steps(Build *build) {
                 if (r >= 0)
                         r = step_take(build, json_array_get(steps, i));
         }
-        if (r >= 0)
-                text_set(build->step, "finalize");
+        if (r < 0)
+                return r;
+
+        text_set(build->step, "finalize");
+        if (field(build->recipe, "default_user"))
+                r = provision(build);
         return r < 0 ? r : finish(build);
 }
 

@@ -15,7 +15,9 @@
  *   env      variables, keeps_unknown
  *   arg      variables, exact
  *   workdir  path
- *   user     user, adds_account */
+ *   user     user, adds_account
+ *
+ * A recipe with a default_user is E2B's, and ends with a step "provision" that it does not list. */
 #pragma once
 
 #include "lib/service/service.h"

@@ -159,6 +159,8 @@ static int change_disk(Build *build, const json_t *step, Digest *ret_files) {
         int r = machine_ensure(build);
         if (r < 0 || streq(type, "from"))
                 return r < 0 ? r : machine_ask(build, "adopt", json_object());
+        if (streq(type, "provision"))
+                return machine_ask(build, "adopt", json_pack("{sb}", "as_e2b", true));
         if (streq(type, "copy"))
                 return copy_files(build, step, ret_files);
         if (streq(type, "run"))

@@ -74,6 +74,7 @@ static int mount_system(void) {
                  */
                 { "cgroup2", "/sys/fs/cgroup", MS_PLAIN, "favordynmods" },
                 { "devpts", "/dev/pts", MS_NOSUID | MS_NOEXEC, "gid=5,mode=620,ptmxmode=666" },
+                { "mqueue", "/dev/mqueue", MS_PLAIN, NULL },
                 /* These are bounded, because the OOM killer cannot take back what they hold. */
                 { "tmpfs", "/dev/shm", MS_NOSUID | MS_NODEV, "mode=1777,size=50%" },
                 { "tmpfs", "/run", MS_NOSUID | MS_NODEV, "mode=755,size=10%" },
@@ -96,9 +97,6 @@ static int mount_system(void) {
                         return log_errno(negative_errno(), "Cannot make %s", links[i][1]);
 
         (void) mkdir("/run/lock", 01777);
-        (void) file_write(AT_FDCWD, "/proc/sys/net/ipv4/ping_group_range", "0 2147483647");
-        /* The default depends on the guest's memory, and is too low to watch one node_modules. */
-        (void) file_write(AT_FDCWD, "/proc/sys/fs/inotify/max_user_watches", "131072");
         return 0;
 }
 
@@ -143,7 +141,7 @@ static int configure_network(void) {
         return 0;
 }
 
-int boot_guest(Drives *drives, int *ret_identity_file) {
+int boot_guest(Drives *drives) {
         umask(0);
         int r = mount_at("devtmpfs", "/dev", "devtmpfs", MS_NOSUID, "mode=755,size=4m");
         if (r >= 0)
@@ -165,11 +163,12 @@ int boot_guest(Drives *drives, int *ret_identity_file) {
         pit_stop_if_unused();
 
         /* A guest can do without further modules, so a damaged /lib does not stop it. */
-        (void) mount_at(FORMAT("/dev/%s", drives->modules), "/lib/modules", "ext4", MS_RDONLY | MS_PLAIN,
-                        NULL);
+        (void) mount_at(FORMAT("/dev/%s", drives->modules), MODULES_DIRECTORY, "ext4",
+                        MS_RDONLY | MS_NOSUID | MS_NODEV, NULL);
+        sysctls_apply();
+        devices_prepare();
         umask(022);
 
-        *ret_identity_file = open("/run/space-sandbox.json", O_WRONLY | O_CREAT | O_CLOEXEC, 0644);
         drives->all[0].mount = open("/", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
         return drives->all[0].mount < 0 ? log_errno(negative_errno(), "Cannot open the root") : 0;
 }

@@ -7,9 +7,15 @@
 
 /* boot.c */
 
-/* Takes the guest from the initramfs to a system with a root disk and a network, and logs its own failure. It
- * also opens the file in which activations publish the guest's identity. */
-int boot_guest(Drives *drives, int *ret_identity_file);
+/* Takes the guest from the initramfs to a system with a root disk and a network, and logs its own failure. */
+int boot_guest(Drives *drives);
+
+/* system.c. Both need /proc, and the drive of modules. */
+
+#define MODULES_DIRECTORY "/lib/modules"
+
+void sysctls_apply(void);
+void devices_prepare(void);
 
 /* pit.c */
 

@@ -1,17 +1,19 @@
 /* adopt.c: the "adopt" call, which gives an unpacked OCI image what a sandbox needs. It runs no program of
  * the image, which may have none. */
 
+#include <ftw.h>
 #include <grp.h>
-
 #include <sys/stat.h>
 
 #include "agent/files/files.h"
+#include "agent/identity.h"
 #include "agent/process/spawn.h"
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 #include "lib/egress/trust.h"
 
 #define FIRST_ID 1000
+#define OPEN_DIRECTORIES_MAX 64
 #define RED_HAT_BUNDLE "/etc/pki/tls/certs/ca-bundle.crt"
 
 /* umoci unpacks only into a directory that it makes. */
@@ -39,6 +41,13 @@ static int put(const char *path, int flags, mode_t mode, const char *text) {
 static int replace(const char *path, mode_t mode, const char *text) {
         (void) unlink(path);
         return put(path, O_EXCL, mode, text);
+}
+
+static int replace_with_link(const char *path, const char *target) {
+        (void) unlink(path);
+
+        int r = make_parents(path);
+        return r < 0 ? r : checked(symlink(target, path));
 }
 
 static int add_account(const char *name) {
@@ -79,9 +88,59 @@ static int add_runtime_files(void) {
                 (void) !symlink(RED_HAT_BUNDLE, GUEST_BUNDLE);
 
         int r = replace("/etc/resolv.conf", 0644, "nameserver " HOST_ADDRESS "\n");
+        if (r >= 0)
+                r = replace(
+                        "/etc/hosts", 0644,
+                        FORMAT("127.0.0.1 localhost\n::1 localhost ip6-localhost ip6-loopback\n" HOSTS_LINE_START
+                               "%-*s" HOSTS_LINE_END,
+                               HOSTS_NAME_WIDTH, "sandbox"));
+        return r < 0 ? r : replace_with_link("/etc/hostname", "/proc/sys/kernel/hostname");
+}
+
+/* Login shells and sudo would otherwise drop the sandbox's variables, those that name its CA among them. */
+static int keep_environment(void) {
+        int r = replace("/etc/profile.d/00-space-path.sh", 0644,
+                        "# /etc/profile resets the PATH that the template or the caller gave.\n"
+                        "[ -z \"${" GIVEN_PATH ":-}\" ] || export PATH=\"$" GIVEN_PATH "\"\n");
+        if (r >= 0)
+                r = replace_with_link("/etc/profile.d/00-space-sandbox.sh", IDENTITY_SCRIPT);
         return r < 0 ? r
-                     : replace("/etc/hosts", 0644,
-                               "127.0.0.1 localhost\n::1 localhost ip6-localhost ip6-loopback\n");
+                     : replace("/etc/sudoers.d/00-space-environment", 0440,
+                               "Defaults !env_reset, always_set_home\n");
+}
+
+/* nftw() passes its callback no argument of the caller's. */
+static struct passwd home_owner;
+
+/* A change of owner drops set-ID bits and capabilities, so a file that is the user's already is left alone.
+ */
+static int give_to_owner(const char *path, const struct stat *status, int, struct FTW *) {
+        if (status->st_uid == home_owner.pw_uid && status->st_gid == home_owner.pw_gid)
+                return 0;
+        return lchown(path, home_owner.pw_uid, home_owner.pw_gid);
+}
+
+static int open_to_all(const char *path, const struct stat *status, int, struct FTW *) {
+        return S_ISDIR(status->st_mode) ? chmod(path, (status->st_mode & 07777) | 0777) : 0;
+}
+
+static int walk(const char *top, int (*visit)(const char *, const struct stat *, int, struct FTW *)) {
+        int r = make_parents(FORMAT("%s/", top));
+
+        return r < 0 ? r : checked(nftw(top, visit, OPEN_DIRECTORIES_MAX, FTW_PHYS | FTW_MOUNT));
+}
+
+/* E2B ends each build so, and its users count on it: they build as root, and then install as "user". */
+static int provision_as_e2b(void) {
+        const struct passwd *user = find_user("user");
+        if (!user)
+                return -ENOENT;
+
+        home_owner = *user;
+        int r = walk("/home/user", give_to_owner);
+        if (r >= 0)
+                r = walk("/usr/local", open_to_all);
+        return r < 0 ? r : walk("/code", open_to_all);
 }
 
 json_t *work_adopt(Helper *helper) {
@@ -93,9 +152,6 @@ json_t *work_adopt(Helper *helper) {
         if (r >= 0)
                 r = add_account(field_text_or(helper->request, "account", "user"));
         if (r >= 0)
-                r = replace(
-                        "/etc/profile.d/00-space-path.sh", 0644,
-                        "# /etc/profile resets the PATH that the template or the caller gave.\n[ -z \"${" GIVEN_PATH
-                        ":-}\" ] || export PATH=\"$" GIVEN_PATH "\"\n");
+                r = field_bool(helper->request, "as_e2b") ? provision_as_e2b() : keep_environment();
         return r < 0 ? helper_failure(r, "prepare", "the image") : json_object();
 }

@@ -159,7 +159,7 @@ json_t *work_list_directory(Helper *helper) {
         return r < 0 ? helper_failure(r, "list", helper->path) : json_object();
 }
 
-int make_parents(const char *path) {
+int make_parents_for(const char *path, uid_t uid, gid_t gid) {
         auto_free char *copy = strdup(path);
 
         if (!copy)
@@ -167,11 +167,15 @@ int make_parents(const char *path) {
 
         for (char *slash = strchr(copy + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
                 *slash = '\0';
-                if (mkdir(copy, 0755) < 0 && errno != EEXIST)
+                if (mkdir(copy, 0755) < 0 ? errno != EEXIST : lchown(copy, uid, gid) < 0)
                         return negative_errno();
                 *slash = '/';
         }
         return 0;
+}
+
+int make_parents(const char *path) {
+        return make_parents_for(path, (uid_t) -1, (gid_t) -1);
 }
 
 static int change(const char *path, const json_t *request) {

@@ -29,6 +29,8 @@ void forget_owners(void);
 json_t *reply_with_entry(const char *path, json_t *more);
 /* Makes the directories that lead to the path's last name. */
 int make_parents(const char *path);
+/* The same, and gives those that it makes to that owner. */
+int make_parents_for(const char *path, uid_t uid, gid_t gid);
 
 /* transfer.c */
 json_t *work_read(Helper *helper);

@@ -93,7 +93,7 @@ static json_t *place_matches(Placing *placing, const glob_t *matches) {
                 text_set(placing->to, "%s%s", destination,
                          goes_inside && lstat(placing->from, &status) >= 0 && !S_ISDIR(status.st_mode) ? name
                                                                                                        : "");
-                int r = make_parents(placing->to);
+                int r = make_parents_for(placing->to, placing->uid, placing->gid);
                 if (r >= 0)
                         r = merge(placing);
                 if (r < 0)

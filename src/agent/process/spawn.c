@@ -12,6 +12,7 @@
 #include <sys/resource.h>
 #include <termios.h>
 
+#include "agent/identity.h"
 #include "agent/process/cgroup.h"
 #include "lib/agent/protocol.h"
 #include "lib/base/text.h"
@@ -155,6 +156,8 @@ static _Noreturn void run_child(const json_t *start, const json_t *activation, u
         close_all_but(report, report);
         if ((field(start, "pty") && ioctl(STDIN_FILENO, TIOCSCTTY, 0) < 0) || cgroup_enter(group) < 0)
                 give_up(report, "spawn_failed", "cannot prepare", program, errno);
+
+        identity_update_hosts(field_text_or(activation, "hostname", ""));
 
         const char *name = field_text_or(start, "user", field_text_or(activation, "user", "root"));
         const struct passwd *user = find_user(name);

@@ -24,6 +24,8 @@ def test_a_build_from_a_private_image(registry, tmp_path):
             .from_image(image, **LOGIN)
             .copy("site/*", "www/", mode=0o600)
             .set_envs({"PATH": "/extra:$PATH"})
+            .copy("site", "/app/", user="user")
+            .run_cmd("mkdir -p /home/user/by-root /usr/local/lib", user="root")
             .set_workdir("/work")
             .run_cmd("echo building; id -un >built-by")
         )
@@ -42,6 +44,7 @@ def test_a_build_from_a_private_image(registry, tmp_path):
     sandbox = Sandbox.create("site")
     script = "wget -q -O - http://127.0.0.1:8080/; echo; cat built-by; echo $PATH; stat -c '%U %a' ~/www/index.html"
     assert sandbox.commands.run(script).stdout.splitlines() == ["served", "user", "/extra:/bin", "user 600"]
+    sandbox.commands.run("touch /app/new ~/by-root/new /usr/local/lib/new /code/new")
     assert sandbox.kill() and Sandbox.create(f"{info.template_id}:v1").kill()
 
     log.clear()
@@ -52,7 +55,7 @@ def test_a_build_from_a_private_image(registry, tmp_path):
             cpu_count=1,
             on_build_logs=lambda line: log.append(line.message),
         )
-    assert log.count("CACHED") == 4
+    assert log.count("CACHED") == 6
     assert not Template.exists("broken")
 
 

@@ -28,7 +28,7 @@ echo "installing for $FLAVOUR"
 cat /proc/sys/kernel/random/uuid >installed
 END
 COPY --from=compiler /out/* /app/lib/
-COPY site /app/site
+COPY --chown=app:app site /app/site/
 USER app
 HEALTHCHECK CMD wget -q -O /dev/null http://127.0.0.1:8080/
 CMD ["sh", "-c", "echo $$ >/tmp/server; exec httpd -f -p 8080 -h /app/site"]
@@ -76,15 +76,27 @@ def test_a_dockerfile_on_an_image_without_bash_or_python(tenant, site):
         "very spicy, good day, /app/bin:/opt/bin:/bin, no argument",
     ]
     assert sandbox.sh(["/bin/bash", "-l", "-c", "echo $PATH"]) == "/app/bin:/opt/bin:/bin"
-    assert sandbox.sh("ls /srv; cat lib/product; stat -c '%U %a' requirements.txt").splitlines() == [
+    assert sandbox.sh("ls /srv; cat lib/product; stat -c '%U %a' requirements.txt site lib").splitlines() == [
         "kept",
         "made with good day",
         "app 640",
+        "app 755",
+        "root 755",
     ]
     assert (
         sandbox.sh("ls -A / | xargs; command -v bash python3 || true")
         == "app bin dev etc home lib out proc root run srv sys tmp usr"
     )
+
+
+def test_an_image_knows_its_own_name_and_loads_drivers_without_a_modprobe(tenant, site):
+    parent = tenant.create(template="site")
+    parent.sh("true")
+    (child,) = parent.fork()
+    for sandbox in (parent, child):
+        assert sandbox.sh("hostname -i; cat /etc/hostname").split() == ["127.0.1.1", f"sbx-{sandbox.uuid}"]
+    assert child.sh("true <>/dev/net/tun && grep -o ^tun /proc/modules") == "tun"
+    assert child.sh("env -i /bin/sh -lc 'echo $MODE, $PATH'") == "very spicy, /app/bin:/opt/bin:/bin"
 
 
 def test_the_start_command_is_in_the_snapshot_and_runs_again_at_a_boot(tenant, site):
