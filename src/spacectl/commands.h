@@ -25,6 +25,9 @@ int command_rotate(Api *api, const Options *options);
 int command_grow(Api *api, const Options *options);
 
 int command_shell(Api *api, const Options *options);
+int command_ssh(Api *api, const Options *options);
+int command_ssh_config(Api *api, const Options *options);
+int command_ssh_proxy(Api *api, const Options *options);
 int command_copy(Api *api, const Options *options);
 int command_port_forward(Api *api, const Options *options);
 int command_port_open(Api *api, const Options *options);

@@ -58,6 +58,12 @@ static const Command commands[] = {
           command_exec, EXEC_OPTIONS | BIT(OPTION_ENV), 2, REST_IS_PROGRAM },
         { "shell", "SANDBOX [PROGRAM [ARGUMENT...]]", "Open a terminal in a sandbox",
           command_shell, BIT(OPTION_USER) | BIT(OPTION_CWD) | BIT(OPTION_ENV), 1, REST_MAY_BE_PROGRAM },
+        { "ssh", "SANDBOX [COMMAND...]", "Log in to a sandbox with ssh, whatever its template",
+          command_ssh, BIT(OPTION_USER), 1, REST_MAY_BE_PROGRAM },
+        { "ssh-config", "", "Print the lines of ~/.ssh/config that make NAME.sandbox a host for ssh, scp and rsync",
+          command_ssh_config, 0, 0, REST_NONE },
+        { "ssh-proxy", "HOST", "Carry one SSH connection on standard input and output; those lines run this",
+          command_ssh_proxy, BIT(OPTION_USER), 1, REST_NONE },
         { "process ls", "SANDBOX", "List the commands that run in a sandbox",
           command_process_list, 0, 1, REST_NONE },
         { "process kill", "SANDBOX PROCESS", "Kill one, with its descendants",
@@ -349,7 +355,7 @@ static int run(int argc, char **argv) {
 
         auto_cleanup(api_done) Api api = {};
         r = api_init(&api, !STR_IN_SET(options.command->name, "node check", "node trust", "node claim",
-                                       "login", "logout", "completion", "manual"));
+                                       "login", "logout", "completion", "manual", "ssh-config"));
         if (r >= 0 && options.value[OPTION_NODE]) {
                 Id node = {};
 

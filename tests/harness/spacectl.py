@@ -44,7 +44,7 @@ class Spacectl:
         return process.returncode, stdout, stderr
 
     def run(self, *arguments, input=""):
-        process = self.start(*arguments, stdin=subprocess.PIPE)
+        process = self.start(*arguments, stdin=subprocess.PIPE if input else subprocess.DEVNULL)
         return subprocess.CompletedProcess(arguments, *self.finish(process, input.encode()))
 
     def text(self, *arguments, input=""):

@@ -10,6 +10,7 @@
 
 #define MESSAGE_MAX MIB
 #define INBOX_MAX 16
+#define SILENCE_MAX (50 * SEC) /* The node pings every 15 s. */
 
 void websocket_done(WebSocket *socket) {
         if (socket->context)
@@ -88,10 +89,14 @@ int websocket_queue(WebSocket *socket, json_t *message) {
 
 bool websocket_pump(WebSocket *socket) {
         return wslay_event_recv(socket->context) == 0 && wslay_event_send(socket->context) == 0 &&
-               wslay_event_want_read(socket->context);
+               wslay_event_want_read(socket->context) && monotonic() - socket->heard_at < SILENCE_MAX;
 }
 
 struct pollfd websocket_awaited(const WebSocket *socket) {
         return (struct pollfd) { switched_fd(&socket->transfer),
                                  POLLIN | (wslay_event_want_write(socket->context) ? POLLOUT : 0), 0 };
+}
+
+int websocket_timeout(const WebSocket *socket) {
+        return socket->may_have_more ? 0 : (int) (SILENCE_MAX / MSEC);
 }

@@ -22,8 +22,10 @@ int websocket_open(WebSocket *socket, const Origin *origin, const char *path, co
 /* Consumes the message. */
 int websocket_queue(WebSocket *socket, json_t *message);
 
-/* Sends what it can and fills the inbox, without waiting. False once the connection has ended. */
+/* Sends what it can and fills the inbox, without waiting. False once the connection has ended, or
+ * has been silent for too long. */
 bool websocket_pump(WebSocket *socket);
 
-/* What to wait for before the next pump, unless may_have_more is set. */
+/* What to wait for before the next pump, and for how many milliseconds at most. */
 struct pollfd websocket_awaited(const WebSocket *socket);
+int websocket_timeout(const WebSocket *socket);

@@ -1,22 +1,22 @@
-/* exec.c: runs a program in a sandbox, relays its output, and passes signals on to it.
+/* exec.c: runs a program in a sandbox, relays its output, and passes input and signals on to it.
  *
- * If the stream breaks, it attaches again. last_id moves only once its event has been written out, so that
- * loses and repeats nothing. */
+ * The output comes as server-sent events or, if there is input to send, over a WebSocket. If the stream
+ * breaks, it attaches again. last_id moves only once its event has been written out, so that loses and
+ * repeats no output. Input that was on its way cannot be accounted for, and then the program is killed. */
 #include "spacectl/sandbox/exec.h"
 
 #include <inttypes.h>
 #include <limits.h>
 #include <poll.h>
 #include <signal.h>
+#include <sys/stat.h>
 
 #include "lib/base/encoding.h"
 #include "lib/base/text.h"
 #include "spacectl/cli/interrupt.h"
 #include "spacectl/cli/report.h"
 #include "spacectl/client/sse.h"
-
-#define EXIT_NOT_EXECUTABLE 126
-#define EXIT_NOT_FOUND 127
+#include "spacectl/sandbox/feed.h"
 
 /* How many attaches in a row may fail, which takes about a minute. Output, or a stream that lasts, resets the
  * count. */
@@ -26,15 +26,24 @@
 typedef struct Execution {
         Api *api;
         const char *program;
-        bool json;
+        bool json, has_input;
         Id sandbox, session, process, token;
 
+        Feed input;
         int64_t last_id;
         unsigned failures, signals;
         bool started, lost_output;
         /* Negative while the program runs. */
         int status;
 } Execution;
+
+/* A terminal is left alone, so that a job in the background is not stopped for reading it. */
+static bool input_is_redirected(void) {
+        struct stat status;
+
+        return fstat(STDIN_FILENO, &status) >= 0 &&
+               (S_ISFIFO(status.st_mode) || S_ISREG(status.st_mode) || S_ISSOCK(status.st_mode));
+}
 
 static int create_command(Execution *e, const Options *options, size_t first) {
         auto_json json_t *argv = json_array();
@@ -43,9 +52,9 @@ static int create_command(Execution *e, const Options *options, size_t first) {
                         return report_oom();
 
         auto_json json_t *body =
-                json_pack("{sO sO* ss* ss* ss*}", "command", argv, "env", options->env, "user",
-                          options->value[OPTION_USER], "cwd", options->value[OPTION_CWD], "timeout",
-                          options->value[OPTION_TIMEOUT]);
+                json_pack("{sO sb sO* ss* ss* ss*}", "command", argv, "stdin", e->has_input, "env",
+                          options->env, "user", options->value[OPTION_USER], "cwd",
+                          options->value[OPTION_CWD], "timeout", options->value[OPTION_TIMEOUT]);
         if (!body)
                 return report_oom();
 
@@ -207,8 +216,83 @@ static int read_stream(Execution *e, Transfer *transfer) {
         return 0;
 }
 
-/* One connection. If the program has not ended when this succeeds, it is time for the next. */
-static int attach(Execution *e) {
+/* A program must not take a part of its input for the whole. */
+static int abandon_input(Execution *e) {
+        (void) send_signal(e, SIGKILL);
+        return report(-ECONNRESET, "some input may not have reached the program, so it was killed");
+}
+
+static int on_frame(Execution *e, json_t *frame) {
+        const char *type = field_text(frame, "type");
+
+        if (streq(type, "input_accepted"))
+                e->input.answered_seq = field_int(frame, "seq");
+        else if (streq(type, "error") && field_is(frame, "code", "input_not_supported"))
+                /* The program has closed its input. As in a pipeline, it goes on without the rest. */
+                e->input = (Feed) { .has_ended = true };
+        else if (streq(type, "error") && !feed_is_answered(&e->input))
+                return on_error(e, frame) < 0 ? -EREMOTEIO : abandon_input(e);
+        else if (!streq(type, "control_accepted"))
+                return on_event(
+                        e, &(Event) { STR_IN_SET(type, "stdout", "stderr") ? field_int(frame, "seq") : -1,
+                                      frame });
+        return 0;
+}
+
+static int await_socket(Execution *e, WebSocket *socket) {
+        struct pollfd ready[] = {
+                websocket_awaited(socket),
+                feed_awaited(&e->input),
+                { .fd = interrupt_fd(), .events = POLLIN },
+        };
+
+        /* Until the program has started, it can take neither input nor a signal. */
+        (void) poll(ready, e->started ? ELEMENTSOF(ready) : 1, websocket_timeout(socket));
+        (void) forward_signals(e);
+
+        int r = ready[1].revents ? feed_send(&e->input, socket) : 0;
+        return r < 0 ? abandon_input(e) : 0;
+}
+
+static int read_socket(Execution *e, WebSocket *socket) {
+        int r = feed_resume(&e->input, socket);
+
+        for (bool is_open = true; r >= 0 && is_open && e->status < 0;) {
+                is_open = websocket_pump(socket);
+                for_each_item(frame, socket->inbox)
+                        if (r >= 0 && e->status < 0)
+                                r = on_frame(e, frame);
+                json_array_clear(socket->inbox);
+                if (r >= 0 && is_open && e->status < 0)
+                        r = await_socket(e, socket);
+        }
+        return r < 0 || e->status >= 0 || feed_is_answered(&e->input) ? r : abandon_input(e);
+}
+
+/* After a connection that has ended before the program: waits until it is time for the next, or gives up. */
+static int prepare_retry(Execution *e, Transfer *transfer, bool streamed, usec_t began) {
+        e->failures = streamed && monotonic() - began > HEALTHY_AFTER ? 1 : e->failures + 1;
+        if (streamed && e->failures >= FAILURES_MAX)
+                return report(-ECONNRESET,
+                              "the output stream keeps breaking; the program may still be running");
+        if (!streamed) {
+                auto_json json_t *answer = transfer_finish(transfer);
+                if (e->failures >= FAILURES_MAX || !transfer_may_retry(transfer, field(answer, "error"))) {
+                        transfer_report(transfer, &e->api->data_plane, field(answer, "error"));
+                        return -EREMOTEIO;
+                }
+        }
+
+        if (!interrupt_sleep(transfer_retry_delay(transfer, e->failures)))
+                return 0;
+        if (e->started)
+                return forward_signals(e);
+
+        e->status = interrupt_status();
+        return 0;
+}
+
+static int attach_events(Execution *e) {
         auto_cleanup(transfer_done) Transfer transfer = {};
         usec_t began = monotonic();
         Request request = {
@@ -223,29 +307,21 @@ static int attach(Execution *e) {
         int r = transfer_start(&transfer, &request);
         if (r >= 0)
                 r = read_stream(e, &transfer);
-        if (r < 0 || e->status >= 0)
-                return r;
+        return r < 0 || e->status >= 0 ? r : prepare_retry(e, &transfer, transfer.status == 200, began);
+}
 
-        bool streamed = transfer.status == 200;
-        e->failures = streamed && monotonic() - began > HEALTHY_AFTER ? 1 : e->failures + 1;
-        if (streamed && e->failures >= FAILURES_MAX)
-                return report(-ECONNRESET,
-                              "the output stream keeps breaking; the program may still be running");
-        if (!streamed) {
-                auto_json json_t *answer = transfer_finish(&transfer);
-                if (e->failures >= FAILURES_MAX || !transfer_may_retry(&transfer, field(answer, "error"))) {
-                        transfer_report(&transfer, request.origin, field(answer, "error"));
-                        return -EREMOTEIO;
-                }
-        }
+static int attach_socket(Execution *e) {
+        auto_cleanup(websocket_done) WebSocket socket = {};
+        usec_t began = monotonic();
 
-        if (!interrupt_sleep(transfer_retry_delay(&transfer, e->failures)))
-                return 0;
-        if (e->started)
-                return forward_signals(e);
-
-        e->status = interrupt_status();
-        return 0;
+        int r = websocket_open(
+                &socket, &e->api->data_plane,
+                FORMAT("/v1/sessions/%s/attach?after=%" PRId64, e->session.text, MAX(e->last_id, 0)),
+                &e->token);
+        bool streamed = socket.transfer.status == 101;
+        if (r >= 0 && streamed)
+                r = read_socket(e, &socket);
+        return r < 0 || e->status >= 0 ? r : prepare_retry(e, &socket.transfer, streamed, began);
 }
 
 int exec_program(Api *api, const Options *options, const Id *sandbox, size_t first) {
@@ -253,6 +329,7 @@ int exec_program(Api *api, const Options *options, const Id *sandbox, size_t fir
                 .api = api,
                 .program = options->arguments[first],
                 .json = options->value[OPTION_JSON],
+                .has_input = input_is_redirected(),
                 .sandbox = *sandbox,
                 .last_id = -1,
                 .status = -1,
@@ -264,7 +341,7 @@ int exec_program(Api *api, const Options *options, const Id *sandbox, size_t fir
                 return interrupt_status();
 
         while (r >= 0 && e.status < 0)
-                r = attach(&e);
+                r = e.has_input ? attach_socket(&e) : attach_events(&e);
         if (r < 0)
                 return r;
 

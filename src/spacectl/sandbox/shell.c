@@ -13,20 +13,19 @@
 #include "spacectl/cli/report.h"
 #include "spacectl/client/websocket.h"
 #include "spacectl/commands.h"
+#include "spacectl/sandbox/feed.h"
 
 #define LOGIN_SHELL "command -v bash >/dev/null && exec bash -l; exec sh -l"
 #define FAILURES_MAX 16
-#define SILENCE_MAX (50 * SEC) /* The node pings every 15 s. */
-#define UNANSWERED_MAX 16
-#define END_OF_INPUT "\x04"
 
 typedef struct Shell {
         Api *api;
         Id sandbox, session, token, process;
         int resizes;
         struct termios cooked;
-        bool is_raw, is_attached, input_has_ended;
-        int64_t output_seq, input_seq, answered_seq;
+        bool is_raw, is_attached;
+        Feed keys;
+        int64_t output_seq;
         unsigned failures;
         int status; /* Negative while the program runs. */
 } Shell;
@@ -79,22 +78,6 @@ static int send_size(WebSocket *socket) {
         return websocket_queue(socket, json_merge(json_pack("{ss}", "type", "resize"), window_size()));
 }
 
-static int send_keys(Shell *shell, WebSocket *socket) {
-        auto_buffer Buffer keys = {}, text = {};
-
-        ssize_t count = buffer_read(&keys, STDIN_FILENO, 16 * KIB);
-        if (count == -EAGAIN || count == -EINTR)
-                return 0;
-
-        shell->input_has_ended = count <= 0;
-        if ((count <= 0 && buffer_append_text(&keys, END_OF_INPUT) < 0) ||
-            base64_encode(buffer_data(&keys), keys.size, &text) < 0)
-                return report_oom();
-        return websocket_queue(socket, json_pack("{ss sI ss%}", "type", "input", "seq",
-                                                 (json_int_t) ++shell->input_seq, "data_base64",
-                                                 buffer_data(&text), text.size));
-}
-
 static int show(Shell *shell, const json_t *frame) {
         const char *text = field_text_or(frame, "data_base64", "");
         auto_buffer Buffer bytes = {};
@@ -113,11 +96,11 @@ static int show(Shell *shell, const json_t *frame) {
 static int on_error(Shell *shell, const json_t *frame) {
         /* Keys were sent to a program that has just ended, and its exit will follow. */
         if (shell->is_attached && field_is(frame, "code", "input_not_supported")) {
-                shell->answered_seq++;
+                shell->keys.answered_seq++;
                 return 0;
         }
         if (field_bool(frame, "retryable")) {
-                shell->answered_seq = shell->input_seq;
+                shell->keys.answered_seq = shell->keys.sent_seq;
                 return 0;
         }
 
@@ -146,26 +129,24 @@ static int on_frame(Shell *shell, WebSocket *socket, const json_t *frame) {
         }
 
         if (streq(type, "input_accepted"))
-                shell->answered_seq = field_int(frame, "seq");
+                shell->keys.answered_seq = field_int(frame, "seq");
         if (streq(type, "process_exited"))
                 shell->status = (int) (field_int(frame, "exit_code") & UINT8_MAX);
         return 0;
 }
 
 static int await_work(Shell *shell, WebSocket *socket) {
-        bool takes_keys = shell->is_attached && !shell->input_has_ended &&
-                          shell->input_seq - shell->answered_seq < UNANSWERED_MAX;
         struct pollfd ready[] = {
-                { .fd = takes_keys ? STDIN_FILENO : -EBADF, .events = POLLIN },
+                shell->is_attached ? feed_awaited(&shell->keys) : (struct pollfd) { .fd = -EBADF },
                 { .fd = shell->is_attached ? shell->resizes : -EBADF, .events = POLLIN },
                 { .fd = interrupt_fd(), .events = POLLIN },
                 websocket_awaited(socket),
         };
         struct signalfd_siginfo taken;
 
-        (void) poll(ready, ELEMENTSOF(ready), socket->may_have_more ? 0 : (int) (SILENCE_MAX / MSEC));
+        (void) poll(ready, ELEMENTSOF(ready), websocket_timeout(socket));
         int r = ready[1].revents && read(shell->resizes, &taken, sizeof(taken)) > 0 ? send_size(socket) : 0;
-        return r >= 0 && ready[0].revents ? send_keys(shell, socket) : r;
+        return r >= 0 && ready[0].revents ? feed_send(&shell->keys, socket) : r;
 }
 
 static bool goes_on(const Shell *shell) {
@@ -175,9 +156,9 @@ static bool goes_on(const Shell *shell) {
 static int converse(Shell *shell, WebSocket *socket) {
         int r = 0;
 
-        shell->answered_seq = shell->input_seq;
+        shell->keys.answered_seq = shell->keys.sent_seq;
         for (bool is_open = true; r >= 0 && is_open && goes_on(shell);) {
-                is_open = websocket_pump(socket) && monotonic() - socket->heard_at < SILENCE_MAX;
+                is_open = websocket_pump(socket);
                 for_each_item(frame, socket->inbox)
                         if (r >= 0 && shell->status < 0)
                                 r = on_frame(shell, socket, frame);
@@ -241,7 +222,7 @@ static void hang_up(const Shell *shell) {
 
 int command_shell(Api *api, const Options *options) {
         auto_fd int resizes = watch_resizes();
-        Shell shell = { api, .resizes = resizes, .status = -1 };
+        Shell shell = { api, .resizes = resizes, .keys.is_for_terminal = true, .status = -1 };
 
         int r = api_resolve(api, &sandboxes, options->arguments[0], &shell.sandbox);
         if (r >= 0)

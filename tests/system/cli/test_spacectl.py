@@ -1,7 +1,9 @@
 """spacectl against a real node."""
 
 import json
+import random
 import signal
+import subprocess
 
 import pytest
 
@@ -33,6 +35,43 @@ def test_a_sandbox_from_create_to_rm(api, ctl):
     # One bad name does not spare the others.
     assert "missing" in ctl.failure("rm", "web", "missing", api.create().id)
     assert api.sandbox_ids() == []
+
+
+def test_exec_passes_piped_input_whole(ctl, sandbox):
+    data = random.randbytes(3 * 2**20)
+    process = ctl.start("exec", sandbox.id, "sh", "-c", "sleep 1; cat; exit 3", stdin=subprocess.PIPE)
+    assert ctl.finish(process, data) == (3, data, b"")
+
+
+def test_exec_ends_with_a_program_that_leaves_its_input_unread(ctl, sandbox):
+    with open("/dev/zero", "rb") as zeros, subprocess.Popen(["cat"], stdin=zeros, stdout=subprocess.PIPE) as endless:
+        script = "head -c 2; exec <&-; sleep 1; echo on"
+        assert ctl.finish(ctl.start("exec", sandbox.id, "sh", "-c", script, stdin=endless.stdout)) == (
+            0,
+            b"\0\0on\n",
+            b"",
+        )
+
+
+def test_exec_with_input_goes_on_after_a_break_unless_input_was_on_its_way(node, ctl, sandbox, tmp_path):
+    def restart():
+        node.run("systemctl reset-failed space-api && systemctl restart space-api")
+
+    process = ctl.start("exec", sandbox.id, "cat", stdin=subprocess.PIPE)
+    for line in (b"before\n", b"after\n"):
+        process.stdin.write(line)
+        assert ctl.line(process) == line
+        restart()
+    assert ctl.finish(process) == (0, b"", b"")
+
+    (tmp_path / "input").write_bytes(bytes(8 * 2**20))
+    with open(tmp_path / "input") as file:
+        process = ctl.start("exec", sandbox.id, "sh", "-c", "head -c 200000 | wc -c; sleep 600", stdin=file)
+    assert ctl.line(process) == b"200000\n"
+    restart()
+    status, _, message = ctl.finish(process)
+    assert status == 125 and b"may not have reached the program" in message
+    sandbox.api.wait_for(lambda: not sandbox.processes(), "the program's end")
 
 
 def test_exec_passes_on_bytes_and_status(ctl, sandbox):
