@@ -6,7 +6,7 @@ from typing import Any
 
 from .context import Context
 from .kernel import KernelError
-from .languages import ALIASES, LANGUAGES, PYTHON, Cell, Language
+from .languages import ALIASES, JAVASCRIPT, LANGUAGES, PYTHON, Cell, Language
 from .sandbox import Sandbox, is_variable
 from .web import Exchange, HttpError
 
@@ -63,7 +63,10 @@ class Api:
         self._warm = asyncio.Event()
 
     async def warm_up(self) -> None:
-        await self._default_context(PYTHON).start(warm=True)
+        python = self._default_context(PYTHON)
+        # E2B lists this context from the start. Its kernel waits for its first cell.
+        self._default_context(JAVASCRIPT)
+        await python.start(warm=True)
         self._warm.set()
 
     async def handle(self, exchange: Exchange) -> None:

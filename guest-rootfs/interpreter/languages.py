@@ -76,16 +76,20 @@ class Bash(Language):
         return "\n".join([*lines, ""]).encode(errors="replace")
 
 
+def on_node(name: str) -> Language:
+    # With --eval, require() and import() start at the working directory, and Node's modules are globals.
+    main = f"require(`{HERE}/javascript/kernel.js`)(`{name}`, (name, options) => import(name, options))"
+    return Language(
+        name,
+        # Those checks would end Node once an interrupt has cut a callback short.
+        f"node --no-force-async-hooks-checks --eval '{main}' {SOCKET_TO_DESCRIPTOR_3}",
+        interrupt_request=b'{"interrupt": true}\n',
+    )
+
+
 PYTHON = Language("python", f"/usr/bin/python3 -P -m {__package__}.python {SOCKET_TO_DESCRIPTOR_3}", "--warm")
-# With --eval, require() and import() start at the working directory, and Node's modules are globals.
-NODE_MAIN = f"require(`{HERE}/javascript/kernel.js`)((name, options) => import(name, options))"
-JAVASCRIPT = Language(
-    "javascript",
-    # Those checks would end Node once an interrupt has cut a callback short.
-    f"node --no-force-async-hooks-checks --eval '{NODE_MAIN}' {SOCKET_TO_DESCRIPTOR_3}",
-    interrupt_request=b'{"interrupt": true}\n',
-)
+JAVASCRIPT, TYPESCRIPT = on_node("javascript"), on_node("typescript")
 BASH = Bash("bash", f"/bin/bash --noediting --rcfile {HERE}/bash/kernel.sh -i")
 
-LANGUAGES = {language.name: language for language in (PYTHON, JAVASCRIPT, BASH)}
-ALIASES = {"js": "javascript"}
+LANGUAGES = {language.name: language for language in (PYTHON, JAVASCRIPT, TYPESCRIPT, BASH)}
+ALIASES = {"js": "javascript", "ts": "typescript"}

@@ -8,6 +8,7 @@ const vm = require("node:vm");
 const { Worker } = require("node:worker_threads");
 
 const { rewrite } = require("./rewrite.js");
+const { stripTypes } = require("./typescript.js");
 
 // Cells may declare these names.
 const { process, Promise, JSON, Object, Error } = globalThis;
@@ -17,6 +18,7 @@ const session = new inspector.Session();
 const interruptedCells = new Set();
 let executions = 0;
 let running;
+let isTypeScript;
 
 // What the inspector and rewritten cells reach us through.
 const hooks = {
@@ -123,7 +125,7 @@ async function run(request) {
   running = cell;
   channel.postMessage({ type: "started" });
   try {
-    let { value } = await evaluate(request.code, cell.number);
+    let { value } = await evaluate(isTypeScript ? stripTypes(request.code) : request.code, cell.number);
     // A cell that ends in a promise, as in `main()`, means its value.
     if (util.types.isPromise(value)) value = await value;
     finish(cell, value === undefined ? undefined : describeResult(value));
@@ -139,7 +141,8 @@ function interrupt() {
 }
 
 // `load` is import() as the working directory sees it, which the inspector does not give to cells.
-module.exports = function main(load) {
+module.exports = function main(language, load) {
+  isTypeScript = language === "typescript";
   hooks.load = load;
   Object.defineProperty(globalThis, "__space", { value: hooks });
   session.connect();

@@ -122,9 +122,14 @@ def read_scatters(axes: Any) -> list[Chart]:
     return [read_points(axes, name_of(group, f"Group {i}"), group.get_offsets()) for i, group in enumerate(groups)]
 
 
+def angle_of(wedge: Any) -> float:
+    """Rounded, since pie() works in single precision, and a tenth would be 36.000009 degrees."""
+    return round(abs(float(wedge.theta2 - wedge.theta1)), 4)
+
+
 def read_slices(axes: Any) -> list[Chart]:
     return [
-        {"label": wedge.get_label(), "angle": abs(wedge.theta2 - wedge.theta1), "radius": wedge.r}
+        {"label": wedge.get_label(), "angle": angle_of(wedge), "radius": wedge.r}
         for wedge in axes.patches
         if isinstance(wedge, Wedge)
     ]

@@ -1,7 +1,6 @@
 """Shows matplotlib's figures as results. Nothing here loads matplotlib before a cell does."""
 
 import contextlib
-import importlib.machinery
 import io
 import sys
 import weakref
@@ -11,27 +10,16 @@ from typing import Any
 from IPython.display import display
 
 BACKEND = f"module://{__package__}.backend"
+CJK_FONT = "WenQuanYi Micro Hei"
 
 shown: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
-class BackendChooser(importlib.machinery.SourceFileLoader):
-    def exec_module(self, module: ModuleType) -> None:
-        super().exec_module(module)
-        module.rcParams["backend"] = BACKEND
-
-
-class MatplotlibFinder:
-    def find_spec(self, name: str, path: Any, target: Any = None) -> importlib.machinery.ModuleSpec | None:
-        spec = importlib.machinery.PathFinder.find_spec(name, path) if name == "matplotlib" else None
-        if spec and spec.origin:
-            spec.loader = BackendChooser(name, spec.origin)
-        return spec
-
-
-def choose_backend_on_import() -> None:
-    """MPLBACKEND would do, but would also reach the programs that cells start."""
-    sys.meta_path.insert(0, MatplotlibFinder())
+def adjust_matplotlib(module: ModuleType) -> None:
+    """MPLBACKEND would choose the backend too, but also for the programs that cells start."""
+    module.rcParams["backend"] = BACKEND
+    # The second font draws the characters that the first lacks.
+    module.rcParams["font.family"] = [*module.rcParams["font.family"], CJK_FONT]
 
 
 def render(figure: Any) -> tuple[bytes, dict[str, Any] | None]:

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from . import channel, clone, figures
+from . import channel, clone, figures, images, imports
 from .shell import Shell, wait_until_readable
 
 # Uses what most first cells use. Its results go nowhere, since no client listens yet.
@@ -54,6 +54,7 @@ def run(shell: Shell, cell: dict[str, Any]) -> None:
     # Packages may have been installed since the last cell.
     importlib.invalidate_caches()
 
+    images.begin_cell()
     kernel_pid = os.getpid()
     previous = clone.set_variables(cell["variables"])
     with interruptible():
@@ -73,7 +74,7 @@ def run(shell: Shell, cell: dict[str, Any]) -> None:
 def main() -> None:
     signal.signal(signal.SIGINT, ignore_signal)
     requests = channel.open_channel()
-    figures.choose_backend_on_import()
+    imports.adjust_on_import({"matplotlib": figures.adjust_matplotlib, "PIL.Image": images.adjust_pillow})
     shell = Shell.create()
     if "--warm" in sys.argv:
         warm_up(shell)

@@ -98,6 +98,7 @@ def test_a_timeout_interrupts_the_cell(box):
 @pytest.mark.any_sdk
 def test_contexts(box):
     context = box.create_code_context(language="bash", cwd="/tmp")
+    assert {"python", "javascript"} <= {each.language for each in box.list_code_contexts()}
     assert (context.language, context.cwd) == ("bash", "/tmp") and context in box.list_code_contexts()
     run(box, "word=kept", context=context)
     assert printed(box, "echo $PWD $word $OWNER", context=context) == "/tmp kept tests\n"

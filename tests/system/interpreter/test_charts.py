@@ -115,3 +115,38 @@ def test_subplots(chart):
     both = chart("figure, (a, b) = plt.subplots(2); figure.suptitle('Both'); a.plot([1]); b.imshow([[1]])")
     assert (both["type"], both["title"]) == ("superchart", "Both")
     assert [part["type"] for part in both["elements"]] == ["line", "unknown"]
+
+
+def test_a_pies_angles_are_rounded(chart):
+    assert [each["angle"] for each in chart("plt.pie([90, 10], startangle=90)")["elements"]] == [324, 36]
+
+
+def test_boxes_with_labels_and_a_legend(chart):
+    boxes = chart("plt.boxplot([[1, 2, 3], [4, 5, 6]], labels=['a', 'b'], patch_artist=True); plt.legend()")
+    assert [(box["label"], box["median"]) for box in boxes["elements"]] == [("a", 2), ("b", 5)]
+
+
+def test_chinese_japanese_and_korean_have_their_glyphs(python):
+    drawn = python.run(IMPORTS + "plt.title('销售 かな 한글'); plt.show()")
+    assert drawn.stderr == "" and "png" in drawn.results[0]
+
+
+def test_a_figure_that_is_saved_is_one_result(chart):
+    assert chart("plt.plot([1, 2]); plt.savefig('/tmp/line.png')")["type"] == "line"
+
+
+def test_an_image_that_is_saved_or_shown_is_a_result(figures):
+    image = "import io, pathlib; from PIL import Image; image = Image.new('RGB', (2, 2))\n"
+    assert len(figures(image + "image.save('/tmp/a.png'); image.save(pathlib.Path('/tmp/a.jpg')); image.show()")) == 3
+    assert figures(image + "image.save(io.BytesIO(), 'png')") == []
+    assert len(figures(image + "for each in range(50): image.save('/tmp/a.png')")) == 20
+
+
+def test_the_usual_libraries_work_together(chart):
+    fitted = chart("""
+import requests, scipy.stats, seaborn, sklearn.linear_model
+pd.DataFrame({'x': [1, 2, 3], 'y': [2, 4, 6]}).to_excel('/tmp/table.xlsx')
+table = pd.read_excel('/tmp/table.xlsx')
+model = sklearn.linear_model.LinearRegression().fit(table[['x']], table.y)
+seaborn.scatterplot(x=[scipy.stats.linregress(table.x, table.y).slope], y=model.coef_.round())""")
+    assert fitted["elements"][0]["points"] == [[2, 2]]

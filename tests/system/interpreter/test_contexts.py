@@ -174,7 +174,7 @@ def test_a_kernel_that_cannot_start_says_why(interpreter):
         ("POST /execute", [], 400, "JSON object"),
         ("POST /execute", {}, 400, "code"),
         ("POST /execute", {"code": "", "language": 1}, 400, "language"),
-        ("POST /execute", {"code": "", "language": "r"}, 400, "python, javascript, bash"),
+        ("POST /execute", {"code": "", "language": "r"}, 400, "python, javascript, typescript, bash"),
         ("POST /execute", {"code": "", "language": "python", "context_id": "x"}, 400, "not both"),
         ("POST /execute", {"code": "", "context_id": "x"}, 404, "not found"),
         ("POST /execute", {"code": "", "env_vars": {"A": 1}}, 400, "env_vars"),
