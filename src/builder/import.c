@@ -10,6 +10,8 @@
 #define LAYOUT "/var/tmp/layout:image"
 #define ARCHIVE "/var/tmp/archive"
 #define AUTH_FILE "/run/auth.json"
+#define AS_GZIP                                                                                              \
+        "--dest-compress-format=gzip" /* umoci cannot unpack zstd. Layers in gzip are left as they are. */
 #define CONFIG_VALUES_MAX 16384
 #define ENV_MAX 1024
 
@@ -74,23 +76,32 @@ static int log_in(Build *build, const char *image) {
         return r < 0 ? r : machine_write(build, AUTH_FILE, NULL, &text);
 }
 
+/* Docker takes "name:tag@digest" and goes by the digest. skopeo refuses to be given both. */
+static json_t *source_of(const char *image) {
+        const char *digest = strchrnul(image, '@'), *slash = memrchr(image, '/', (size_t) (digest - image));
+        const char *last = slash ?: image, *end = digest[0] ? last + strcspn(last, ":@") : digest;
+
+        return json_sprintf("docker://%.*s%s", (int) (end - image), image, digest);
+}
+
 static int pull(Build *build, const char *image) {
         bool is_plain = field_bool(field(build->recipe, "login"), "plain_http");
 
         int r = log_in(build, image);
         return r < 0 ? r
                      : run(build, FORMAT("cannot pull %.200s", image),
-                           json_pack("[ssssss+s]", "skopeo", "--insecure-policy", "copy",
+                           json_pack("[ssssssos]", "skopeo", "--insecure-policy", "copy", AS_GZIP,
                                      "--authfile=" AUTH_FILE,
-                                     is_plain ? "--src-tls-verify=false" : "--retry-times=2", "docker://",
-                                     image, "oci:" LAYOUT),
+                                     is_plain ? "--src-tls-verify=false" : "--retry-times=2",
+                                     source_of(image), "oci:" LAYOUT),
                            NULL, NULL);
 }
 
 static int load_archive(Build *build, const char *blob) {
         static const char script[] =
                 "kind=oci; ! tar --list --file " ARCHIVE " manifest.json >/dev/null 2>&1 || kind=docker; "
-                "skopeo --insecure-policy copy $kind-archive:" ARCHIVE " oci:" LAYOUT " && rm " ARCHIVE;
+                "skopeo --insecure-policy copy " AS_GZIP " $kind-archive:" ARCHIVE " oci:" LAYOUT
+                " && rm " ARCHIVE;
 
         int r = machine_write(build, ARCHIVE, blob, NULL);
         return r < 0 ? r

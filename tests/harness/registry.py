@@ -103,10 +103,10 @@ class Registry:
             finally:
                 server.shutdown()
 
-    def push(self, name, archive):
+    def push(self, name, archive, *options):
         """Returns the image's full name."""
         (self._directory / "image.tar").write_bytes(archive)
-        options = ["--dest-tls-verify=false", "--dest-creds", ":".join(LOGIN.values())]
+        options = [*options, "--dest-tls-verify=false", "--dest-creds", ":".join(LOGIN.values())]
         ends = [f"docker-archive:{self._directory}/image.tar", f"docker://{PROXY}:443/{name}"]
         with self.servers.network.inside():
             subprocess.run(["skopeo", "--insecure-policy", "copy", "--quiet", *options, *ends], check=True)

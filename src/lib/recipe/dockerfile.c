@@ -13,7 +13,6 @@
 #include "lib/recipe/words.h"
 
 #define STEPS_MAX 1024
-#define TEMPLATE_SCHEME "template://"
 
 typedef struct Parser {
         Lines lines;

@@ -8,6 +8,7 @@ from tests.harness import builds, inside
 from tests.harness.client import ADMIN, refused, unique
 from tests.harness.egress import CLOSED
 from tests.harness.registry import LOGIN, busybox_layer, image_archive, tar_of
+from tests.harness.workspace import Files
 
 FROM_SEED = {"from_template": {"base": "seed"}}
 
@@ -136,6 +137,14 @@ def test_another_organization_has_neither_the_template_nor_the_cache(api, image,
     denied = builds.start(api, "site", dockerfile=f"FROM {image}").failed()
     assert denied.result["failed_step"] == "base"
     assert "authentication required" in denied.result["error"]
+
+
+def test_an_image_in_zstd_that_is_named_by_tag_and_digest(api, registry, tmp_path):
+    options = ["--format=oci", "--dest-compress-format=zstd", f"--digestfile={tmp_path}/digest"]
+    registry.push("pinned:1", image_archive([tar_of({"which": b"pinned"})]), *options)
+    image = registry.push("pinned:1", image_archive([tar_of({"which": b"later"})]))
+    builds.start(api, "pinned", dockerfile=f"FROM {image}@{(tmp_path / 'digest').read_text()}", login=LOGIN).succeeded()
+    assert Files(api.create(template="pinned")).download("/which") == b"pinned"
 
 
 def test_an_uploaded_archive_touches_nothing_outside_its_guest(node, api):

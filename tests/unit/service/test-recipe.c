@@ -1,5 +1,6 @@
 /* test-recipe.c: dockerfiles, and the variables in their steps. */
 
+#include "api/e2b/template/recipe.h"
 #include "lib/recipe/dockerfile.h"
 #include "lib/recipe/expand.h"
 #include "tests/unit/unit.h"
@@ -106,12 +107,21 @@ static void test_mistakes_name_their_line(void **) {
         }
 }
 
+static void test_e2b_may_name_a_template_as_its_image(void **) {
+        auto_json json_t *body = parse("{'fromImage': 'template://seed'}"), *recipe = NULL;
+
+        assert_int_equal(e2b_recipe_from_request(body, &recipe, &(Fault) {}), 0);
+        const json_t *from = json_array_get(field(recipe, "steps"), 0);
+        assert_true(field_is(from, "template", "seed") && !field(from, "image"));
+}
+
 int main(void) {
         const struct CMUnitTest tests[] = {
                 cmocka_unit_test(test_expansion),
                 cmocka_unit_test(test_each_step),
                 cmocka_unit_test(test_stages_as_windows_saves_them),
                 cmocka_unit_test(test_mistakes_name_their_line),
+                cmocka_unit_test(test_e2b_may_name_a_template_as_its_image),
         };
 
         return cmocka_run_group_tests(tests, NULL, NULL);

@@ -2,6 +2,7 @@
 #include "api/e2b/template/recipe.h"
 
 #include "lib/base/text.h"
+#include "lib/recipe/dockerfile.h"
 
 /* The SDKs' ready checks call ss and pgrep, which E2B installs into every image. Nothing is installed here,
  * so these shell functions stand in for them where they are missing. */
@@ -100,6 +101,10 @@ int e2b_recipe_from_request(const json_t *body, json_t **ret, Fault *fault) {
                 return fail(fault, FAULT_INVALID,
                             "a build needs one of fromImage and fromTemplate, "
                             "and a registry's login all its fields");
+
+        /* The SDKs send whatever a Dockerfile's FROM says as an image. */
+        if (startswith(image, TEMPLATE_SCHEME))
+                template = startswith(TAKE_PTR(image), TEMPLATE_SCHEME);
 
         auto_json json_t *steps = json_pack("[{ss ss ss+}]", "type", "from", image ? "image" : "template",
                                             image                   ? image
