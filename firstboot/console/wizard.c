@@ -162,8 +162,10 @@ static int read_disks(const Wizard *wizard, const Inputs *inputs, json_t *change
 
 static const Page pages[] = {
         { "Name",
-          "The name goes into the node's certificate. Leave it empty for one made from the machine's ID.",
-          .questions = { { "hostname", "Host name", "" } } },
+          "The name goes into the node's certificate. Leave it empty for one made from the machine's ID. "
+          "With a domain whose wildcard leads to the node, such as sandboxes.example.com, each port of a sandbox has a name "
+          "of its own. Browsers and E2B's JavaScript SDK need that.",
+          .questions = { { "hostname", "Host name", "" }, { "sandbox_domain", "Domain for ports", "" } } },
         { "Network cards",
           "Mark the cards to use. With none marked, every card asks for an address by DHCP. To bond two or more, give a mode: "
           "active-backup, or 802.3ad for LACP.",

@@ -31,6 +31,7 @@ int command_ssh_proxy(Api *api, const Options *options);
 int command_copy(Api *api, const Options *options);
 int command_port_forward(Api *api, const Options *options);
 int command_port_open(Api *api, const Options *options);
+int command_port_link(Api *api, const Options *options);
 int command_port_close(Api *api, const Options *options);
 int command_port_list(Api *api, const Options *options);
 

@@ -106,6 +106,8 @@ static const Command commands[] = {
           command_port_forward, 0, 2, REST_NONE },
         { "port open", "SANDBOX PORT", "Expose a port, and print its URL and the header that lets a client in",
           command_port_open, BIT(OPTION_PUBLIC) | BIT(OPTION_KEEP_HOST), 2, REST_NONE },
+        { "port link", "SANDBOX PORT", "Print a link that opens a private port in a browser, for five minutes",
+          command_port_link, 0, 2, REST_NONE },
         { "port close", "SANDBOX PORT", "Close it, and cut its connections",
           command_port_close, 0, 2, REST_NONE },
         { "port ls", "SANDBOX", "List the ports that were opened or closed",

@@ -40,11 +40,11 @@ def node(new_machine, release):
     console.type("\r")
 
     console.expect("Host name")
-    console.type("not a name\r\r")
+    console.type("not a name\r\r\r")
     console.expect("That will not work", '"not a name" is not a host name')
     console.type("\r")
     console.expect("Host name", "Next")
-    console.type(f"{CLEAR}Wizard-1\r\r")
+    console.type(f"{CLEAR}Wizard-1\rsandboxes.test\r\r")
 
     console.expect("Network cards", node.mac)
     console.type(" \t\r\r\r")
@@ -86,6 +86,7 @@ def test_answers_became_the_settings(node, release):
         node.api.get(f"{NODE}/settings")["settings"].items()
         >= {
             "hostname": "wizard-1",
+            "sandbox_domain": "sandboxes.test",
             "interfaces": [node.mac],
             "address": ["10.0.2.15/24"],
             "gateway": ["10.0.2.2"],

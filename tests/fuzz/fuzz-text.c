@@ -11,6 +11,7 @@
 #include "lib/egress/http.h"
 #include "lib/http/download.h"
 #include "lib/rack/endpoint.h"
+#include "lib/service/access/tokens.h"
 
 /* The gateway reads as much as it is told into SOCKS_REPLY_MAX bytes. */
 static void check_socks_reply(SocksStep step, const uint8_t *data, size_t size) {
@@ -31,6 +32,13 @@ static void check_download_headers(const char *text, int64_t size) {
         require(disposition_format(text, &disposition) >= 0 && !strpbrk(buffer_data(&disposition), "\r\n"));
 }
 
+static void check_forged_pass(const char *text) {
+        static Service service = { .token_key.is_known = true };
+        TokenText token;
+
+        require(pass_open(&(Caller) { .service = &service }, text, strlen(text), "link1", &token) == 0);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         auto_free char *text = strndup((const char *) data, size);
         char position[CURSOR_POSITION_SIZE];
@@ -46,6 +54,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         (void) timestamp_parse(text, &time);
 
         check_download_headers(text, (int64_t) size);
+        check_forged_pass(text);
 
         Endpoint endpoint = endpoint_parse(text, LINK_PORT);
         require(endpoint.port >= 0 && endpoint.port <= UINT16_MAX && strstr(text, endpoint.host));

@@ -1,4 +1,5 @@
 api_sources += files(
+  'browser.c',
   'cell.c',
   'contexts.c',
   'guest_tls.c',

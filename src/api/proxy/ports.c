@@ -1,6 +1,7 @@
 /* ports.c: finds the port that a request is for, lets the request in, and says how it is to be forwarded. */
 #include "api/proxy/ports.h"
 
+#include "api/proxy/browser.h"
 #include "api/proxy/contexts.h"
 #include "api/router/revocation.h"
 #include "lib/service/access/action.h"
@@ -13,6 +14,7 @@ typedef struct Visit {
         const HttpRequest *http;
         const PortAddress *address;
         const char *target; /* As the guest gets it. */
+        TokenText cookie_token;
         PortAccess access;
         bool is_on_contexts; /* It was let in only as one of the interpreter's calls that need no token. */
 } Visit;
@@ -86,12 +88,15 @@ static int load_access(Visit *visit) {
         const HttpRequest *http = visit->http;
         PortCredentials credentials = {
                 .access_token = http_header(http, "x-access-token"),
-                .tokens = { http_bearer_token(http), http_header(http, "x-space-port-token"),
+                .tokens = { http_bearer_token(http),
+                            http_header(http, "x-space-port-token") ?: visit->cookie_token.text,
                             http_header(http, "e2b-traffic-access-token") },
         };
 
-        return port_access_load(visit->caller->service, &visit->address->sandbox, visit->address->port,
-                                &credentials, &visit->access);
+        int r = browser_token(visit->caller, http, visit->address, &visit->cookie_token);
+        return r < 0 ? r
+                     : port_access_load(visit->caller->service, &visit->address->sandbox,
+                                        visit->address->port, &credentials, &visit->access);
 }
 
 /* The visit of a key that is refused goes on as one with no key, so the refusal is recorded here. */
@@ -132,7 +137,8 @@ static int admit_visit(Visit *visit) {
                 if (!visit->is_on_contexts)
                         return fail(
                                 &caller->fault, FAULT_FORBIDDEN,
-                                "the port is private; send a current token as X-Space-Port-Token or E2B-Traffic-Access-Token");
+                                "the port is private; send a current token as X-Space-Port-Token or "
+                                "E2B-Traffic-Access-Token, or open the link that 'spacectl port link' gives");
         }
 
         /* A bounded key must not escape its allowances by running cells through a port that it made public.
@@ -199,6 +205,9 @@ static int forward_visit(Visit *visit, HttpRequest *http) {
 }
 
 int port_serve(Caller *caller, HttpRequest *http, const PortAddress *address) {
+        if (browser_follows_link(http, address))
+                return browser_redeem_link(caller, http, address);
+
         auto_free char *target = proxy_strip_prefix(http_target(http), address->prefix_length);
         Visit visit = { caller, http, address, .target = target };
         WATCH_FOR_REVOCATION(caller, http);

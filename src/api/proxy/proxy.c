@@ -5,6 +5,7 @@
 
 #include <inttypes.h>
 
+#include "api/proxy/browser.h"
 #include "api/proxy/cell.h"
 #include "api/proxy/guest_tls.h"
 #include "api/proxy/keep_alive.h"
@@ -121,6 +122,19 @@ static int append_subprotocols(const Proxy *proxy, Buffer *head, const char *nam
         return json_array_size(kept) > 0 ? buffer_printf(head, "%s: %s\r\n", name, JOIN(kept, ", ")) : 0;
 }
 
+static int append_other_cookies(Buffer *head, const char *name, const char *list) {
+        auto_free char *copy = strdup(list);
+        auto_buffer Buffer kept = {};
+        char *rest = copy;
+
+        int r = copy ? 0 : -ENOMEM;
+        for (const char *cookie; r >= 0 && (cookie = strsep(&rest, ";"));)
+                if (!strstr(cookie, PASS_COOKIE "="))
+                        r = buffer_printf(&kept, "%s%s", kept.size > 0 ? "; " : "",
+                                          cookie + strspn(cookie, " "));
+        return r < 0 || kept.size == 0 ? r : buffer_printf(head, "%s: %s\r\n", name, buffer_data(&kept));
+}
+
 static int append_line(const Proxy *proxy, Buffer *head, const char *name, const char *value) {
         const Forward *forward = proxy->forward;
         const char *origin = strcasecmp(name, "origin") == 0 ? strstr(value, "://") : NULL;
@@ -132,6 +146,9 @@ static int append_line(const Proxy *proxy, Buffer *head, const char *name, const
             (!forward->has_own_origin && strcasecmp(name, "cookie") == 0) ||
             (forward->routes_by_login && strcasecmp(name, "authorization") == 0))
                 return 0;
+
+        if (strcasecmp(name, "cookie") == 0 && strstr(value, PASS_COOKIE "="))
+                return append_other_cookies(head, name, value);
 
         /* A page's requests to its own server must still look so, now that the server has another name. */
         if (origin && !forward->host && forward->has_own_origin &&

@@ -1,6 +1,7 @@
 /* request.c: reads credentials, bodies and other headers from a request, and limits the rate of requests. */
 #include "api/router/request.h"
 
+#include "lib/base/setting.h"
 #include "lib/service/guest/session.h"
 #include "lib/task/offload.h"
 #include "lib/task/stopwatch.h"
@@ -110,10 +111,39 @@ const char *request_host(const HttpRequest *http) {
         return text_is_made_of(host, LETTERS DIGITS "-._:[]", 1, 260) ? host : "localhost";
 }
 
-json_t *request_sandbox_domain(const Service *service, const HttpRequest *http) {
+/* The Host's ":port", or "". */
+static const char *port_of_host(const HttpRequest *http) {
         const char *port = strrchr(request_host(http), ':');
 
-        return service->sandbox_domain
-                       ? json_sprintf("%s%s", service->sandbox_domain, port && !strchr(port, ']') ? port : "")
-                       : NULL;
+        return port && !strchr(port, ']') ? port : "";
+}
+
+static const char *name_of_host(const HttpRequest *http, char out[300]) {
+        const char *host = request_host(http);
+
+        return text_format(out, 300, "%.*s", (int) (strlen(host) - strlen(port_of_host(http))), host);
+}
+
+bool request_host_is_address(const HttpRequest *http) {
+        char name[300];
+
+        return name_of_host(http, name)[0] == '[' || text_is_made_of(name, DIGITS ".", 1, SIZE_MAX);
+}
+
+json_t *request_sandbox_domain(const Service *service, const HttpRequest *http) {
+        char name[300];
+        const char *domain = service->sandbox_domain;
+
+        if (!domain && streq(strrchr(name_of_host(http, name), '.'), ".localhost"))
+                domain = LOCAL_SANDBOX_DOMAIN;
+        return domain ? json_sprintf("%s%s", domain, port_of_host(http)) : NULL;
+}
+
+json_t *request_browser_domain(const Service *service, const HttpRequest *http) {
+        json_t *domain = request_sandbox_domain(service, http);
+        char name[300];
+
+        if (!domain && STR_IN_SET(name_of_host(http, name), "localhost", "127.0.0.1", "[::1]"))
+                return json_sprintf(LOCAL_SANDBOX_DOMAIN "%s", port_of_host(http));
+        return domain;
 }

@@ -46,6 +46,10 @@ Name attach_token_offered(const HttpRequest *http);
 
 /* The Host, if it is safe to put in a URL; else "localhost". */
 const char *request_host(const HttpRequest *http);
-/* What comes after "<port>-<id>." in a host name: the operator's domain with the Host's port. NULL without
- * one. */
+bool request_host_is_address(const HttpRequest *http);
+
+/* What comes after "<port>-<id>." in a host name, with the Host's port; or NULL. It is the operator's domain
+ * or else, for a client that has shown by its Host that it resolves names under .localhost, one of those. */
 json_t *request_sandbox_domain(const Service *service, const HttpRequest *http);
+/* The same for a browser on the client's machine, which resolves them whatever its system does. */
+json_t *request_browser_domain(const Service *service, const HttpRequest *http);

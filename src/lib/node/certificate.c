@@ -7,6 +7,7 @@
 #include <sys/file.h>
 
 #include "lib/base/clock.h"
+#include "lib/base/setting.h"
 #include "lib/node/network.h"
 #include "lib/pki/pair.h"
 #include "lib/settings/values.h"
@@ -85,7 +86,8 @@ static json_t *names_in(X509 *certificate) {
 
 static json_t *wanted_names(const json_t *settings) {
         Name hostname = node_hostname(settings);
-        auto_json json_t *given = json_pack("[ssss]", hostname.text, "localhost", "127.0.0.1", "::1"),
+        auto_json json_t *given = json_pack("[sssss]", hostname.text, "localhost", "*." LOCAL_SANDBOX_DOMAIN,
+                                            "127.0.0.1", "::1"),
                          *present = network_addresses();
         json_t *names = json_array();
         Address address;

@@ -41,6 +41,34 @@ int command_port_open(Api *api, const Options *options) {
         return r;
 }
 
+int command_port_link(Api *api, const Options *options) {
+        auto_json json_t *answer = NULL;
+        int64_t port = 0;
+        Id id;
+
+        int r = api_resolve(api, &sandboxes, options->arguments[0], &id);
+        if (r >= 0)
+                r = api_get(api, FORMAT("%s/%s/ports", sandboxes.path, id.text), &answer);
+        if (r < 0)
+                return r;
+
+        (void) parse_decimal(options->arguments[1], UINT16_MAX, &port);
+        for_each_item(exposure, field(answer, "exposures")) {
+                if (field_int(exposure, "port") != port || !field_is(exposure, "desired_state", "open"))
+                        continue;
+
+                const char *link = field_is(exposure, "visibility", "public") ? best_url(exposure)
+                                                                              : field_text(exposure, "link");
+                if (!link)
+                        return report(
+                                -EOPNOTSUPP,
+                                "a link needs the node's setting sandbox_domain; without it, use 'spacectl port-forward'");
+                print_line(link);
+                return 0;
+        }
+        return report(-ENOENT, "port %s is not open; 'spacectl port open' opens it", options->arguments[1]);
+}
+
 int command_port_close(Api *api, const Options *options) {
         return change(api, options, "close", NULL, NULL);
 }

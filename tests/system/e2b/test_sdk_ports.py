@@ -1,7 +1,10 @@
 """A sandbox's ports, under the options that the SDKs give at its creation."""
 
 import base64
+import json
+import os
 import random
+import subprocess
 from urllib.parse import urlsplit
 
 import httpx
@@ -43,6 +46,26 @@ def test_ports_are_public_and_traffic_resumes_a_sandbox(visit):
         assert visit(sandbox, EVERYWHERE).status_code == 200
         assert sandbox.get_info().state == "running"
     assert visit(sandbox, EVERYWHERE).status_code == 502
+
+
+def test_a_client_that_resolves_localhost_names_gets_a_plain_host_that_keeps_authorization(box):
+    """curl resolves them by itself, and checks the certificate."""
+
+    def curl(url, *headers):
+        options = ["--silent", "--show-error", "--fail", "--noproxy", "*", "--cacert", os.environ["SSL_CERT_FILE"]]
+        return json.loads(subprocess.check_output(["curl", *options, *(f"-H{each}" for each in headers), url]))
+
+    def domain(host, *headers):
+        key = f"X-API-Key: {os.environ['E2B_API_KEY']}"
+        return curl(f"https://{host}/sandboxes/{box.sandbox_id}", key, *headers)["domain"]
+
+    serve(box)
+    local = os.environ["E2B_DOMAIN"]
+    plain = domain(f"api.sandbox.{local}", "User-Agent: e2b-python-sdk/2")
+    assert plain == domain(local, "User-Agent: e2b-js-sdk/2") == f"sandbox.{local}"
+    seen = curl(f"https://{EVERYWHERE}-{box.sandbox_id}.{plain}/", "Authorization: Bearer app-token")
+    assert seen["headers"]["authorization"] == "Bearer app-token"
+    assert "set-sandbox-domain" in domain(local, "Host: 192.0.2.1")
 
 
 @pytest.mark.any_sdk

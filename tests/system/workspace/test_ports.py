@@ -182,6 +182,33 @@ def test_by_path_a_guest_cannot_act_on_the_origin_of_the_api(box, visitor):
     assert visitor.call("GET", path, headers=own)["headers"]["authorization"] == own["Authorization"]
 
 
+def test_a_link_lets_a_browser_into_one_port_until_that_is_closed(box, visitor):
+    def get(host, path="/", method="GET", **headers):
+        return visitor.request(method, path, headers={"Host": host} | headers)
+
+    link = urlsplit(expose(box, EVERYWHERE)["link"])
+    other = urlsplit(expose(box, ON_IPV4_LOOPBACK)["link"]).netloc
+    redeemed = get(link.netloc, f"{link.path}?from=mail")
+    assert (redeemed.status_code, redeemed.headers["Location"]) == (303, "/")
+    cookie = redeemed.headers["Set-Cookie"].partition(";")[0]
+    name, _, value = cookie.partition("=")
+    assert get(link.netloc, Cookie=f"a=1; {cookie}; b=2").json()["headers"]["cookie"] == "a=1; b=2"
+    assert "cookie" not in get(link.netloc, Cookie=cookie).json()["headers"]
+
+    # Neither pass is good for the other's purpose, for another port, or by path.
+    for wrong in (value, link.path[-192:-1] + "x", "00" * 96, ""):
+        assert "wrong or has expired" in get(link.netloc, f"/.space/link/{wrong}").json()["message"]
+    assert get(link.netloc, Cookie=f"{name}={link.path.rpartition('/')[2]}").status_code == 403
+    assert get(other, link.path).status_code == get(other, Cookie=cookie).status_code == 403
+    assert get("localhost", f"{prefix(box, EVERYWHERE)}/", Cookie=cookie).status_code == 403
+    assert get(link.netloc, Cookie=cookie, Origin=f"https://{other}").status_code == 403
+
+    box.api.call("POST", f"{box.path}/ports/{EVERYWHERE}/close")
+    assert expose(box, EVERYWHERE, visibility="public")["link"] is None
+    expose(box, EVERYWHERE)
+    assert get(link.netloc, Cookie=cookie).status_code == 403
+
+
 def test_by_name_a_guest_has_an_origin_of_its_own(box, tls, domain):
     host = urlsplit(expose(box, EVERYWHERE, visibility="public")["host_url"]).hostname
     assert host == f"{prefix(box, EVERYWHERE).removeprefix('/ports/')}.{DOMAIN}"

@@ -13,12 +13,16 @@
 #define NO_END "9999-01-01T00:00:00Z"
 
 /* With no wildcard DNS, Python's URLs still work: "<port>-<id>.x" becomes the user of a login. Node refuses
- * such URLs. */
+ * such URLs, and no name under an address can resolve, so the name in its error says what is missing. */
 static json_t *domain_for(const Call *call) {
-        json_t *domain = request_sandbox_domain(call->caller.service, call->http);
-        bool is_python = startswith(http_header(call->http, "user-agent"), "e2b-python-sdk/");
+        const Service *service = call->caller.service;
+        const HttpRequest *http = call->http;
 
-        return domain ? domain : json_sprintf("%s%s", is_python ? "x@" : "", request_host(call->http));
+        if (startswith(http_header(http, "user-agent"), "e2b-python-sdk/"))
+                return request_sandbox_domain(service, http) ?: json_sprintf("x@%s", request_host(http));
+        return request_browser_domain(service, http)
+                       ?: json_string(request_host_is_address(http) ? "set-sandbox-domain-on-the-node.invalid"
+                                                                    : request_host(http));
 }
 
 static json_t *render_identity(const Sandbox *sandbox) {

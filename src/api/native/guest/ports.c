@@ -3,35 +3,47 @@
 #include "api/proxy/ports.h"
 #include "api/native/guest/handlers.h"
 #include "api/native/routes.h"
+#include "api/proxy/browser.h"
 #include "api/proxy/proxy.h"
 
-static json_t *render_exposure(const Call *call, const json_t *row) {
+static int render_exposure(Call *call, const json_t *row, json_t **ret) {
         int port = (int) field_int(row, "port");
+        json_t *link = NULL;
+
+        int r = field(row, "token") ? browser_link(call, port, field_text(row, "token"), &link) : 0;
+        if (r < 0)
+                return r;
 
         /* clang-format off */
-        return json_merge(json_pack("{ss ss sn sn sn sO so so? sO?}",
+        *ret = json_merge(json_pack("{ss ss sn sn sn sO so so? so? sO?}",
                 "protocol", "tcp",
                 "apply_state", "applied",
                 "last_error", "last_bridge_status", "last_applied_bridge_generation",
                 "last_observed_at", field(row, "updated_at"),
                 "path_url", port_path_url(call, port),
                 "host_url", port_host_url(call, port),
+                "link", link,
                 "token", field(row, "token")),
                 json_pick(row, "port", "visibility", "desired_state", "keep_host", "created_at", "updated_at"));
         /* clang-format on */
+        return *ret ? 0 : -ENOMEM;
 }
 
 int handle_list_ports(Call *call) {
         auto_json json_t *rows = NULL, *exposures = json_array();
 
         int r = ports_list(&call->caller, &call->sandbox, &rows);
-        for_each_item(row, rows)
-                json_array_append_new(exposures, render_exposure(call, row));
+        for_each_item(row, rows) {
+                json_t *exposure = NULL;
+
+                r = r < 0 ? r : render_exposure(call, row, &exposure);
+                json_array_append_new(exposures, exposure);
+        }
         return r < 0 ? r : call_reply(call, json_pack("{sO}", "exposures", exposures));
 }
 
 int handle_change_port(Call *call) {
-        auto_json json_t *row = NULL;
+        auto_json json_t *row = NULL, *exposure = NULL;
         PortChange change = {
                 .opens = streq(strrchr(call->route->path, '/'), "/open"),
                 .is_public = field_is(call->body, "visibility", "public"),
@@ -41,7 +53,9 @@ int handle_change_port(Call *call) {
         /* What is no number stays 0, which is refused as out of range. */
         (void) parse_decimal(call->name, UINT16_MAX, &change.port);
         int r = port_change(&call->caller, &call->sandbox, change, &row);
-        return r < 0 ? r : call_reply(call, json_pack("{so}", "exposure", render_exposure(call, row)));
+        if (r >= 0)
+                r = render_exposure(call, row, &exposure);
+        return r < 0 ? r : call_reply(call, json_pack("{sO}", "exposure", exposure));
 }
 
 static bool is_not_revoked(void *userdata) {

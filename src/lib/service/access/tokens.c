@@ -1,6 +1,7 @@
 /* tokens.c: issues, finds and ends tokens. tokens.h has the rules. */
 #include "lib/service/access/tokens.h"
 
+#include <inttypes.h>
 #include <openssl/evp.h>
 
 #include "lib/base/log.h"
@@ -11,10 +12,6 @@
 
 #define ROWS_AT_ONCE 256
 #define SEALING_LOCK "inherited tokens"
-
-typedef struct TokenText {
-        char text[128]; /* Has room for the key wrap's padding. */
-} TokenText;
 
 static const struct {
         const char *name;
@@ -46,8 +43,8 @@ static int get_token_key(Caller *caller, TokenKey *ret) {
         return r;
 }
 
-/* AES key wrap (RFC 5649), in either direction. Returns the size of the output. */
-static int wrap(Caller *caller, bool seals, const void *input, size_t size, TokenText *ret) {
+/* AES key wrap (RFC 5649), in either direction. Returns the size of the output, or -EBADMSG. */
+static int run_cipher(Caller *caller, bool seals, const void *input, size_t size, TokenText *ret) {
         TokenKey key;
         int length = 0;
 
@@ -61,13 +58,18 @@ static int wrap(Caller *caller, bool seals, const void *input, size_t size, Toke
                        EVP_CipherInit_ex2(context, EVP_aes_256_wrap_pad(), key.bytes, NULL, seals, NULL) &&
                        EVP_CipherUpdate(context, (uint8_t *) ret->text, &length, input, (int) size) > 0;
         EVP_CIPHER_CTX_free(context);
-        if (is_done)
-                return length;
+        return is_done ? length : -EBADMSG;
+}
 
-        /* After a failure the key is fetched again, in case a restore has replaced it. */
+/* For the node's own data. After a failure the key is fetched again, in case a restore has replaced it. */
+static int wrap(Caller *caller, bool seals, const void *input, size_t size, TokenText *ret) {
+        int r = run_cipher(caller, seals, input, size, ret);
+        if (r != -EBADMSG)
+                return r;
+
         IN_MONITOR;
         caller->service->token_key.is_known = false;
-        return -EBADMSG;
+        return r;
 }
 
 /* Sets the object's "hash" and "sealed". */
@@ -217,6 +219,41 @@ int token_admit(Caller *caller, const json_t *row) {
         text_set(caller->principal.token, "token/%s", field_text(row, "hash"));
         principal_take_key(&caller->principal, row);
         return uuid_parse(field_text(row, "organization_id"), &caller->principal.organization);
+}
+
+/* A pass is "PURPOSE EXPIRY TOKEN", wrapped, in hexadecimal. */
+int pass_make(Caller *caller, const char *token, const char *purpose, usec_t lifetime, Pass *ret) {
+        const char *text = FORMAT("%s %" PRId64 " %s", purpose, (wall_clock() + lifetime) / SEC, token);
+        TokenText wrapped;
+
+        int r = wrap(caller, true, text, strlen(text), &wrapped);
+        if (r >= 0)
+                hex_encode(wrapped.text, (size_t) r, ret->text);
+        return MIN(r, 0);
+}
+
+int pass_open(Caller *caller, const char *given, size_t length, const char *purpose, TokenText *ret) {
+        auto_buffer Buffer wrapped = {};
+        TokenText opened;
+        int64_t expiry;
+
+        *ret = (TokenText) {};
+        if (length == 0 || length >= sizeof(Pass) || strspn(given, LOWER_HEX) < length ||
+            buffer_append_hex(&wrapped, FORMAT("%.*s", (int) length, given)) < 0)
+                return 0;
+
+        int r = run_cipher(caller, false, buffer_data(&wrapped), wrapped.size, &opened);
+        if (r < 0)
+                return r == -EBADMSG ? 0 : r;
+
+        char *rest = opened.text;
+        rest[r] = '\0';
+        if (!streq(strsep(&rest, " "), purpose) ||
+            parse_decimal(strsep(&rest, " "), INT64_MAX, &expiry) < 0 || expiry < wall_clock() / SEC || !rest)
+                return 0;
+
+        text_set(ret->text, "%s", rest);
+        return 1;
 }
 
 int sandbox_rotate_tokens(Caller *caller, const Uuid *sandbox) {

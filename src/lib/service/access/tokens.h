@@ -20,6 +20,10 @@ typedef enum TokenKind {
         TOKEN_UPLOAD,  /* The URL to which an E2B build uploads its files. */
 } TokenKind;
 
+typedef struct TokenText {
+        char text[128]; /* Has room for the key wrap's padding. */
+} TokenText;
+
 /* Whether the text is a token of any kind, live or not. True too if the database does not answer. */
 bool token_may_exist(Service *service, const char *token);
 
@@ -46,6 +50,17 @@ int token_find_signer(Caller *caller, const char *sandbox, bool tries_all,
 
 /* Makes the caller the holder of the token in that row. */
 int token_admit(Caller *caller, const json_t *row);
+
+/* A pass lends a token for one purpose and a short time. It is stored nowhere, ends with its token, and does
+ * not show that token to its holder. */
+typedef struct Pass {
+        char text[2 * sizeof(TokenText) + 1];
+} Pass;
+
+/* The purpose is one short word. */
+int pass_make(Caller *caller, const char *token, const char *purpose, usec_t lifetime, Pass *ret);
+/* Returns 1 and the token, or 0 if the pass is false, for another purpose, or too old. */
+int pass_open(Caller *caller, const char *given, size_t length, const char *purpose, TokenText *ret);
 
 /* These end the tokens of every key, and with them the streams that they have opened. */
 int sandbox_rotate_tokens(Caller *caller, const Uuid *sandbox);
