@@ -2,7 +2,8 @@
  *
  * The output comes as server-sent events or, if there is input to send, over a WebSocket. If the stream
  * breaks, it attaches again. last_id moves only once its event has been written out, so that loses and
- * repeats no output. Input that was on its way cannot be accounted for, and then the program is killed. */
+ * repeats no output. Input that was on its way cannot be accounted for, so a program that still runs is
+ * killed. */
 #include "spacectl/sandbox/exec.h"
 
 #include <inttypes.h>
@@ -27,6 +28,7 @@ typedef struct Execution {
         Api *api;
         const char *program;
         bool json, has_input;
+        int abandon_signal;
         Id sandbox, session, process, token;
 
         Feed input;
@@ -94,7 +96,7 @@ static int forward_signals(Execution *e) {
 
 /* Nobody will see the rest of the output, so the program ends, as it would in a local pipeline. */
 static int abandon_output(Execution *e, int error) {
-        (void) send_signal(e, SIGKILL);
+        (void) send_signal(e, e->abandon_signal);
         if (error != EPIPE)
                 return report(-EIO, "cannot write the program's output: %s", strerror(error));
 
@@ -218,8 +220,22 @@ static int read_stream(Execution *e, Transfer *transfer) {
 
 /* A program must not take a part of its input for the whole. */
 static int abandon_input(Execution *e) {
-        (void) send_signal(e, SIGKILL);
+        (void) send_signal(e, e->abandon_signal);
         return report(-ECONNRESET, "some input may not have reached the program, so it was killed");
+}
+
+/* After a break, with input unanswered. A program that has exited meanwhile did not want the rest, since it
+ * was never told of an end, and its output is still to be fetched. */
+static int settle_input(Execution *e) {
+        auto_json json_t *process = NULL;
+
+        if (api_get(e->api, FORMAT("/v1/sandboxes/%s/processes/%s", e->sandbox.text, e->process.text),
+                    &process) < 0 ||
+            !field(process, "exit_code"))
+                return abandon_input(e);
+
+        e->input = (Feed) { .has_ended = true };
+        return 0;
 }
 
 static int on_frame(Execution *e, json_t *frame) {
@@ -266,7 +282,7 @@ static int read_socket(Execution *e, WebSocket *socket) {
                 if (r >= 0 && is_open && e->status < 0)
                         r = await_socket(e, socket);
         }
-        return r < 0 || e->status >= 0 || feed_is_answered(&e->input) ? r : abandon_input(e);
+        return r < 0 || e->status >= 0 || feed_is_answered(&e->input) ? r : settle_input(e);
 }
 
 /* After a connection that has ended before the program: waits until it is time for the next, or gives up. */
@@ -324,12 +340,13 @@ static int attach_socket(Execution *e) {
         return r < 0 || e->status >= 0 ? r : prepare_retry(e, &socket.transfer, streamed, began);
 }
 
-int exec_program(Api *api, const Options *options, const Id *sandbox, size_t first) {
+int exec_program(Api *api, const Options *options, const Id *sandbox, size_t first, int abandon_signal) {
         Execution e = {
                 .api = api,
                 .program = options->arguments[first],
                 .json = options->value[OPTION_JSON],
                 .has_input = input_is_redirected(),
+                .abandon_signal = abandon_signal,
                 .sandbox = *sandbox,
                 .last_id = -1,
                 .status = -1,

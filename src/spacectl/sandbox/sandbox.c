@@ -1,4 +1,6 @@
 /* sandbox.c: the commands that create, list, use, change and delete sandboxes. */
+#include <signal.h>
+
 #include "lib/base/text.h"
 #include "spacectl/cli/interrupt.h"
 #include "spacectl/cli/list.h"
@@ -184,10 +186,10 @@ int command_run(Api *api, const Options *options) {
 
         if (options->value[OPTION_KEEP]) {
                 notice("keeping %s", id.text);
-                return exec_program(api, options, &id, 0);
+                return exec_program(api, options, &id, 0, SIGKILL);
         }
 
-        int status = exec_program(api, options, &id, 0);
+        int status = exec_program(api, options, &id, 0, SIGKILL);
         r = discard(api, &id);
         return status != 0 ? status : r;
 }
@@ -197,7 +199,7 @@ int command_exec(Api *api, const Options *options) {
         int r = api_resolve(api, &sandboxes, options->arguments[0], &id);
         if (r >= 0)
                 r = interrupt_catch();
-        return r < 0 ? r : exec_program(api, options, &id, 1);
+        return r < 0 ? r : exec_program(api, options, &id, 1, SIGKILL);
 }
 
 int command_list(Api *api, const Options *options) {

@@ -3,6 +3,7 @@
  * The API's key and TLS have proved both ends before SSH begins. So the server asks for no key, and its own
  * is made for the one connection and not worth remembering. */
 #include <limits.h>
+#include <signal.h>
 
 #include "lib/base/text.h"
 #include "spacectl/cli/interrupt.h"
@@ -95,10 +96,13 @@ int command_ssh_proxy(Api *api, const Options *options) {
         Id sandbox;
 
         int r = name ? api_resolve(api, &sandboxes, name, &sandbox) : report_oom();
+        /* ssh hangs up on this process as it exits. By then the end of the input has told the server. */
+        (void) signal(SIGHUP, SIG_IGN);
         if (r >= 0)
                 r = interrupt_catch();
+        /* A kill would take along what the user has left running in the background. */
         if (r >= 0)
-                r = exec_program(api, &server, &sandbox, 0);
+                r = exec_program(api, &server, &sandbox, 0, SIGHUP);
         if (r == EXIT_NOT_FOUND)
                 notice("a guest that an earlier release booted has no SSH server; stop and start the sandbox");
         return r;

@@ -73,6 +73,18 @@ def test_exec_with_input_goes_on_after_a_break_unless_input_was_on_its_way(node,
     assert status == 125 and b"may not have reached the program" in message
     sandbox.api.wait_for(lambda: not sandbox.processes(), "the program's end")
 
+    # One that has exited by the time that spacectl learns of the break has missed nothing.
+    with open(tmp_path / "input") as file:
+        script = "head -c 200000 | wc -c; until [ -e go ]; do sleep 0.1; done; echo done"
+        process = ctl.start("exec", sandbox.id, "sh", "-c", script, stdin=file)
+    assert ctl.line(process) == b"200000\n"
+    process.send_signal(signal.SIGSTOP)
+    restart()
+    sandbox.sh("touch go")
+    sandbox.api.wait_for(lambda: not sandbox.processes(), "the program's end")
+    process.send_signal(signal.SIGCONT)
+    assert ctl.finish(process) == (0, b"done\n", b"")
+
 
 def test_exec_passes_on_bytes_and_status(ctl, sandbox):
     result = ctl.run("exec", sandbox.id, "--", "sh", "-c", r"printf 'o\0\377'; printf 'e\0' >&2; exit 42")

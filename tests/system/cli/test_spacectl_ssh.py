@@ -75,6 +75,14 @@ def test_a_port_is_forwarded_and_a_server_outlives_its_login(ctl, config, bare):
     )
 
 
+def test_a_client_that_dies_leaves_its_background_jobs_running(ctl, seed):
+    client = ctl.start("ssh", "Work", "nohup sleep 777 >/dev/null 2>&1 & while echo more; do sleep 0.01; done")
+    assert ctl.line(client) == b"more\n"
+    client.kill()
+    seed.api.wait_for(lambda: not seed.processes() and not seed.sh("ls /dev/shm"), "the server's end")
+    assert seed.sh("pgrep -cfx 'sleep 777'") == "1"
+
+
 def test_scp_and_rsync_need_nothing_of_the_image(ctl, config, bare, tmp_path):
     layer = subprocess.run([REPO / "scripts/layers/guest-tools"], check=True, stdout=subprocess.PIPE, text=True)
     tools = layer.stdout.strip()
