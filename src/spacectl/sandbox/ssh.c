@@ -17,7 +17,7 @@
 #define DEFAULT_LOGIN "default"
 
 static const char *const settings[] = {
-        "User " DEFAULT_LOGIN,
+        ("User " DEFAULT_LOGIN),
         "StrictHostKeyChecking no",
         "UserKnownHostsFile /dev/null",
         "LogLevel ERROR",
