@@ -47,8 +47,8 @@ def test_first_sandbox(variables, api):
 
 def test_readme(variables, api, world):
     world.zone["pypi.org"] = GOOD
-    world.web.publish_wheel("requests")
+    world.web.publish_wheel("httpx")
     make, spacectl, python = run("README.md", variables, api)
     assert (make, python) == ("", "42")
     assert spacectl.startswith("42\n")
-    assert "Successfully installed requests" in spacectl
+    assert "Successfully installed httpx" in spacectl
