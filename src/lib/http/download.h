@@ -12,5 +12,6 @@ typedef struct ByteRange {
  * (RFC 9110, 14.2): a malformed one, another unit, or several ranges. */
 int byte_range_parse(const char *header, int64_t size, ByteRange *ret);
 
-/* Appends the value of a Content-Disposition under which a browser saves the file by that name. */
+/* Appends the value of a Content-Disposition under which a browser saves the file by that name, and a
+ * NUL that the size does not count. */
 int disposition_format(const char *name, Buffer *out);
