@@ -34,11 +34,17 @@ def sandbox(api):
 
 
 @pytest.fixture(scope="module")
-def shared(admin, base_snapshot):
+def tenant(admin, base_snapshot):
+    """One organization for the tests of a module."""
+    client = admin.new_tenant()
+    yield client
+    client.delete_all()
+
+
+@pytest.fixture(scope="module")
+def shared(tenant):
     """One running sandbox for the tests of a module that leave it as they found it."""
-    tenant = admin.new_tenant()
-    yield tenant.create()
-    tenant.delete_all()
+    return tenant.create()
 
 
 @pytest.fixture(scope="module")

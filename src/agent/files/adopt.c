@@ -13,7 +13,6 @@
 #include "lib/egress/trust.h"
 
 #define FIRST_ID 1000
-#define OPEN_DIRECTORIES_MAX 64
 #define RED_HAT_BUNDLE "/etc/pki/tls/certs/ca-bundle.crt"
 
 /* umoci unpacks only into a directory that it makes. */

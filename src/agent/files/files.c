@@ -9,7 +9,6 @@
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 
-#define OPEN_DIRECTORIES_MAX 64
 #define METADATA_SIZE_MAX (4 * KIB)
 
 static const char *type_of(mode_t mode) {

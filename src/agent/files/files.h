@@ -6,6 +6,8 @@
 #include "agent/helper.h"
 #include "lib/tar/tar.h"
 
+#define OPEN_DIRECTORIES_MAX 64 /* For nftw(). */
+
 /* files.c */
 json_t *work_stat(Helper *helper);
 json_t *work_list_directory(Helper *helper);

@@ -27,8 +27,7 @@ int browser_link(Call *call, int port, const char *token, json_t **ret) {
         if (r < 0)
                 return r;
 
-        *ret = json_sprintf("%s://%d-%s.%s" LINK_PREFIX "%s", call->listener->is_tls ? "https" : "http", port,
-                            uuid_compact(call->sandbox.text).text, json_string_value(domain), pass.text);
+        *ret = port_url_under(call, port, json_string_value(domain), FORMAT(LINK_PREFIX "%s", pass.text));
         return *ret ? 0 : -ENOMEM;
 }
 

@@ -66,22 +66,23 @@ bool port_address_find(const HttpRequest *http, PortAddress *ret) {
 }
 
 static json_t *render_url(const Call *call, const char *host, const char *path) {
-        return json_sprintf("%s://%s%s/", call->listener->is_tls ? "https" : "http", host, path);
+        return json_sprintf("%s://%s%s", call->listener->is_tls ? "https" : "http", host, path);
 }
 
 json_t *port_path_url(const Call *call, int port) {
         return render_url(call, request_host(call->http),
-                          FORMAT(PORTS_PREFIX "%d-%s", port, uuid_compact(call->sandbox.text).text));
+                          FORMAT(PORTS_PREFIX "%d-%s/", port, uuid_compact(call->sandbox.text).text));
+}
+
+json_t *port_url_under(const Call *call, int port, const char *domain, const char *path) {
+        return render_url(call, FORMAT("%d-%s.%s", port, uuid_compact(call->sandbox.text).text, domain),
+                          path);
 }
 
 json_t *port_host_url(const Call *call, int port) {
         auto_json json_t *domain = request_sandbox_domain(call->caller.service, call->http);
 
-        return domain ? render_url(call,
-                                   FORMAT("%d-%s.%s", port, uuid_compact(call->sandbox.text).text,
-                                          json_string_value(domain)),
-                                   "")
-                      : NULL;
+        return domain ? port_url_under(call, port, json_string_value(domain), "/") : NULL;
 }
 
 static int load_access(Visit *visit) {

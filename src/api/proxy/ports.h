@@ -24,6 +24,7 @@ typedef struct PortAddress {
  * operator has no wildcard DNS. */
 json_t *port_path_url(const Call *call, int port);
 json_t *port_host_url(const Call *call, int port);
+json_t *port_url_under(const Call *call, int port, const char *domain, const char *path);
 
 /* False if the request names no port. */
 bool port_address_find(const HttpRequest *http, PortAddress *ret);

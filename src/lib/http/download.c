@@ -46,8 +46,9 @@ int disposition_format(const char *name, Buffer *out) {
         for (const char *c = name; r >= 0 && *c; c++)
                 r = buffer_append(out, *c >= ' ' && *c <= '~' && !strchr("\"\\%", *c) ? c : "_", 1);
         if (r >= 0)
-                r = buffer_printf(out, "\"; filename*=UTF-8''");
+                r = buffer_append_text(out, "\"; filename*=UTF-8''");
         for (const char *c = name; r >= 0 && *c; c++)
-                r = buffer_printf(out, strchr(LETTERS DIGITS "-._~", *c) ? "%c" : "%%%02X", (uint8_t) *c);
-        return r;
+                r = strchr(LETTERS DIGITS "-._~", *c) ? buffer_append(out, c, 1)
+                                                      : buffer_printf(out, "%%%02X", (uint8_t) *c);
+        return r < 0 ? r : buffer_printf(out, "%s", "");
 }

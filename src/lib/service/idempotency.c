@@ -2,9 +2,9 @@
 #include "lib/service/idempotency.h"
 
 #include "lib/rack/rack.h"
+#include "lib/service/guest/channel.h"
 
 #define POLL_INTERVAL (100 * MSEC)
-#define ABANDONED_FACTOR 10 /* Times the guest timeout, which is as long as a call on files may take. */
 
 /* Each bounded key has idempotency keys of its own, so it can neither replay nor block another's request. */
 Digest idempotency_stored_key(const Caller *caller) {
@@ -70,7 +70,7 @@ static int take_over(Caller *caller, const KeyClaim *held) {
                     " OR created_at < now() - $4 * interval '1 microsecond' "
                     " OR resource_id NOT IN (SELECT id FROM node_status WHERE alive))",
                     organization_of(caller), held->key.text, claimant().text,
-                    ABANDONED_FACTOR * caller->service->guest_timeout));
+                    CHANNEL_TIMEOUT_FACTOR * caller->service->guest_timeout));
 }
 
 /* Returns 0 if the caller has to wait. */

@@ -23,6 +23,13 @@ static int change(Api *api, const Options *options, const char *verb, const json
         return r;
 }
 
+static int get_ports(Api *api, const Options *options, json_t **ret) {
+        Id id;
+
+        int r = api_resolve(api, &sandboxes, options->arguments[0], &id);
+        return r < 0 ? r : api_get(api, FORMAT("%s/%s/ports", sandboxes.path, id.text), ret);
+}
+
 static const char *best_url(const json_t *exposure) {
         return field_text_or(exposure, "host_url", field_text_or(exposure, "path_url", ""));
 }
@@ -44,11 +51,8 @@ int command_port_open(Api *api, const Options *options) {
 int command_port_link(Api *api, const Options *options) {
         auto_json json_t *answer = NULL;
         int64_t port = 0;
-        Id id;
 
-        int r = api_resolve(api, &sandboxes, options->arguments[0], &id);
-        if (r >= 0)
-                r = api_get(api, FORMAT("%s/%s/ports", sandboxes.path, id.text), &answer);
+        int r = get_ports(api, options, &answer);
         if (r < 0)
                 return r;
 
@@ -82,11 +86,8 @@ int command_port_list(Api *api, const Options *options) {
                 {},
         };
         auto_json json_t *answer = NULL;
-        Id id;
 
-        int r = api_resolve(api, &sandboxes, options->arguments[0], &id);
-        if (r >= 0)
-                r = api_get(api, FORMAT("%s/%s/ports", sandboxes.path, id.text), &answer);
+        int r = get_ports(api, options, &answer);
         if (r < 0)
                 return r;
 

@@ -13,13 +13,6 @@ from tests.harness.spacectl import Spacectl
 
 
 @pytest.fixture(scope="module")
-def tenant(admin, base_snapshot):
-    client = admin.new_tenant()
-    yield client
-    client.delete_all()
-
-
-@pytest.fixture(scope="module")
 def ctl(node, tenant, tmp_path_factory):
     """Its path has what ssh and the shell would take for their own."""
     path = shutil.copy(node.spacectl, tmp_path_factory.mktemp("bin") / "it's 100%h spacectl")

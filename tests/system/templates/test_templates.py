@@ -37,13 +37,6 @@ CMD ["sh", "-c", "echo $$ >/tmp/server; exec httpd -f -p 8080 -h /app/site"]
 
 
 @pytest.fixture(scope="module")
-def tenant(admin, base_snapshot):
-    client = admin.new_tenant()
-    yield client
-    client.delete_all()
-
-
-@pytest.fixture(scope="module")
 def image(registry):
     """The second layer deletes a file of the first."""
     layers = [busybox_layer(), tar_of({"srv": None, "srv/old": b"", "srv/kept": b"kept"}), tar_of({"srv/.wh.old": b""})]

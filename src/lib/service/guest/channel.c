@@ -7,7 +7,6 @@
 
 #include <sys/socket.h>
 
-#define TIMEOUT_FACTOR 10 /* Times the guest timeout. Removing a large tree takes a while. */
 /* However little the guest says of an item, it is rendered with all its fields. */
 #define ITEM_COST (2 * KIB)
 #define ITEMS_MAX 32768
@@ -33,7 +32,7 @@ int channel_open(Channel *channel, Caller *caller, const Uuid *sandbox, const ch
         channel->sandbox_id = *sandbox;
         channel->call.name = name;
         channel->call.arguments = owned;
-        channel->call.timeout = TIMEOUT_FACTOR * caller->service->guest_timeout;
+        channel->call.timeout = CHANNEL_TIMEOUT_FACTOR * caller->service->guest_timeout;
         waiter_join(&channel->watcher, &caller->service->watchers, channel->sandbox_id.text);
 
         /* Only a sandbox's owner may use up its streams. */

@@ -5,6 +5,8 @@
 #include "lib/service/guest/guest_call.h"
 #include "lib/service/guest/lease.h"
 
+#define CHANNEL_TIMEOUT_FACTOR 10 /* Times the guest timeout. Removing a large tree takes a while. */
+
 typedef struct Channel {
         Caller *caller;
         Uuid sandbox_id;
