@@ -118,6 +118,7 @@ static const struct {
         { "dial", .work = work_dial },
         { "change", .work = work_change },
         { "adopt", .work = work_adopt },
+        { "apply_layer", .work = work_apply_layer },
         { "place", .work = work_place },
 };
 

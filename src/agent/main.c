@@ -25,7 +25,11 @@ static int run(Agent *agent) {
                 return r;
 
         agent->identity = identity_open();
-        r = cgroup_setup();
+
+        bool has_systemd = systemd_is_wanted();
+        r = cgroup_setup(has_systemd);
+        if (r >= 0 && has_systemd)
+                r = systemd_start();
         if (r < 0)
                 return log_errno(r, "Cannot set up cgroups");
 

@@ -1,16 +1,19 @@
 /* build.c: takes one build from its recipe to a published release, or records why it failed. */
 #include "builder/build.h"
 
+#include "builder/cache.h"
+#include "builder/expand.h"
 #include "builder/log.h"
 #include "builder/machine.h"
 #include "builder/steps.h"
+#include "builder/systemd.h"
 #include "lib/agent/protocol.h"
 #include "lib/base/log.h"
 #include "lib/base/text.h"
 #include "lib/egress/sealed.h"
 #include "lib/model/shape.h"
-#include "lib/recipe/expand.h"
 #include "lib/service/network/egress.h"
+#include "lib/service/template/releases.h"
 
 /* A condition on blobs: the uploads of the organization $1 that the steps $2 name. */
 #define OWN_BLOBS                                                                                            \
@@ -18,6 +21,23 @@
 
 int64_t build_disk_mib(const Build *build) {
         return field_int_or(field(build->row, "resources"), "disk_mib", DEFAULT_BUILD_DISK_MIB);
+}
+
+/* A build for every organization runs in its admin's, where a user may have a template of any name. Such a
+ * build must not start from that. */
+int build_resolve_base(Build *build, const char *reference, json_t **ret) {
+        auto_json json_t *release = NULL;
+        Caller caller = build->caller;
+
+        caller.manages_shared = field_bool(build->recipe, "is_shared");
+        int r = template_resolve(&caller, reference, &release);
+        build->caller.fault = caller.fault;
+        if (r < 0)
+                return r;
+
+        *ret = json_pick(field(release, "manifest"), "image", "user", "env", "workdir", "apps", "warmup", "vcpu",
+                         "memory_mib", "disk_mib", "systemd");
+        return *ret ? 0 : -ENOMEM;
 }
 
 json_t *build_variables(const Build *build) {
@@ -43,7 +63,7 @@ int build_expand_path(Build *build, const char *text, json_t **ret) {
                    *directory = field_text(build->manifest, "workdir");
         auto_json json_t *path = NULL;
 
-        /* An E2B build starts in its user's home directory, and a Dockerfile's in the root. */
+        /* An E2B build starts in its user's home directory, and any other in the root. */
         if (!directory)
                 directory = !field(build->recipe, "default_user") ? ""
                             : streq(user, "root")                 ? "/root"
@@ -60,23 +80,29 @@ int build_expand_path(Build *build, const char *text, json_t **ret) {
 
 /* A template's own apps come after those of the template that it was built from. */
 static json_t *gather_apps(const Build *build) {
-        json_t *apps = json_array();
+        json_t *apps = systemd_apps(build->manifest), *given = json_array_get(field(build->recipe, "apps"), 0);
 
-        if (!field_bool(build->recipe, "clears_apps"))
-                json_array_extend(apps, field(build->manifest, "apps"));
-        json_array_extend(apps, field(build->recipe, "apps"));
+        for_each_item(app, field(build->manifest, "apps"))
+                if (!field_bool(build->recipe, "clears_apps") && !field(app, "awaits_systemd"))
+                        json_array_append(apps, app);
+
+        /* A request's start command replaces a Dockerfile's, and its ready check only the check. */
+        if (!build->app || field(given, "command"))
+                json_array_extend(apps, field(build->recipe, "apps"));
+        else if (given || field(build->app, "command") || field(build->app, "ready"))
+                json_array_append_new(apps, json_merge(json_copy(build->app), given ? json_copy(given) : json_object()));
         return apps;
 }
 
 /* A template that has apps is captured with its memory, so that they are running in every sandbox. For one
  * that has none, creating a first sandbox makes the worker take a base snapshot, as it will later for any
- * other size. */
+ * other size. An import gets none, which would take more room than most images add to their base. */
 static int finish(Build *build) {
         Db *db = build->caller.service->db;
         auto_json json_t *apps = gather_apps(build),
                          *own = json_pick(field(build->row, "resources"), "vcpu", "memory_mib"),
                          *digest = NULL;
-        bool has_apps = json_array_size(apps) > 0;
+        bool has_apps = json_array_size(apps) > 0, is_import = field_bool(build->recipe, "is_import");
         const char *name;
         json_t *value;
 
@@ -85,8 +111,10 @@ static int finish(Build *build) {
                 if (!json_is_null(value))
                         json_object_set(build->manifest, name, value);
         json_object_del(build->manifest, "arguments");
-        json_object_update_new(build->manifest, json_pack("{sO sb sO}", "apps", apps, "boots", has_apps,
+        json_object_update_new(build->manifest, json_pack("{sO sb sO}", "apps", apps, "boots", has_apps || is_import,
                                                           "build", field(build->row, "id")));
+        if (is_import)
+                return 0;
 
         build_log(build, "info",
                   has_apps ? "Running the start command and the ready check" : "Making the base snapshot");
@@ -122,11 +150,31 @@ static int open_login(Build *build) {
         return r;
 }
 
-static int provision(Build *build) {
-        auto_json json_t *step = json_pack("{ss}", "type", "provision");
+/* Consumes the step. */
+static int take_own_step(Build *build, const char *words, json_t *step) {
+        auto_json json_t *owned = step;
 
-        build_log(build, "info", "Opening /home/user, /usr/local and /code to the user");
-        return step_take(build, step);
+        build_log(build, "info", "%s", words);
+        return step_take(build, owned);
+}
+
+/* E2B's templates all have systemd. Here one gets it when it looks as if it needs it, and can do without. */
+static int add_systemd(Build *build, bool is_wanted) {
+        return !is_wanted || field_bool(build->manifest, "systemd")
+                       ? 0
+                       : take_own_step(build, "Setting up systemd",
+                                       json_pack("{ss sb}", "type", "systemd", "is_optional",
+                                                 field(build->recipe, "default_user") != NULL));
+}
+
+static int provision(Build *build) {
+        int r = field_bool(build->recipe, "systemd") ? 0 : systemd_is_expected(build);
+
+        if (r >= 0)
+                r = add_systemd(build, r > 0);
+        return r < 0 ? r
+                     : take_own_step(build, "Opening /home/user, /usr/local and /code to the user",
+                                     json_pack("{ss}", "type", "provision"));
 }
 
 static int take_steps(Build *build) {
@@ -136,12 +184,19 @@ static int take_steps(Build *build) {
         int r = open_login(build);
 
         for (size_t i = 0; r >= 0 && i < json_array_size(steps); i++) {
-                text_set(build->step, "%s", i == 0 ? "base" : FORMAT("%zu", i));
-                build_log(build, "info", "[%zu/%zu] %s", i + 1, json_array_size(steps),
-                          field_text_or(json_array_get(steps, i), "label", ""));
+                const json_t *step = json_array_get(steps, i);
+
+                if (i > 0)
+                        text_set(build->step, "%zu", i);
+                if (field(step, "label"))
+                        build_log(build, "info", "[%s] %s",
+                                  i == 0 ? "base" : FORMAT("%zu/%zu", i, json_array_size(steps) - 1),
+                                  field_text(step, "label"));
                 r = build_log_flush_if_due(build);
                 if (r >= 0)
-                        r = step_take(build, json_array_get(steps, i));
+                        r = step_take(build, step);
+                if (r >= 0 && i == 0)
+                        r = add_systemd(build, build->needs_systemd || field_bool(build->recipe, "systemd"));
         }
         if (r < 0)
                 return r;
@@ -160,6 +215,8 @@ static int record_success(void *userdata) {
                 db,
                 SQL("UPDATE blobs SET was_built_on = true, expires_at = now() + interval '7 days' WHERE expires_at > now() AND" OWN_BLOBS,
                     organization_of(&build->caller), field(build->recipe, "steps")));
+        if (r >= 0)
+                r = cache_supersede(build);
         return r < 0 ? r
                      : db_exec(db, SQL("SELECT publish_build($1, $2), pg_notify('sandbox_changed', $1::text)",
                                        field_text(build->row, "id"), build->manifest));
@@ -189,13 +246,13 @@ static void build_done(Build *build) {
         json_decref(build->row);
         json_decref(build->login_salt);
         json_decref(build->manifest);
-        json_decref(build->stages);
+        json_decref(build->guest);
+        json_decref(build->app);
         json_decref(build->lines);
 }
 
 void build_run(Service *service, const char *id) {
         auto_cleanup(build_done) Build build = { .caller = { service, .is_internal = true },
-                                                 .stages = json_array(),
                                                  .lines = json_array() };
         Fault *fault = &build.caller.fault;
 

@@ -22,6 +22,14 @@ void build_log(Build *build, const char *level, const char *format, ...) {
                                         level, "step", build->step, "message", message));
 }
 
+static void note_progress(Build *build, const char *text, size_t length) {
+        char line[LINE_SIZE + 1];
+
+        progress_note(build->progress, text_set(line, "%.*s", (int) length, text));
+        if (build->progress->step[0])
+                text_set(build->step, "%s", build->progress->step);
+}
+
 void build_log_output(Build *build, Buffer *output, bool is_last) {
         while (output->size > 0) {
                 const char *text = buffer_data(output);
@@ -34,6 +42,8 @@ void build_log_output(Build *build, Buffer *output, bool is_last) {
 
                 if (length > 0)
                         text_set(build->last_output, "%.*s", (int) length, text);
+                if (length > 0 && build->progress)
+                        note_progress(build, text, length);
                 if (length > 0 && build->n_lines < OUTPUT_LINES_MAX) {
                         build_log(build, "info", "%.*s", (int) length, text);
                         if (build->n_lines == OUTPUT_LINES_MAX)

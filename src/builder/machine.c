@@ -5,7 +5,7 @@
 #include <signal.h>
 
 #include "builder/log.h"
-
+#include "builder/systemd.h"
 #include "lib/model/idle_policy.h"
 #include "lib/rack/rack.h"
 #include "lib/service/guest/command_stream.h"
@@ -39,26 +39,22 @@ int machine_create(Build *build, const json_t *manifest, Uuid *ret) {
         return create(build, &spec, ret);
 }
 
-int machine_create_for_import(Build *build, const char *path) {
-        json_int_t size_mib = MAX(build_disk_mib(build), DEFAULT_DISK_MIB);
-        auto_spec SandboxSpec spec = { SANDBOX_IMPORT, .template = "seed" };
-        Uuid id = uuid_new();
+static json_t *size_for_steps(const Build *build, int64_t disk_mib) {
+        const json_t *resources = field(build->row, "resources");
 
-        spec.resources = spec_own(&spec, json_pack("{sI}", "disk_mib", size_mib));
-        spec.volumes = spec_own(&spec, json_pack("[{ss ss sI sb}]", "id", id.text, "path", path, "size_mib",
-                                                 size_mib, "is_scratch", true));
-        return create(build, &spec, &build->sandbox);
+        return json_pack("{sO* sI sI}", "vcpu", field(resources, "vcpu"), "memory_mib",
+                         (json_int_t) MAX(field_int(resources, "memory_mib"), MEMORY_MIB_DEFAULT), "disk_mib",
+                         (json_int_t) disk_mib);
 }
 
-int machine_boot(Build *build, const json_t *manifest, Uuid *ret) {
-        const json_t *resources = field(build->row, "resources");
-        auto_json json_t *bare = json_pack(
-                "{sO ss sb sO* sI sI}", "image", field(manifest, "image"), "user", "root", "boots", true,
-                "vcpu", field(resources, "vcpu"), "memory_mib",
-                (json_int_t) MAX(field_int(resources, "memory_mib"), MEMORY_MIB_DEFAULT), "disk_mib",
-                (json_int_t) MAX(build_disk_mib(build), field_int(manifest, "disk_mib")));
+int machine_create_guest(Build *build, int64_t disk_mib) {
+        auto_spec SandboxSpec spec = { SANDBOX_IMPORT, .template = "builder",
+                                       .manifest = field(build->guest, "manifest"),
+                                       .template_digest = field_text(build->guest, "digest"),
+                                       .node = field_text(build->guest, "node_id") };
 
-        return bare ? machine_create(build, bare, ret) : -ENOMEM;
+        spec.resources = spec_own(&spec, size_for_steps(build, MAX(disk_mib, DEFAULT_DISK_MIB)));
+        return create(build, &spec, &build->sandbox);
 }
 
 void machine_delete(Build *build, Uuid *sandbox) {
@@ -69,25 +65,42 @@ void machine_delete(Build *build, Uuid *sandbox) {
         *sandbox = (Uuid) {};
 }
 
+/* It boots from the disk alone, as root and with none of the template's apps. */
 int machine_ensure(Build *build) {
-        return build->sandbox.text[0] ? 0 : machine_boot(build, build->manifest, &build->sandbox);
+        const json_t *manifest = build->manifest;
+
+        if (build->sandbox.text[0])
+                return 0;
+
+        auto_json json_t *bare =
+                json_merge(json_pack("{sO ss sb so}", "image", field(manifest, "image"), "user", "root", "boots",
+                                     true, "apps", systemd_apps(manifest)),
+                           size_for_steps(build, MAX(build_disk_mib(build), field_int(manifest, "disk_mib"))));
+        return bare ? machine_create(build, bare, &build->sandbox) : -ENOMEM;
+}
+
+int machine_capture_as(Build *build, json_t *manifest, int64_t disk_mib, json_t *input) {
+        Uuid capture = uuid_new();
+        auto_json json_t *whole = json_merge(capture_input(&capture, false), input);
+
+        if (!whole || json_object_update_new(manifest, json_pack("{ss sI}", "image", capture.text, "disk_mib",
+                                                                 (json_int_t) disk_mib)) < 0)
+                return -ENOMEM;
+
+        /* The build's row names the capture first, or the capture would be garbage as soon as it is made. */
+        int r = db_exec(build->caller.service->db,
+                        SQL("UPDATE builds SET manifest = $2, updated_at = now() WHERE id = $1",
+                            field_text(build->row, "id"), manifest));
+        return r < 0 ? r : sandbox_capture(&build->caller, &build->sandbox, whole);
 }
 
 int machine_capture(Build *build, bool with_memory) {
         auto_sandbox Sandbox sandbox = {};
-        Uuid capture = uuid_new();
 
         int r = sandbox_load(&build->caller, &build->sandbox, &sandbox);
-        if (r < 0)
-                return r;
-
-        /* The build's row names the capture first, or the capture would be garbage as soon as it is made. */
-        json_object_update_new(build->manifest, json_pack("{ss sI}", "image", capture.text, "disk_mib",
-                                                          (json_int_t) sandbox.shape.disk_mib));
-        r = db_exec(build->caller.service->db,
-                    SQL("UPDATE builds SET manifest = $2, updated_at = now() WHERE id = $1",
-                        field_text(build->row, "id"), build->manifest));
-        return r < 0 ? r : sandbox_capture(&build->caller, &build->sandbox, &capture, with_memory);
+        return r < 0 ? r
+                     : machine_capture_as(build, build->manifest, sandbox.shape.disk_mib,
+                                          json_pack("{sb}", "with_memory", with_memory));
 }
 
 static int follow_to_exit(Build *build, CommandStream *command, Buffer *output) {
@@ -133,7 +146,21 @@ int machine_ask(Build *build, const char *name, json_t *arguments) {
         return channel_open(&channel, &build->caller, &build->sandbox, name, arguments);
 }
 
-int machine_send_blob(Build *build, Channel *channel, const char *hash) {
+/* Such a call answers at once that it has begun, and again at its end. */
+int machine_await(Build *build, const char *name, json_t *arguments) {
+        auto_channel Channel channel = CHANNEL_INIT;
+        Frame frame;
+
+        int r = channel_open(&channel, &build->caller, &build->sandbox, name, arguments);
+        for (usec_t deadline = after(COMMAND_TIMEOUT); r >= 0; r = build_log_flush_if_due(build)) {
+                r = monotonic() < deadline ? channel_poll(&channel, build->flush_at, &frame) : -ETIMEDOUT;
+                if (r != 0)
+                        break;
+        }
+        return MIN(r, 0);
+}
+
+static int relay_blob(Build *build, Channel *channel, const char *hash) {
         Caller *caller = &build->caller;
         auto_json json_t *blob = NULL;
         auto_reply IpcReply reply = {};
@@ -169,13 +196,28 @@ int machine_send_blob(Build *build, Channel *channel, const char *hash) {
         return r;
 }
 
-int machine_write(Build *build, const char *path, const char *blob, const Buffer *data) {
+int machine_send_blob(Build *build, const char *name, json_t *arguments, const char *hash) {
         auto_channel Channel channel = CHANNEL_INIT;
 
-        int r = channel_open(&channel, &build->caller, &build->sandbox, "write",
-                             json_pack("{ss ss sb}", "path", path, "user", "root", "parents", true));
+        int r = channel_open(&channel, &build->caller, &build->sandbox, name, arguments);
         if (r >= 0)
-                r = blob ? machine_send_blob(build, &channel, blob)
-                         : channel_send_data(&channel, buffer_data(data), data->size);
+                r = relay_blob(build, &channel, hash);
         return r < 0 ? r : channel_finish(&channel);
+}
+
+static json_t *file_of_root(const char *path) {
+        return json_pack("{ss ss sb}", "path", path, "user", "root", "parents", true);
+}
+
+int machine_write(Build *build, const char *path, const char *data, size_t size) {
+        auto_channel Channel channel = CHANNEL_INIT;
+
+        int r = channel_open(&channel, &build->caller, &build->sandbox, "write", file_of_root(path));
+        if (r >= 0)
+                r = channel_send_data(&channel, data, size);
+        return r < 0 ? r : channel_finish(&channel);
+}
+
+int machine_write_blob(Build *build, const char *path, const char *hash) {
+        return machine_send_blob(build, "write", file_of_root(path), hash);
 }

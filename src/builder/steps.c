@@ -2,78 +2,26 @@
  * the capture that it starts from, so whatever follows a step that was run again is run again too. */
 #include "builder/steps.h"
 
-#include "builder/copy.h"
-#include "builder/import.h"
+#include "builder/cache.h"
+#include "builder/expand.h"
+#include "builder/image/image.h"
 #include "builder/log.h"
 #include "builder/machine.h"
-#include "lib/base/encoding.h"
-#include "lib/base/text.h"
-#include "lib/recipe/expand.h"
-#include "lib/service/template/releases.h"
+#include "builder/systemd.h"
 
 static void set_manifest(Build *build, json_t *manifest) {
         json_decref(build->manifest);
         build->manifest = manifest;
 }
 
-/* Consumes the rest. The registry's login is part of the key, so that a build without it cannot get a private
- * image from the cache. */
-static Digest key_of(const Build *build, const json_t *before, const json_t *step, json_t *rest) {
-        auto_json json_t *parts = json_merge(
-                json_copy((json_t *) step),
-                json_merge(rest,
-                           json_pack("{sO sI sO? so}", "before", before, "disk_mib",
-                                     (json_int_t) build_disk_mib(build), "source",
-                                     field(step, "stage") ? json_array_get(build->stages,
-                                                                           (size_t) field_int(step, "stage"))
-                                                          : NULL,
-                                     "recipe",
-                                     field_is(step, "type", "from")
-                                             ? json_pick(build->recipe, "is_shared", "default_user", "login")
-                                             : json_pick(build->recipe, "is_shared"))));
+static Digest key_of(const Build *build, const json_t *step) {
+        json_t *parts = json_merge(json_copy((json_t *) step), json_pack("{sO}", "before", build->manifest));
 
-        if (field_is(step, "type", "from"))
-                json_object_set(parts, "salt", build->login_salt);
         json_object_del(parts, "force");
         json_object_del(parts, "label");
-
-        Digest key;
-        if (sha256_of_json(parts, &key) >= 0)
-                return key;
-
-        Secret unique = secret_new();
-        return sha256_hex(unique.text, strlen(unique.text));
-}
-
-static int remember(Build *build, const Digest *key) {
-        return db_exec(
-                build->caller.service->db,
-                SQL("INSERT INTO build_cache (organization_id, key, build_id, manifest) SELECT organization_id, $2, id, $3 FROM builds WHERE id = $1 "
-                    "ON CONFLICT (organization_id, key, build_id) DO UPDATE SET manifest = $3",
-                    field_text(build->row, "id"), key->text, build->manifest));
-}
-
-/* Returns 1 if the cache has the step's result. The build then gets a cache row of its own, so that the
- * result outlives the build that made it. */
-static int recall(Build *build, const json_t *step, const Digest *key) {
-        auto_json json_t *row = NULL;
-
-        if (field_bool(step, "force") || field_bool(build->recipe, "force"))
-                return 0;
-
-        int r = db_row(
-                build->caller.service->db, &row,
-                SQL("INSERT INTO build_cache (organization_id, key, build_id, manifest) "
-                    "(SELECT organization_id, key, $3, manifest FROM build_cache WHERE organization_id = $1 AND key = $2 ORDER BY used_at DESC LIMIT 1 FOR KEY SHARE) "
-                    "ON CONFLICT (organization_id, key, build_id) DO UPDATE SET used_at = now() RETURNING manifest",
-                    organization_of(&build->caller), key->text, field_text(build->row, "id")));
-        if (r <= 0)
-                return r;
-
-        set_manifest(build, json_incref(field(row, "manifest")));
-        machine_delete(build, &build->sandbox);
-        build_log(build, "info", "CACHED");
-        return 1;
+        return field_is(step, "type", "from")
+                       ? cache_key_with_login(build, json_merge(parts, json_pick(build->recipe, "default_user")))
+                       : cache_key(build, parts);
 }
 
 static int run_command(Build *build, const json_t *step) {
@@ -107,7 +55,32 @@ static int write_file(Build *build, const json_t *step) {
                 return fail(&build->caller.fault, FAULT_INVALID, "its bytes are not standard, padded base64");
 
         int r = build_expand_path(build, field_text(step, "destination"), &path);
-        return r < 0 ? r : machine_write(build, json_string_value(path), field_text(step, "blob"), &data);
+        if (r < 0)
+                return r;
+        return field(step, "blob") ? machine_write_blob(build, json_string_value(path), field_text(step, "blob"))
+                                   : machine_write(build, json_string_value(path), buffer_data(&data), data.size);
+}
+
+static int copy_files(Build *build, const json_t *step) {
+        auto_json json_t *sources = json_array(), *destination = NULL, *owner = NULL;
+
+        int r = build_expand_path(build, field_text(step, "destination"), &destination);
+        if (r >= 0 && field(step, "owner"))
+                r = build_expand(build, field_text(step, "owner"), &owner);
+        else if (field_bool(step, "owned_by_user"))
+                owner = json_incref(field(build->manifest, "user"));
+
+        for_each_text(source, field(step, "sources")) {
+                json_t *expanded = NULL;
+
+                r = r < 0 ? r : build_expand(build, source, &expanded);
+                json_array_append_new(sources, expanded);
+        }
+        return r < 0 ? r
+                     : machine_send_blob(build, "place",
+                                         json_pack("{sO sO sO* sO*}", "sources", sources, "destination", destination,
+                                                   "owner", owner, "mode", field(step, "mode")),
+                                         field_text(step, "blob"));
 }
 
 static int make_workdir(Build *build, const json_t *step) {
@@ -138,7 +111,6 @@ static int set_variables(Build *build, const json_t *step) {
         json_t *value;
 
         json_object_update(after, field(build->manifest, kind));
-        json_object_update(after, field(step, "exact"));
         json_object_foreach(field(step, "variables"), name, value)
                 if (json_object_set_new(
                             after, name,
@@ -150,19 +122,17 @@ static int set_variables(Build *build, const json_t *step) {
         return json_object_set(build->manifest, kind, after);
 }
 
-static int change_disk(Build *build, const json_t *step, Digest *ret_files) {
+static int change_disk(Build *build, const json_t *step) {
         const char *type = field_text(step, "type");
 
-        if (streq(type, "from") && !field(step, "template"))
-                return import_image(build, step);
-
-        int r = machine_ensure(build);
-        if (r < 0 || streq(type, "from"))
-                return r < 0 ? r : machine_ask(build, "adopt", json_object());
+        if (streq(type, "from"))
+                return machine_ask(build, "adopt", json_object());
         if (streq(type, "provision"))
                 return machine_ask(build, "adopt", json_pack("{sb}", "as_e2b", true));
+        if (streq(type, "systemd"))
+                return systemd_install(build, step);
         if (streq(type, "copy"))
-                return copy_files(build, step, ret_files);
+                return copy_files(build, step);
         if (streq(type, "run"))
                 return run_command(build, step);
         return streq(type, "write")     ? write_file(build, step)
@@ -170,74 +140,70 @@ static int change_disk(Build *build, const json_t *step, Digest *ret_files) {
                                         : set_user(build, step);
 }
 
-static int take_cached(Build *build, const json_t *step) {
-        auto_json json_t *before = json_deep_copy(build->manifest);
-        Digest key = key_of(build, before, step, json_object()), files = {};
-
-        build->last_output[0] = '\0';
-        int r = recall(build, step, &key);
-        if (r != 0)
-                return r;
-
-        r = change_disk(build, step, &files);
-        if (r < 0)
-                return r;
-
-        /* A context's hash changes with any of its files, so the cache is asked again with a digest of only
-         * the files that this step copied. */
-        Digest by_files = key_of(build, before, step, json_pack("{ss}", "blob", files.text));
-        r = files.text[0] ? recall(build, step, &by_files) : 0;
-        if (r == 0)
-                r = machine_capture(build, false);
-        if (r >= 0 && files.text[0])
-                r = remember(build, &by_files);
-        return r < 0 ? r : remember(build, &key);
-}
-
-/* A build for every organization runs in its admin's, where a user may have a template of any name. Such a
- * build must not start from that. */
-static int resolve_base(Build *build, const char *reference, json_t **release) {
-        Caller caller = build->caller;
-
-        caller.manages_shared = field_bool(build->recipe, "is_shared");
-        int r = template_resolve(&caller, reference, release);
-        build->caller.fault = caller.fault;
-        return r;
-}
-
-static int begin_stage(Build *build, const json_t *step) {
-        auto_json json_t *release = NULL;
+/* The build guest is not on the manifest's disk, so it cannot run the next step. */
+static int make_image(Build *build, const json_t *step) {
+        int r = field_is(step, "type", "dockerfile") ? image_build(build, step) : image_import(build, step);
 
         machine_delete(build, &build->sandbox);
-        if (build->manifest)
-                json_array_append(build->stages, build->manifest);
+        return r < 0 ? r : 1;
+}
 
-        if (field(step, "stage")) {
-                set_manifest(build, json_deep_copy(json_array_get(build->stages,
-                                                                  (size_t) field_int(step, "stage"))));
-                return 0;
-        }
+/* Returns 1 if the result is worth keeping in the cache. */
+static int perform(Build *build, const json_t *step) {
+        bool is_systemd = field_is(step, "type", "systemd");
 
-        int r = field(step, "template") ? resolve_base(build, field_text(step, "template"), &release) : 0;
-        if (r < 0)
+        if (field_is(step, "type", "from") && !field(step, "template"))
+                return make_image(build, step);
+
+        int r = machine_ensure(build);
+        if (r >= 0)
+                r = change_disk(build, step);
+        if (r < 0 || (is_systemd && r == 0))
                 return r;
 
         /* A stock template's disk is captured too, since an upgrade replaces it. */
-        set_manifest(build, json_pick(field(release, "manifest"), "image", "user", "env", "workdir", "apps",
-                                      "warmup", "vcpu", "memory_mib", "disk_mib"));
-        r = take_cached(build, step);
+        r = machine_capture(build, false);
 
-        /* The import's sandbox had the image on a second drive, so it cannot run the next step. */
-        if (!release)
+        /* Only a boot starts systemd. */
+        if (is_systemd)
                 machine_delete(build, &build->sandbox);
-        return r;
+        return r < 0 ? r : 1;
+}
+
+static int take_cached(Build *build, const json_t *step) {
+        Digest key = key_of(build, step);
+        json_t *cached = NULL;
+
+        int r = cache_recall(build, &key, NULL, &cached);
+        if (r > 0) {
+                set_manifest(build, cached);
+                machine_delete(build, &build->sandbox);
+                build_log(build, "info", "CACHED");
+        }
+        if (r != 0)
+                return r;
+
+        r = perform(build, step);
+        return r <= 0 ? r : cache_remember(build, &key, build->manifest);
 }
 
 int step_take(Build *build, const json_t *step) {
-        if (field_is(step, "type", "from"))
-                return begin_stage(build, step);
-        if (STR_IN_SET(field_text(step, "type"), "env", "arg"))
+        const char *type = field_text(step, "type");
+
+        build->is_forced = field_bool(step, "force") || field_bool(build->recipe, "force");
+        build->last_output[0] = '\0';
+        if (!build->manifest) {
+                int r = field(step, "template") ? build_resolve_base(build, field_text(step, "template"), &build->manifest)
+                        : (build->manifest = json_object()) ? 0 : -ENOMEM;
+                if (r < 0)
+                        return r;
+        }
+
+        /* The engine has a cache of its own. */
+        if (streq(type, "dockerfile"))
+                return make_image(build, step);
+        if (STR_IN_SET(type, "env", "arg"))
                 return set_variables(build, step);
-        return field_is(step, "type", "user") && !field_bool(step, "adds_account") ? set_user(build, step)
-                                                                                   : take_cached(build, step);
+        return streq(type, "user") && !field_bool(step, "adds_account") ? set_user(build, step)
+                                                                        : take_cached(build, step);
 }

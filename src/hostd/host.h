@@ -60,7 +60,7 @@ typedef struct Slots {
                 Uuid volume; /* Empty in an empty slot. */
                 int64_t size_mib;
                 bool is_copy; /* The machine has a copy of the volume, and cannot change the volume itself. */
-                bool is_scratch; /* No volume, but an empty file system that goes with the machine. */
+                bool is_scratch; /* No volume, but a file system that goes with the machine. */
         } all[VOLUMES_MAX];
 } Slots;
 

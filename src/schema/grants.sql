@@ -29,6 +29,7 @@ REVOKE EXECUTE ON FUNCTION choose_node, fence_node, finish_warm_create, lock_quo
 REVOKE EXECUTE ON FUNCTION claim_running_commands, close_activity_writer, open_activity_writer, prune_activity,
     store_activity FROM PUBLIC;
 REVOKE EXECUTE ON FUNCTION count_unfrozen, kept_backups, report_uptime, wind_down_organization FROM PUBLIC;
+REVOKE EXECUTE ON FUNCTION evict_imports, only_holder FROM PUBLIC;
 REVOKE EXECUTE ON FUNCTION fold_tallies, plan_measurement, possible_crowders, prune_credential_uses, record_measurement,
     review_records FROM PUBLIC;
 
@@ -89,7 +90,7 @@ GRANT SELECT (epoch, store, store_secret, sealed_store_secret, backups, scrub_pr
     ON rack TO "space-worker";
 GRANT SELECT, DELETE, UPDATE (check_at) ON backups TO "space-worker";
 GRANT SELECT (id, suspended_at) ON organizations TO "space-worker";
-GRANT EXECUTE ON FUNCTION report_uptime, wind_down_organization TO "space-worker";
+GRANT EXECUTE ON FUNCTION evict_imports, report_uptime, wind_down_organization TO "space-worker";
 GRANT SELECT, DELETE, UPDATE (node_id, arrives_from) ON volumes TO "space-worker";
 GRANT SELECT, UPDATE (problem) ON warm_pools TO "space-worker";
 GRANT SELECT (id) ON webhooks TO "space-worker";
@@ -106,15 +107,15 @@ GRANT EXECUTE ON FUNCTION fold_tallies, plan_measurement, possible_crowders, pru
 GRANT SELECT, INSERT, UPDATE, DELETE ON build_cache, build_logs, template_tags TO "space-builder";
 GRANT SELECT, UPDATE ON blobs, builds TO "space-builder";
 GRANT SELECT, INSERT ON operation_events, sandbox_transitions TO "space-builder";
-GRANT SELECT ON node_templates, pool_status, promised_disks, releases, resident_sandboxes, sandbox_usage
-    TO "space-builder";
+GRANT SELECT ON node_templates, pool_status, promised_disks, releases, resident_sandboxes, sandbox_usage,
+    trusted_cas TO "space-builder";
 GRANT INSERT ON changes TO "space-builder";
 GRANT SELECT, UPDATE (created_at) ON nodes TO "space-builder";
 GRANT SELECT, INSERT, UPDATE ON operations TO "space-builder";
 GRANT SELECT, INSERT, UPDATE (accessed_at, commanded_at, busy_until) ON sandboxes TO "space-builder";
 GRANT SELECT (id, state) ON sessions TO "space-builder";
 GRANT SELECT (id, node_id, size_mib, deleted_at, arrives_from) ON volumes TO "space-builder";
-GRANT EXECUTE ON FUNCTION choose_node, lock_quota, settle_for_wake TO "space-builder";
+GRANT EXECUTE ON FUNCTION choose_node, lock_quota, only_holder, settle_for_wake TO "space-builder";
 
 -- space-egress reads policies and credentials, and writes what the gateways report. It reads a sandbox's
 -- manifest for the template's default policy.

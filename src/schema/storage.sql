@@ -160,6 +160,9 @@ CREATE OR REPLACE FUNCTION earlier_snapshots(charge uuid) RETURNS uuid[] LANGUAG
                 (SELECT (manifest->>'image')::uuid FROM sandboxes
                     WHERE id = own.sandbox_id AND length(manifest->>'image') = 36)
             ] || ARRAY(
+                SELECT (scratch->>'image')::uuid FROM sandboxes, jsonb_array_elements(volumes) AS scratch
+                WHERE id = own.sandbox_id AND length(scratch->>'image') = 36
+            ) || ARRAY(
                 SELECT right(name, 36)::uuid FROM snapshots, jsonb_array_elements_text(ancestors) AS name
                 WHERE id = own.snapshot_id AND starts_with(name, 'snapshots/')))
             FROM storage_charges AS own WHERE id = charge))

@@ -68,6 +68,55 @@ CREATE OR REPLACE TRIGGER dropped AFTER DELETE OR UPDATE OF state ON builds
 CREATE OR REPLACE TRIGGER dropped AFTER UPDATE OF expires_at ON blobs
     EXECUTE FUNCTION announce('garbage');
 
+-- Images and their layers.
+
+-- The one node of a rack that has a capture, while the object store lacks it. Null for any other image.
+CREATE OR REPLACE FUNCTION only_holder(image text) RETURNS uuid
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = public, pg_temp AS $$
+BEGIN
+    RETURN CASE WHEN pg_input_is_valid(image, 'uuid') THEN
+        (SELECT node_id FROM snapshots WHERE id = image::uuid AND stored_at IS NULL) END;
+END $$;
+
+-- What a build must trust in order to reach the operator's registries.
+CREATE OR REPLACE VIEW trusted_cas AS
+SELECT settings->>'trusted_cas' AS pem FROM egress_settings WHERE organization_id IS NULL AND settings ? 'trusted_cas';
+
+-- Deletes imports that no sandbox uses: those that no create has named for 7 days, and the oldest of the rest while
+-- the node's pool or their organization's quota is nearly used up. Their room shows only later, so one call takes
+-- just a twentieth of the rest.
+CREATE OR REPLACE FUNCTION evict_imports(node uuid) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = public, pg_temp AS $$
+DECLARE
+    is_short boolean := EXISTS (SELECT FROM pool_status WHERE node_id = node AND free_mib < reserve_mib + size_mib / 8);
+    doomed uuid[];
+BEGIN
+    WITH unused AS MATERIALIZED (
+        SELECT id, organization_id, used_at FROM custom_templates AS import
+        WHERE imported_from IS NOT NULL AND used_at < now() - interval '5 minutes'
+            AND NOT EXISTS (SELECT FROM builds WHERE template_id = import.id AND state = 'building')
+            AND NOT EXISTS (
+                SELECT FROM sandboxes
+                WHERE organization_id = import.organization_id AND template = import.name AND state <> 'deleted')
+    ), nearly_full AS MATERIALIZED (
+        SELECT id FROM organizations WHERE CASE WHEN limits ? 'storage_mib' AND id IN (SELECT organization_id FROM unused)
+            THEN (organization_use(id, NULL)->>'storage_mib')::bigint > (limits->>'storage_mib')::bigint / 8 * 7 END
+    ), in_the_way AS (
+        SELECT id, row_number() OVER (ORDER BY used_at) AS place, count(*) OVER () AS total FROM unused
+        WHERE organization_id IN (SELECT id FROM nearly_full) OR is_short AND EXISTS (
+            SELECT FROM builds JOIN snapshots ON snapshots.id = (manifest->>'image')::uuid
+            WHERE template_id = unused.id AND state = 'ready' AND snapshots.node_id = node)
+    )
+    SELECT array_agg(id) INTO doomed FROM (
+        SELECT id FROM unused WHERE used_at < now() - interval '7 days'
+        UNION SELECT id FROM in_the_way WHERE place <= 1 + total / 20) AS chosen;
+
+    -- A create may have named one meanwhile.
+    IF doomed IS NOT NULL THEN
+        DELETE FROM custom_templates WHERE id = ANY (doomed) AND used_at < now() - interval '5 minutes';
+    END IF;
+END $$;
+
 -- Warm pools.
 
 -- The digest and the manifest are null while a pool's template does not exist.

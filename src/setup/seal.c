@@ -39,8 +39,8 @@ static int seal_webhook(const Sealer *sealer, json_t *row) {
         return webhook_seal(sealer, organization_of(row), row);
 }
 
-static int seal_login(const Sealer *sealer, json_t *row) {
-        return field_seal(sealer, SECRET_LOGIN, organization_of(row), field(row, "login"), "password");
+static int seal_recipe(const Sealer *sealer, json_t *row) {
+        return recipe_seal(sealer, organization_of(row), field(row, "recipe"));
 }
 
 static int seal_placeholder(const Sealer *sealer, json_t *row) {
@@ -84,10 +84,10 @@ static const Conversion conversions[] = {
           "UPDATE webhooks SET url = '', secret = '', sealed_url = $1::jsonb->>'sealed_url', "
           " sealed_secret = $1::jsonb->>'sealed_secret'" THAT_ROW },
 
-        { "SELECT id, organization_id, recipe->'login' AS login FROM builds "
-          "WHERE recipe->'login'->>'password' IS NOT NULL" NEXT_ROW,
-          seal_login,
-          "UPDATE builds SET recipe = jsonb_set(recipe, '{login}', $1::jsonb->'login')" THAT_ROW },
+        { "SELECT id, organization_id, recipe FROM builds "
+          "WHERE coalesce(recipe->'login'->>'password', recipe->>'secrets') IS NOT NULL" NEXT_ROW,
+          seal_recipe,
+          "UPDATE builds SET recipe = $1::jsonb->'recipe'" THAT_ROW },
 
         { "SELECT id, organization_id, placeholder FROM credentials "
           "WHERE placeholder IS NOT NULL AND sealed_placeholder IS NULL" NEXT_ROW,

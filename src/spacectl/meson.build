@@ -71,7 +71,7 @@ spacectl = executable(
   ),
   trial_sources,
   tar_source,
-  dependencies: [lib_rack, lib_recipe, lib_settings, dependency('libarchive'), dependency('libcurl'), dependency('libllhttp'), cc.find_library('wslay')],
+  dependencies: [lib_rack, lib_settings, dependency('libarchive'), dependency('libcurl'), dependency('libllhttp'), cc.find_library('wslay')],
   install: true,
 )
 

@@ -65,7 +65,7 @@ typedef struct Worker {
         Task *refill_task;
         usec_t refill_at; /* When that task next counts the spares, on the monotonic clock. */
 
-        RecurringTask garbage_collector, daemon_starter;
+        RecurringTask garbage_collector, import_evictor, daemon_starter;
         RecurringTask pool_meter, record_keeper, crowding_check;
 
         /* Only a node of a rack uses the rest. */

@@ -1,10 +1,17 @@
 """Template builds through the native API."""
 
+import re
 from dataclasses import dataclass
 
 
 def upload(api, data):
     return api.call("PUT", "/v1/blobs", data=data, status=201)["blob_sha256"]
+
+
+def recipe(base, *commands, **variables):
+    """For a test that only needs a template. It is built in a fraction of a Dockerfile's time."""
+    steps = [{"run": {"command": command}} for command in commands]
+    return {"origin": {"from_template": {"base": base}}, "steps": steps + [{"env": {"vars": variables}}] * bool(variables)}
 
 
 @dataclass
@@ -31,7 +38,13 @@ class Build:
 
     @property
     def cached_steps(self):
-        return [self.log[i - 1].partition("] ")[2] for i, line in enumerate(self.log) if line == "CACHED"]
+        """A recipe's log says so below the step, and BuildKit's after the step's number."""
+        titles = dict(line.split(" ", 1) for line in self.log if re.match(r"#\d+ \[", line))
+        return [
+            (self.log[i - 1] if line == "CACHED" else titles.get(line.split()[0], "")).partition("] ")[2]
+            for i, line in enumerate(self.log)
+            if re.fullmatch(r"(#\d+ )?CACHED", line)
+        ]
 
 
 def start(api, name, prefix="/v1", **body):

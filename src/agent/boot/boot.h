@@ -17,6 +17,13 @@ int boot_guest(Drives *drives);
 void sysctls_apply(void);
 void devices_prepare(void);
 
+/* systemd.c */
+
+bool systemd_is_wanted(void);
+
+/* Returns in a new process, which goes on as the agent. Process 1 becomes systemd. */
+int systemd_start(void);
+
 /* pit.c */
 
 /* Stops the PC's interval timer if the kernel does not use it. It needs /proc, and does nothing on a VM

@@ -20,10 +20,10 @@
 static bool is_squeezed(void) {
         int64_t max, used, file, shared;
 
-        return file_read_number(AT_FDCWD, SANDBOX_CGROUP "/memory.max", "", &max) >= 0 &&
-               file_read_number(AT_FDCWD, SANDBOX_CGROUP "/memory.current", "", &used) >= 0 &&
-               file_read_number(AT_FDCWD, SANDBOX_CGROUP "/memory.stat", "file ", &file) >= 0 &&
-               file_read_number(AT_FDCWD, SANDBOX_CGROUP "/memory.stat", "shmem ", &shared) >= 0 &&
+        return file_read_number(AT_FDCWD, USERS_FILE("/memory.max"), "", &max) >= 0 &&
+               file_read_number(AT_FDCWD, USERS_FILE("/memory.current"), "", &used) >= 0 &&
+               file_read_number(AT_FDCWD, USERS_FILE("/memory.stat"), "file ", &file) >= 0 &&
+               file_read_number(AT_FDCWD, USERS_FILE("/memory.stat"), "shmem ", &shared) >= 0 &&
                (max - used) + (file - shared) < SQUEEZED_ROOM;
 }
 
@@ -42,7 +42,7 @@ static int on_stall(sd_event_source *, int, uint32_t, void *) {
 }
 
 int thrash_watch(sd_event *event) {
-        auto_fd int fd = open(SANDBOX_CGROUP "/memory.pressure", O_RDWR | O_NONBLOCK | O_CLOEXEC);
+        auto_fd int fd = open(USERS_FILE("/memory.pressure"), O_RDWR | O_NONBLOCK | O_CLOEXEC);
         if (fd < 0 || write(fd, STALL_TRIGGER, sizeof(STALL_TRIGGER)) < 0)
                 return negative_errno();
 

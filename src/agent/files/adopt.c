@@ -15,21 +15,6 @@
 #define FIRST_ID 1000
 #define RED_HAT_BUNDLE "/etc/pki/tls/certs/ca-bundle.crt"
 
-/* umoci unpacks only into a directory that it makes. */
-static int move_to_top(const char *directory) {
-        auto_free struct dirent **names = NULL;
-        int count = checked(scandir(directory, &names, is_entry, NULL)), r = MIN(count, 0);
-
-        for (int i = 0; i < count; i++) {
-                auto_free struct dirent *name = names[i];
-
-                if (r >= 0)
-                        r = checked(rename(FORMAT("%s/%s", directory, name->d_name),
-                                           FORMAT("/%s", name->d_name)));
-        }
-        return r < 0 ? r : rmdir(directory) < 0 ? negative_errno() : checked(chmod("/", 0755));
-}
-
 static int put(const char *path, int flags, mode_t mode, const char *text) {
         int r = make_parents(path);
         auto_fd int fd = r < 0 ? r : checked(open(path, O_WRONLY | O_CREAT | O_CLOEXEC | flags, mode));
@@ -79,6 +64,7 @@ static int add_account(const char *name) {
 
 /* Adds the files and directories that a container would get from its runtime. */
 static int add_runtime_files(void) {
+        (void) chmod("/", 0755);
         if (mkdir("/tmp", 0) >= 0)
                 (void) chmod("/tmp", 01777);
         (void) mkdir("/root", 0700);
@@ -143,11 +129,8 @@ static int provision_as_e2b(void) {
 }
 
 json_t *work_adopt(Helper *helper) {
-        const char *unpacked = field_text(helper->request, "unpacked");
+        int r = field_bool(helper->request, "is_image") ? add_runtime_files() : 0;
 
-        int r = unpacked ? move_to_top(unpacked) : 0;
-        if (r >= 0 && unpacked)
-                r = add_runtime_files();
         if (r >= 0)
                 r = add_account(field_text_or(helper->request, "account", "user"));
         if (r >= 0)

@@ -1,8 +1,6 @@
 /* files.h: the calls that helpers serve. docs/agent-protocol.md has their fields. */
 #pragma once
 
-#include <glob.h>
-
 #include "agent/helper.h"
 #include "lib/tar/tar.h"
 
@@ -51,9 +49,8 @@ json_t *work_adopt(Helper *helper);
 /* place.c */
 json_t *work_place(Helper *helper);
 
-/* Collects what the request's globs match below the top directory. Returns the reply for a failure, or
- * NULL. */
-json_t *find_sources(Helper *helper, const char *top, glob_t *matches);
+/* layer.c */
+json_t *work_apply_layer(Helper *helper);
 
 /* watch.c */
 json_t *work_watch(Helper *helper);

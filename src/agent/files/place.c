@@ -1,6 +1,5 @@
-/* place.c: the "place" call, which is a Dockerfile's COPY. It unpacks a tar into a staging directory, and
- * moves what the sources name to the destination. If asked, it sends back all that it placed, without the
- * times, for the host to hash. */
+/* place.c: the "place" call, which is a recipe's COPY. It unpacks a tar into a staging directory, and moves
+ * what the sources name to the destination. */
 #include <fcntl.h>
 #include <glob.h>
 #include <sys/stat.h>
@@ -15,27 +14,10 @@
 
 typedef struct Placing {
         Helper *helper;
-        uid_t uid; /* With both at -1, the archive's owners are kept. */
+        uid_t uid; /* With both at -1, the files are root's. */
         gid_t gid;
         char from[PATH_SIZE], to[PATH_SIZE]; /* Extended in place. */
 } Placing;
-
-static int describe(Placing *placing, const struct stat *status) {
-        static char piece[FRAME_OUTPUT_MAX];
-
-        if (!field_bool(placing->helper->request, "describe"))
-                return 0;
-
-        ssize_t size = (ssize_t) strlen(text_set(piece, "%o %lld %s", status->st_mode,
-                                                 S_ISDIR(status->st_mode) ? 0LL : (long long) status->st_size,
-                                                 placing->from));
-        auto_fd int fd = S_ISREG(status->st_mode) ? open(placing->from, O_RDONLY | O_CLOEXEC) : -EBADF;
-
-        size += 1 + MAX(readlink(placing->from, piece + size + 1, PATH_MAX), 0);
-        while (size > 0 && (size = helper_send_data(placing->helper, piece, (size_t) size)) >= 0)
-                size = fd < 0 ? 0 : checked(read(fd, piece, sizeof(piece)));
-        return (int) size;
-}
 
 static int adjust(const Placing *placing, const struct stat *status, const char *path) {
         if (lchown(path, placing->uid == (uid_t) -1 ? status->st_uid : placing->uid,
@@ -57,16 +39,14 @@ static int merge(Placing *placing) {
         if (lstat(placing->from, &status) < 0)
                 return errno == ENOENT ? 0 : negative_errno();
 
-        int r = describe(placing, &status);
-        if (r >= 0 && !S_ISDIR(status.st_mode)) {
-                r = adjust(placing, &status, placing->from);
+        if (!S_ISDIR(status.st_mode)) {
+                int r = adjust(placing, &status, placing->from);
                 return r < 0 ? r : checked(rename(placing->from, placing->to));
         }
-        if (r >= 0)
-                r = mkdir(placing->to, 0755) >= 0 ? adjust(placing, &status, placing->to)
-                    : errno == EEXIST             ? 0
-                                                  : negative_errno();
 
+        int r = mkdir(placing->to, 0755) >= 0 ? adjust(placing, &status, placing->to)
+                : errno == EEXIST             ? 0
+                                              : negative_errno();
         int count = r < 0 ? r : checked(scandir(placing->from, &names, is_entry, alphasort));
         r = MIN(count, 0);
         for (int i = 0; i < count; i++) {
@@ -102,12 +82,13 @@ static json_t *place_matches(Placing *placing, const glob_t *matches) {
         return json_object();
 }
 
-json_t *find_sources(Helper *helper, const char *top, glob_t *matches) {
+/* Returns the reply for a failure, or NULL. */
+static json_t *find_sources(Helper *helper, glob_t *matches) {
         for_each_text(source, field(helper->request, "sources")) {
                 char pattern[PATH_SIZE + sizeof(STAGE)], below[PATH_SIZE];
 
                 helper_resolve(helper, text_set(pattern, "/%s", source), below);
-                if (glob(text_set(pattern, "%s%s", top, streq(below, "/") ? "" : below),
+                if (glob(text_set(pattern, STAGE "%s", streq(below, "/") ? "" : below),
                          GLOB_NOESCAPE | (matches->gl_pathc > 0 ? GLOB_APPEND : 0), NULL, matches) != 0)
                         return helper_failure(-ENOENT, "find", source);
         }
@@ -116,8 +97,7 @@ json_t *find_sources(Helper *helper, const char *top, glob_t *matches) {
 
 static json_t *unpack_and_place(Placing *placing) {
         Helper *helper = placing->helper;
-        Tar tar = { helper_receive_data, .userdata = helper,
-                    .keeps_owners = field_bool(helper->request, "keep_owners") };
+        Tar tar = { helper_receive_data, .userdata = helper };
         auto_cleanup(globfree) glob_t matches = {};
 
         int r = mkdir(STAGE, 0755) < 0 ? negative_errno() : helper_send(helper, json_object());
@@ -130,7 +110,7 @@ static json_t *unpack_and_place(Placing *placing) {
         while (helper_receive_data(helper, &(const void *) { NULL }) > 0)
                 continue;
 
-        json_t *reply = find_sources(helper, STAGE, &matches);
+        json_t *reply = find_sources(helper, &matches);
         return reply ? reply : place_matches(placing, &matches);
 }
 

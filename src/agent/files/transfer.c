@@ -168,9 +168,8 @@ json_t *tar_failure(int error, const Tar *tar, const char *doing, const char *pa
         return failure;
 }
 
-static json_t *run_tar(Helper *helper, int (*run)(Tar *tar, const char *directory), char *const *paths,
-                       const char *doing) {
-        Tar tar = { helper_receive_data, helper_send_data, .userdata = helper, .paths = paths };
+static json_t *run_tar(Helper *helper, int (*run)(Tar *tar, const char *directory), const char *doing) {
+        Tar tar = { helper_receive_data, helper_send_data, .userdata = helper };
 
         int r = checked(chdir(helper->path));
         if (r >= 0)
@@ -181,12 +180,7 @@ static json_t *run_tar(Helper *helper, int (*run)(Tar *tar, const char *director
 }
 
 json_t *work_pack(Helper *helper) {
-        auto_cleanup(globfree) glob_t matches = {};
-        json_t *failure = field(helper->request, "sources") && chdir(helper->path) >= 0
-                                  ? find_sources(helper, ".", &matches)
-                                  : NULL;
-
-        return failure ? failure : run_tar(helper, tar_pack, matches.gl_pathv, "pack");
+        return run_tar(helper, tar_pack, "pack");
 }
 
 json_t *work_unpack(Helper *helper) {
@@ -195,5 +189,5 @@ json_t *work_unpack(Helper *helper) {
         if (r >= 0)
                 r = checked(mkdir(helper->path, 0755));
         return r < 0 && r != -EEXIST ? helper_failure(r, "make the directory", helper->path)
-                                     : run_tar(helper, tar_unpack, NULL, "unpack into");
+                                     : run_tar(helper, tar_unpack, "unpack into");
 }

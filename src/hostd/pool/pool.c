@@ -213,7 +213,17 @@ char *pool_drive_path(const char *machine, const Slots *slots, size_t drive, cha
         return text_format(out, 512, "%s", POOL_PATH("machines", machine, FORMAT(JAIL_VOLUME, drive - 1)));
 }
 
-/* Makes an ext4 image, unless the file exists. Any account of any guest may write to its top directory. */
+/* Any account of any guest may write to the file system's top directory. */
+static int format(const char *path, int64_t size_mib) {
+        int r = pool_grow(path, size_mib);
+
+        return r < 0 || ATTEMPT("/usr/sbin/mkfs.ext4", "-q", "-T", "default", "-b", "4096", "-m", "0", "-E",
+                                "assume_storage_prezeroed=1,nodiscard,root_perms=0777", path)
+                       ? r
+                       : -EIO;
+}
+
+/* Makes an ext4 image, unless the file exists. */
 static int make_file_system(const char *path, int64_t size_mib) {
         const char *next = FORMAT("%s.next", path);
 
@@ -222,13 +232,16 @@ static int make_file_system(const char *path, int64_t size_mib) {
 
         int r = remove_file(next);
         if (r >= 0)
-                r = pool_grow(next, size_mib);
-        if (r >= 0 && !ATTEMPT("/usr/sbin/mkfs.ext4", "-q", "-T", "default", "-b", "4096", "-m", "0", "-E",
-                               "assume_storage_prezeroed=1,nodiscard,root_perms=0777", next))
-                r = -EIO;
+                r = format(next, size_mib);
         if (r >= 0)
                 r = checked(rename(next, path));
         return r < 0 ? r : pool_sync(path);
+}
+
+int pool_fill_scratch(const char *path, const char *origin, int64_t size_mib) {
+        if (origin)
+                return clone_file(origin, path, 0600);
+        return truncate(path, 0) < 0 ? negative_errno() : format(path, size_mib);
 }
 
 static int prepare_slot(const LaunchSpec *spec, size_t slot) {
@@ -240,8 +253,6 @@ static int prepare_slot(const LaunchSpec *spec, size_t slot) {
 
         if (spec->snapshot && volume[0] && file_exists(saved))
                 r = replace_file(path, saved);
-        else if (spec->slots.all[slot].is_scratch)
-                r = make_file_system(path, spec->slots.all[slot].size_mib);
         else if (volume[0] && !file_exists(path))
                 r = replace_file(path, POOL_PATH("volumes", volume, JAIL_DISK));
         return r < 0 ? r : provide_file(path, MAX(spec->slots.all[slot].size_mib, 1), spec->uid);

@@ -54,6 +54,10 @@ int pool_seal_drive(const char *path, const char *snapshot);
 char *pool_drive_path(const char *machine, const Slots *slots, size_t drive, char out[512]);
 #define DRIVE_PATH(machine, slots, drive) pool_drive_path((machine), (slots), (drive), (char[512]) {})
 
+/* Replaces what a drive's file holds, while its VMM has it open: with a clone of the origin or, if that is
+ * NULL, with an empty file system of that size. */
+int pool_fill_scratch(const char *path, const char *origin, int64_t size_mib);
+
 /* Makes an empty file system, unless the volume has one. */
 int pool_make_volume(const char *volume, int64_t size_mib);
 

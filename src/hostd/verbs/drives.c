@@ -89,6 +89,30 @@ int verb_punch(void *host, const json_t *parameters, IpcReply *, Fault *) {
         return locked_disk_work(host, parameters, NEEDS_MACHINE, false, punch_work);
 }
 
+static int fill_scratch_work(const void *userdata) {
+        const Arguments *arguments = userdata;
+        const char *image = field_text(arguments->all, "image");
+
+        return pool_fill_scratch(
+                DRIVE_PATH(arguments->machine.text, &arguments->slots,
+                           (size_t) field_int(arguments->all, "drive")),
+                !image             ? NULL
+                : is_digest(image) ? POOL_PATH("templates", image, JAIL_DISK)
+                                   : POOL_PATH("snapshots", image, JAIL_DISK),
+                field_int(arguments->all, "size_mib"));
+}
+
+/* The drive must come after those that are in use, so that neither the disk nor a volume can be lost. */
+int verb_fill_scratch(void *host, const json_t *parameters, IpcReply *, Fault *) {
+        const char *image = field_text(parameters, "image");
+
+        if ((image && !is_digest(image) && uuid_parse(image, &(Uuid) {}) < 0) ||
+            !is_within(field_int(parameters, "size_mib"), DISK_MIB_MAX) ||
+            field_int(parameters, "drive") <= (int64_t) json_array_size(field(parameters, "volumes")))
+                return -EINVAL;
+        return locked_disk_work(host, parameters, NEEDS_MACHINE, false, fill_scratch_work);
+}
+
 static int grow_work(const void *userdata) {
         const Arguments *arguments = userdata;
 

@@ -35,6 +35,7 @@ const IpcMethod host_verbs[] = {
         { HOSTD_METHOD("RemoveSnapshot"), verb_remove_snapshot, { WORKER } },
         { HOSTD_METHOD("Punch"), verb_punch, { WORKER } },
         { HOSTD_METHOD("Grow"), verb_grow, { WORKER } },
+        { HOSTD_METHOD("FillScratch"), verb_fill_scratch, { WORKER } },
         { HOSTD_METHOD("MakeVolume"), verb_make_volume, { WORKER } },
         { HOSTD_METHOD("RemoveStored"), verb_remove_stored, { WORKER } },
         { HOSTD_METHOD("WriteBlob"), verb_write_blob, { API } },

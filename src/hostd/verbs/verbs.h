@@ -60,6 +60,7 @@ VERB(verb_reset_disk);
 VERB(verb_remove_snapshot);
 VERB(verb_punch);
 VERB(verb_grow);
+VERB(verb_fill_scratch);
 
 /* pool.c */
 VERB(verb_describe);

@@ -7,6 +7,7 @@
 #define AGENT_PROTOCOL_VERSION 1
 #define AGENT_PORT 49982
 #define VOLUMES_MAX 4
+#define GUEST_SYSTEMD_MARK "/etc/space-systemd" /* A guest that has this file boots with systemd. */
 #define GUEST_DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 #define APP_ID_PREFIX "app_" /* Of a template's own processes, which are not listed. */
 

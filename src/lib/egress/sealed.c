@@ -85,6 +85,12 @@ int e2b_rules_seal(const Sealer *sealer, const char *organization, json_t *sandb
         return r;
 }
 
+int recipe_seal(const Sealer *sealer, const char *organization, json_t *recipe) {
+        int r = field_seal(sealer, SECRET_LOGIN, organization, field(recipe, "login"), "password");
+
+        return r < 0 ? r : field_seal(sealer, SECRET_LOGIN, organization, recipe, "secrets");
+}
+
 int webhook_seal(const Sealer *sealer, const char *organization, json_t *webhook) {
         int r = field_seal(sealer, SECRET_SHOWN, organization, webhook, "url");
 

@@ -29,6 +29,9 @@ int field_open(SecretKind kind, const char *owner, json_t *object, const char *n
  * and replaces each literal part of a header's value with its index in the policy's sealed "literals". */
 int e2b_rules_seal(const Sealer *sealer, const char *organization, json_t *sandbox);
 
+/* Takes a build's recipe, and seals its login's password and its secrets. */
+int recipe_seal(const Sealer *sealer, const char *organization, json_t *recipe);
+
 /* Takes an object with a webhook's url and secret. */
 int webhook_seal(const Sealer *sealer, const char *organization, json_t *webhook);
 

@@ -149,6 +149,13 @@ static SD_VARLINK_DEFINE_METHOD(Grow,
         DRIVE,
         IN(size_mib, INT, REQUIRED, "The new size."));
 
+static SD_VARLINK_DEFINE_METHOD(FillScratch,
+        MACHINE,
+        VOLUMES,
+        DRIVE,
+        IN(image, STRING, OPTIONAL, "The snapshot's UUID or the template's digest whose disk it gets a clone of."),
+        IN(size_mib, INT, REQUIRED, "Without an image, the size of the empty file system that it gets."));
+
 static SD_VARLINK_DEFINE_METHOD(MakeVolume,
         IN(id, STRING, REQUIRED, "The volume's UUID."),
         IN(size_mib, INT, REQUIRED, "Its size."));
@@ -205,6 +212,7 @@ SD_VARLINK_DEFINE_INTERFACE(Host, "io.space.Host",
         LIST_METHOD(RemoveSnapshot, "Removes a snapshot's files."),
         LIST_METHOD(Punch, "Frees ranges of a paused VM's drive."),
         LIST_METHOD(Grow, "Grows a drive of a VM that runs."),
+        LIST_METHOD(FillScratch, "Puts a file system into an empty volume slot of a VM that runs."),
         LIST_METHOD(MakeVolume, "Makes a volume's empty file system, unless it has one."),
         LIST_METHOD(RemoveStored, "Removes a volume or an upload."),
         LIST_METHOD(WriteBlob, "Passes a socket that stores an upload."),

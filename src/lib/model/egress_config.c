@@ -7,9 +7,8 @@
  *   standard  The default policy: the template's, or else the network bound of the key that created the
  *             sandbox, or else the operator's for that kind. Without any of them, a sandbox of the E2B API
  *             may reach the internet, and any other has no policy and so no egress.
- *   given     The sandbox's own policy, or the default if it has none. A policy with uses_default_egress
- *             is laid over the default, and keeps the default's egress rules.
- *   policy    That, with TLS interception for an import, so that the operator's CAs count for its pull. */
+ *   policy    The sandbox's own policy, or the default if it has none. A policy with uses_default_egress
+ *             is laid over the default, and keeps the default's egress rules. */
 int egress_config_load(Db *db, const char *sandbox, json_t **row) {
         return db_row(
                 db, row,
@@ -49,9 +48,7 @@ int egress_config_load(Db *db, const char *sandbox, json_t **row) {
                     " ) AS standard, "
                     " coalesce(CASE WHEN chosen ? 'uses_default_egress' "
                     "   THEN coalesce(standard, '{}') || (chosen - 'egress') END, "
-                    "  chosen, standard) AS given, "
-                    " jsonb_concat(CASE api WHEN 'import' THEN jsonb '{\"tls_interception\": \"on\"}' "
-                    "  ELSE '{}' END, given) AS policy "
+                    "  chosen, standard) AS policy "
                     "WHERE id = $1",
                     sandbox));
 }

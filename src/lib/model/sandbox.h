@@ -11,7 +11,7 @@ typedef enum SandboxKind {
         SANDBOX_E2B,
         /* Users do not see the rest, which the node makes for its own work. */
         SANDBOX_BUILD,  /* Runs the steps of a template's build. */
-        SANDBOX_IMPORT, /* Unpacks an OCI image. */
+        SANDBOX_IMPORT, /* Imports an image, or builds a Dockerfile. */
         SANDBOX_VOLUME, /* Serves the files of a volume that no sandbox has mounted, or of a checkpoint. */
 } SandboxKind;
 

@@ -63,9 +63,7 @@ static int copy_entry(Tar *tar, struct archive *from, struct archive *to, struct
         return archive_write_finish_entry(to) < ARCHIVE_WARN ? complain(tar, to, entry) : 0;
 }
 
-/* adapt() returns false for an entry to leave out. */
-static int copy_entries(Tar *tar, struct archive *from, struct archive *to,
-                        bool (*adapt)(struct archive *from, struct archive_entry *entry)) {
+static int copy_entries(Tar *tar, struct archive *from, struct archive *to, TarAdapter adapt, void *userdata) {
         for (;;) {
                 struct archive_entry *entry = NULL;
 
@@ -76,7 +74,11 @@ static int copy_entries(Tar *tar, struct archive *from, struct archive *to,
                 if (r != ARCHIVE_OK && r != ARCHIVE_WARN)
                         return complain(tar, from, NULL);
 
-                r = adapt(from, entry) ? copy_entry(tar, from, to, entry) : 0;
+                r = adapt(userdata, entry);
+                if (r < 0)
+                        text_set(tar->problem, "%.200s: %s", archive_entry_pathname(entry) ?: "", strerror(-r));
+                if (r > 0)
+                        r = copy_entry(tar, from, to, entry);
                 if (r < 0)
                         return r;
         }
@@ -86,7 +88,7 @@ static int finish(Tar *tar, struct archive *to, int result) {
         return result >= 0 && archive_write_close(to) < ARCHIVE_WARN ? complain(tar, to, NULL) : result;
 }
 
-static bool adapt_to_pack(struct archive *disk, struct archive_entry *entry) {
+static int adapt_to_pack(void *disk, struct archive_entry *entry) {
         (void) archive_read_disk_descend(disk);
         return archive_entry_filetype(entry) != AE_IFSOCK;
 }
@@ -110,13 +112,8 @@ int tar_pack(Tar *tar, const char *directory) {
             archive_read_disk_set_symlink_hybrid(disk) != ARCHIVE_OK)
                 return complain(tar, disk, NULL);
 
-        char *const whole[] = { ".", NULL };
-        for (char *const *path = tar->paths ? tar->paths : whole; r >= 0 && *path; path++) {
-                r = archive_read_disk_open(disk, *path) != ARCHIVE_OK
-                            ? complain(tar, disk, NULL)
-                            : copy_entries(tar, disk, stream, adapt_to_pack);
-                (void) archive_read_close(disk);
-        }
+        r = archive_read_disk_open(disk, ".") != ARCHIVE_OK ? complain(tar, disk, NULL)
+                                                            : copy_entries(tar, disk, stream, adapt_to_pack, disk);
         r = finish(tar, stream, r);
         /* Otherwise freeing the stream would end it as if it were whole. */
         if (r < 0)
@@ -124,35 +121,42 @@ int tar_pack(Tar *tar, const char *directory) {
         return r;
 }
 
-static bool adapt_to_unpack(struct archive *, struct archive_entry *entry) {
+static int adapt_to_unpack(void *, struct archive_entry *entry) {
         const char *name = archive_entry_pathname(entry);
         auto_free char *relative = name ? strdup(name + strspn(name, "/")) : NULL;
 
         /* The directory itself keeps its own mode. */
         if (STR_IN_SET(relative, "", ".", "./"))
-                return false;
+                return 0;
 
         archive_entry_copy_pathname(entry, relative);
         archive_entry_set_perm(entry, archive_entry_perm(entry) & 0777);
         return archive_entry_filetype(entry) != AE_IFCHR && archive_entry_filetype(entry) != AE_IFBLK;
 }
 
-int tar_unpack(Tar *tar, const char *directory) {
+static int extract(Tar *tar, const char *directory, int options, TarAdapter adapt) {
         auto_archive struct archive *stream = archive_read_new(), *disk = archive_write_disk_new();
 
         int r = disk && stream ? enter(tar, directory) : -ENOMEM;
         if (r < 0)
                 return r;
 
-        if (archive_write_disk_set_options(
-                    disk, (tar->keeps_owners ? ARCHIVE_EXTRACT_OWNER : 0) | ARCHIVE_EXTRACT_TIME |
-                                  (tar->applies_umask ? 0 : ARCHIVE_EXTRACT_PERM) |
-                                  ARCHIVE_EXTRACT_SECURE_NODOTDOT | ARCHIVE_EXTRACT_SECURE_SYMLINKS |
-                                  ARCHIVE_EXTRACT_SECURE_NOABSOLUTEPATHS) != ARCHIVE_OK)
+        if (archive_write_disk_set_options(disk, options | ARCHIVE_EXTRACT_TIME) != ARCHIVE_OK)
                 return complain(tar, disk, NULL);
         if (archive_read_support_format_tar(stream) != ARCHIVE_OK ||
             archive_read_support_filter_gzip(stream) != ARCHIVE_OK ||
             archive_read_open(stream, tar, NULL, on_read, NULL) != ARCHIVE_OK)
                 return complain(tar, stream, NULL);
-        return finish(tar, disk, copy_entries(tar, stream, disk, adapt_to_unpack));
+        return finish(tar, disk, copy_entries(tar, stream, disk, adapt, tar->userdata));
+}
+
+int tar_unpack(Tar *tar, const char *directory) {
+        return extract(tar, directory,
+                       (tar->applies_umask ? 0 : ARCHIVE_EXTRACT_PERM) | ARCHIVE_EXTRACT_SECURE_NODOTDOT |
+                               ARCHIVE_EXTRACT_SECURE_SYMLINKS | ARCHIVE_EXTRACT_SECURE_NOABSOLUTEPATHS,
+                       adapt_to_unpack);
+}
+
+int tar_restore(Tar *tar, TarAdapter adapt) {
+        return extract(tar, "/", ARCHIVE_EXTRACT_OWNER | ARCHIVE_EXTRACT_PERM | ARCHIVE_EXTRACT_XATTR, adapt);
 }

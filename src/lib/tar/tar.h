@@ -11,8 +11,7 @@ typedef struct Tar {
         ssize_t (*write)(void *userdata, const void *data, size_t size);
         void *userdata;
 
-        char *const *paths; /* To pack in place of the whole directory. Ends with NULL. */
-        bool keeps_owners, applies_umask;
+        bool applies_umask;
         char problem[400]; /* After a failure. It may hold any bytes. */
 } Tar;
 
@@ -22,3 +21,11 @@ int tar_pack(Tar *tar, const char *directory);
 /* Takes a plain or gzipped tar. Refuses a name that has "..", or leads through a symbolic link. Owners,
  * devices and set-ID bits are not restored. */
 int tar_unpack(Tar *tar, const char *directory);
+
+/* May change the entry. Returns 1 to take it, 0 to leave it out, or -errno. */
+struct archive_entry;
+typedef int (*TarAdapter)(void *userdata, struct archive_entry *entry);
+
+/* Unpacks into the root directory, with owners, devices, set-ID bits and extended attributes. It follows any
+ * name and any link, so the caller must have confined itself. */
+int tar_restore(Tar *tar, TarAdapter adapt);

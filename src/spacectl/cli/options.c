@@ -14,7 +14,7 @@
          BIT(OPTION_MAX_MEMORY) | BIT(OPTION_MAX_DISK))
 #define LIST_OPTIONS                                                                                         \
         (BIT(OPTION_ALLOW) | BIT(OPTION_DENY) | BIT(OPTION_PROFILE) | BIT(OPTION_VOLUME) | BIT(OPTION_TAG) | \
-         BIT(OPTION_SCOPE) | BIT(OPTION_TYPE) | BIT(OPTION_HOST))
+         BIT(OPTION_SCOPE) | BIT(OPTION_TYPE) | BIT(OPTION_HOST) | BIT(OPTION_BUILD_SECRET))
 /* getopt_long() gives smaller values meanings of its own. */
 #define GETOPT_BASE 256
 #define GETOPT_ARGUMENT 1
@@ -50,12 +50,15 @@ const Option known_options[OPTION_COUNT] = {
         [OPTION_PUBLIC]       = { "public", NULL, NULL, "Let in anyone who has the URL" },
         [OPTION_KEEP_HOST]    = { "keep-host", NULL, NULL, "Send the client's Host, and not localhost" },
         [OPTION_FILE]         = { "file", "FILE", NULL, "The Dockerfile (DIRECTORY/Dockerfile)" },
-        [OPTION_IMAGE]        = { "image", "IMAGE", NULL, "Build from an image in a registry" },
+        [OPTION_IMAGE]        = { "image", "IMAGE", "image", "From an image in a registry" },
         [OPTION_ARCHIVE]      = { "archive", "FILE", NULL, "From an image in an OCI or Docker archive" },
         [OPTION_RECIPE]       = { "recipe", "FILE", "recipe", "From a recipe, as JSON" },
-        [OPTION_STOCK]        = { "stock", "NAME", "stock", "From one of the node's recipes: docker or chromium" },
+        [OPTION_STOCK]        = { "stock", "NAME", "stock", "From one of the node's recipes: chromium, desktop, docker or r-and-java" },
         [OPTION_TAG]          = { "tag", "TAG", "publish_tags", "A tag for the build (latest); may be repeated" },
         [OPTION_BUILD_ARG]    = { "build-arg", "KEY=VALUE", "build_args", "Set an ARG; may be repeated" },
+        [OPTION_BUILD_SECRET] = { "secret", "id=ID,src=FILE", "build_secrets", "A secret for RUN --mount, from src=FILE or env=VARIABLE; may be repeated" },
+        [OPTION_TARGET]       = { "target", "STAGE", "target", "The Dockerfile's stage to build (the last)" },
+        [OPTION_SYSTEMD]      = { "systemd", NULL, NULL, "Boot with systemd, and install it if it is missing" },
         [OPTION_START]        = { "start", "COMMAND", "start_command", "What runs already in every new sandbox" },
         [OPTION_READY]        = { "ready", "COMMAND", "ready_command", "What succeeds once that is ready" },
         [OPTION_NO_CACHE]     = { "no-cache", NULL, NULL, "Run every step again" },

@@ -104,14 +104,15 @@ int api_get(Api *api, const char *path, json_t **ret) {
 
 int api_change(Api *api, const char *method, const char *path, const json_t *body, json_t **ret) {
         const char *header = FORMAT("Idempotency-Key: spacectl-%s", uuid_new().text);
+        bool may_wait = field(body, "wait_for_capacity") || field(body, "image") ||
+                        field(json_array_get(field(body, "sandboxes"), 0), "image");
 
-        /* A request may wait for capacity. */
         return call(api,
                     (Request) { .method = method,
                                 .path = path,
                                 .body = body,
                                 .header = header,
-                                .silence_max = field(body, "wait_for_capacity") ? JOB_SILENCE_MAX : 0 },
+                                .silence_max = may_wait ? JOB_SILENCE_MAX : 0 },
                     ret);
 }
 

@@ -12,6 +12,7 @@
 #include "spacectl/template/template.h"
 
 #define DOCKERFILE_MAX MIB
+#define BUILD_SECRET_MAX (64 * KIB)
 
 /* Sets the key to the blob's hash. */
 static int upload_blob(Api *api, int fd, json_t *object, const char *key) {
@@ -94,6 +95,42 @@ static int add_login(const Options *options, json_t *body) {
                        : r;
 }
 
+/* As in Docker: id=ID with src=FILE or env=VARIABLE, or alone for the variable of that name. */
+static int add_secret(const char *given, json_t *secrets) {
+        char *const keys[] = { "id", "src", "source", "env", "type", NULL };
+        char *values[ELEMENTSOF(keys)] = {}, *value;
+        auto_free char *copy = strdup(given);
+        auto_buffer Buffer text = {};
+
+        for (char *rest = copy; rest && *rest;) {
+                int key = getsubopt(&rest, keys, &value);
+                if (key < 0 || !value)
+                        return report(-EINVAL, "--secret takes id=ID with src=FILE or env=VARIABLE");
+                values[key] = value;
+        }
+
+        const char *id = values[0], *file = values[1] ?: values[2], *variable = values[3] ?: id;
+        if (!id)
+                return report(-EINVAL, "--secret needs id=ID");
+        if (!file && !getenv(variable))
+                return report(-EINVAL, "the secret %s needs the variable %s, which is not set", id, variable);
+
+        int r = file ? input_text(file, BUILD_SECRET_MAX, &text) : 0;
+        return r < 0 || json_object_set_new(secrets, id, json_string(file ? buffer_data(&text) : getenv(variable))) >= 0
+                       ? r
+                       : report(-EINVAL, "the secret %s must be UTF-8", id);
+}
+
+static int add_secrets(const Options *options, json_t *body) {
+        int r = 0;
+
+        if (options->value[OPTION_BUILD_SECRET])
+                json_object_set_new(body, "build_secrets", json_object());
+        for_each_text(secret, options->lists[OPTION_BUILD_SECRET])
+                r = r < 0 ? r : add_secret(secret, field(body, "build_secrets"));
+        return r;
+}
+
 static int check_sources(const Options *options) {
         const char *const *value = options->value;
         int sources = (options->argument_count > 1 || value[OPTION_FILE]) + !!value[OPTION_IMAGE] +
@@ -115,11 +152,13 @@ static int start_build(Api *api, const Options *options, const TemplatePath *tem
                 return r;
 
         auto_json json_t *body =
-                json_pack("{sO* sO* sO* ss* ss* sb so}", "network_policy", policy, "publish_tags",
+                json_pack("{ss* so* sO* sO* sO* ss* ss* sb so}", "target", value[OPTION_TARGET], "systemd", value[OPTION_SYSTEMD] ? json_true() : NULL, "network_policy", policy, "publish_tags",
                           options->lists[OPTION_TAG], "build_args", options->lists[OPTION_BUILD_ARG],
                           "start_command", value[OPTION_START], "ready_command", value[OPTION_READY], "force",
                           value[OPTION_NO_CACHE] != NULL, "resources", options_resources(options));
         r = body ? add_login(options, body) : report_oom();
+        if (r >= 0)
+                r = add_secrets(options, body);
         if (r >= 0)
                 r = add_source(api, options, body);
         if (r >= 0)

@@ -7,6 +7,9 @@
 /* Nothing announces that an upload has expired, and it is charged until it is removed. */
 #define COLLECT_INTERVAL (10 * MINUTE)
 
+/* About as long as btrfs takes to show the room that an eviction has made. */
+#define EVICT_INTERVAL (20 * SEC)
+
 static int remove_files(const char *area, const char *id) {
         return host_call(HOSTD_METHOD("RemoveStored"), json_pack("{ss ss}", "area", area, "id", id), NULL,
                          &(Fault) {});
@@ -55,7 +58,17 @@ static int collect(Worker *worker) {
         return r < 0 ? r : base_collect(worker, false);
 }
 
+static int evict_imports(Worker *worker) {
+        return db_exec(worker->db, SQL("SELECT evict_imports($1)", worker->node.text));
+}
+
 int garbage_start(Worker *worker) {
+        worker->import_evictor = (RecurringTask) { worker, evict_imports, "Cannot evict unused images",
+                                                   .retry_delay = MINUTE, .interval = EVICT_INTERVAL };
+        int r = recurring_task_start(&worker->import_evictor);
+        if (r < 0)
+                return r;
+
         worker->garbage_collector = (RecurringTask) { worker, collect, "Cannot remove what is unused",
                                                       .retry_delay = MINUTE, .interval = COLLECT_INTERVAL };
         return recurring_task_start(&worker->garbage_collector);

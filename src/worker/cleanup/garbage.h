@@ -1,4 +1,5 @@
-/* garbage.h: removes the captures, base snapshots, volumes and uploaded blobs that nothing needs any more. */
+/* garbage.h: removes the captures, base snapshots, volumes, uploaded blobs and imported images that
+ * nothing needs any more. */
 #pragma once
 
 #include "worker/worker.h"

@@ -126,6 +126,7 @@ static int write_templates(Worker *worker) {
                            "FROM jsonb_array_elements($1) AS manifest, jsonb_to_record(manifest) AS stock "
                            " (name text, aliases jsonb, description text, digest text, "
                            "  disk_mib bigint, \"user\" text) "
+                           "WHERE NOT manifest ? 'is_internal' "
                            "ON CONFLICT (name) DO UPDATE SET aliases = excluded.aliases, "
                            " description = excluded.description, digest = excluded.digest, "
                            " manifest = excluded.manifest, "
@@ -133,6 +134,17 @@ static int write_templates(Worker *worker) {
                            " updated_at = CASE WHEN templates.digest = excluded.digest "
                            "  THEN templates.updated_at ELSE now() END",
                            worker->templates));
+}
+
+static int write_node_templates(void *userdata) {
+        Worker *worker = userdata;
+
+        int r = db_queue(worker->db, SQL("DELETE FROM node_templates WHERE node_id = $1", worker->node.text));
+        return r < 0 ? r
+                     : db_queue(worker->db, SQL("INSERT INTO node_templates "
+                                                "SELECT $1, manifest->>'name', manifest->>'digest', manifest "
+                                                "FROM jsonb_array_elements($2) AS manifest",
+                                                worker->node.text, worker->templates));
 }
 
 static int write_rows(Worker *worker, Shape capacity) {
@@ -154,6 +166,8 @@ static int write_rows(Worker *worker, Shape capacity) {
                 r = db_exec(worker->db, SQL("UPDATE snapshots SET cpu = '' "
                                             "WHERE kind = 'base' AND node_id = $1 AND NOT cpu_features <@ $2",
                                             worker->node.text, worker->cpu_features));
+        if (r >= 0)
+                r = db_transact(worker->db, write_node_templates, worker);
         if (r >= 0)
                 r = member_register(worker);
 

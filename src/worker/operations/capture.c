@@ -1,5 +1,6 @@
 /* capture.c: the steps that copy a sandbox as it runs, and that take it back to such a copy. The input of
- * each has the capture's ID in "capture", and "with_memory". */
+ * each has the capture's ID in "capture", and "with_memory". A build may name a scratch "volume" to capture in
+ * place of the disk, and the "image" that this shares most of its blocks with. */
 #include "lib/model/admission.h"
 #include "worker/operations/job_vm.h"
 #include "worker/operations/steps.h"
@@ -7,8 +8,7 @@
 #include "worker/storage/meter.h"
 
 static int capture_disk(Job *job, const NewSnapshot *capture) {
-        /* An import makes its image on a scratch volume, and it is that drive which is captured. */
-        size_t drive = field_bool(json_array_get(job->sandbox.volumes, 0), "is_scratch") ? 1 : 0;
+        size_t drive = drive_of_volume(job->sandbox.volumes, field_text(job->operation.input, "volume"));
 
         int r = vm_save_drive(job->vm, drive, capture->id.text, &job->fault);
         return r < 0 ? r : snapshot_mark_ready(job->worker, &capture->id);
@@ -34,6 +34,11 @@ int step_capture(Job *job) {
                 return fail(&job->fault, FAULT_RUNTIME, "%s", job->message);
 
         NewSnapshot capture = new_snapshot_of(&job->sandbox, id, SNAPSHOT_CAPTURE, with_memory);
+        if (field(job->operation.input, "image")) {
+                capture.parent = (Uuid) {};
+                capture.image = field_text(job->operation.input, "image");
+        }
+
         r = snapshot_begin(job->vm, &capture);
         if (r >= 0)
                 r = with_memory ? snapshot_save(job->vm, &capture, ROOM_ABOVE_RESERVE, &job->fault)

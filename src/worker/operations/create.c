@@ -102,7 +102,7 @@ static int make_volume_files(Job *job) {
         int r = 0;
 
         for_each_item(volume, job->sandbox.volumes)
-                if (r >= 0 && !field_bool(volume, "is_scratch"))
+                if (r >= 0)
                         r = host_call(HOSTD_METHOD("MakeVolume"), json_pick(volume, "id", "size_mib"), NULL,
                                       &job->fault);
         return r;

@@ -124,6 +124,13 @@ int thaw_guest(Job *job, Fault *fault) {
         return r < 0 ? r : guest_activate(job->vm, &identity, token, token, fault);
 }
 
+size_t drive_of_volume(const json_t *volumes, const char *volume) {
+        for (size_t i = 0; i < json_array_size(volumes); i++)
+                if (field_is(json_array_get(volumes, i), "id", volume))
+                        return i + 1;
+        return 0;
+}
+
 int apply_cpu_quota(Job *job) {
         return vm_set_cpu(job->vm, sandbox_cpu_quota(&job->sandbox), &job->fault);
 }

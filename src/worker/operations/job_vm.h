@@ -27,3 +27,6 @@ int apply_cpu_quota(Job *job);
 
 /* Returns once the sandbox's gateway, if it has one, goes by the network policy that is stored now. */
 int refresh_gateway(Job *job);
+
+/* The number of the drive that holds the volume. 0, which is the disk, if none does. */
+size_t drive_of_volume(const json_t *volumes, const char *volume);

@@ -1,6 +1,7 @@
 /* update.c: the steps that change a sandbox's settings or the size of a drive, and keep its state. */
 #include "worker/operations/job_vm.h"
 #include "worker/operations/steps.h"
+#include "worker/snapshots/image.h"
 
 static bool has_vm(const Job *job) {
         return IS_ONE_OF(job->sandbox.state, STATE_RUNNING, STATE_PAUSED);
@@ -19,21 +20,30 @@ int step_update(Job *job) {
         return r < 0 ? r : apply_cpu_quota(job);
 }
 
-/* The number of the drive that holds the volume. 0, which is the disk, for NULL. */
-static size_t drive_of(const json_t *volumes, const char *volume) {
-        for (size_t i = 0; i < json_array_size(volumes); i++)
-                if (field_is(json_array_get(volumes, i), "id", volume))
-                        return i + 1;
-        return 0;
+/* Fills the next slot, which is empty until it grows. The guest has not mounted it before the row lists it. */
+static int add_scratch(Job *job, json_t *scratch, json_t *volumes) {
+        int r = field(scratch, "image") ? image_ensure_local(job->worker, scratch, &job->fault) : 0;
+
+        if (r >= 0)
+                r = vm_fill_scratch(job->vm, json_array_size(volumes) + 1, scratch, &job->fault);
+        return r >= 0 && json_array_append(volumes, scratch) < 0 ? -ENOMEM : r;
 }
 
-/* The input has size_mib, and the ID of a volume unless it is the disk that grows. A guest that is not
- * running grows its file system at its next activation. */
+/* The input has size_mib, and the ID of a volume unless it is the disk that grows. For a build's sandbox that
+ * may be a new volume, which "scratch" then describes. A guest that is not running grows its file system at
+ * its next activation. */
 int step_grow(Job *job) {
         auto_json json_t *volumes = json_deep_copy(job->sandbox.volumes);
-        int64_t disk_mib = job->sandbox.shape.disk_mib,
-                size_mib = field_int(job->operation.input, "size_mib");
-        size_t drive = drive_of(volumes, field_text(job->operation.input, "volume"));
+        const json_t *input = job->operation.input;
+        int64_t disk_mib = job->sandbox.shape.disk_mib, size_mib = field_int(input, "size_mib");
+
+        int r = field(input, "scratch") && drive_of_volume(volumes, field_text(input, "volume")) == 0
+                        ? add_scratch(job, field(input, "scratch"), volumes)
+                        : 0;
+        if (r < 0)
+                return r;
+
+        size_t drive = drive_of_volume(volumes, field_text(input, "volume"));
         json_t *volume = drive > 0 ? json_array_get(volumes, drive - 1) : NULL;
 
         if (size_mib < (volume ? field_int(volume, "size_mib") : disk_mib))
@@ -45,7 +55,7 @@ int step_grow(Job *job) {
 
         /* The file grows first: a size in the row that the VM does not have would hold up
          * every activation. */
-        int r = has_vm(job) ? vm_grow(job->vm, drive, size_mib, &job->fault) : 0;
+        r = has_vm(job) ? vm_grow(job->vm, drive, size_mib, &job->fault) : 0;
         if (r >= 0)
                 r = job_record_sizes(job, disk_mib, volumes);
         if (r >= 0 && job->sandbox.state == STATE_RUNNING)

@@ -73,14 +73,6 @@ static int write_rows(void *userdata) {
                              "WHERE id = $1",
                              worker->node.text, field_text(member, "name"), field_text(member, "address"),
                              release_version(), worker->cpu, worker->kit));
-        if (r >= 0)
-                r = db_queue(worker->db,
-                             SQL("DELETE FROM node_templates WHERE node_id = $1", worker->node.text));
-        if (r >= 0)
-                r = db_queue(worker->db, SQL("INSERT INTO node_templates "
-                                             "SELECT $1, manifest->>'name', manifest->>'digest', manifest "
-                                             "FROM jsonb_array_elements($2) AS manifest",
-                                             worker->node.text, worker->templates));
         if (r < 0)
                 return r;
 

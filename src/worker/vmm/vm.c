@@ -410,6 +410,13 @@ int vm_grow(Vm *vm, size_t drive, int64_t size_mib, Fault *fault) {
         return explain(r < 0 ? r : announce(vm, &control, drive, size_mib), "growing a drive", fault);
 }
 
+int vm_fill_scratch(Vm *vm, size_t drive, const json_t *volume, Fault *fault) {
+        return host_call(HOSTD_METHOD("FillScratch"),
+                         vm_parameters(vm, json_merge(json_pick(volume, "image", "size_mib"),
+                                                      json_pack("{sI}", "drive", (json_int_t) drive))),
+                         NULL, fault);
+}
+
 int vm_punch(Vm *vm, size_t drive, const json_t *extents, Fault *fault) {
         return host_call(
                 HOSTD_METHOD("Punch"),

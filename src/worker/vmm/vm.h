@@ -109,3 +109,7 @@ int vm_reset_disk(Vm *vm, const char *snapshot, Fault *fault);
 
 /* Writes the last lines of its console to the log. */
 void vm_log_console(const Vm *vm);
+
+/* Gives an empty slot of a running VM the volume's "image", or else an empty file system of its "size_mib".
+ * The guest sees that once the drive has grown. */
+int vm_fill_scratch(Vm *vm, size_t drive, const json_t *volume, Fault *fault);

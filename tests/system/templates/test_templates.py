@@ -13,7 +13,7 @@ from tests.harness.workspace import Files
 FROM_SEED = {"from_template": {"base": "seed"}}
 
 DOCKERFILE = """\
-ARG IMAGE
+ARG IMAGE=missing
 FROM ${IMAGE} AS compiler
 USER root
 RUN mkdir /out && echo "made with $GREETING" >/out/product
@@ -62,7 +62,7 @@ def stored(node):
 
 def test_a_dockerfile_on_an_image_without_bash_or_python(tenant, site):
     sandbox = tenant.create(template="site")
-    assert "installing for spicy" in site.log
+    assert any(line.endswith(" installing for spicy") for line in site.log)
     assert sandbox.get()["template_digest"] == site.result["content_hash"]
     assert sandbox.sh("id -un; pwd; echo $MODE, $GREETING, $PATH, ${FLAVOUR:-no argument}").splitlines() == [
         "app",
@@ -111,7 +111,7 @@ def test_the_start_command_is_in_the_snapshot_and_runs_again_at_a_boot(tenant, s
 def test_steps_are_cached_by_the_files_that_they_take_and_tags_move(node, tenant, image, site):
     installed = tenant.create(template="site:v1").sh("cat installed")
     second = build_site(tenant, image, b"second", publish_tags=["v2"])
-    assert [step.split()[0] for step in second.cached_steps] == ["FROM", "RUN", "WORKDIR", "COPY", "RUN", "COPY"]
+    assert [step.split()[0] for step in second.cached_steps] == ["RUN", "WORKDIR", "COPY", "RUN", "COPY"]
     assert tenant.create(template="site:v2").sh("cat installed site/index.html") == f"{installed}\nsecond"
 
     tagged = tenant.call("PUT", f"/v1/template-releases/{second.result['job_id']}/tag", {"tag": "stable"})

@@ -105,7 +105,7 @@ static int check_build(json_t *body, Fault *fault) {
 static void test_builds(void **) {
         static const Refusal cases[] = {
                 { "{}", 422, .words = "exactly one of" },
-                { "{'dockerfile': 'FROM x\\n\\nCOPY a b'}", 400, .words = "line 3" },
+                { "{'recipe': {'origin': {}}, 'target': 'x'}", 400, .words = "for a Dockerfile" },
                 { "{'recipe': {'origin': {}}}", 422, .words = "recipe.origin" },
                 { STEPS("{'dance': {}}"), 422, .words = "recipe.steps[0].dance" },
                 { STEPS("{'copy': {'dest': '/x'}}"), 400, .words = "inline_bytes_base64" },

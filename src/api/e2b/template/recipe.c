@@ -2,7 +2,7 @@
 #include "api/e2b/template/recipe.h"
 
 #include "lib/base/text.h"
-#include "lib/recipe/dockerfile.h"
+#include "lib/service/template/releases.h"
 
 /* The SDKs' ready checks call ss and pgrep, which E2B installs into every image. Nothing is installed here,
  * so these shell functions stand in for them where they are missing. */
@@ -92,6 +92,18 @@ static json_t *apps_of(const json_t *body) {
                          ready ? json_sprintf("%s%s", stand_ins, ready) : NULL);
 }
 
+static bool names_systemd(const char *text) {
+        return text && (strstr(text, "systemctl") || strstr(text, "journalctl"));
+}
+
+/* E2B runs systemd during a build, so a step may talk to it. */
+static bool uses_systemd(const json_t *body) {
+        for_each_item(step, field(body, "steps"))
+                if (field_is(step, "type", "RUN") && names_systemd(argument(step, 0)))
+                        return true;
+        return names_systemd(field_text(body, "startCmd")) || names_systemd(field_text(body, "readyCmd"));
+}
+
 int e2b_recipe_from_request(const json_t *body, json_t **ret, Fault *fault) {
         const char *template = field_text(body, "fromTemplate"), *image = field_text(body, "fromImage");
         auto_json json_t *login =
@@ -122,7 +134,7 @@ int e2b_recipe_from_request(const json_t *body, json_t **ret, Fault *fault) {
                                     json_array_size(steps), field_text(step, "type"));
         }
 
-        *ret = json_pack("{sO so sb ss sO*}", "steps", steps, "apps", apps_of(body), "force",
-                         field_bool(body, "force"), "default_user", "user", "login", login);
+        *ret = json_pack("{sO so sb ss sO* sb}", "steps", steps, "apps", apps_of(body), "force",
+                         field_bool(body, "force"), "default_user", "user", "login", login, "systemd", uses_systemd(body));
         return *ret ? 0 : -ENOMEM;
 }

@@ -4,24 +4,26 @@
 
 #include "api/native/sandbox/handlers.h"
 #include "lib/service/sandbox/sandboxes.h"
+#include "lib/service/template/imports.h"
 
 #define CAPACITY_WAIT_MAX (10 * MINUTE)
 
 static int take_checkpoint(const json_t *body, SandboxSpec *spec, Fault *fault) {
         const char *checkpoint = field_text(body, "snapshot_id");
+        int origins = !!checkpoint + !!field(body, "template") + !!field(body, "image");
 
-        if (!checkpoint && !field(body, "template"))
+        if (origins == 0)
                 return fail_field(fault, FAULT_SHAPE, "template",
-                                  "template is required, unless there is a snapshot_id");
-        if (checkpoint && field(body, "template"))
-                return fail_field(fault, FAULT_INVALID, "snapshot_id",
-                                  "give template or snapshot_id, not both");
+                                  "template is required, unless there is an image or a snapshot_id");
+        if (origins > 1)
+                return fail_field(fault, FAULT_INVALID, checkpoint ? "snapshot_id" : "image",
+                                  "give only one of template, image and snapshot_id");
         return checkpoint ? id_parse(CHECKPOINT_PREFIX, checkpoint, "snapshot_id", &spec->checkpoint, fault)
                           : 0;
 }
 
-/* From a CreateSandbox. */
-static int take_spec(Call *call, json_t *body, SandboxSpec *spec) {
+/* From a CreateSandbox. If that names an image, the spec's template is the import's. */
+static int take_spec(Call *call, json_t *body, SandboxSpec *spec, Import *import) {
         Fault *fault = &call->caller.fault;
 
         int r = take_checkpoint(body, spec, fault);
@@ -31,7 +33,13 @@ static int take_spec(Call *call, json_t *body, SandboxSpec *spec) {
                 return r;
 
         spec->volumes = spec_own(spec, json_array());
-        return take_volume_mounts(field(body, "volume_mounts"), spec->volumes, fault);
+        r = take_volume_mounts(field(body, "volume_mounts"), spec->volumes, fault);
+        if (r < 0 || !field(body, "image"))
+                return r;
+
+        spec->template = import->template.text;
+        return import_begin(&call->caller, field_text(body, "image"), field(body, "image_login"), spec->resources,
+                            import);
 }
 
 static bool client_has_left(void *http) {
@@ -53,10 +61,13 @@ int handle_create_sandbox(Call *call) {
         auto_spec SandboxSpec spec = {};
         auto_operation Operation operation = {};
         CapacityWait wait;
+        Import import = {};
 
-        int r = take_spec(call, call->body, &spec);
+        int r = take_capacity_wait(call, &wait);
         if (r >= 0)
-                r = take_capacity_wait(call, &wait);
+                r = take_spec(call, call->body, &spec, &import);
+        if (r >= 0)
+                r = import_await(&call->caller, &import, &wait);
         if (r >= 0)
                 r = sandbox_create(&call->caller, &spec, &wait, &operation);
         if (r >= 0)
@@ -66,6 +77,7 @@ int handle_create_sandbox(Call *call) {
 
 typedef struct Batch {
         SandboxSpec *specs;
+        Import *imports;
         size_t count;
 } Batch;
 
@@ -73,6 +85,7 @@ static void batch_done(Batch *batch) {
         for (size_t i = 0; i < batch->count; i++)
                 spec_done(&batch->specs[i]);
         free(batch->specs);
+        free(batch->imports);
 }
 
 static int take_batch(Call *call, Batch *batch) {
@@ -80,7 +93,8 @@ static int take_batch(Call *call, Batch *batch) {
         Fault *fault = &call->caller.fault;
 
         batch->specs = calloc(json_array_size(bodies), sizeof(SandboxSpec));
-        if (!batch->specs)
+        batch->imports = calloc(json_array_size(bodies), sizeof(Import));
+        if (!batch->specs || !batch->imports)
                 return -ENOMEM;
 
         for_each_item(body, bodies) {
@@ -90,7 +104,7 @@ static int take_batch(Call *call, Batch *batch) {
                         return fail_field(fault, FAULT_INVALID, "wait_for_capacity",
                                           "a batch waits as a whole: put wait_for_capacity beside sandboxes");
 
-                int r = take_spec(call, body, &batch->specs[index]);
+                int r = take_spec(call, body, &batch->specs[index], &batch->imports[index]);
                 if (r < 0) {
                         fault_ensure(fault, r);
                         fault_add_detail(fault, "index", FORMAT("%zu", index));
@@ -109,6 +123,8 @@ int handle_create_sandboxes(Call *call) {
         int r = take_batch(call, &batch);
         if (r >= 0)
                 r = take_capacity_wait(call, &wait);
+        for (size_t i = 0; r >= 0 && i < batch.count; i++)
+                r = import_await(&call->caller, &batch.imports[i], &wait);
         if (r >= 0)
                 r = sandboxes_create(&call->caller, batch.specs, batch.count, &wait, &group);
         if (r >= 0)

@@ -1,13 +1,11 @@
 /* recipe.c: a native build request has a Dockerfile, the name of a stock one, or a recipe in SPACE's form.
- * The first two go to lib/recipe, and this file translates the third. */
+ * The first two become one step for the engine, and this file translates the third. */
 #include "api/native/template/recipe.h"
 
 #include "api/router/schema.h"
 #include "lib/base/file.h"
 #include "lib/base/text.h"
-#include "lib/recipe/dockerfile.h"
 #include "lib/service/network/network_policy.h"
-#include "lib/task/offload.h"
 
 #define STOCK_RECIPES "/usr/lib/space/recipes"
 
@@ -171,24 +169,25 @@ static int translate(const json_t *given, json_t **ret, Fault *fault) {
         return r;
 }
 
-static int parse_stock(const json_t *body, json_t **ret, Fault *fault) {
-        auto_buffer Buffer text = {};
+static int wrap_dockerfile(const json_t *body, json_t **ret) {
+        auto_buffer Buffer stock = {}, secrets = {};
 
-        int r = file_load(FORMAT(STOCK_RECIPES "/%s.Dockerfile", field_text(body, "stock")), MIB, &text);
-        return r < 0 ? r : dockerfile_parse(buffer_data(&text), field(body, "build_args"), NULL, ret, fault);
-}
+        int r = field(body, "stock")
+                        ? file_load(FORMAT(STOCK_RECIPES "/%s.Dockerfile", field_text(body, "stock")), MIB, &stock)
+                        : 0;
 
-typedef struct Parsing {
-        const json_t *body;
-        json_t **ret;
-        Fault *fault;
-} Parsing;
+        /* As one text, the secrets are sealed in one go. */
+        if (r >= 0 && field(body, "build_secrets"))
+                r = buffer_append_json(&secrets, field(body, "build_secrets"));
+        if (r < 0)
+                return r;
 
-static int parse_dockerfile(void *userdata) {
-        const Parsing *parsing = userdata;
-
-        return dockerfile_parse(field_text(parsing->body, "dockerfile"), field(parsing->body, "build_args"),
-                                field_text(parsing->body, "context_sha256"), parsing->ret, parsing->fault);
+        *ret = json_pack("{s[{ss ss sO* sO* sO*}] so*}", "steps", "type", "dockerfile", "dockerfile",
+                         field_text_or(body, "dockerfile", buffer_data(&stock)), "blob",
+                         field(body, "context_sha256"), "arguments", field(body, "build_args"), "target",
+                         field(body, "target"), "secrets",
+                         secrets.size > 0 ? json_stringn(buffer_data(&secrets), secrets.size) : NULL);
+        return *ret ? 0 : -ENOMEM;
 }
 
 static json_t *in_mib(const json_t *config, const char *name, int64_t least) {
@@ -206,10 +205,11 @@ int recipe_from_request(json_t *body, json_t **ret_recipe, json_t **ret_resource
                 return fail_field(fault, FAULT_SHAPE, "recipe",
                                   "give exactly one of recipe, dockerfile and stock");
 
-        int r = field(body, "recipe")  ? translate(field(body, "recipe"), &recipe, fault)
-                : field(body, "stock") ? parse_stock(body, &recipe, fault)
-                                       : offload_if(json_is_large(field(body, "dockerfile")),
-                                                    parse_dockerfile, &(Parsing) { body, &recipe, fault });
+        if (field(body, "recipe") && (field(body, "target") || field(body, "build_secrets")))
+                return fail_field(fault, FAULT_INVALID, "recipe", "target and build_secrets are for a Dockerfile");
+
+        int r = field(body, "recipe") ? translate(field(body, "recipe"), &recipe, fault)
+                                      : wrap_dockerfile(body, &recipe);
         if (r >= 0 && field(body, "network_policy"))
                 r = network_policy_normalize(field(body, "network_policy"), fault);
         if (r < 0)
@@ -224,7 +224,7 @@ int recipe_from_request(json_t *body, json_t **ret_recipe, json_t **ret_resource
                                           : field(json_array_get(field(recipe, "apps"), 0), "command"),
                                   "ready", field(body, "ready_command")));
 
-        *ret_recipe = json_merge(TAKE_PTR(recipe), json_pick(body, "force", "login", "network_policy"));
+        *ret_recipe = json_merge(TAKE_PTR(recipe), json_pick(body, "force", "login", "network_policy", "systemd"));
         *ret_resources =
                 json_pack("{sO* so* so*}", "vcpu", field(config, "vcpu"), "memory_mib",
                           in_mib(config, "memory_bytes", 128), "disk_mib", in_mib(config, "disk_bytes", 1));

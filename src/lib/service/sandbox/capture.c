@@ -16,7 +16,7 @@ json_t *manifest_of_capture(const Sandbox *sandbox, const Uuid *capture, bool wi
         /* Only the template's variables: the sandbox's own were meant for it alone, and may be secret. */
         json_object_update(env, field(sandbox->manifest, "env"));
         return json_merge(
-                json_merge(json_pick(sandbox->manifest, "workdir", "apps"), shape_to_json(sandbox->shape)),
+                json_merge(json_pick(sandbox->manifest, "workdir", "apps", "systemd"), shape_to_json(sandbox->shape)),
                 json_pack("{ss ss so sb sb}", "image", capture->text, "user", sandbox->default_user, "env",
                           env, "has_memory", with_memory, "boots", true));
 }
@@ -37,12 +37,11 @@ int capture_admit(Caller *caller, const Uuid *id, Verb verb, Sandbox *sandbox) {
         return r < 0 ? r : sandbox_admit_use(caller, id, USE_ACCESS, sandbox);
 }
 
-int sandbox_capture(Caller *caller, const Uuid *id, const Uuid *capture, bool with_memory) {
-        auto_json json_t *input = capture_input(capture, with_memory);
+int sandbox_capture(Caller *caller, const Uuid *id, const json_t *input) {
         auto_sandbox Sandbox sandbox = {};
 
         int r = input ? sandbox_await_running(caller, id, USE_ACCESS, &sandbox) : -ENOMEM;
-        if (r >= 0 && with_memory && sandbox.volumes)
+        if (r >= 0 && field_bool(input, "with_memory") && sandbox.volumes)
                 return fail(&caller->fault, FAULT_INVALID,
                             "the memory of a sandbox that has volumes cannot be copied; "
                             "a snapshot with memory: false has its disk");
@@ -64,14 +63,15 @@ int template_capture(Caller *caller, const Uuid *sandbox, const char *name, cons
         if (is_new < 0)
                 return is_new;
 
-        auto_json json_t *manifest = manifest_of_capture(&source, &capture, with_memory);
+        auto_json json_t *manifest = manifest_of_capture(&source, &capture, with_memory),
+                         *input = capture_input(&capture, with_memory);
         json_object_set(manifest, "source_env", source.env);
         r = build_create(caller, template, tags, NULL, &build);
         if (r >= 0)
                 r = db_exec(db, SQL("UPDATE builds SET state = 'building', manifest = $2 WHERE id = $1",
                                     build.text, manifest));
         if (r >= 0)
-                r = sandbox_capture(caller, sandbox, &capture, with_memory);
+                r = sandbox_capture(caller, sandbox, input);
         if (r >= 0)
                 r = db_exec(db, SQL("UPDATE custom_templates SET source_sandbox_id = $3, updated_at = now() "
                                     "WHERE id = $4 RETURNING publish_build($1, $2)",

@@ -16,8 +16,9 @@ int capture_lock(Caller *caller, const Uuid *id, Verb verb, Sandbox *sandbox);
 /* The same, and it wakes the sandbox if its idle policy allows. Returns 1 if it has queued a wake. */
 int capture_admit(Caller *caller, const Uuid *id, Verb verb, Sandbox *sandbox);
 
-/* Returns when the capture is made. Something must refer to it first, or it is removed at once. */
-int sandbox_capture(Caller *caller, const Uuid *id, const Uuid *capture, bool with_memory);
+/* Takes a capture_input(), and returns when the capture is made. Something must refer to it first, or it is
+ * removed at once. */
+int sandbox_capture(Caller *caller, const Uuid *id, const json_t *input);
 
 /* Makes a running sandbox, as it is now, a release of the template. Without a name, the template is new. */
 int template_capture(Caller *caller, const Uuid *sandbox, const char *name, const json_t *tags,

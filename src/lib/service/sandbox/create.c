@@ -99,6 +99,10 @@ static int add_sandbox(Caller *caller, Creation *creation, const SandboxSpec *gi
         if (r < 0)
                 return r;
 
+        /* An import has empty slots, for the scratch volumes that it is given as it runs. */
+        if (spec->kind == SANDBOX_IMPORT && !(sandbox.mounts = json_array()))
+                return -ENOMEM;
+
         r = creator_choose_shape(caller, &sandbox.creator, spec, &sandbox.shape);
         if (r >= 0)
                 r = admit(db,

@@ -66,38 +66,91 @@ int build_prepare(Caller *caller, const NewBuild *build, json_t **template, Uuid
         return prepare(caller, build, NULL, template, ret);
 }
 
-static int seal_login(Caller *caller, json_t *login) {
+/* The copy has its password and its secrets sealed. */
+static int seal_recipe(Caller *caller, const json_t *recipe, json_t **ret) {
         Sealer sealer;
 
-        if (!field(login, "password"))
-                return 0;
+        *ret = json_deep_copy(recipe);
+        if (!*ret || !(field(field(recipe, "login"), "password") || field(recipe, "secrets")))
+                return *ret ? 0 : -ENOMEM;
 
         int r = sealer_load(caller->service->db, &sealer, &caller->fault);
-        return r < 0 ? r : field_seal(&sealer, SECRET_LOGIN, organization_of(caller), login, "password");
+        return r < 0 ? r : recipe_seal(&sealer, organization_of(caller), *ret);
 }
 
-int build_start(Caller *caller, const char *id, const json_t *recipe) {
-        auto_json json_t *stored = json_deep_copy(recipe);
-
-        int r = stored ? seal_login(caller, field(stored, "login")) : -ENOMEM;
-        if (r < 0)
-                return r;
-
-        /* A request that is sent again has the same recipe, except for its password, which seals differently
-         * each time. The build then keeps the recipe that it has. */
-        r = db_exec(
+/* A request that is sent again has the same recipe, except for its password, which seals differently each
+ * time. The build then keeps the recipe that it has. */
+static int store_recipe(Caller *caller, const char *id, const json_t *sealed) {
+        int r = db_exec(
                 caller->service->db,
                 SQL("UPDATE builds SET state = 'building', updated_at = now(), "
                     " is_queued = is_queued OR state = 'waiting', node_id = coalesce(node_id, $4), "
                     " recipe = coalesce(recipe, $2::jsonb || jsonb_build_object('is_shared', $3::boolean)) "
                     "WHERE id = $1 AND (state = 'waiting' OR "
                     " (recipe - 'is_shared') #- '{login,sealed_password}' = $2 #- '{login,sealed_password}')",
-                    id, stored, caller->manages_shared, rack_own_node()));
-        if (r == 0)
-                return fail(&caller->fault, FAULT_CONFLICT, "the build has been started already");
-        return r < 0 ? r
-                     : ipc_call(BUILDER_ADDRESS, BUILDER_METHOD("Poke"), json_object(), after(MINUTE), NULL,
-                                &caller->fault);
+                    id, sealed, caller->manages_shared, rack_own_node()));
+
+        return r == 0 ? fail(&caller->fault, FAULT_CONFLICT, "the build has been started already") : MIN(r, 0);
+}
+
+static int poke_builder(Caller *caller) {
+        return ipc_call(BUILDER_ADDRESS, BUILDER_METHOD("Poke"), json_object(), after(MINUTE), NULL,
+                        &caller->fault);
+}
+
+int build_start(Caller *caller, const char *id, const json_t *recipe) {
+        auto_json json_t *sealed = NULL;
+
+        int r = seal_recipe(caller, recipe, &sealed);
+        if (r >= 0)
+                r = store_recipe(caller, id, sealed);
+        return r < 0 ? r : poke_builder(caller);
+}
+
+typedef struct ImportBuild {
+        Caller *caller;
+        const NewBuild *build;
+        const char *image;
+        const json_t *sealed;
+        Uuid *id;
+} ImportBuild;
+
+/* The update locks the template's row, so that concurrent callers find each other's build. */
+static int find_or_add_import(void *userdata) {
+        const ImportBuild *import = userdata;
+        Caller *caller = import->caller;
+        Db *db = caller->service->db;
+        auto_json json_t *template = NULL, *running = NULL;
+
+        int r = template_ensure(caller, import->build->template, &template);
+        if (r >= 0)
+                r = db_exec(db, SQL("UPDATE custom_templates SET imported_from = $2, used_at = now(), "
+                                    " description = 'Imported from ' || $2 WHERE id = $1",
+                                    field_text(template, "id"), import->image));
+        if (r >= 0)
+                r = db_row(db, &running,
+                           SQL("SELECT id FROM builds WHERE template_id = $1 AND (state = 'building' "
+                               " OR id IN (SELECT build_id FROM template_tags WHERE template_id = $1 AND tag = 'latest')) "
+                               "LIMIT 1",
+                               field_text(template, "id")));
+        if (r != 0)
+                return r < 0 ? r : uuid_parse(field_text(running, "id"), import->id);
+
+        r = admit_build(caller, import->build);
+        if (r >= 0)
+                r = build_create(caller, template, import->build->tags, import->build->resources, import->id);
+        return r < 0 ? r : store_recipe(caller, import->id->text, import->sealed);
+}
+
+int build_submit_import(Caller *caller, const NewBuild *build, const char *image, const json_t *recipe,
+                        Uuid *ret) {
+        auto_json json_t *sealed = NULL;
+
+        int r = seal_recipe(caller, recipe, &sealed);
+        if (r >= 0)
+                r = db_transact(caller->service->db, find_or_add_import,
+                                &(ImportBuild) { caller, build, image, sealed, ret });
+        return r < 0 ? r : poke_builder(caller);
 }
 
 int build_submit(Caller *caller, const NewBuild *build, const json_t *recipe, json_t **row) {

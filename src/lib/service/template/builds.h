@@ -26,6 +26,10 @@ int build_start(Caller *caller, const char *id, const json_t *recipe);
 /* Adds a build and starts it, and gives its row. */
 int build_submit(Caller *caller, const NewBuild *build, const json_t *recipe, json_t **row);
 
+/* The same for the template of an image, unless it has a build that runs or has succeeded. Gives the ID. */
+int build_submit_import(Caller *caller, const NewBuild *build, const char *image, const json_t *recipe,
+                        Uuid *ret);
+
 /* Finds a build of any template in the caller's scope. Its row has the template's "name". */
 int build_load(Caller *caller, const char *id, json_t **row);
 

@@ -4,6 +4,9 @@
 
 #include "lib/service/page.h"
 
+/* What a build puts before the name of a template, to tell it from an image. */
+#define TEMPLATE_SCHEME "template://"
+
 /* Gives the row of the view "releases" that a reference means. A reference is a template's name, alias or ID,
  * optionally followed by ":tag", or by "@sha256:" and the start of a digest. A caller that manages the shared
  * templates finds no organization's. */

@@ -121,8 +121,7 @@ int volumes_reserve(Caller *caller, const json_t *wanted, const char *node, json
         *ret_mounts = json_array_size(wanted) > 0 ? json_array() : NULL;
         for_each_item(mount, wanted)
                 if (r >= 0)
-                        r = field_bool(mount, "is_scratch") ? json_array_append(*ret_mounts, mount)
-                                                            : reserve(caller, mount, node, *ret_mounts);
+                        r = reserve(caller, mount, node, *ret_mounts);
         return r;
 }
 
@@ -130,7 +129,7 @@ int volumes_assign(Caller *caller, const Uuid *sandbox, const json_t *mounts) {
         int r = 0;
 
         for_each_item(mount, mounts)
-                if (r >= 0 && !field_bool(mount, "read_only") && !field_bool(mount, "is_scratch"))
+                if (r >= 0 && !field_bool(mount, "read_only"))
                         r = db_exec(caller->service->db,
                                     SQL("UPDATE volumes SET last_owner_id = $2 WHERE id = $1",
                                         field_text(mount, "id"), sandbox->text));

@@ -1,8 +1,7 @@
 /* mounts.h: giving volumes to a new sandbox.
  *
  * A wanted mount is an object with a path, perhaps read_only, and one of: an id, a name, or the size_mib of a
- * new volume. With is_scratch it is a build's empty file system, which is no volume and goes with its
- * sandbox. */
+ * new volume. */
 #pragma once
 
 #include "lib/service/service.h"

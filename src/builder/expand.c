@@ -1,5 +1,5 @@
 /* expand.c: expands variables in the manner of a shell. */
-#include "lib/recipe/expand.h"
+#include "builder/expand.h"
 
 #include "lib/base/buffer.h"
 #include "lib/base/text.h"
