@@ -23,9 +23,12 @@ def optional_text(fields: dict[str, Any], name: str) -> str:
 
 def requested_language(fields: dict[str, Any]) -> Language:
     name = optional_text(fields, "language").lower() or PYTHON.name
-    if language := LANGUAGES.get(ALIASES.get(name, name)):
+    language = LANGUAGES.get(ALIASES.get(name, name))
+    if language and language.is_installed():
         return language
-    raise HttpError(400, f"This template has no kernel for the language {name}. It has: {', '.join(LANGUAGES)}")
+    installed = ", ".join(each.name for each in LANGUAGES.values() if each.is_installed())
+    advice = ". The stock recipe r-and-java builds a template that has it" if language else ""
+    raise HttpError(400, f"This template has no kernel for the language {name}. It has: {installed}{advice}")
 
 
 def requested_cell(fields: dict[str, Any]) -> Cell:

@@ -4,6 +4,7 @@ A kernel is started with a socket as standard input, on which it gets requests. 
 `ready` once, then for each request `started`, any number of `result` and `error`, and `done`.
 """
 
+import base64
 import json
 import re
 from dataclasses import asdict, dataclass, field
@@ -11,6 +12,8 @@ from pathlib import Path
 
 HERE = Path(__file__).parent
 SOCKET_TO_DESCRIPTOR_3 = "3<&0 </dev/null"
+# For a kernel that cannot open a socket by its number: it reads descriptor 3, and writes to 4.
+SOCKET_TO_PIPES = "5<&0 3< <(trap '' INT; exec cat <&5) 4> >(trap '' INT; exec cat >&5) </dev/null"
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,11 @@ class Language:
     warm_option: str = ""
     # Sent along with SIGINT.
     interrupt_request: bytes = b""
+    # A file that only some templates have.
+    needs: str = ""
+
+    def is_installed(self) -> bool:
+        return not self.needs or Path(self.needs).exists()
 
     def objection(self, cell: Cell) -> str | None:
         return None
@@ -76,6 +84,14 @@ class Bash(Language):
         return "\n".join([*lines, ""]).encode(errors="replace")
 
 
+class Java(Language):
+    """The JDK has no parser for JSON, so a request is words in base64: the code, and then names and values."""
+
+    def encode(self, cell: Cell) -> bytes:
+        words = [cell.code, *(word for variable in cell.variables.items() for word in variable)]
+        return b" ".join(base64.b64encode(word.encode(errors="replace")) for word in words) + b"\n"
+
+
 def on_node(name: str) -> Language:
     # With --eval, require() and import() start at the working directory, and Node's modules are globals.
     main = f"require(`{HERE}/javascript/kernel.js`)(`{name}`, (name, options) => import(name, options))"
@@ -90,6 +106,9 @@ def on_node(name: str) -> Language:
 PYTHON = Language("python", f"/usr/bin/python3 -P -m {__package__}.python {SOCKET_TO_DESCRIPTOR_3}", "--warm")
 JAVASCRIPT, TYPESCRIPT = on_node("javascript"), on_node("typescript")
 BASH = Bash("bash", f"/bin/bash --noediting --rcfile {HERE}/bash/kernel.sh -i")
+# The recipe r-and-java installs what these two need.
+R = Language("r", f"Rscript {HERE}/r/kernel.R {SOCKET_TO_PIPES}", needs="/usr/lib/R/site-library/jsonlite")
+JAVA = Java("java", f"java --class-path {HERE}/java Kernel {SOCKET_TO_PIPES}", needs=f"{HERE}/java/Kernel.class")
 
-LANGUAGES = {language.name: language for language in (PYTHON, JAVASCRIPT, TYPESCRIPT, BASH)}
+LANGUAGES = {language.name: language for language in (PYTHON, JAVASCRIPT, TYPESCRIPT, BASH, R, JAVA)}
 ALIASES = {"js": "javascript", "ts": "typescript"}

@@ -2,13 +2,11 @@
 FROM template://seed
 USER root
 RUN apt-get update && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
-    docker.io docker-cli docker-buildx docker-compose iptables && apt-get clean && usermod --append --groups docker user
+    docker.io docker-cli docker-buildx docker-compose iptables systemd dbus && apt-get clean
 
-# Under /sandbox, containers are limited, and frozen for a snapshot, with the rest of the sandbox.
-RUN mkdir -p /etc/docker && echo '{"cgroup-parent": "/sandbox/docker"}' >/etc/docker/daemon.json
+# With this runc, containers and builds trust the interception CA.
+RUN usermod --append --groups docker user && ln -s /lib/modules/.space/trusting-runc /usr/local/sbin/runc
 USER user
 
-# dockerd would give a containerd of its own only seconds to start.
-CMD sudo containerd & until sudo ctr version >/dev/null 2>&1; do sleep 0.2; done; \
-    exec sudo dockerd --containerd /run/containerd/containerd.sock
+CMD ["/lib/systemd/systemd"]
 HEALTHCHECK CMD docker info

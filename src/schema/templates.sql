@@ -74,8 +74,10 @@ CREATE OR REPLACE TRIGGER dropped AFTER UPDATE OF expires_at ON blobs
 CREATE OR REPLACE FUNCTION only_holder(image text) RETURNS uuid
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = public, pg_temp AS $$
 BEGIN
-    RETURN CASE WHEN pg_input_is_valid(image, 'uuid') THEN
-        (SELECT node_id FROM snapshots WHERE id = image::uuid AND stored_at IS NULL) END;
+    IF length(image) <> 36 THEN
+        RETURN NULL;
+    END IF;
+    RETURN (SELECT node_id FROM snapshots WHERE id = image::uuid AND stored_at IS NULL);
 END $$;
 
 -- What a build must trust in order to reach the operator's registries.

@@ -10,6 +10,7 @@ from tests.bench import (
     egress,
     flood,
     idle,
+    images,
     lifecycle,
     neighbours,
     overhead,
@@ -32,6 +33,8 @@ CONNECTIONS_RATIO_MIN = 0.9
 CORES_GAIN_MIN = 1.6
 PLACEMENT_RATIO_MAX = 1.5
 NEIGHBOUR_RATIO_MAX = 3
+IMAGES_SIZE_RATIO_MAX = 1.2
+IMAGES_TIME_RATIO_MAX = 0.25
 
 
 def verdict(text, met):
@@ -202,6 +205,22 @@ def bench_sizes(rounds):
     return verdict(f"Every ratio at most {sizes.FACTOR}", max(ratios) <= sizes.FACTOR)
 
 
+def bench_images(count):
+    with Node("container") as node:
+        seconds, used_mib, own_mib = images.measure(node, Client(node, node.admin_key), count)
+
+    size_ratio, time_ratio = (used_mib - own_mib) / images.BASE_MIB, seconds[1] / seconds[0]
+    print(f"{count} images on one base of {images.BASE_MIB} MiB, with {own_mib} MiB of their own")
+    print(f"  {'the pool grew by':<38}{used_mib:8.0f} MiB{size_ratio:8.2f}")
+    print(f"  {'the first import':<38}{seconds[0]:8.1f} s")
+    print(f"  {'the second':<38}{seconds[1]:8.1f} s  {time_ratio:8.2f}")
+    print(f"  {'the median of the rest':<38}{statistics.median(seconds[1:]):8.1f} s")
+    return verdict(
+        f"At most {IMAGES_SIZE_RATIO_MAX} times the base besides their own, and {IMAGES_TIME_RATIO_MAX} of the time",
+        size_ratio <= IMAGES_SIZE_RATIO_MAX and time_ratio <= IMAGES_TIME_RATIO_MAX,
+    )
+
+
 def bench_rack(count):
     medians = rack.measure(count)
     alone, *_, large = medians.values()
@@ -250,11 +269,12 @@ def main():
     parser.add_argument("--connections", type=int, default=5, help="rounds for each number of them (default 5)")
     parser.add_argument("--neighbours", type=int, default=2000, help="small requests per heavy load (default 2000)")
     parser.add_argument("--sizes", type=int, default=9, help="rounds for each size of an input (default 9)")
+    parser.add_argument("--images", type=int, default=20, help="that share a base (default 20)")
     parser.add_argument("--placements", type=int, default=200, help="per size of a simulated rack (default 200)")
     parser.add_argument("--floods", type=int, default=4, help="rounds beside a guest that floods its disk (default 4)")
     parser.add_argument("--sandboxes", type=int, default=3000, help="on a simulated driver (default 3000)")
     arguments = parser.parse_args()
-    if 1 in (arguments.samples, arguments.nested, arguments.neighbours) or min(vars(arguments).values()) < 0:
+    if 1 in (arguments.samples, arguments.nested, arguments.neighbours, arguments.images) or min(vars(arguments).values()) < 0:
         parser.error("percentiles need at least 2 samples; 0 leaves a benchmark out")
 
     print("Guests and the image run under emulation (QEMU without KVM): read the ratios, not the times.\n")
@@ -267,6 +287,7 @@ def main():
         bench_connections: arguments.connections,
         bench_neighbours: arguments.neighbours,
         bench_sizes: arguments.sizes,
+        bench_images: arguments.images,
         bench_rack: arguments.placements,
         bench_flood: arguments.floods,
         bench_scale: arguments.sandboxes,

@@ -252,7 +252,7 @@ def large_dockerfiles(_, tenant):
 
 @load("12 builds that never end")
 def endless_builds(_, tenant):
-    started = [builds.start(tenant, "endless", dockerfile="FROM template://seed\nRUN sleep 3600") for _ in range(12)]
+    started = [builds.start(tenant, "endless", recipe=builds.recipe("seed", "sleep 3600")) for _ in range(12)]
     return repeating("GET", started[-1].path, tenant.key)
 
 

@@ -1,10 +1,12 @@
 """A real OCI registry in the test's internet, with small images made on the spot."""
 
 import contextlib
+import functools
 import hashlib
 import http.server
 import io
 import json
+import re
 import socket
 import subprocess
 import tarfile
@@ -13,22 +15,23 @@ from pathlib import Path
 from tests.harness import internet
 from tests.harness.egress import NODE_SETTINGS
 from tests.harness.internet import PROXY, RESOLVER, Internet
+from tests.harness.node import REPO
 from tests.harness.servers import ZONE, Servers, in_background
 from tests.harness.wait import wait_for
 from tests.harness.web import server_tls
 
 HOST = "registry.test"
-NAMES = [HOST, "registry-1.docker.io"]
+NAMES = [HOST, "registry-1.docker.io", "ghcr.io"]
 LOGIN = {"username": "reader", "password": "a registry's password"}
 
 
-def tar_of(entries, mode="w"):
+def tar_of(entries, mode="w", modes=None):
     """Each name has its bytes, None for a directory, or the text of a symbolic link."""
     archive = io.BytesIO()
     with tarfile.open(fileobj=archive, mode=mode) as tar:
         for name, contents in entries.items():
             info = tarfile.TarInfo(name)
-            info.mode = 0o755
+            info.mode = (modes or {}).get(name, 0o755)
             if isinstance(contents, bytes):
                 info.size = len(contents)
             else:
@@ -103,6 +106,11 @@ class Registry:
             finally:
                 server.shutdown()
 
+    def bytes_sent(self):
+        """Of images' blobs, by the registry's access log."""
+        log = (self._directory / "registry.log").read_text()
+        return sum(map(int, re.findall(r'"GET /v2/\S+/blobs/\S+ HTTP/\S+" 200 (\d+)', log)))
+
     def push(self, name, archive, *options):
         """Returns the image's full name."""
         (self._directory / "image.tar").write_bytes(archive)
@@ -126,3 +134,19 @@ def running(node, admin, directory, needs_login=True):
             yield registry
         finally:
             admin.call("PUT", NODE_SETTINGS, {})
+
+
+@contextlib.contextmanager
+def debian_archive(registry):
+    """Serves as much of Debian's archive as the stock recipes install, in the same internet."""
+    mirror = subprocess.run([REPO / "scripts/layers/mirror"], check=True, stdout=subprocess.PIPE, text=True)
+    files = functools.partial(http.server.SimpleHTTPRequestHandler, directory=mirror.stdout.strip())
+    with registry.servers.network.inside():
+        server = http.server.ThreadingHTTPServer((PROXY, 80), files)
+    registry.servers.zone["deb.debian.org"] = PROXY
+    in_background(server.serve_forever)
+    with server:
+        try:
+            yield
+        finally:
+            server.shutdown()

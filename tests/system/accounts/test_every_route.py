@@ -65,7 +65,7 @@ def world(node, admin, base_snapshot):
     owner, stranger = admin.new_tenant(), admin.new_tenant()
     sandbox, volume = furnish(owner)
     command = sandbox.spawn(["sleep", "3600"])
-    build = builds.start(owner, "walked", dockerfile="FROM template://seed").succeeded().result["job_id"]
+    build = builds.start(owner, "walked", recipe=builds.recipe("seed")).succeeded().result["job_id"]
     owner.call("POST", "/secrets", {"name": "walked", "value": SECRET}, status=201)
     owner.call("POST", f"{sandbox.path}/files:changes_enable", {})
     builds.upload(owner, b"walked")

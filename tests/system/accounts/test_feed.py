@@ -52,7 +52,7 @@ def test_stream_resumes_after_a_restart_of_the_api(node, api, sandbox):
 
 
 def test_build_is_one_event_and_its_sandboxes_are_none(api):
-    build = builds.start(api, "broken", dockerfile="FROM template://seed\nRUN false").failed()
+    build = builds.start(api, "broken", recipe=builds.recipe("seed", "false")).failed()
     (event,) = api.items("/v1/events")
     assert (event["type"], event["data"]["job_id"]) == ("build.failed", build.result["job_id"])
 

@@ -162,7 +162,7 @@ def exercise_workspace(api):
     api.call("PATCH", template, {"description": "It has one"})
     builds.upload(api, b"unused")
     api.call("DELETE", f"/v1/blobs/{api.items('/v1/blobs')[0]['id']}")
-    build = builds.start(api, "documented", dockerfile="FROM template://seed").succeeded()
+    build = builds.start(api, "documented", recipe=builds.recipe("seed")).succeeded()
     api.call("PUT", f"/v1/template-releases/{build.result['job_id']}/tag", {"tag": "other"})
     for path in (template, f"{template}/builds", build.path, f"{build.path}/log", "/v1/template-releases"):
         api.get(path)

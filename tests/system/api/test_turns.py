@@ -6,7 +6,7 @@ from tests.harness import builds, inside
 from tests.harness.crowd import request_bytes
 from tests.harness.egress import largest_policy
 
-ENDLESS = "FROM template://seed\nRUN sleep 9999"
+ENDLESS = builds.recipe("seed", "sleep 9999")
 QUEUED = "The build is queued until the node has a slot for it"
 
 
@@ -15,7 +15,7 @@ def test_builds_say_that_they_are_queued_and_a_neighbour_does_not_wait_for_them(
     if slots > 4:
         pytest.skip(f"filling this machine's {slots} build slots takes too long")
 
-    running = [builds.start(api, "endless", dockerfile=ENDLESS) for _ in range(slots)]
+    running = [builds.start(api, "endless", recipe=ENDLESS) for _ in range(slots)]
     queued = builds.start(api, "endless", dockerfile="FROM template://missing")
     (line,) = api.wait_for(lambda: api.items(f"{queued.path}/log"), "the first line")
     assert (line["step"], line["message"]) == ("queue", QUEUED)

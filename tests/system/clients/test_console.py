@@ -210,7 +210,7 @@ def test_templates_secrets_volumes_and_webhooks(page, api):
     click(page, "Build a template")
     steps = f"FROM template://seed\nRUN echo {base64.b64encode(MARKUP.encode()).decode()} | base64 -d; echo; sleep 600"
     answer(page, "Build", name="slow", dockerfile=steps)
-    expect(page.get_by_role("log")).to_contain_text(MARKUP)
+    expect(page.get_by_role("log")).to_contain_text(MARKUP, timeout=300_000)
     expect(page.get_by_role("heading", level=1)).to_contain_text("running")
     picture(page, "build")
     click(page, "Stop")

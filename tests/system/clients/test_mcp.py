@@ -75,7 +75,8 @@ def test_a_key_is_offered_what_it_may_use(admin, api):
 
 
 def test_all_tools_share_the_templates_directory(api):
-    builds.start(api, "workdir", dockerfile="FROM template://seed\nUSER root\nWORKDIR /app\n").succeeded()
+    steps = [{"user": {"name": "root"}}, {"workdir": {"path": "/app"}}]
+    builds.start(api, "workdir", recipe=builds.recipe("seed") | {"steps": steps}).succeeded()
     sandbox = api.create(template="workdir")
     call = tools_of(sandbox)
 

@@ -9,7 +9,7 @@ VARIABLES = 'echo "$OF_TEMPLATE,$OF_SOURCE,$OF_COPY"'
 
 
 def test_only_a_fork_has_the_variables_of_its_source(api):
-    builds.start(api, "with-variable", dockerfile="FROM template://seed\nENV OF_TEMPLATE=t").succeeded()
+    builds.start(api, "with-variable", recipe=builds.recipe("seed", OF_TEMPLATE="t")).succeeded()
     source = api.create(template="with-variable", env={"OF_SOURCE": "secret"})
 
     assert api.create(template=None, snapshot_id=source.checkpoint(), env={"OF_COPY": "c"}).sh(VARIABLES) == "t,,c"
@@ -27,7 +27,7 @@ def test_an_e2b_snapshot_gives_its_variables_only_to_an_e2b_create_that_has_none
     assert api.create(template=None, snapshot_id=heir.checkpoint()).sh(VARIABLES) == ",,"
     assert create_through_e2b(api, snapshot, envVars={"OF_COPY": "c"}).sh(VARIABLES) == ",,c"
     assert api.create(template=snapshot).sh(VARIABLES) == ",,"
-    builds.start(api, "from-snapshot", dockerfile=f"FROM template://{snapshot}").succeeded()
+    builds.start(api, "from-snapshot", recipe=builds.recipe(snapshot)).succeeded()
     assert create_through_e2b(api, "from-snapshot").sh(VARIABLES) == ",,"
 
 

@@ -38,7 +38,8 @@ class Stored:
         self.settings = {"trusted_cas": self.world.ca.read_text()}
 
         # The login is stored for as long as the build runs.
-        self.build = builds.start(api, "pulled", dockerfile=f"FROM {image}\nRUN sleep 3000", login=LOGIN)
+        recipe = {"origin": {"from_image": {"image": image}}, "steps": [{"run": {"command": "sleep 3000"}}]}
+        self.build = builds.start(api, "pulled", recipe=recipe, login=LOGIN)
         self.wait_for_pulls(1)
 
         admin.call("PUT", NODE_SETTINGS, self.settings | {"proxy": {"url": PROXY_URL}})
@@ -60,7 +61,7 @@ class Stored:
         def pulls():
             state = self.api.get(self.build.path)
             assert state["state"] in ("pending", "running"), state
-            return sum(line["message"].startswith("[2/2]") for line in self.api.items(f"{self.build.path}/log"))
+            return sum(line["message"].endswith("RUN sleep 3000") for line in self.api.items(f"{self.build.path}/log"))
 
         self.api.wait_for(pulls, "the image to be pulled", until=lambda seen: seen >= count, interval=1)
 

@@ -133,7 +133,7 @@ def test_removing_a_host_stops_its_requests_at_once_and_no_copy_gets_it_back(api
     secret = new_secret(api)
     policy = secret.policy("api.test", "other.test")
     api.call("POST", "/v1/templates", {"name": "bound", "network_policy": policy}, status=201)
-    builds.start(api, "bound", dockerfile="FROM template://seed").succeeded()
+    builds.start(api, "bound", recipe=builds.recipe("seed")).succeeded()
     sandbox = limited.create(template="bound")
     checkpoint = sandbox.checkpoint(type="disk")
     curl(sandbox, "https://api.test https://other.test")

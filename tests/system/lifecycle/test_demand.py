@@ -22,7 +22,7 @@ def spares_in(node, stage):
 
 @pytest.mark.vm
 def test_a_tenants_template_that_is_used_again_waits_paused_until_it_is_deleted(node, api):
-    builds.start(api, "mine", dockerfile="FROM template://seed\nRUN echo built > /tmp/mark\nENV KIND=mine").succeeded()
+    builds.start(api, "mine", recipe=builds.recipe("seed", "echo built > /tmp/mark", KIND="mine")).succeeded()
     with following_demand(node, 16384):
         api.create(template="mine", resources=SHAPE).delete()
         inside.stocked(node)

@@ -252,7 +252,7 @@ def test_a_backup_stops_at_the_reserve_and_leaves_nothing(node, admin):
 
 def test_a_build_waits_for_room(node, api):
     script = "echo begun; for i in $(seq 20); do head -c 256K /dev/zero >/$i && sync /$i || exit 1; sleep 0.5; done"
-    build = builds.start(api, "patient", dockerfile=f"FROM template://seed\nUSER root\nRUN {script}")
+    build = builds.start(api, "patient", recipe=builds.recipe("seed", script))
     api.wait_for(lambda: any(line["message"] == "begun" for line in api.items(f"{build.path}/log")), "the step")
 
     held = "SELECT count(*) FROM sandboxes WHERE api = 'build' AND held_since IS NOT NULL"

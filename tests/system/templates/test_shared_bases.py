@@ -6,14 +6,14 @@ from tests.harness import builds, inside
 from tests.harness.accounts import new_key, organization_of
 from tests.harness.client import ADMIN, bare, unique
 
-PLANTED = "FROM template://seed\nENV PLANTED=yes"
+PLANTED = builds.recipe("seed", PLANTED="yes")
 
 
 @pytest.fixture(scope="module")
 def operator(admin, base_snapshot):
     """An admin's key, in an organization whose user has a template named base."""
     user = admin.new_tenant()
-    builds.start(user, "base", dockerfile=PLANTED).succeeded()
+    builds.start(user, "base", recipe=PLANTED).succeeded()
     yield new_key(admin, user, role="admin")
     user.delete_all()
 
@@ -30,7 +30,7 @@ def planted_id(node, operator):
 def test_a_shared_build_starts_from_no_template_of_an_organization(operator, planted_id, api):
     name = unique("shared")
     try:
-        build = builds.start(operator, name, ADMIN, dockerfile="FROM template://base").succeeded()
+        build = builds.start(operator, name, ADMIN, recipe=builds.recipe("base")).succeeded()
         assert api.create(template=name).sh("echo ${PLANTED:-no}") == "no"
 
         # The user's build began with the same step, and its cache must not be used either.

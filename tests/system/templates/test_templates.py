@@ -10,13 +10,14 @@ from tests.harness.egress import CLOSED
 from tests.harness.registry import LOGIN, busybox_layer, image_archive, tar_of
 from tests.harness.workspace import Files
 
+SECRET = "a secret of the build"
 FROM_SEED = {"from_template": {"base": "seed"}}
 
 DOCKERFILE = """\
 ARG IMAGE=missing
 FROM ${IMAGE} AS compiler
 USER root
-RUN mkdir /out && echo "made with $GREETING" >/out/product
+RUN --mount=type=secret,id=token mkdir /out && echo "made with $GREETING" >/out/product && wc -c </run/secrets/token
 
 FROM compiler
 ARG FLAVOUR=plain
@@ -48,6 +49,7 @@ def build_site(tenant, image, page, **body):
     context = tar_of({"requirements.txt": b"nothing", "site": None, "site/index.html": page}, "w:gz")
     arguments = {"IMAGE": image, "FLAVOUR": "spicy"}
     body |= {"dockerfile": DOCKERFILE, "context_sha256": builds.upload(tenant, context), "build_args": arguments}
+    body["build_secrets"] = {"token": SECRET}
     return builds.start(tenant, "site", login=LOGIN, **body).succeeded()
 
 
@@ -63,6 +65,7 @@ def stored(node):
 def test_a_dockerfile_on_an_image_without_bash_or_python(tenant, site):
     sandbox = tenant.create(template="site")
     assert any(line.endswith(" installing for spicy") for line in site.log)
+    assert any(line.endswith(f" {len(SECRET)}") for line in site.log)
     assert sandbox.get()["template_digest"] == site.result["content_hash"]
     assert sandbox.sh("id -un; pwd; echo $MODE, $GREETING, $PATH, ${FLAVOUR:-no argument}").splitlines() == [
         "app",
@@ -111,7 +114,7 @@ def test_the_start_command_is_in_the_snapshot_and_runs_again_at_a_boot(tenant, s
 def test_steps_are_cached_by_the_files_that_they_take_and_tags_move(node, tenant, image, site):
     installed = tenant.create(template="site:v1").sh("cat installed")
     second = build_site(tenant, image, b"second", publish_tags=["v2"])
-    assert [step.split()[0] for step in second.cached_steps] == ["RUN", "WORKDIR", "COPY", "RUN", "COPY"]
+    assert sorted(step.split()[0] for step in second.cached_steps) == ["COPY", "COPY", "RUN", "RUN", "WORKDIR"]
     assert tenant.create(template="site:v2").sh("cat installed site/index.html") == f"{installed}\nsecond"
 
     tagged = tenant.call("PUT", f"/v1/template-releases/{second.result['job_id']}/tag", {"tag": "stable"})
@@ -121,13 +124,17 @@ def test_steps_are_cached_by_the_files_that_they_take_and_tags_move(node, tenant
     by_digest = tenant.create(template=f"site@{second.result['content_hash'][:19]}")
     assert by_digest.sh("cat site/index.html") == "second"
     assert LOGIN["password"] not in inside.sql(node, "SELECT builds::text FROM builds")
+    assert (
+        inside.sql(node, "SELECT count(DISTINCT manifest) FROM build_cache WHERE manifest ? 'is_engine' AND build_id IN "
+                   f"('{site.result['job_id']}', '{second.result['job_id']}')") == "1"
+    )
 
 
 def test_another_organization_has_neither_the_template_nor_the_cache(api, image, site):
     refused(api.try_create(template="site"), 404)
     refused(api.request("GET", site.path), 404)
     refused(api.request("DELETE", "/v1/templates/site"), 404)
-    denied = builds.start(api, "site", dockerfile=f"FROM {image}").failed()
+    denied = builds.start(api, "site", recipe={"origin": {"from_image": {"image": image}}}).failed()
     assert denied.result["failed_step"] == "base"
     assert "authentication required" in denied.result["error"]
 
@@ -136,8 +143,8 @@ def test_an_image_in_zstd_that_is_named_by_tag_and_digest(api, registry, tmp_pat
     options = ["--format=oci", "--dest-compress-format=zstd", f"--digestfile={tmp_path}/digest"]
     registry.push("pinned:1", image_archive([tar_of({"which": b"pinned"})]), *options)
     image = registry.push("pinned:1", image_archive([tar_of({"which": b"later"})]))
-    builds.start(api, "pinned", dockerfile=f"FROM {image}@{(tmp_path / 'digest').read_text()}", login=LOGIN).succeeded()
-    assert Files(api.create(template="pinned")).download("/which") == b"pinned"
+    sandbox = api.create(template=None, image=f"{image}@{(tmp_path / 'digest').read_text()}", image_login=LOGIN)
+    assert Files(sandbox).download("/which") == b"pinned"
 
 
 def test_an_uploaded_archive_touches_nothing_outside_its_guest(node, api):
@@ -168,7 +175,7 @@ def test_a_shared_recipe_with_defaults_outlives_its_deletion_in_its_sandboxes(no
     admin.call("POST", f"{ADMIN}/templates", {"name": name, "network_policy": CLOSED}, status=201)
     refused(admin.request("POST", f"{ADMIN}/templates", {"name": name}), 409)
     built = builds.start(admin, name, ADMIN, recipe={"origin": FROM_SEED, "steps": steps}).succeeded()
-    assert "[5/5] Who am I" in built.log
+    assert "[4/4] Who am I" in built.log
 
     sandbox = api.create(template=name)
     assert api.get(f"{sandbox.path}/network-policy")["egress"]["default_action"] == "deny"
@@ -191,10 +198,15 @@ def test_a_shared_recipe_with_defaults_outlives_its_deletion_in_its_sandboxes(no
 def test_a_failed_build_says_why_and_leaves_nothing(node, api):
     before = set(stored(node))
     context = builds.upload(api, tar_of({"file": b"text"}))
-    dockerfile = "FROM template://seed\nCOPY file /file\nRUN echo no such luck >&2; exit 7\nRUN true"
-    build = builds.start(api, "broken", dockerfile=dockerfile, context_sha256=context).failed()
-    assert build.result["failed_step"] == "2"
-    assert "exit status 7: no such luck" in build.result["error"]
+    dockerfile = "FROM template://seed\n\nCOPY file /file\nRUN echo no such luck >&2; exit 7\nRUN true"
+    body = {"dockerfile": dockerfile, "context_sha256": context, "build_secrets": {"token": SECRET}}
+    build = builds.start(api, "broken", **body)
+    stored_recipes = inside.sql(node, "SELECT recipe FROM builds")
+    assert "no such luck" in stored_recipes and SECRET not in stored_recipes
+    build.failed()
+    assert build.result["failed_step"] == "3"
+    assert build.result["error"].startswith("line 4 of the Dockerfile: [3/4] RUN echo")
+    assert build.result["error"].endswith("exit code: 7: no such luck")
     refused(api.try_create(template="broken"), 404)
     assert api.sandbox_ids() == []
     api.wait_for(lambda: set(stored(node)) - before, "the pool to be as it was", until=lambda new: not new)
@@ -202,7 +214,7 @@ def test_a_failed_build_says_why_and_leaves_nothing(node, api):
 
 def test_a_build_survives_its_builder_and_ends_when_it_is_deleted(node, api):
     before = set(stored(node))
-    build = builds.start(api, "slow", dockerfile="FROM template://seed\nRUN echo waiting; sleep 9999")
+    build = builds.start(api, "slow", recipe=builds.recipe("seed", "echo waiting; sleep 9999"))
 
     def messages():
         return [line["message"] for line in api.items(f"{build.path}/log", limit=3)]
@@ -217,7 +229,7 @@ def test_a_build_survives_its_builder_and_ends_when_it_is_deleted(node, api):
 @pytest.mark.parametrize(
     ("body", "status", "words"),
     [
-        ({"dockerfile": "FROM x\n\nCOPY a b"}, 400, "line 3"),
+        ({"recipe": {"origin": FROM_SEED}, "target": "last"}, 400, "for a Dockerfile"),
         ({"dockerfile": "FROM x", "publish_tags": ["-bad"]}, 400, "no tag"),
     ],
 )

@@ -1,0 +1,2 @@
+FROM ghcr.io/acme/strict-shell:1
+RUN echo "$-" >/options
