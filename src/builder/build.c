@@ -35,8 +35,8 @@ int build_resolve_base(Build *build, const char *reference, json_t **ret) {
         if (r < 0)
                 return r;
 
-        *ret = json_pick(field(release, "manifest"), "image", "user", "env", "workdir", "apps", "warmup", "vcpu",
-                         "memory_mib", "disk_mib", "systemd");
+        *ret = json_pick(field(release, "manifest"), "image", "user", "env", "workdir", "apps", "warmup",
+                         "vcpu", "memory_mib", "disk_mib", "systemd");
         return *ret ? 0 : -ENOMEM;
 }
 
@@ -80,7 +80,8 @@ int build_expand_path(Build *build, const char *text, json_t **ret) {
 
 /* A template's own apps come after those of the template that it was built from. */
 static json_t *gather_apps(const Build *build) {
-        json_t *apps = systemd_apps(build->manifest), *given = json_array_get(field(build->recipe, "apps"), 0);
+        json_t *apps = systemd_apps(build->manifest),
+               *given = json_array_get(field(build->recipe, "apps"), 0);
 
         for_each_item(app, field(build->manifest, "apps"))
                 if (!field_bool(build->recipe, "clears_apps") && !field(app, "awaits_systemd"))
@@ -90,7 +91,8 @@ static json_t *gather_apps(const Build *build) {
         if (!build->app || field(given, "command"))
                 json_array_extend(apps, field(build->recipe, "apps"));
         else if (given || field(build->app, "command") || field(build->app, "ready"))
-                json_array_append_new(apps, json_merge(json_copy(build->app), given ? json_copy(given) : json_object()));
+                json_array_append_new(
+                        apps, json_merge(json_copy(build->app), given ? json_copy(given) : json_object()));
         return apps;
 }
 
@@ -111,8 +113,9 @@ static int finish(Build *build) {
                 if (!json_is_null(value))
                         json_object_set(build->manifest, name, value);
         json_object_del(build->manifest, "arguments");
-        json_object_update_new(build->manifest, json_pack("{sO sb sO}", "apps", apps, "boots", has_apps || is_import,
-                                                          "build", field(build->row, "id")));
+        json_object_update_new(build->manifest,
+                               json_pack("{sO sb sO}", "apps", apps, "boots", has_apps || is_import, "build",
+                                         field(build->row, "id")));
         if (is_import)
                 return 0;
 
@@ -252,8 +255,8 @@ static void build_done(Build *build) {
 }
 
 void build_run(Service *service, const char *id) {
-        auto_cleanup(build_done) Build build = { .caller = { service, .is_internal = true },
-                                                 .lines = json_array() };
+        auto_cleanup(build_done)
+                Build build = { .caller = { service, .is_internal = true }, .lines = json_array() };
         Fault *fault = &build.caller.fault;
 
         int r = db_row(service->db, &build.row,

@@ -2,8 +2,8 @@
  * client of the service layer.
  *
  * Trusts: the database and space-egress. Neither a recipe nor a guest. It unpacks no archive, and leaves
- * Dockerfiles to BuildKit, in a guest. Invariant: a build's row names the capture that it has come to, so a builder that
- * dies starts the build again and finds its steps in the cache.
+ * Dockerfiles to BuildKit, in a guest. Invariant: a build's row names the capture that it has come to, so a
+ * builder that dies starts the build again and finds its steps in the cache.
  *
  * A recipe has "steps", and may have "apps", "clears_apps", "force", "default_user", "login", "secrets",
  * "network_policy", "systemd" and "is_import". A step has a "type" and a "label", and may have "force". The
@@ -19,8 +19,8 @@
  *   workdir     path
  *   user        user, adds_account
  *
- * The builder adds two steps of its own: "systemd", and "provision" at the end of a recipe with a default_user,
- * which is E2B's. */
+ * The builder adds two steps of its own: "systemd", and "provision" at the end of a recipe with a
+ * default_user, which is E2B's. */
 #pragma once
 
 #include "builder/image/progress.h"
@@ -47,7 +47,7 @@ typedef struct Build {
         json_t *lines; /* Lines of the log that are not stored yet. */
         int64_t n_lines;
         usec_t flush_at;
-        Progress *progress; /* Set while the lines are BuildKit's. */
+        Progress *progress;    /* Set while the lines are BuildKit's. */
         char last_output[200]; /* A command's last line, which tends to say why it failed. */
 } Build;
 

@@ -2,9 +2,8 @@
 #include "builder/cache.h"
 
 Digest cache_key(const Build *build, json_t *parts) {
-        auto_json json_t *all =
-                json_merge(json_merge(parts, json_pick(build->recipe, "is_shared")),
-                           json_pack("{sI}", "disk_mib", (json_int_t) build_disk_mib(build)));
+        auto_json json_t *all = json_merge(json_merge(parts, json_pick(build->recipe, "is_shared")),
+                                           json_pack("{sI}", "disk_mib", (json_int_t) build_disk_mib(build)));
         Digest key;
 
         if (all && sha256_of_json(all, &key) >= 0)
@@ -15,8 +14,9 @@ Digest cache_key(const Build *build, json_t *parts) {
 }
 
 Digest cache_key_with_login(const Build *build, json_t *parts) {
-        return cache_key(build, json_merge(parts, json_pack("{sO* sO*}", "login", field(build->recipe, "login"),
-                                                            "salt", build->login_salt)));
+        return cache_key(build,
+                         json_merge(parts, json_pack("{sO* sO*}", "login", field(build->recipe, "login"),
+                                                     "salt", build->login_salt)));
 }
 
 /* The build gets a row of its own, so that the result outlives the build that made it. */
@@ -33,7 +33,8 @@ int cache_recall(Build *build, const Digest *key, const char *node, json_t **ret
                                      " ORDER BY used_at DESC LIMIT 1 FOR KEY SHARE) "
                                      "ON CONFLICT (organization_id, key, build_id) "
                                      " DO UPDATE SET used_at = excluded.used_at RETURNING manifest",
-                                     organization_of(&build->caller), key->text, field_text(build->row, "id"), node));
+                                     organization_of(&build->caller), key->text, field_text(build->row, "id"),
+                                     node));
         if (r > 0)
                 *ret = json_incref(field(row, "manifest"));
         return r;

@@ -72,10 +72,10 @@ int machine_ensure(Build *build) {
         if (build->sandbox.text[0])
                 return 0;
 
-        auto_json json_t *bare =
-                json_merge(json_pack("{sO ss sb so}", "image", field(manifest, "image"), "user", "root", "boots",
-                                     true, "apps", systemd_apps(manifest)),
-                           size_for_steps(build, MAX(build_disk_mib(build), field_int(manifest, "disk_mib"))));
+        auto_json json_t *bare = json_merge(
+                json_pack("{sO ss sb so}", "image", field(manifest, "image"), "user", "root", "boots", true,
+                          "apps", systemd_apps(manifest)),
+                size_for_steps(build, MAX(build_disk_mib(build), field_int(manifest, "disk_mib"))));
         return bare ? machine_create(build, bare, &build->sandbox) : -ENOMEM;
 }
 

@@ -20,7 +20,8 @@ static Digest key_of(const Build *build, const json_t *step) {
         json_object_del(parts, "force");
         json_object_del(parts, "label");
         return field_is(step, "type", "from")
-                       ? cache_key_with_login(build, json_merge(parts, json_pick(build->recipe, "default_user")))
+                       ? cache_key_with_login(build,
+                                              json_merge(parts, json_pick(build->recipe, "default_user")))
                        : cache_key(build, parts);
 }
 
@@ -57,8 +58,9 @@ static int write_file(Build *build, const json_t *step) {
         int r = build_expand_path(build, field_text(step, "destination"), &path);
         if (r < 0)
                 return r;
-        return field(step, "blob") ? machine_write_blob(build, json_string_value(path), field_text(step, "blob"))
-                                   : machine_write(build, json_string_value(path), buffer_data(&data), data.size);
+        return field(step, "blob")
+                       ? machine_write_blob(build, json_string_value(path), field_text(step, "blob"))
+                       : machine_write(build, json_string_value(path), buffer_data(&data), data.size);
 }
 
 static int copy_files(Build *build, const json_t *step) {
@@ -78,8 +80,8 @@ static int copy_files(Build *build, const json_t *step) {
         }
         return r < 0 ? r
                      : machine_send_blob(build, "place",
-                                         json_pack("{sO sO sO* sO*}", "sources", sources, "destination", destination,
-                                                   "owner", owner, "mode", field(step, "mode")),
+                                         json_pack("{sO sO sO* sO*}", "sources", sources, "destination",
+                                                   destination, "owner", owner, "mode", field(step, "mode")),
                                          field_text(step, "blob"));
 }
 
@@ -193,8 +195,10 @@ int step_take(Build *build, const json_t *step) {
         build->is_forced = field_bool(step, "force") || field_bool(build->recipe, "force");
         build->last_output[0] = '\0';
         if (!build->manifest) {
-                int r = field(step, "template") ? build_resolve_base(build, field_text(step, "template"), &build->manifest)
-                        : (build->manifest = json_object()) ? 0 : -ENOMEM;
+                int r = field(step, "template")
+                                ? build_resolve_base(build, field_text(step, "template"), &build->manifest)
+                        : (build->manifest = json_object()) ? 0
+                                                            : -ENOMEM;
                 if (r < 0)
                         return r;
         }

@@ -8,8 +8,8 @@
 #define HAS_SYSTEMD "[ -x /lib/systemd/systemd ]"
 
 static int run_script(Build *build, const char *script) {
-        return machine_run(build, json_pack("{s[sss] ss}", "command", "/bin/sh", "-c", script, "user", "root"),
-                           NULL);
+        return machine_run(
+                build, json_pack("{s[sss] ss}", "command", "/bin/sh", "-c", script, "user", "root"), NULL);
 }
 
 int systemd_install(Build *build, const json_t *step) {
@@ -22,7 +22,8 @@ int systemd_install(Build *build, const json_t *step) {
                 " DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends systemd dbus; "
                 "fi; : >>/etc/machine-id; : >" GUEST_SYSTEMD_MARK);
         if (r > 0 && !field_bool(step, "is_optional"))
-                return fail(&build->caller.fault, FAULT_INVALID, "cannot install systemd: %s", build->last_output);
+                return fail(&build->caller.fault, FAULT_INVALID, "cannot install systemd: %s",
+                            build->last_output);
         if (r > 0)
                 build_log(build, "warn", "systemd could not be installed, so no unit will run");
         if (r != 0)
@@ -30,15 +31,17 @@ int systemd_install(Build *build, const json_t *step) {
         return json_object_set_new(build->manifest, "systemd", json_true()) < 0 ? -ENOMEM : 1;
 }
 
-/* Debian's packages enable their units even where systemd is missing, and nearly every image has e2scrub's. */
+/* Debian's packages enable their units even where systemd is missing, and nearly every image has e2scrub's.
+ */
 int systemd_is_expected(Build *build) {
         int r = machine_ensure(build);
 
         if (r >= 0)
-                r = run_script(build, HAS_SYSTEMD " && exit; "
-                                      "for unit in /etc/systemd/system/multi-user.target.wants/*.service; do "
-                                      " case $unit in */e2scrub_reap.service | *'*'*) ;; *) exit 0 ;; esac; "
-                                      "done; exit 1");
+                r = run_script(build, HAS_SYSTEMD
+                               " && exit; "
+                               "for unit in /etc/systemd/system/multi-user.target.wants/*.service; do "
+                               " case $unit in */e2scrub_reap.service | *'*'*) ;; *) exit 0 ;; esac; "
+                               "done; exit 1");
         return r < 0 ? r : r == 0;
 }
 
@@ -54,7 +57,7 @@ json_t *systemd_apps(const json_t *manifest) {
         static const char check[] = "case $(systemctl is-system-running) in running | degraded) ;; "
                                     "*) systemctl list-jobs; sleep 1; exit 1 ;; esac";
 
-        return field_bool(manifest, "systemd") ? json_pack("[{s[sss] ss sb}]", "ready", "/bin/sh", "-c", check,
-                                                           "user", "root", "awaits_systemd", true)
+        return field_bool(manifest, "systemd") ? json_pack("[{s[sss] ss sb}]", "ready", "/bin/sh", "-c",
+                                                           check, "user", "root", "awaits_systemd", true)
                                                : json_array();
 }

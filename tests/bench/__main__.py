@@ -274,7 +274,10 @@ def main():
     parser.add_argument("--floods", type=int, default=4, help="rounds beside a guest that floods its disk (default 4)")
     parser.add_argument("--sandboxes", type=int, default=3000, help="on a simulated driver (default 3000)")
     arguments = parser.parse_args()
-    if 1 in (arguments.samples, arguments.nested, arguments.neighbours, arguments.images) or min(vars(arguments).values()) < 0:
+    if (
+        1 in (arguments.samples, arguments.nested, arguments.neighbours, arguments.images)
+        or min(vars(arguments).values()) < 0
+    ):
         parser.error("percentiles need at least 2 samples; 0 leaves a benchmark out")
 
     print("Guests and the image run under emulation (QEMU without KVM): read the ratios, not the times.\n")

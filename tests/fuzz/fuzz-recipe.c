@@ -1,4 +1,5 @@
-/* fuzz-recipe.c: the outlines of Dockerfiles, the engine's log, variables, and the build requests of both APIs. */
+/* fuzz-recipe.c: the outlines of Dockerfiles, the engine's log, variables, and the build requests of both
+ * APIs. */
 #include "api/e2b/template/recipe.h"
 #include "api/native/template/recipe.h"
 #include "api/router/schema.h"
@@ -11,7 +12,8 @@ static void check(int result, json_t *recipe, const Fault *fault) {
         auto_json json_t *owned = recipe, *message = json_string(fault->message);
 
         require(result < 0 ? message != NULL
-                           : STR_IN_SET(field_text(json_array_get(field(owned, "steps"), 0), "type"), "from", "dockerfile"));
+                           : STR_IN_SET(field_text(json_array_get(field(owned, "steps"), 0), "type"), "from",
+                                        "dockerfile"));
 }
 
 static size_t count_lines(const char *text) {

@@ -11,7 +11,10 @@ def upload(api, data):
 def recipe(base, *commands, **variables):
     """For a test that only needs a template. It is built in a fraction of a Dockerfile's time."""
     steps = [{"run": {"command": command}} for command in commands]
-    return {"origin": {"from_template": {"base": base}}, "steps": steps + [{"env": {"vars": variables}}] * bool(variables)}
+    return {
+        "origin": {"from_template": {"base": base}},
+        "steps": steps + [{"env": {"vars": variables}}] * bool(variables),
+    }
 
 
 @dataclass

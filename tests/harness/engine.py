@@ -41,7 +41,9 @@ class Engine:
 
     def __init__(self, registry, scratch):
         self._servers, self._scratch, self._work = registry.servers, scratch, scratch / "work"
-        top = next(path for path in map(Path, ["/sys/fs/cgroup", "/sys/fs/cgroup/unified"]) if (path / "cgroup.procs").exists())
+        top = next(
+            path for path in map(Path, ["/sys/fs/cgroup", "/sys/fs/cgroup/unified"]) if (path / "cgroup.procs").exists()
+        )
         self._cgroup = top / f"space-test-engine-{os.getpid()}"
         self._packages = subprocess.check_output(REPO / "scripts/layers/builder-packages", text=True).strip()
 
@@ -51,7 +53,19 @@ class Engine:
         arguments = [self._packages, self._scratch, self._cgroup, self._servers.ca, RESOLVER]
         with self._servers.network.inside(), open(self._scratch / "log", "w") as log:
             self._process = subprocess.Popen(
-                ["unshare", "--mount", "--pid", "--uts", "--ipc", "--kill-child", "bash", "-euc", BOOT, "boot", *arguments],
+                [
+                    "unshare",
+                    "--mount",
+                    "--pid",
+                    "--uts",
+                    "--ipc",
+                    "--kill-child",
+                    "bash",
+                    "-euc",
+                    BOOT,
+                    "boot",
+                    *arguments,
+                ],
                 stdout=log,
                 stderr=log,
             )

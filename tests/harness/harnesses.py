@@ -77,7 +77,9 @@ class Harnesses:
             (self.directory / task / name).write_text(text)
 
         program = [layer() / "harbor/bin/python", "-c", "from harbor.cli.main import app; app()"]
-        report = self.output(*program, "run", "-p", task, "-a", "oracle", "-o", f"{task}-jobs", "-y", *options, **variables)
+        report = self.output(
+            *program, "run", "-p", task, "-a", "oracle", "-o", f"{task}-jobs", "-y", *options, **variables
+        )
         results = sorted((self.directory / f"{task}-jobs").glob("*/*/verifier/reward.txt"))
         assert results, report + "".join(map(Path.read_text, self.directory.glob(f"{task}-jobs/*/*/exception.txt")))
         return [result.read_text().strip() for result in results]

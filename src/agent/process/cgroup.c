@@ -40,7 +40,9 @@ static int show_as_root(void) {
         if (r >= 0)
                 r = checked(umount(CGROUP_ROOT));
         users_have_the_root = true;
-        return r < 0 ? r : checked(mount("cgroup2", CGROUP_ROOT, "cgroup2", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL));
+        return r < 0 ? r
+                     : checked(mount("cgroup2", CGROUP_ROOT, "cgroup2", MS_NOSUID | MS_NODEV | MS_NOEXEC,
+                                     NULL));
 }
 
 int cgroup_setup(bool for_systemd) {

@@ -5,7 +5,8 @@
 
 int configuration_take(Build *build, const json_t *image) {
         const json_t *config = field(image, "config");
-        const char *user = field_text_or(config, "User", ""), *workdir = field_text_or(config, "WorkingDir", "");
+        const char *user = field_text_or(config, "User", ""),
+                   *workdir = field_text_or(config, "WorkingDir", "");
         auto_json json_t *env = json_object();
 
         if (!field_is(image, "architecture", "amd64") || !field_is(image, "os", "linux"))
@@ -15,7 +16,8 @@ int configuration_take(Build *build, const json_t *image) {
 
         for_each_text(pair, field(config, "Env"))
                 if (strchr(pair, '=') && pair[0] != '=')
-                        json_object_setn_new(env, pair, strcspn(pair, "="), json_string(strchr(pair, '=') + 1));
+                        json_object_setn_new(env, pair, strcspn(pair, "="),
+                                             json_string(strchr(pair, '=') + 1));
         if (json_object_size(env) > ENV_MAX)
                 return fail(&build->caller.fault, FAULT_INVALID, "the image has over %d variables", ENV_MAX);
 

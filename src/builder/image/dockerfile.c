@@ -54,7 +54,9 @@ static int mount_cache(Build *build, Engine *engine) {
         engine->keys[1] = cache_key_with_login(build, json_pick(build->guest, "digest"));
         for (size_t i = 0; r == 0 && i < ELEMENTSOF(engine->keys); i++)
                 r = cache_recall(build, &engine->keys[i], field_text(build->guest, "node_id"), &last);
-        return r < 0 ? r : scratch_mount(build, "/var/lib/docker", last, 2 * build_disk_mib(build), &engine->cache);
+        return r < 0 ? r
+                     : scratch_mount(build, "/var/lib/docker", last, 2 * build_disk_mib(build),
+                                     &engine->cache);
 }
 
 static int keep_cache(Build *build, Engine *engine) {
@@ -94,9 +96,9 @@ static int write_sources(Build *build, const json_t *step, const Buffer *text) {
                 r = machine_write(build, DOCKERFILE ".dockerignore", "#\n", 2);
         if (r < 0)
                 return r;
-        return field(step, "blob")
-                       ? machine_send_blob(build, "unpack", json_pack("{ss}", "path", CONTEXT), field_text(step, "blob"))
-                       : machine_ask(build, "mkdir", json_pack("{ss}", "path", CONTEXT));
+        return field(step, "blob") ? machine_send_blob(build, "unpack", json_pack("{ss}", "path", CONTEXT),
+                                                       field_text(step, "blob"))
+                                   : machine_ask(build, "mkdir", json_pack("{ss}", "path", CONTEXT));
 }
 
 /* The secrets go to files in the guest's memory, and so are in no capture. */
@@ -105,7 +107,8 @@ static int add_secrets(Build *build, json_t *command) {
         const char *id;
         json_t *value;
 
-        int r = field_open(SECRET_LOGIN, organization_of(&build->caller), opened, "secrets", &build->caller.fault);
+        int r = field_open(SECRET_LOGIN, organization_of(&build->caller), opened, "secrets",
+                           &build->caller.fault);
         auto_json json_t *secrets = json_loads(field_text_or(opened, "secrets", "{}"), 0, NULL);
         json_object_foreach(secrets, id, value) {
                 const char *path = FORMAT("/run/secrets/%zu", json_array_size(command));
@@ -124,7 +127,8 @@ static int run_engine(Build *build, const json_t *step, json_t **ret) {
         json_t *value;
 
         json_object_foreach(field(step, "arguments"), name, value)
-                json_array_append_new(command, json_sprintf("--build-arg=%s=%s", name, json_string_value(value)));
+                json_array_append_new(command,
+                                      json_sprintf("--build-arg=%s=%s", name, json_string_value(value)));
         if (field(step, "target"))
                 json_array_append_new(command, json_sprintf("--target=%s", field_text(step, "target")));
 
@@ -167,15 +171,16 @@ static int take_app(Build *build, const Outline *outline, const json_t *config) 
                 json_array_clear(command);
         }
 
-        build->app = json_pack("{sO* so* ss}", "command", json_array_size(command) > 0 ? command : NULL, "ready",
-                               outline->sets_check ? health_command(config) : NULL, "cwd",
+        build->app = json_pack("{sO* so* ss}", "command", json_array_size(command) > 0 ? command : NULL,
+                               "ready", outline->sets_check ? health_command(config) : NULL, "cwd",
                                field_text_or(build->manifest, "workdir", "/"));
         return build->app ? 0 : -ENOMEM;
 }
 
 static const json_t *base_of(const Engine *engine, const json_t *image) {
         for (size_t i = 0; i < json_array_size(engine->bases); i++)
-                if (json_equal(field(json_array_get(engine->outline.templates, i), "name"), field(image, "base")))
+                if (json_equal(field(json_array_get(engine->outline.templates, i), "name"),
+                               field(image, "base")))
                         return json_array_get(engine->bases, i);
         return NULL;
 }
@@ -197,8 +202,8 @@ int image_build(Build *build, const json_t *step) {
         auto_cleanup(engine_done) Engine engine = { .bases = json_array() };
         auto_json json_t *image = NULL;
 
-        int r = outline_read(field_text(step, "dockerfile"), field(step, "arguments"), field_text(step, "target"),
-                             &engine.outline);
+        int r = outline_read(field_text(step, "dockerfile"), field(step, "arguments"),
+                             field_text(step, "target"), &engine.outline);
         if (r >= 0)
                 r = resolve_bases(build, &engine);
         if (r >= 0)

@@ -8,12 +8,13 @@
 
 /* The build guest differs between releases, so its manifest is that of the node where it will run. */
 static int find_guest(Build *build, const json_t *manifests) {
-        int r = db_row(build->caller.service->db, &build->guest,
-                       SQL("SELECT node_id, digest, manifest FROM node_templates "
-                           "WHERE name = 'builder' AND node_id = coalesce("
-                           " (SELECT only_holder(manifest->>'image') FROM jsonb_array_elements($2) AS manifest "
-                           "  ORDER BY 1 LIMIT 1), $1, node_id)",
-                           rack_own_node(), manifests));
+        int r = db_row(
+                build->caller.service->db, &build->guest,
+                SQL("SELECT node_id, digest, manifest FROM node_templates "
+                    "WHERE name = 'builder' AND node_id = coalesce("
+                    " (SELECT only_holder(manifest->>'image') FROM jsonb_array_elements($2) AS manifest "
+                    "  ORDER BY 1 LIMIT 1), $1, node_id)",
+                    rack_own_node(), manifests));
 
         return r == 0 ? fail(&build->caller.fault, FAULT_UNAVAILABLE,
                              "the build's node is starting or awaits its upgrade; try again")
@@ -38,8 +39,8 @@ int build_guest_run(Build *build, const char *failure, json_t *command, json_t *
 
         *ret = json_load_untrusted(buffer_data(&text), text.size, VALUES_MAX);
         return *ret ? 0
-                    : fail(&build->caller.fault, FAULT_INVALID, "%s: its description is too large or malformed",
-                           failure);
+                    : fail(&build->caller.fault, FAULT_INVALID,
+                           "%s: its description is too large or malformed", failure);
 }
 
 int build_guest_write_json(Build *build, const char *path, const json_t *value) {
@@ -50,13 +51,14 @@ int build_guest_write_json(Build *build, const char *path, const json_t *value) 
 }
 
 int scratch_mount(Build *build, const char *path, const json_t *manifest, int64_t size_mib, Scratch *ret) {
-        *ret = (Scratch) { uuid_new(), build->n_scratches++, .size_mib = MAX(size_mib, field_int(manifest, "disk_mib")) };
+        *ret = (Scratch) { uuid_new(), build->n_scratches++,
+                           .size_mib = MAX(size_mib, field_int(manifest, "disk_mib")) };
         text_set(ret->image, "%s", field_text_or(manifest, "image", ""));
 
-        auto_json json_t *input = json_pack(
-                "{ss sI s{ss ss sI sO* sb}}", "volume", ret->id.text, "size_mib", (json_int_t) ret->size_mib,
-                "scratch", "id", ret->id.text, "path", path, "size_mib", (json_int_t) ret->size_mib, "image",
-                field(manifest, "image"), "is_scratch", true);
+        auto_json json_t *input =
+                json_pack("{ss sI s{ss ss sI sO* sb}}", "volume", ret->id.text, "size_mib",
+                          (json_int_t) ret->size_mib, "scratch", "id", ret->id.text, "path", path, "size_mib",
+                          (json_int_t) ret->size_mib, "image", field(manifest, "image"), "is_scratch", true);
         return input ? sandbox_perform(&build->caller, &build->sandbox, VERB_GROW, input) : -ENOMEM;
 }
 

@@ -10,7 +10,8 @@ static json_t *source_of(const char *image, const char *digest) {
         const char *last = slash ?: image;
 
         digest = digest ?: startswith(end, "@");
-        return digest ? json_sprintf("docker://%.*s@%s", (int) (last + strcspn(last, ":@") - image), image, digest)
+        return digest ? json_sprintf("docker://%.*s@%s", (int) (last + strcspn(last, ":@") - image), image,
+                                     digest)
                       : json_sprintf("docker://%s", image);
 }
 
@@ -62,8 +63,8 @@ static int pull(Build *build, const char *name, Stack *stack, json_t **ret) {
         r = build_guest_run(build, failure, command, NULL, ret);
         return r < 0 || has_digests(field(*ret, "layers"), digests, stack->cached)
                        ? r
-                       : fail(&build->caller.fault, FAULT_INVALID, "%s: its layers are not those of its manifest",
-                              failure);
+                       : fail(&build->caller.fault, FAULT_INVALID,
+                              "%s: its layers are not those of its manifest", failure);
 }
 
 static int load_archive(Build *build, const char *blob, Stack *stack, json_t **ret) {

@@ -16,8 +16,8 @@ void stack_done(Stack *stack) {
 }
 
 static Digest key_of(const Build *build, const json_t *below, const json_t *layer) {
-        return cache_key_with_login(
-                build, json_pack("{sO? sO?}", "below", field(below, "image"), "layer", field(layer, "digest")));
+        return cache_key_with_login(build, json_pack("{sO? sO?}", "below", field(below, "image"), "layer",
+                                                     field(layer, "digest")));
 }
 
 static int climb(Build *build, const json_t *layers, Stack *stack) {
@@ -79,6 +79,7 @@ int stack_finish(Build *build, const json_t *layers, Stack *stack) {
         waiter_leave(&stack->claim);
 
         if (r >= 0)
-                r = machine_ask(build, "adopt", json_pack("{si sb}", "volume", disk.slot, "is_image", !stack->has_template));
+                r = machine_ask(build, "adopt",
+                                json_pack("{si sb}", "volume", disk.slot, "is_image", !stack->has_template));
         return r < 0 ? r : scratch_capture(build, &disk, build->manifest);
 }

@@ -22,8 +22,8 @@ static int ask_amazon(Build *build, json_t *login, Buffer *out) {
                 "--header Content-Type:application/x-amz-json-1.1 --data {} \"https://api.ecr.$region.amazonaws.com/\"";
         auto_json json_t *answer = NULL;
 
-        int r = build_guest_run(build, "ECR gave no login", json_pack("[sss]", "/bin/sh", "-c", script), login,
-                                &answer);
+        int r = build_guest_run(build, "ECR gave no login", json_pack("[sss]", "/bin/sh", "-c", script),
+                                login, &answer);
         return r < 0 ? r
                      : buffer_append_text(out,
                                           field_text_or(json_array_get(field(answer, "authorizationData"), 0),
@@ -33,7 +33,8 @@ static int ask_amazon(Build *build, json_t *login, Buffer *out) {
 static int encode_login(const json_t *login, Buffer *out) {
         auto_buffer Buffer pair = {};
 
-        int r = buffer_printf(&pair, "%s:%s", field_text(login, "username"), field_text_or(login, "password", ""));
+        int r = buffer_printf(&pair, "%s:%s", field_text(login, "username"),
+                              field_text_or(login, "password", ""));
         return r < 0 ? r : base64_encode(buffer_data(&pair), pair.size, out);
 }
 
@@ -48,9 +49,10 @@ static int log_in(Build *build, const char *image) {
                 return 0;
 
         int r = field(login, "region") ? ask_amazon(build, login, &encoded) : encode_login(login, &encoded);
-        auto_json json_t *file = json_pack("{s{s{ss%}}}", "auths",
-                                           streq(registry, "docker.io") ? "https://index.docker.io/v1/" : registry,
-                                           "auth", buffer_data(&encoded), encoded.size);
+        auto_json json_t *file =
+                json_pack("{s{s{ss%}}}", "auths",
+                          streq(registry, "docker.io") ? "https://index.docker.io/v1/" : registry, "auth",
+                          buffer_data(&encoded), encoded.size);
         return r < 0 ? r : build_guest_write_json(build, AUTH_FILE, file);
 }
 
@@ -65,7 +67,8 @@ static int trust_operators_cas(Build *build) {
         r = channel_open(&channel, &build->caller, &build->sandbox, "write",
                          json_pack("{ss sb}", "path", GUEST_BUNDLE, "append", true));
         if (r >= 0)
-                r = channel_send_data(&channel, field_text(row, "pem"), json_string_length(field(row, "pem")));
+                r = channel_send_data(&channel, field_text(row, "pem"),
+                                      json_string_length(field(row, "pem")));
         return r < 0 ? r : channel_finish(&channel);
 }
 

@@ -54,7 +54,8 @@ static void note_globals(Reader *reader, const json_t *words) {
 
                 if (given || word[length])
                         json_object_setn_new(reader->globals, word, length,
-                                             given ? json_incref(given) : expand_word(reader, word + length + 1));
+                                             given ? json_incref(given)
+                                                   : expand_word(reader, word + length + 1));
         }
 }
 
@@ -74,7 +75,8 @@ static json_t *name_template(Outline *outline, const char *reference) {
         size_t count = json_array_size(outline->templates);
         json_t *name = json_sprintf("localhost/template:%zu-%.*s", count + 1,
                                     (int) MIN(strspn(reference, LETTERS DIGITS "._-"), 100), reference);
-        return json_array_append_new(outline->templates, json_pack("{ss so}", "reference", reference, "name", name)) < 0
+        return json_array_append_new(outline->templates,
+                                     json_pack("{ss so}", "reference", reference, "name", name)) < 0
                        ? NULL
                        : name;
 }
@@ -87,7 +89,8 @@ static int rewrite_from(Reader *reader, const char *reference, const char *alias
 
         int r = name ? buffer_append(text, reader->copied, (size_t) (start - reader->copied)) : -ENOMEM;
         if (r >= 0)
-                r = buffer_printf(text, "FROM %s%s%s", json_string_value(name), alias ? " AS " : "", alias ?: "");
+                r = buffer_printf(text, "FROM %s%s%s", json_string_value(name), alias ? " AS " : "",
+                                  alias ?: "");
         for (reader->copied = start; r >= 0 && reader->copied < reader->lines.next; reader->copied++)
                 if (*reader->copied == '\n')
                         r = buffer_append_text(text, "\n");
@@ -114,7 +117,8 @@ static int note_stage(Reader *reader, const json_t *words) {
         }
 
         /* A FROM with other words stays as it is, and the engine says what is wrong with it. */
-        bool is_whole = alias ? json_array_size(words) == place + 3 && strcasecmp(word_at(words, place + 1), "as") == 0
+        bool is_whole = alias ? json_array_size(words) == place + 3 &&
+                                        strcasecmp(word_at(words, place + 1), "as") == 0
                               : json_array_size(words) == place + 1;
         if (startswith(name, TEMPLATE_SCHEME))
                 return is_whole && json_array_size(reader->outline->templates) < TEMPLATES_NOTED_MAX
@@ -133,7 +137,8 @@ static int note_instruction(Reader *reader, const char *instruction) {
         if (STR_IN_SET(name, "run", "copy", "add", "onbuild"))
                 lines_skip_here_documents(&reader->lines, instruction);
         else if (STR_IN_SET(name, "cmd", "entrypoint", "healthcheck"))
-                json_object_set_new(reader->stage, streq(name, "healthcheck") ? "check" : "command", json_true());
+                json_object_set_new(reader->stage, streq(name, "healthcheck") ? "check" : "command",
+                                    json_true());
         else if (streq(name, "from") || (streq(name, "arg") && !reader->stage)) {
                 auto_json json_t *words = words_split(instruction + length);
 

@@ -1,5 +1,5 @@
-/* progress.c: reads BuildKit's plain log. What a step prints has a prefix there, and so cannot pass for any of
- * these lines:
+/* progress.c: reads BuildKit's plain log. What a step prints has a prefix there, and so cannot pass for any
+ * of these lines:
  *
  *   #7 [build 3/4] RUN make            A step begins.
  *    > [build 3/4] RUN make:           This step failed. Its last output follows, up to a line of dashes.
@@ -49,8 +49,10 @@ const char *progress_failed_step(Progress *progress) {
 }
 
 int progress_explain(const Progress *progress, Fault *fault) {
-        const char *line = progress->line > 0 ? FORMAT("line %" PRId64 " of the Dockerfile: ", progress->line) : "";
+        const char *line =
+                progress->line > 0 ? FORMAT("line %" PRId64 " of the Dockerfile: ", progress->line) : "";
 
-        return fail(fault, FAULT_INVALID, "%s%s%s%s%s%s", line, progress->title, progress->title[0] ? ": " : "",
-                    progress->cause, progress->output[0] ? ": " : "", progress->output);
+        return fail(fault, FAULT_INVALID, "%s%s%s%s%s%s", line, progress->title,
+                    progress->title[0] ? ": " : "", progress->cause, progress->output[0] ? ": " : "",
+                    progress->output);
 }

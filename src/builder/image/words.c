@@ -21,7 +21,8 @@ Lines lines_of(const char *text) {
         char escape[2] = "\\";
         size_t length;
 
-        for (const char *line; (line = lines_take(&top, &length)) && line[0] == '#' && memchr(line, '=', length);)
+        for (const char *line;
+             (line = lines_take(&top, &length)) && line[0] == '#' && memchr(line, '=', length);)
                 (void) sscanf(FORMAT("%.*s", (int) length, line), "# escape = %1[`\\]", escape);
         return (Lines) { .next = text, .escape = escape[0] };
 }

@@ -93,13 +93,12 @@ static int fill_scratch_work(const void *userdata) {
         const Arguments *arguments = userdata;
         const char *image = field_text(arguments->all, "image");
 
-        return pool_fill_scratch(
-                DRIVE_PATH(arguments->machine.text, &arguments->slots,
-                           (size_t) field_int(arguments->all, "drive")),
-                !image             ? NULL
-                : is_digest(image) ? POOL_PATH("templates", image, JAIL_DISK)
-                                   : POOL_PATH("snapshots", image, JAIL_DISK),
-                field_int(arguments->all, "size_mib"));
+        return pool_fill_scratch(DRIVE_PATH(arguments->machine.text, &arguments->slots,
+                                            (size_t) field_int(arguments->all, "drive")),
+                                 !image             ? NULL
+                                 : is_digest(image) ? POOL_PATH("templates", image, JAIL_DISK)
+                                                    : POOL_PATH("snapshots", image, JAIL_DISK),
+                                 field_int(arguments->all, "size_mib"));
 }
 
 /* The drive must come after those that are in use, so that neither the disk nor a volume can be lost. */

@@ -63,7 +63,8 @@ static int copy_entry(Tar *tar, struct archive *from, struct archive *to, struct
         return archive_write_finish_entry(to) < ARCHIVE_WARN ? complain(tar, to, entry) : 0;
 }
 
-static int copy_entries(Tar *tar, struct archive *from, struct archive *to, TarAdapter adapt, void *userdata) {
+static int copy_entries(Tar *tar, struct archive *from, struct archive *to, TarAdapter adapt,
+                        void *userdata) {
         for (;;) {
                 struct archive_entry *entry = NULL;
 
@@ -76,7 +77,8 @@ static int copy_entries(Tar *tar, struct archive *from, struct archive *to, TarA
 
                 r = adapt(userdata, entry);
                 if (r < 0)
-                        text_set(tar->problem, "%.200s: %s", archive_entry_pathname(entry) ?: "", strerror(-r));
+                        text_set(tar->problem, "%.200s: %s", archive_entry_pathname(entry) ?: "",
+                                 strerror(-r));
                 if (r > 0)
                         r = copy_entry(tar, from, to, entry);
                 if (r < 0)
@@ -112,8 +114,9 @@ int tar_pack(Tar *tar, const char *directory) {
             archive_read_disk_set_symlink_hybrid(disk) != ARCHIVE_OK)
                 return complain(tar, disk, NULL);
 
-        r = archive_read_disk_open(disk, ".") != ARCHIVE_OK ? complain(tar, disk, NULL)
-                                                            : copy_entries(tar, disk, stream, adapt_to_pack, disk);
+        r = archive_read_disk_open(disk, ".") != ARCHIVE_OK
+                    ? complain(tar, disk, NULL)
+                    : copy_entries(tar, disk, stream, adapt_to_pack, disk);
         r = finish(tar, stream, r);
         /* Otherwise freeing the stream would end it as if it were whole. */
         if (r < 0)

@@ -53,8 +53,9 @@ static int describe_common(const Options *options, json_t **ret) {
 
 static int describe_new(const Options *options, json_t **ret) {
         const char *const *value = options->value;
-        const char *template =
-                value[OPTION_TEMPLATE] ?: value[OPTION_FROM] || value[OPTION_IMAGE] ? NULL : DEFAULT_TEMPLATE;
+        const char *template = value[OPTION_TEMPLATE]
+                                       ?: value[OPTION_FROM] || value[OPTION_IMAGE] ? NULL
+                                                                                    : DEFAULT_TEMPLATE;
         auto_json json_t *mounts = NULL;
 
         int r = describe_common(options, ret);
@@ -63,10 +64,11 @@ static int describe_new(const Options *options, json_t **ret) {
         if (r < 0)
                 return r;
 
-        return json_object_update_new(*ret, json_pack("{ss* ss* ss* ss* so sO*}", "image", value[OPTION_IMAGE], "node_id", value[OPTION_NODE],
-                                                      "template", template, "snapshot_id", value[OPTION_FROM],
-                                                      "resources", options_resources(options),
-                                                      "volume_mounts", mounts)) < 0
+        return json_object_update_new(*ret,
+                                      json_pack("{ss* ss* ss* ss* so sO*}", "image", value[OPTION_IMAGE],
+                                                "node_id", value[OPTION_NODE], "template", template,
+                                                "snapshot_id", value[OPTION_FROM], "resources",
+                                                options_resources(options), "volume_mounts", mounts)) < 0
                        ? report_oom()
                        : 0;
 }

@@ -116,7 +116,8 @@ static int add_secret(const char *given, json_t *secrets) {
                 return report(-EINVAL, "the secret %s needs the variable %s, which is not set", id, variable);
 
         int r = file ? input_text(file, BUILD_SECRET_MAX, &text) : 0;
-        return r < 0 || json_object_set_new(secrets, id, json_string(file ? buffer_data(&text) : getenv(variable))) >= 0
+        return r < 0 || json_object_set_new(secrets, id,
+                                            json_string(file ? buffer_data(&text) : getenv(variable))) >= 0
                        ? r
                        : report(-EINVAL, "the secret %s must be UTF-8", id);
 }
@@ -151,11 +152,12 @@ static int start_build(Api *api, const Options *options, const TemplatePath *tem
         if (r < 0)
                 return r;
 
-        auto_json json_t *body =
-                json_pack("{ss* so* sO* sO* sO* ss* ss* sb so}", "target", value[OPTION_TARGET], "systemd", value[OPTION_SYSTEMD] ? json_true() : NULL, "network_policy", policy, "publish_tags",
-                          options->lists[OPTION_TAG], "build_args", options->lists[OPTION_BUILD_ARG],
-                          "start_command", value[OPTION_START], "ready_command", value[OPTION_READY], "force",
-                          value[OPTION_NO_CACHE] != NULL, "resources", options_resources(options));
+        auto_json json_t *body = json_pack(
+                "{ss* so* sO* sO* sO* ss* ss* sb so}", "target", value[OPTION_TARGET], "systemd",
+                value[OPTION_SYSTEMD] ? json_true() : NULL, "network_policy", policy, "publish_tags",
+                options->lists[OPTION_TAG], "build_args", options->lists[OPTION_BUILD_ARG], "start_command",
+                value[OPTION_START], "ready_command", value[OPTION_READY], "force",
+                value[OPTION_NO_CACHE] != NULL, "resources", options_resources(options));
         r = body ? add_login(options, body) : report_oom();
         if (r >= 0)
                 r = add_secrets(options, body);

@@ -1,6 +1,6 @@
 /* capture.c: the steps that copy a sandbox as it runs, and that take it back to such a copy. The input of
- * each has the capture's ID in "capture", and "with_memory". A build may name a scratch "volume" to capture in
- * place of the disk, and the "image" that this shares most of its blocks with. */
+ * each has the capture's ID in "capture", and "with_memory". A build may name a scratch "volume" to capture
+ * in place of the disk, and the "image" that this shares most of its blocks with. */
 #include "lib/model/admission.h"
 #include "worker/operations/job_vm.h"
 #include "worker/operations/steps.h"

@@ -20,7 +20,8 @@ int step_update(Job *job) {
         return r < 0 ? r : apply_cpu_quota(job);
 }
 
-/* Fills the next slot, which is empty until it grows. The guest has not mounted it before the row lists it. */
+/* Fills the next slot, which is empty until it grows. The guest has not mounted it before the row lists it.
+ */
 static int add_scratch(Job *job, json_t *scratch, json_t *volumes) {
         int r = field(scratch, "image") ? image_ensure_local(job->worker, scratch, &job->fault) : 0;
 

@@ -27,7 +27,11 @@ def special_files():
         for name, fields in {
             "opt/set-uid": {"mode": 0o6755, "uid": 7, "gid": 8},
             "opt/twin": {"type": tarfile.LNKTYPE, "linkname": "opt/set-uid", "mode": 0o6755, "uid": 7, "gid": 8},
-            "opt/grep": {"mode": 0o755, "size": len(program), "pax_headers": {"SCHILY.xattr.security.capability": capability}},
+            "opt/grep": {
+                "mode": 0o755,
+                "size": len(program),
+                "pax_headers": {"SCHILY.xattr.security.capability": capability},
+            },
         }.items():
             info = tarfile.TarInfo(name)
             for field, value in fields.items():
@@ -38,7 +42,13 @@ def special_files():
 
 @pytest.fixture(scope="module")
 def images(registry):
-    files = {"bulk": os.urandom(BASE_MIB << 20), "srv/old/file": b"", "srv/gone": b"", "swapped/inner": b"", "lib": "/usr/lib"}
+    files = {
+        "bulk": os.urandom(BASE_MIB << 20),
+        "srv/old/file": b"",
+        "srv/gone": b"",
+        "swapped/inner": b"",
+        "lib": "/usr/lib",
+    }
     base = [busybox_layer(), tar_of(files | {"usr/lib": None})]
     changes = {"srv/+new": b"", "srv/.wh..wh..opq": b"", "swapped": b"file", "lib/through": b"", ".wh.bulk": b""}
     first = registry.push("first:1", image_archive([*base, special_files(), tar_of(changes)], User="app"))
@@ -115,6 +125,8 @@ def test_an_unused_import_is_evicted_when_the_pool_is_nearly_short(node, tenant,
     assert left_after_eviction("size_mib / 2") == {name, used}
     assert left_after_eviction("reserve_mib * 3") == {used}
 
-    inside.sql(node, f"UPDATE custom_templates SET used_at = now() - interval '8 days' WHERE name IN ('{name}', '{used}')")
+    inside.sql(
+        node, f"UPDATE custom_templates SET used_at = now() - interval '8 days' WHERE name IN ('{name}', '{used}')"
+    )
     tenant.wait_for(lambda: tenant.request("GET", f"/v1/templates/{name}").status_code == 404, "the eviction")
     assert tenant.get(f"/v1/templates/{used}")

@@ -67,8 +67,15 @@ ADDED = re.compile(
 
 
 def stand_in(files=None, **config):
-    accounts = {"etc/passwd": b"root:x:0:0:root:/root:/bin/sh\n", "etc/group": b"root:x:0:\n", "root": None, "home": None}
-    tools = {f"bin/{name}": RECORDER for name in TOOLS} | dict.fromkeys(["bin/useradd", "bin/adduser", "bin/addgroup"], ADD_ACCOUNT)
+    accounts = {
+        "etc/passwd": b"root:x:0:0:root:/root:/bin/sh\n",
+        "etc/group": b"root:x:0:\n",
+        "root": None,
+        "home": None,
+    }
+    tools = {f"bin/{name}": RECORDER for name in TOOLS} | dict.fromkeys(
+        ["bin/useradd", "bin/adduser", "bin/addgroup"], ADD_ACCOUNT
+    )
     tools |= dict.fromkeys(["bin/python", "bin/node", "bin/uvicorn"], STARTER)
     calls = tar_of({"var": None, "var/calls": b""}, modes={"var/calls": 0o666})
     return image_archive([busybox_layer(), tar_of(accounts | tools), calls, tar_of(files or {})], **config)

@@ -34,7 +34,12 @@ def harnesses(node, tenant, tmp_path):
 
 @pytest.fixture(scope="module")
 def image(registry):
-    return registry.push("small:1", image_archive([busybox_layer(), tar_of({"bin/bash": b'#!/bin/sh\nexec sh "$@"', "tmp": None})], Env=["PATH=/bin"]))
+    return registry.push(
+        "small:1",
+        image_archive(
+            [busybox_layer(), tar_of({"bin/bash": b'#!/bin/sh\nexec sh "$@"', "tmp": None})], Env=["PATH=/bin"]
+        ),
+    )
 
 
 @pytest.fixture(scope="module")

@@ -66,11 +66,16 @@ def test_enabled_units_run_through_a_suspend_and_a_fork_and_start_at_a_boot(tena
 
 def test_units_are_under_the_sandboxs_limits(tenant, template):
     sandbox = tenant.create(template=template, resources={"max_processes": 200})
-    assert sandbox.sh("cat /proc/$(systemctl show --value --property=MainPID ticker)/cgroup") == "0::/system.slice/ticker.service"
+    assert (
+        sandbox.sh("cat /proc/$(systemctl show --value --property=MainPID ticker)/cgroup")
+        == "0::/system.slice/ticker.service"
+    )
     assert sandbox.sh("cat /sys/fs/cgroup/pids.max") == "200"
     assert 0 < int(sandbox.sh("cat /sys/fs/cgroup/memory.max")) < 512 << 20
 
 
 def test_an_image_that_cannot_get_systemd_says_so(api):
     recipe = {"origin": {"from_archive": {"blob_sha256": builds.upload(api, image_archive([busybox_layer()]))}}}
-    assert "neither systemd nor apt-get" in builds.start(api, "bare", recipe=recipe, systemd=True).failed().result["error"]
+    assert (
+        "neither systemd nor apt-get" in builds.start(api, "bare", recipe=recipe, systemd=True).failed().result["error"]
+    )

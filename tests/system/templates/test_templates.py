@@ -125,8 +125,12 @@ def test_steps_are_cached_by_the_files_that_they_take_and_tags_move(node, tenant
     assert by_digest.sh("cat site/index.html") == "second"
     assert LOGIN["password"] not in inside.sql(node, "SELECT builds::text FROM builds")
     assert (
-        inside.sql(node, "SELECT count(DISTINCT manifest) FROM build_cache WHERE manifest ? 'is_engine' AND build_id IN "
-                   f"('{site.result['job_id']}', '{second.result['job_id']}')") == "1"
+        inside.sql(
+            node,
+            "SELECT count(DISTINCT manifest) FROM build_cache WHERE manifest ? 'is_engine' AND build_id IN "
+            f"('{site.result['job_id']}', '{second.result['job_id']}')",
+        )
+        == "1"
     )
 
 

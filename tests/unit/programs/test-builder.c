@@ -42,7 +42,8 @@ static void test_templates_get_names_and_lines_keep_their_numbers(void **) {
                   "# c\nFROM localhost/template:1-a AS B\n\n\nRUN x\n", "a" },
                 { "ARG GIVEN=x\rFROM $GIVEN\r", "ARG GIVEN=x\nFROM localhost/template:1-Mine\n", "Mine:v1" },
                 { "ARG A=se B=\"${A}ed\"\nFROM template://${B}\nFROM template://seed",
-                  "ARG A=se B=\"${A}ed\"\nFROM localhost/template:1-seed\nFROM localhost/template:1-seed", "seed" },
+                  "ARG A=se B=\"${A}ed\"\nFROM localhost/template:1-seed\nFROM localhost/template:1-seed",
+                  "seed" },
                 { "# escape=`\nFROM `\n template://a", "# escape=`\nFROM localhost/template:1-a\n", "a" },
         };
 
@@ -51,7 +52,8 @@ static void test_templates_get_names_and_lines_keep_their_numbers(void **) {
 
                 assert_string_equal(buffer_data(&outline.text), cases[i][1]);
                 assert_int_equal(json_array_size(outline.templates), 1);
-                assert_string_equal(field_text(json_array_get(outline.templates, 0), "reference"), cases[i][2]);
+                assert_string_equal(field_text(json_array_get(outline.templates, 0), "reference"),
+                                    cases[i][2]);
         }
 }
 
@@ -73,8 +75,9 @@ static void test_what_only_looks_like_an_instruction_is_left_alone(void **) {
 }
 
 static void test_a_command_belongs_to_its_stage_and_those_made_from_it(void **) {
-        static const char text[] = "FROM scratch AS empty\nFROM registry.test/a AS Dev\nRUN echo '<<E' $((1<<2)) <<<x\n"
-                                   "ENTRYPOINT e\nFROM dev AS checked\nHEALTHCHECK CMD c\nFROM b\n";
+        static const char text[] =
+                "FROM scratch AS empty\nFROM registry.test/a AS Dev\nRUN echo '<<E' $((1<<2)) <<<x\n"
+                "ENTRYPOINT e\nFROM dev AS checked\nHEALTHCHECK CMD c\nFROM b\n";
         auto_outline Outline last = outline_of(text, NULL), dev = outline_of(text, "dev"),
                              checked = outline_of(text, "checked");
 
@@ -97,15 +100,17 @@ static void assert_explained(const char *const *lines, const char *step, const c
 
 static void test_a_failure_names_its_line_and_its_step(void **) {
         assert_explained(
-                (const char *[]) { "#7 [build 12/14] RUN make", "#7 0.3 Dockerfile:99", "#8 [web 1/2] FROM x", "------",
-                                   " > [build 12/14] RUN make:", "0.2 Dockerfile:98", "0.312 no luck", "------",
-                                   "Dockerfile:30", "--------------------", "  30 | >>> RUN make",
-                                   "ERROR: failed to solve: process \"make\" did not complete successfully: exit code: 7",
-                                   NULL },
+                (const char *[]) {
+                        "#7 [build 12/14] RUN make", "#7 0.3 Dockerfile:99", "#8 [web 1/2] FROM x", "------",
+                        " > [build 12/14] RUN make:", "0.2 Dockerfile:98", "0.312 no luck", "------",
+                        "Dockerfile:30", "--------------------", "  30 | >>> RUN make",
+                        "ERROR: failed to solve: process \"make\" did not complete successfully: exit code: 7",
+                        NULL },
                 "12", "line 30 of the Dockerfile: [build 12/14] RUN make: exit code: 7: no luck");
-        assert_explained((const char *[]) { " > [internal] load metadata for a.test/2/b:", "------", "Dockerfile:1",
-                                            "ERROR: failed to solve: not found", NULL },
-                         "base", "line 1 of the Dockerfile: [internal] load metadata for a.test/2/b: not found");
+        assert_explained((const char *[]) { " > [internal] load metadata for a.test/2/b:", "------",
+                                            "Dockerfile:1", "ERROR: failed to solve: not found", NULL },
+                         "base",
+                         "line 1 of the Dockerfile: [internal] load metadata for a.test/2/b: not found");
 }
 
 static void test_e2b_may_name_a_template_as_its_image(void **) {

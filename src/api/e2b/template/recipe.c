@@ -135,6 +135,7 @@ int e2b_recipe_from_request(const json_t *body, json_t **ret, Fault *fault) {
         }
 
         *ret = json_pack("{sO so sb ss sO* sb}", "steps", steps, "apps", apps_of(body), "force",
-                         field_bool(body, "force"), "default_user", "user", "login", login, "systemd", uses_systemd(body));
+                         field_bool(body, "force"), "default_user", "user", "login", login, "systemd",
+                         uses_systemd(body));
         return *ret ? 0 : -ENOMEM;
 }

@@ -38,8 +38,8 @@ static int take_spec(Call *call, json_t *body, SandboxSpec *spec, Import *import
                 return r;
 
         spec->template = import->template.text;
-        return import_begin(&call->caller, field_text(body, "image"), field(body, "image_login"), spec->resources,
-                            import);
+        return import_begin(&call->caller, field_text(body, "image"), field(body, "image_login"),
+                            spec->resources, import);
 }
 
 static bool client_has_left(void *http) {

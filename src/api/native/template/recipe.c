@@ -173,7 +173,8 @@ static int wrap_dockerfile(const json_t *body, json_t **ret) {
         auto_buffer Buffer stock = {}, secrets = {};
 
         int r = field(body, "stock")
-                        ? file_load(FORMAT(STOCK_RECIPES "/%s.Dockerfile", field_text(body, "stock")), MIB, &stock)
+                        ? file_load(FORMAT(STOCK_RECIPES "/%s.Dockerfile", field_text(body, "stock")), MIB,
+                                    &stock)
                         : 0;
 
         /* As one text, the secrets are sealed in one go. */
@@ -206,7 +207,8 @@ int recipe_from_request(json_t *body, json_t **ret_recipe, json_t **ret_resource
                                   "give exactly one of recipe, dockerfile and stock");
 
         if (field(body, "recipe") && (field(body, "target") || field(body, "build_secrets")))
-                return fail_field(fault, FAULT_INVALID, "recipe", "target and build_secrets are for a Dockerfile");
+                return fail_field(fault, FAULT_INVALID, "recipe",
+                                  "target and build_secrets are for a Dockerfile");
 
         int r = field(body, "recipe") ? translate(field(body, "recipe"), &recipe, fault)
                                       : wrap_dockerfile(body, &recipe);
@@ -224,7 +226,8 @@ int recipe_from_request(json_t *body, json_t **ret_recipe, json_t **ret_resource
                                           : field(json_array_get(field(recipe, "apps"), 0), "command"),
                                   "ready", field(body, "ready_command")));
 
-        *ret_recipe = json_merge(TAKE_PTR(recipe), json_pick(body, "force", "login", "network_policy", "systemd"));
+        *ret_recipe =
+                json_merge(TAKE_PTR(recipe), json_pick(body, "force", "login", "network_policy", "systemd"));
         *ret_resources =
                 json_pack("{sO* so* so*}", "vcpu", field(config, "vcpu"), "memory_mib",
                           in_mib(config, "memory_bytes", 128), "disk_mib", in_mib(config, "disk_bytes", 1));

@@ -15,10 +15,10 @@ json_t *manifest_of_capture(const Sandbox *sandbox, const Uuid *capture, bool wi
 
         /* Only the template's variables: the sandbox's own were meant for it alone, and may be secret. */
         json_object_update(env, field(sandbox->manifest, "env"));
-        return json_merge(
-                json_merge(json_pick(sandbox->manifest, "workdir", "apps", "systemd"), shape_to_json(sandbox->shape)),
-                json_pack("{ss ss so sb sb}", "image", capture->text, "user", sandbox->default_user, "env",
-                          env, "has_memory", with_memory, "boots", true));
+        return json_merge(json_merge(json_pick(sandbox->manifest, "workdir", "apps", "systemd"),
+                                     shape_to_json(sandbox->shape)),
+                          json_pack("{ss ss so sb sb}", "image", capture->text, "user", sandbox->default_user,
+                                    "env", env, "has_memory", with_memory, "boots", true));
 }
 
 int capture_lock(Caller *caller, const Uuid *id, Verb verb, Sandbox *sandbox) {

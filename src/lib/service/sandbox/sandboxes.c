@@ -144,7 +144,8 @@ static int prepare(Caller *caller, const Sandbox *sandbox, Verb verb, const json
         case VERB_DELETE:
                 return cancel_unstarted_create(caller->service->db, sandbox);
         case VERB_GROW:
-                return field(input, "scratch") ? 0 : admit_growth(caller, sandbox, field_int(input, "size_mib"));
+                return field(input, "scratch") ? 0
+                                               : admit_growth(caller, sandbox, field_int(input, "size_mib"));
         case VERB_UPDATE:
                 return admit_update(caller, sandbox, input);
         case VERB_RESUME: /* Only a paused sandbox can be resumed, and that has its memory. */

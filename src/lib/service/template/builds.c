@@ -90,7 +90,8 @@ static int store_recipe(Caller *caller, const char *id, const json_t *sealed) {
                     " (recipe - 'is_shared') #- '{login,sealed_password}' = $2 #- '{login,sealed_password}')",
                     id, sealed, caller->manages_shared, rack_own_node()));
 
-        return r == 0 ? fail(&caller->fault, FAULT_CONFLICT, "the build has been started already") : MIN(r, 0);
+        return r == 0 ? fail(&caller->fault, FAULT_CONFLICT, "the build has been started already")
+                      : MIN(r, 0);
 }
 
 static int poke_builder(Caller *caller) {
@@ -128,11 +129,12 @@ static int find_or_add_import(void *userdata) {
                                     " description = 'Imported from ' || $2 WHERE id = $1",
                                     field_text(template, "id"), import->image));
         if (r >= 0)
-                r = db_row(db, &running,
-                           SQL("SELECT id FROM builds WHERE template_id = $1 AND (state = 'building' "
-                               " OR id IN (SELECT build_id FROM template_tags WHERE template_id = $1 AND tag = 'latest')) "
-                               "LIMIT 1",
-                               field_text(template, "id")));
+                r = db_row(
+                        db, &running,
+                        SQL("SELECT id FROM builds WHERE template_id = $1 AND (state = 'building' "
+                            " OR id IN (SELECT build_id FROM template_tags WHERE template_id = $1 AND tag = 'latest')) "
+                            "LIMIT 1",
+                            field_text(template, "id")));
         if (r != 0)
                 return r < 0 ? r : uuid_parse(field_text(running, "id"), import->id);
 

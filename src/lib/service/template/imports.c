@@ -21,8 +21,9 @@ static Name name_of(const char *image) {
 
 static int start_build(Caller *caller, const char *image, const json_t *login, const json_t *resources,
                        Import *import) {
-        auto_json json_t *recipe = json_pack("{s[{ss ss ss+}] sb sO*}", "steps", "type", "from", "image", image,
-                                             "label", "FROM ", image, "is_import", true, "login", login),
+        auto_json json_t *recipe =
+                                 json_pack("{s[{ss ss ss+}] sb sO*}", "steps", "type", "from", "image", image,
+                                           "label", "FROM ", image, "is_import", true, "login", login),
                          *tags = json_pack("[s]", "latest"),
                          *size = json_pack("{sO*}", "disk_mib",
                                            field_int(resources, "disk_mib") > DEFAULT_BUILD_DISK_MIB
@@ -30,22 +31,25 @@ static int start_build(Caller *caller, const char *image, const json_t *login, c
                                                    : NULL);
 
         return recipe && tags && size
-                       ? build_submit_import(caller, &(NewBuild) { import->template.text, tags, .resources = size },
+                       ? build_submit_import(caller,
+                                             &(NewBuild) { import->template.text, tags, .resources = size },
                                              image, recipe, &import->build)
                        : -ENOMEM;
 }
 
-int import_begin(Caller *caller, const char *image, const json_t *login, const json_t *resources, Import *ret) {
+int import_begin(Caller *caller, const char *image, const json_t *login, const json_t *resources,
+                 Import *ret) {
         /* A pull leaves the node, whatever network the key's sandboxes are bound to. */
         if (caller->principal.is_bounded)
                 return fail_field(&caller->fault, FAULT_FORBIDDEN, "image",
                                   "a bounded key can use only templates; build one from the image");
 
         *ret = (Import) { .template = name_of(image) };
-        int r = db_exec(caller->service->db,
-                        SQL("UPDATE custom_templates SET used_at = now() WHERE organization_id = $1 AND name = $2 "
-                            " AND EXISTS (SELECT FROM template_tags WHERE template_id = id AND tag = 'latest')",
-                            organization_of(caller), ret->template.text));
+        int r = db_exec(
+                caller->service->db,
+                SQL("UPDATE custom_templates SET used_at = now() WHERE organization_id = $1 AND name = $2 "
+                    " AND EXISTS (SELECT FROM template_tags WHERE template_id = id AND tag = 'latest')",
+                    organization_of(caller), ret->template.text));
         return r != 0 ? MIN(r, 0) : start_build(caller, image, login, resources, ret);
 }
 
@@ -62,7 +66,8 @@ int import_await(Caller *caller, const Import *import, const CapacityWait *wait)
                 watcher.signalled = false;
                 int r = build_load(caller, import->build.text, &build);
                 if (r < 0 && caller->fault.kind == FAULT_NOT_FOUND)
-                        return fail_field(&caller->fault, FAULT_CONFLICT, "image", "the image's import was canceled");
+                        return fail_field(&caller->fault, FAULT_CONFLICT, "image",
+                                          "the image's import was canceled");
                 if (r < 0 || field_is(build, "state", "ready"))
                         return r;
                 if (build_has_ended(build))

@@ -10,7 +10,8 @@ typedef struct Import {
 } Import;
 
 /* Starts the image's import, unless that runs or has succeeded. The login and the resources may be NULL. */
-int import_begin(Caller *caller, const char *image, const json_t *login, const json_t *resources, Import *ret);
+int import_begin(Caller *caller, const char *image, const json_t *login, const json_t *resources,
+                 Import *ret);
 
 /* Returns when the template is ready, and fails with its build. The wait's timeout does not apply. */
 int import_await(Caller *caller, const Import *import, const CapacityWait *wait);
