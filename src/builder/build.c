@@ -162,19 +162,18 @@ static int take_own_step(Build *build, const char *words, json_t *step) {
 }
 
 /* E2B's templates all have systemd. Here one gets it when it looks as if it needs it, and can do without. */
-static int add_systemd(Build *build, bool is_wanted) {
-        return !is_wanted || field_bool(build->manifest, "systemd")
-                       ? 0
-                       : take_own_step(build, "Setting up systemd",
-                                       json_pack("{ss sb}", "type", "systemd", "is_optional",
-                                                 field(build->recipe, "default_user") != NULL));
+static int add_systemd(Build *build, bool only_if_expected) {
+        if (field_bool(build->manifest, "systemd"))
+                return 0;
+        return take_own_step(
+                build, only_if_expected ? "Looking for services that need systemd" : "Setting up systemd",
+                json_pack("{ss sb sb}", "type", "systemd", "only_if_expected", only_if_expected,
+                          "is_optional", field(build->recipe, "default_user") != NULL));
 }
 
 static int provision(Build *build) {
-        int r = field_bool(build->recipe, "systemd") ? 0 : systemd_is_expected(build);
+        int r = field_bool(build->recipe, "systemd") ? 0 : add_systemd(build, true);
 
-        if (r >= 0)
-                r = add_systemd(build, r > 0);
         return r < 0 ? r
                      : take_own_step(build, "Opening /home/user, /usr/local and /code to the user",
                                      json_pack("{ss}", "type", "provision"));
@@ -198,8 +197,8 @@ static int take_steps(Build *build) {
                 r = build_log_flush_if_due(build);
                 if (r >= 0)
                         r = step_take(build, step);
-                if (r >= 0 && i == 0)
-                        r = add_systemd(build, build->needs_systemd || field_bool(build->recipe, "systemd"));
+                if (r >= 0 && i == 0 && (build->needs_systemd || field_bool(build->recipe, "systemd")))
+                        r = add_systemd(build, false);
         }
         if (r < 0)
                 return r;

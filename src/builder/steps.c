@@ -20,8 +20,9 @@ static Digest key_of(const Build *build, const json_t *step) {
         json_object_del(parts, "force");
         json_object_del(parts, "label");
         return field_is(step, "type", "from")
-                       ? cache_key_with_login(build,
-                                              json_merge(parts, json_pick(build->recipe, "default_user")))
+                       ? cache_key_with_login(
+                                 build,
+                                 json_merge(parts, json_pick(build->recipe, "default_user", "is_import")))
                        : cache_key(build, parts);
 }
 
@@ -131,8 +132,6 @@ static int change_disk(Build *build, const json_t *step) {
                 return machine_ask(build, "adopt", json_object());
         if (streq(type, "provision"))
                 return machine_ask(build, "adopt", json_pack("{sb}", "as_e2b", true));
-        if (streq(type, "systemd"))
-                return systemd_install(build, step);
         if (streq(type, "copy"))
                 return copy_files(build, step);
         if (streq(type, "run"))
@@ -150,25 +149,35 @@ static int make_image(Build *build, const json_t *step) {
         return r < 0 ? r : 1;
 }
 
+static int set_up_systemd(Build *build, const json_t *step) {
+        int r = field_bool(step, "only_if_expected") ? systemd_is_expected(build) : 1;
+        if (r <= 0)
+                return r < 0 ? r : 1;
+
+        /* An installation that has failed may work the next time, so that outcome is not cached. */
+        r = systemd_install(build, step);
+        if (r <= 0)
+                return r;
+
+        /* Only a boot starts systemd. */
+        r = machine_capture(build, false);
+        machine_delete(build, &build->sandbox);
+        return r < 0 ? r : 1;
+}
+
 /* Returns 1 if the result is worth keeping in the cache. */
 static int perform(Build *build, const json_t *step) {
-        bool is_systemd = field_is(step, "type", "systemd");
-
         if (field_is(step, "type", "from") && !field(step, "template"))
                 return make_image(build, step);
 
         int r = machine_ensure(build);
+        if (r < 0 || field_is(step, "type", "systemd"))
+                return r < 0 ? r : set_up_systemd(build, step);
+
+        /* Even a step that starts from a stock template ends in a capture, since an upgrade replaces that. */
+        r = change_disk(build, step);
         if (r >= 0)
-                r = change_disk(build, step);
-        if (r < 0 || (is_systemd && r == 0))
-                return r;
-
-        /* A stock template's disk is captured too, since an upgrade replaces it. */
-        r = machine_capture(build, false);
-
-        /* Only a boot starts systemd. */
-        if (is_systemd)
-                machine_delete(build, &build->sandbox);
+                r = machine_capture(build, false);
         return r < 0 ? r : 1;
 }
 

@@ -34,15 +34,16 @@ int systemd_install(Build *build, const json_t *step) {
 /* Debian's packages enable their units even where systemd is missing, and nearly every image has e2scrub's.
  */
 int systemd_is_expected(Build *build) {
-        int r = machine_ensure(build);
+        int r = run_script(build, HAS_SYSTEMD
+                           " && exit; "
+                           "for unit in /etc/systemd/system/multi-user.target.wants/*.service; do "
+                           " case $unit in */e2scrub_reap.service | *'*'*) ;; *) exit 0 ;; esac; "
+                           "done; exit 1");
 
-        if (r >= 0)
-                r = run_script(build, HAS_SYSTEMD
-                               " && exit; "
-                               "for unit in /etc/systemd/system/multi-user.target.wants/*.service; do "
-                               " case $unit in */e2scrub_reap.service | *'*'*) ;; *) exit 0 ;; esac; "
-                               "done; exit 1");
-        return r < 0 ? r : r == 0;
+        /* An image may have no shell. */
+        if (r == -ENOEXEC)
+                build->caller.fault = (Fault) {};
+        return r < 0 && r != -ENOEXEC ? r : r == 0;
 }
 
 bool is_init_command(const json_t *command) {

@@ -8,7 +8,7 @@
  * has "is_optional" and systemd cannot be had. */
 int systemd_install(Build *build, const json_t *step);
 
-/* Returns 1 if the build's disk has systemd, or services that would start under it. */
+/* Returns 1 if the build's sandbox has systemd, or services that would start under it. */
 int systemd_is_expected(Build *build);
 
 /* Whether the command, which is an array, would start an init system. */

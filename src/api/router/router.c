@@ -86,12 +86,28 @@ static int check_token(const WireFormat *format, Call *call, Action action) {
         return r < 0 ? r : authorize(&caller->principal, action, &caller->fault);
 }
 
+/* Whoever has a dump of the database could test guesses at a password against a hash that included it. */
+static json_t *without_logins(json_t *body) {
+        json_t *copy = json_copy(body), *batch = json_copy(field(body, "sandboxes"));
+
+        json_object_del(copy, "image_login");
+        for (size_t i = 0; i < json_array_size(batch); i++) {
+                json_t *create = json_copy(json_array_get(batch, i));
+
+                json_object_del(create, "image_login");
+                json_array_set_new(batch, i, create);
+        }
+        if (batch)
+                json_object_set_new(copy, "sandboxes", batch);
+        return copy;
+}
+
 /* The hashes of these two arrays are stored, so what goes into them must stay as it is. */
 static int take_idempotency_key(Call *call) {
         const Route *route = call->route;
         json_t *scope = json_pack("[sss*]", route->method, route->path,
                                   route->flags & ROUTE_ON_FILES ? call->sandbox.text : NULL);
-        json_t *request = json_pack("[ssO?s*]", call->sandbox.text, call->id.text, call->body,
+        json_t *request = json_pack("[sso?s*]", call->sandbox.text, call->id.text, without_logins(call->body),
                                     call->name[0] ? call->name : NULL);
 
         return request_take_key(&call->caller, call->http, scope, request);

@@ -27,7 +27,7 @@ def harnesses(node, api, tmp_path):
 def test_harbor_builds_a_task_and_queues_its_trials_at_the_quota(admin, api, harnesses):
     set_limits(admin, api, sandboxes=1)
     assert harnesses.harbor(TASK, "-e", "e2b", "--n-attempts=2", "--n-concurrent=2") == ["1", "1"]
-    assert "maximum number of concurrent" in "".join(path.read_text() for path in harnesses.directory.glob("**/*.log"))
+    assert "waiting for a slot" in "".join(path.read_text() for path in harnesses.directory.glob("**/*.log"))
 
 
 def test_inspect_scores_what_its_model_did_in_the_sandbox(harnesses):

@@ -93,6 +93,14 @@ def test_a_second_image_shares_the_download_and_the_blocks_of_its_base(tenant, r
     assert charged() - before < BASE_MIB
 
 
+def test_the_hash_of_a_request_says_nothing_of_its_password(tenant, images, together):
+    def created_with(password):
+        body = {"image": images[0], "image_login": LOGIN | {"password": password}}
+        return tenant.call("POST", "/v1/sandboxes", body, headers={"Idempotency-Key": "same"}, status=202)["sandbox_id"]
+
+    assert created_with("one") == created_with("another")
+
+
 def test_an_import_that_fails_says_why(api, images):
     error = refused(api.try_create(template=None, image=images[0]), 400, field="image")
     assert "authentication required" in error["message"]
