@@ -22,6 +22,10 @@ c_files() {
     source_files -name '*.[ch]'
 }
 
+java_files() {
+    source_files -name '*.java'
+}
+
 shell_files() {
     { source_files -name '*.sh' && scripts_for 'bash|sh'; } | sort -u
 }

@@ -104,9 +104,9 @@ int config_load(const Egress *egress, const char *sandbox, json_t **ret) {
                 return r;
 
         open_node_proxy(egress, row);
-        *ret = json_merge(
-                json_pick(row, "organization_id", "policy", "node", "organization", "ceilings", "profiles"),
-                json_pack("{so so}", "credentials", open_credentials(egress, row), "resolvers",
-                          node_resolvers()));
+        *ret = json_merge(json_pick(row, "organization_id", "policy", "node", "organization", "ceilings",
+                                    "profiles", "resets_nameless_tls"),
+                          json_pack("{so so}", "credentials", open_credentials(egress, row), "resolvers",
+                                    node_resolvers()));
         return *ret ? 0 : -ENOMEM;
 }

@@ -19,8 +19,8 @@ import jdk.jshell.SourceCodeAnalysis;
 import sun.misc.Signal;
 
 public final class Kernel {
-        private static final List<String> IMPORTS =
-                List.of("io", "math", "nio.file", "time", "util", "util.function", "util.regex", "util.stream");
+        private static final List<String> IMPORTS = List.of("io", "math", "nio.file", "time", "util",
+                                                            "util.function", "util.regex", "util.stream");
 
         private final JShell shell = JShell.builder().executionEngine("local").build();
         private final PrintStream replies;
@@ -32,8 +32,9 @@ public final class Kernel {
 
         private static String quote(String text) {
                 return text.chars()
-                        .mapToObj(c -> c < ' ' || c > '~' || c == '"' || c == '\\' ? "\\u%04x".formatted(c)
-                                                                                  : Character.toString(c))
+                        .mapToObj(c
+                                  -> c < ' ' || c > '~' || c == '"' || c == '\\' ? "\\u%04x".formatted(c)
+                                                                                 : Character.toString(c))
                         .collect(Collectors.joining("", "\"", "\""));
         }
 
@@ -44,7 +45,8 @@ public final class Kernel {
         }
 
         private void sendError(String name, String value, String traceback) {
-                send("error", ", \"name\": %s, \"value\": %s, \"traceback\": %s".formatted(quote(name), quote(value), quote(traceback)));
+                send("error", ", \"name\": %s, \"value\": %s, \"traceback\": %s".formatted(
+                                      quote(name), quote(value), quote(traceback)));
         }
 
         // Returns whether the snippet has failed.
@@ -53,12 +55,17 @@ public final class Kernel {
 
                 if (event.status() == Snippet.Status.REJECTED)
                         sendError("CompilationError",
-                                  shell.diagnostics(event.snippet()).map(each -> each.getMessage(null)).collect(Collectors.joining("\n")),
+                                  shell.diagnostics(event.snippet())
+                                          .map(each -> each.getMessage(null))
+                                          .collect(Collectors.joining("\n")),
                                   event.snippet().source());
                 else if (thrown != null)
-                        sendError(thrown instanceof EvalException own ? own.getExceptionClassName() : "UnresolvedReference",
+                        sendError(thrown instanceof EvalException own ? own.getExceptionClassName()
+                                                                      : "UnresolvedReference",
                                   String.valueOf(thrown.getMessage()),
-                                  Arrays.stream(thrown.getStackTrace()).map(Object::toString).collect(Collectors.joining("\n")));
+                                  Arrays.stream(thrown.getStackTrace())
+                                          .map(Object::toString)
+                                          .collect(Collectors.joining("\n")));
                 return event.status() == Snippet.Status.REJECTED || thrown != null;
         }
 
@@ -67,7 +74,8 @@ public final class Kernel {
                 String value = event.value();
                 Snippet.SubKind kind = event.snippet().subKind();
 
-                if (value == null || (kind != Snippet.SubKind.TEMP_VAR_EXPRESSION_SUBKIND && kind != Snippet.SubKind.VAR_VALUE_SUBKIND))
+                if (value == null || (kind != Snippet.SubKind.TEMP_VAR_EXPRESSION_SUBKIND &&
+                                      kind != Snippet.SubKind.VAR_VALUE_SUBKIND))
                         return null;
                 return value.length() > 1 && value.startsWith("\"") && value.endsWith("\"")
                         ? value.substring(1, value.length() - 1).translateEscapes()
@@ -78,7 +86,8 @@ public final class Kernel {
                 String result = null;
 
                 while (!isInterrupted) {
-                        SourceCodeAnalysis.CompletionInfo next = shell.sourceCodeAnalysis().analyzeCompletion(code);
+                        SourceCodeAnalysis.CompletionInfo next =
+                                shell.sourceCodeAnalysis().analyzeCompletion(code);
                         if (next.completeness() == SourceCodeAnalysis.Completeness.EMPTY)
                                 break;
 

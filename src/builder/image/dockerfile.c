@@ -202,7 +202,7 @@ int image_build(Build *build, const json_t *step) {
         auto_cleanup(engine_done) Engine engine = { .bases = json_array() };
         auto_json json_t *image = NULL;
 
-        int r = outline_read(field_text(step, "dockerfile"), field(step, "arguments"),
+        int r = outline_read(field_text_or(step, "dockerfile", ""), field(step, "arguments"),
                              field_text(step, "target"), &engine.outline);
         if (r >= 0)
                 r = resolve_bases(build, &engine);

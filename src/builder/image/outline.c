@@ -165,7 +165,8 @@ int outline_read(const char *text, const json_t *arguments, const char *target, 
         auto_buffer Buffer clean = {}, instruction = {};
 
         *ret = (Outline) { .templates = json_array() };
-        int r = append_with_line_feeds(&clean, startswith(text, BYTE_ORDER_MARK) ?: text);
+        int r = append_with_line_feeds(
+                &clean, text + (startswith(text, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0));
         if (r < 0)
                 return r;
 

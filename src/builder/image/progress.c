@@ -11,6 +11,8 @@
 
 #include "lib/base/text.h"
 
+#define COMMAND_FAILED "did not complete successfully: "
+
 /* Takes the 3 from a title such as "[build 3/4] RUN make". Any other title leaves the step as it is. */
 static void note_step(Progress *progress, const char *title) {
         size_t length = strcspn(title, "/]"), start = length;
@@ -21,25 +23,29 @@ static void note_step(Progress *progress, const char *title) {
                 text_set(progress->step, "%.*s", (int) (length - start), title + start);
 }
 
+/* The title has a command already, which its failure repeats. */
+static const char *shorten(const char *cause) {
+        return startswith(strstr(cause, COMMAND_FAILED), COMMAND_FAILED) ?: startswith(cause, "failed to solve: ") ?: cause;
+}
+
 void progress_note(Progress *progress, const char *line) {
-        const char *rest;
+        const char *title = startswith(line, " > "), *place = startswith(line, "Dockerfile:"),
+                   *cause = startswith(line, "ERROR: ");
 
         if (line[0] == '#')
                 note_step(progress, line + 1 + strspn(line + 1, DIGITS " "));
-        else if ((rest = startswith(line, " > ")) && rest[0]) {
-                text_set(progress->title, "%.*s", (int) strlen(rest) - 1, rest);
+        else if (title && title[0]) {
+                text_set(progress->title, "%.*s", (int) strlen(title) - 1, title);
                 progress->output[0] = '\0';
                 progress->quotes_output = true;
         } else if (startswith(line, "------"))
                 progress->quotes_output = false;
         else if (progress->quotes_output)
                 text_set(progress->output, "%s", startswith(line + strspn(line, DIGITS "."), " ") ?: line);
-        else if ((rest = startswith(line, "Dockerfile:")))
-                (void) parse_decimal(rest, INT32_MAX, &progress->line);
-        else if ((rest = startswith(line, "ERROR: ")))
-                text_set(progress->cause, "%s",
-                         startswith(strstr(rest, "did not complete successfully: "), "did not complete successfully: ")
-                                 ?: startswith(rest, "failed to solve: ") ?: rest);
+        else if (place)
+                (void) parse_decimal(place, INT32_MAX, &progress->line);
+        else if (cause)
+                text_set(progress->cause, "%s", shorten(cause));
 }
 
 const char *progress_failed_step(Progress *progress) {

@@ -72,7 +72,9 @@ static int answer(Flow *flow, const Greeting *greeting, const Refusal *refusal) 
         stream_done(&flow->server);
 
         if (greeting->kind == GREETING_TLS)
-                return answer_in_tls(flow, refusal);
+                return greeting->name[0] || !flow->gateway->config->resets_nameless_tls
+                               ? answer_in_tls(flow, refusal)
+                               : -EACCES;
         return greeting->kind == GREETING_HTTP ? refusal_send(refusal, &flow->guest) : -EACCES;
 }
 

@@ -50,6 +50,7 @@ int config_new(const json_t *json, Config **ret) {
 
         config->references = 1;
         config->max_connections = config_max_connections(json);
+        config->resets_nameless_tls = field_bool(json, "resets_nameless_tls");
         config->bytes_per_second = config_bytes_per_second(json);
         config->proxy_takes_names = field_bool(proxy, "send_names");
         if ((proxy && !proxy_parse(field_text(proxy, "url"), &config->proxy)) ||

@@ -55,6 +55,10 @@ typedef struct Config {
         bool proxy_takes_names;
         Socks socks;
 
+        /* A refusal of TLS that names no server is a reset, as on E2B. Its users take any answer from an
+         * address for a sign that the address can be reached. */
+        bool resets_nameless_tls;
+
         char *resolvers;    /* In the form that c-ares takes. */
         char *trusted_cas;  /* PEM, beside the system's. */
         char *intermediate; /* PEM: this sandbox's CA, with its key. */

@@ -79,6 +79,8 @@ def under(box, world):
 def test_an_allow_beats_a_deny(world):
     with e2b.Sandbox.create(network={"deny_out": ["198.51.100.8/30"], "allow_out": [GOOD]}) as sandbox:
         assert "deny 198.51.100.11/32" in curl(sandbox, f"http://{GOOD} http://{BAD} http://{CDN}")
+        with pytest.raises(e2b.CommandExitException):
+            sandbox.commands.run(f"curl --insecure https://{BAD}")
     assert [each.address for each in world.web.requests] == [GOOD, CDN]
     assert BAD not in world.network.packets()
 

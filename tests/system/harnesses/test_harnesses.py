@@ -13,7 +13,7 @@ TASK = {
     "environment/Dockerfile": "FROM template://seed\nUSER root\nWORKDIR /app\nENV WORD=done\nCOPY given /app/\n",
     "environment/given": "given\n",
     "solution/solve.sh": "#!/bin/bash\nsleep 5; echo $WORD >>given\n",
-    "tests/test.sh": '#!/bin/bash\n[ "$(xargs </app/given)" = "given done" ]; echo $((1 - $?)) >/logs/verifier/reward.txt\n',
+    "tests/test.sh": '#!/bin/bash\nxargs <given | grep "given done"; echo $((1 - $?)) >/logs/verifier/reward.txt\n',
 }
 
 

@@ -26,6 +26,8 @@ def retried(action):
 desktop = Sandbox.create(resolution=(800, 600), timeout=1200)
 desktop.launch("xfce4-terminal")
 (window,) = retried(lambda: desktop.get_application_windows("xfce4-terminal"))
+# The terminal drops what is typed before its shell has started.
+retried(lambda: desktop.commands.run("pgrep --parent $(pgrep xfce4-terminal) bash"))
 desktop.commands.run(f"xdotool windowactivate --sync {window}")
 desktop.move_mouse(300, 200)
 desktop.write("echo hello >/tmp/part; mv /tmp/part /tmp/typed")

@@ -100,8 +100,8 @@ static int add_sandbox(Caller *caller, Creation *creation, const SandboxSpec *gi
                 return r;
 
         /* An import has empty slots, for the scratch volumes that it is given as it runs. */
-        if (spec->kind == SANDBOX_IMPORT && !(sandbox.mounts = json_array()))
-                return -ENOMEM;
+        if (spec->kind == SANDBOX_IMPORT)
+                sandbox.mounts = json_array();
 
         r = creator_choose_shape(caller, &sandbox.creator, spec, &sandbox.shape);
         if (r >= 0)
