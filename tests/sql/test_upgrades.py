@@ -1,6 +1,7 @@
 """space-setup migrate: upgrades from each release, rollbacks, restored dumps, and a rack under load."""
 
 import random
+import re
 import subprocess
 import threading
 from collections import Counter
@@ -40,13 +41,22 @@ def migrations_of(tree):
 
 
 def database_of(server, release):
-    """Makes the database as that release's migrations leave it."""
+    """Makes the database as that release's migrations and schema leave it."""
     server.reset()
     db = server.connect()
     db.run("CREATE TABLE migrations (version integer PRIMARY KEY, applied_at timestamptz NOT NULL DEFAULT now())")
-    for path in migrations_of(sources_from_history(release)):
+    tree = sources_from_history(release)
+    for path in migrations_of(tree):
         db.run(path.read_text())
         db.run("INSERT INTO migrations (version) VALUES ($1)", int(path.name[:4]))
+
+    # The generated file is this tree's, which only ever has more states and verbs.
+    schema = tree / "src/schema"
+    if schema.exists():
+        db.run((server.share / "schema/00-lifecycle.sql").read_text())
+        for name in re.findall(r"^  '(\S+\.sql)',$", (schema / "meson.build").read_text(), re.MULTILINE):
+            db.run((schema / name).read_text())
+        db.run("INSERT INTO applied_schema (revision, digest) VALUES ($1, '')", int((schema / "revision").read_text()))
     return db
 
 
@@ -98,6 +108,20 @@ def test_upgrade_keeps_every_value(server, release):
     assert db.row("SELECT used_vcpu, used_disk_mib FROM node_use") == {"used_vcpu": 1, "used_disk_mib": 1100}
     db.run("SELECT settle_changes(true)")
     assert db.row("SELECT vcpu, storage_mib FROM ledgers") == {"vcpu": 0, "storage_mib": 1100}
+
+
+def test_upgrade_ends_the_builds_whose_steps_no_longer_run(server):
+    db = database_of(server, "0ed65ca")
+    make = Rows(server, db)
+    first = {"type": "from", "template": "seed"}
+    recipes = [[first, {"type": "run"}], [first, {"type": "arg", "exact": {}}], [first, first]]
+    builds = [make.build(str(n), recipe={"steps": steps}) for n, steps in enumerate(recipes)]
+    server.migrate()
+    assert [db.value("SELECT state FROM builds WHERE id = $1", each) for each in builds] == [
+        "building",
+        "error",
+        "error",
+    ]
 
 
 @pytest.mark.parametrize("release", EARLIER_RELEASES)

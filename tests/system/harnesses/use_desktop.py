@@ -23,16 +23,19 @@ def retried(action):
     return action()
 
 
+def type_into(window):
+    """Keys are lost for as long as the session is still starting, which takes minutes under emulation."""
+    desktop.commands.run(f"xdotool windowactivate --sync {window}")
+    desktop.write("echo hello >/tmp/part; mv /tmp/part /tmp/typed")
+    desktop.press("enter")
+    return desktop.files.read("/tmp/typed")
+
+
 desktop = Sandbox.create(resolution=(800, 600), timeout=1200)
 desktop.launch("xfce4-terminal")
 (window,) = retried(lambda: desktop.get_application_windows("xfce4-terminal"))
-# The terminal drops what is typed before its shell has started.
-retried(lambda: desktop.commands.run("pgrep --parent $(pgrep xfce4-terminal) bash"))
-desktop.commands.run(f"xdotool windowactivate --sync {window}")
 desktop.move_mouse(300, 200)
-desktop.write("echo hello >/tmp/part; mv /tmp/part /tmp/typed")
-desktop.press("enter")
-typed = retried(lambda: desktop.files.read("/tmp/typed"))
+typed = retried(lambda: type_into(window))
 
 picture = desktop.screenshot()
 Path("desktop.png").write_bytes(picture)
