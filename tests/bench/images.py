@@ -32,7 +32,7 @@ def import_and_try(api, image):
     handle = api.begin_create(template=None, image=image)
     seconds = time.monotonic() - began
     api.complete(handle)
-    api.delete_all()
+    api.delete_sandboxes()
     return seconds
 
 

@@ -152,7 +152,7 @@ class Client:
     def sandbox_ids(self):
         return [sandbox["id"] for sandbox in self.items("/v1/sandboxes")]
 
-    def delete_all(self):
+    def delete_sandboxes(self):
         def delete(sandbox_id):
             response = self.request("DELETE", f"/v1/sandboxes/{sandbox_id}")
             if response.status_code != 404:
@@ -160,6 +160,9 @@ class Client:
                 self.complete(response.json())
 
         parallel(delete, self.sandbox_ids())
+
+    def delete_all(self):
+        self.delete_sandboxes()
         for volume in self.get("/v1/volumes")["volumes"]:
             self.call("DELETE", f"/v1/volumes/{volume['volume_id']}", status=202)
         for template in self.items("/v1/templates"):

@@ -27,6 +27,13 @@ def tenant(admin, registry):
         client.delete_all()
 
 
+@pytest.fixture(autouse=True)
+def no_sandbox_left(tenant):
+    """Under emulation, an idle Docker takes much of a CPU."""
+    yield
+    tenant.delete_sandboxes()
+
+
 @pytest.fixture
 def harnesses(node, tenant, tmp_path):
     return Harnesses(node, tenant.key, tmp_path)
@@ -77,7 +84,7 @@ def test_containers_trust_the_interception_ca(tenant, image, docker):
     run = f"docker run --detach --volume /usr:/usr:ro --volume /lib64:/lib64:ro --volume /lib:/lib:ro {image}"
     container = sandbox.sh(f"{run} sh -c '/usr/bin/curl --silent https://good.test/; exec sleep 999'")
     assert sandbox.sh(f"docker exec {container} /usr/bin/curl --silent https://good.test/") == "hello from good.test"
-    assert sandbox.sh(f"docker logs {container}") == "hello from good.test"
+    assert tenant.wait_for(lambda: sandbox.sh(f"docker logs {container}"), "its output") == "hello from good.test"
     assert sandbox.run(f"docker exec {container} env -i /usr/bin/curl https://good.test/").code != 0
 
 
