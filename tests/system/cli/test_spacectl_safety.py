@@ -13,8 +13,6 @@ from tests.harness import inside
 from tests.harness.accounts import new_key, organization_of
 from tests.harness.client import bare, unique
 
-# The context is uploaded before the base is looked up, so no test waits for a build. With no COPY, the upload
-# outlasts the build.
 DOCKERFILE = "FROM template://missing\n"
 
 
@@ -44,7 +42,8 @@ def test_build_is_refused_when_a_file_is_not_utf8(api, ctl, tmp_path, name, enco
 )
 def test_ignored_file_is_not_uploaded(node, api, ctl, tmp_path, files):
     make_context(tmp_path, files)
-    ctl.run("template", "build", "app", tmp_path)
+    # The tag is refused only once the context has been uploaded, so there is no build to wait for.
+    assert "no tag" in ctl.failure("template", "build", "app", tmp_path, "--tag", ".bad")
     blob = inside.sql(node, f"SELECT id FROM blobs WHERE organization_id = '{bare(organization_of(api))}'")
     names = inside.output(node, f"tar tf {inside.POOL}/blobs/{blob}/*").split()
     assert "kept" in names and "secret.env" not in names
