@@ -114,17 +114,19 @@ def test_a_create_has_one_origin_and_a_bounded_key_no_image(admin, api):
     assert "bounded key" in refused(agent.try_create(template=None, image=f"{HOST}/first:1"), 403)["message"]
 
 
-def test_an_unused_import_is_evicted_when_the_pool_is_nearly_short(node, tenant, images, together):
+def test_an_unused_import_is_evicted_when_the_pool_or_its_quota_is_nearly_short(node, tenant, images, together):
     unused = create(tenant, images[1])
     name, used = unused.get()["template"], together[0].get()["template"]
     for sandbox_id in set(tenant.sandbox_ids()) - {sandbox.id for sandbox in together}:
         tenant.complete(tenant.call("DELETE", f"/v1/sandboxes/{sandbox_id}", status=202, headers={}))
 
-    def left_after_eviction(free):
+    def left_after_eviction(free, quota_per_use=2):
         """In a transaction that is rolled back, since the pool's row is the worker's."""
         script = f"""
             UPDATE custom_templates SET used_at = now() - interval '1 hour';
             UPDATE pool_status SET free_mib = {free};
+            UPDATE organizations SET limits = jsonb_build_object('storage_mib',
+                ceil((organization_use(id, NULL)->>'storage_mib')::bigint * {quota_per_use})::bigint);
             SELECT evict_imports(id) FROM nodes;
             SELECT name FROM custom_templates WHERE organization_id = '{bare(organization_of(tenant))}';
         """
@@ -132,6 +134,7 @@ def test_an_unused_import_is_evicted_when_the_pool_is_nearly_short(node, tenant,
 
     assert left_after_eviction("size_mib / 2") == {name, used}
     assert left_after_eviction("reserve_mib * 3") == {used}
+    assert left_after_eviction("size_mib / 2", quota_per_use=1) == {used}
 
     inside.sql(
         node, f"UPDATE custom_templates SET used_at = now() - interval '8 days' WHERE name IN ('{name}', '{used}')"
