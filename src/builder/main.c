@@ -34,7 +34,7 @@ static int delete_leftovers(Service *service) {
 }
 
 static int method_poke(void *builder, const json_t *, IpcReply *, Fault *) {
-        build_queue_poke(&((Builder *) builder)->queue);
+        build_queue_admit(&((Builder *) builder)->queue);
         return 0;
 }
 

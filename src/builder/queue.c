@@ -6,6 +6,7 @@
 #include "lib/rack/rack.h"
 
 #define RETRY_DELAY (5 * SEC)
+#define ADMISSION_TIMEOUT (5 * SEC)
 
 /* A condition on builds, where $1 is this node. A build with no recipe is a snapshot that space-api takes. */
 #define IS_OURS " state = 'building' AND recipe IS NOT NULL AND node_id IS NOT DISTINCT FROM $1 "
@@ -15,7 +16,7 @@ typedef struct Turn {
         Uuid organization;
 } Turn;
 
-void build_queue_poke(BuildQueue *queue) {
+static void poke(BuildQueue *queue) {
         queue->has_news = true;
         task_wake(queue->task);
 }
@@ -44,7 +45,7 @@ static void take_turn(void *userdata) {
 
         /* If this task has to wait for its slot, the queue's task finds it so and tells the builds. */
         task_set_party(task_current(), turn->organization.text);
-        build_queue_poke(queue);
+        poke(queue);
 
         int r = semaphore_acquire(&queue->slots, NEVER, &slot);
         if (r >= 0)
@@ -55,13 +56,13 @@ static void take_turn(void *userdata) {
                 task_sleep(RETRY_DELAY);
 
         json_object_del(queue->lined_up, turn->organization.text);
-        build_queue_poke(queue);
+        poke(queue);
         if (r <= 0)
                 return;
 
         build_run(queue->service, id.text);
         json_object_del(queue->running, id.text);
-        build_queue_poke(queue);
+        poke(queue);
 }
 
 static int line_up(BuildQueue *queue, const char *organization) {
@@ -119,9 +120,21 @@ static void serve(void *userdata) {
                 queue->has_news = false;
                 while (survey(queue) < 0)
                         task_sleep(RETRY_DELAY);
+
+                /* An organization that is lined up and not waiting at the semaphore is about to start a build. */
+                if (!queue->has_news && json_object_size(queue->lined_up) == queue->slots.waiting.size)
+                        wait_list_signal(&queue->admitters, NULL);
                 while (!queue->has_news)
                         (void) task_park(NEVER);
         }
+}
+
+void build_queue_admit(BuildQueue *queue) {
+        auto_waiter Waiter waiter = {};
+
+        waiter_join(&waiter, &queue->admitters, "");
+        poke(queue);
+        (void) waiter_wait(&waiter, after(ADMISSION_TIMEOUT));
 }
 
 int build_queue_start(BuildQueue *queue, Service *service) {

@@ -6,6 +6,7 @@
 
 #include "lib/service/service.h"
 #include "lib/task/semaphore.h"
+#include "lib/task/wait_list.h"
 
 /* Zero-initialised, it can be started. */
 typedef struct BuildQueue {
@@ -15,9 +16,11 @@ typedef struct BuildQueue {
         json_t *lined_up; /* The same for the organizations that have a task which asks for one. */
         Task *task;
         bool has_news;
+        WaitList admitters; /* The tasks in build_queue_admit(). */
 } BuildQueue;
 
 int build_queue_start(BuildQueue *queue, Service *service);
 
-/* Says that there may be new builds in the database. */
-void build_queue_poke(BuildQueue *queue);
+/* Looks for new builds in the database, and returns when those that get a slot have it. A client that has just
+ * started a build then sees it as queued only if it does have to wait. */
+void build_queue_admit(BuildQueue *queue);

@@ -15,9 +15,12 @@ def test_builds_say_that_they_are_queued_and_a_neighbour_does_not_wait_for_them(
     if slots > 4:
         pytest.skip(f"filling this machine's {slots} build slots takes too long")
 
-    running = [builds.start(api, "endless", recipe=ENDLESS) for _ in range(slots)]
+    running = []
+    for _ in range(slots):
+        running.append(builds.start(api, "endless", recipe=ENDLESS))
+        assert api.get(running[-1].path)["state"] == "running"
     queued = builds.start(api, "endless", dockerfile="FROM template://missing")
-    (line,) = api.wait_for(lambda: api.items(f"{queued.path}/log"), "the first line")
+    (line,) = api.items(f"{queued.path}/log")
     assert (line["step"], line["message"]) == ("queue", QUEUED)
 
     neighbour = admin.new_tenant()
