@@ -121,7 +121,8 @@ static void serve(void *userdata) {
                 while (survey(queue) < 0)
                         task_sleep(RETRY_DELAY);
 
-                /* An organization that is lined up and not waiting at the semaphore is about to start a build. */
+                /* An organization that is lined up and not waiting at the semaphore is about to start a
+                 * build. */
                 if (!queue->has_news && json_object_size(queue->lined_up) == queue->slots.waiting.size)
                         wait_list_signal(&queue->admitters, NULL);
                 while (!queue->has_news)

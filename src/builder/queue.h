@@ -21,6 +21,6 @@ typedef struct BuildQueue {
 
 int build_queue_start(BuildQueue *queue, Service *service);
 
-/* Looks for new builds in the database, and returns when those that get a slot have it. A client that has just
- * started a build then sees it as queued only if it does have to wait. */
+/* Looks for new builds in the database, and returns when those that get a slot have it. A client that has
+ * just started a build then sees it as queued only if it does have to wait. */
 void build_queue_admit(BuildQueue *queue);
