@@ -28,11 +28,11 @@ static const char *const statuses[][2] = {
 void help_print_overview(const Command *commands) {
         puts("Usage: spacectl COMMAND [OPTION...] [ARGUMENT...]\n\nCommands:");
         for (const Command *command = commands; command->name; command++)
-                printf("  %-21s%s\n", command->name, command->summary);
+                printf("  %-19s  %s\n", command->name, command->summary);
         puts("\n" NAMING
              "\n'spacectl COMMAND --help' lists a command's options. All take --json.\n\nEnvironment:");
         for (size_t i = 0; i < ELEMENTSOF(variables); i++)
-                printf("  %-25s%s\n", variables[i][0], variables[i][1]);
+                printf("  %-23s  %s\n", variables[i][0], variables[i][1]);
 }
 
 void help_print_command(const Command *command) {
@@ -40,7 +40,7 @@ void help_print_command(const Command *command) {
                command->summary);
         for (OptionId id = 0; id < OPTION_COUNT; id++)
                 if (command_takes(command, id))
-                        printf("  %-23s%s\n", USAGE_OF(&known_options[id]), known_options[id].help);
+                        printf("  %-22s  %s\n", USAGE_OF(&known_options[id]), known_options[id].help);
 }
 
 static void print_roff(const char *before, const char *text) {
