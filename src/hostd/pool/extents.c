@@ -6,6 +6,8 @@
 #include <fnmatch.h>
 #include <linux/btrfs.h>
 #include <linux/btrfs_tree.h>
+#include <linux/fiemap.h>
+#include <linux/fs.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 
@@ -66,6 +68,13 @@ int extents_list(int fd, Buffer *pieces) {
         }
 }
 
+/* fdatasync() is not enough: btrfs returns from it once the data is on disk, and records the extents later.
+ * FIEMAP_FLAG_SYNC waits for that too, in the whole file whatever range is asked for. */
+int extents_settle(int fd) {
+        return checked(
+                ioctl(fd, FS_IOC_FIEMAP, &(struct fiemap) { .fm_length = 1, .fm_flags = FIEMAP_FLAG_SYNC }));
+}
+
 /* The rest of the piece or the hole that the offset is in. A hole has no extent. The index passes over the
  * pieces before it, so offsets must rise from call to call. */
 static Piece piece_from(const Buffer *pieces, size_t *index, uint64_t offset, uint64_t file_size) {
@@ -85,11 +94,11 @@ static Piece piece_from(const Buffer *pieces, size_t *index, uint64_t offset, ui
         return piece;
 }
 
-/* Data that has not been written back has no extent yet, and would pass for a hole or for older data. */
+/* Data that has no extent yet would pass for a hole or for older data. */
 static int list_synced(int fd, Buffer *pieces, uint64_t *ret_size) {
         struct stat status;
 
-        if (fdatasync(fd) < 0 || fstat(fd, &status) < 0)
+        if (extents_settle(fd) < 0 || fstat(fd, &status) < 0)
                 return negative_errno();
 
         *ret_size = (uint64_t) status.st_size;

@@ -16,9 +16,11 @@ typedef struct Piece {
         uint64_t offset_in_extent;
 } Piece;
 
-/* Appends the file's pieces to an array of Piece. Holes have none, nor has data that is only in the page
- * cache. */
+/* Appends the file's pieces to an array of Piece. Holes have none, and recent writes may have none yet. */
 int extents_list(int fd, Buffer *pieces);
+
+/* Returns when all that was written to the file has its pieces. */
+int extents_settle(int fd);
 
 /* Sorts an array of Piece by extent, and within an extent by offset. */
 void pieces_sort(Buffer *pieces);

@@ -30,7 +30,7 @@ static int new_file(const char *directory) {
 static void put(int fd, size_t offset, size_t size, int byte) {
         memset(expected + offset, byte, size);
         assert_int_equal(pwrite(fd, expected + offset, size, (off_t) offset), size);
-        assert_int_equal(fdatasync(fd), 0);
+        assert_int_equal(extents_settle(fd), 0);
 }
 
 /* Each overwrite spares one block of the last, whose whole extent therefore stays. */
@@ -65,7 +65,7 @@ static int compact(int fd, int (*require_room)(size_t bytes)) {
 }
 
 static void assert_contents(int fd) {
-        assert_int_equal(fdatasync(fd), 0);
+        assert_int_equal(extents_settle(fd), 0);
         assert_int_equal(posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED), 0);
         assert_int_equal(pread(fd, found, SIZE, 0), SIZE);
         assert_int_equal(memcmp(found, expected, SIZE), 0);
@@ -147,7 +147,7 @@ static void random_overwrites_stay_within_the_bound(void **) {
 static size_t count_pieces(int fd) {
         auto_buffer Buffer pieces = {};
 
-        assert_int_equal(fdatasync(fd), 0);
+        assert_int_equal(extents_settle(fd), 0);
         assert_int_equal(extents_list(fd, &pieces), 0);
         return pieces_count(&pieces);
 }
@@ -159,7 +159,7 @@ static void scatter(int fd, unsigned *seed, int count) {
                 memset(expected + offset, rand_r(seed), BLOCK);
                 assert_int_equal(pwrite(fd, expected + offset, BLOCK, (off_t) offset), BLOCK);
         }
-        assert_int_equal(fdatasync(fd), 0);
+        assert_int_equal(extents_settle(fd), 0);
 }
 
 static int merge(int fd, uint64_t copied_max) {
