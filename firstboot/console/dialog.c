@@ -2,6 +2,7 @@
 #include "firstboot/console/dialog.h"
 
 #include <slang.h>
+#include <sys/eventfd.h>
 
 #include "lib/base/clock.h"
 
@@ -10,6 +11,9 @@
 
 /* A serial terminal may be attached at any time, and the kernel may have written over the screen. */
 #define REPAINT_INTERVAL (30 * SEC)
+
+/* The title of the window that was opened last, until it is answered. */
+static char unanswered[DIALOG_WIDTH];
 
 void dialog_done(Dialog *dialog) {
         if (dialog->form)
@@ -46,6 +50,19 @@ newtComponent dialog_entry(Dialog *dialog, const char *label, const char *value)
                           1);
 }
 
+/* newt drops the keys that wait when a window opens, so that none answers a question that nobody has read. A
+ * window that is only refreshed has been read, so newt is given an idle descriptor to drop from instead. */
+static void open_window(const char *title, int height) {
+        auto_fd int idle = streq(title, unanswered) ? eventfd(0, EFD_CLOEXEC) : -EBADF;
+        int terminal = SLang_TT_Read_FD;
+
+        if (idle >= 0)
+                SLang_TT_Read_FD = idle;
+        newtCenteredWindow(DIALOG_WIDTH, (unsigned) height, title);
+        SLang_TT_Read_FD = terminal;
+        (void) snprintf(unanswered, sizeof(unanswered), "%s", title);
+}
+
 void dialog_open(Dialog *dialog, const char *title, const char *first_button, const char *second_button) {
         const char *labels[] = { first_button, second_button };
         int column = 1;
@@ -54,7 +71,7 @@ void dialog_open(Dialog *dialog, const char *title, const char *first_button, co
                 dialog->buttons[i] = dialog_add(dialog, newtCompactButton(column, dialog->row, labels[i]), 0);
                 column += (int) strlen(labels[i]) + 5;
         }
-        newtCenteredWindow(DIALOG_WIDTH, (unsigned) (dialog->row + (first_button ? 1 : -1)), title);
+        open_window(title, dialog->row + (first_button ? 1 : -1));
         dialog->is_open = true;
 }
 
@@ -79,6 +96,8 @@ Answer dialog_run(Dialog *dialog, int seconds) {
                 _exit(EXIT_FAILURE); /* The terminal is gone; systemd opens it anew. */
         if (exit.reason == NEWT_EXIT_TIMER)
                 return ANSWER_NONE;
+
+        unanswered[0] = '\0';
         return exit.reason == NEWT_EXIT_COMPONENT && exit.u.co == dialog->buttons[1] ? ANSWER_SECOND
                                                                                      : ANSWER_FIRST;
 }
