@@ -98,16 +98,19 @@ def test_looking_into_a_sandbox(ctl, sandbox):
     assert "no template" in ctl.failure("api", "GET", "/v1/templates/missing")
 
 
-def test_help_sets_each_option_apart_from_its_meaning(stranger):
-    commands = re.findall(r"^  ([a-z][a-z -]*?)  ", stranger.text("--help"), re.MULTILINE)
+@pytest.fixture
+def commands(stranger):
+    return re.findall(r"^  ([a-z][a-z -]*?)  ", stranger.text("--help"), re.MULTILINE)
+
+
+def test_help_sets_each_option_apart_from_its_meaning(stranger, commands):
     helps = [stranger.text(*command.split(), "--help") for command in commands]
     options = {line for text in helps for line in text.splitlines() if line.startswith("  --")}
     assert len(options) > 50
     assert [line for line in options if not re.match(r"  --\S+( \S+)*  +\S", line)] == []
 
 
-def test_manual_and_completion_know_every_command(node, stranger):
-    commands = re.findall(r"^  ([a-z][a-z -]*?)  ", stranger.text("--help"), re.MULTILINE)
+def test_manual_and_completion_know_every_command(node, stranger, commands):
     assert len(commands) > 80
     manual = stranger.text("manual") + "\n"
     assert subprocess.run(["mandoc", "-Tlint", "-Wwarning"], input=manual, text=True, capture_output=True).stdout == ""

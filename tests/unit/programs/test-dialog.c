@@ -12,22 +12,6 @@
 /* The test types Enter when this appears on the terminal. */
 #define CUE "\1"
 
-/* The first timed dialog of a process repaints the screen. */
-static bool repaint_keeps_the_mode(void) {
-        auto_dialog Dialog dialog = {};
-        struct termios mode;
-
-        setenv("TERM", "vt220", true);
-        if (newtInit() != 0 || tcgetattr(STDIN_FILENO, &mode) < 0 || cfsetspeed(&mode, MARK) < 0 ||
-            tcsetattr(STDIN_FILENO, TCSANOW, &mode) < 0)
-                return false;
-
-        dialog_text(&dialog, "Text");
-        dialog_open(&dialog, "Title", "Button", NULL);
-        return dialog_run(&dialog, 1) == ANSWER_NONE && tcgetattr(STDIN_FILENO, &mode) >= 0 &&
-               cfgetospeed(&mode) == MARK;
-}
-
 static Answer show(const char *title) {
         auto_dialog Dialog dialog = {};
 
@@ -36,13 +20,24 @@ static Answer show(const char *title) {
         return dialog_run(&dialog, 1);
 }
 
+/* The first timed dialog of a process repaints the screen. */
+static bool repaint_keeps_the_mode(void) {
+        struct termios mode;
+
+        if (newtInit() != 0 || tcgetattr(STDIN_FILENO, &mode) < 0 || cfsetspeed(&mode, MARK) < 0 ||
+            tcsetattr(STDIN_FILENO, TCSANOW, &mode) < 0)
+                return false;
+
+        return show("Title") == ANSWER_NONE && tcgetattr(STDIN_FILENO, &mode) >= 0 &&
+               cfgetospeed(&mode) == MARK;
+}
+
 static bool have_enter_typed(void) {
         return write(STDOUT_FILENO, CUE, 1) == 1 &&
                poll(&(struct pollfd) { STDIN_FILENO, .events = POLLIN }, 1, 60000) == 1;
 }
 
 static bool enter_answers_what_was_shown(void) {
-        setenv("TERM", "vt220", true);
         return newtInit() == 0 && show("One") == ANSWER_NONE && have_enter_typed() &&
                show("One") == ANSWER_FIRST && have_enter_typed() && show("One") == ANSWER_NONE &&
                have_enter_typed() && show("Two") == ANSWER_NONE;
@@ -52,6 +47,7 @@ static void assert_on_a_terminal(bool (*holds)(void)) {
         char output[4096];
         int terminal, status;
 
+        setenv("TERM", "vt220", true);
         pid_t pid = forkpty(&terminal, NULL, NULL, &(struct winsize) { .ws_row = 24, .ws_col = 80 });
         assert_true(pid >= 0);
         if (pid == 0)
