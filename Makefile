@@ -7,7 +7,7 @@ export SHELL_SCRIPT
 
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
-.PHONY: all image run vm stop destroy shell journal lint format check test test-unit test-sql test-system \
+.PHONY: all image dist run vm stop destroy shell journal lint format check test test-unit test-sql test-system \
 	test-rack test-appliance test-containment bench fuzz clean clean-cache
 
 all:
@@ -15,6 +15,9 @@ all:
 
 image: all
 	@scripts/image
+
+dist: all
+	@scripts/dist
 
 run: all
 	@scripts/run container

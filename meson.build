@@ -1,7 +1,7 @@
 project(
   'space-node',
   'c',
-  version: '0.1.0',
+  version: files('VERSION'),
   license: 'Apache-2.0',
   meson_version: '>= 1.4',
   default_options: ['c_std=gnu23', 'warning_level=2', 'werror=true', 'b_pie=true'],

@@ -24,6 +24,14 @@ need_root() {
     ((EUID == 0)) || die "this needs root, for namespaces and mounts: try sudo"
 }
 
+# Prints the version to give a release: $VERSION, or else the checkout's.
+release_version() {
+    local version=${VERSION:-$(<"$REPO/VERSION")}
+    [[ $version =~ ^[0-9][a-zA-Z0-9.~-]{0,23}$ ]] ||
+        die "VERSION is a digit and up to 23 letters, digits, dots, - and ~, not '$version'"
+    echo "$version"
+}
+
 # Restarts the calling script in the tools tree, unless it is there already.
 enter_tools() {
     [[ -n ${SPACE_TOOLS:-} ]] || exec "$SCRIPTS/in-tools" "$(realpath "$0")" "$@"
