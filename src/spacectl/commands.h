@@ -180,10 +180,17 @@ int command_rack_store(Api *api, const Options *options);
 int command_rack_scrub(Api *api, const Options *options);
 int command_rack_backups(Api *api, const Options *options);
 int command_rack_ca(Api *api, const Options *options);
-int command_rack_database(Api *api, const Options *options);
 int command_node_join(Api *api, const Options *options);
 int command_node_standby(Api *api, const Options *options);
 int command_node_promote(Api *api, const Options *options);
+
+/* Adds the file that --ca names to the body, if there is one. */
+int add_ca(json_t *body, const Options *options);
+/* If the database is the operator's own, the job runs on the node that has answered. */
+int run_on_database_node(Api *api, const Options *options, const char *path, const json_t *body);
+
+/* node/rack_database.c */
+int command_rack_database(Api *api, const Options *options);
 
 /* node/rack_nodes.c */
 int node_resolve(Api *api, const char *name, Id *ret);

@@ -40,6 +40,7 @@ spacectl = executable(
     'node/jobs.c',
     'node/node.c',
     'node/rack.c',
+    'node/rack_database.c',
     'node/rack_nodes.c',
     'node/settings.c',
     'node/status.c',

@@ -1,4 +1,4 @@
-/* rack.c: the commands that found a rack, and give it a store, backups and a database. */
+/* rack.c: the commands that found a rack, and give it a store, backups and a standby. */
 #include <inttypes.h>
 
 #include "lib/base/text.h"
@@ -110,7 +110,7 @@ int command_rack_token(Api *api, const Options *options) {
         return r;
 }
 
-static int add_ca(json_t *body, const Options *options) {
+int add_ca(json_t *body, const Options *options) {
         auto_buffer Buffer text = {};
 
         int r = options->value[OPTION_CA] ? input_text(options->value[OPTION_CA], MIB, &text) : 0;
@@ -140,8 +140,7 @@ int command_rack_scrub(Api *api, const Options *options) {
         return show(options, r, rack);
 }
 
-/* If the database is the operator's own, the job runs on the node that has answered. */
-static int run_on_database_node(Api *api, const Options *options, const char *path, const json_t *body) {
+int run_on_database_node(Api *api, const Options *options, const char *path, const json_t *body) {
         auto_json json_t *rack = NULL, *node = NULL;
 
         int r = api_get(api, RACK_PATH, &rack);
@@ -167,16 +166,6 @@ int command_rack_backups(Api *api, const Options *options) {
                 r = api_change_once(api, ends ? "DELETE" : "PUT", RACK_PATH "/backups", ends ? NULL : body,
                                     &rack);
         return show(options, r, rack);
-}
-
-int command_rack_database(Api *api, const Options *options) {
-        auto_json json_t *body = json_pack("{s[]}", "hosts");
-
-        for (size_t i = 0; i < options->argument_count; i++)
-                json_array_append_new(field(body, "hosts"), json_string(options->arguments[i]));
-
-        int r = add_ca(body, options);
-        return r < 0 ? r : run_on_database_node(api, options, RACK_PATH ":move_database", body);
 }
 
 /* The node's keys and its CA go with its database, so nothing can follow the job. */
