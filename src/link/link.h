@@ -26,4 +26,5 @@ typedef struct Link {
         bool has_chosen;              /* Every server has been polled once since the start. */
         WaitQueue polled;             /* Woken after each poll of a server. */
         LIST_HEAD(, Tunnel) tunnels;
+        LIST_HEAD(, Resolution) resolutions;
 } Link;

@@ -2,6 +2,7 @@ executable(
   'space-link',
   'main.c',
   'peer.c',
+  'resolver.c',
   'servers.c',
   'standby.c',
   'transport.c',

@@ -6,6 +6,7 @@
 #include "lib/agent/client.h"
 #include "lib/base/uuid.h"
 #include "lib/net/relay.h"
+#include "link/resolver.h"
 #include "link/servers.h"
 
 #define AGENT_TIMEOUT (5 * SEC) /* The caller tries again. */
@@ -90,17 +91,40 @@ static void call_free(Call *call) {
 
 DEFINE_CLEANUP(Call *, call_free)
 
+static int dial_address(Link *link, const char *node, const Name *address, Call *call) {
+        usec_t deadline = after(DIAL_TIMEOUT);
+
+        fd_close(&call->fd);
+        call->fd = tcp_connect(address->text, LINK_PORT, deadline);
+        return call->fd < 0 ? call->fd
+                            : tls_start(link->tls, call->fd, FORMAT("%s" NODE_NAME_SUFFIX, node), deadline,
+                                        &call->tls);
+}
+
+/* A node that has a name may have come back at another address, and another node may have its old one. */
+static int dial(Link *link, const char *node, const char *host, Call *call) {
+        Endpoint endpoint = endpoint_parse(host, LINK_PORT);
+        Name address;
+
+        int r = resolver_find(link, &endpoint, &address);
+        if (r < 0)
+                return r;
+
+        r = dial_address(link, node, &address, call);
+        if (r < 0 && resolver_move_on(link, &endpoint, &address) &&
+            resolver_find(link, &endpoint, &address) >= 0)
+                r = dial_address(link, node, &address, call);
+        return r;
+}
+
 static int send_request(Link *link, const json_t *parameters, Call *call, json_t **ret_answer, Fault *fault) {
         const char *node = field_text_or(parameters, "node", ""), *known = node_address(link, node);
         const char *address = FORMAT("%s", known ? known : "an unknown address");
         const json_t *request = field(parameters, "request");
-        usec_t deadline = after(DIAL_TIMEOUT);
 
-        int r = call->fd = tcp_connect(address, LINK_PORT, deadline);
+        int r = known ? dial(link, node, address, call) : -EHOSTUNREACH;
         if (r >= 0)
-                r = tls_start(link->tls, call->fd, FORMAT("%s" NODE_NAME_SUFFIX, node), deadline, &call->tls);
-        if (r >= 0)
-                r = message_send(call->tls, json_incref((json_t *) request), deadline);
+                r = message_send(call->tls, json_incref((json_t *) request), after(DIAL_TIMEOUT));
         if (r >= 0)
                 r = message_receive(
                         call->tls,

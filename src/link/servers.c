@@ -8,6 +8,7 @@
 #include "lib/base/file.h"
 #include "lib/base/log.h"
 #include "lib/db/connection.h"
+#include "link/resolver.h"
 #include "link/standby.h"
 #include "link/tunnel.h"
 #include "link/witness.h"
@@ -21,6 +22,15 @@ static const char *address_of(const Link *link, const char *node) {
         return node ? field_text(field(link->directory, "nodes"), node) : NULL;
 }
 
+/* The name that leads to all nodes finds the bundled database on a node that this one has never heard of. A
+ * server that was found that way stays in use, since its own name may not be in DNS yet. */
+static bool wants_shared_name(const Link *link) {
+        const char *name = field_text(link->member, "shared_name");
+
+        return name && rack_is_remote(field_text(link->directory, "primary_node")) &&
+               (!link->primary || streq(link->primary->endpoint.host, name));
+}
+
 static json_t *wanted_hosts(const Link *link) {
         const json_t *directory = link->directory;
         json_t *hosts = json_array(), *address;
@@ -29,6 +39,8 @@ static json_t *wanted_hosts(const Link *link) {
         if (file_exists(HOSTS_DATABASE_FLAG))
                 json_array_append_new(hosts, json_string(OWN_HOST));
         json_array_extend(hosts, field(directory, "database_hosts"));
+        if (wants_shared_name(link))
+                json_array_append(hosts, field(link->member, "shared_name"));
 
         /* A node that was away may not know which other has been promoted since. */
         json_object_foreach(field(directory, "nodes"), node, address)
@@ -42,7 +54,7 @@ static json_t *wanted_hosts(const Link *link) {
 static bool has_host(const Server *server, const char *host) {
         Endpoint endpoint = endpoint_parse(host, DATABASE_PORT);
 
-        return streq(endpoint.host, server->endpoint.host) && endpoint.port == server->endpoint.port;
+        return endpoint_equal(&endpoint, &server->endpoint);
 }
 
 static bool is_wanted(const Server *server) {
@@ -104,9 +116,12 @@ static void choose_primary(Link *link) {
 }
 
 static int connect_to(Server *server, Connection *connection) {
-        int r = endpoint_resolve(&server->endpoint, server->connects++, &server->address);
         char options[1024];
 
+        if (server->address.text[0])
+                (void) resolver_move_on(server->link, &server->endpoint, &server->address);
+
+        int r = resolver_find(server->link, &server->endpoint, &server->address);
         text_set(options,
                  "host=%s hostaddr=%s port=%d dbname=space user=space-link gssencmode=disable "
                  "ssl_min_protocol_version=TLSv1.3 sslmode=verify-full sslrootcert=" TRUSTED_FILE
@@ -114,6 +129,21 @@ static int connect_to(Server *server, Connection *connection) {
                  "keepalives_idle=2 keepalives_interval=1 keepalives_count=3 tcp_user_timeout=5000",
                  server->endpoint.host, server->address.text, server->endpoint.port);
         return r < 0 ? r : connection_open_with(options, after(DIAL_TIMEOUT), connection);
+}
+
+/* A node that has lost its disks may found an empty rack with the same keys, under the same name. A node that
+ * joined that would remove all that it has. A database from an earlier release has no identity until it is
+ * migrated. */
+static bool check_identity(Server *server, const json_t *directory) {
+        const char *own = field_text(server->link->directory, "rack_id"),
+                   *found = field_text(directory, "rack_id");
+        bool is_foreign = own && found && !streq(own, found);
+
+        if (is_foreign && !server->is_foreign)
+                log_warning("The database at %s belongs to another rack (%s, and not %s), and is not used",
+                            server->endpoint.host, found, own);
+        server->is_foreign |= is_foreign;
+        return !is_foreign;
 }
 
 static void poll_server(Server *server, Connection *connection) {
@@ -134,7 +164,8 @@ static void poll_server(Server *server, Connection *connection) {
 
         json_t *row = json_array_get(rows, 0), *directory = field(row, "directory");
         server->was_polled = true;
-        server->is_writable = directory && !field_bool(row, "is_standby");
+        server->is_writable =
+                directory && check_identity(server, directory) && !field_bool(row, "is_standby");
         server->epoch = field_int(directory, "epoch");
 
         if (server->is_writable && server->epoch >= field_int(server->link->directory, "epoch")) {

@@ -10,8 +10,8 @@ typedef struct Server {
         Link *link;
         Endpoint endpoint;
         Name address;
-        size_t connects; /* How often it has been dialled. */
         bool is_own;     /* This node's server. */
+        bool is_foreign; /* It has had another rack's database, and the log has said so. */
         bool was_polled, is_writable;
         int64_t epoch;
 } Server;

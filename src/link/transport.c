@@ -8,7 +8,6 @@
 
 #include "lib/net/relay.h"
 #include "lib/pki/pair.h"
-#include "lib/task/thread.h"
 
 #define MESSAGE_MAX (8 * MIB)
 #define CONNECTIONS_MAX 32768
@@ -17,48 +16,6 @@
 #define KEEPALIVE_IDLE_SECONDS 4
 #define KEEPALIVE_PROBES 3
 #define KEEPALIVE_INTERVAL_SECONDS 2
-
-typedef struct Lookup {
-        const char *host;
-        int flags;
-        size_t turn;
-        Name address;
-} Lookup;
-
-static void look_up(void *userdata) {
-        Lookup *lookup = userdata;
-        auto_cleanup(freeaddrinfop) struct addrinfo *found = NULL;
-
-        if (getaddrinfo(lookup->host, NULL, &(struct addrinfo) { lookup->flags, .ai_socktype = SOCK_STREAM },
-                        &found) != 0)
-                return;
-
-        size_t count = 1;
-        for (const struct addrinfo *each = found->ai_next; each; each = each->ai_next)
-                count++;
-
-        const struct addrinfo *chosen = found;
-        for (size_t i = 0; i < lookup->turn % count; i++)
-                chosen = chosen->ai_next;
-        (void) getnameinfo(chosen->ai_addr, chosen->ai_addrlen, lookup->address.text,
-                           sizeof(lookup->address.text), NULL, 0, NI_NUMERICHOST);
-}
-
-bool host_is_address(const char *host) {
-        struct in6_addr address;
-
-        return inet_pton(AF_INET, host, &address) == 1 || inet_pton(AF_INET6, host, &address) == 1;
-}
-
-int endpoint_resolve(const Endpoint *endpoint, size_t turn, Name *ret) {
-        Lookup lookup = { endpoint->host, AI_NUMERICHOST, .turn = turn };
-
-        look_up(&lookup);
-        lookup.flags = AI_ADDRCONFIG;
-        int r = lookup.address.text[0] ? 0 : task_run_on_thread(look_up, &lookup);
-        *ret = lookup.address;
-        return r < 0 ? r : ret->text[0] ? 0 : -EHOSTUNREACH;
-}
 
 /* TCP_USER_TIMEOUT is not among them, since it would also end a stream whose reader is merely slow. */
 void tcp_set_options(int fd) {

@@ -4,11 +4,6 @@
 #include "lib/base/text.h"
 #include "link/link.h"
 
-bool host_is_address(const char *host);
-
-/* Gives one of the host's addresses, as text. Rising turns go through all of them. */
-int endpoint_resolve(const Endpoint *endpoint, size_t turn, Name *ret);
-
 int tcp_connect(const char *address, int port, usec_t deadline);
 
 /* Sets keepalives, so that a peer that has vanished is noticed within seconds. */

@@ -7,6 +7,7 @@
 #include "lib/base/log.h"
 #include "lib/base/uuid.h"
 #include "lib/pki/pair.h"
+#include "lib/rack/endpoint.h"
 
 #define DATABASE_DROP_INS "/run/systemd/system/space-postgresql.service.d"
 #define DATABASE_NETWORK "[Service]\nPrivateNetwork=no\nRestrictAddressFamilies=AF_INET AF_INET6 AF_NETLINK\n"
@@ -62,6 +63,18 @@ static int issue(const Pair *ca, const char *file, const char *common_name, cons
                      : file_replace(FORMAT(RACK_RUNTIME "/%s.pem", file), buffer_data(&text), 0640, group);
 }
 
+static int issue_for_database(const Pair *ca, const json_t *member) {
+        const char *hosts[] = { field_text(member, "address"), field_text(member, "shared_name") };
+        auto_buffer Buffer names = {};
+
+        int r = buffer_printf(&names, "IP:127.0.0.1");
+        for (size_t i = 0; r >= 0 && i < ELEMENTSOF(hosts); i++)
+                if (hosts[i])
+                        r = buffer_printf(&names, ",%s:%s", host_is_address(hosts[i]) ? "IP" : "DNS",
+                                          hosts[i]);
+        return r < 0 ? r : issue(ca, "database", "database", buffer_data(&names), POSTGRES_ID);
+}
+
 static int write_certificates(const json_t *member) {
         static const char *const roles[] = { DATABASE_ROLES };
         const char *node = field_text(member, "node");
@@ -81,9 +94,7 @@ static int write_certificates(const json_t *member) {
                 r = issue(&ca, roles[i], roles[i], "DNS:role.invalid", LINK_ID);
         if (r >= 0)
                 r = issue(&ca, "space-standby", "space-standby", "DNS:role.invalid", POSTGRES_ID);
-        return r < 0 ? r
-                     : issue(&ca, "database", "database",
-                             FORMAT("IP:127.0.0.1,IP:%s", field_text(member, "address")), POSTGRES_ID);
+        return r < 0 ? r : issue_for_database(&ca, member);
 }
 
 static int write_flags(bool hosts_database) {
@@ -102,15 +113,17 @@ static int give_database_a_network(Fault *fault) {
         return r < 0 ? r : RUN(fault, "systemctl", "daemon-reload");
 }
 
+/* A name may come to lead to any of the node's addresses, so it opens the ports on all of them. */
 static int open_ports(const json_t *member) {
         const char *address = field_text(member, "address");
+        const char *match = host_is_address(address)
+                                    ? FORMAT("%s daddr %s ", strchr(address, ':') ? "ip6" : "ip", address)
+                                    : "";
 
         (void) mkdir(RUNTIME "/firewall", 0755);
-        return file_replace(
-                RUNTIME "/firewall/rack.nft",
-                FORMAT("add rule inet host services %s daddr %s tcp dport { 5432, 7443 } accept\n",
-                       strchr(address, ':') ? "ip6" : "ip", address),
-                0644, 0);
+        return file_replace(RUNTIME "/firewall/rack.nft",
+                            FORMAT("add rule inet host services %stcp dport { 5432, 7443 } accept\n", match),
+                            0644, 0);
 }
 
 int member_publish(const json_t *settings, Fault *fault) {

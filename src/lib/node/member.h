@@ -1,7 +1,12 @@
-/* member.h: a node's place in a rack, as root keeps it: RACK_FILE has node, address, hosts_database, and the
- * directory that its space-link starts from. Every node has the key of the rack's CA, and issues its own
- * certificates at a boot.
- */
+/* member.h: a node's place in a rack, as root keeps it. Every node has the key of the rack's CA, and issues
+ * its own certificates at a boot. RACK_FILE has these fields:
+ *
+ *   node            Its ID.
+ *   address         The IP address or the DNS name at which the other nodes reach it.
+ *   hosts_database  Whether it runs the bundled server, as the primary or as the standby.
+ *   directory       What its space-link starts from, until that has stored a row of rack_directory.
+ *   shared_name     Optional: a DNS name that leads to all nodes. With that name as the only one of the
+ *                   directory's database_hosts, a node finds the bundled server with no other knowledge. */
 #pragma once
 
 #include "lib/node/node.h"

@@ -1,6 +1,8 @@
 /* endpoint.c: splits an address into its host and its port. */
 #include "lib/rack/endpoint.h"
 
+#include <arpa/inet.h>
+
 #include "lib/base/text.h"
 
 Endpoint endpoint_parse(const char *text, int default_port) {
@@ -15,4 +17,14 @@ Endpoint endpoint_parse(const char *text, int default_port) {
         text += is_bracketed;
         text_set(endpoint.host, "%.*s", (int) strcspn(text, is_bracketed ? "]" : has_port ? ":" : ""), text);
         return endpoint;
+}
+
+bool endpoint_equal(const Endpoint *a, const Endpoint *b) {
+        return streq(a->host, b->host) && a->port == b->port;
+}
+
+bool host_is_address(const char *host) {
+        struct in6_addr address;
+
+        return inet_pton(AF_INET, host, &address) == 1 || inet_pton(AF_INET6, host, &address) == 1;
 }

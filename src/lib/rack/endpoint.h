@@ -17,3 +17,8 @@ DEFINE_CLEANUP(struct addrinfo *, freeaddrinfo)
 
 /* HOST, HOST:PORT, or an IPv6 address, which needs brackets to have a port. */
 Endpoint endpoint_parse(const char *text, int default_port);
+
+bool endpoint_equal(const Endpoint *a, const Endpoint *b);
+
+/* False for a name. */
+bool host_is_address(const char *host);

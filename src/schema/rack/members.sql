@@ -27,11 +27,14 @@ RETURN coalesce((
     FROM pg_stat_replication WHERE application_name = 'standby' ORDER BY 1 DESC LIMIT 1
 ), 'away');
 
--- What space-link needs to find the database and the other nodes.
+-- What space-link needs to find the database and the other nodes. The digest changes with any other column, and
+-- costs no reading of database_ca.
 CREATE OR REPLACE VIEW rack_directory AS
-SELECT epoch, primary_node, standby_node, database_hosts, database_ca,
-    (SELECT jsonb_object_agg(id, address) FROM nodes WHERE removed_at IS NULL AND address IS NOT NULL) AS nodes
-FROM rack;
+SELECT epoch, primary_node, standby_node, database_hosts, database_ca, nodes, rack_id, database_key_id,
+    md5(ROW(epoch, primary_node, standby_node, database_hosts, database_ca_hash, nodes, rack_id, database_key_id)::text)
+        AS digest
+FROM rack,
+    (SELECT jsonb_object_agg(id, address) AS nodes FROM nodes WHERE removed_at IS NULL AND address IS NOT NULL) AS members;
 
 CREATE OR REPLACE TRIGGER changed AFTER UPDATE OF store, store_secret, epoch ON rack
     EXECUTE FUNCTION announce('rack_changed');
