@@ -28,6 +28,7 @@ static int start(void *userdata) {
         Link *link = userdata;
 
         link->member = json_load_file(MEMBER_FILE, 0, NULL);
+        link->passwords = json_load_file(DATABASE_PASSWORDS_FILE, 0, NULL);
         link->tls = tls_context_new("node", NULL);
         witness_start(link);
 

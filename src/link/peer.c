@@ -61,7 +61,7 @@ void peer_serve(Link *link, int fd) {
         Fault fault = {};
 
         tcp_set_options(fd);
-        if (tls_start(link->tls, fd, NULL, after(DIAL_TIMEOUT), &tls) < 0 || !is_member(link, tls) ||
+        if (tls_start(link->tls, fd, NULL, after(DIAL_TIMEOUT), &tls, &fault) < 0 || !is_member(link, tls) ||
             message_receive(tls, after(MINUTE), &request) < 0)
                 return;
 
@@ -95,10 +95,11 @@ static int dial_address(Link *link, const char *node, const Name *address, Call 
         usec_t deadline = after(DIAL_TIMEOUT);
 
         fd_close(&call->fd);
-        call->fd = tcp_connect(address->text, LINK_PORT, deadline);
-        return call->fd < 0 ? call->fd
-                            : tls_start(link->tls, call->fd, FORMAT("%s" NODE_NAME_SUFFIX, node), deadline,
-                                        &call->tls);
+        int r = call->fd = tcp_connect(address->text, LINK_PORT, deadline);
+        if (r >= 0)
+                r = tls_start(link->tls, call->fd, FORMAT("%s" NODE_NAME_SUFFIX, node), deadline, &call->tls,
+                              &(Fault) {});
+        return r == FAULTED ? -EKEYREJECTED : r;
 }
 
 /* A node that has a name may have come back at another address, and another node may have its old one. */

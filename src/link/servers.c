@@ -8,15 +8,17 @@
 #include "lib/base/file.h"
 #include "lib/base/log.h"
 #include "lib/db/connection.h"
+#include "lib/pki/pair.h"
 #include "link/resolver.h"
 #include "link/standby.h"
 #include "link/tunnel.h"
 #include "link/witness.h"
 
 #define DIRECTORY_FILE LINK_STATE "/directory.json"
-#define TRUSTED_FILE LINK_STATE "/database-cas.pem"
 #define OWN_HOST "127.0.0.1"
 #define INTERVAL SEC
+
+DEFINE_CLEANUP(X509_STORE *, X509_STORE_free)
 
 static const char *address_of(const Link *link, const char *node) {
         return node ? field_text(field(link->directory, "nodes"), node) : NULL;
@@ -39,6 +41,7 @@ static json_t *wanted_hosts(const Link *link) {
         if (file_exists(HOSTS_DATABASE_FLAG))
                 json_array_append_new(hosts, json_string(OWN_HOST));
         json_array_extend(hosts, field(directory, "database_hosts"));
+        json_array_extend(hosts, field(field(link->member, "database"), "hosts"));
         if (wants_shared_name(link))
                 json_array_append(hosts, field(link->member, "shared_name"));
 
@@ -57,34 +60,64 @@ static bool has_host(const Server *server, const char *host) {
         return endpoint_equal(&endpoint, &server->endpoint);
 }
 
-static bool is_wanted(const Server *server) {
-        auto_json json_t *hosts = wanted_hosts(server->link);
-
+static bool is_among(const Server *server, const json_t *hosts) {
         for_each_text(host, hosts)
                 if (has_host(server, host))
                         return true;
         return false;
 }
 
-static int write_trusted(const Link *link) {
-        auto_buffer Buffer text = {};
+static bool is_wanted(const Server *server) {
+        auto_json json_t *hosts = wanted_hosts(server->link);
 
-        int r = file_load(RACK_CA_CERTIFICATE, MIB, &text);
-        if (r >= 0)
-                r = buffer_printf(&text, "%s\n", field_text_or(link->directory, "database_ca", ""));
-        return r < 0 ? r : file_replace(TRUSTED_FILE, buffer_data(&text), 0600, 0);
+        return is_among(server, hosts);
+}
+
+bool server_takes_passwords(const Server *server) {
+        const json_t *directory = server->link->directory;
+
+        return is_among(server, field(field(server->link->member, "database"), "hosts")) ||
+               (field(directory, "database_key_id") && is_among(server, field(directory, "database_hosts")));
+}
+
+void server_report(Server *server, const char *problem) {
+        if (!server || strncmp(server->problem, problem, sizeof(server->problem) - 1) == 0)
+                return;
+
+        text_make_printable(text_set(server->problem, "%s", problem));
+        log_warning("The database server at %s is not used: %s", server->endpoint.host, server->problem);
+}
+
+static int load_cas(Link *link) {
+        auto_cleanup(X509_STORE_freep) X509_STORE *cas = X509_STORE_new();
+        const char *bundles[] = { field_text(link->directory, "database_ca"),
+                                  field_text(field(link->member, "database"), "ca") };
+
+        if (!cas || !X509_STORE_load_file(cas, RACK_CA_CERTIFICATE))
+                return -ENOKEY;
+        for (size_t i = 0; i < ELEMENTSOF(bundles); i++)
+                if (bundles[i] && certificates_parse(bundles[i], cas) < 0)
+                        log_warning("The database's CA is not all certificates in PEM");
+
+        X509_STORE_free(link->database_cas);
+        link->database_cas = TAKE_PTR(cas);
+        return 0;
 }
 
 static void take_directory(Link *link, json_t *directory) {
-        if (json_equal(link->directory, directory))
+        if (link->directory == directory || json_equal(link->directory, directory))
                 return;
 
-        json_decref(link->directory);
+        auto_json json_t *before = link->directory;
         link->directory = json_incref(directory);
 
-        int r = file_replace_json(DIRECTORY_FILE, directory);
-        if (r >= 0)
-                r = write_trusted(link);
+        int r = streq(field_text_or(before, "database_ca", ""), field_text_or(directory, "database_ca", ""))
+                        ? 0
+                        : load_cas(link);
+        if (r < 0)
+                log_errno(r, "Cannot load the database's CA");
+
+        r = file_replace_json(DIRECTORY_FILE, directory);
         if (r < 0)
                 log_errno(r, "Cannot store the list of nodes");
 }
@@ -116,19 +149,12 @@ static void choose_primary(Link *link) {
 }
 
 static int connect_to(Server *server, Connection *connection) {
-        char options[1024];
-
-        if (server->address.text[0])
-                (void) resolver_move_on(server->link, &server->endpoint, &server->address);
-
         int r = resolver_find(server->link, &server->endpoint, &server->address);
-        text_set(options,
-                 "host=%s hostaddr=%s port=%d dbname=space user=space-link gssencmode=disable "
-                 "ssl_min_protocol_version=TLSv1.3 sslmode=verify-full sslrootcert=" TRUSTED_FILE
-                 " sslcert=" RACK_RUNTIME "/space-link.pem sslkey=" RACK_RUNTIME "/space-link.pem "
-                 "keepalives_idle=2 keepalives_interval=1 keepalives_count=3 tcp_user_timeout=5000",
-                 server->endpoint.host, server->address.text, server->endpoint.port);
-        return r < 0 ? r : connection_open_with(options, after(DIAL_TIMEOUT), connection);
+
+        return r < 0 ? r
+                     : connection_open_with(FORMAT("host=" DATABASE_TUNNEL " dbname=%s user=space-link",
+                                                   server->number.text),
+                                            after(DIAL_TIMEOUT), connection);
 }
 
 /* A node that has lost its disks may found an empty rack with the same keys, under the same name. A node that
@@ -139,42 +165,59 @@ static bool check_identity(Server *server, const json_t *directory) {
                    *found = field_text(directory, "rack_id");
         bool is_foreign = own && found && !streq(own, found);
 
-        if (is_foreign && !server->is_foreign)
-                log_warning("The database at %s belongs to another rack (%s, and not %s), and is not used",
-                            server->endpoint.host, found, own);
-        server->is_foreign |= is_foreign;
+        if (is_foreign)
+                server_report(server,
+                              FORMAT("it has the rack %s, and this node belongs to the rack %s", found, own));
         return !is_foreign;
 }
 
-static void poll_server(Server *server, Connection *connection) {
-        auto_json json_t *rows = NULL;
+/* The directory holds a bundle of CAs, so the server sends it only if it is not the one that this node has.
+ * The view of a database that is still to be migrated has no digest, and the name then means the outer
+ * column. */
+static int fetch_row(const Link *link, Connection *connection, json_t **ret) {
+        auto_json json_t *rows = NULL, *known = json_incref(link->directory);
+
+        int r = connection_run(
+                connection,
+                SQL("SELECT polled.* FROM (SELECT NULL::text AS digest) AS unmigrated, LATERAL (SELECT "
+                    " CASE WHEN digest = $1 THEN NULL ELSE to_jsonb(rack_directory) END AS directory, "
+                    " current_setting('transaction_read_only')::boolean AS is_read_only, "
+                    " (extract(epoch FROM now()) * 1000000)::bigint AS seen_at, "
+                    " standby_node IS NOT NULL AND standby_state() = 'in_sync' AS is_in_sync, "
+                    " CASE WHEN pg_is_in_recovery() OR primary_node IS NULL THEN 0 "
+                    "  ELSE (pg_current_wal_flush_lsn() - '0/0')::bigint END AS wal_position "
+                    "FROM rack_directory) AS polled",
+                    field_text(known, "digest")),
+                &rows);
+
+        *ret = json_incref(json_array_get(rows, 0));
+        if (*ret && !field(*ret, "directory"))
+                json_object_set(*ret, "directory", known);
+        return r;
+}
+
+/* Returns whether the server is one that the rack could use. */
+static bool poll_server(Server *server, Connection *connection) {
+        auto_json json_t *row = NULL;
 
         int r = connection->server ? 0 : connect_to(server, connection);
         if (r >= 0)
-                r = connection_run(
-                        connection,
-                        SQL("SELECT to_jsonb(rack_directory) AS directory, "
-                            " pg_is_in_recovery() AS is_standby, "
-                            " (extract(epoch FROM now()) * 1000000)::bigint AS seen_at, "
-                            " standby_node IS NOT NULL AND standby_state() = 'in_sync' AS is_in_sync, "
-                            " CASE WHEN pg_is_in_recovery() OR primary_node IS NULL THEN 0 "
-                            "  ELSE (pg_current_wal_flush_lsn() - '0/0')::bigint END AS wal_position "
-                            "FROM rack_directory"),
-                        &rows);
+                r = fetch_row(server->link, connection, &row);
+        if (r < 0)
+                connection_done(connection);
 
-        json_t *row = json_array_get(rows, 0), *directory = field(row, "directory");
+        json_t *directory = field(row, "directory");
         server->was_polled = true;
         server->is_writable =
-                directory && check_identity(server, directory) && !field_bool(row, "is_standby");
+                directory && check_identity(server, directory) && !field_bool(row, "is_read_only");
         server->epoch = field_int(directory, "epoch");
+        if (!server->is_writable || server->epoch < field_int(server->link->directory, "epoch"))
+                return false;
 
-        if (server->is_writable && server->epoch >= field_int(server->link->directory, "epoch")) {
-                take_directory(server->link, directory);
-                witness_observe(server->link, row);
-        } else if (r < 0 || !host_is_address(server->endpoint.host)) {
-                /* After a failover a name may lead to another server, so it is looked up again. */
-                connection_done(connection);
-        }
+        server->problem[0] = '\0';
+        take_directory(server->link, directory);
+        witness_observe(server->link, row);
+        return true;
 }
 
 /* Retires this node's own server if the rack uses another, and this one is not its standby. A former primary
@@ -203,7 +246,7 @@ static void watch(void *userdata) {
         Link *link = server->link;
 
         for (; is_wanted(server); task_sleep(INTERVAL)) {
-                poll_server(server, &connection);
+                bool is_usable = poll_server(server, &connection);
                 choose_primary(link);
                 add_missing_servers(link);
                 wait_queue_wake(&link->polled);
@@ -212,6 +255,10 @@ static void watch(void *userdata) {
                         standby_supervise(link, &connection);
                 else if (server->is_own)
                         retire_if_replaced(server);
+
+                /* After a failover or a restart, a name may lead to another server. */
+                if (!is_usable && resolver_move_on(link, &server->endpoint, &server->address))
+                        connection_done(&connection);
         }
 
         LIST_REMOVE(server, entry);
@@ -228,7 +275,17 @@ static bool has_server(const Link *link, const char *host) {
         return false;
 }
 
+Server *servers_find(const Link *link, const char *number) {
+        Server *server;
+
+        LIST_FOREACH(server, &link->servers, entry)
+                if (streq(server->number.text, number))
+                        return server;
+        return NULL;
+}
+
 static void add_missing_servers(Link *link) {
+        static size_t count;
         auto_json json_t *hosts = wanted_hosts(link);
 
         for_each_text(host, hosts) {
@@ -237,7 +294,9 @@ static void add_missing_servers(Link *link) {
                 if (server && task_spawn(watch, server, NULL) >= 0) {
                         *server = (Server) { .link = link,
                                              .endpoint = endpoint_parse(host, DATABASE_PORT),
-                                             .is_own = streq(host, OWN_HOST) };
+                                             .is_own = streq(host, OWN_HOST) &&
+                                                       file_exists(HOSTS_DATABASE_FLAG) };
+                        text_set(server->number.text, "%zu", count++);
                         LIST_INSERT_HEAD(&link->servers, server, entry);
                 } else
                         free(server);
@@ -248,7 +307,7 @@ int servers_start(Link *link) {
         link->directory =
                 json_load_file(DIRECTORY_FILE, 0, NULL) ?: json_incref(field(link->member, "directory"));
 
-        int r = write_trusted(link);
+        int r = load_cas(link);
         if (r >= 0)
                 add_missing_servers(link);
         return r;

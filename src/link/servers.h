@@ -10,13 +10,22 @@ typedef struct Server {
         Link *link;
         Endpoint endpoint;
         Name address;
-        bool is_own;     /* This node's server. */
-        bool is_foreign; /* It has had another rack's database, and the log has said so. */
+        Name number;       /* By which its poll asks the tunnel for it. */
+        char problem[256]; /* The last that the log was told of. */
+        bool is_own;       /* This node's server. */
         bool was_polled, is_writable;
         int64_t epoch;
 } Server;
 
 int servers_start(Link *link);
+
+/* NULL if no server has that number any more. */
+Server *servers_find(const Link *link, const char *number);
+
+bool server_takes_passwords(const Server *server);
+
+/* Logs why a server is not used, unless that has been said already. The server may be NULL. */
+void server_report(Server *server, const char *problem);
 
 /* NULL if there is none by the deadline. The server is valid until the task next waits. */
 const Server *servers_await_primary(Link *link, usec_t deadline);

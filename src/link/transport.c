@@ -7,7 +7,6 @@
 #include <openssl/err.h>
 
 #include "lib/net/relay.h"
-#include "lib/pki/pair.h"
 
 #define MESSAGE_MAX (8 * MIB)
 #define CONNECTIONS_MAX 32768
@@ -105,26 +104,32 @@ int serve_connections(int fd, void (*serve)(Link *link, int fd), Link *link) {
         return r;
 }
 
-SSL_CTX *tls_context_new(const char *identity, const char *more_cas) {
-        auto_cleanup(SSL_CTX_freep) SSL_CTX *context = SSL_CTX_new(TLS_method());
+static bool use_identity(SSL_CTX *context, const char *identity) {
         const char *path = FORMAT(RACK_RUNTIME "/%s.pem", identity);
 
+        return SSL_CTX_use_certificate_chain_file(context, path) &&
+               SSL_CTX_use_PrivateKey_file(context, path, SSL_FILETYPE_PEM);
+}
+
+SSL_CTX *tls_context_new(const char *identity, X509_STORE *cas) {
+        auto_cleanup(SSL_CTX_freep) SSL_CTX *context = SSL_CTX_new(TLS_method());
+
         if (!context || !SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION) ||
-            !SSL_CTX_use_certificate_chain_file(context, path) ||
-            !SSL_CTX_use_PrivateKey_file(context, path, SSL_FILETYPE_PEM) ||
-            !SSL_CTX_load_verify_file(context, RACK_CA_CERTIFICATE) ||
-            (more_cas && certificates_parse(more_cas, SSL_CTX_get_cert_store(context)) < 0)) {
+            (identity && !use_identity(context, identity)) ||
+            (!cas && !SSL_CTX_load_verify_file(context, RACK_CA_CERTIFICATE))) {
                 ERR_clear_error();
                 return NULL;
         }
 
+        if (cas)
+                SSL_CTX_set1_cert_store(context, cas);
         relay_configure(context);
         SSL_CTX_set_num_tickets(context, 0);
         SSL_CTX_set_verify(context, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, NULL);
         return TAKE_PTR(context);
 }
 
-int tls_start(SSL_CTX *context, int fd, const char *peer_name, usec_t deadline, SSL **ret) {
+int tls_start(SSL_CTX *context, int fd, const char *peer_name, usec_t deadline, SSL **ret, Fault *fault) {
         auto_cleanup(SSL_freep) SSL *tls = context ? SSL_new(context) : NULL;
 
         if (!tls || !SSL_set_fd(tls, fd) || (peer_name && !SSL_set1_host(tls, peer_name)))
@@ -136,6 +141,9 @@ int tls_start(SSL_CTX *context, int fd, const char *peer_name, usec_t deadline, 
 
         (peer_name ? SSL_set_connect_state : SSL_set_accept_state)(tls);
         int r = relay_handshake(tls, deadline);
+        if (r < 0 && SSL_get_verify_result(tls) != X509_V_OK)
+                return fail(fault, FAULT_UNAVAILABLE, "its certificate is not accepted: %s",
+                            X509_verify_cert_error_string(SSL_get_verify_result(tls)));
         if (r >= 0)
                 *ret = TAKE_PTR(tls);
         return r;
@@ -154,6 +162,14 @@ static int transfer(SSL *tls, char *data, size_t size, bool sends, usec_t deadli
         return 0;
 }
 
+int tls_send(SSL *tls, const Buffer *bytes, usec_t deadline) {
+        return transfer(tls, (char *) buffer_data(bytes), bytes->size, true, deadline);
+}
+
+int tls_receive(SSL *tls, void *out, size_t size, usec_t deadline) {
+        return transfer(tls, out, size, false, deadline);
+}
+
 int message_send(SSL *tls, json_t *message, usec_t deadline) {
         auto_json json_t *owned = message;
         auto_buffer Buffer bytes = {};
@@ -164,18 +180,18 @@ int message_send(SSL *tls, json_t *message, usec_t deadline) {
                       : -ENOMEM;
         if (r >= 0)
                 r = buffer_append_json(&bytes, owned);
-        return r < 0 ? r : transfer(tls, bytes.memory, bytes.size, true, deadline);
+        return r < 0 ? r : tls_send(tls, &bytes, deadline);
 }
 
 int message_receive(SSL *tls, usec_t deadline, json_t **ret) {
         uint32_t length = 0;
 
-        int r = transfer(tls, (char *) &length, sizeof(length), false, deadline);
+        int r = tls_receive(tls, &length, sizeof(length), deadline);
         if (r < 0 || ntohl(length) > MESSAGE_MAX)
                 return r < 0 ? r : -EMSGSIZE;
 
         auto_free char *text = malloc(ntohl(length) + 1);
-        r = text ? transfer(tls, text, ntohl(length), false, deadline) : -ENOMEM;
+        r = text ? tls_receive(tls, text, ntohl(length), deadline) : -ENOMEM;
         if (r < 0)
                 return r;
 

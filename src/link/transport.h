@@ -13,13 +13,16 @@ void tcp_set_options(int fd);
  * returns. */
 int serve_connections(int fd, void (*serve)(Link *link, int fd), Link *link);
 
-/* The context shows the certificate of that name in RACK_RUNTIME, and requires one from the rack's CA or from
- * more_cas. */
-SSL_CTX *tls_context_new(const char *identity, const char *more_cas);
+/* The context shows the certificate of that name in RACK_RUNTIME, or none for NULL. It requires one from
+ * those CAs, or for NULL from the rack's. */
+SSL_CTX *tls_context_new(const char *identity, X509_STORE *cas);
 
 /* Does the handshake: with a name, as the client of a server that must have that name; with NULL, as the
- * server. */
-int tls_start(SSL_CTX *context, int fd, const char *peer_name, usec_t deadline, SSL **ret);
+ * server. A certificate that it does not accept gives FAULTED. */
+int tls_start(SSL_CTX *context, int fd, const char *peer_name, usec_t deadline, SSL **ret, Fault *fault);
+
+int tls_send(SSL *tls, const Buffer *bytes, usec_t deadline);
+int tls_receive(SSL *tls, void *out, size_t size, usec_t deadline);
 
 /* A message is four bytes of length and then JSON. message_send() consumes it. */
 int message_send(SSL *tls, json_t *message, usec_t deadline);

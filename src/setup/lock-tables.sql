@@ -11,9 +11,11 @@ DO $$
 DECLARE
     insists_at CONSTANT timestamptz := clock_timestamp() + interval '3 seconds';
     gives_up_at CONSTANT timestamptz := clock_timestamp() + interval '50 seconds';
-    may_insist CONSTANT boolean := pg_has_role('pg_signal_backend', 'USAGE');
     -- space-link is not among these, since it would take the end of its connection for the server's.
     can_retry CONSTANT name[] := '{space-api,space-builder,space-egress,space-webhooks,space-worker}';
+    -- An owner that is no superuser may end the sessions of the roles that it is a member of.
+    may_insist CONSTANT boolean := pg_has_role('pg_signal_backend', 'USAGE')
+        OR (SELECT bool_and(pg_has_role(oid, 'USAGE')) IS TRUE FROM pg_roles WHERE rolname = ANY (can_retry));
 
     relations regclass[] := ARRAY(
         SELECT oid FROM pg_class

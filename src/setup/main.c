@@ -6,6 +6,7 @@
 #include "lib/base/log.h"
 #include "lib/base/paths.h"
 #include "lib/base/uuid.h"
+#include "lib/db/connection.h"
 #include "lib/model/api_key.h"
 #include "lib/task/task.h"
 #include "setup/migrate.h"
@@ -15,6 +16,7 @@
 
 static const char usage[] =
         "Usage: space-setup migrate            Bring the database up to this release.\n"
+        "       space-setup install CONNINFO   Do so for the database that libpq finds with CONNINFO.\n"
         "       space-setup seal               Seal the secrets that an older release stored.\n"
         "       space-setup admin-key [NAME]   Print a new admin key.\n"
         "       space-setup revoke-keys NAME   Revoke the keys of that name.\n";
@@ -55,6 +57,11 @@ static int take_first_key(Db *db) {
 static int run_migrate(Db *db, const char *) {
         int r = migrate(db);
         return r < 0 ? r : take_first_key(db);
+}
+
+static int run_install(Db *db, const char *options) {
+        connection_redirect(options);
+        return migrate(db);
 }
 
 static int run_seal(Db *db, const char *) {
@@ -111,6 +118,8 @@ int main(int argc, char **argv) {
 
         if (argc == 2 && streq(argv[1], "migrate"))
                 invocation.command = run_migrate;
+        else if (argc == 3 && streq(argv[1], "install"))
+                invocation.command = run_install;
         else if (argc == 2 && streq(argv[1], "seal"))
                 invocation.command = run_seal;
         else if ((argc == 2 || argc == 3) && streq(argv[1], "admin-key"))

@@ -8,6 +8,3 @@ space_setup = executable(
 )
 
 install_data('lock-tables.sql', install_dir: get_option('datadir') / 'space')
-
-# All that tests/sql needs built.
-alias_target('database', space_setup, lifecycle_sql)

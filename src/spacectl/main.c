@@ -306,7 +306,7 @@ static const Command commands[] = {
         { "rack ca", "", "Print the CA that your own PostgreSQL must trust",
           command_rack_ca, 0, 0, REST_NONE },
         { "rack database", "HOST[:PORT]...", "Move the database to your own PostgreSQL, or change its hosts",
-          command_rack_database, BIT(OPTION_CA), 1, REST_REPEATS },
+          command_rack_database, BIT(OPTION_CA) | BIT(OPTION_USER), 1, REST_REPEATS },
         { "rack upgrade", "URL", "Upgrade the nodes in turn, and stop at the first that fails",
           command_rack_upgrade, BIT(OPTION_NO_DRAIN), 1, REST_NONE },
         { "node join", "TOKEN", "Join a rack, and give up the node's own keys and data",

@@ -48,6 +48,15 @@ int database_retire(Fault *fault);
 /* promote.c */
 METHOD(method_promote_standby);
 
+/* provision.c */
+
+/* Makes an operator's server ready for this node's start, in a rack that has never had a bundled one. The
+ * request has hosts, ca, user and password. An empty server gets the roles, the database, its tables and the
+ * row of `rack`. One that has this rack already needs no valid password, and only has the hosts and the CA
+ * noted. One that has any other is refused. Many nodes may call this at once, and it needs only
+ * RACK_CA_FILE. */
+int database_prepare(const json_t *request, Fault *fault);
+
 /* export.c */
 METHOD(method_move_database);
 METHOD(method_check_database);

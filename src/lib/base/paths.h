@@ -52,6 +52,7 @@
 #define RACK_CA_CERTIFICATE RACK_RUNTIME "/ca.crt"
 #define HOSTS_DATABASE_FLAG RACK_RUNTIME "/hosts-database"
 #define NO_DATABASE_FLAG RACK_RUNTIME "/no-database"
+#define DATABASE_PASSWORDS_FILE RACK_RUNTIME "/passwords.json" /* By the names in DATABASE_ROLES. */
 #define DATABASE_TUNNEL RUNTIME "/database"
 
 #define DATABASE_ROLES                                                                                       \

@@ -69,10 +69,21 @@ static void on_notice(void *userdata, const PGresult *notice) {
                 log_warning("PostgreSQL: %s", PQresultErrorField(notice, PG_DIAG_MESSAGE_PRIMARY));
 }
 
+static const char *redirection = "";
+
+void connection_redirect(const char *options) {
+        redirection = options;
+}
+
 int connection_open(Connection *ret) {
-        return connection_open_with(rack_own_node() ? CONNECTION_OPTIONS(DATABASE_TUNNEL)
-                                                    : CONNECTION_OPTIONS("/run/postgresql"),
-                                    after(CONNECT_TIMEOUT), ret);
+        auto_buffer Buffer options = {};
+
+        /* Of two values for an option, libpq takes the later. */
+        int r = buffer_printf(&options, "%s %s",
+                              rack_own_node() ? CONNECTION_OPTIONS(DATABASE_TUNNEL)
+                                              : CONNECTION_OPTIONS("/run/postgresql"),
+                              redirection);
+        return r < 0 ? r : connection_open_with(buffer_data(&options), after(CONNECT_TIMEOUT), ret);
 }
 
 int connection_open_with(const char *options, usec_t deadline, Connection *ret) {

@@ -40,6 +40,9 @@ void connection_done(Connection *connection);
 int connection_open(Connection *ret);
 int connection_open_with(const char *options, usec_t deadline, Connection *ret);
 
+/* For a program's start: has connection_open() use these options of libpq's in place of its own. */
+void connection_redirect(const char *options);
+
 /* Sleeps for the delay, and makes it longer for the next time. */
 void connection_back_off(usec_t *delay);
 

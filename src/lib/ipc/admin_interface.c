@@ -140,11 +140,14 @@ static SD_VARLINK_DEFINE_METHOD(PromoteStandby,
 static SD_VARLINK_DEFINE_METHOD(MoveDatabase,
         IN(hosts, STRING, ARRAY, "That server's addresses."),
         IN(ca, STRING, REQUIRED, "The CA of its certificate, in PEM."),
+        IN(user, STRING, OPTIONAL, "A role there that may create roles and databases, if the server takes passwords."),
+        IN(password, STRING, OPTIONAL, "That role's password, which is not kept."),
         JOB);
 
 static SD_VARLINK_DEFINE_METHOD(CheckDatabase,
         IN(hosts, STRING, ARRAY, "The addresses of the operator's server."),
-        IN(ca, STRING, REQUIRED, "The CA of its certificate, in PEM."));
+        IN(ca, STRING, REQUIRED, "The CA of its certificate, in PEM."),
+        IN(by_password, BOOL, OPTIONAL, "The server takes passwords, and not certificates."));
 
 static SD_VARLINK_DEFINE_METHOD(BackUpRack, JOB);
 static SD_VARLINK_DEFINE_METHOD(RetireDatabase);

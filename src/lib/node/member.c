@@ -2,6 +2,7 @@
  * nodes and the database. */
 #include "lib/node/member.h"
 
+#include <openssl/hmac.h>
 #include <sys/stat.h>
 
 #include "lib/base/log.h"
@@ -97,6 +98,46 @@ static int write_certificates(const json_t *member) {
         return r < 0 ? r : issue_for_database(&ca, member);
 }
 
+/* The key's bytes are taken as the file has them, so that no release of OpenSSL encodes them otherwise. */
+int member_derive(const char *purpose, Digest *ret) {
+        auto_buffer Buffer text = {};
+        unsigned char *key = NULL, mac[SHA256_DIGEST_LENGTH];
+        long size = 0;
+
+        int r = file_load(RACK_CA_FILE, MIB, &text);
+        if (r < 0)
+                return r;
+
+        auto_bio BIO *in = BIO_new_mem_buf(buffer_data(&text), (int) text.size);
+        bool is_done = in && PEM_bytes_read_bio(&key, &size, NULL, PEM_STRING_EVP_PKEY, in, NULL, "") &&
+                       HMAC(EVP_sha256(), key, (int) size, (const unsigned char *) purpose, strlen(purpose),
+                            mac, NULL);
+        OPENSSL_clear_free(key, (size_t) size);
+        if (is_done)
+                hex_encode(mac, sizeof(mac), ret->text);
+        return is_done ? 0 : -EBADMSG;
+}
+
+int member_password(const char *user, Digest *ret) {
+        return member_derive(FORMAT("database password of %s", user), ret);
+}
+
+static int write_passwords(void) {
+        static const char *const users[] = { DATABASE_ROLES };
+        auto_json json_t *passwords = json_object();
+
+        for (size_t i = 0; i < ELEMENTSOF(users); i++) {
+                Digest password;
+
+                int r = member_password(users[i], &password);
+                if (r < 0 || json_object_set_new(passwords, users[i], json_string(password.text)) < 0)
+                        return r < 0 ? r : -ENOMEM;
+        }
+
+        auto_free char *text = json_dumps(passwords, 0);
+        return text ? file_replace(DATABASE_PASSWORDS_FILE, text, 0640, LINK_ID) : -ENOMEM;
+}
+
 static int write_flags(bool hosts_database) {
         int r = file_replace(hosts_database ? HOSTS_DATABASE_FLAG : NO_DATABASE_FLAG, "", 0644, 0);
 
@@ -138,6 +179,8 @@ int member_publish(const json_t *settings, Fault *fault) {
         (void) mkdir(RACK_RUNTIME, 0755);
 
         int r = text ? write_certificates(member) : -ENOMEM;
+        if (r >= 0)
+                r = write_passwords();
         if (r >= 0)
                 r = write_flags(field_bool(member, "hosts_database"));
         if (r >= 0 && field_bool(member, "hosts_database"))

@@ -6,9 +6,12 @@
  *   hosts_database  Whether it runs the bundled server, as the primary or as the standby.
  *   directory       What its space-link starts from, until that has stored a row of rack_directory.
  *   shared_name     Optional: a DNS name that leads to all nodes. With that name as the only one of the
- *                   directory's database_hosts, a node finds the bundled server with no other knowledge. */
+ *                   directory's database_hosts, a node finds the bundled server with no other knowledge.
+ *   database        Optional: the hosts and the ca of a server that takes passwords, which space-link tries
+ * and trusts besides the directory's. */
 #pragma once
 
+#include "lib/base/encoding.h"
 #include "lib/node/node.h"
 
 static inline bool node_is_member(void) {
@@ -25,6 +28,12 @@ int member_change(json_t *changes, Fault *fault);
 
 /* Makes the rack's CA, unless there is one. */
 int member_make_ca(void);
+
+/* A value that every node gets from the key of the rack's CA, and that tells nothing of any other. */
+int member_derive(const char *purpose, Digest *ret);
+
+/* The password with which one of DATABASE_ROLES logs in to an operator's server that takes passwords. */
+int member_password(const char *user, Digest *ret);
 
 /* Writes what the daemons and PostgreSQL read, into RACK_RUNTIME. */
 int member_publish(const json_t *settings, Fault *fault);

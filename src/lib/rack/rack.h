@@ -5,6 +5,15 @@
 #include "lib/ipc/ipc.h"
 #include "lib/rack/endpoint.h"
 
+#define DATABASE_NAME "space"
+#define DATABASE_OWNER "space-owner"
+
+/* The role of one of the local users in DATABASE_ROLES. On a server that takes passwords, "postgres" is the
+ * operator's, and the rack's tables belong to a role that is no superuser. */
+static inline const char *database_role(const char *user, bool by_password) {
+        return by_password && streq(user, "postgres") ? DATABASE_OWNER : user;
+}
+
 /* This node's ID, or NULL if it stands alone. The daemons are restarted when that changes. */
 const char *rack_own_node(void);
 
