@@ -7,7 +7,7 @@ from tests.harness.wait import wait_for
 
 
 def take(node):
-    return node.run("cd / && runuser -u postgres -- pg_dump space").stdout
+    return node.run(inside.as_database_owner("pg_dump space")).stdout
 
 
 def found_in(dump, secrets):

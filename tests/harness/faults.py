@@ -39,6 +39,10 @@ class Faults:
             "drain": self.drain,
             "failover": self.fail_over,
         }
+        if rack.managed:
+            # That failover takes no node with it, so it excuses no loss.
+            del self.kinds["failover"]
+            self.kinds |= {"PostgreSQL": rack.managed.restart, "managed failover": rack.managed.fail_over}
 
     def since(self, moment):
         return {kind for kind, end in self.log if end + AFTERMATH >= moment}

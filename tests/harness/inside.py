@@ -24,8 +24,14 @@ def fields(text, separator):
     return {key.strip(): value.strip() for key, _, value in pairs}
 
 
+def as_database_owner(command):
+    """A script that runs one of PostgreSQL's clients. In a rack the server may be elsewhere."""
+    choose_server = "[ ! -e /run/space/rack/no-database ] || export PGHOST=/run/space/database"
+    return f"cd /; {choose_server}; runuser -u postgres -- {command}"
+
+
 def sql(node, statement):
-    return output(node, "cd / && runuser -u postgres -- psql -At -v ON_ERROR_STOP=1 space", input=statement)
+    return output(node, as_database_owner("psql -At -v ON_ERROR_STOP=1 space"), input=statement)
 
 
 def call_worker(node, method, timeout=120, **parameters):

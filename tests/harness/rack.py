@@ -13,6 +13,7 @@ from tests.harness.appliance import SCHEMAS
 from tests.harness.client import ADMIN, Client
 from tests.harness.internet import entered, feed
 from tests.harness.lan import own_network
+from tests.harness.managed import ManagedServer
 from tests.harness.node import Node
 from tests.harness.spacectl import Spacectl
 from tests.harness.store import Store
@@ -24,6 +25,9 @@ STATE_SIZE = "3G"
 
 class Switch:
     address = "203.0.113.254"
+
+    def __init__(self):
+        self.running, self._names = set(), {}
 
     def __enter__(self):
         with own_network():
@@ -43,6 +47,17 @@ class Switch:
         with self.inside():
             feed("ip -batch -", "\n".join(lines))
 
+    def publish(self, name, *addresses):
+        """The nodes' /etc/hosts stand in for DNS. With no address, the name has no answer."""
+        self._names[name] = addresses
+        for node in [*self.running]:
+            self.tell_names(node)
+
+    def tell_names(self, node):
+        lines = "".join(f"{each} {name} # switch\n" for name, addresses in self._names.items() for each in addresses)
+        if self._names:
+            node.run("""echo "$(grep -v '# switch' /etc/hosts; cat)" >/etc/hosts""", input=lines)
+
 
 class Member(Node):
     """Its state is a small file system of its own, as on the appliance, so that it can fill up."""
@@ -52,23 +67,23 @@ class Member(Node):
         self.switch, self.address = switch, f"203.0.113.{number}"
         self._mac, self._boots = f"02:00:00:00:00:{number:02x}", 0
         self._name_on_switch = f"node{number}"
-        self._state = self._directory / "container/state"
+        self.state = self._directory / "container/state"
         self.id = None
 
     def __enter__(self):
-        self._state.mkdir(parents=True)
+        self.state.mkdir(parents=True)
         image = self._directory / "state.img"
         subprocess.run(
             ["mkfs.ext4", "-q", "-m", "0", "-E", "assume_storage_prezeroed=1", image, STATE_SIZE],
             check=True,
             capture_output=True,
         )
-        subprocess.run(["mount", "-o", "loop", image, self._state], check=True)
+        subprocess.run(["mount", "-o", "loop", image, self.state], check=True)
         return super().__enter__()
 
     def destroy(self):
         self.power_off()
-        subprocess.run(["umount", "--lazy", self._state], check=True)
+        subprocess.run(["umount", "--lazy", self.state], check=True)
         super().destroy()
 
     @property
@@ -87,9 +102,16 @@ class Member(Node):
             self.switch.ip(f"link add {self._port} type veth {peer}", f"link set {self._port} master switch up")
             with entered(self.root.parent / "ns/net"):
                 feed("ip -batch -", f"address add {self.address}/24 dev rack0\nlink set rack0 up")
+            self.switch.running.add(self)
+            self.switch.tell_names(self)
             started.result()
 
+    def stop(self):
+        self.switch.running.discard(self)
+        super().stop()
+
     def power_off(self):
+        self.switch.running.discard(self)
         self._script("stop", STOP_SECONDS="0")
 
     @contextlib.contextmanager
@@ -129,12 +151,14 @@ class Rack:
     passphrase = "the rack's passphrase"
 
     def __init__(self, directory, count=3):
+        """The directory is the store's. With None there is no store."""
         self._directory, self._count = directory, count
+        self.managed = None
 
     def __enter__(self):
         with contextlib.ExitStack() as stack:
             self.switch = stack.enter_context(Switch())
-            self.store = stack.enter_context(Store(self.switch, self._directory))
+            self.store = self._directory and stack.enter_context(Store(self.switch, self._directory))
             self.nodes = parallel(lambda n: stack.enter_context(Member(self.switch, n + 1)), range(self._count))
             self._stack = stack.pop_all()
         return self
@@ -150,6 +174,12 @@ class Rack:
 
     def use_store(self):
         self.nodes[0].ctl("rack", "store", self.store.url, self.store.access_key, input=self.store.secret_key)
+
+    def move_to_managed_server(self):
+        server = self.managed = self._stack.enter_context(ManagedServer(self.switch))
+        login = ("--ca", str(server.bundle()), "--user", server.user)
+        self.nodes[0].ctl("rack", "database", server.name, *login, input=server.password)
+        self.await_states(dict.fromkeys(self.nodes, "ready"))
 
     def await_joined(self, node):
         node.use_key(self.nodes[0].admin_key)
@@ -184,7 +214,8 @@ class Rack:
         return self.by_id(sandbox.api.insist("GET", sandbox.path)["node_id"])
 
     def database_node(self, through=None):
-        return self.by_id(self.describe(through)["database"]["primary_node"])
+        """On a managed server the first stands in for it, as the node that no fault takes away."""
+        return self.nodes[0] if self.managed else self.by_id(self.describe(through)["database"]["primary_node"])
 
     def rows(self, query, through=None):
         psql = "cd / && runuser -u postgres -- psql -At -v ON_ERROR_STOP=1 -h /run/space/database space"

@@ -1,4 +1,7 @@
-"""One rack of three nodes for all these tests, which leave it whole."""
+"""One rack of three nodes for all these tests, which leave it whole.
+
+With RACK_DATABASE=managed, it moves to a server that is set up as RDS is as soon as its nodes have joined.
+"""
 
 import os
 
@@ -8,6 +11,8 @@ from tests.harness.client import Client
 from tests.harness.rack import Rack
 
 RACK = pytest.StashKey[Rack]()
+DATABASE = os.environ.get("RACK_DATABASE", "bundled")
+assert DATABASE in ("bundled", "managed"), "RACK_DATABASE must be bundled or managed"
 
 
 @pytest.fixture(scope="session")
@@ -28,8 +33,16 @@ def whole(machines):
     for node in others:
         if not node.id:
             machines.join(node)
+    if DATABASE == "managed":
+        machines.move_to_managed_server()
     machines.use_store()
     return machines
+
+
+@pytest.fixture(scope="session")
+def bundled():
+    if DATABASE != "bundled":
+        pytest.skip("this is about the bundled database server")
 
 
 @pytest.fixture
@@ -52,7 +65,7 @@ def api(rack):
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     report = yield
-    if report.failed and (rack := item.config.stash.get(RACK, None)):
+    if report.failed and (rack := item.funcargs.get("pair") or item.config.stash.get(RACK, None)):
         for node in rack.nodes:
             journal = node.run("journalctl --no-pager -o short-precise -n 50 -p notice", check=False).stdout
             report.sections.append((f"journal of {node.address}", journal))

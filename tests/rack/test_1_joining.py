@@ -5,6 +5,8 @@ import json
 import socket
 import ssl
 
+import pytest
+
 from tests.harness import inside
 from tests.harness.client import ADMIN, Client, refused
 from tests.harness.rack import RACK
@@ -88,6 +90,7 @@ def test_host_daemon_does_not_see_the_keys_that_came_with_the_rack(rack):
         node.run(f"test -d {root}/var/lib/space/pool && for key in {keys}; do test ! -e {root}$key || exit; done")
 
 
+@pytest.mark.usefixtures("bundled")
 def test_strangers_get_nowhere_and_each_daemon_has_its_own_role(rack):
     first, second, _ = rack.nodes
     sessions = rack.rows(
@@ -101,7 +104,7 @@ def test_strangers_get_nowhere_and_each_daemon_has_its_own_role(rack):
         return second.run(f"cd /; runuser -u {user} -- psql -w '{target} dbname=space' -c ''", check=False).stderr
 
     assert psql("space-api", "host=/run/space/database") == ""
-    assert "certificate authentication failed" in psql("space-api", "host=/run/space/database user=postgres")
+    assert "only as itself" in psql("space-api", "host=/run/space/database user=postgres")
     assert "closed the connection" in psql("nobody", "host=/run/space/database user=postgres")
     assert "valid client certificate" in psql("nobody", f"host={first.address} user=postgres")
 

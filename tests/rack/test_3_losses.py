@@ -48,6 +48,7 @@ def test_partitioned_node_is_reported_fenced_and_taken_back(rack, api):
     rack.bring_back(b)
 
 
+@pytest.mark.usefixtures("bundled")
 def test_rack_carries_on_once_the_standby_is_promoted(rack, api):
     a, b, c = rack.nodes
     assert "belongs on another" in a.refusal("node", "standby")
@@ -81,6 +82,7 @@ def test_rack_carries_on_once_the_standby_is_promoted(rack, api):
     assert "promoteStandby" in a.ctl("audit")
 
 
+@pytest.mark.usefixtures("bundled")
 def test_database_is_handed_back_while_both_run(rack, api):
     heir, old = next(node for node in rack.nodes if node != rack.database_node()), rack.database_node()
     heir.ctl("node", "standby")
@@ -92,6 +94,7 @@ def test_database_is_handed_back_while_both_run(rack, api):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("bundled")
 def test_standby_that_has_missed_commits_is_promoted_only_by_force(rack):
     heir, old = next(node for node in rack.nodes if node != rack.database_node()), rack.database_node()
     heir.ctl("node", "standby")

@@ -3,6 +3,8 @@
 import contextlib
 import shutil
 
+import pytest
+
 from tests.harness import inside
 from tests.harness.client import Client, Sandbox
 from tests.harness.internet import issue
@@ -37,6 +39,7 @@ serve standby 127.0.0.2
 """
 
 
+@pytest.mark.usefixtures("bundled")
 def test_backup_in_the_store_starts_a_new_rack(whole, tmp_path):
     first = whole.nodes[0]
     sandbox = first.admin.create()
@@ -75,6 +78,7 @@ def test_backup_in_the_store_starts_a_new_rack(whole, tmp_path):
     whole.give_up_backups()
 
 
+@pytest.mark.usefixtures("bundled")
 def test_database_moves_to_the_operators_server_and_a_node_is_removed(whole, tmp_path):
     old = whole.database_node()
     host, other = (node for node in whole.nodes if node != old)
@@ -104,6 +108,7 @@ def test_database_moves_to_the_operators_server_and_a_node_is_removed(whole, tmp
     # The hosts can be changed afterwards, but only to ones that work.
     wrong_ca, _ = issue(tmp_path, "other-ca")
     assert "certificate" in other.refusal("rack", "database", "own.test:6543", "--ca", str(wrong_ca))
+    assert "cannot change to passwords" in other.refusal(*move, "--user", "postgres", input="secret")
     other.ctl("rack", "database", "own.test:6543", "--ca", str(ca))
     assert whole.describe()["database"]["hosts"] == ["own.test:6543"]
 

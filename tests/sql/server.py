@@ -1,28 +1,15 @@
 """A throwaway PostgreSQL, and the real space-setup to go with it.
 
-Both run in a chroot: an overlay in memory over the node's root tree, with our own files installed as on a node. The
-server has no network. The mounts belong to the namespace of scripts/in-tools, and end with it.
+Both run in a chroot of the node's root tree, with our own files installed as on a node. The server has no network.
 """
 
-import json
-import shutil
 import signal
 import subprocess
-import tempfile
-from pathlib import Path
 
-from tests.harness.node import REPO
+from tests.harness.node_root import PROGRAMS, NodeRoot, run
 from tests.harness.wait import wait_for
 from tests.sql.libpq import Connection, DatabaseError
 
-PROGRAMS = "/usr/lib/postgresql/17/bin"
-INSTALLED = (
-    "/usr/bin/space-setup",
-    "/usr/lib/space/run-database",
-    "/usr/share/space/lock-tables.sql",
-    "/usr/share/space/migrations",
-    "/usr/share/space/schema",
-)
 CONFIGURATION = """
 data_directory = '/var/lib/space/postgresql/17'
 hba_file = '/usr/share/space/pg_hba.conf'
@@ -34,29 +21,11 @@ fsync = off
 """
 
 
-def run(*command, **options):
-    return subprocess.run(command, check=True, text=True, stdout=subprocess.PIPE, **options).stdout
-
-
-class Server:
+class Server(NodeRoot):
     def __init__(self, build):
-        self.build = build
+        super().__init__(build)
         self.connections = []
 
-        scratch = Path(tempfile.mkdtemp(dir="/run"))
-        run("mount", "-t", "tmpfs", "-o", "mode=755", "tmpfs", scratch)
-        self.root = scratch / "root"
-        self.share = self.root / "usr/share/space"
-        self.log = scratch / "log"
-        for name in ("root", "upper", "work"):
-            (scratch / name).mkdir()
-        layers = f"lowerdir={run(REPO / 'scripts/layers/root').strip()},upperdir={scratch}/upper,workdir={scratch}/work"
-        run("mount", "-t", "overlay", "-o", layers, "overlay", self.root)
-        for directory in ("dev", "proc"):
-            run("mount", "--rbind", f"/{directory}", self.root / directory)
-        run("chroot", self.root, "install", "-d", "-o", "postgres", "/run/postgresql", "/var/lib/space/postgresql")
-
-        self.install()
         (self.share / "postgresql.conf").write_text(CONFIGURATION)
         (self.share / "pg_hba.conf").write_text("local all all trust\n")
         with self.log.open("w") as log:
@@ -74,20 +43,6 @@ class Server:
         self.process.send_signal(signal.SIGQUIT)
         self.process.wait()
 
-    def install(self):
-        """Puts this tree's files in place, and so undoes a test's edits."""
-        for name in ("migrations", "schema"):
-            shutil.rmtree(self.share / name, ignore_errors=True)
-        for source, destination in json.loads((self.build / "meson-info/intro-installed.json").read_text()).items():
-            if destination.startswith(INSTALLED):
-                target = self.root / destination.lstrip("/")
-                target.parent.mkdir(parents=True, exist_ok=True)
-                (shutil.copytree if Path(source).is_dir() else shutil.copy)(source, target)
-
-    def inside(self, *command):
-        as_postgres = ["setpriv", "--reuid=postgres", "--regid=postgres", "--clear-groups", "--pdeathsig=QUIT"]
-        return ["chroot", self.root, *as_postgres, *command]
-
     def start_migration(self):
         return subprocess.Popen(self.inside("space-setup", "migrate"), text=True, stderr=subprocess.PIPE)
 
@@ -96,11 +51,6 @@ class Server:
             errors = process.stderr.read()
         if process.returncode != 0:
             raise DatabaseError(errors)
-
-    def dump(self, *options):
-        """Without the lines that hold a random key for psql."""
-        lines = run(*self.inside(f"{PROGRAMS}/pg_dump", *options, "space")).splitlines(keepends=True)
-        return "".join(line for line in lines if not line.startswith(("\\restrict", "\\unrestrict")))
 
     def restore(self, dump):
         run(*self.inside(f"{PROGRAMS}/psql", "-Xq1", "--set=ON_ERROR_STOP=1", "--file=-", "space"), input=dump)

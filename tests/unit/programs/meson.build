@@ -13,3 +13,4 @@ unit_tests += {'row-store': [files('test-row-store.c'), [lib_db]]}
 unit_tests += {'demand': [files('test-demand.c') + demand_source, [lib_base]]}
 unit_tests += {'dialog': [files('test-dialog.c') + dialog_source, [lib_firstboot, dialog_libraries]]}
 unit_tests += {'builder': [files('test-builder.c') + builder_parsers, [lib_api]]}
+unit_tests += {'database-login': [files('test-database-login.c') + link_parsers, [lib_base]]}
