@@ -7,6 +7,7 @@ trial_sources = files(
   'cli/report.c',
   'client/api.c',
   'client/login.c',
+  'client/roots.c',
   'client/sse.c',
   'client/transfer.c',
   'tools/trial.c',
@@ -75,6 +76,11 @@ spacectl = executable(
   dependencies: [lib_rack, lib_settings, dependency('libarchive'), dependency('libcurl'), dependency('libllhttp'), cc.find_library('wslay')],
   install: true,
 )
+
+# scripts/link-spacectl makes the portable spacectl of these objects, and has its own list of the libraries above.
+# portable.c is compiled here only for the linters.
+static_library('spacectl-objects', objects: spacectl.extract_all_objects(recursive: false))
+static_library('spacectl-portable', 'portable.c', dependencies: lib_base)
 
 foreach command, place : {'manual': ['spacectl.1', 'man/man1'], 'completion': ['spacectl.bash', 'bash-completion/completions']}
   custom_target(

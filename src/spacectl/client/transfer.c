@@ -5,8 +5,10 @@
 #include <arpa/inet.h>
 
 #include "lib/base/text.h"
+#include "lib/base/version.h"
 #include "spacectl/cli/report.h"
 #include "spacectl/client/login.h"
+#include "spacectl/client/roots.h"
 
 #define CONNECT_TIMEOUT (10 * SEC)
 /* Streams carry a comment every 15 s, and a call waits for a guest at most 30 s at a time. */
@@ -24,7 +26,8 @@ static bool is_loopback(const char *host) {
 
         if (inet_pton(AF_INET, host, &address) == 1)
                 return ntohl(address.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
-        return strcasecmp(host, "localhost") == 0 || streq(host, "[::1]");
+        const char *dot = strrchr(host, '.');
+        return strcasecmp(dot ? dot + 1 : host, "localhost") == 0 || streq(host, "[::1]");
 }
 
 int origin_init(Origin *origin, const char *variable, const char *url) {
@@ -96,6 +99,8 @@ static bool set_upload(Transfer *transfer, const Request *request) {
 static bool set_trust(Transfer *transfer, const Request *request) {
         const char *file = login_ca_file();
 
+        if (!roots_trust(transfer->easy))
+                return false;
         if (request->unverified)
                 return curl_easy_setopt(transfer->easy, CURLOPT_SSL_VERIFYPEER, 0L) == CURLE_OK &&
                        curl_easy_setopt(transfer->easy, CURLOPT_SSL_VERIFYHOST, 0L) == CURLE_OK;
@@ -147,7 +152,7 @@ int transfer_start(Transfer *transfer, const Request *request) {
         curl_easy_setopt(easy, CURLOPT_SHARE, request->origin->share);
         curl_easy_setopt(easy, CURLOPT_BUFFERSIZE, (long) PIECE_SIZE);
         curl_easy_setopt(easy, CURLOPT_HTTPHEADER, transfer->headers);
-        curl_easy_setopt(easy, CURLOPT_USERAGENT, "spacectl/" SPACE_VERSION);
+        curl_easy_setopt(easy, CURLOPT_USERAGENT, FORMAT("spacectl/%s", release_version()));
         curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
         curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT_MS, (long) (CONNECT_TIMEOUT / MSEC));
         curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, transfer->error);
