@@ -58,7 +58,7 @@ static json_t *call_get(Connection *connection, json_t *request) {
         return process ? process_to_json(process) : call_error("not_found", "no such process");
 }
 
-static json_t *call_signal(Connection *connection, json_t *request) {
+json_t *call_signal(Connection *connection, json_t *request) {
         Process *process = process_select(connection->agent, request);
         if (!process)
                 return call_error("not_found", "no such process");
@@ -95,9 +95,11 @@ static const struct {
         { "install", .handler = call_install },
         { "attach", .handler = call_attach },
         { "input", .handler = call_input },
+        { "input_once", .handler = call_input_once },
         { "list", .handler = call_list },
         { "get", .handler = call_get },
         { "signal", .handler = call_signal },
+        { "signal_once", .handler = call_signal_once },
         { "stats", .handler = call_stats },
         { "metrics", .handler = call_metrics },
         { "record", .handler = call_record },

@@ -22,6 +22,7 @@ agent_sources = [agent_output, agent_protocol, tar_source] + files(
   'process/attach.c',
   'process/cgroup.c',
   'process/input.c',
+  'process/once.c',
   'process/process.c',
   'process/spawn.c',
 )

@@ -57,6 +57,11 @@ void dispatch_request(HttpRequest *http, void *userdata) {
         PortAddress found;
         const PortAddress *address = port_address_find(http, &found) ? &found : NULL;
 
+        /* An SDK whose sandbox URL has the prefix puts it before the interpreter's paths too. */
+        if (address && found.routing == ROUTED_BY_HEADERS && found.port == INTERPRETER_PORT &&
+            e2b_has_prefix(http))
+                found.prefix_length = strlen(E2B_PREFIX);
+
         if (address && (address->port != ENVD_PORT || address->routing == ROUTED_BY_PATH))
                 serve_port(http, listener, address);
         else if (address || !console_serve(http))

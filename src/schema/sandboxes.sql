@@ -54,3 +54,19 @@ CREATE OR REPLACE TRIGGER lost_vm BEFORE UPDATE OF state, generation ON sandboxe
     FOR EACH ROW
     WHEN (NEW.held_since IS NOT NULL AND (NOT is_resident(NEW.state) OR NEW.generation <> OLD.generation))
     EXECUTE FUNCTION forget_hold();
+
+-- An instance ends when the guest's memory is dropped. An activation ends then too, and when the memory is replaced
+-- by an earlier one, as in a rollback or after the loss of a node. Each of those writes snapshot_id, perhaps with
+-- the value that it has. So do a suspend and, with a new generation, a wake, but they leave the memory as it was.
+CREATE OR REPLACE FUNCTION renew_execution() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    IF NEW.snapshot_id IS NULL THEN
+        NEW.instance_id := gen_random_uuid();
+    END IF;
+    NEW.activation_id := gen_random_uuid();
+    RETURN NEW;
+END $$;
+
+CREATE OR REPLACE TRIGGER memory_replaced BEFORE UPDATE OF snapshot_id ON sandboxes FOR EACH ROW
+    WHEN (NEW.snapshot_id IS NULL OR (NEW.generation = OLD.generation AND NEW.state <> 'suspending'))
+    EXECUTE FUNCTION renew_execution();

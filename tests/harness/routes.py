@@ -1,8 +1,8 @@
 """Who may call each route, written down apart from the server's own rules. test_every_route.py walks this table."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from tests.harness.client import ADMIN
+from tests.harness.client import ADMIN, unknown_id
 from tests.harness.workspace import EVERYWHERE
 
 ANYONE, ANY_KEY = "anyone", ""
@@ -33,6 +33,12 @@ def below(prefix, table):
 
 SEED = {"template": "seed"}
 FILE = {"path": "/tmp/walked", "data_base64": "YQ=="}
+STALE_COMMAND = {
+    "contract_version": 1,
+    "expected_instance_id": unknown_id("inst"),
+    "expected_activation_id": unknown_id("act"),
+    "process": {"command": ["true"]},
+}
 VERBS = ("pause", "suspend", "wake", "resume", "restore", "start", "stop", "kill", "disable_snapshots")
 
 SANDBOX = {
@@ -53,6 +59,8 @@ SANDBOX = {
     "POST :set_timeout": Rule(WRITE, 200, {"timeout": "1h"}),
     "POST :grow_disk": Rule(WRITE, UNDONE, {"disk_mib": 5000}),
     **each(["POST /commands", "POST /process-sessions"], EXEC, 201, {"command": ["true"]}),
+    "GET /process-execution": Rule(EXEC),
+    "POST /recovery-commands": Rule(EXEC, 409, STALE_COMMAND),
     "POST /terminal-sessions": Rule(EXEC, 201, {}),
     "POST /file-watch-sessions": Rule(EXEC, 201, {"path": "/tmp"}),
     "POST /port-sessions": Rule(EXEC, 201, {"port": EVERYWHERE, "protocol": "http"}),
@@ -84,10 +92,16 @@ TEMPLATES = {
     **each(["DELETE /templates/{name}", "DELETE /templates/{name}/builds/{job_id}"], "templates:write", UNDONE),
 }
 
+DESCRIPTIONS = {
+    **each(["GET /openapi.json", "GET /openapi-m1.json", "GET /llms.txt"], ANYONE),
+    "GET /openapi-full.json": Rule(ANY_KEY),
+}
+
 CREDENTIAL = "/credential-references/{credential_reference_id}"
 TENANT = {
     **below("/sandboxes/{sandbox_id}", SANDBOX),
     **TEMPLATES,
+    **DESCRIPTIONS,
     **each(["GET /sandboxes", "GET /network-log"], READ),
     "GET /deleted-sandboxes": Rule(READ),
     "POST /sandboxes": Rule(WRITE, 202, SEED),
@@ -129,6 +143,7 @@ ADMIN_CHANGES = [
     *("POST /organizations", "PUT /organizations/{organization_id}/limits"),
     *("PUT /egress", "PUT /organizations/{organization_id}/egress"),
     *("PUT /egress-profiles/{name}", "DELETE /egress-profiles/{name}"),
+    "PATCH /templates/{name}/base-snapshot-policy",
     *("PUT /warm-pools", "PUT /warm-pools/{name}", "DELETE /warm-pools/{name}"),
     *("PATCH /node/settings", "POST /node/settings:confirm", "PUT /node/certificate", "DELETE /node/certificate"),
     *("DELETE /node/recovery-key", "POST /node/pool:change", "POST /node/pool:scrub", "POST /node:promote"),
@@ -158,10 +173,10 @@ ADMINS = {
 }
 
 AT_ROOT = {
-    **each(["GET /healthz", "GET /readyz", "GET /ca.crt", "GET /openapi.json", "GET /openapi-m1.json"], ANYONE),
+    **each(["GET /healthz", "GET /readyz", "GET /ca.crt"], ANYONE),
+    **DESCRIPTIONS,
     "GET /auth/v1/config": Rule(ANYONE),
     **each(["POST /auth/v1/sessions", "POST /rack/v1/join"], ANYONE, 422, {}),
-    "GET /openapi-full.json": Rule(ANY_KEY),
     "DELETE /auth/v1/session": Rule(ANY_KEY, 412),
     "POST /auth/v1/password": Rule(ANY_KEY, 412, {"current_password": "a" * 12, "new_password": "b" * 12}),
     "GET /metrics": Rule("metrics:read"),
@@ -233,7 +248,13 @@ E2B = {
     **each([f"{FILESYSTEM}GetWatcherEvents", f"{FILESYSTEM}RemoveWatcher"], "token:access", 404, {"watcherId": "a"}),
 }
 
-RULES = below("/v1", TENANT) | below(ADMIN, ADMINS) | AT_ROOT | E2B
+# The same rules hold below the prefix. The walk has taken these names by then.
+E2B_AGAIN = E2B | {
+    route: replace(E2B[route], body=E2B[route].body | {"name": "prefixed"})
+    for route in ("POST /secrets", "POST /volumes")
+}
+
+RULES = below("/v1", TENANT) | below(ADMIN, ADMINS) | AT_ROOT | E2B | below("/e2b/api", E2B_AGAIN)
 
 # The scope and the arguments of each MCP tool, beside the sandbox.
 TOOLS = {

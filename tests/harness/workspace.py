@@ -87,13 +87,15 @@ def websocket(node, path, *, host=None, **options):
 class Attachment:
     """A session's WebSocket. It keeps the output that it has read."""
 
-    def __init__(self, node, attach, *, transport="authorization_header", after=None):
+    def __init__(self, node, attach, *, transport="authorization_header", after=None, subprotocol=None):
         token = attach["token"]
         options = {
             "authorization_header": {"additional_headers": {"Authorization": f"Bearer {token}"}},
             "sec_websocket_protocol": {"subprotocols": [token]},
             "first_frame": {},
         }[transport]
+        if subprotocol:
+            options["subprotocols"] = [*options.get("subprotocols", []), subprotocol]
         self.socket = websocket(node, attach["url"] + ("" if after is None else f"?after={after}"), **options)
         self.patience = node.patience
         self.output, self.seq = b"", 0

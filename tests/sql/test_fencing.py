@@ -54,6 +54,19 @@ def test_disk_checkpoint_leaves_it_stopped_with_no_commands(make, lost, other, f
     assert make.get("sessions", session, "state") == "closed"
 
 
+def test_only_a_sandbox_that_goes_back_in_time_gets_new_execution_ids(make, lost, other, fence):
+    sleeper, rewound, booted = make.suspended(lost, stored=True), make.sandbox(lost), make.sandbox(lost)
+    make.set("sandboxes", rewound, snapshot_id=make.snapshot(lost, rewound, stored=True))
+
+    def ids():
+        return [make.get("sandboxes", each, "instance_id", "activation_id") for each in (sleeper, rewound, booted)]
+
+    before = ids()
+    fence()
+    kept = [(old[0] == new[0], old[1] == new[1]) for old, new in zip(before, ids(), strict=True)]
+    assert kept == [(True, True), (True, False), (False, False)]
+
+
 def test_memory_that_no_node_can_run_still_moves(make, lost, fence):
     other, sandbox = make.node(cpu="other"), make.suspended(lost, stored=True)
     fence()

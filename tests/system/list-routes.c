@@ -14,6 +14,8 @@ static void print_routes(const WireFormat *format) {
                                                                                : format->prefixes[0];
 
                 printf("%s %s%s\n", route->method, prefix, label.text);
+                if (format->optional_prefix)
+                        printf("%s %s%s\n", route->method, format->optional_prefix, label.text);
                 if (route->operator_action != ACTION_NONE)
                         printf("%s %s%s\n", route->method, format->admin_prefix, label.text);
         }

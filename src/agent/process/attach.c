@@ -27,9 +27,10 @@ static void refill(Connection *connection) {
         if (!connection->announced) {
                 connection->announced = true;
                 connection_put(connection,
-                               json_pack("{ss si sO sI sb}", "event", "started", "pid", process->pid,
+                               json_pack("{ss si sO sI sb sI}", "event", "started", "pid", process->pid,
                                          "process_id", field(process->description, "process_id"), "seq",
-                                         (json_int_t) reader->seq, "terminal", process->input.is_terminal));
+                                         (json_int_t) reader->seq, "terminal", process->input.is_terminal,
+                                         "control_seq", (json_int_t) process->control_seq));
         }
         if (reader->seq < process->output.dropped)
                 put_gap(connection);

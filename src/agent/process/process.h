@@ -39,6 +39,9 @@ struct Process {
         sd_event_source *report, *pipes[2];
         sd_event_source *timer; /* The timeout, the end of the drain or the expiry, by state. */
 
+        int64_t control_seq; /* The last numbered request that was taken, and its digest. */
+        char control_digest[65];
+
         Input input;
         Output output;
         LIST_HEAD(, Reader) readers; /* The newest is first, and sets the pace of the process. */

@@ -8,7 +8,13 @@
 
 #define SANDBOX_PARAMETER "{sandbox_id}"
 
+bool e2b_has_prefix(const HttpRequest *http) {
+        return startswith(http_target(http), E2B_PREFIX "/");
+}
+
 bool e2b_is_sdk_request(const HttpRequest *http) {
+        if (e2b_has_prefix(http))
+                return true;
         return !startswith(http_target(http), "/v1/") &&
                (http_header(http, "x-api-key") || http_header(http, "x-access-token") ||
                 startswith(http_header(http, "user-agent"), "e2b-"));
@@ -94,9 +100,10 @@ static void finish(Call *call, int result) {
 
 /* Paths are matched as they were sent, because a template's name may hold an escaped slash. */
 /* clang-format off */
-#define E2B_FORMAT(route_tables) {                                      \
+#define E2B_FORMAT(route_tables, prefix) {                              \
         .name = "e2b",                                                  \
         .tables = (route_tables),                                       \
+        .optional_prefix = (prefix),                                    \
         .matches_escaped_path = true,                                   \
         .label = label,                                                 \
         .refuse_unmatched = refuse_unmatched,                           \
@@ -113,5 +120,5 @@ static void finish(Call *call, int result) {
 }
 /* clang-format on */
 
-const WireFormat e2b_format = E2B_FORMAT(e2b_route_tables);
-const WireFormat envd_format = E2B_FORMAT(envd_route_tables);
+const WireFormat e2b_format = E2B_FORMAT(e2b_route_tables, E2B_PREFIX);
+const WireFormat envd_format = E2B_FORMAT(envd_route_tables, NULL);

@@ -8,5 +8,8 @@
 #include "api/native/sandbox/handlers.h"
 #include "api/native/template/handlers.h"
 
+/* llms.c */
+int handle_get_llms_text(Call *call);
+
 /* openapi.c */
 int handle_get_openapi(Call *call);

@@ -2,6 +2,7 @@ api_sources += files(
   'call.c',
   'cursor.c',
   'format.c',
+  'llms.c',
   'openapi.c',
   'page.c',
   'routes.c',

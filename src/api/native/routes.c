@@ -4,7 +4,7 @@
 #include "api/native/handlers.h"
 
 /* clang-format off */
-/* The tier says which document it is. */
+/* The tier says which document it is. They are below the prefixes too, for a host that passes on only those. */
 static RouteTable openapi_routes = {
         ROUTE("GET", "/openapi-m1.json", ACTION_PUBLIC, handle_get_openapi,
               .status = 200, .tier = TIER_SUPPORTED, .flags = ROUTE_AT_ROOT),
@@ -12,6 +12,15 @@ static RouteTable openapi_routes = {
               .status = 200, .tier = TIER_INCUBATING, .flags = ROUTE_AT_ROOT),
         ROUTE("GET", "/openapi-full.json", ACTION_READ_BASICS, handle_get_openapi,
               .status = 200, .tier = TIER_FULL, .flags = ROUTE_AT_ROOT),
+        ROUTE("GET", "/llms.txt", ACTION_PUBLIC, handle_get_llms_text,
+              .status = 200, .tier = TIER_INCUBATING, .flags = ROUTE_AT_ROOT),
+        ROUTE("GET", "/openapi-m1.json", ACTION_PUBLIC, handle_get_openapi,
+              .status = 200, .tier = TIER_SUPPORTED),
+        ROUTE("GET", "/openapi.json", ACTION_PUBLIC, handle_get_openapi,
+              .status = 200, .tier = TIER_INCUBATING),
+        ROUTE("GET", "/openapi-full.json", ACTION_READ_BASICS, handle_get_openapi,
+              .status = 200, .tier = TIER_FULL),
+        ROUTE("GET", "/llms.txt", ACTION_PUBLIC, handle_get_llms_text, .status = 200, .tier = TIER_INCUBATING),
         NULL,
 };
 

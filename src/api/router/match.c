@@ -56,6 +56,8 @@ static bool proxy_path_match(const char *template, const char *target, PathMatch
 static const char *strip_prefix(const WireFormat *format, const Route *route, const char *path,
                                 Action *ret_action) {
         *ret_action = route->action;
+        if (format->optional_prefix)
+                return startswith(path, format->optional_prefix) ?: path;
         if (!format->prefixes || (route->flags & ROUTE_AT_ROOT))
                 return path;
 

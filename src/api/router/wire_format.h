@@ -14,6 +14,7 @@ typedef struct WireFormat {
         const Route *const *const *tables; /* Ends with NULL. The first route that matches is taken. */
         const char *const *prefixes;       /* Of the routes' paths. Ends with NULL, or is NULL for none. */
         const char *admin_prefix;
+        const char *optional_prefix; /* For a format with no others: a path may begin with this. */
         /* Routes are matched against the path as it was sent. A parameter may then hold a colon or an escaped
          * slash, and reaches take_parameters() with its escapes. */
         bool matches_escaped_path;

@@ -40,6 +40,8 @@ static const Column columns[] = {
         COLUMN(Sandbox, driver, "driver", NULLABLE),
         COLUMN(Sandbox, kit, "kit", NULLABLE),
         COLUMN(Sandbox, agent_token, "agent_token", NULLABLE),
+        COLUMN(Sandbox, execution.instance, "instance_id"),
+        COLUMN(Sandbox, execution.activation, "activation_id"),
         COLUMN(Sandbox, snapshot, "snapshot_id", NULLABLE),
         COLUMN(Sandbox, arrives_from, "arrives_from", NULLABLE),
         TIME_COLUMN(Sandbox, created_at, "created_at"),

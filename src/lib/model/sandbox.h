@@ -36,7 +36,13 @@ static inline bool kind_is_hidden(SandboxKind kind) {
         "checkpoint_policy, state, state_reason, state_message, state_operation_id, generation, driver, "    \
         "kit, agent_token, snapshot_id, arrives_from, created_at, updated_at, started_at, ends_at, "         \
         "checkpoint_at, accessed_at, commanded_at, guest_active_at, held_since, owner_keys, delete_at, "     \
-        "NULL AS manifest, NULL AS network_policy, NULL AS e2b_network"
+        "instance_id, activation_id, NULL AS manifest, NULL AS network_policy, NULL AS e2b_network"
+
+/* Names a guest's memory, and so its processes. A new instance has none of the earlier one's. A new
+ * activation of the same instance has gone back to a snapshot. A pause, a suspend and a move keep both. */
+typedef struct Execution {
+        Uuid instance, activation;
+} Execution;
 
 /* What PENDING_VERBS says. All zero if the query did not have that column. */
 typedef struct SandboxQueue {
@@ -76,6 +82,7 @@ typedef struct Sandbox {
 
         int64_t generation; /* Rises with each new VM. A worker's writes name the one that it knows. */
         const char *driver, *kit, *agent_token;
+        Execution execution;
         Uuid snapshot;     /* What it is suspended in, or what its VM was restored from. */
         Uuid arrives_from; /* In a rack: the snapshot that its disk must be fetched from. */
 

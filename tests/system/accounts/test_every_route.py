@@ -199,7 +199,7 @@ def test_routes_that_take_a_key(world, walk):
         for caller in [] if rule.needs.startswith("token:") else world.callers:
             wanted = status_for(caller, template, rule)
             headers = {"Authorization": caller.key and f"Bearer {caller.key}"}
-            if template == "/health":
+            if template.endswith("/health"):
                 headers["E2b-Sandbox-Id"] = e2b_id(world.sandbox)
 
             # Whoever calls, the node itself is never put at risk.
@@ -256,6 +256,7 @@ def test_routes_that_take_a_token(world, walk):
         target = getattr(holder.tokens if tokens is None or caller.name == "foreign" else tokens, kind)
         token = getattr(tokens, kind) if tokens else given
         if kind == "upload":
+            target = template.partition("/templates/")[0] + urlsplit(target).path
             return walk.send(
                 caller, method, f"{target.rpartition('/')[0]}/{str(token).rpartition('/')[2]}", {}, rule.body
             )

@@ -8,7 +8,7 @@ import pytest
 from jsonschema import Draft202012Validator
 from openapi_spec_validator import OpenAPIV31SpecValidator
 
-from tests.harness import builds
+from tests.harness import builds, recovery
 from tests.harness.accounts import PASSWORD, new_user, organization_of, set_limits
 from tests.harness.client import ADMIN, Client, refused, unique, unknown_id
 from tests.harness.egress import CREDENTIALS, allowing, logged, new_credential
@@ -132,6 +132,7 @@ def exercise_workspace(api):
     api.call("DELETE", volume, status=202)
 
     sandbox = api.create()
+    recovery.Recoverable(sandbox, "true")
     entry = {"path": "file", "data_base64": "YQ=="}
     for part, body, status in [
         (":grow_disk", {"disk_mib": 5000}, 202),
@@ -175,6 +176,7 @@ def exercise_copies(admin, api):
     shape = {"template_name": "seed", "vcpu": 2, "memory_mib": 640, "target_ready_slots": 0, "refill_per_tick": 1}
     assert admin.call("PUT", f"{ADMIN}/warm-pools", shape)["resources"]["memory_mib"] == 640
     admin.call("DELETE", f"{ADMIN}/warm-pools/seed-2-640")
+    admin.call("PATCH", f"{ADMIN}/templates/seed/base-snapshot-policy", {"ensure_base_snapshot": False})
     admin.get(f"{ADMIN}/warm-pools")
     admin.call("DELETE", f"{ADMIN}/warm-pools/documented")
 

@@ -66,6 +66,21 @@ def test_a_warm_vm_serves_one_tenant_and_is_replaced(node, admin, api):
     assert api.sandbox_ids() == [each.id for each in reversed(later)]
 
 
+def test_a_base_snapshot_policy_is_a_pool_of_one(admin):
+    path = f"{ADMIN}/templates/seed/base-snapshot-policy"
+    try:
+        policy = admin.call("PATCH", path, {"ensure_base_snapshot": True, "snapshot_memory_mib": 272})
+        assert policy == {"ensure_base_snapshot": True, "snapshot_vcpu": 1, "snapshot_memory_mib": 272}
+        admin.wait_for(lambda: pool(admin, "seed.base")["ready"] == 1, "the base snapshot")
+        assert 272 in [each["memory_mib"] for each in admin.get("/v1/templates/seed")["variants"][0]["snapshots"]]
+    finally:
+        assert admin.call("PATCH", path, {"ensure_base_snapshot": False})["ensure_base_snapshot"] is False
+    assert "seed.base" not in [each["name"] for each in admin.items(POOLS)]
+
+    for wanted in (True, False):
+        refused(admin.request("PATCH", path.replace("seed", "absent"), {"ensure_base_snapshot": wanted}), 404)
+
+
 def test_a_warm_vm_takes_on_what_the_create_asks_for(node, admin, api):
     ready = full_pool(node, admin)
     sandbox = api.create(env={"OWNER": "me"}, resources={"disk_mib": 6000}, idle_timeout="3s")

@@ -18,6 +18,7 @@ from tests.harness.client import ADMIN, Client, refused
 from tests.harness.egress import CREDENTIALS, NODE_SETTINGS, allowing, credential_rule, curl, new_credential
 from tests.harness.internet import Internet
 from tests.harness.node import REPO, Node
+from tests.harness.recovery import Recoverable
 from tests.harness.release import EARLIER_RELEASES, built_from_history
 from tests.harness.servers import Servers
 from tests.harness.spacectl import Spacectl
@@ -175,6 +176,13 @@ def test_upgrade_keeps_sandboxes_their_memory_and_the_tokens_that_clients_hold(o
     old.running.wait_state("running")
     assert old.running.sh("cat /dev/shm/file") == "late"
     check_sandboxes_and_tokens(old)
+
+
+def test_an_earlier_agent_recovers_commands_and_takes_no_input_that_it_could_double(old):
+    command = Recoverable(old.running, "cat; echo ended", stdin=True).start()
+    assert "older release" in command.ask("input", b"x", seq=1)["message"]
+    assert command.ask("close_stdin")["type"] == "control_accepted"
+    assert command.finish("start") == (b"ended\n", 0)
 
 
 def test_upgrade_keeps_templates_checkpoints_and_snapshots(old):

@@ -15,7 +15,7 @@
         " 'driver': 'qemu', 'kit': null, 'agent_token': null, 'snapshot_id': null, 'arrives_from': null,"         \
         " 'created_at': " TIME ", 'updated_at': " TIME ", 'started_at': null, 'ends_at': null,"                   \
         " 'checkpoint_at': null, 'accessed_at': " TIME ", 'commanded_at': " TIME ","                              \
-        " 'guest_active_at': " TIME ", 'held_since': null}"
+        " 'guest_active_at': " TIME ", 'held_since': null, 'instance_id': " ID ", 'activation_id': " ID "}"
 
 #define OPERATION_ROW                                                                                            \
         "{'id': " ID ", 'organization_id': " ID ", 'sandbox_id': " ID                                            \

@@ -2,6 +2,7 @@
  * copy, starts the build with its recipe, and then polls its status. */
 #include "lib/service/template/builds.h"
 
+#include "api/e2b/format.h"
 #include "api/e2b/template/handlers.h"
 #include "api/e2b/template/recipe.h"
 #include "api/transfer/blobs.h"
@@ -45,8 +46,9 @@ int e2b_offer_upload(Call *call) {
                 return r;
 
         json_t *url =
-                json_sprintf("%s://%s" UPLOADS_PREFIX "%s/%s", call->listener->is_tls ? "https" : "http",
-                             request_host(call->http), field_text(blob, "id"), field_text(blob, "token"));
+                json_sprintf("%s://%s%s" UPLOADS_PREFIX "%s/%s", call->listener->is_tls ? "https" : "http",
+                             request_host(call->http), e2b_has_prefix(call->http) ? E2B_PREFIX : "",
+                             field_text(blob, "id"), field_text(blob, "token"));
         return e2b_reply(call, json_pack("{sb so}", "present", r > 0, "url", url));
 }
 

@@ -15,7 +15,7 @@ int admit_to_session(Call *call, const char *token) {
         return r;
 }
 
-static int await_frame(FrameWriter *writer) {
+static int await_frame(FrameWriter *writer, const char *what) {
         WebSocket *socket = &writer->socket;
 
         for (usec_t deadline = after(ATTACH_FRAME_TIMEOUT); websocket_pump(socket);) {
@@ -24,23 +24,30 @@ static int await_frame(FrameWriter *writer) {
                 if (task_park(deadline) < 0) {
                         frame_writer_send_error(writer, "attach_deadline_exceeded",
                                                 fail(&writer->call->caller.fault, FAULT_UNAUTHORIZED,
-                                                     "send an attach frame within 5 seconds"));
+                                                     "send %s within 5 seconds", what));
                         break;
                 }
         }
         return -ECONNRESET;
 }
 
+/* NULL once the client has been told what was wrong, or has gone. */
+static json_t *take_frame(FrameWriter *writer, const char *what, const char *schema, const char *code) {
+        json_t *frame = await_frame(writer, what) < 0 ? NULL : frame_writer_parse_frame(writer, schema, code);
+
+        json_array_remove(writer->socket.inbox, 0);
+        return frame;
+}
+
 /* Authenticates the socket by its first frame. A failure has been sent to the client when this returns. */
 static int take_attach_frame(FrameWriter *writer, int64_t *position) {
         Call *call = writer->call;
         auto_json json_t *frame =
-                await_frame(writer) < 0 ? NULL : frame_writer_parse_frame(writer, "attach_frame_invalid");
+                take_frame(writer, "an attach frame", "ClientFrame", "attach_frame_invalid");
 
         if (!frame)
                 return -ECONNRESET;
 
-        json_array_remove(writer->socket.inbox, 0);
         *position = field_int_or(frame, "after", *position);
         bool attaches = field_is(frame, "type", "attach");
         int r = attaches ? admit_to_session(call, field_text_or(frame, "token", ""))
@@ -63,10 +70,29 @@ static const char *error_code_of(const Fault *fault) {
                                                  : "backend_stream_error";
 }
 
+static const char *recovery_code_of(const Fault *fault) {
+        const char *reason = fault_detail(fault, "reason");
+
+        return streq(reason, "no_input")                            ? "input_not_supported"
+               : streq(reason, "no_terminal")                       ? "resize_not_supported"
+               : streq(reason, "input_full")                        ? "input_full"
+               : IS_ONE_OF(fault->kind, FAULT_INVALID, FAULT_SHAPE) ? "invalid_request"
+                                                                    : error_code_of(fault);
+}
+
+static void serve_recovery(FrameWriter *writer, int64_t position) {
+        auto_json json_t *request = take_frame(writer, "a request", "RecoveryRequest", "invalid_request");
+
+        int r = request ? recovery_serve(writer, request, position) : 0;
+        if (r < 0)
+                frame_writer_send_error(writer, recovery_code_of(&writer->call->caller.fault), r);
+}
+
 int handle_session_attach(Call *call) {
         const char *given = http_query(call->http, "after");
         Caller *caller = &call->caller;
-        Name subprotocol = attach_token_offered(call->http);
+        bool recovers = http_header_lists(call->http, "sec-websocket-protocol", RECOVERY_SUBPROTOCOL);
+        Name token = attach_token_offered(call->http);
         auto_frame_writer FrameWriter writer = { .call = call };
         auto_waiter Waiter unproven = {};
         int64_t position = 0;
@@ -83,13 +109,20 @@ int handle_session_attach(Call *call) {
         r = call->session.row ? 0 : session_expect_token(caller, &call->id, &unproven);
         if (r >= 0)
                 r = websocket_accept(&writer.socket, call->http,
-                                     subprotocol.text[0] ? subprotocol.text : NULL);
+                                     recovers        ? RECOVERY_SUBPROTOCOL
+                                     : token.text[0] ? token.text
+                                                     : NULL);
         if (r >= 0 && !call->session.row)
                 r = take_attach_frame(&writer, &position);
         if (r < 0)
                 return r;
 
         waiter_leave(&unproven);
+        if (recovers) {
+                serve_recovery(&writer, position);
+                return 0;
+        }
+
         r = stream_to_writer(&writer, &call->session, position, NULL);
         if (r < 0)
                 frame_writer_send_error(&writer, error_code_of(&caller->fault), r);

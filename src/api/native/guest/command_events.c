@@ -52,9 +52,12 @@ static const char *send_event(FrameWriter *writer, const CommandStream *command,
 }
 
 static int relay(FrameWriter *writer, CommandStream *command) {
-        frame_writer_send(
-                writer, "process_started", SSE_NO_ID,
-                json_pack("{ss sI}", "process_id", command->process_id, "pid", (json_int_t) command->pid));
+        frame_writer_send(writer, "process_started", SSE_NO_ID,
+                          json_pack("{ss sI so*}", "process_id", command->process_id, "pid",
+                                    (json_int_t) command->pid, "next_seq",
+                                    command->execution.instance.text[0]
+                                            ? json_integer(command->control_seq + 1)
+                                            : NULL));
 
         const char *reason = NULL;
         while (!reason && !command->caller->is_revoked && frame_writer_is_alive(writer)) {
@@ -78,6 +81,7 @@ static int stream_process(FrameWriter *writer, const Session *session, int64_t p
         auto_cleanup(command_stream_done) CommandStream command = COMMAND_STREAM_INIT;
 
         command.sends_input = frame_writer_is_socket(writer);
+        command.only_follows = writer->only_follows;
         command.interrupt = &writer->socket.is_ready;
         int r = command_stream_attach(&command, &writer->call->caller, session, position);
         if (r < 0 && r != -ENOEXEC)

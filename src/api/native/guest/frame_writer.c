@@ -5,6 +5,8 @@
 #include <inttypes.h>
 
 #include "api/router/schema.h"
+#include "lib/service/guest/control.h"
+#include "lib/service/guest/execution.h"
 #include "lib/service/guest/guest_call.h"
 #include "lib/service/guest/input.h"
 #include "lib/task/offload.h"
@@ -54,6 +56,10 @@ void frame_writer_send_error(FrameWriter *writer, const char *code, int error) {
         Fault *fault = &writer->call->caller.fault;
 
         fault_ensure(fault, error);
+        const char *reason = fault_detail(fault, "reason");
+        if (STR_IN_SET(reason, STALE_INSTANCE, STALE_ACTIVATION, PROCESS_NOT_STARTED, "seq_gap",
+                       "seq_reused"))
+                code = reason;
         frame_writer_send(writer, "error", SSE_NO_ID, fault_to_json(fault, code));
         *fault = (Fault) {};
 }
@@ -63,7 +69,7 @@ bool frame_writer_congested(const FrameWriter *writer) {
                                               : http_stream_congested(writer->call->http);
 }
 
-json_t *frame_writer_parse_frame(FrameWriter *writer, const char *code) {
+json_t *frame_writer_parse_frame(FrameWriter *writer, const char *schema, const char *code) {
         const json_t *message = json_array_get(writer->socket.inbox, 0);
         Fault *fault = &writer->call->caller.fault;
         json_t *frame = NULL;
@@ -71,7 +77,7 @@ json_t *frame_writer_parse_frame(FrameWriter *writer, const char *code) {
         if (!json_is_string(message))
                 frame_writer_send_error(writer, "binary_client_frames_not_supported",
                                         fail(fault, FAULT_INVALID, "send JSON in text frames"));
-        else if (schema_parse("ClientFrame", json_string_value(message), json_string_length(message), &frame,
+        else if (schema_parse(schema, json_string_value(message), json_string_length(message), &frame,
                               fault) < 0)
                 frame_writer_send_error(writer, code, -ENOMEM);
         return frame;
@@ -131,7 +137,14 @@ static const char *refusal_code(const char *type, FaultKind kind) {
 
 /* False if the frame must wait for the command to read. One that is refused does not end the stream. */
 static bool serve_frame(FrameWriter *writer) {
-        auto_json json_t *frame = frame_writer_parse_frame(writer, "invalid_request");
+        if (writer->has_had_its_request) {
+                frame_writer_send_error(writer, "invalid_request",
+                                        fail(&writer->call->caller.fault, FAULT_INVALID,
+                                             "a socket carries one request; open another"));
+                return true;
+        }
+
+        auto_json json_t *frame = frame_writer_parse_frame(writer, "ClientFrame", "invalid_request");
         const char *type = field_text(frame, "type");
 
         int r = frame ? act(writer, frame) : 0;

@@ -11,6 +11,10 @@ typedef struct FrameWriter {
         usec_t wake_at;         /* When frame_writer_is_alive() has something to do by itself. */
         const char *process_id; /* For the client's frames. NULL if the session has no process. */
 
+        /* In process recovery. */
+        bool has_had_its_request; /* Any further frame is refused. */
+        bool only_follows;        /* The command is not to be started. */
+
         usec_t ping_at;
         Uuid input_id;
         unsigned refusals;
@@ -31,7 +35,8 @@ void frame_writer_begin(FrameWriter *writer);
 void frame_writer_send(FrameWriter *writer, const char *type, int64_t id, json_t *fields);
 void frame_writer_send_output(FrameWriter *writer, const char *type, int64_t seq, const char *data,
                               size_t size);
-/* Sends the caller's fault, and clears it. */
+/* Sends the caller's fault, and clears it. A refusal that a recovering client acts on has its reason for a
+ * code. */
 void frame_writer_send_error(FrameWriter *writer, const char *code, int error);
 
 /* Keeps the connection going, and acts on the client's frames. False once the client has gone. */
@@ -39,4 +44,4 @@ bool frame_writer_is_alive(FrameWriter *writer);
 bool frame_writer_congested(const FrameWriter *writer);
 
 /* Checks the frame at the head of the inbox. If it is no good, it tells the client so and returns NULL. */
-json_t *frame_writer_parse_frame(FrameWriter *writer, const char *code);
+json_t *frame_writer_parse_frame(FrameWriter *writer, const char *schema, const char *code);

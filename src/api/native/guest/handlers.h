@@ -7,6 +7,9 @@ typedef struct FrameWriter FrameWriter;
 
 /* sessions.c */
 json_t *session_id_to_json(const Session *session);
+json_t *command_to_json(const Session *session);
+/* Turns a CreateCommand into what the agent starts. */
+int command_request_parse(Call *call, const json_t *command, json_t **ret);
 int handle_create_command(Call *call);
 int handle_create_terminal(Call *call);
 int handle_create_target_session(Call *call);
@@ -27,6 +30,12 @@ int handle_session_events(Call *call);
 /* attach.c */
 int admit_to_session(Call *call, const char *token);
 int handle_session_attach(Call *call);
+
+/* recovery.c. recovery_serve() answers the one request of an authenticated socket, unless it fails. */
+#define RECOVERY_SUBPROTOCOL "space.process-recovery.v1"
+int handle_get_process_execution(Call *call);
+int handle_create_recovery_command(Call *call);
+int recovery_serve(FrameWriter *writer, const json_t *request, int64_t position);
 
 /* watch.c */
 int stream_watch(FrameWriter *writer, const Session *session, int64_t position);

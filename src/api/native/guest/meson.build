@@ -6,6 +6,7 @@ api_sources += files(
   'frame_writer.c',
   'ports.c',
   'processes.c',
+  'recovery.c',
   'sessions.c',
   'watch.c',
 )

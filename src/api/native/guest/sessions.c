@@ -46,7 +46,7 @@ static json_t *render_common(const Session *session) {
         /* clang-format on */
 }
 
-static json_t *render_command(const Session *session) {
+json_t *command_to_json(const Session *session) {
         return json_merge(json_pack("{so so}", "session_id", session_id_to_json(session), "process_id",
                                     session_id_to_json(session)),
                           render_common(session));
@@ -69,9 +69,7 @@ static json_t *render_session(const Session *session) {
         /* clang-format on */
 }
 
-static int check_directory(Call *call) {
-        const char *cwd = field_text(call->body, "cwd");
-
+static int check_directory(Call *call, const char *cwd) {
         for (const char *p = cwd; p && *p; p++)
                 if (iscntrl((unsigned char) *p))
                         return fail_field(&call->caller.fault, FAULT_INVALID, "cwd",
@@ -79,11 +77,11 @@ static int check_directory(Call *call) {
         return guest_check_path(&call->caller, "cwd", cwd);
 }
 
-static int create_session(Call *call, SessionKind kind, bool attaches, Session *session) {
-        const char *timeout_text = field_text(call->body, "timeout");
+int command_request_parse(Call *call, const json_t *command, json_t **ret) {
+        const char *timeout_text = field_text(command, "timeout");
         usec_t timeout = 0;
 
-        if (check_directory(call) < 0)
+        if (check_directory(call, field_text(command, "cwd")) < 0)
                 return FAULTED;
 
         int r = timeout_text ? duration_parse(timeout_text, &timeout) : 0;
@@ -94,12 +92,18 @@ static int create_session(Call *call, SessionKind kind, bool attaches, Session *
                         TIMEOUT_DIGITS_MAX);
 
         /* One too long to hold (over a century) is as good as none. */
-        auto_json json_t *request =
-                json_merge(json_pick(call->body, "command", "cwd", "env", "user", "pty"),
-                           json_pack("{sI so*}", "timeout_usec", (json_int_t) timeout, "stdin",
-                                     field_bool(call->body, "stdin") ? json_true() : NULL));
-        if (!request)
-                return -ENOMEM;
+        *ret = json_merge(json_pick(command, "command", "cwd", "env", "user", "pty"),
+                          json_pack("{sI so*}", "timeout_usec", (json_int_t) timeout, "stdin",
+                                    field_bool(command, "stdin") ? json_true() : NULL));
+        return *ret ? 0 : -ENOMEM;
+}
+
+static int create_session(Call *call, SessionKind kind, bool attaches, Session *session) {
+        auto_json json_t *request = NULL;
+
+        int r = command_request_parse(call, call->body, &request);
+        if (r < 0)
+                return r;
         return attaches ? session_create_attached(&call->caller, &call->sandbox, request, session)
                         : session_create(&call->caller, &call->sandbox, kind, request, session);
 }
@@ -118,10 +122,10 @@ int handle_create_command(Call *call) {
         if (r < 0)
                 return r;
         if (!sse_is_wanted(call))
-                return call_reply(call, render_command(&session));
+                return call_reply(call, command_to_json(&session));
 
         auto_json json_t *first =
-                json_pack("{ss so}", "type", "command", "command", render_command(&session));
+                json_pack("{ss so}", "type", "command", "command", command_to_json(&session));
         return first ? stream_session(call, &session, first) : -ENOMEM;
 }
 

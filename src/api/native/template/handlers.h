@@ -8,6 +8,7 @@ int handle_list_templates(Call *call);
 int handle_get_template(Call *call);
 int handle_create_template(Call *call);
 int handle_update_template(Call *call);
+int handle_set_base_snapshot_policy(Call *call);
 int handle_delete_template(Call *call);
 int handle_list_releases(Call *call);
 int handle_tag_release(Call *call);

@@ -6,6 +6,7 @@
 #include "api/native/template/handlers.h"
 #include "lib/model/shape.h"
 #include "lib/service/network/network_policy.h"
+#include "lib/service/node/warm_pools.h"
 #include "lib/service/template/catalog.h"
 #include "lib/service/template/releases.h"
 
@@ -88,6 +89,43 @@ int handle_update_template(Call *call) {
 
         int r = template_update(&call->caller, call->name, &settings, &entry);
         return r < 0 ? r : call_reply(call, render_template(entry));
+}
+
+static int drop_base_pool(Call *call, const char *pool) {
+        int r = warm_pool_delete(&call->caller, pool);
+
+        if (r == FAULTED && call->caller.fault.kind == FAULT_NOT_FOUND) {
+                auto_json json_t *entry = NULL;
+
+                call->caller.fault = (Fault) {};
+                r = catalog_find(&call->caller, call->name, &entry);
+        }
+        return r < 0 ? r
+                     : call_reply(call, json_pack("{sb sn sn}", "ensure_base_snapshot", false,
+                                                  "snapshot_vcpu", "snapshot_memory_mib"));
+}
+
+/* A pool makes its base snapshot on every node, keeps it, and makes another for each new build or release. */
+int handle_set_base_snapshot_policy(Call *call) {
+        auto_json json_t *row = NULL,
+                         *resources = json_pack("{sO* sO*}", "vcpu", field(call->body, "snapshot_vcpu"),
+                                                "memory_mib", field(call->body, "snapshot_memory_mib"));
+        const WarmPool pool = { .name = FORMAT("%s.base", call->name),
+                                .template = call->name,
+                                .resources = resources,
+                                .size = 1 };
+
+        if (!field_bool(call->body, "ensure_base_snapshot"))
+                return drop_base_pool(call, pool.name);
+
+        int r = resources ? warm_pool_put(&call->caller, &pool, &row) : -ENOMEM;
+        if (r < 0)
+                return r;
+
+        Shape shape = shape_wanted(resources, field(row, "manifest"));
+        return call_reply(call, json_pack("{sb sI sI}", "ensure_base_snapshot", true, "snapshot_vcpu",
+                                          (json_int_t) shape.vcpu, "snapshot_memory_mib",
+                                          (json_int_t) shape.memory_mib));
 }
 
 int handle_delete_template(Call *call) {

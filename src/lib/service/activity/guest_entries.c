@@ -18,8 +18,8 @@ typedef struct CallRule {
 /* The agent's calls that change nothing and give no file's content. Input is among them: it is typed, and the
  * entry of its command says that it takes some. */
 static const char *const unrecorded_calls[] = {
-        "dial",     "get",  "input", "list",           "list_directory", "metrics", "record",
-        "recorded", "stat", "stats", "stop_recording", "watch",          NULL,
+        "dial",   "get",      "input", "input_once", "list",           "list_directory", "metrics",
+        "record", "recorded", "stat",  "stats",      "stop_recording", "watch",          NULL,
 };
 
 static const CallRule call_rules[] = {
@@ -77,6 +77,7 @@ void activity_pass_over(Caller *caller) {
 static CallRule rule_for(const char *name) {
         const CallRule *rule = call_rules;
 
+        name = streq(name, "signal_once") ? "signal" : name;
         while (rule->name && !streq(rule->name, name))
                 rule++;
         return (CallRule) { name, rule->kind, rule->class, rule->takes_data };

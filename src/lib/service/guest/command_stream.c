@@ -7,6 +7,8 @@
 
 #include "lib/service/activity/admission.h"
 #include "lib/service/activity/exits.h"
+#include "lib/service/guest/control.h"
+#include "lib/service/guest/execution.h"
 #include "lib/service/guest/guest_call.h"
 
 #define OPEN_DELAY (100 * MSEC)
@@ -58,6 +60,7 @@ static int connect_link(CommandStream *command, const json_t *more, json_t **ret
                 command->seq = field_int(*ret_reply, "seq");
         }
         command->pid = CLAMP(field_int(*ret_reply, "pid"), 0, INT32_MAX);
+        command->control_seq = CLAMP(field_int(*ret_reply, "control_seq"), 0, FRAME_SEQ_MAX);
         command->is_terminal = field_bool(*ret_reply, "terminal");
         command->link_generation = command->sandbox.generation;
         return 0;
@@ -93,7 +96,7 @@ static int attach_session(CommandStream *command, const Session *session, json_t
         waiter_join(&command->attachment, &caller->service->attachments, command->session_id.text);
         if (!command->sends_input)
                 json_object_del(request, "stdin");
-        *ret = json_pack("{sO*}", "start", request);
+        *ret = json_pack("{sO*}", "start", command->only_follows ? NULL : request);
         return *ret ? 0 : -ENOMEM;
 }
 
@@ -118,6 +121,8 @@ static int connect_first(CommandStream *command, Use use, const Session *session
                 int r = tries == 0 && command->sandbox.row
                                 ? 0
                                 : sandbox_await_running(caller, &command->sandbox_id, use, &command->sandbox);
+                if (r >= 0)
+                        r = execution_check(caller, &command->execution, &command->sandbox);
                 if (r >= 0 && tries == 0 && needs_admission)
                         r = activity_admit_command(caller, &command->sandbox_id);
                 if (r >= 0 && session && !*arguments)
@@ -129,6 +134,11 @@ static int connect_first(CommandStream *command, Use use, const Session *session
                 r = connect_link(command, *arguments, &reply);
                 if (r == -EINTR)
                         continue;
+
+                /* The guest has missed the start, so the session must stay as it is for another. */
+                if (command->only_follows && session && session->request &&
+                    field_is(reply, "error", "not_found"))
+                        return refuse_not_started(caller);
 
                 /* For the first command_stream_next(): a revocation may be among the changes skipped here. */
                 command->watcher.signalled |= tries > 0;
@@ -156,12 +166,20 @@ int command_stream_attach(CommandStream *command, Caller *caller, const Session 
         command->seq = after_seq;
         command->sandbox_id = session->sandbox;
         command->session_id = session->id;
+        command->execution = session->execution;
+
+        int r = execution_require(caller, &session->execution, &session->sandbox);
+        if (r < 0)
+                return r;
+        if (command->only_follows && session->state == SESSION_PENDING)
+                return refuse_not_started(caller);
         if (field(session->request, "pty") && !command->sends_input && session->state == SESSION_PENDING)
                 return fail(&caller->fault, FAULT_INVALID,
                             "only a WebSocket can start a command that has a terminal");
 
         text_set(command->process_id, "%s%s", session_prefix(session->kind), session->id.text);
-        return begin(command, session->request ? USE_COMMAND : USE_ACCESS, session, NULL);
+        return begin(command, session->request && !command->only_follows ? USE_COMMAND : USE_ACCESS, session,
+                     NULL);
 }
 
 int command_stream_open(CommandStream *command, Caller *caller, const Uuid *sandbox,
@@ -281,6 +299,8 @@ int command_stream_next(CommandStream *command, bool take_output, usec_t deadlin
         }
         if (IS_ONE_OF(state, STATE_STOPPING, STATE_STOPPED, STATE_DELETING, STATE_DELETED, STATE_FAILED))
                 return refuse_not_running(command->caller, &command->sandbox_id, state);
+        if (execution_check(command->caller, &command->execution, &command->sandbox) < 0)
+                return FAULTED;
 
         /* A VM that is killed closes no connection. */
         if (linked && (state == STATE_SUSPENDED || command->sandbox.generation != command->link_generation)) {

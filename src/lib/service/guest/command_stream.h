@@ -27,16 +27,19 @@ typedef struct CommandEvent {
 typedef struct CommandStream {
         /* The caller may set these first. */
         bool sends_input;      /* Otherwise a command that it starts reads end of file. */
+        bool only_follows;     /* It does not start its session's command. */
         const bool *interrupt; /* While it is true, command_stream_next() hardly waits. */
 
         Caller *caller;
         Uuid sandbox_id, session_id; /* The second is empty for a command that has no session. */
         char process_id[129];
         bool is_terminal;
-        Sandbox sandbox; /* As it was last seen. */
-        bool is_revoked; /* Its session is. */
+        Sandbox sandbox;     /* As it was last seen. */
+        bool is_revoked;     /* Its session is. */
+        Execution execution; /* Its session's. */
         int64_t pid;
-        int64_t seq; /* The last output that was yielded, or the position that a gap skipped to. */
+        int64_t control_seq; /* The last numbered request that the command had taken at the attach. */
+        int64_t seq;         /* The last output that was yielded, or the position that a gap skipped to. */
 
         AgentLink link;
         Waiter watcher, attachment;

@@ -5,6 +5,7 @@
 
 #include "lib/model/tenancy.h"
 #include "lib/service/activity/exits.h"
+#include "lib/service/guest/execution.h"
 
 #define GUEST_CALLS_MAX 64
 #define STREAMS_MAX 512
@@ -76,7 +77,8 @@ int guest_explain(Caller *caller, int error, const json_t *reply) {
                 { "denied", FAULT_FORBIDDEN },        { "no_space", FAULT_PRECONDITION },
                 { "no_input", FAULT_PRECONDITION },   { "no_terminal", FAULT_PRECONDITION },
                 { "port_closed", FAULT_UPSTREAM },    { "too_many", FAULT_RATE_LIMITED },
-                { "input_full", FAULT_RATE_LIMITED },
+                { "input_full", FAULT_RATE_LIMITED }, { "seq_gap", FAULT_CONFLICT },
+                { "seq_reused", FAULT_CONFLICT },
         };
 
         for (size_t i = 0; i < ELEMENTSOF(refusals); i++)
@@ -150,6 +152,8 @@ static int await_and_call(Caller *caller, const Uuid *id, Use use, GuestCall *ca
                 watcher.signalled = false;
                 r = tries < GUEST_CALL_TRIES_MAX ? sandbox_await_running(caller, id, use, sandbox)
                                                  : refuse_restless(caller);
+                if (r >= 0)
+                        r = execution_check(caller, &call->execution, sandbox);
                 if (r >= 0 && !call->was_sent)
                         r = activity_admit_guest_call(caller, id, call->name, call->arguments);
                 if (r < 0)
@@ -188,12 +192,17 @@ int guest_call_begin(Caller *caller, const Uuid *id, Use use, GuestCall *call, S
         return call_and_record(caller, id, use, call, sandbox, NULL);
 }
 
+int guest_call_counted(Caller *caller, const Uuid *id, Use use, GuestCall *call, Sandbox *sandbox) {
+        auto_waiter Waiter turn = {};
+
+        return call_and_record(caller, id, use, call, sandbox, &turn);
+}
+
 int guest_call(Caller *caller, const Uuid *id, Use use, const char *name, const json_t *arguments,
                Sandbox *sandbox, json_t **ret) {
         auto_cleanup(guest_call_done) GuestCall call = { name, arguments, .link = AGENT_LINK_INIT };
-        auto_waiter Waiter turn = {};
 
-        int r = call_and_record(caller, id, use, &call, sandbox, &turn);
+        int r = guest_call_counted(caller, id, use, &call, sandbox);
         if (r >= 0)
                 *ret = TAKE_PTR(call.reply);
         return r;

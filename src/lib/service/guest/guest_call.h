@@ -41,7 +41,8 @@ void guest_link_release(SocketPool *pool, AgentLink *link, const LinkTarget *tar
 typedef struct GuestCall {
         const char *name;
         const json_t *arguments;
-        usec_t timeout; /* For the reply. */
+        usec_t timeout;      /* For the reply. */
+        Execution execution; /* If it is not empty, the call is sent to no other. */
         AgentLink link;
         SocketPool *pool;
         LinkTarget target;
@@ -61,7 +62,10 @@ void guest_call_done(GuestCall *call);
 /* Waits until the sandbox runs, sends the call and takes its first reply. The link stays open. */
 int guest_call_begin(Caller *caller, const Uuid *id, Use use, GuestCall *call, Sandbox *sandbox);
 
-/* The same for a call that has only one reply. */
+/* The same for a call that has only one reply, and so counts among the few that a sandbox serves at once. */
+int guest_call_counted(Caller *caller, const Uuid *id, Use use, GuestCall *call, Sandbox *sandbox);
+
+/* The same, for a caller that needs only the reply. */
 int guest_call(Caller *caller, const Uuid *id, Use use, const char *name, const json_t *arguments,
                Sandbox *sandbox, json_t **ret);
 

@@ -1,6 +1,8 @@
 service_sources += files(
   'channel.c',
   'command_stream.c',
+  'control.c',
+  'execution.c',
   'files.c',
   'guest_call.c',
   'idle_clocks.c',

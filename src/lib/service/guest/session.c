@@ -6,6 +6,7 @@
 #include "lib/base/text.h"
 #include "lib/db/cache.h"
 #include "lib/service/activity/admission.h"
+#include "lib/service/guest/execution.h"
 #include "lib/service/guest/guest_call.h"
 #include "lib/service/idempotency.h"
 
@@ -42,6 +43,8 @@ static const Column columns[] = {
         ENUM_COLUMN(Session, state, "state", session_state_names),
         COLUMN(Session, request, "request", NULLABLE),
         COLUMN(Session, target, "target", NULLABLE),
+        COLUMN(Session, execution.instance, "instance_id", NULLABLE),
+        COLUMN(Session, execution.activation, "activation_id", NULLABLE),
         COLUMN(Session, attach_count, "attach_count"),
         TIME_COLUMN(Session, created_at, "created_at"),
         TIME_COLUMN(Session, updated_at, "updated_at"),
@@ -126,7 +129,7 @@ int sessions_list(Caller *caller, const Uuid *sandbox, SessionKind kind, const P
         return page_fetch(
                 caller, request,
                 SQL("SELECT id, sandbox_id, kind, state, NULL AS request, target, attach_count, created_at, "
-                    " updated_at, expires_at, token_expires_at "
+                    " updated_at, expires_at, token_expires_at, instance_id, activation_id "
                     "FROM sessions WHERE sandbox_id = $1 AND kind = coalesce($2, kind) "
                     " AND ($3::uuid IS NULL OR id < $3) ORDER BY id DESC LIMIT $4",
                     sandbox->text, kinds[kind], request->after, request->limit + 1),
@@ -173,6 +176,7 @@ typedef struct Creation {
         bool attaches;
         Uuid id;
         Session *session;
+        Execution execution;
 } Creation;
 
 /* The transaction has locked the sandbox's row, so the count holds until the commit. */
@@ -217,18 +221,19 @@ static int insert_row(const Creation *creation, bool attaches, bool stands_alone
         int r = session_fetch(
                 caller->service->db, session,
                 SQL("INSERT INTO sessions (id, sandbox_id, kind, request, target, token_hash, token_expires_at, "
-                    " state, attach_count, first_attached_at, attached_until, key_id) "
+                    " state, attach_count, first_attached_at, attached_until, key_id, instance_id, activation_id) "
                     "SELECT $1::uuid, $2::uuid, $3, $4, $5, $6, now() + " TOKEN_LIFETIME ", "
                     " CASE WHEN $7 THEN 'attaching' ELSE 'pending' END, $7::integer, CASE WHEN $7 THEN now() END, "
-                    " CASE WHEN $7 THEN now() + " LEASE " END, $8 "
+                    " CASE WHEN $7 THEN now() + " LEASE " END, $8, $14::uuid, $15::uuid "
                     "WHERE CASE WHEN NOT $9 THEN true "
                     " WHEN EXISTS (SELECT FROM sandboxes WHERE id = $2 AND state = 'running') AND ($7 OR $10 > "
                     "  (SELECT count(*) FROM sessions WHERE sandbox_id = $2 AND state = 'pending')) "
                     " THEN claim_idempotency_key($11, $12, $13, $1) END RETURNING *",
                     creation->id.text, creation->sandbox->text, kinds[creation->kind], request,
                     request ? NULL : creation->details, token.hash.text, attaches, caller->principal.key.text,
-                    stands_alone, UNSTARTED_MAX / 2, organization_of(caller), key.text,
-                    caller->request.text));
+                    stands_alone, UNSTARTED_MAX / 2, organization_of(caller), key.text, caller->request.text,
+                    uuid_or_null(&creation->execution.instance),
+                    uuid_or_null(&creation->execution.activation)));
         if (r <= 0)
                 return r;
 
@@ -250,6 +255,8 @@ static int create_under_lock(void *userdata) {
         if (r > 0)
                 return session_renew(caller, creation->sandbox, &creation->id, creation->session);
         if (r >= 0)
+                r = execution_require(caller, &creation->execution, creation->sandbox);
+        if (r >= 0)
                 r = sandbox_admit_guest_use(caller, creation->sandbox, use_of(creation->kind), &sandbox);
         if (r >= 0)
                 r = admit_to_record(creation);
@@ -268,6 +275,8 @@ static int create(Creation *creation) {
 
         int r = admit_to_record(creation);
         if (r >= 0)
+                r = execution_require(caller, &creation->execution, creation->sandbox);
+        if (r >= 0)
                 r = sandbox_use_at_once(caller, creation->sandbox, use_of(creation->kind), &sandbox);
         if (r > 0)
                 r = insert_row(creation, creation->attaches, true, &sandbox);
@@ -280,7 +289,7 @@ static int create(Creation *creation) {
 
 int session_create(Caller *caller, const Uuid *sandbox, SessionKind kind, const json_t *details,
                    Session *session) {
-        int r = create(&(Creation) { caller, sandbox, kind, details, false, uuid_new(), session });
+        int r = create(&(Creation) { caller, sandbox, kind, details, false, uuid_new(), .session = session });
 
         if (r >= 0 && has_process(kind))
                 activity_pass_over(caller);
@@ -292,9 +301,20 @@ int session_create_attached(Caller *caller, const Uuid *sandbox, const json_t *c
         waiter_join(&watcher, &caller->service->watchers, sandbox->text);
 
         int r = create(&(Creation) { caller, sandbox, SESSION_PROCESS, command,
-                                     stream_has_room(caller, sandbox->text), uuid_new(), session });
+                                     stream_has_room(caller, sandbox->text), uuid_new(),
+                                     .session = session });
         if (watcher.signalled)
                 sandbox_done(&session->running);
+        return r;
+}
+
+int session_create_recoverable(Caller *caller, const Uuid *sandbox, const json_t *command,
+                               const Execution *expected, Session *session) {
+        int r = create(&(Creation) { caller, sandbox, SESSION_PROCESS, command, false, uuid_new(), session,
+                                     *expected });
+
+        if (r >= 0)
+                activity_pass_over(caller);
         return r;
 }
 

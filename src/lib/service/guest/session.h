@@ -38,8 +38,9 @@ typedef struct Session {
         Uuid id, sandbox;
         SessionKind kind;
         SessionState state;
-        json_t *request; /* The command, until it is known to have started. */
-        json_t *target;  /* The port or the path of a kind that has no process. */
+        json_t *request;     /* The command, until it is known to have started. */
+        json_t *target;      /* The port or the path of a kind that has no process. */
+        Execution execution; /* Empty, or the only one in which the command may be started or reached. */
         int64_t attach_count;
         usec_t created_at, updated_at, expires_at, token_expires_at;
 
@@ -73,6 +74,10 @@ int session_create(Caller *caller, const Uuid *sandbox, SessionKind kind, const 
 /* The same for a command whose stream the caller opens next, without parking in between. If the sandbox runs,
  * the same commit notes the attach. */
 int session_create_attached(Caller *caller, const Uuid *sandbox, const json_t *command, Session *session);
+
+/* The same for a command that belongs to the expected execution, which must be the sandbox's. */
+int session_create_recoverable(Caller *caller, const Uuid *sandbox, const json_t *command,
+                               const Execution *expected, Session *session);
 
 /* The newest first, without their requests. The kind may be 0 for all. */
 int sessions_list(Caller *caller, const Uuid *sandbox, SessionKind kind, const PageRequest *request,
