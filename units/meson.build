@@ -42,6 +42,8 @@ install_data(
   'space-scrub.service',
   'space-scrub.timer',
   'space-seal.service',
+  'space-secrets.socket',
+  'space-secrets@.service',
   'space-store.socket',
   'space-store@.service',
   'space-system-disks.service',
@@ -59,14 +61,15 @@ install_data(
 install_symlink('space.target', pointing_to: '../space.target', install_dir: unit_directory / 'multi-user.target.wants')
 
 drop_ins = {
+  'aws-identity.conf': ['admin@', 'backup', 'secrets@', 'store@'],
   'boot-first.conf': ['api', 'boot', 'ingress', 'migrate', 'postgresql'],
   'daemon.conf': ['api', 'builder', 'egress', 'hostd', 'ingress', 'link', 'postgresql', 'webhooks', 'worker'],
   'early.conf': ['api', 'egress', 'hostd', 'ingress', 'link', 'migrate', 'postgresql', 'vms', 'worker'],
-  'memory-limit.conf': ['api', 'builder', 'claim', 'egress', 'hostd', 'ingress', 'link', 'store@', 'webhooks', 'worker'],
-  'no-devices.conf': ['api', 'builder', 'claim', 'drain', 'egress', 'ingress', 'link', 'migrate', 'postgresql', 'seal', 'store@', 'wake', 'webhooks', 'worker'],
+  'memory-limit.conf': ['api', 'builder', 'claim', 'egress', 'hostd', 'ingress', 'link', 'secrets@', 'store@', 'webhooks', 'worker'],
+  'no-devices.conf': ['api', 'builder', 'claim', 'drain', 'egress', 'ingress', 'link', 'migrate', 'postgresql', 'seal', 'secrets@', 'store@', 'wake', 'webhooks', 'worker'],
   'part-of-target.conf': ['api', 'builder', 'egress', 'hostd', 'ingress', 'link', 'migrate', 'postgresql', 'seal', 'webhooks', 'worker'],
-  'unprivileged.conf': ['api', 'builder', 'claim', 'drain', 'egress', 'ingress', 'link', 'migrate', 'postgresql', 'seal', 'store@', 'vms', 'wake', 'webhooks', 'worker'],
-  'with-network.conf': ['link', 'store@', 'webhooks'],
+  'unprivileged.conf': ['api', 'builder', 'claim', 'drain', 'egress', 'ingress', 'link', 'migrate', 'postgresql', 'seal', 'secrets@', 'store@', 'vms', 'wake', 'webhooks', 'worker'],
+  'with-network.conf': ['link', 'secrets@', 'store@', 'webhooks'],
   'with-state.conf': ['api', 'builder', 'drain', 'egress', 'fallback', 'hostd', 'join', 'journal', 'link', 'migrate', 'postgresql', 'scrub', 'seal', 'system-disks', 'vms', 'wake', 'webhooks', 'worker'],
 }
 foreach drop_in, services : drop_ins

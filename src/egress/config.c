@@ -21,20 +21,30 @@ static json_t *node_resolvers(void) {
         return list;
 }
 
+static void open_secret(const Egress *egress, const json_t *credential, Buffer *out) {
+        const char *id = field_text(credential, "id"),
+                   *organization = field_text(credential, "organization_id");
+        const char *own = field_text(credential, "sealed_secret"),
+                   *fetched = field_text(credential, "sealed_fetched");
+
+        if (own && secret_open(egress->sealing_key, organization, id, own, out) < 0)
+                log_warning("The secret of the credential %s was not sealed for this node; set it again", id);
+        if (fetched &&
+            fetched_secret_open(egress->sealing_key, organization,
+                                field_text(field(credential, "request"), "secret_arn"), fetched, out) < 0)
+                log_warning(
+                        "The secret of the credential %s was not sealed for this node; its next refresh mends that",
+                        id);
+}
+
 static json_t *open_credentials(const Egress *egress, const json_t *row) {
         json_t *opened = json_object();
 
         for_each_item(credential, field(row, "credentials")) {
-                const char *id = field_text(credential, "id"),
-                           *sealed = field_text(credential, "sealed_secret");
                 auto_buffer Buffer secret = {};
 
-                if (sealed && secret_open(egress->sealing_key, field_text(row, "organization_id"), id, sealed,
-                                          &secret) < 0)
-                        log_warning(
-                                "The secret of the credential %s was not sealed for this node; set it again",
-                                id);
-                json_object_set_new(opened, id,
+                open_secret(egress, credential, &secret);
+                json_object_set_new(opened, field_text(credential, "id"),
                                     json_pack("{ss% sb sO*}", "secret", buffer_data(&secret), secret.size,
                                               "is_limited", field(credential, "rate_limit") != NULL, "hosts",
                                               field_bool(credential, "hosts_were_given")

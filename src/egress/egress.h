@@ -1,6 +1,6 @@
 /* egress.h: the state of space-egress, which keeps the interception CA and the key that opens secrets. It
  * tells each gateway what its sandbox may do, counts the uses of credentials, and stores what the gateways
- * report.
+ * report. It also keeps the secrets from AWS fresh, which space-secrets fetches for it.
  *
  * Trusts: the database, and space-hostd's word on whose gateway a UID is. No gateway: each gets only what
  * belongs to its own sandbox, and writes only to that sandbox's log. It has no network. */
@@ -29,4 +29,7 @@ typedef struct Egress {
         WaitQueue progress; /* Woken when a gateway acknowledges a config, or goes. */
         int64_t serial;     /* Rises with each change. */
         int64_t records_since_trim;
+
+        WaitQueue refreshers;
+        int64_t refresher_pokes;
 } Egress;

@@ -4,6 +4,7 @@
 
 #include "egress/gateways.h"
 #include "egress/keys.h"
+#include "egress/refresher.h"
 #include "egress/secrets.h"
 #include "egress/trust.h"
 #include "lib/base/log.h"
@@ -25,8 +26,11 @@ static int method_get_trust(void *, const json_t *, IpcReply *reply, Fault *) {
         return reply->body ? 0 : -ENOENT;
 }
 
-static void on_change(const char *, const char *organization, void *egress) {
-        gateways_invalidate(egress, NULL, organization && organization[0] ? organization : NULL);
+static void on_change(const char *channel, const char *organization, void *egress) {
+        if (!streq(channel, "egress_changed"))
+                refresher_poke(egress);
+        if (!streq(channel, "aws_secrets_due"))
+                gateways_invalidate(egress, NULL, organization && organization[0] ? organization : NULL);
 }
 
 static int find_gateway_socket(void) {
@@ -59,7 +63,9 @@ static int start(void *userdata) {
         int listener = find_gateway_socket();
         int r = listener < 0 ? listener : db_new(db_pool_size(DATABASE_CONNECTIONS), NEVER, &egress->db);
         if (r >= 0)
-                r = db_listen("LISTEN egress_changed", on_change, egress, NULL);
+                r = db_listen("LISTEN egress_changed; LISTEN aws_secrets_due", on_change, egress, NULL);
+        if (r >= 0)
+                r = refresher_start(egress);
         if (r >= 0)
                 r = gateways_listen(egress, listener);
         if (r >= 0)

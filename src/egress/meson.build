@@ -4,6 +4,7 @@ executable(
   'gateways.c',
   'keys.c',
   'main.c',
+  'refresher.c',
   'report.c',
   'secrets.c',
   'trust.c',

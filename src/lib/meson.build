@@ -2,6 +2,7 @@
 # that those need. A library may use only those that are listed before it, which scripts/lint-layers checks.
 subdir('base')
 subdir('tar')
+subdir('aws')
 subdir('task')
 subdir('ipc')
 subdir('pki')

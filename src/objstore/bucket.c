@@ -1,169 +1,163 @@
-/* bucket.c: the four S3 requests that space-store needs. libcurl signs them, and a passing failure is
- * retried. */
+/* bucket.c: sends S3 requests, tries again after a passing failure, and puts the others into words. */
 #include "objstore/bucket.h"
 
-#include <curl/curl.h>
-#include <sys/socket.h>
-
-#include "lib/base/encoding.h"
 #include "lib/base/text.h"
+#include "objstore/xml.h"
 
 #define TRIES 3
-#define CONNECT_SECONDS 5L
-#define STALL_SECONDS 20L
 #define ERROR_BODY_MAX (64 * KIB)
 
-DEFINE_CLEANUP(struct curl_slist *, curl_slist_free_all)
-
-typedef struct Request {
-        const char *method, *key;
-        const Buffer *content;
-        Buffer *answer;
-        size_t answer_max;
-} Request;
-
 void bucket_done(Bucket *bucket) {
-        curl_easy_cleanup(bucket->curl);
+        aws_client_done(&bucket->client);
+        aws_identity_done(&bucket->identity);
 }
 
-static size_t collect(char *data, size_t, size_t size, void *userdata) {
-        const Request *request = userdata;
+static int get_keys(Bucket *bucket, AwsKeys *ret, Fault *fault) {
+        *ret = (AwsKeys) { field_text(bucket->config, "access_key"), field_text(bucket->config, "secret_key"),
+                           field_text(bucket->config, "session_token") };
 
-        return request->answer->size + size <= request->answer_max &&
-                               buffer_append(request->answer, data, size) >= 0
-                       ? size
-                       : CURL_WRITEFUNC_ERROR;
+        int r = ret->access_key ? 0 : aws_identity_keys(&bucket->identity, ret, fault);
+        return r == -ENOKEY ? FAULTED : r;
 }
 
-/* The kernel goes on sending for a socket that is closed. After a partition, the rest of an abandoned PUT
- * could then arrive when its parcel has been removed, and leave an object that nothing refers to. */
-static int drop_unsent_at_close(void *, curl_socket_t fd, curlsocktype) {
-        struct linger reset = { .l_onoff = true };
+/* An element that holds one word, or else "". */
+static Name word_in(const Buffer *answer, const char *element) {
+        Name word;
 
-        return setsockopt(fd, SOL_SOCKET, SO_LINGER, &reset, sizeof(reset)) < 0 ? CURL_SOCKOPT_ERROR
-                                                                                : CURL_SOCKOPT_OK;
+        if (!xml_text(answer, element, word.text, sizeof(word.text)) ||
+            !text_is_made_of(word.text, LETTERS DIGITS "._-", 1, sizeof(word.text)))
+                word.text[0] = '\0';
+        return word;
 }
 
-static bool configure(CURL *curl, const json_t *config, const Request *request) {
-        const char *url = field_text_or(config, "url", "");
-        char *ca = (char *) field_text(config, "ca");
-        auto_buffer Buffer address = {};
+/* S3 names the bucket's region in a header, or in the body if the signature was for another. */
+static int check_region(const Bucket *bucket, int status, const Buffer *answer, Fault *fault) {
+        const char *given = field_text(bucket->config, "region");
+        Name in_body = word_in(answer, "Region");
+        const char *region = aws_answer_header(&bucket->client, "x-amz-bucket-region") ?: in_body.text;
 
-        curl_easy_reset(curl);
-        return buffer_printf(&address, "%s%s%s", url, url[0] && url[strlen(url) - 1] == '/' ? "" : "/",
-                             request->key) >= 0 &&
-               !curl_easy_setopt(curl, CURLOPT_URL, buffer_data(&address)) &&
-               !curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https") &&
-               !curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, request->method) &&
-               !curl_easy_setopt(curl, CURLOPT_NOBODY, (long) streq(request->method, "HEAD")) &&
-               !curl_easy_setopt(curl, CURLOPT_AWS_SIGV4,
-                                 FORMAT("aws:amz:%s:s3", field_text(config, "region"))) &&
-               !curl_easy_setopt(curl, CURLOPT_USERNAME, field_text(config, "access_key")) &&
-               !curl_easy_setopt(curl, CURLOPT_PASSWORD, field_text(config, "secret_key")) &&
-               !curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, CONNECT_SECONDS) &&
-               !curl_easy_setopt(curl, CURLOPT_SOCKOPTFUNCTION, drop_unsent_at_close) &&
-               !curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L) &&
-               !curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, STALL_SECONDS) &&
-               !curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, collect) &&
-               !curl_easy_setopt(curl, CURLOPT_WRITEDATA, request) &&
-               (!ca ||
-                !curl_easy_setopt(curl, CURLOPT_CAINFO_BLOB,
-                                  (&(struct curl_blob) { ca, strlen(ca), .flags = CURL_BLOB_COPY }))) &&
-               (!request->content ||
-                (!curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t) request->content->size) &&
-                 !curl_easy_setopt(curl, CURLOPT_POSTFIELDS, buffer_data(request->content))));
-}
-
-/* The body of an S3 error is XML, and its Code element says enough. */
-static Name error_code(const Buffer *answer) {
-        const char *start = memmem(buffer_data(answer), answer->size, "<Code>", strlen("<Code>"));
-        char *rest = start ? FORMAT("%.*s", (int) (buffer_data(answer) + answer->size - start), start) +
-                                     strlen("<Code>")
-                           : "";
-        Name code;
-
-        text_set(code.text, "%.*s", (int) strspn(rest, LETTERS DIGITS), rest);
-        return code;
-}
-
-/* -EAGAIN if another try may do better. */
-static int try_once(Bucket *bucket, const Request *request, Fault *fault) {
-        Digest digest = sha256_hex(request->content ? buffer_data(request->content) : "",
-                                   request->content ? request->content->size : 0);
-        auto_cleanup(curl_slist_free_allp) struct curl_slist *headers =
-                curl_slist_append(NULL, FORMAT("x-amz-content-sha256: %s", digest.text));
-        char error[CURL_ERROR_SIZE] = "";
-        long status = 0;
-
-        buffer_consume(request->answer, request->answer->size);
-        bucket->curl = bucket->curl ?: curl_easy_init();
-        if (!bucket->curl || !headers ||
-            !curl_slist_append(headers, "Content-Type: application/octet-stream") ||
-            !configure(bucket->curl, bucket->config, request))
-                return -ENOMEM;
-
-        curl_easy_setopt(bucket->curl, CURLOPT_HTTPHEADER, headers);
-        curl_easy_setopt(bucket->curl, CURLOPT_ERRORBUFFER, error);
-        CURLcode result = curl_easy_perform(bucket->curl);
-        curl_easy_setopt(bucket->curl, CURLOPT_ERRORBUFFER, NULL);
-        curl_easy_getinfo(bucket->curl, CURLINFO_RESPONSE_CODE, &status);
-
-        if (result == CURLE_WRITE_ERROR && status / 100 == 2)
-                return -EFBIG;
-        if (result != CURLE_OK) {
-                fault_set(fault, FAULT_UNAVAILABLE, "the store does not answer: %s",
-                          error[0] ? error : curl_easy_strerror(result));
-                return -EAGAIN;
-        }
-        if (status / 100 == 2)
+        if (!text_is_made_of(region, LETTERS DIGITS "_-", 1, sizeof(Name)))
                 return 0;
+        if (!streq(region, given))
+                return fail(fault, FAULT_UNAVAILABLE, "the bucket is in the region %s, and not in %s", region,
+                            given);
+        if (status / 100 == 3)
+                return fail(fault, FAULT_UNAVAILABLE,
+                            "the bucket is in the region %s, and the URL is not that region's endpoint",
+                            region);
+        return 0;
+}
 
-        Name code = error_code(request->answer);
+static int explain_refusal(const Bucket *bucket, const BucketRequest *request, int status, Fault *fault) {
+        Name code = word_in(request->answer, "Code");
+
+        if (status >= 300 && status <= 400 && check_region(bucket, status, request->answer, fault) < 0)
+                return FAULTED;
         if (status == 403 && STR_IN_SET(request->method, "GET", "HEAD") &&
             STR_IN_SET(code.text, "", "AccessDenied")) {
                 fault_set(fault, FAULT_UNAVAILABLE,
                           "the store refused a %s of %s with 403, as S3 does for a missing object unless the "
-                          "access key has s3:ListBucket",
+                          "login has s3:ListBucket",
                           request->method, request->key);
                 return -EACCES;
         }
+        if (status / 100 == 2) {
+                fault_set(fault, FAULT_UNAVAILABLE, "the store began to answer a %s with %d, and then %s%s",
+                          request->method, status, code.text[0] ? "failed with " : "gave no result",
+                          code.text);
+                return -EAGAIN;
+        }
 
-        fault_set(fault, FAULT_UNAVAILABLE, "the store refused a %s with %ld %s", request->method, status,
+        fault_set(fault, FAULT_UNAVAILABLE, "the store refused a %s with %d %s", request->method, status,
                   code.text);
-        return status == 404 && !request->content && !streq(code.text, "NoSuchBucket") ? -ENOENT
-               : status >= 500 || status == 429                                        ? -EAGAIN
-                                                                                       : FAULTED;
+        if (status == 404 && !request->content && !streq(code.text, "NoSuchBucket"))
+                return -ENOENT;
+        return status >= 500 || status == 429 || streq(code.text, "RequestTimeout") ? -EAGAIN : FAULTED;
 }
 
-static int perform(Bucket *bucket, Request request, Fault *fault) {
-        auto_buffer Buffer error_body = {};
-        int r = -EAGAIN;
+/* Whether the keys may have expired. The answer to a HEAD has no body that could say so. */
+static bool may_need_new_keys(int status, const Buffer *answer) {
+        Name code = word_in(answer, "Code");
 
-        if (!request.answer)
-                request = (Request) { request.method, request.key, request.content, &error_body,
-                                      ERROR_BODY_MAX };
+        return (status == 400 || status == 403) && STR_IN_SET(code.text, "", "ExpiredToken", "InvalidToken",
+                                                              "TokenRefreshRequired", "InvalidAccessKeyId");
+}
+
+/* -EAGAIN if another try may do better. */
+static int try_once(Bucket *bucket, const BucketRequest *request, const char *url, Fault *fault) {
+        AwsRequest call = {
+                request->method,
+                url,
+                { "Content-Type: application/octet-stream" },
+                request->content,
+                request->content_size,
+                .region = field_text(bucket->config, "region"),
+                .service = "s3",
+                .ca = field_text(bucket->config, "ca"),
+                .timeout = request->timeout,
+                .answer = request->answer,
+                .answer_max = request->answer_max,
+        };
+        Fault cause = {};
+
+        int r = get_keys(bucket, &call.keys, fault);
+        if (r < 0)
+                return r;
+
+        int status = aws_request(&bucket->client, &call, &cause);
+        if (status == -EAGAIN)
+                fault_set(fault, FAULT_UNAVAILABLE, "the store does not answer: %.400s", cause.message);
+        if (status < 0)
+                return status;
+        if (status / 100 == 2 && (!request->result || xml_has(request->answer, request->result)))
+                return 0;
+
+        r = explain_refusal(bucket, request, status, fault);
+        if (!bucket->identity.grant || !may_need_new_keys(status, request->answer))
+                return r;
+
+        aws_identity_doubt(&bucket->identity);
+        return -EAGAIN;
+}
+
+int bucket_request(Bucket *bucket, BucketRequest request, Fault *fault) {
+        const char *base = field_text_or(bucket->config, "url", "");
+        auto_buffer Buffer error_body = {}, url = {};
+
+        if (buffer_printf(&url, "%s%s%s", base, base[0] && base[strlen(base) - 1] == '/' ? "" : "/",
+                          request.key) < 0)
+                return -ENOMEM;
+        if (!request.answer) {
+                request.answer = &error_body;
+                request.answer_max = ERROR_BODY_MAX;
+        }
+
+        int r = -EAGAIN;
         for (unsigned tries = 0; r == -EAGAIN && tries < TRIES; tries++) {
                 sleep(tries);
                 *fault = (Fault) {};
-                r = try_once(bucket, &request, fault);
+                r = try_once(bucket, &request, buffer_data(&url), fault);
         }
         return r == -EAGAIN ? FAULTED : r;
 }
 
 int bucket_put(Bucket *bucket, const char *key, const Buffer *content, Fault *fault) {
-        return perform(bucket, (Request) { "PUT", key, .content = content }, fault);
+        return bucket_request(
+                bucket, (BucketRequest) { "PUT", key, buffer_data(content), .content_size = content->size },
+                fault);
 }
 
 int bucket_get(Bucket *bucket, const char *key, size_t max, Buffer *out, Fault *fault) {
-        return perform(bucket, (Request) { "GET", key, .answer = out, .answer_max = max }, fault);
+        return bucket_request(bucket, (BucketRequest) { "GET", key, .answer = out, .answer_max = max },
+                              fault);
 }
 
 int bucket_head(Bucket *bucket, const char *key, Fault *fault) {
-        return perform(bucket, (Request) { "HEAD", .key = key }, fault);
+        return bucket_request(bucket, (BucketRequest) { "HEAD", .key = key }, fault);
 }
 
 int bucket_delete(Bucket *bucket, const char *key, Fault *fault) {
-        int r = perform(bucket, (Request) { "DELETE", .key = key }, fault);
+        int r = bucket_request(bucket, (BucketRequest) { "DELETE", .key = key }, fault);
 
         return r == -ENOENT ? 0 : r;
 }

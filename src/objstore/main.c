@@ -5,6 +5,9 @@
  * the objects parcels/<id>/0, 1 and so on. The caller keeps their checksums, and passes them back to get the
  * parcel.
  *
+ * space-admin runs it too, for a backup, as `space-store put KEY < FILE` or `space-store delete KEY`, with
+ * the store's settings at SECRET_PATH.
+ *
  * Trusts: its caller, which gives it the store's login and a row of parcels. It does not trust the store:
  * space-hostd gets no byte that has not been checked. */
 #include <fcntl.h>
@@ -13,11 +16,14 @@
 
 #include "lib/base/encoding.h"
 #include "lib/base/file.h"
+#include "lib/base/program.h"
 #include "lib/base/text.h"
 #include "lib/base/uuid.h"
 #include "lib/ipc/ipc.h"
 #include "objstore/bucket.h"
+#include "objstore/location.h"
 #include "objstore/part.h"
+#include "objstore/upload.h"
 
 #define PART_NAME(parcel, number) FORMAT("parcels/%s/%zu", field_text_or(parcel, "id", ""), (size_t) (number))
 
@@ -207,8 +213,8 @@ static int check_missing(Bucket *bucket, const char *key, Fault *fault) {
 
 /* Tests a store before the rack takes it, by writing, reading, deleting and then missing an object. If a
  * parcel is given, the store must have that too, as it does once the old store's objects have been copied. */
-static int method_check(void *, const json_t *parameters, IpcReply *, Fault *fault) {
-        auto_bucket Bucket bucket = { .config = field(parameters, "store") };
+static int check(const json_t *store, const json_t *parcel, Fault *fault) {
+        auto_bucket Bucket bucket = { .config = store };
         auto_buffer Buffer sent = {}, received = {};
         Secret nonce = secret_new();
         const char *key = FORMAT("checks/%s", nonce.text);
@@ -225,15 +231,41 @@ static int method_check(void *, const json_t *parameters, IpcReply *, Fault *fau
         if (r >= 0 &&
             (received.size != sent.size || memcmp(buffer_data(&received), nonce.text, sent.size) != 0))
                 return fail(fault, FAULT_UNAVAILABLE, "the store does not give back what it was given");
-        if (r >= 0 && field(parameters, "parcel") &&
-            bucket_head(&bucket, PART_NAME(field(parameters, "parcel"), 0), fault) < 0)
+        if (r >= 0 && parcel && bucket_head(&bucket, PART_NAME(parcel, 0), fault) < 0)
                 return fail(
                         fault, FAULT_UNAVAILABLE,
                         "it lacks the objects that the rack has stored; copy parcels/ and backups/ there first");
         return r;
 }
 
-int main(void) {
+/* Replies with the store's url and region, as they are to be kept. The parcel is not looked for in the store
+ * that the rack is "using": the scrub sees to that one, and the parcel may be removed at any moment. */
+static int method_check(void *, const json_t *parameters, IpcReply *reply, Fault *fault) {
+        auto_json json_t *store = json_copy(field(parameters, "store"));
+        bool is_aws = !field(store, "access_key") || startswith(field_text(store, "url"), "s3://");
+
+        int r = store ? location_complete(store, is_aws ? aws_variable("AWS_REGION") : NULL, fault) : -EINVAL;
+        if (r < 0)
+                return r;
+
+        auto_json json_t *wanted = json_pick(store, "url", "access_key"),
+                         *used = json_pick(field(parameters, "using"), "url", "access_key");
+        reply->body = json_pick(store, "url", "region");
+        return check(store, json_equal(wanted, used) ? NULL : field(parameters, "parcel"), fault);
+}
+
+static int run_command(const char *command, const char *key, Fault *fault) {
+        auto_json json_t *store = json_load_file(SECRET_PATH, 0, NULL);
+        auto_bucket Bucket bucket = { .config = store };
+
+        if (!store || !key || !STR_IN_SET(command, "put", "delete"))
+                return fail(fault, FAULT_INVALID,
+                            "usage: space-store put|delete KEY " SECRET_FD "< SETTINGS");
+        return streq(command, "put") ? upload_file(&bucket, key, STDIN_FILENO, fault)
+                                     : bucket_delete(&bucket, key, fault);
+}
+
+int main(int argc, char **argv) {
         static const IpcMethod methods[] = {
                 { STORE_METHOD("Put"), method_put, { "space-worker" } },
                 { STORE_METHOD("Get"), method_get, { "space-worker" } },
@@ -243,7 +275,16 @@ int main(void) {
                 { STORE_METHOD("Check"), method_check, { "space-api" } },
                 {},
         };
+        Fault fault = {};
 
         signal(SIGPIPE, SIG_IGN);
-        return ipc_serve_connection(methods, NULL) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+        if (argc < 2)
+                return ipc_serve_connection(methods, NULL) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+
+        int r = run_command(argv[1], argv[2], &fault);
+        if (r < 0) {
+                fault_ensure(&fault, r);
+                fprintf(stderr, "%s\n", fault.message);
+        }
+        return r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }

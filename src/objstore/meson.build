@@ -1,11 +1,11 @@
-bucket_source = files('bucket.c')
+bucket_sources = files('bucket.c', 'location.c', 'upload.c', 'xml.c')
 
 executable(
   'space-store',
-  bucket_source,
+  bucket_sources,
   'main.c',
   'part.c',
-  dependencies: [lib_daemon, dependency('libcurl'), dependency('libzstd')],
+  dependencies: [lib_daemon, lib_aws, dependency('libzstd')],
   install: true,
   install_dir: program_directory,
 )

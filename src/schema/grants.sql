@@ -29,6 +29,7 @@ REVOKE EXECUTE ON FUNCTION choose_node, fence_node, finish_warm_create, lock_quo
 REVOKE EXECUTE ON FUNCTION claim_running_commands, close_activity_writer, open_activity_writer, prune_activity,
     store_activity FROM PUBLIC;
 REVOKE EXECUTE ON FUNCTION count_unfrozen, kept_backups, report_uptime, wind_down_organization FROM PUBLIC;
+REVOKE EXECUTE ON FUNCTION claim_aws_secrets FROM PUBLIC;
 REVOKE EXECUTE ON FUNCTION evict_imports, only_holder FROM PUBLIC;
 REVOKE EXECUTE ON FUNCTION fold_tallies, plan_measurement, possible_crowders, prune_credential_uses, record_measurement,
     review_records FROM PUBLIC;
@@ -68,7 +69,7 @@ GRANT INSERT, DELETE,
     ON webhooks TO "space-api";
 GRANT EXECUTE ON FUNCTION choose_node, fence_node, finish_warm_create, lock_quota, remove_node, settle_changes,
     settle_for_wake TO "space-api";
-GRANT SELECT ON timeline TO "space-api";
+GRANT SELECT ON aws_secrets, timeline TO "space-api";
 GRANT EXECUTE ON FUNCTION claim_running_commands, close_activity_writer, open_activity_writer, prune_activity,
     store_activity TO "space-api";
 GRANT EXECUTE ON FUNCTION count_unfrozen, kept_backups, wind_down_organization TO "space-api";
@@ -123,6 +124,8 @@ GRANT EXECUTE ON FUNCTION choose_node, lock_quota, only_holder, settle_for_wake 
 GRANT SELECT, INSERT, UPDATE, DELETE ON credential_uses, network_counters, network_log TO "space-egress";
 GRANT SELECT ON egress_profiles, egress_settings, key_bounds TO "space-egress";
 GRANT SELECT, UPDATE (limited_uses) ON credentials TO "space-egress";
+GRANT SELECT, UPDATE (sealed_value, fetched_at, problem) ON aws_secrets TO "space-egress";
+GRANT EXECUTE ON FUNCTION claim_aws_secrets TO "space-egress";
 GRANT SELECT (id, organization_id, generation, api, network_policy, manifest, owner_keys) ON sandboxes
     TO "space-egress";
 

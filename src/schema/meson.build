@@ -28,6 +28,7 @@ foreach file : [
   'templates.sql',
   'snapshots.sql',
   'egress.sql',
+  'aws-secrets.sql',
   'tokens.sql',
   'keys.sql',
   'caches.sql',

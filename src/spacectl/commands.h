@@ -146,6 +146,7 @@ int command_passwd(Api *api, const Options *options);
 int command_org_create(Api *api, const Options *options);
 int command_org_list(Api *api, const Options *options);
 int command_org_rename(Api *api, const Options *options);
+int command_org_secret_arns(Api *api, const Options *options);
 int command_org_act(Api *api, const Options *options);
 int command_org_remove(Api *api, const Options *options);
 int command_org_list_sandboxes(Api *api, const Options *options);

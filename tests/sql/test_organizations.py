@@ -119,6 +119,7 @@ def furnish(make, node):
     make.with_id("webhooks", tenant, {"url": "", "secret": "", "position": 0})
     credential = make.with_id("credentials", tenant, {"request": {}})
     make.insert("credential_uses", credential_id=credential, number=1, used_at="now")
+    make.insert("aws_secrets", arn="", **tenant)
     make.with_id("blobs", tenant, {})
     make.insert("warm_pools", name=make.tenant, template="built", size=1, **tenant)
 

@@ -171,7 +171,7 @@ def test_every_table_that_an_organization_fills_has_a_bound(db):
     """A new table must be counted by records_of(), or be listed here with what bounds it."""
     bounded_otherwise = {
         "the operator": {"users", "egress_settings", "warm_pools"},
-        "a count of its own": {"webhooks", "network_log", "activity", "activity_charges"},
+        "a count of its own": {"webhooks", "network_log", "activity", "activity_charges", "aws_secrets"},
         "a few rows for each row that is counted": {"tokens", "network_counters", "snapshots", "storage_charges"},
         "a few rows for each organization or hour": {"ledgers", "tallies", "record_sizes", "usage_hours"},
         "its being moved into events": {"changes"},

@@ -50,6 +50,7 @@ export function secretsPage() {
     PATH,
     {
       Name: (each) => [each.name ?? "Unnamed", h("small", {}, code(each.credential_reference_id))],
+      Source: (each) => [each.secret_arn ? code(each.secret_arn) : "This node", h("small", {}, each.problem ?? "")],
       Hosts: (each) => each.hosts.join(" ") || "None",
       "Rate limit": (each) => (each.rate_limit ? `${each.rate_limit.requests} in ${each.rate_limit.per}` : "None"),
       Changed: (each) => time(each.updated_at),

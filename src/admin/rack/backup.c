@@ -9,48 +9,21 @@
 #include "lib/egress/seal.h"
 #include "lib/node/job.h"
 
-/* Adds a line to curl's configuration, which understands the JSON escapes that these values can need. */
-static int add_option(Buffer *config, const char *name, json_t *value) {
-        auto_json json_t *owned = value;
-        auto_free char *quoted = json_dumps(owned, JSON_ENCODE_ANY);
+#define STORE_PROGRAM "/usr/lib/space/space-store"
 
-        return quoted ? buffer_printf(config, "%s = %s\n", name, quoted) : -ENOMEM;
-}
-
-/* Uploads the archive as that object, or with -EBADF deletes the object. */
+/* Uploads the archive as that object, or with -EBADF deletes the object. Root does not talk to the store. */
 static int send_request(const json_t *rack, const char *key, int archive, Fault *fault) {
-        const json_t *store = field(rack, "store");
-        const char *url = field_text_or(store, "url", "/");
-        auto_buffer Buffer config = {};
+        auto_json json_t *store = json_merge(json_copy(field(rack, "store")),
+                                             json_pack("{sO*}", "secret_key", field(rack, "store_secret")));
+        auto_free char *settings = json_dumps(store, JSON_COMPACT);
 
-        int r = add_option(
-                &config, "user",
-                json_sprintf("%s:%s", field_text(store, "access_key"), field_text(rack, "store_secret")));
-        if (r >= 0)
-                r = add_option(&config, "url",
-                               json_sprintf("%s%s%s", url, url[strlen(url) - 1] == '/' ? "" : "/", key));
-        if (r >= 0)
-                r = add_option(&config, "aws-sigv4",
-                               json_sprintf("aws:amz:%s:s3", field_text(store, "region")));
-        if (r >= 0)
-                r = archive < 0 ? add_option(&config, "request", json_string("DELETE"))
-                                : add_option(&config, "upload-file", json_string("/proc/self/fd/0"));
-        if (r >= 0 && field(store, "ca")) {
-                r = file_replace(RACK_RUNTIME "/store-ca.crt", field_text(store, "ca"), 0644, 0);
-                if (r >= 0)
-                        r = add_option(&config, "cacert", json_string(RACK_RUNTIME "/store-ca.crt"));
-        }
-        return r < 0 ? r
-                     : program_run(&(Program) { .argv = ARGV("curl", "--disable", "--fail", "--silent",
-                                                             "--show-error", "--globoff", "--retry", "2",
-                                                             "--connect-timeout", "10", "--speed-limit", "1",
-                                                             "--speed-time", "120", "--header",
-                                                             "x-amz-content-sha256: UNSIGNED-PAYLOAD",
-                                                             "--config", SECRET_PATH),
-                                                .secret = buffer_data(&config),
-                                                .in = MAX(archive, 0),
-                                                .uid = FETCH_ID },
-                                   fault);
+        if (!settings)
+                return -ENOMEM;
+        return program_run(&(Program) { .argv = ARGV(STORE_PROGRAM, archive < 0 ? "delete" : "put", key),
+                                        .secret = settings,
+                                        .in = MAX(archive, 0),
+                                        .uid = FETCH_ID },
+                           fault);
 }
 
 /* A clear value beside a sealed one was entered after a rollback, and so is the newer of the two. */
@@ -102,6 +75,8 @@ static int make_backup(const json_t *rack, Fault *fault) {
 
 static int back_up(json_t *rack, Fault *fault) {
         int r = open_secret(rack, SECRET_STORE, "store_secret", fault);
+        if (r >= 0)
+                r = open_secret(field(rack, "store"), SECRET_STORE, "session_token", fault);
         if (r >= 0)
                 r = open_secret(rack, SECRET_PASSPHRASE, "backup_passphrase", fault);
         if (r >= 0)

@@ -35,6 +35,8 @@ static const char *const harmless_fields[] = {
         "role",
         "sandboxes",
         "scopes",
+        "secret_arn",
+        "secret_arns",
         "size",
         "storage_mib",
         "records_mib",

@@ -6,6 +6,13 @@
 
 #include "lib/base/text.h"
 
+bool secret_fits_header(const char *secret, size_t length) {
+        for (size_t i = 0; i < length; i++)
+                if (secret[i] < ' ' || secret[i] > '~' || (secret[i] == ' ' && (i == 0 || i + 1 == length)))
+                        return false;
+        return true;
+}
+
 bool hosts_cover(const json_t *hosts, const char *name) {
         size_t length = strlen(name);
 

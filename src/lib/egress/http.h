@@ -1,7 +1,14 @@
-/* http.h: a credential's hosts and a proxy's URL, which the API and a gateway must read alike. */
+/* http.h: a credential's secret and hosts, and a proxy's URL, which several programs must read alike. */
 #pragma once
 
 #include "lib/base/json.h"
+
+/* The API's schemas have the same numbers. */
+#define SECRET_LENGTH_MIN 8
+#define SECRET_LENGTH_MAX 8192
+
+/* A secret goes into a header's value, so it must be printable ASCII with no space at either end. */
+bool secret_fits_header(const char *secret, size_t length);
 
 /* Whether the name is one of a credential's hosts, or lies below one that is a wildcard. */
 bool hosts_cover(const json_t *hosts, const char *name);

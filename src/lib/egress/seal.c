@@ -90,6 +90,21 @@ int secret_open(EVP_PKEY *key, const char *organization, const char *credential,
         return 0;
 }
 
+/* An ARN may be longer than an owner can be, so its hash stands for it. */
+int fetched_secret_seal(const char *public_key, const char *organization, const char *arn, const char *secret,
+                        Buffer *out) {
+        Digest owner = sha256_hex(arn, strlen(arn));
+
+        return secret_seal(public_key, organization, owner.text, secret, out);
+}
+
+int fetched_secret_open(EVP_PKEY *key, const char *organization, const char *arn, const char *sealed,
+                        Buffer *out) {
+        Digest owner = sha256_hex(arn, strlen(arn));
+
+        return secret_open(key, organization, owner.text, sealed, out);
+}
+
 const char *secret_kind_name(SecretKind kind) {
         static const char *const names[] = {
                 [SECRET_SHOWN] = "Shown",           [SECRET_WEBHOOK] = "Webhook",

@@ -28,6 +28,12 @@ int secret_seal(const char *public_key, const char *organization, const char *cr
 int secret_open(EVP_PKEY *key, const char *organization, const char *credential, const char *sealed,
                 Buffer *out);
 
+/* The same for a value from AWS Secrets Manager, which opens only for its ARN. */
+int fetched_secret_seal(const char *public_key, const char *organization, const char *arn, const char *secret,
+                        Buffer *out);
+int fetched_secret_open(EVP_PKEY *key, const char *organization, const char *arn, const char *sealed,
+                        Buffer *out);
+
 /* What the database holds beside credentials: see sealed.h. Each comment names who may open that kind. */
 typedef enum SecretKind {
         SECRET_SHOWN,    /* space-api, which shows these to their owner, and space-webhooks, for its URLs. */

@@ -6,12 +6,15 @@
 #define EGRESS_TIMEOUT MINUTE
 
 int sealer_load(Db *db, Sealer *ret, Fault *fault) {
+        *ret = (Sealer) {};
+
+        int r = db_exec(db, SQL("SELECT WHERE NOT keeps_clear_secrets()"));
+        return r <= 0 ? r : sealer_load_key(ret, fault);
+}
+
+int sealer_load_key(Sealer *ret, Fault *fault) {
         auto_reply IpcReply reply = {};
 
-        *ret = (Sealer) {};
-        int r = db_exec(db, SQL("SELECT WHERE NOT keeps_clear_secrets()"));
-        if (r <= 0)
-                return r;
         if (ipc_call(EGRESS_ADDRESS, EGRESS_METHOD("GetSealingKey"), json_object(), after(EGRESS_TIMEOUT),
                      &reply, fault) < 0)
                 return FAULTED;

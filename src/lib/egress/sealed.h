@@ -19,6 +19,9 @@ typedef struct Sealer {
 /* It waits for space-egress, so call it outside a transaction. */
 int sealer_load(Db *db, Sealer *ret, Fault *fault);
 
+/* The same for a value that no such release reads, and that is therefore always sealed. */
+int sealer_load_key(Sealer *ret, Fault *fault);
+
 /* Does nothing if the object has no such field. */
 int field_seal(const Sealer *sealer, SecretKind kind, const char *owner, json_t *object, const char *name);
 

@@ -31,6 +31,9 @@
 #define STORE_ADDRESS "/run/space/store.varlink"
 #define STORE_METHOD(name) "io.space.Store." name
 
+#define SECRETS_ADDRESS "/run/space/secrets.varlink"
+#define SECRETS_METHOD(name) "io.space.Secrets." name
+
 #define ADMIN_ADDRESS "/run/space/admin.varlink"
 #define ADMIN_METHOD(name) "io.space.Admin." name
 

@@ -13,6 +13,6 @@ subdir('template')
 subdir('volume')
 subdir('workspace')
 
-needs = [lib_agent, lib_egress, lib_host, lib_model, lib_netpolicy, dependency('libcrypt')]
+needs = [lib_agent, lib_aws, lib_egress, lib_host, lib_model, lib_netpolicy, dependency('libcrypt')]
 service_archive = static_library('service', service_sources, dependencies: needs)
 lib_service = declare_dependency(link_with: service_archive, dependencies: needs)

@@ -12,7 +12,8 @@ static const Collection all_sandboxes = { ADMIN_PATH "/sandboxes", "sbx_", "sand
                                           .list_command = "org ps" };
 
 int command_org_create(Api *api, const Options *options) {
-        auto_json json_t *body = json_pack("{ss}", "name", options->arguments[0]);
+        auto_json json_t *body = json_pack("{ss sO*}", "name", options->arguments[0], "secret_arns",
+                                           options->lists[OPTION_SECRET_ARN]);
 
         return create_item(api, options, &organizations, body, "id");
 }
@@ -42,6 +43,16 @@ static int change(Api *api, const Options *options, const char *method, const ch
 int command_org_rename(Api *api, const Options *options) {
         auto_json json_t *body = json_pack("{ss}", "name", options->arguments[1]);
 
+        return body ? change(api, options, "PATCH", "", body, &(Id) {}) : report_oom();
+}
+
+int command_org_secret_arns(Api *api, const Options *options) {
+        auto_json json_t *body = json_pack("{s[]}", "secret_arns");
+        bool is_none = options->argument_count == 2 && streq(options->arguments[1], "none");
+
+        for (size_t i = 1; !is_none && i < options->argument_count; i++)
+                if (json_array_append_new(field(body, "secret_arns"), json_string(options->arguments[i])) < 0)
+                        return report_oom();
         return body ? change(api, options, "PATCH", "", body, &(Id) {}) : report_oom();
 }
 

@@ -14,7 +14,8 @@
          BIT(OPTION_MAX_MEMORY) | BIT(OPTION_MAX_DISK))
 #define LIST_OPTIONS                                                                                         \
         (BIT(OPTION_ALLOW) | BIT(OPTION_DENY) | BIT(OPTION_PROFILE) | BIT(OPTION_VOLUME) | BIT(OPTION_TAG) | \
-         BIT(OPTION_SCOPE) | BIT(OPTION_TYPE) | BIT(OPTION_HOST) | BIT(OPTION_BUILD_SECRET))
+         BIT(OPTION_SCOPE) | BIT(OPTION_TYPE) | BIT(OPTION_HOST) | BIT(OPTION_BUILD_SECRET) |                \
+         BIT(OPTION_SECRET_ARN))
 /* getopt_long() gives smaller values meanings of its own. */
 #define GETOPT_BASE 256
 #define GETOPT_ARGUMENT 1
@@ -43,6 +44,8 @@ const Option known_options[OPTION_COUNT] = {
         [OPTION_IP]           = { "ip", "ADDRESS", "ip", "The address that the URL's domain leads to" },
         [OPTION_RATE]         = { "rate", "COUNT/TIME", "rate_limit", "Limit its uses, like 5/1m" },
         [OPTION_HOST]         = { "host", "HOST", "hosts", "A domain or *.domain that it may be sent to; may be repeated" },
+        [OPTION_ARN]          = { "arn", "ARN", "secret_arn", "Have the node fetch it from AWS Secrets Manager instead" },
+        [OPTION_SECRET_ARN]   = { "secret-arn", "PATTERN", "secret_arns", "Secrets in AWS that it may use; may be repeated" },
         [OPTION_USER]         = { "user", "NAME", "user", "The account in the guest (user), or on the database's server" },
         [OPTION_CWD]          = { "cwd", "PATH", "cwd", "The working directory (the account's home)" },
         [OPTION_TIMEOUT]      = { "timeout", "TIME", "timeout", "A time limit for the program, like 90s" },
@@ -101,7 +104,8 @@ const Option known_options[OPTION_COUNT] = {
         [OPTION_NODE]         = { "node", "NODE", "node_id", "On this node of the rack, by ID, name or address; needs an admin key" },
         [OPTION_ADDRESS]      = { "address", "ADDRESS", "address", "The address at which the other nodes reach this one" },
         [OPTION_USES]         = { "uses", "NUMBER", "uses", "How many nodes can join with it (1)" },
-        [OPTION_REGION]       = { "region", "NAME", "region", "The store's region (us-east-1)" },
+        [OPTION_REGION]       = { "region", "NAME", "region", "The store's region (the URL's, the node's or us-east-1)" },
+        [OPTION_SESSION_TOKEN] = { "session-token", NULL, NULL, "Read a session token from the line after the secret key" },
         [OPTION_CA]           = { "ca", "FILE", "ca", "The CA that the server's certificate is from" },
         [OPTION_NO_DRAIN]     = { "no-drain", NULL, NULL, "Suspend each node's sandboxes for its reboot, and do not move them" },
         [OPTION_FORCE]        = { "force", NULL, NULL, "Go ahead even if that may lose data" },

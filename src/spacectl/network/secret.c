@@ -23,6 +23,12 @@ static int add_rate_limit(json_t *body, const char *rate) {
         return json_object_set_new(body, "rate_limit", limit) < 0 ? report_oom() : 0;
 }
 
+static int add_arn(json_t *body, const char *arn) {
+        json_t *more = json_pack("{ss ss}", "provider", "aws_secrets_manager", "secret_arn", arn);
+
+        return json_object_update_new(body, more) < 0 ? report_oom() : 0;
+}
+
 static int resolve(Api *api, const char *name, Uuid *ret) {
         auto_json json_t *all = NULL;
 
@@ -58,13 +64,16 @@ int command_secret_create(Api *api, const Options *options) {
 
         int r = options->value[OPTION_RATE] ? add_rate_limit(body, options->value[OPTION_RATE]) : 0;
         if (r >= 0)
-                r = input_secret(body, "secret");
+                r = options->value[OPTION_ARN] ? add_arn(body, options->value[OPTION_ARN])
+                                               : input_secret(body, "secret");
         if (r >= 0)
                 r = api_change(api, "POST", credentials.path, body, &credential);
         if (r >= 0 && options->value[OPTION_JSON])
                 print_json(credential);
         else if (r >= 0)
                 print_line(field_text_or(credential, "credential_reference_id", ""));
+        if (field(credential, "problem"))
+                notice("the credential is stored, but %s", field_text(credential, "problem"));
         return r;
 }
 
@@ -107,6 +116,7 @@ int command_secret_list(Api *api, const Options *options) {
                 { "PER", "rate_limit.per" },
                 { "UPDATED", "updated_at" },
                 { "HOSTS", "hosts" },
+                { "PROBLEM", "problem" },
                 {},
         };
 

@@ -120,14 +120,30 @@ int add_ca(json_t *body, const Options *options) {
         return r;
 }
 
+static int add_login(json_t *body, const Options *options) {
+        bool has_token = options->value[OPTION_SESSION_TOKEN];
+
+        if (!field(body, "access_key"))
+                return has_token ? report(-EINVAL, "--session-token goes with an ACCESS_KEY") : 0;
+        if (!has_token)
+                return input_secret(body, "secret_key");
+
+        int r = input_line(body, "secret_key", "secret key");
+        return r < 0 ? r : input_line(body, "session_token", "session token");
+}
+
 int command_rack_store(Api *api, const Options *options) {
         auto_json json_t *rack = NULL,
-                         *body = json_pack("{ss ss ss*}", "url", options->arguments[0], "access_key",
-                                           options->arguments[1], "region", options->value[OPTION_REGION]);
+                         *body = json_pack("{ss ss* ss*}", "url", options->arguments[0], "access_key",
+                                           options->argument_count > 1 ? options->arguments[1] : NULL,
+                                           "region", options->value[OPTION_REGION]);
+
+        if (options->argument_count > 2)
+                return report(-EINVAL, "usage: spacectl rack store [OPTION...] URL [ACCESS_KEY]");
 
         int r = add_ca(body, options);
         if (r >= 0)
-                r = input_secret(body, "secret_key");
+                r = add_login(body, options);
         if (r >= 0)
                 r = api_change_once(api, "PUT", RACK_PATH "/store", body, &rack);
         return show(options, r, rack);

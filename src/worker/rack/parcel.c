@@ -32,6 +32,8 @@ int store_call(Worker *worker, const char *method, json_t *parameters, IpcReply 
                 return fail(fault, FAULT_PRECONDITION, "the rack has no store");
         if (r >= 0)
                 r = field_open(SECRET_STORE, OWNED_BY_OPERATOR, field(row, "store"), "secret_key", fault);
+        if (r >= 0)
+                r = field_open(SECRET_STORE, OWNED_BY_OPERATOR, field(row, "store"), "session_token", fault);
         if (r < 0)
                 return r;
 

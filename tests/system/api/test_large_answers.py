@@ -21,6 +21,7 @@ LIMITED = (
     "ingress",
     "link",
     "postgresql",
+    "secrets@0",
     "store@0",
     "webhooks",
     "worker",

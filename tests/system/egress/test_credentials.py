@@ -229,21 +229,6 @@ def test_life_of_a_credential(api, admin, world, secret):
     refused(api.request("PATCH", sandbox.path, {"network_policy": {"mode": "set", "policy": policy}}), 400)
 
 
-def test_reference_to_aws_is_refused_to_the_guest_until_it_has_a_secret(under, shared, world, secret):
-    body = {
-        "provider": "aws_secrets_manager",
-        "request_id": str(uuid.uuid4()),
-        "secret_arn": "arn:aws:secretsmanager:x",
-    }
-    made = shared.api.call("POST", CREDENTIALS, body, status=201)
-    assert not made["has_secret"]
-    sandbox = under(using(credential_rule(made["credential_reference_id"])))
-    assert "has no secret" in curl(sandbox, "https://api.test")
-    shared.api.call("PATCH", f"{CREDENTIALS}/{made['credential_reference_id']}", {"secret": secret})
-    curl(sandbox, "https://api.test")
-    assert credentials_seen(world) == [f"Bearer {secret}"]
-
-
 def test_bad_credentials_and_rules_are_refused(shared, credential):
     for body, status, field in [
         ({}, 422, "secret"),

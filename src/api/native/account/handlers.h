@@ -7,7 +7,7 @@
 int handle_create_organization(Call *call);
 int handle_list_organizations(Call *call);
 int handle_get_organization(Call *call);
-int handle_rename_organization(Call *call);
+int handle_update_organization(Call *call);
 int handle_suspend_organization(Call *call);
 int handle_resume_organization(Call *call);
 int handle_delete_organization(Call *call);

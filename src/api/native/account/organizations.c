@@ -19,13 +19,18 @@ static json_t *render_organization(const json_t *row) {
 
         return json_merge(
                 json_pack("{so ss}", "id", id_to_json("org_", field_text(row, "id")), "state", state),
-                json_pick(row, "name", "limits", "suspended_at", "created_at"));
+                json_pick(row, "name", "limits", "secret_arns", "suspended_at", "created_at"));
+}
+
+static OrganizationFields parse_fields(const json_t *body) {
+        return (OrganizationFields) { field_text(body, "name"), field(body, "secret_arns") };
 }
 
 int handle_create_organization(Call *call) {
+        OrganizationFields fields = parse_fields(call->body);
         auto_json json_t *row = NULL;
 
-        int r = organization_create(&call->caller, field_text(call->body, "name"), &row);
+        int r = organization_create(&call->caller, &fields, &row);
         return r < 0 ? r : call_reply(call, render_organization(row));
 }
 
@@ -40,10 +45,15 @@ int handle_get_organization(Call *call) {
         return r < 0 ? r : call_reply(call, render_organization(row));
 }
 
-int handle_rename_organization(Call *call) {
+int handle_update_organization(Call *call) {
+        OrganizationFields fields = parse_fields(call->body);
         auto_json json_t *row = NULL;
 
-        int r = organization_rename(&call->caller, &call->id, field_text(call->body, "name"), &row);
+        if (!fields.name && !fields.secret_arns)
+                return fail_field(&call->caller.fault, FAULT_SHAPE, "name",
+                                  "name or secret_arns is required");
+
+        int r = organization_update(&call->caller, &call->id, &fields, &row);
         return r < 0 ? r : call_reply(call, render_organization(row));
 }
 

@@ -3,13 +3,16 @@
 
 #include "api/native/network/handlers.h"
 #include "api/native/page.h"
+#include "lib/service/network/aws_secrets.h"
 
 #define AWS "aws_secrets_manager"
 
 static json_t *render_credential(const json_t *row) {
-        return json_merge(json_pack("{sO sO sb}", "credential_reference_id", field(row, "id"), "provider",
-                                    field(field(row, "request"), "provider"), "has_secret",
-                                    field(row, "sealed_secret") != NULL),
+        json_t *credential = json_pack("{sO sO}", "credential_reference_id", field(row, "id"), "provider",
+                                       field(field(row, "request"), "provider"));
+
+        credential = json_merge(credential, credential_secret_status(row));
+        return json_merge(credential,
                           json_pick(row, "name", "hosts", "rate_limit", "created_at", "updated_at"));
 }
 

@@ -1,7 +1,9 @@
-/* organizations.c: creates, renames and lists organizations, and sets their limits. */
+/* organizations.c: creates, changes and lists organizations, and sets their limits. */
 #include "lib/service/account/organizations.h"
 
+#include "lib/aws/arn.h"
 #include "lib/service/access/rate.h"
+#include "lib/service/network/egress.h"
 
 #define LIMITS_AND_USE " limits, organization_use(id, NULL) AS used "
 
@@ -16,24 +18,44 @@ static int refuse_taken_name(Caller *caller, const char *name) {
                           name);
 }
 
-int organization_create(Caller *caller, const char *name, json_t **row) {
+static int check_secret_arns(const json_t *patterns, Fault *fault) {
+        for_each_text(pattern, patterns) {
+                const char *flaw = secret_arn_check_pattern(pattern);
+
+                if (flaw)
+                        return fail_field(fault, FAULT_INVALID, "secret_arns", "the pattern \"%.200s\" %s",
+                                          pattern, flaw);
+        }
+        return 0;
+}
+
+int organization_create(Caller *caller, const OrganizationFields *fields, json_t **row) {
         Uuid id = uuid_new();
+
+        int r = check_secret_arns(fields->secret_arns, &caller->fault);
+        if (r < 0)
+                return r;
 
         /* A conflict with a row of the same ID means that the statement was sent twice, and gives that row.
          */
-        int r = db_row(caller->service->db, row,
-                       SQL("INSERT INTO organizations (id, name) VALUES ($1, $2) ON CONFLICT (name) "
-                           "DO UPDATE SET name = $2 WHERE organizations.id = $1 RETURNING *",
-                           id.text, name));
-        return r == 0 ? refuse_taken_name(caller, name) : MIN(r, 0);
+        r = db_row(
+                caller->service->db, row,
+                SQL("INSERT INTO organizations (id, name, secret_arns) VALUES ($1, $2, coalesce($3, jsonb '[]')) "
+                    "ON CONFLICT (name) DO UPDATE SET name = $2 WHERE organizations.id = $1 RETURNING *",
+                    id.text, fields->name, fields->secret_arns));
+        return r == 0 ? refuse_taken_name(caller, fields->name) : MIN(r, 0);
 }
 
 int organization_load(Caller *caller, const Uuid *id, json_t **row) {
         return fetch_one(caller, row, SQL("SELECT * FROM organizations WHERE id = $1", id->text));
 }
 
-int organization_rename(Caller *caller, const Uuid *id, const char *name, json_t **row) {
-        int r = organization_load(caller, id, row);
+int organization_update(Caller *caller, const Uuid *id, const OrganizationFields *fields, json_t **row) {
+        const char *name = fields->name;
+
+        int r = check_secret_arns(fields->secret_arns, &caller->fault);
+        if (r >= 0)
+                r = organization_load(caller, id, row);
         if (r < 0)
                 return r;
         if (field(*row, "suspended_at") && streq(name, RECOVERY_ORGANIZATION))
@@ -43,11 +65,15 @@ int organization_rename(Caller *caller, const Uuid *id, const char *name, json_t
                         "makes its keys there",
                         name);
 
-        r = db_row(caller->service->db, row,
-                   SQL("UPDATE organizations SET name = $2 WHERE id = $1 "
-                       "AND NOT EXISTS (SELECT FROM organizations WHERE name = $2 AND id <> $1) RETURNING *",
-                       id->text, name));
-        return r == 0 ? refuse_taken_name(caller, name) : MIN(r, 0);
+        r = db_row(
+                caller->service->db, row,
+                SQL("UPDATE organizations SET name = coalesce($2, name), secret_arns = coalesce($3, secret_arns) "
+                    "WHERE id = $1 "
+                    "AND NOT EXISTS (SELECT FROM organizations WHERE name = $2 AND id <> $1) RETURNING *",
+                    id->text, name, fields->secret_arns));
+        if (r == 0)
+                return name ? refuse_taken_name(caller, name) : organization_require(caller, id);
+        return r > 0 && fields->secret_arns ? egress_enforce(caller, id->text) : MIN(r, 0);
 }
 
 int organizations_list(Caller *caller, const PageRequest *request, PageRows *ret) {

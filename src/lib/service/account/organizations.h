@@ -8,9 +8,17 @@
  * suspended. */
 #define RECOVERY_ORGANIZATION "default"
 
-int organization_create(Caller *caller, const char *name, json_t **row);
+/* A member that is NULL is left as it is, or gets its default in a new organization. */
+typedef struct OrganizationFields {
+        const char *name;
+        const json_t *secret_arns; /* Patterns, as in lib/aws/arn.h. */
+} OrganizationFields;
+
+int organization_create(Caller *caller, const OrganizationFields *fields, json_t **row);
 int organization_load(Caller *caller, const Uuid *id, json_t **row);
-int organization_rename(Caller *caller, const Uuid *id, const char *name, json_t **row);
+
+/* Returns once no gateway has a secret whose ARN is no longer allowed. */
+int organization_update(Caller *caller, const Uuid *id, const OrganizationFields *fields, json_t **row);
 
 /* BY_ID. */
 int organizations_list(Caller *caller, const PageRequest *request, PageRows *ret);

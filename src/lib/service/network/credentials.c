@@ -1,11 +1,16 @@
 /* credentials.c: stores, changes and deletes credentials. */
 #include "lib/service/network/credentials.h"
 
+#include "lib/egress/http.h"
+#include "lib/service/network/aws_secrets.h"
 #include "lib/service/network/egress.h"
 #include "lib/service/network/network_policy.h"
 #include "lib/service/network/placeholders.h"
+#include "lib/task/task.h"
 
 #define RATE_WINDOW_MAX (31 * DAY)
+#define FIRST_FETCH_WAIT (10 * SEC)
+#define FIRST_FETCH_POLL (100 * MSEC)
 
 #define OWN_ROWS " WHERE organization_id = $1 AND deleted_at IS NULL "
 #define OWN_ROW OWN_ROWS "AND id = $2 "
@@ -48,16 +53,14 @@ static int take_rate_limit(const json_t *limit, Columns *columns, Fault *fault) 
         return 0;
 }
 
-/* A secret goes into a header's value, so it must be valid as one. With no secret the buffer stays empty. */
+/* With no secret the buffer stays empty. */
 static int seal_secret(Caller *caller, const char *id, const char *secret, Buffer *out) {
         if (!secret)
                 return 0;
-
-        for (const char *p = secret; *p; p++)
-                if (*p < ' ' || *p > '~' || (*p == ' ' && (p == secret || !p[1])))
-                        return fail_field(&caller->fault, FAULT_INVALID, "secret",
-                                          "a secret must be printable ASCII, "
-                                          "with no line end and no space at either end");
+        if (!secret_fits_header(secret, strlen(secret)))
+                return fail_field(
+                        &caller->fault, FAULT_INVALID, "secret",
+                        "a secret must be printable ASCII, with no line end and no space at either end");
         return egress_seal(caller, id, secret, out);
 }
 
@@ -115,7 +118,7 @@ static int load_earlier(Caller *caller, const NewCredential *credential, json_t 
         return 0;
 }
 
-int credential_create(Caller *caller, const NewCredential *credential, json_t **row) {
+static int insert(Caller *caller, const NewCredential *credential, json_t **row) {
         auto_cleanup(columns_done) Columns columns = {};
         auto_json json_t *placeholder = NULL;
         Uuid id = uuid_new();
@@ -145,10 +148,42 @@ int credential_create(Caller *caller, const NewCredential *credential, json_t **
         return r == 0 ? load_earlier(caller, credential, row) : MIN(r, 0);
 }
 
+/* A repeated request gets its credential even if the ARN is no longer allowed. */
+static int check_secret_arn(Caller *caller, const json_t *request) {
+        int r = db_exec(caller->service->db,
+                        SQL("SELECT FROM credentials WHERE organization_id = $1 AND request_id = $2",
+                            organization_of(caller), field_text(request, "request_id")));
+
+        return r == 0 ? aws_secret_require_allowed(caller, field_text(request, "secret_arn")) : MIN(r, 0);
+}
+
+/* The wait lets the caller use the credential at once, or see what is wrong with it. */
+static int await_first_fetch(Caller *caller, json_t **row) {
+        Uuid id;
+
+        int r = uuid_parse(field_text(*row, "id"), &id);
+        for (usec_t deadline = after(FIRST_FETCH_WAIT); r >= 0; task_sleep(FIRST_FETCH_POLL)) {
+                r = credential_load(caller, &id, row);
+                if (r < 0 || !aws_secret_is_pending(*row) || monotonic() >= deadline)
+                        break;
+        }
+        return r;
+}
+
+int credential_create(Caller *caller, const NewCredential *credential, json_t **row) {
+        bool names_arn = field(credential->request, "secret_arn");
+
+        int r = names_arn ? check_secret_arn(caller, credential->request) : 0;
+        if (r >= 0)
+                r = insert(caller, credential, row);
+        return r >= 0 && names_arn ? await_first_fetch(caller, row) : r;
+}
+
 int credential_load(Caller *caller, const Uuid *id, json_t **row) {
-        return require_row(caller, db_row(caller->service->db, row,
-                                          SQL("SELECT * FROM credentials" OWN_ROW USABLE_BY(3),
-                                              organization_of(caller), id->text, bounded_key_of(caller))));
+        return require_row(caller,
+                           db_row(caller->service->db, row,
+                                  SQL("SELECT *," AWS_STATUS_COLUMN "FROM credentials" OWN_ROW USABLE_BY(3),
+                                      organization_of(caller), id->text, bounded_key_of(caller))));
 }
 
 int credential_find_named(Caller *caller, const char *name, const char *compact_id, json_t **row) {
@@ -160,7 +195,7 @@ int credential_find_named(Caller *caller, const char *name, const char *compact_
 
 static int list(Caller *caller, bool only_named, const PageRequest *request, PageRows *ret) {
         return page_fetch(caller, request,
-                          SQL("SELECT * FROM credentials" OWN_ROWS USABLE_BY(5)
+                          SQL("SELECT *," AWS_STATUS_COLUMN "FROM credentials" OWN_ROWS USABLE_BY(5)
                               "AND (NOT $2 OR name IS NOT NULL) "
                               " AND ($3::uuid IS NULL OR id < $3) ORDER BY id DESC LIMIT $4",
                               organization_of(caller), only_named, request->after, request->limit + 1,
@@ -194,7 +229,8 @@ int credential_update(Caller *caller, const Uuid *id, const CredentialFields *fi
                     " rate_limit = CASE WHEN $5 THEN $6 ELSE rate_limit END, "
                     " rate_window = CASE WHEN $5 THEN $7::bigint * interval '1 microsecond' "
                     "  ELSE rate_window END, "
-                    " metadata = coalesce($8, metadata), updated_at = now()" OWN_ROW "RETURNING *",
+                    " metadata = coalesce($8, metadata), updated_at = now()" OWN_ROW
+                    "RETURNING *," AWS_STATUS_COLUMN,
                     organization_of(caller), id->text, text_or_null(&columns.sealed_secret), fields->hosts,
                     fields->rate_limit != NULL, columns.rate_limit, columns.rate_window, fields->metadata));
         r = require_row(caller, r);

@@ -24,7 +24,8 @@ typedef struct NewCredential {
 } NewCredential;
 
 /* Fails with FAULT_CONFLICT if the name or the request ID is taken, and with FAULT_PRECONDITION if the
- * organization has CREDENTIALS_MAX. */
+ * organization has CREDENTIALS_MAX. With a "secret_arn" in the request, it waits a while for the first fetch:
+ * see aws_secrets.h. */
 #define CREDENTIALS_MAX 10000
 int credential_create(Caller *caller, const NewCredential *credential, json_t **row);
 

@@ -1,5 +1,6 @@
 service_sources += files(
   'attempt.c',
+  'aws_secrets.c',
   'credentials.c',
   'draft.c',
   'egress.c',

@@ -28,7 +28,7 @@ static int load_rack(Caller *caller, json_t **row) {
                 SQL("SELECT primary_node, standby_node, "
                     " CASE WHEN standby_node IS NOT NULL THEN standby_state() END AS standby_state, "
                     " CASE WHEN primary_node IS NULL THEN database_hosts END AS hosts, "
-                    " store - 'ca' AS store, scrub_problem, "
+                    " store - 'ca' - 'sealed_session_token' AS store, scrub_problem, "
                     " backups, backed_up_at, backup_key, backup_problem, kept_backups(), "
                     " (SELECT count(*) FROM parcels "
                     "  WHERE state <> 'ready' AND state = 'damaged') AS damaged_parcels, "
@@ -72,34 +72,59 @@ static int seal_field(Caller *caller, SecretKind kind, json_t *object, const cha
         return r < 0 ? r : field_seal(&sealer, kind, OWNED_BY_OPERATOR, object, name);
 }
 
-/* The newest upload, if there is one, stands for all of them. */
-static int test_object_store(Caller *caller, const json_t *store) {
-        auto_json json_t *upload = NULL;
+static int check_login(const json_t *store, Fault *fault) {
+        if (field(store, "access_key") && !field(store, "secret_key"))
+                return fail_field(fault, FAULT_SHAPE, "secret_key",
+                                  "secret_key is required with an access_key");
+        if (!field(store, "access_key") && (field(store, "secret_key") || field(store, "session_token")))
+                return fail_field(fault, FAULT_SHAPE, "access_key",
+                                  "access_key is required with a secret_key or a session_token");
+        return 0;
+}
+
+/* The newest upload, if there is one, stands for all of them. space-store also completes the url and the
+ * region, since it has the node's AWS settings. */
+static int test_object_store(Caller *caller, json_t *store) {
+        auto_json json_t *state = NULL;
         auto_reply IpcReply reply = {};
         Fault *fault = &caller->fault;
 
-        int r = db_row(caller->service->db, &upload,
-                       SQL("SELECT id FROM parcels WHERE state = 'ready' ORDER BY id DESC LIMIT 1"));
+        int r = db_row(caller->service->db, &state,
+                       SQL("SELECT store AS using, (SELECT jsonb_build_object('id', id) FROM parcels "
+                           " WHERE state = 'ready' ORDER BY id DESC LIMIT 1) AS parcel FROM rack"));
         if (r < 0)
                 return r;
 
         r = ipc_call_once(STORE_ADDRESS, STORE_METHOD("Check"),
-                          json_pack("{sO sO*}", "store", store, "parcel", upload), after(STORE_TIMEOUT),
-                          &reply, fault);
-        return r < 0 ? fail(fault, FAULT_PRECONDITION, "that store cannot be used: %s", fault->message) : 0;
+                          json_merge(json_pack("{sO}", "store", store), json_pick(state, "using", "parcel")),
+                          after(STORE_TIMEOUT), &reply, fault);
+        if (r < 0)
+                return fail(fault, FAULT_PRECONDITION, "that store cannot be used: %s", fault->message);
+        return json_object_update(store, reply.body) < 0 ? -ENOMEM : 0;
+}
+
+/* The token stays in the column "store", so that it goes when an earlier release sets another login. */
+static int seal_session_token(json_t *store, Fault *fault) {
+        Sealer sealer;
+
+        int r = sealer_load_key(&sealer, fault);
+        return r < 0 ? r : field_seal(&sealer, SECRET_STORE, OWNED_BY_OPERATOR, store, "session_token");
 }
 
 int rack_set_object_store(Caller *caller, const json_t *settings) {
-        auto_json json_t *store =
-                json_merge(json_pack("{ss}", "region", "us-east-1"), json_deep_copy(settings));
+        auto_json json_t *store = json_deep_copy(settings);
 
         int r = store ? rack_require(caller) : -ENOMEM;
+        if (r >= 0)
+                r = check_login(store, &caller->fault);
         if (r >= 0)
                 r = check_ca(store, &caller->fault);
         if (r >= 0)
                 r = test_object_store(caller, store);
         if (r >= 0)
                 r = seal_field(caller, SECRET_STORE, store, "secret_key");
+        if (r >= 0)
+                r = seal_session_token(store, &caller->fault);
         if (r < 0)
                 return r;
 

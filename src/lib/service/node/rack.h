@@ -11,8 +11,9 @@ int rack_require(Caller *caller);
  * gives them, and the certificate of its "ca". */
 int rack_describe(Caller *caller, json_t **ret);
 
-/* Takes the url, access_key and secret_key of an S3-compatible store, and perhaps its region and ca. The
- * store is tested first, and must hold the snapshots that the rack has uploaded so far. */
+/* Takes the url of an S3-compatible store, and perhaps its region and ca. The login is an access_key with its
+ * secret_key and perhaps a session_token, or else each node's own AWS identity. The store is tested first,
+ * and must hold the snapshots that the rack has uploaded so far. */
 int rack_set_object_store(Caller *caller, const json_t *settings);
 
 /* Makes all that is in the store due for the scrub. */
