@@ -75,10 +75,13 @@ class Store:
         login = {"accessKey": self.access_key, "secretKey": self.secret_key}
         identity = {"name": "tester", "credentials": [login], "actions": ["Admin", "Read", "Write"]}
         (directory / "s3.json").write_text(json.dumps({"identities": [identity]}))
+        # Its parts talk through sockets with fixed names in /tmp, which a second server would take over.
+        own_tmp = 'mount --bind . /mnt && mount -t tmpfs tmpfs /tmp && cd /mnt && exec "$@"'
         self._command = [
-            *(f"{layer.stdout.strip()}/bin/weed", "server", f"-dir={directory}", "-ip=127.0.0.1", "-ip.bind=0.0.0.0"),
+            *("unshare", "--mount", "sh", "-c", own_tmp, "sh"),
+            *(f"{layer.stdout.strip()}/bin/weed", "server", "-dir=/mnt", "-ip=127.0.0.1", "-ip.bind=0.0.0.0"),
             *("-master.volumeSizeLimitMB=1024", "-master.electionTimeout=1s", "-volume.max=64"),
-            *("-s3", f"-s3.config={directory}/s3.json"),
+            *("-s3", "-s3.config=/mnt/s3.json"),
         ]
 
     def __enter__(self):
