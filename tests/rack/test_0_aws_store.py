@@ -8,7 +8,7 @@ import uuid
 import pytest
 
 from tests.harness import dump, inside
-from tests.harness.aws import REGION, Aws, Request, s3_error
+from tests.harness.aws import REGION, Aws, Request, arn, s3_error
 from tests.harness.client import ADMIN, refused
 from tests.harness.rack import RACK, Rack, await_stored
 from tests.harness.store import BUCKET
@@ -239,3 +239,10 @@ def test_download_outlasts_its_keys(small_rack, aws):
     script = "cd {}/{} && find . -type f -size -1000M | sort | xargs cksum"
     copied, original = (inside.output(aws.node, script.format(inside.POOL, each["name"])) for each in (copy, parcel))
     assert copied == original and "memory" in copied
+
+
+def test_secrets_are_fetched_in_a_rack_too(aws):
+    node, name = aws.node, arn("key-AbC123")
+    aws.secrets[name] = "the secret's value"
+    node.ctl("org", "secret-arns", "default", name)
+    assert json.loads(node.ctl("secret", "create", "fetched", "--arn", name, "--json"))["has_secret"]
