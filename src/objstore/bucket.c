@@ -84,7 +84,8 @@ static bool may_need_new_keys(int status, const Buffer *answer) {
 }
 
 /* -EAGAIN if another try may do better. */
-static int try_once(Bucket *bucket, const BucketRequest *request, const char *url, Fault *fault) {
+static int try_once(Bucket *bucket, const BucketRequest *request, const char *url, bool is_last,
+                    Fault *fault) {
         AwsRequest call = {
                 request->method,
                 url,
@@ -113,7 +114,7 @@ static int try_once(Bucket *bucket, const BucketRequest *request, const char *ur
                 return 0;
 
         r = explain_refusal(bucket, request, status, fault);
-        if (!bucket->identity.grant || !may_need_new_keys(status, request->answer))
+        if (is_last || !bucket->identity.grant || !may_need_new_keys(status, request->answer))
                 return r;
 
         aws_identity_doubt(&bucket->identity);
@@ -136,7 +137,7 @@ int bucket_request(Bucket *bucket, BucketRequest request, Fault *fault) {
         for (unsigned tries = 0; r == -EAGAIN && tries < TRIES; tries++) {
                 sleep(tries);
                 *fault = (Fault) {};
-                r = try_once(bucket, &request, buffer_data(&url), fault);
+                r = try_once(bucket, &request, buffer_data(&url), tries + 1 == TRIES, fault);
         }
         return r == -EAGAIN ? FAULTED : r;
 }

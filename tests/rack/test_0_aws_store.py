@@ -1,5 +1,6 @@
 """The store as AWS has it, on a rack of one node. It runs first, so that it is gone before the rack of three starts."""
 
+import errno
 import hashlib
 import json
 import time
@@ -239,6 +240,17 @@ def test_download_outlasts_its_keys(small_rack, aws):
     script = "cd {}/{} && find . -type f -size -1000M | sort | xargs cksum"
     copied, original = (inside.output(aws.node, script.format(inside.POOL, each["name"])) for each in (copy, parcel))
     assert copied == original and "memory" in copied
+
+
+def test_identity_without_listing_cannot_tell_that_an_object_is_missing(aws):
+    """The worker goes by the errno."""
+    aws.interfere = lambda request: (403, {}, b"") if request.method == "HEAD" else None
+    parameters = json.dumps({"store": {"url": aws.s3_url, "region": REGION}, "key": "missing"})
+    answer = aws.node.run(
+        "varlinkctl call /run/space/store.varlink io.space.Store.Verify", input=parameters, check=False
+    )
+    failure = json.loads(answer.stdout)
+    assert failure["errno"] == errno.EACCES and "s3:ListBucket" in failure["message"]
 
 
 def test_secrets_are_fetched_in_a_rack_too(aws):

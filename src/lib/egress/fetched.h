@@ -3,8 +3,7 @@
  * The method Fetch takes "arns", and replies with "outcomes" in the same order. Each is one of:
  *
  *   {value}                 The secret, which fits into a header.
- *   {problem, is_passing}   Words for the credential's owner. After a passing one, the last value still
- * holds.
+ *   {problem, is_passing}   Words for the credential's owner. A passing one keeps the last value.
  */
 #pragma once
 

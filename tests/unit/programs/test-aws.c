@@ -1,5 +1,4 @@
-/* test-aws.c: ARNs, the URLs of stores and of credential agents, and the answers of AWS. Nothing is dialled.
- */
+/* test-aws.c: ARNs, the URLs of stores and of agents, and the answers of AWS. Nothing is dialled. */
 #include "lib/aws/arn.h"
 #include "lib/aws/identity.h"
 #include "objstore/location.h"
