@@ -119,6 +119,9 @@ int command_node_restart(Api *api, const Options *options);
 int command_node_power_off(Api *api, const Options *options);
 int command_node_factory_reset(Api *api, const Options *options);
 
+/* node/apply.c */
+int command_apply(Api *api, const Options *options);
+
 /* node/backup.c */
 int command_node_backup(Api *api, const Options *options);
 int command_node_restore(Api *api, const Options *options);

@@ -235,6 +235,8 @@ static const Command commands[] = {
           command_pool_set, BIT(OPTION_TEMPLATE) | BIT(OPTION_ORG) | SIZE_OPTIONS, 2, REST_NONE },
         { "pool rm", "NAME", "Delete a warm pool",
           command_pool_remove, 0, 1, REST_NONE },
+        { "apply", "FILE", "Bring organizations, templates and warm pools in line with a JSON file",
+          command_apply, 0, 1, REST_NONE },
         { "bench", "", "Time creates, commands, suspends, checkpoints and forks on this node",
           command_bench, BIT(OPTION_SAMPLES) | BIT(OPTION_TEMPLATE) | SIZE_OPTIONS, 0, REST_NONE },
         { "status", "", "Show whether the node is ready, its driver, and how full it is",
