@@ -11,6 +11,7 @@ static const struct {
         { "space_build_info",                 "gauge",     "The release that runs." },
         { "space_up",                         "gauge",     "Whether a daemon answered this scrape." },
         { "space_node_ready",                 "gauge",     "Whether the node can run sandboxes." },
+        { "space_nodes_wanted",               "gauge",     "Nodes that would hold what is promised, with a fifth to spare." },
         { "space_sandboxes",                  "gauge",     "Sandboxes by state." },
         { "space_operations_pending",         "gauge",     "Operations that have not ended." },
         { "space_capacity_cpus",              "gauge",     "vCPUs that the node may promise." },

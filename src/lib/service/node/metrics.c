@@ -56,11 +56,18 @@ static const struct {
         " (SELECT count(*) FROM spares WHERE pool = name AND stage IN ('restored', 'active')) "              \
         "FROM warm_pools"
 
+/* As many nodes of the present average size as would leave a fifth of each resource unpromised. */
+#define SCALING_SAMPLE                                                                                       \
+        "SELECT 'space_nodes_wanted', '', greatest(1, ceil(greatest(sum(used_vcpu) / nullif(avg(vcpu), 0), " \
+        " sum(used_memory_mib) / nullif(avg(memory_mib), 0), "                                               \
+        " sum(used_disk_mib) / nullif(avg(disk_mib), 0)) / 0.8))::bigint FROM node_status"
+
 #define SELECT_GAUGES                                                                                        \
         "SELECT jsonb_object_agg(name, series) AS gauges FROM ("                                             \
         " SELECT name, jsonb_object_agg(labels, value) AS series "                                           \
         " FROM (" NODE_SAMPLES " UNION ALL " STORAGE_SAMPLES " UNION ALL " SANDBOX_SAMPLES                   \
-        "  UNION ALL " BACKLOG_SAMPLES " UNION ALL " WARM_POOL_SAMPLES ") AS samples (name, labels, value) " \
+        "  UNION ALL " BACKLOG_SAMPLES " UNION ALL " WARM_POOL_SAMPLES " UNION ALL " SCALING_SAMPLE          \
+        ") AS samples (name, labels, value) "                                                                \
         " GROUP BY name) AS families"
 
 json_t *metrics_gather(Service *service) {
