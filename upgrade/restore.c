@@ -16,26 +16,33 @@
 #define RESTORING POOL "/.restoring"
 #define SOURCE RESTORING "/" BACKUP_SUBVOLUME
 
-int restore_check(bool may_erase, Fault *fault) {
+static int count_rows(const char *rows, Fault *fault) {
         auto_buffer Buffer count = {};
 
+        int r = program_run(&(Program) { .argv = ARGV("/usr/lib/postgresql/17/bin/psql", "-XAtc",
+                                                      FORMAT("SELECT count(*) FROM %s", rows), "space"),
+                                         .output = &count,
+                                         .uid = POSTGRES_ID },
+                            fault);
+        return r < 0 ? r : (int) strtol(buffer_data(&count), NULL, 10);
+}
+
+/* A pod is always in a rack. The first one founds a new rack when it has lost its state. */
+static bool is_only_pod(void) {
+        return file_exists(POD_FILE) && file_exists(HOSTS_DATABASE_FLAG) &&
+               count_rows("nodes WHERE removed_at IS NULL", &(Fault) {}) == 1;
+}
+
+int restore_check(bool may_erase, Fault *fault) {
         if (!is_mount_point(POOL))
                 return fail(fault, FAULT_PRECONDITION, "the pool is not mounted");
-        if (node_is_member())
+        if (node_is_member() && !is_only_pod())
                 return fail(fault, FAULT_PRECONDITION, "a node of a rack cannot be restored; reset it first");
-        if (may_erase)
-                return 0;
 
-        int r = program_run(
-                &(Program) { .argv = ARGV("/usr/lib/postgresql/17/bin/psql", "-XAtc",
-                                          "SELECT count(*) FROM sandboxes WHERE state <> 'deleted'", "space"),
-                             .output = &count,
-                             .uid = POSTGRES_ID },
-                fault);
-        if (r >= 0 && !streq(buffer_data(&count), "0\n"))
+        int r = may_erase ? 0 : count_rows("sandboxes WHERE state <> 'deleted'", fault);
+        if (r > 0)
                 return fail(fault, FAULT_PRECONDITION,
-                            "a restore would destroy this node's sandboxes (%ld); it needs erase for that",
-                            strtol(buffer_data(&count), NULL, 10));
+                            "a restore would destroy this node's sandboxes (%d); it needs erase for that", r);
         return r;
 }
 

@@ -1,7 +1,9 @@
-/* main.c: space-admin's commands, one for each unit that runs it. admin.h describes the program. */
+/* main.c: space-admin's commands, one for each unit, probe or hook that runs it. admin.h describes the
+ * program. */
 #include <signal.h>
 #include <sys/stat.h>
 
+#include "admin/container/container.h"
 #include "admin/rack/rack.h"
 #include "firstboot/firstboot.h"
 #include "lib/base/log.h"
@@ -46,10 +48,14 @@ static const struct {
         { "backup", rack_back_up_if_due },
         { "boot", boot_prepare },
         { "certificate", refresh_certificate },
+        { "container", container_enter },
         { "fallback", settings_fall_back },
         { "health", upgrade_check_health },
         { "join", join_as_set_up },
         { "kept", upgrade_check },
+        { "pod-leave", pod_leave },
+        { "pod-start", pod_start },
+        { "pod-started", pod_check_started },
         { "revert", settings_revert },
         { "scrub", pool_scrub },
         { "serve", serve },

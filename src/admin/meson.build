@@ -1,4 +1,4 @@
-admin_dependencies = [lib_firstboot, lib_daemon, dependency('libcares')]
+admin_dependencies = [lib_firstboot, lib_daemon, lib_netpolicy]
 
 # Apart from main.c, so that the unit tests can link it.
 lib_admin = declare_dependency(
@@ -8,6 +8,12 @@ lib_admin = declare_dependency(
     'jobs.c',
     'methods.c',
     'settings.c',
+    'container/derive.c',
+    'container/enrol.c',
+    'container/entry.c',
+    'container/kubernetes.c',
+    'container/lifecycle.c',
+    'container/pool.c',
     'rack/admit.c',
     'rack/backup.c',
     'rack/export.c',

@@ -30,6 +30,11 @@ static int check_changeable(const json_t *changes, Fault *fault) {
         const char *name;
         json_t *value;
 
+        if (file_exists(SETTINGS_GIVEN_FLAG))
+                return fail(fault, FAULT_PRECONDITION,
+                            "this node takes its settings from %s at each start; change them there",
+                            file_exists(POD_FILE) ? "the chart's values" : "SPACE_SETTINGS");
+
         json_object_foreach((json_t *) changes, name, value) {
                 const Setting *setting = setting_find(name, fault);
                 if (!setting)

@@ -115,7 +115,7 @@ int config_load(const Egress *egress, const char *sandbox, json_t **ret) {
 
         open_node_proxy(egress, row);
         *ret = json_merge(json_pick(row, "organization_id", "policy", "node", "organization", "ceilings",
-                                    "profiles", "resets_nameless_tls"),
+                                    "profiles", "resets_nameless_tls", "cluster"),
                           json_pack("{so so}", "credentials", open_credentials(egress, row), "resolvers",
                                     node_resolvers()));
         return *ret ? 0 : -ENOMEM;

@@ -139,3 +139,6 @@ GRANT EXECUTE ON FUNCTION settle_changes TO "space-webhooks";
 -- space-link finds the rack's database and its nodes.
 
 GRANT SELECT ON rack_directory TO "space-link";
+
+-- Whoever judges a destination must know the cluster's networks.
+GRANT SELECT (cluster) ON rack TO "space-api", "space-builder", "space-egress", "space-webhooks";

@@ -41,6 +41,7 @@ foreach file : [
   'rack/placement.sql',
   'rack/moving.sql',
   'rack/fencing.sql',
+  'rack/pods.sql',
   'creates.sql',
   'organizations.sql',
   'earlier-releases.sql',

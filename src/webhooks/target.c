@@ -23,6 +23,7 @@ int target_load_config(Db *db, const char *organization, Config **ret, Fault *fa
                 SQL("SELECT jsonb '{\"egress\": {\"default_action\": \"allow\"}}' AS policy, "
                     " (SELECT settings FROM egress_settings WHERE organization_id IS NULL) AS node, "
                     " (SELECT settings FROM egress_settings WHERE organization_id = $1) AS organization, "
+                    " (SELECT cluster FROM rack), "
                     " (SELECT jsonb_object_agg(name, profile) FROM egress_profiles) AS profiles",
                     organization));
         if (r >= 0)

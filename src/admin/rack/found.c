@@ -40,7 +40,7 @@ int rack_choose_address(const char *given, const char *otherwise, Address *ret, 
         return 0;
 }
 
-static int found_rack(const Address *address, Fault *fault) {
+int rack_found(const char *address, Fault *fault) {
         Uuid node;
 
         int r = node_read_id(&node, fault);
@@ -49,7 +49,7 @@ static int found_rack(const Address *address, Fault *fault) {
         if (r >= 0)
                 r = run_sql(SERVER_OWN, founding, json_pack("{ss}", "node", node.text), NULL, fault);
         return r < 0 ? r
-                     : member_change(json_pack("{ss ss sb s{}}", "node", node.text, "address", address->text,
+                     : member_change(json_pack("{ss ss sb s{}}", "node", node.text, "address", address,
                                                "hosts_database", true, "directory"),
                                      fault);
 }
@@ -68,6 +68,6 @@ int method_init_rack(void *admin, const json_t *parameters, IpcReply *reply, Fau
                                         field_text(settings, "management_address"), &address, fault);
         if (r >= 0)
                 r = node_is_member() ? member_change(json_pack("{ss}", "address", address.text), fault)
-                                     : found_rack(&address, fault);
+                                     : rack_found(address.text, fault);
         return r < 0 ? r : admin_job_answer(admin, "rack", then_restart, reply);
 }

@@ -24,6 +24,9 @@ int rack_load(json_t **ret, Fault *fault);
 /* found.c */
 METHOD(method_init_rack);
 
+/* The daemons and PostgreSQL take the change when they next start. */
+int rack_found(const char *address, Fault *fault);
+
 /* Chooses the node's address in the rack: `given`, or else `otherwise`, or else its first. It must be one of
  * the node's own. */
 int rack_choose_address(const char *given, const char *otherwise, Address *ret, Fault *fault);

@@ -40,6 +40,9 @@
 #define LOCKED_FLAG RUNTIME "/locked"
 #define SET_UP_FLAG RUNTIME "/set-up"     /* The daemons start only with it. */
 #define ON_TRIAL_FLAG RUNTIME "/on-trial" /* The running release has yet to pass its health check. */
+#define OCI_FLAG RUNTIME "/oci"           /* The node was started from the OCI image. */
+#define POD_FILE RUNTIME "/pod.json"      /* Only a pod of the Helm chart has it. */
+#define SETTINGS_GIVEN_FLAG RUNTIME "/settings-are-given" /* Each start replaces them. */
 #define SERVED_CERTIFICATE RUNTIME "/server.pem"
 #define CA_CERTIFICATE RUNTIME "/ca.crt"
 #define MANAGEMENT_ADDRESS_FILE RUNTIME "/management-address"

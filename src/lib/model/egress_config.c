@@ -14,7 +14,7 @@ int egress_config_load(Db *db, const char *sandbox, json_t **row) {
                 db, row,
                 SQL("SELECT api = 'e2b' AS resets_nameless_tls, "
                     " sandboxes.organization_id, policy, node.settings - 'default_policies' AS node, "
-                    " own.settings AS organization, "
+                    " own.settings AS organization, (SELECT cluster FROM rack), "
                     " (SELECT jsonb_agg(jsonb_build_object('policy', ceiling, 'label', "
                     "   CASE WHEN place < jsonb_array_length(key_ceilings) THEN 'parent ' ELSE '' END "
                     "   || 'key''s ceiling') ORDER BY place DESC) "

@@ -62,6 +62,8 @@ int rules_parse(const json_t *config, Rules *rules) {
         if (r >= 0)
                 r = rule_list_add(&rules->transformed, field(policy, "header_transforms"), "headers for");
         if (r >= 0)
+                r = rule_list_add(&rules->cluster, field(config, "cluster"), "the cluster's");
+        if (r >= 0)
                 r = rule_list_add(&rules->private_ranges, field(node, "private_ranges"), "open");
         return r < 0 ? r
                      : rule_list_add(&rules->private_ranges, field(organization, "private_ranges"), "open");
@@ -72,6 +74,7 @@ void rules_done(Rules *rules) {
                 layer_done(&rules->layers[i]);
         free(rules->layers);
         rule_list_done(&rules->private_ranges);
+        rule_list_done(&rules->cluster);
         rule_list_done(&rules->transformed);
         json_decref(rules->credential_rules);
         *rules = (Rules) {};
@@ -104,6 +107,13 @@ static Verdict closed_range(const char *kind, const Range *range) {
         Verdict verdict = {};
 
         text_set(verdict.rule, "%s range %s/%u", kind, network.text, range->bits);
+        return verdict;
+}
+
+static Verdict closed_by(const Rule *rule) {
+        Verdict verdict = {};
+
+        text_set(verdict.rule, "%s", rule->label);
         return verdict;
 }
 
@@ -183,6 +193,10 @@ static Verdict apply_guards(const Rules *rules, const Target *target, Verdict ve
         range = find_range(private_ranges, ELEMENTSOF(private_ranges), target->ip);
         if (range && !rules_open_privately(rules, target))
                 return closed_range("private", range);
+
+        const Rule *inside = rule_find_by_address(&rules->cluster, target);
+        if (inside && !target->lacks_address && !rules_open_privately(rules, target))
+                return closed_by(inside);
 
         for (size_t i = 1; verdict.allowed && i < rules->n_layers; i++) {
                 Verdict ceiling = judge_layer(&rules->layers[i], target);
@@ -303,7 +317,13 @@ static Verdict judge_lookup(const Layer *layer, const char *name) {
         return decided_by(layer, rule, rule || layer->allows_by_default);
 }
 
-static Verdict apply_ceilings_to_lookup(const Rules *rules, const char *name, Verdict verdict) {
+/* A cluster's resolver would list its Services and pods. Nothing that it names can be reached, unless the
+ * operator has opened some private range. */
+static Verdict apply_guards_to_lookup(const Rules *rules, const char *name, Verdict verdict) {
+        const Rule *inside = find_on_any_port(&rules->cluster, name);
+        if (inside && rules->private_ranges.count == 0)
+                return closed_by(inside);
+
         for (size_t i = 1; verdict.allowed && i < rules->n_layers; i++) {
                 Verdict ceiling = judge_lookup(&rules->layers[i], name);
                 if (!ceiling.allowed)
@@ -313,9 +333,9 @@ static Verdict apply_ceilings_to_lookup(const Rules *rules, const char *name, Ve
 }
 
 Verdict rules_judge_lookup(const Rules *rules, const char *name) {
-        return apply_ceilings_to_lookup(rules, name, judge_lookup(&rules->layers[0], name));
+        return apply_guards_to_lookup(rules, name, judge_lookup(&rules->layers[0], name));
 }
 
 Verdict rules_judge_proxy_lookup(const Rules *rules, const char *name) {
-        return apply_ceilings_to_lookup(rules, name, (Verdict) { .allowed = true });
+        return apply_guards_to_lookup(rules, name, (Verdict) { .allowed = true });
 }

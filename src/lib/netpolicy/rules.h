@@ -15,6 +15,7 @@ typedef struct Rules {
         Layer *layers; /* The first is the policy. */
         size_t n_layers;
         RuleList private_ranges;
+        RuleList cluster; /* The networks and the domain of the Kubernetes cluster that the node is in. */
         /* The hosts whose requests get headers, and whose TLS is intercepted for that. */
         RuleList transformed;
         json_t *credential_rules;

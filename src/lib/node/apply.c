@@ -18,8 +18,8 @@ static int write_daemon_settings(const json_t *settings) {
         auto_buffer Buffer text = {};
         int r = 0;
 
-        /* An appliance emulates only if its operator says so. */
-        if (node_is_appliance())
+        /* What is built for production emulates only if its operator says so. */
+        if (node_is_appliance() || file_exists(OCI_FLAG))
                 r = buffer_printf(&text, "SPACE_DRIVER=%s\n",
                                   file_exists(KIT_SOURCE "/firecracker") ? DRIVER_FIRECRACKER
                                                                          : DRIVER_QEMU_KVM);

@@ -202,7 +202,7 @@ const SharedFile shared_files[] = {
         {},
 };
 
-static int put_file(const char *path, const char *text, uid_t owner, Fault *fault) {
+int member_put_file(const char *path, const char *text, uid_t owner, Fault *fault) {
         const char *id = FORMAT("%u", owner);
 
         int r = RUN(fault, "install", "--directory", "--mode=700", "--owner", id, "--group", id,
@@ -223,9 +223,10 @@ int member_resume_join(Fault *fault) {
                     POOL "/machines", POOL "/snapshots", POOL "/volumes", POOL "/blobs",
                     IDENTITY "/server.pem", ADMIN_KEY_UNSEEN, JOIN_REQUEST_FILE);
         for (const SharedFile *file = shared_files; r >= 0 && file->name; file++)
-                r = put_file(file->path, field_text(field(joining, "files"), file->name), file->owner, fault);
+                r = member_put_file(file->path, field_text(field(joining, "files"), file->name), file->owner,
+                                    fault);
         if (r >= 0)
-                r = put_file(NODE_ID_FILE, field_text(joining, "node"), WORKER_ID, fault);
+                r = member_put_file(NODE_ID_FILE, field_text(joining, "node"), WORKER_ID, fault);
         if (r >= 0)
                 r = RUN(fault, "install", "--directory", "--mode=700", "--owner=postgres", "--group=postgres",
                         STATE "/postgresql");

@@ -46,6 +46,9 @@ typedef struct SharedFile {
 
 extern const SharedFile shared_files[];
 
+/* Writes a file that only its owner can read, in a directory of that owner's. */
+int member_put_file(const char *path, const char *text, uid_t owner, Fault *fault);
+
 /* If JOINING_FILE exists, replaces all that the node had with what the file holds. No daemon may be
  * running. */
 int member_resume_join(Fault *fault);

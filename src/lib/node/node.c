@@ -81,7 +81,9 @@ int node_stop_services(Fault *fault) {
                    "space-builder.socket", "space-builder.service", "space-webhooks.socket",
                    "space-webhooks.service", "space-egress.socket", "space-egress-gateways.socket",
                    "space-api.service", "space-egress.service", "space-worker.service", "space-hostd.service",
-                   "space-vms.service", "space-migrate.service", "space-postgresql.service");
+                   "space-vms.service", "space-pod.service", "space-link.socket", "space-link-peers.socket",
+                   "space-link-database.socket", "space-link.service", "space-migrate.service",
+                   "space-postgresql.service");
 }
 
 void node_notice(const char *text) {

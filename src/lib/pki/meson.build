@@ -1,4 +1,5 @@
 pki_sources = files(
+  'derive.c',
   'pair.c',
 )
 

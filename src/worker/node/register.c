@@ -6,6 +6,7 @@
 
 #include "lib/base/file.h"
 #include "lib/base/log.h"
+#include "lib/base/paths.h"
 #include "lib/base/setting.h"
 #include "lib/base/text.h"
 #include "lib/host/jail.h"
@@ -99,8 +100,19 @@ static int load_kit_and_templates(Worker *worker) {
         return 0;
 }
 
+/* A container may use less than its machine has. Its cgroup says so if it has a limit, and a pod with none
+ * is told what the kubelet leaves to pods. */
+static double usable_memory_mib(void) {
+        auto_json json_t *pod = json_load_file(POD_FILE, 0, NULL);
+        int64_t bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE), limit;
+
+        if (file_read_number(AT_FDCWD, "/sys/fs/cgroup/memory.max", "", &limit) >= 0 && limit > 0)
+                bytes = MIN(bytes, limit);
+        return (double) MIN(bytes, field_int_or(pod, "memory_bytes", bytes)) / MIB;
+}
+
 static int measure_capacity(int64_t pool_mib, Shape *ret) {
-        double installed = (double) sysconf(_SC_PHYS_PAGES) * (double) sysconf(_SC_PAGESIZE) / MIB;
+        double installed = usable_memory_mib();
         double memory = MAX(installed - MAX(RESERVED_MEMORY_MIB, installed / RESERVED_MEMORY_SHARE), 0);
         double memory_overcommit = 1, cpu_overcommit = 16, disk_overcommit = 4;
 
