@@ -7,14 +7,17 @@ export SHELL_SCRIPT
 
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
-.PHONY: all image dist run vm stop destroy shell journal lint format check test test-unit test-sql test-system \
-	test-rack test-appliance test-containment bench fuzz clean clean-cache
+.PHONY: all image oci dist run vm stop destroy shell journal lint format check test test-unit test-sql test-system \
+	test-rack test-kubernetes test-appliance test-containment bench fuzz clean clean-cache
 
 all:
 	@scripts/build
 
 image: all
 	@scripts/image
+
+oci: all
+	@scripts/oci
 
 dist: all
 	@scripts/dist
@@ -46,6 +49,9 @@ test-system: all
 
 test-rack: all
 	@scripts/test-system container --override-ini=testpaths=tests/rack $(PYTEST_ARGS)
+
+test-kubernetes: all
+	@scripts/test-kubernetes $(PYTEST_ARGS)
 
 test-appliance: all
 	@scripts/test-system vm $(PYTEST_ARGS)

@@ -14,7 +14,7 @@ HAS_FIRECRACKER = (REPO / FIRECRACKER).exists()
 DRIVER = "firecracker" if HAS_FIRECRACKER else "qemu-kvm"
 
 # The commit of each release whose stored data this tree must open, and which may run on this tree's database.
-EARLIER_RELEASES = ["deef50d", "46de18c", "4e368ae", "0ed65ca"]
+EARLIER_RELEASES = ["deef50d", "46de18c", "4e368ae", "0ed65ca", "5a22d8d"]
 
 
 def sources_from_history(commit):
