@@ -152,7 +152,7 @@ int session_open(const Server *server, const char *user, const Startup *startup,
         Secret nonce = secret_new();
         Login login = { session, after(DIAL_TIMEOUT),
                         .scram = { by_password ? field_text(server->link->passwords, user) : NULL,
-                                   nonce.text } };
+                                   .nonce = nonce.text } };
 
         /* A server that takes passwords may still ask for a certificate, and would not trust the rack's. */
         int r = dial(server, by_password ? NULL : user, &login, fault);

@@ -1,10 +1,12 @@
-"""A rack of its own whose nodes have names in DNS and addresses that change, as pods do."""
+"""Racks of their own whose nodes are set up as pods are: with names in DNS, or on a managed server from the start."""
 
 import json
+import shutil
 
 import pytest
 
 from tests.harness import inside
+from tests.harness.managed import ManagedServer
 from tests.harness.rack import Rack, through
 from tests.harness.wait import parallel, wait_for
 
@@ -76,3 +78,41 @@ def test_nodes_find_each_other_and_the_database_by_name():
         )
         check_whole()
         assert rack.database_node() == second
+
+
+def test_rack_starts_on_a_managed_server_and_a_node_that_was_away_finds_it_again():
+    with Rack(None, count=2) as rack, ManagedServer(rack.switch) as managed:
+        first, second = rack.nodes
+        rack.found()
+        rack.join(second)
+        database = {"hosts": [managed.name], "ca": managed.bundle().read_text()}
+
+        def prepare(node):
+            shutil.copy(managed.build / "tests/sql/prepare-database", node.root / "var/tmp")
+            request = database | {"user": managed.user, "password": managed.password}
+            node.run("/var/tmp/prepare-database", input=json.dumps(request))
+            change_membership(node, database=database, hosts_database=False, directory={})
+            node.stop()
+
+        # Of the first rack, only the keys stay.
+        parallel(prepare, rack.nodes)
+        for node in rack.nodes:
+            (node.state / "link/directory.json").unlink()
+            node.use_key("")
+        parallel(lambda node: node.start(), rack.nodes)
+        rack.await_states(dict.fromkeys(rack.nodes, "ready"))
+        sandbox = first.admin.create(node_id=second.id)
+        sandbox.sh("echo kept >/dev/shm/note")
+        assert inside.unit(first, "space-postgresql")["ActiveState"] == "inactive"
+
+        # Neither the host nor the CA that the nodes have stored will do afterwards.
+        other_name, new_ca = f"other.{managed.name}", managed.new_ca()
+        for node in rack.nodes:
+            change_membership(node, database={"hosts": [other_name], "ca": new_ca.read_text()})
+            node.stop()
+        managed.take_certificate_from(new_ca)
+        managed.restart()
+        rack.switch.publish(managed.name)
+        rack.switch.publish(other_name, managed.address)
+        parallel(lambda node: node.start(), rack.nodes)
+        assert sandbox.sh("cat /dev/shm/note") == "kept"

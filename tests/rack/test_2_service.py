@@ -228,13 +228,14 @@ def test_without_the_store_a_drain_stops_and_harms_nothing(rack, api):
 
 
 def test_rolling_upgrade_stops_at_the_first_failure(rack):
-    """A container cannot be upgraded."""
-    a, b, c = rack.nodes
+    """A container cannot be upgraded. A node that has the database comes last."""
+    a, b, _ = rack.nodes
+    first = a if rack.managed else b
     message = a.refusal("rack", "upgrade", f"http://{rack.switch.address}/release.tar")
     assert "this one is a container" in message
-    assert f"stopped at {b.address}" in message
-    rack.await_states({a: "ready", b: "cordoned", c: "ready"})
-    a.ctl("node", "uncordon", b.id)
+    assert f"stopped at {first.address}" in message
+    rack.await_states(dict.fromkeys(rack.nodes, "ready") | {first: "cordoned"})
+    a.ctl("node", "uncordon", first.id)
 
 
 def test_deleted_organization_leaves_nothing_on_any_node_or_in_the_store(rack):
