@@ -59,8 +59,7 @@ static int run_migrate(Db *db, const char *) {
         return r < 0 ? r : take_first_key(db);
 }
 
-static int run_install(Db *db, const char *options) {
-        connection_redirect(options);
+static int run_install(Db *db, const char *) {
         return migrate(db);
 }
 
@@ -94,6 +93,9 @@ static int run_admin_key(Db *db, const char *name) {
 static void run(void *userdata) {
         const Invocation *invocation = userdata;
         static Db *db;
+
+        if (invocation->command == run_install)
+                connection_redirect(invocation->argument);
 
         int r = db_new(1, DATABASE_TIMEOUT, &db);
         if (r >= 0)
