@@ -27,7 +27,7 @@ static int count_rows(const char *rows, Fault *fault) {
         return r < 0 ? r : (int) strtol(buffer_data(&count), NULL, 10);
 }
 
-/* A pod is always in a rack. The first one founds a new rack when it has lost its state. */
+/* A pod is always in a rack, even the only one of a new release. */
 static bool is_only_pod(void) {
         return file_exists(POD_FILE) && file_exists(HOSTS_DATABASE_FLAG) &&
                count_rows("nodes WHERE removed_at IS NULL", &(Fault) {}) == 1;
@@ -44,6 +44,23 @@ int restore_check(bool may_erase, Fault *fault) {
                 return fail(fault, FAULT_PRECONDITION,
                             "a restore would destroy this node's sandboxes (%d); it needs erase for that", r);
         return r;
+}
+
+#define RECEIVED_STATE(path) FORMAT(RECEIVED "/" BACKUP_SUBVOLUME "/state%s", startswith((path), STATE))
+
+/* A pod's ID comes from its name, so one that took the ID of the backup's node could meet a pod that has it too.
+ * Any node can carry on with a rack's backup, whereas the files in a pool belong to the node that had them. */
+static int keep_pods_identity(Fault *fault) {
+        Uuid own, saved = {};
+
+        int r = node_read_id(&own, fault);
+        (void) file_read_line(AT_FDCWD, RECEIVED_STATE(NODE_ID_FILE), saved.text, sizeof(saved.text));
+        if (r >= 0 && !file_exists(RECEIVED_STATE(DISKS_GONE_FLAG)) && !streq(own.text, saved.text))
+                return fail(fault, FAULT_PRECONDITION,
+                            "the backup is of another node; a pod takes only its own, or a rack's");
+        if (r >= 0)
+                r = file_remove(RECEIVED_STATE(NODE_ID_FILE));
+        return r < 0 ? r : file_remove(RECEIVED_STATE(RACK_FILE));
 }
 
 static int check_received(Fault *fault) {
@@ -85,6 +102,8 @@ int restore_receive(int fd, const char *passphrase, Fault *fault) {
         }
         if (r >= 0)
                 r = check_received(fault);
+        if (r >= 0 && file_exists(POD_FILE))
+                r = keep_pods_identity(fault);
         if (r < 0)
                 backup_tidy();
         return r;

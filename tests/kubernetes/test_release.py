@@ -207,10 +207,10 @@ def test_a_backup_brings_a_lost_rack_back(release, api, residents, store_server)
         release.empty_volume(ordinal, volume)
     release.upgrade(replicas=1)
     release.spacectl(0, "node restore /tmp/backup", files={"/tmp/backup": backup})
-    release.cluster.kubectl("delete", "pod", "space-0")
     release.upgrade(replicas=2)
     release.await_pods(2)
 
+    assert api.get(f"{ADMIN}/rack")["database"]["primary_node"] == rack_nodes(api)["space-0"]["id"]
     residents[0].sandbox.act("wake")
     residents[0].check()
 

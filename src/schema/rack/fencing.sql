@@ -185,7 +185,7 @@ LANGUAGE plpgsql SECURITY DEFINER SET search_path = public, pg_temp AS $$
 BEGIN
     PERFORM FROM fence_node(node, true);
     UPDATE nodes SET is_cordoned = false WHERE id = node;
-    UPDATE rack SET epoch = next_epoch(epoch), standby_node = NULL;
+    UPDATE rack SET epoch = next_epoch(epoch), primary_node = node, standby_node = NULL;
     PERFORM finish_backup();
 END $$;
 
