@@ -46,21 +46,21 @@ int restore_check(bool may_erase, Fault *fault) {
         return r;
 }
 
-#define RECEIVED_STATE(path) FORMAT(RECEIVED "/" BACKUP_SUBVOLUME "/state%s", startswith((path), STATE))
+/* The backup's copy of a file of the state. */
+#define IN_BACKUP(backup, path) FORMAT(backup "/" BACKUP_SUBVOLUME "/state%s", startswith((path), STATE))
 
-/* A pod's ID comes from its name, so one that took the ID of the backup's node could meet a pod that has it too.
- * Any node can carry on with a rack's backup, whereas the files in a pool belong to the node that had them. */
-static int keep_pods_identity(Fault *fault) {
+/* A pod keeps its own ID, which comes from its name: with the ID of the backup's node, it could meet a pod
+ * that has that one too. Any node can carry on with a rack's backup, but the files of a pool belong to one.
+ */
+static int check_suits_pod(Fault *fault) {
         Uuid own, saved = {};
 
         int r = node_read_id(&own, fault);
-        (void) file_read_line(AT_FDCWD, RECEIVED_STATE(NODE_ID_FILE), saved.text, sizeof(saved.text));
-        if (r >= 0 && !file_exists(RECEIVED_STATE(DISKS_GONE_FLAG)) && !streq(own.text, saved.text))
+        (void) file_read_line(AT_FDCWD, IN_BACKUP(RECEIVED, NODE_ID_FILE), saved.text, sizeof(saved.text));
+        if (r >= 0 && !file_exists(IN_BACKUP(RECEIVED, DISKS_GONE_FLAG)) && !streq(own.text, saved.text))
                 return fail(fault, FAULT_PRECONDITION,
                             "the backup is of another node; a pod takes only its own, or a rack's");
-        if (r >= 0)
-                r = file_remove(RECEIVED_STATE(NODE_ID_FILE));
-        return r < 0 ? r : file_remove(RECEIVED_STATE(RACK_FILE));
+        return r;
 }
 
 static int check_received(Fault *fault) {
@@ -103,7 +103,7 @@ int restore_receive(int fd, const char *passphrase, Fault *fault) {
         if (r >= 0)
                 r = check_received(fault);
         if (r >= 0 && file_exists(POD_FILE))
-                r = keep_pods_identity(fault);
+                r = check_suits_pod(fault);
         if (r < 0)
                 backup_tidy();
         return r;
@@ -143,8 +143,21 @@ static int commit_database(Fault *fault) {
                            DATABASE_DIRECTORY);
 }
 
+/* Of the two directories that say which node this is, a pod takes only these files. */
+static int commit_beside_identity(Fault *fault) {
+        static const char *const paths[] = { RACK_CA_FILE, DISKS_GONE_FLAG };
+        int r = 0;
+
+        for (size_t i = 0; r >= 0 && i < ELEMENTSOF(paths); i++)
+                if (file_exists(IN_BACKUP(RESTORING, paths[i])))
+                        r = RUN(fault, "cp", "--archive", IN_BACKUP(RESTORING, paths[i]), paths[i]);
+        return r;
+}
+
 static int commit_state(Fault *fault) {
-        auto_json json_t *names = directory_names(SOURCE "/state", ARGV("node"));
+        bool is_pod = file_exists(POD_FILE);
+        auto_json json_t *names =
+                directory_names(SOURCE "/state", is_pod ? ARGV("node", "rack", "worker") : ARGV("node"));
         auto_json json_t *saved = json_load_file(SOURCE "/state/node/settings.json", 0, NULL),
                          *own = node_stored_settings();
 
@@ -161,7 +174,9 @@ static int commit_state(Fault *fault) {
                 if (r >= 0)
                         r = RUN(fault, "cp", "--archive", "--remove-destination",
                                 FORMAT(SOURCE "/state/%s", name), STATE);
-        return r < 0 ? r : file_replace_json(SETTINGS_FILE, settings);
+        if (r >= 0 && is_pod)
+                r = commit_beside_identity(fault);
+        return r < 0 || file_exists(SETTINGS_GIVEN_FLAG) ? r : file_replace_json(SETTINGS_FILE, settings);
 }
 
 int restore_resume(Fault *fault) {

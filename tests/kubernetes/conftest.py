@@ -53,6 +53,15 @@ def store(cluster, store_server):
     return {"url": store_server.url, "accessKey": store_server.access_key, "secretKey": {"secret": "store"}}
 
 
+@pytest.fixture(scope="module")
+def database(cluster):
+    """The chart's value of that name, for an empty server that is set up as RDS is."""
+    with ManagedServer(cluster.switch) as server:
+        cluster.kubectl("create", "secret", "generic", "database", f"--from-literal=password={server.password}")
+        password = {"secret": "database"}
+        yield {"hosts": [server.name], "user": server.user, "password": password, "ca": server.bundle().read_text()}
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     report = yield

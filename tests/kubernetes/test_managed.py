@@ -16,14 +16,6 @@ AGENT_PORT = 2703
 
 
 @pytest.fixture(scope="module")
-def database(cluster):
-    with ManagedServer(cluster.switch) as server:
-        cluster.kubectl("create", "secret", "generic", "database", f"--from-literal=password={server.password}")
-        password = {"secret": "database"}
-        yield {"hosts": [server.name], "user": server.user, "password": password, "ca": server.bundle().read_text()}
-
-
-@pytest.fixture(scope="module")
 def release(cluster, values, store, database):
     cluster.add_worker()
     identity = {"CREDENTIALS_FULL_URI": f"http://127.0.0.1:{AGENT_PORT}/", "AUTHORIZATION_TOKEN_FILE": TOKEN_FILE}

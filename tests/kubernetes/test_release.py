@@ -215,6 +215,14 @@ def test_a_backup_brings_a_lost_rack_back(release, api, residents, store_server)
     residents[0].check()
 
 
+def test_an_upgrade_moves_the_database_to_a_managed_server(release, api, residents, database):
+    release.upgrade(database=database)
+    release.await_pods(2)
+
+    assert api.insist("GET", f"{ADMIN}/rack")["database"]["hosts"] == database["hosts"]
+    residents[0].check()
+
+
 def test_a_pod_without_kvm_says_so_and_does_not_emulate(release, api):
     if release.run(0, "grep -qwE 'vmx|svm' /proc/cpuinfo && echo yes || true"):
         pytest.skip("this machine has KVM")

@@ -113,9 +113,12 @@ static int write_membership(const json_t *pod, const Uuid *node, Fault *fault) {
                 return 0;
 
         int r = is_outside ? load_database(pod, &database, fault) : 0;
-        if (r >= 0 && is_outside && !stored)
-                r = prepare_database(pod, database, fault);
         if (r < 0)
+                return r;
+
+        /* A member only tells the server of new hosts, and can wait for it once systemd runs. */
+        r = is_outside ? prepare_database(pod, database, stored ? &(Fault) {} : fault) : 0;
+        if (r < 0 && !stored)
                 return r;
 
         json_t *member = json_incref(stored)
