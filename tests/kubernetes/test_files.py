@@ -129,7 +129,7 @@ def test_the_eks_reference_is_valid_and_gives_the_chart_values_that_it_takes(tmp
 
     assert report[-1]["test_summary"]["passed"] == 3
     state = next(each["test_state"] for each in report if "test_state" in each)
-    (release,) = [each for each in state["root_module"]["resources"] if each["type"] == "helm_release"]
+    (release,) = [each for each in state["values"]["root_module"]["resources"] if each["type"] == "helm_release"]
     options = []
     for number, text in enumerate(release["values"]["values"]):
         (tmp_path / f"{number}.yaml").write_text(text)

@@ -34,7 +34,7 @@ existingSecret: ""
 # The S3 store through which sandboxes move. With no accessKey, the pods use their Pod Identity.
 store:
   url: ""
-  region: us-east-1
+  region: ""
   accessKey: ""
   secretKey: {secret: "", key: secret-key}
   ca: ""

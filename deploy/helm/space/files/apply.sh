@@ -14,7 +14,7 @@ if [[ -n $DATABASE_HOSTS ]]; then
 fi
 
 if [[ -n $STORE_URL ]]; then
-    store=(--region "$STORE_REGION" "$STORE_URL" ${STORE_ACCESS_KEY:+"$STORE_ACCESS_KEY"})
+    store=(${STORE_REGION:+--region "$STORE_REGION"} "$STORE_URL" ${STORE_ACCESS_KEY:+"$STORE_ACCESS_KEY"})
     [[ ! -s store-ca ]] || store+=(--ca store-ca)
     printf %s "${STORE_SECRET_KEY:-}" | spacectl rack store "${store[@]}"
 fi
