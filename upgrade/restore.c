@@ -47,7 +47,7 @@ int restore_check(bool may_erase, Fault *fault) {
 }
 
 /* The backup's copy of a file of the state. */
-#define IN_BACKUP(backup, path) FORMAT(backup "/" BACKUP_SUBVOLUME "/state%s", startswith((path), STATE))
+#define IN_BACKUP(backup, path) FORMAT(backup "/" BACKUP_SUBVOLUME "/state%s", &(path)[strlen(STATE)])
 
 /* A pod keeps its own ID, which comes from its name: with the ID of the backup's node, it could meet a pod
  * that has that one too. Any node can carry on with a rack's backup, but the files of a pool belong to one.

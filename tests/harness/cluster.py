@@ -131,8 +131,7 @@ class Cluster:
 
     def _start_control_plane(self):
         self._write_credentials()
-        self._start("etcd", "--listen-peer-urls=http://127.0.0.1:2380", "--listen-client-urls=http://127.0.0.1:2379",
-                    "--advertise-client-urls=http://127.0.0.1:2379")  # fmt: skip
+        self._start("etcd")
         self._start(
             "kube-apiserver",
             *("--etcd-servers=http://127.0.0.1:2379", f"--advertise-address={self.switch.address}"),
@@ -141,8 +140,12 @@ class Cluster:
             *("--service-account-signing-key-file=key", f"--service-cluster-ip-range={SERVICES}"),
             *("--authorization-mode=RBAC", "--allow-privileged", "--kubelet-preferred-address-types=InternalIP"),
         )
-        wait_for(lambda: self.tool("kubectl", "get", "--raw=/readyz", check=False).returncode == 0, "the API server",
-                 timeout=300, interval=1)  # fmt: skip
+        wait_for(
+            lambda: self.tool("kubectl", "get", "--raw=/readyz", check=False).returncode == 0,
+            "the API server",
+            timeout=300,
+            interval=1,
+        )
 
         client = (f"--kubeconfig={self._kubeconfig}", "--leader-elect=false", "--secure-port=0")
         self._start("kube-scheduler", *client)
@@ -177,11 +180,21 @@ class Cluster:
             worker.run("ctr", "--namespace=k8s.io", "images", "import", image)
 
         (directory / "kubelet.json").write_text(json.dumps(self._kubelet_config()))
-        worker.start("kubelet", f"--kubeconfig={self._kubeconfig}", f"--config={directory}/kubelet.json",
-                     f"--node-ip={worker.address}")  # fmt: skip
+        worker.start(
+            "kubelet",
+            f"--kubeconfig={self._kubeconfig}",
+            f"--config={directory}/kubelet.json",
+            f"--node-ip={worker.address}",
+        )
         # Left to itself, it would size the host's table of connections.
-        worker.start("kube-proxy", f"--kubeconfig={self._kubeconfig}", "--proxy-mode=nftables", f"--cluster-cidr={PODS}",
-                     "--conntrack-max-per-core=0", "--oom-score-adj=0")  # fmt: skip
+        worker.start(
+            "kube-proxy",
+            f"--kubeconfig={self._kubeconfig}",
+            "--proxy-mode=nftables",
+            f"--cluster-cidr={PODS}",
+            "--conntrack-max-per-core=0",
+            "--oom-score-adj=0",
+        )
         for size in "20Gi", "100Gi":
             self.add_volume(worker, size)
         self.kubectl("wait", "--for=create", f"node/{worker.name}", "--timeout=120s")

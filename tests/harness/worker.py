@@ -50,7 +50,7 @@ class Worker:
         ]
 
     def _boot(self):
-        unshare = "unshare --net --mount --pid --uts --ipc --cgroup --kill-child --mount-proc".split()
+        unshare = ["unshare", "--net", "--mount", "--pid", "--uts", "--ipc", "--cgroup", "--kill-child", "--mount-proc"]
         boot = [REPO / "tests/harness/boot-worker", self.directory, self._layer, "sleep", "infinity"]
         first = subprocess.Popen(self._in_cgroup(self._cgroup, *unshare, *boot))
         self._daemons.append(first)
