@@ -126,9 +126,13 @@ static int apply_pools(Api *api, json_t *wanted) {
         json_object_foreach(wanted, name, pool)
                 if (r >= 0)
                         r = set_pool(api, name, pool);
-        for_each_item(old, present)
-                if (r >= 0 && !field(wanted, field_text_or(old, "name", "")))
-                        r = set_pool(api, field_text_or(old, "name", ""), NULL);
+        for_each_item(old, present) {
+                name = field_text_or(old, "name", "");
+
+                /* A template's base snapshot policy is kept as a pool with that ending. */
+                if (r >= 0 && !field(wanted, name) && !streq(strrchr(name, '.'), ".base"))
+                        r = set_pool(api, name, NULL);
+        }
         return r;
 }
 

@@ -37,8 +37,10 @@ def test_applying_again_changes_only_the_parts_that_the_file_has(admin, admin_ct
     assert (limits["sandboxes"], limits.get("vcpu"), organization["secret_arns"]) == (3, None, [ARN])
     assert pools() == {"seed": 1, "other": 0}
 
+    admin_ctl.text("pool", "set", "seed.base", "0", "--template", "seed")
     apply(admin_ctl, warm_pools={"seed": {"size": 1}})
-    assert pools() == {"seed": 1}
+    assert pools() == {"seed": 1, "seed.base": 0}
+    admin_ctl.text("pool", "rm", "seed.base")
 
 
 @pytest.mark.parametrize(
