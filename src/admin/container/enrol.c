@@ -99,7 +99,7 @@ static int prepare_database(const json_t *pod, const json_t *database, Fault *fa
 /* Pods publish their CA once they are in a rack. A first pod that finds it there has lost its state, and must
  * not found a second rack behind the same Service. */
 static bool founds_rack(const json_t *pod) {
-        return field_int(pod, "ordinal") == 0 && !file_exists(POD_FILES "/ca.crt");
+        return field_int(pod, "ordinal") == 0 && !file_exists(POD_FILES "/published-ca");
 }
 
 /* The pod that founds a rack on the bundled database is no member until pod_start() has done so. A pod that

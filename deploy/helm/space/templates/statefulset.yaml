@@ -93,7 +93,7 @@ spec:
             defaultMode: 0400
             sources:
               - secret: {name: {{ include "space.secret" . }}}
-              - configMap: {name: {{ $name }}-ca}
+              - configMap: {name: {{ $name }}-ca, optional: true, items: [{key: ca.crt, path: published-ca}]}
               {{- if .Values.database.hosts }}
               - configMap: {name: {{ $name }}, items: [{key: database-ca, path: database-ca}]}
               - secret:
