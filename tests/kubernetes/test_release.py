@@ -215,11 +215,17 @@ def test_a_backup_brings_a_lost_rack_back(release, api, residents, store_server)
     residents[0].check()
 
 
-def test_an_upgrade_moves_the_database_to_a_managed_server(release, api, residents, database):
-    release.upgrade(database=database)
+def test_an_upgrade_adds_a_pod_and_moves_the_database_to_a_managed_server(release, api, residents, database):
+    """The new pod meets the empty server first, and must not found a rack there."""
+    release.upgrade(replicas=1)
+    release.await_pods(1)
+    release.empty_volume(1, "state")
+
+    release.upgrade(replicas=2, database=database)
     release.await_pods(2)
 
     assert api.insist("GET", f"{ADMIN}/rack")["database"]["hosts"] == database["hosts"]
+    assert [node["state"] for node in rack_nodes(api).values()] == ["ready", "ready"]
     residents[0].check()
 
 

@@ -96,35 +96,30 @@ static int prepare_database(const json_t *pod, const json_t *database, Fault *fa
         return r < 0 ? r : database_prepare(request, fault);
 }
 
-/* Pods publish their CA once they are in a rack. A first pod that finds it there has lost its state, and must
- * not found a second rack behind the same Service. */
-static bool founds_rack(const json_t *pod) {
-        return field_int(pod, "ordinal") == 0 && !file_exists(POD_FILES "/published-ca");
-}
-
-/* The pod that founds a rack on the bundled database is no member until pod_start() has done so. A pod that
- * began with that database leaves an outside one alone, since `rack database` is to move the data there. */
+/* Pods publish their CA once they are in a rack. A pod with no state that finds it there must not found a
+ * second rack behind the same Service, be it on a database of its own or on an outside one that is still
+ * empty.
+ *
+ * The pod that founds a rack on the bundled database is no member until pod_start() has done so. One that
+ * began with that database learns of an outside one from `rack database`, which moves the data there. */
 static int write_membership(const json_t *pod, const Uuid *node, Fault *fault) {
         auto_json json_t *stored = member_load(), *database = NULL;
+        bool may_found = !stored && !file_exists(POD_FILES "/published-ca");
         bool is_outside = field(pod, "database") &&
                           (stored ? field(stored, "database") != NULL : !file_exists(STATE "/postgresql/17"));
 
-        if (!stored && !is_outside && founds_rack(pod))
+        if (may_found && !is_outside && field_int(pod, "ordinal") == 0)
                 return 0;
 
         int r = is_outside ? load_database(pod, &database, fault) : 0;
+        if (r >= 0 && is_outside)
+                r = may_found ? prepare_database(pod, database, fault) : database_adopt(database, fault);
         if (r < 0)
                 return r;
 
-        /* A member only tells the server of new hosts, and can wait for it once systemd runs. */
-        r = is_outside ? prepare_database(pod, database, stored ? &(Fault) {} : fault) : 0;
-        if (r < 0 && !stored)
-                return r;
-
         json_t *member = json_incref(stored)
-                                 ?: is_outside ? json_pack("{ss s{}}", "node", node->text, "directory")
-                                               : json_pack("{ss s{s[O]}}", "node", node->text, "directory",
-                                                           "database_hosts", field(pod, "shared_name"));
+                                 ?: json_pack("{ss s{s[O]}}", "node", node->text, "directory",
+                                              "database_hosts", field(pod, "shared_name"));
         auto_json json_t *changed = json_merge(member, json_pick(pod, "address", "shared_name"));
         if (is_outside)
                 json_object_set(changed, "database", database);

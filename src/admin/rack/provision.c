@@ -223,6 +223,22 @@ static int check_request(const json_t *request, Fault *fault) {
         return 0;
 }
 
+static json_t *target_of(const json_t *request, const Digest *key_id) {
+        return json_merge(json_pick(request, "hosts", "ca"),
+                          json_pack("{sb ss}", "by_password", true, "key_id", key_id->text));
+}
+
+int database_adopt(const json_t *request, Fault *fault) {
+        Digest key_id;
+
+        int r = database_key_id(&key_id, fault);
+        if (r < 0)
+                return r;
+
+        auto_json json_t *target = target_of(request, &key_id);
+        return adopt(target, fault);
+}
+
 int database_prepare(const json_t *request, Fault *fault) {
         auto_server PGconn *master = NULL;
         Digest key_id;
@@ -233,9 +249,7 @@ int database_prepare(const json_t *request, Fault *fault) {
         if (r < 0)
                 return r;
 
-        auto_json json_t *target =
-                json_merge(json_pick(request, "hosts", "ca"),
-                           json_pack("{sb ss}", "by_password", true, "key_id", key_id.text));
+        auto_json json_t *target = target_of(request, &key_id);
         r = adopt(target, fault);
         if (r == 0)
                 r = connect_and_lock(request, &master, fault);

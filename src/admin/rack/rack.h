@@ -60,6 +60,10 @@ METHOD(method_promote_standby);
  * RACK_CA_FILE. */
 int database_prepare(const json_t *request, Fault *fault);
 
+/* Only notes the hosts and the CA, and so needs no user. Returns 0 if the server does not answer, or does not
+ * have this rack. */
+int database_adopt(const json_t *request, Fault *fault);
+
 /* export.c */
 METHOD(method_move_database);
 METHOD(method_check_database);
