@@ -24,6 +24,13 @@ need_root() {
     ((EUID == 0)) || die "this needs root, for namespaces and mounts: try sudo"
 }
 
+# An image goes without Firecracker only when QEMU_ONLY asks for that.
+need_firecracker() {
+    [[ -e $BUILD/stage/usr/lib/space/kit/firecracker || ${QEMU_ONLY:-0} == 1 ]] ||
+        die "there is no Firecracker to put in the image: its release could not be downloaded, and FIRECRACKER_DIR is" \
+            "not set. QEMU_ONLY=1 builds an image without it, whose sandboxes run on QEMU"
+}
+
 # Prints the version to give a release: $VERSION, or else the checkout's.
 release_version() {
     local version=${VERSION:-$(<"$REPO/VERSION")}
